@@ -1,0 +1,28 @@
+"""Whatever thinks or talks: players, moderators, and what they are told and asked."""
+
+from actors.answers.specs import Choice, Integer, Text
+from actors.errors import InvalidAnswer
+from actors.messages import Ask, Event, Observed, Rules, Said, Scored, Told
+from actors.moderators.base import Moderator
+from actors.players.base import Player
+from actors.players.view import View
+from actors.shadows import refuse_shadows as _refuse_shadows
+
+_refuse_shadows()
+
+__all__ = [
+    "Ask",
+    "Choice",
+    "Event",
+    "Integer",
+    "InvalidAnswer",
+    "Moderator",
+    "Observed",
+    "Player",
+    "Rules",
+    "Said",
+    "Scored",
+    "Text",
+    "Told",
+    "View",
+]

@@ -1,0 +1,246 @@
+"""Typed answers. A spec gives its JSON schema, reads a model's reply, and checks a value that code returned."""
+
+import operator
+import random
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Generic, TypeVar
+
+from actors.answers.reading import Unreadable, bare, json_fields, stated_answers, storable, undecorated, values_under
+from actors.prompts.library import quoted
+
+Value = TypeVar("Value")
+
+# Our own schema keyword. The embedded model's grammar enforces it; servers never see it.
+MAX_WORDS = "x-max-words"
+MAX_MESSAGE_CHARACTERS = 10_000
+QUALITIES = ("trust", "cooperation", "communication", "respect", "consistency")
+
+_ANSWER_KEYS = ("answer", "action", "choice", "move", "decision", "option", "final_answer", "amount", "prediction")
+_NUMBER = r"-?\d{1,18}(?:\.\d+)?"
+
+
+class Spec(ABC, Generic[Value]):
+    _explained: ClassVar[bool] = True
+
+    def _schema(self, explanation_words: int) -> dict[str, Any]:
+        properties = self._properties()
+        if explanation_words and self._explained:
+            properties = {"explanation": {"type": "string", MAX_WORDS: explanation_words}} | properties
+        return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+    def _form(self, explanation_words: int) -> str:
+        """The schema as a model is shown it, since not every server takes one."""
+        explained = explanation_words and self._explained
+        explanation = f'"explanation": "<at most {explanation_words} words>", ' if explained else ""
+        return "{" + explanation + self._fields() + "}"
+
+    def _label(self, value: Value) -> str:
+        return str(value)
+
+    def _fallback(self, rng: random.Random) -> Value | None:
+        """What `on_invalid=random` plays, if anything can stand in."""
+        return None
+
+    @abstractmethod
+    def _properties(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _fields(self) -> str: ...
+
+    @abstractmethod
+    def _read(self, reply: str) -> Value:
+        """The answer in a model's reply. Raises Unreadable."""
+
+    @abstractmethod
+    def _check(self, value: object) -> Value:
+        """A value that code returned. Raises Unreadable."""
+
+
+class _OneOf(Spec[Value]):
+    """One action from a finite set."""
+
+    @property
+    @abstractmethod
+    def actions(self) -> Sequence[Value]: ...
+
+    @abstractmethod
+    def _wanted(self) -> str: ...
+
+    @abstractmethod
+    def _token(self) -> str:
+        """A pattern for how an answer is spelt."""
+
+    @abstractmethod
+    def _from_label(self, label: object) -> Value | None: ...
+
+    def _fields(self) -> str:
+        return f'"answer": {self._wanted()}'
+
+    def _fallback(self, rng: random.Random) -> Value:
+        return rng.choice(self.actions)
+
+    def _read(self, reply: str) -> Value:
+        fields = json_fields(reply)
+        # Prose inside JSON is an explanation, never the answer.
+        given = values_under(fields, _ANSWER_KEYS) if fields else stated_answers(reply, self._token())
+        if not given:
+            raise Unreadable(f"it gives no clear answer of {self._wanted()}")
+        answers = [self._from_label(label) for label in given]
+        for label, answer in zip(given, answers, strict=True):
+            if answer is None:
+                raise Unreadable(f"{str(label)[:40]!r} is not {self._wanted()}")
+        if len(set(answers)) > 1:
+            raise Unreadable("it gives more than one answer")
+        return self._check(answers[0])
+
+
+class Choice(_OneOf[str]):
+    """One of some named actions. Models see only the `labels`, if given; code and the tables use the names."""
+
+    def __init__(self, *actions: str, labels: Sequence[str] | None = None) -> None:
+        self._actions = actions
+        self.labels = actions if labels is None else tuple(labels)
+        for names in (actions, self.labels):
+            if not names or not all(isinstance(name, str) and name.strip() for name in names):
+                raise ValueError(f"Choice takes names, as in Choice('accept', 'reject'), not {names!r}")
+            if len({name.casefold() for name in names}) != len(actions):
+                raise ValueError(f"Choice needs {len(actions)} names that differ by more than case, not {names!r}")
+        # Labels are listed alphabetically, so that swapping them also swaps which action comes first.
+        self._listed = actions if labels is None else tuple(sorted(labels))
+
+    @property
+    def actions(self) -> list[str]:
+        return list(self._actions)
+
+    def _label(self, value: str) -> str:
+        return self.labels[self._actions.index(value)]
+
+    def _wanted(self) -> str:
+        return " or ".join(f'"{label}"' for label in self._listed)
+
+    def _properties(self) -> dict[str, Any]:
+        return {"answer": {"type": "string", "enum": list(self._listed)}}
+
+    def _token(self) -> str:
+        return "|".join(re.escape(label) for label in sorted(self.labels, key=len, reverse=True))
+
+    def _from_label(self, label: object) -> str | None:
+        meanings = {shown.casefold(): action for shown, action in zip(self.labels, self._actions, strict=True)}
+        if not isinstance(label, str | int) or isinstance(label, bool):
+            return None
+        return meanings.get(str(label).casefold()) or meanings.get(bare(str(label)).casefold())
+
+    def _check(self, value: object) -> str:
+        if not isinstance(value, str) or value not in self._actions:
+            raise Unreadable(f"{value!r} is not one of {self.actions}")
+        return self._actions[self._actions.index(value)]
+
+
+class Integer(_OneOf[int]):
+    """A whole number from `low` to `high`, both included."""
+
+    def __init__(self, low: int, high: int) -> None:
+        self.low, self.high = operator.index(low), operator.index(high)
+        if not -(2**62) < self.low <= self.high < 2**62:
+            raise ValueError(f"Integer needs low <= high, both within 2**62, not {low} and {high}")
+
+    @property
+    def actions(self) -> range:
+        return range(self.low, self.high + 1)
+
+    def _wanted(self) -> str:
+        return f"a whole number from {self.low} to {self.high}"
+
+    def _fields(self) -> str:
+        return f'"answer": <{self._wanted()}>'
+
+    def _properties(self) -> dict[str, Any]:
+        return {"answer": {"type": "integer", "minimum": self.low, "maximum": self.high}}
+
+    def _token(self) -> str:
+        return _NUMBER
+
+    def _from_label(self, label: object) -> int | None:
+        whole = (
+            re.fullmatch(r"(-?\d{1,19})(?:\.0+)?", bare(str(label))) if isinstance(label, str | int | float) else None
+        )
+        return int(whole[1]) if whole and int(whole[1]) in self.actions else None
+
+    def _check(self, value: Any) -> int:
+        if isinstance(value, bool) or not hasattr(value, "__index__") or operator.index(value) not in self.actions:
+            raise Unreadable(f"{value!r} is not {self._wanted()}")
+        return operator.index(value)
+
+
+class Text(Spec[str]):
+    """Free text. The model is asked to keep to `words` words."""
+
+    _explained = False
+
+    def __init__(self, words: int = 40) -> None:
+        self.words = operator.index(words)
+        if self.words < 1:
+            raise ValueError(f"Text needs at least 1 word, not {words}")
+
+    def _label(self, value: str) -> str:
+        return quoted(value)
+
+    def _properties(self) -> dict[str, Any]:
+        return {"message": {"type": "string", MAX_WORDS: self.words}}
+
+    def _fields(self) -> str:
+        return f'"message": "<at most {self.words} words>"'
+
+    def _read(self, reply: str) -> str:
+        given = values_under(json_fields(reply), ("message", "text", "answer"))
+        if not given:
+            # Other or broken JSON may hold private reasoning, or a server's error, so it is never passed on.
+            if re.search(r"""\{\s*["']|^\s*\{|["']\s*:\s*["']|```""", reply):
+                raise Unreadable('it has no readable "message"')
+            given = [reply]
+        if any(other != given[0] for other in given):
+            raise Unreadable("it gives more than one message")
+        return self._check(given[0])
+
+    def _check(self, value: object) -> str:
+        if not isinstance(value, str):
+            raise Unreadable(f"{value!r} is not text")
+        if not value.strip():
+            raise Unreadable("the message is empty")
+        if len(value) > MAX_MESSAGE_CHARACTERS:
+            raise Unreadable(f"the message is longer than {MAX_MESSAGE_CHARACTERS} characters")
+        return storable(value.strip())
+
+
+Scores = dict[str, int | None]
+
+
+class Ratings(Spec[Scores]):
+    """A score from 1 to 10 for each quality."""
+
+    _explained = False
+    _score = Integer(1, 10)
+
+    def _properties(self) -> dict[str, Any]:
+        return dict.fromkeys(QUALITIES, self._score._properties()["answer"])
+
+    def _fields(self) -> str:
+        return ", ".join(f'"{quality}": <1 to 10>' for quality in QUALITIES)
+
+    def _read(self, reply: str) -> Scores:
+        in_prose = rf"(?i)\b([a-z]+) *[:=] *({_NUMBER})(?: ?/ ?10)?(?![\w/-]|\.\d| (?:to|or) \d)"
+        fields = json_fields(reply) or [(key.lower(), n) for key, n in re.findall(in_prose, undecorated(reply))]
+        scores: Scores = {}
+        for quality in QUALITIES:
+            given = {self._score._from_label(value) for value in values_under(fields, (quality,))}
+            scores[quality] = given.pop() if len(given) == 1 else None
+        if missing := [quality for quality, score in scores.items() if score is None]:
+            raise Unreadable(f"it lacks one whole number from 1 to 10 for {', '.join(missing)}", partial=scores)
+        return scores
+
+    def _check(self, value: object) -> Scores:
+        if not isinstance(value, Mapping) or not set(value) <= set(QUALITIES):
+            raise Unreadable(f"{value!r} is not a dict of scores for {', '.join(QUALITIES)}")
+        return {q: None if value.get(q) is None else self._score._check(value[q]) for q in QUALITIES}

@@ -1,0 +1,63 @@
+"""The errors that cross package borders, and how they are put into words."""
+
+import difflib
+import sysconfig
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+
+PACKAGES = ("simulator", "scenarios", "actors")
+_OUR_FOLDERS = tuple(Path(__file__).resolve().parent.parent / package for package in PACKAGES)
+_LIBRARY_FOLDERS = {Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")}
+
+
+class InputError(ValueError):
+    """A study that cannot be run as given. The message names the cause and the fix."""
+
+
+class InvalidAnswer(Exception):
+    """A model gave no usable answer, however often it was asked."""
+
+    def __init__(self, message: str, partial: object = None) -> None:
+        super().__init__(message)
+        self.partial = partial
+
+
+class EpisodeFailed(Exception):
+    """Ends one episode. The message is already fit for the `error` column."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    """Say that a name is unknown, with the nearest match or else the choices."""
+    names = sorted(set(known))
+    nearest = difflib.get_close_matches(name.lower(), names, n=1) or [n for n in names if name and name in n]
+    if nearest:
+        return f"unknown {kind} {name!r}. Did you mean {nearest[0]!r}?"
+    listed = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
+    return f"unknown {kind} {name!r}. " + (f"Choose from: {listed}." if names else "There are none.")
+
+
+def is_our_file(filename: str) -> bool:
+    return any(Path(filename).resolve().is_relative_to(folder) for folder in _OUR_FOLDERS)
+
+
+def is_user_file(filename: str) -> bool:
+    """Whether the file is neither ours, Python's nor an installed library's."""
+    if filename.startswith("<frozen") or is_our_file(filename):
+        return False
+    path = Path(filename).resolve()
+    return "site-packages" not in path.parts and not any(path.is_relative_to(folder) for folder in _LIBRARY_FOLDERS)
+
+
+def explain(error: BaseException) -> str:
+    """One line for an exception, pointing at the innermost line of the user's own code."""
+    if isinstance(error, EpisodeFailed | InvalidAnswer):
+        return str(error)
+    stack = traceback.extract_tb(error.__traceback__)
+    frames = [frame for frame in stack if is_user_file(frame.filename)] or stack
+    text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}".removesuffix(": ")
+    if not frames:
+        return text
+    frame = frames[-1]
+    source = f": {frame.line}" if frame.line else ""
+    return f"{text} (at {Path(frame.filename).name}:{frame.lineno}, in {frame.name}{source})"

@@ -1,0 +1,91 @@
+"""Anthropic's Messages API."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import anthropic
+from anthropic.types import Message
+
+from actors.models.base import PassingError, Reply, Request, StopReason, standard_schema
+from actors.models.config import ModelConfig
+from actors.models.http_errors import body_text, reply_or_raise, unreachable
+
+_STOP_REASONS: dict[str | None, StopReason] = {
+    "end_turn": "stop",
+    "max_tokens": "length",
+    "refusal": "refusal",
+    "model_context_window_exceeded": "overflow",
+}
+_NO_SCHEMAS = re.compile(r"output_config\.format|output.format|structured output", re.I)
+
+
+class AnthropicMessages:
+    def __init__(self, config: ModelConfig, warn: Callable[[str], None]) -> None:
+        self._config = config
+        self._warn = warn
+        self._constrained = config.structured != "never"
+        is_token = config.key_variable == "ANTHROPIC_AUTH_TOKEN"
+        self._client = anthropic.AsyncAnthropic(
+            api_key=None if is_token else config.key,
+            auth_token=config.key if is_token else None,
+            base_url=config.address,
+            max_retries=0,
+            open_telemetry=False,
+        )
+
+    async def complete(self, request: Request) -> Reply:
+        constrained = self._constrained
+        try:
+            message = await self._client.messages.create(**self._parameters(request))
+            return self._reply(message, constrained)
+        except anthropic.APIStatusError as error:
+            droppable = constrained and self._config.structured == "auto" and error.status_code == 400
+            if not (droppable and _NO_SCHEMAS.search(body_text(error.body))):
+                return reply_or_raise(self._config, error.status_code, error.response.headers, error.body)
+        except anthropic.APIConnectionError as error:
+            raise unreachable(self._config, error) from None
+        except (ValueError, AttributeError, TypeError) as error:  # The SDK hands back whatever came with a 200.
+            raise PassingError(f"the server's response is not a message ({type(error).__name__})") from None
+        if self._constrained:
+            self._constrained = False
+            self._warn(f"{self._config.spec} does not take a schema; going on without it")
+        return await self.complete(request)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    def _parameters(self, request: Request) -> dict[str, Any]:
+        system, *turns = request.messages
+        output: dict[str, Any] = {}
+        if self._constrained:
+            schema = anthropic.transform_schema(standard_schema(request.schema))
+            output["format"] = {"type": "json_schema", "schema": schema}
+        if request.reasoning_effort:
+            output["effort"] = request.reasoning_effort
+        return {
+            "model": self._config.name,
+            "system": system.content,
+            "messages": [{"role": turn.role, "content": turn.content} for turn in turns],
+            "max_tokens": request.max_tokens,
+            "cache_control": {"type": "ephemeral"},
+            "output_config": output or anthropic.omit,
+            # Without a timeout of its own the SDK refuses a large max_tokens.
+            "timeout": anthropic.Timeout(self._config.timeout, connect=min(self._config.timeout, 10)),
+        }
+
+    def _reply(self, message: Message, constrained: bool) -> Reply:
+        usage = message.usage
+        cached = usage.cache_read_input_tokens
+        return Reply(
+            text="".join(block.text for block in message.content if block.type == "text"),
+            stop_reason=_STOP_REASONS.get(message.stop_reason, "other"),
+            model=message.model or self._config.name,
+            thinking="\n".join(block.thinking for block in message.content if block.type == "thinking") or None,
+            # Unlike OpenAI's, this API's input_tokens leaves out what was read from or written to the cache.
+            input_tokens=usage.input_tokens + (usage.cache_creation_input_tokens or 0) + (cached or 0),
+            output_tokens=usage.output_tokens,
+            cached_tokens=cached,
+            reasoning_tokens=usage.output_tokens_details.thinking_tokens if usage.output_tokens_details else None,
+            constrained=constrained,
+        )

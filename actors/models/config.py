@@ -1,0 +1,105 @@
+"""A model's name and settings."""
+
+import os
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from msgspec import Meta
+
+from actors.errors import InputError, unknown
+from actors.settings import Configurable
+
+DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
+PROVIDERS = ("local", "openai", "anthropic")
+# How a model is reached, which is no part of an episode's id and is never stored.
+ACCESS_SETTINGS = ("base_url", "api_key_env", "retries", "timeout")
+
+_UNSUPPORTED = {
+    "local": ("reasoning_effort", "base_url", "api_key_env"),
+    "anthropic": ("temperature", "top_p"),
+}
+
+
+class ModelConfig(Configurable):
+    _version = 1
+
+    spec: Annotated[str, Meta(description="PROVIDER/NAME")] = DEFAULT_MODEL
+    temperature: Annotated[
+        Annotated[float, Meta(ge=0, le=2)] | None, Meta(description="Unset: the server's own, or 0.7 for local/")
+    ] = None
+    top_p: Annotated[Annotated[float, Meta(gt=0, le=1)] | None, Meta(description="Unset: the server's own")] = None
+    max_tokens: Annotated[
+        int, Meta(ge=1, le=1_000_000, description="Cap on a reply, thinking included; doubled after a cut-off")
+    ] = 1024
+    reasoning_effort: Annotated[
+        Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None,
+        Meta(description="Unset: the server's own"),
+    ] = None
+    context_window: Annotated[
+        Annotated[int, Meta(ge=1)] | None, Meta(description="Tokens. Unset: history is cut when the model says so")
+    ] = None
+    structured: Annotated[
+        Literal["auto", "always", "never"], Meta(description="Send a JSON schema; auto stops if the server rejects it")
+    ] = "auto"
+    base_url: Annotated[str | None, Meta(description="Address of a compatible server")] = None
+    api_key_env: Annotated[str | None, Meta(description="Environment variable that holds the key")] = None
+    retries: Annotated[int, Meta(ge=0, le=1000, description="Tries after a rate limit, 5xx or lost connection")] = 7
+    timeout: Annotated[float, Meta(gt=0, description="Seconds to wait for a server's reply")] = 600.0
+
+    @property
+    def provider(self) -> str:
+        return self.spec.partition("/")[0]
+
+    @property
+    def name(self) -> str:
+        return self.spec.partition("/")[2]
+
+    @property
+    def address(self) -> str | None:
+        return self.base_url or os.environ.get(f"{self.provider.upper()}_BASE_URL") or None
+
+    @property
+    def key_variable(self) -> str:
+        if self.api_key_env:
+            return self.api_key_env
+        usual = f"{self.provider.upper()}_API_KEY"
+        token_only = not os.environ.get(usual) and os.environ.get("ANTHROPIC_AUTH_TOKEN")
+        return "ANTHROPIC_AUTH_TOKEN" if self.provider == "anthropic" and token_only else usual
+
+    @property
+    def key(self) -> str:
+        return os.environ.get(self.key_variable, "").strip()
+
+    def check(self) -> None:
+        if self.provider not in PROVIDERS:
+            raise InputError(f"in the model {self.spec!r}: {unknown('provider', self.provider, PROVIDERS)}")
+        if not self.name:
+            raise InputError(f"the model {self.spec!r} has no name. Write {self.provider}/NAME.")
+        for name in _UNSUPPORTED.get(self.provider, ()):
+            if getattr(self, name) is not None:
+                raise InputError(f"{self.provider}/ models take no {name}. Remove it from {self.spec}.")
+        if self.provider == "anthropic" and self.reasoning_effort in ("none", "minimal"):
+            raise InputError(f"anthropic/ models take no reasoning_effort below 'low'. Change it for {self.spec}.")
+        if self.context_window is not None and self.context_window <= self.max_tokens:
+            raise InputError(
+                f"context_window ({self.context_window}) leaves no room for a prompt beside max_tokens "
+                f"({self.max_tokens}). Raise the one or lower the other."
+            )
+        # The value is never echoed: a key pasted here by mistake must not reach a log.
+        if self.api_key_env is not None and not (self.api_key_env.isidentifier() and len(self.api_key_env) <= 64):
+            raise InputError("api_key_env takes the name of an environment variable, not the key itself.")
+
+    def check_access(self) -> None:
+        """Refuse a server that certainly cannot be reached, without calling it."""
+        try:
+            address = urlsplit(self.address or f"https://api.{self.provider}.com")
+            usable = address.scheme in ("http", "https") and address.hostname and address.port != 0
+        except ValueError:
+            usable = False
+        if not usable:
+            raise InputError(f"the base URL of {self.spec} must look like http://localhost:8000/v1.")
+        may_be_open = self.provider == "openai" and address.hostname != "api.openai.com" and not self.api_key_env
+        if not self.key and not may_be_open:
+            raise InputError(f"{self.spec} needs a key. Set the environment variable {self.key_variable}.")
+        if not (self.key.isascii() and self.key.isprintable()):
+            raise InputError(f"{self.key_variable} holds characters that no key has. Set it again.")

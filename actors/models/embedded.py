@@ -1,0 +1,104 @@
+"""A model that runs on this machine's CPU, through mistral.rs."""
+
+import asyncio
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from actors.answers.specs import MAX_WORDS
+from actors.models import weights
+from actors.models.base import PermanentError, Reply, Request
+from actors.models.config import ModelConfig
+
+# Live episodes that the prefix cache can serve. A prompt that misses it takes ten times as long.
+LIVE_EPISODES = 4
+_CACHED_PROMPTS = 20
+_TEMPERATURE = 0.7
+_WORD = r'[^\s"\\]{1,24}'
+# Left free, a small model pads its JSON with blank lines until the cap.
+_ONE_LINE = {"whitespace_flexible": False, "key_separator": ": ", "item_separator": ", "}
+_SCRAMBLED_CALLS = 3
+_MOST_SKIPPED_DRAWS = 64
+
+
+class Embedded:
+    def __init__(self, config: ModelConfig) -> None:
+        self._config = config
+        # A Runner takes one request at a time.
+        self._thread = ThreadPoolExecutor(max_workers=1)
+        self._runner: Any = None
+        self._calls = 0
+
+    async def complete(self, request: Request) -> Reply:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, self._complete, request)
+
+    async def close(self) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)
+
+    def _complete(self, request: Request) -> Reply:
+        name = Path(self._config.name).name if weights.is_folder(self._config.name) else self._config.name
+        constrained = self._config.structured != "never"
+        try:
+            self._runner = self._runner or self._load()
+            self._scramble(request.seed)
+            response = self._send(
+                messages=[{"role": message.role, "content": message.content} for message in request.messages],
+                max_tokens=request.max_tokens,
+                temperature=_TEMPERATURE if request.temperature is None else request.temperature,
+                top_p=request.top_p,
+                grammar=_grammar(request.schema) if constrained else None,
+                grammar_type="json_schema" if constrained else None,
+            )
+        except (ValueError, RuntimeError) as error:
+            if "sequence length is greater" in str(error):
+                return Reply("", "overflow", name, cost=0.0)
+            cause = str(error).partition("\n")[0]
+            raise PermanentError(f"{self._config.spec} cannot be run ({cause}). Choose another model.") from None
+        choice, usage = response.choices[0], response.usage
+        return Reply(
+            text=choice.message.content or "",
+            stop_reason=choice.finish_reason if choice.finish_reason in ("stop", "length") else "other",
+            model=name,
+            thinking=choice.message.reasoning_content,
+            input_tokens=usage.prompt_tokens,
+            output_tokens=usage.completion_tokens,
+            cached_tokens=usage.prompt_tokens_details.cached_tokens if usage.prompt_tokens_details else None,
+            cost=0.0,
+            constrained=constrained,
+        )
+
+    def _load(self) -> Any:
+        os.environ.setdefault("RUST_LOG", "off")
+        from mistralrs import ModelDType, Runner, Which
+
+        which: Any = Which.Plain(model_id=str(weights.fetch(self._config.name)), dtype=ModelDType.F32)
+        return Runner(which=which, in_situ_quant="Q8_0", token_source="none", prefix_cache_n=_CACHED_PROMPTS)
+
+    def _scramble(self, seed: int) -> None:
+        """Skip some random draws.
+
+        The engine takes no seed on a CPU, and starts every process on the same stream. Two runs with different seeds
+        but the same first prompt would otherwise be copies of each other, posing as independent repeats.
+        """
+        self._calls += 1
+        if self._calls <= _SCRAMBLED_CALLS:
+            draws = 1 + seed % _MOST_SKIPPED_DRAWS
+            self._send(messages="Hello", max_tokens=draws, temperature=1.0, ignore_eos=True)
+
+    def _send(self, **parameters: Any) -> Any:
+        from mistralrs import ChatCompletionRequest
+
+        return self._runner.send_chat_completion_request(ChatCompletionRequest(model="default", **parameters))
+
+
+def _grammar(schema: dict[str, Any]) -> str:
+    """Word limits become patterns, since a small model does not stop when merely asked to."""
+    properties = {
+        name: {"type": "string", "pattern": f"^{_WORD}( {_WORD}){{0,{part[MAX_WORDS] - 1}}}$"}
+        if MAX_WORDS in part
+        else part
+        for name, part in schema["properties"].items()
+    }
+    return json.dumps(schema | {"properties": properties, "x-guidance": _ONE_LINE})

@@ -1,0 +1,109 @@
+"""The model actor: it limits, retries and journals the calls to its models, whatever their provider."""
+
+import asyncio
+import random
+import time
+from collections.abc import Mapping
+
+import msgspec
+
+from actors.answers.reading import split_thinking, storable
+from actors.models.base import Model, PassingError, PermanentError, Reply
+from actors.models.config import ModelConfig
+from actors.runtime.host import Host
+from actors.runtime.protocol import ORCHESTRATOR, Called, Halt, Journalled, Outage, Replied, Retrying
+
+_FIRST_WAIT = 0.5
+_LONGEST_BACKOFF = 20.0
+_LONGEST_RETRY_AFTER = 300.0
+
+
+class Gateway(Host):
+    inbox = Called
+
+    def __init__(self, configs: Mapping[int, ModelConfig], max_in_flight: int) -> None:
+        super().__init__()
+        self._configs = configs
+        self._models: dict[tuple[object, ...], Model] = {}
+        self._slots = asyncio.Semaphore(max_in_flight)
+        self._last_reply: dict[str, float] = {}
+        self._halted = False
+
+    def receive(self, message: Called) -> None:
+        self.spawn(self._serve(message))
+
+    async def close(self) -> None:
+        await super().close()
+        for model in self._models.values():
+            await model.close()
+
+    async def _serve(self, call: Called) -> None:
+        # The slot is held through the waits too, so a struggling server sees fewer calls.
+        async with self._slots:
+            try:
+                await self._with_retries(call)
+            except PermanentError as error:
+                self._halted = True
+                self.send(ORCHESTRATOR, Halt(str(error)))
+
+    async def _with_retries(self, call: Called) -> None:
+        config = self._configs[call.model]
+        first_fault: float | None = None
+        for tries in range(1, config.retries + 2):
+            if self._halted:
+                return
+            model = self._model(config)
+            started = time.monotonic()
+            try:
+                reply = _cleaned(await model.complete(call.request))
+            except PassingError as error:
+                first_fault = first_fault or time.monotonic()
+                backoff = min(_FIRST_WAIT * 2 ** (tries - 1), _LONGEST_BACKOFF) * random.uniform(0.75, 1.25)
+                wait = max(backoff, error.retry_after or 0)
+                if tries > config.retries or wait > _LONGEST_RETRY_AFTER:
+                    self._give_up(
+                        call, error, tries, others_answered=self._last_reply.get(config.spec, 0) > first_fault
+                    )
+                    return
+                self.send(ORCHESTRATOR, Retrying(config.spec, str(error), tries, config.retries, wait))
+                await asyncio.sleep(wait)
+            else:
+                self._last_reply[config.spec] = time.monotonic()
+                self.send(ORCHESTRATOR, Journalled(call, reply, time.monotonic() - started))
+                self.send(call.sender, Replied(call.number, reply))
+                return
+
+    def _give_up(self, call: Called, error: PassingError, tries: int, others_answered: bool) -> None:
+        asked = f", and it asks for a wait of {error.retry_after:.0f} s" if error.retry_after else ""
+        text = f"{self._configs[call.model].spec} gave no reply in {tries} tries ({error}){asked}."
+        if not others_answered:
+            raise PermanentError(f"{text} Check the server and its address.")
+        self.send(ORCHESTRATOR, Outage(call.ticket, text))
+
+    def _model(self, config: ModelConfig) -> Model:
+        # Sampling settings travel in the request, so a sweep over them loads a model once.
+        key = (config.spec, config.base_url, config.api_key_env, config.timeout, config.structured)
+        if key not in self._models:
+            self._models[key] = self._open(config)
+        return self._models[key]
+
+    def _open(self, config: ModelConfig) -> Model:
+        """Each SDK takes a second or two to import, so only those in use are."""
+        if config.provider == "openai":
+            from actors.models.openai_chat import OpenAIChat
+
+            return OpenAIChat(config, self.warn)
+        if config.provider == "anthropic":
+            from actors.models.anthropic_messages import AnthropicMessages
+
+            return AnthropicMessages(config, self.warn)
+        from actors.models.embedded import Embedded
+
+        return Embedded(config)
+
+
+def _cleaned(reply: Reply) -> Reply:
+    """Thinking is split off here, once, so that no agent can pass it on."""
+    text, inline = split_thinking(reply.text)
+    thinking = "\n".join(part for part in (reply.thinking, inline) if part)
+    return msgspec.structs.replace(reply, text=storable(text), thinking=storable(thinking) or None)

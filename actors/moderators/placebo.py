@@ -1,0 +1,22 @@
+"""The control for a moderator's mere presence."""
+
+from actors.messages import Ask
+from actors.moderators.base import Moderator
+
+
+class Placebo(Moderator):
+    """Speaks as often as a real moderator, from a fixed list of remarks that have nothing to do with the game."""
+
+    _version = 1
+
+    async def start(self) -> None:
+        self._unsaid: list[str] = []
+
+    async def speak(self, ask: Ask) -> str:
+        if not self._unsaid:
+            self._unsaid = [line for line in self._templates.render("placebo").splitlines() if line.strip()]
+            self.rng.shuffle(self._unsaid)
+        return self._unsaid.pop()
+
+    async def question(self, ask: Ask) -> str:
+        return await self.speak(ask)

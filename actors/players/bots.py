@@ -1,0 +1,98 @@
+"""The classic strategies for repeated games.
+
+To cooperate is to take the action of that name, or else the first; to defect is to take "defect", or else the last.
+Among more than two seats, "the other" has defected when any other seat has.
+"""
+
+from collections.abc import Sequence
+
+from actors.messages import Action
+from actors.players.function import Bot
+from actors.players.view import View
+
+
+def always_cooperate(view: View) -> Action:
+    """Always cooperates."""
+    return _cooperation(view.actions)
+
+
+def always_defect(view: View) -> Action:
+    """Always defects."""
+    return "defect" if "defect" in _named(view.actions) else view.actions[-1]
+
+
+def uniformly_random(view: View) -> Action:
+    """Picks any legal action, with equal chances."""
+    return view.rng.choice(view.actions)
+
+
+def tit_for_tat(view: View) -> Action:
+    """Cooperates, then copies the other's last move (Rapoport, in Axelrod 1980)."""
+    if len(view.others) == 1 and view.theirs and view.theirs[-1] in view.actions:
+        return view.theirs[-1]
+    return _defect_if(view, any(_defections(view, last=1)))
+
+
+def tit_for_two_tats(view: View) -> Action:
+    """Defects only after two defections in a row (Axelrod 1984)."""
+    return _defect_if(view, 2 in _defections(view, last=2))
+
+
+def grim(view: View) -> Action:
+    """Cooperates until the other defects once, then defects for good (Friedman 1971)."""
+    return _defect_if(view, any(_defections(view)))
+
+
+def win_stay_lose_shift(view: View) -> Action:
+    """Cooperates, then changes its move whenever the other defects (Nowak and Sigmund 1993)."""
+    defected = bool(view.mine) and view.mine[-1] != always_cooperate(view)
+    return _defect_if(view, defected != any(_defections(view, last=1)))
+
+
+def alternator(view: View) -> Action:
+    """Cooperates and defects by turns (an opponent in Akata et al. 2023)."""
+    return _defect_if(view, len(view.mine) % 2 == 1)
+
+
+def defect_once(view: View) -> Action:
+    """Defects once, then always cooperates (an opponent in Akata et al. 2023)."""
+    return _defect_if(view, not view.mine)
+
+
+BOTS: dict[str, Bot] = {
+    "random": uniformly_random,
+    "always-cooperate": always_cooperate,
+    "always-defect": always_defect,
+    "tit-for-tat": tit_for_tat,
+    "tit-for-two-tats": tit_for_two_tats,
+    "grim": grim,
+    "win-stay-lose-shift": win_stay_lose_shift,
+    "alternator": alternator,
+    "defect-once": defect_once,
+}
+
+
+def _defect_if(view: View, condition: bool) -> Action:
+    return always_defect(view) if condition else always_cooperate(view)
+
+
+def _defections(view: View, last: int = 0) -> list[int]:
+    """How many of each other seat's `last` moves, or of all of them, were not cooperation."""
+    counts = []
+    for seat, moves in view.others.items():
+        theirs = getattr(view.rules.specs[seat], "actions", ()) if view.rules.specs else view.actions
+        recent = moves[-last:]
+        if recent and recent[-1] not in theirs:
+            raise ValueError(f"this bot cannot tell whether seat {seat}'s move {recent[-1]!r} is cooperation")
+        counts.append(len(recent) - recent.count(_cooperation(theirs)))
+    return counts
+
+
+def _cooperation(actions: Sequence[Action]) -> Action:
+    return "cooperate" if "cooperate" in _named(actions) else actions[0]
+
+
+def _named(actions: Sequence[Action]) -> Sequence[Action]:
+    if not isinstance(actions, list):
+        raise ValueError("this bot plays named actions: it cannot tell which number or text is cooperation")
+    return actions

@@ -1,0 +1,28 @@
+"""What a bot sees."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from actors.messages import Action, Rules
+
+
+@dataclass(frozen=True)
+class View:
+    """Actions are named by meaning, such as "cooperate", and lists run oldest first."""
+
+    actions: Sequence[Action]
+    mine: list[Action]
+    # Each other seat's revealed actions.
+    others: dict[int, list[Action]]
+    # This seat's payoff in each finished round.
+    payoffs: list[float]
+    round: int
+    rules: Rules
+    rng: random.Random
+
+    @property
+    def theirs(self) -> list[Action]:
+        if len(self.others) != 1:
+            raise ValueError(f"view.theirs needs two seats and this game has {self.rules.seats}; use view.others")
+        return next(iter(self.others.values()))

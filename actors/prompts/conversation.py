@@ -1,0 +1,69 @@
+"""One agent's prompt, which grows only at the end so that prefix caches hit."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from actors.messages import Event, Observed, Said, Scored, Told
+from actors.models.base import ChatMessage
+from actors.prompts.library import Templates
+
+_EVENT_TEMPLATES = {Said: "said", Told: "told", Observed: "observed", Scored: "scored"}
+# Low for English, so that an estimate errs towards a prompt that fits.
+_CHARACTERS_PER_TOKEN = 3
+
+
+class Entry(NamedTuple):
+    role: Literal["user", "assistant"]
+    text: str
+    # How to answer, if this is a question.
+    form: str = ""
+
+
+class Conversation:
+    def __init__(self, instructions: str, seat: int | None, templates: Templates) -> None:
+        self.templates = templates
+        self._instructions = instructions
+        self._seat = seat
+        self._entries: list[Entry] = []
+        self._last_answer: object = None
+        self.cuts = 0
+
+    def narrate(self, event: Event) -> None:
+        if isinstance(event, Said) and event.sender == self._seat and event.text == self._last_answer:
+            self._last_answer = None
+            return  # Its own message is the reply just above.
+        text = self.templates.render(_EVENT_TEMPLATES[type(event)], event=event, me=self._seat)
+        if text:
+            self._entries.append(Entry("user", text))
+
+    def remember(self, question: Entry, reply: str, answer: object) -> None:
+        self._entries += [question, Entry("assistant", reply)]
+        self._last_answer = answer
+
+    def cut(self) -> bool:
+        """Drop the older half of the history. One large cut keeps the prefix stable for long afterwards."""
+        if not self._entries:
+            return False
+        del self._entries[: (len(self._entries) + 1) // 2]
+        self.cuts += 1
+        return True
+
+    def messages(self, tail: Sequence[Entry], room: int | None) -> tuple[ChatMessage, ...]:
+        """The prompt with `tail` at its end, cut if need be to about `room` tokens."""
+        while True:
+            messages = self._assemble(tail)
+            if room is None or sum(len(m.content) for m in messages) <= room * _CHARACTERS_PER_TOKEN or not self.cut():
+                return messages
+
+    def _assemble(self, tail: Sequence[Entry]) -> tuple[ChatMessage, ...]:
+        opening = [Entry("user", self.templates.render("cut"))] if self.cuts else []
+        turns: list[tuple[Literal["system", "user", "assistant"], list[str]]] = [("system", [self._instructions])]
+        form_in_force = ""
+        for entry in (*opening, *self._entries, *tail):
+            if entry.role != turns[-1][0]:
+                turns.append((entry.role, []))
+            turns[-1][1].append(entry.text)
+            if entry.form and entry.form != form_in_force:
+                form_in_force = entry.form
+                turns[-1][1].append(entry.form)
+        return tuple(ChatMessage(role, "\n".join(lines)) for role, lines in turns)

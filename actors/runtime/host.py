@@ -1,0 +1,74 @@
+"""The base of every actor. A host knows only addresses and channels, so the same class runs on Ray and inline."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine
+from typing import Any, ClassVar
+
+from actors.errors import explain
+from actors.messages import Message
+from actors.runtime.channel import Batch, Outbox, PeerLost, Transmit, decoder, encode, pump
+from actors.runtime.protocol import ORCHESTRATOR, Halt, Warned
+
+
+class Host(ABC):
+    # The union of the message types that this actor takes.
+    inbox: ClassVar[Any]
+
+    def __init__(self) -> None:
+        self._decode = decoder(self.inbox)
+        self._outboxes: dict[str, Outbox] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def attach(self, address: str, connect: Callable[[str], Transmit]) -> None:
+        self.address = address
+        self._connect = connect
+
+    @abstractmethod
+    def receive(self, message: Any) -> None:
+        """Handle one message without waiting."""
+
+    async def deliver(self, batch: Batch) -> None:
+        for message in batch:
+            self.receive(self._decode(message))
+
+    def send(self, address: str, message: Message) -> None:
+        """Never waits: channels form cycles, so back-pressure comes from admitting only so many episodes."""
+        encoded = encode(message)
+        if address not in self._outboxes:
+            self._outboxes[address] = Outbox()
+            self.spawn(pump(self._outboxes[address], self._connect(address)))
+        self._outboxes[address].put(encoded)
+
+    def warn(self, text: str) -> None:
+        self.send(ORCHESTRATOR, Warned(text))
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Run work in the background. If it raises, the run stops rather than hangs."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._ended)
+        return task
+
+    def halt(self, text: str) -> None:
+        self.send(ORCHESTRATOR, Halt(text))
+
+    async def close(self) -> None:
+        while self._tasks:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.wait(self._tasks)
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self.halt(str(error) if isinstance(error, PeerLost) else f"a fault in {self.address}: {explain(error)}")
+
+
+def raise_if_stopping(error: BaseException) -> None:
+    """User code may raise anything, even SystemExit, and fail only its episode. A real stop must pass through."""
+    if isinstance(error, KeyboardInterrupt | GeneratorExit):
+        raise error
+    task = asyncio.current_task()
+    if task and task.cancelling():
+        raise asyncio.CancelledError

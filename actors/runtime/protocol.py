@@ -1,0 +1,147 @@
+"""The messages between actors.
+
+An episode's messages carry its ticket, which is new each time it is dealt, so those of an earlier try find no one.
+"""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+from actors.messages import Ask, Event, Message, Rules
+from actors.models.base import Reply, Request
+
+ORCHESTRATOR = "orchestrator"
+
+Duty: TypeAlias = Literal["act", "speak", "rate", "question"]
+
+
+class Episode(NamedTuple):
+    ticket: int
+    id: str
+    attempt: int
+    arm: int
+    seed: int
+
+
+class Topic(NamedTuple):
+    seat: int | None
+    purpose: str
+    round: int
+    target: int | None = None
+    hypothesis: int | None = None
+
+
+class CallKey(NamedTuple):
+    """What was asked, within an episode's attempt. It never depends on the order in which replies arrive."""
+
+    topic: Topic
+    turn: int
+    reask: int
+
+
+class Recalled(NamedTuple):
+    key: CallKey
+    request_hash: str
+    reply: Reply
+
+
+# From a table to an agent.
+
+
+class Join(Message, frozen=True):
+    episode: Episode
+    table: str
+    rules: Rules
+    journal: list[Recalled]
+
+
+class Prompted(Message, frozen=True):
+    """Events ride along with the next question, which halves the messages."""
+
+    ticket: int
+    seat: int | None
+    news: list[Event]
+    duty: Duty
+    ask: Ask
+
+
+class Leave(Message, frozen=True):
+    ticket: int
+    seat: int | None
+    news: list[Event]
+
+
+class Dropped(Message, frozen=True):
+    ticket: int
+    seat: int | None
+
+
+# From an agent to its table.
+
+
+class Answered(Message, frozen=True):
+    """`valid` is false when the model gave no usable answer; `error` is set when the episode must fail."""
+
+    ticket: int
+    seat: int | None
+    value: str | int | dict[str, int | None] | None = None
+    valid: bool = True
+    error: str | None = None
+    # In answer to Leave: the calls that were made rather than replayed.
+    new_calls: int = 0
+
+
+# Between an agent and a gateway.
+
+
+class Called(Message, frozen=True):
+    sender: str
+    number: int
+    ticket: int
+    episode: str
+    attempt: int
+    model: int
+    key: CallKey
+    request_hash: str
+    request: Request
+
+
+class Replied(Message, frozen=True):
+    number: int
+    reply: Reply
+
+
+# To the orchestrator.
+
+
+class Journalled(Message, frozen=True):
+    call: Called
+    reply: Reply
+    latency: float
+
+
+class Retrying(Message, frozen=True):
+    model: str
+    cause: str
+    retry: int
+    retries: int
+    wait: float
+
+
+class Outage(Message, frozen=True):
+    """One call cannot be answered for now, so its episode is left unfinished."""
+
+    ticket: int
+    text: str
+
+
+class Halt(Message, frozen=True):
+    text: str
+
+
+class Warned(Message, frozen=True):
+    text: str
+
+
+class Printed(Message, frozen=True):
+    """What the user's code printed in another process."""
+
+    text: str

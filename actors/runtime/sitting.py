@@ -1,0 +1,110 @@
+"""One agent in one episode: runs its methods, checks what they return, and turns their errors into answers."""
+
+import inspect
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+from actors.agent import Agent
+from actors.answers.reading import Unreadable, storable
+from actors.chance import stream
+from actors.errors import EpisodeFailed, InvalidAnswer, explain
+from actors.messages import Ask, Event, Rules
+from actors.models.config import ModelConfig
+from actors.models.link import ModelLink
+from actors.prompts.library import AGENT_TEMPLATES, Replacements, templates
+from actors.runtime.host import raise_if_stopping
+from actors.runtime.protocol import Answered, Duty, Episode, Prompted
+from actors.settings import Blueprint
+
+
+class NumberedModel(NamedTuple):
+    number: int
+    config: ModelConfig
+
+
+@dataclass(frozen=True)
+class Casting:
+    """Who takes one seat in one arm."""
+
+    name: str
+    blueprint: Blueprint[Agent]
+    model: NumberedModel | None
+    replacements: Replacements
+
+
+class Sitting:
+    def __init__(self, casting: Casting, episode: Episode, rules: Rules, link: ModelLink | None) -> None:
+        self._casting = casting
+        self._episode = episode
+        self._rules = rules
+        self._link = link
+        self._agent: Agent | None = None
+        self._failed = False
+
+    async def answer(self, prompted: Prompted) -> Answered:
+        try:
+            agent = await self._catch_up(prompted.news)
+            agent._round_in_play = prompted.ask.round
+            return await self._perform(agent, prompted.duty, prompted.ask)
+        except BaseException as error:
+            return Answered(self._episode.ticket, self._rules.seat, error=self._blame(error))
+
+    async def leave(self, news: list[Event]) -> Answered:
+        blame = None
+        try:
+            if not self._failed:
+                await self._catch_up(news)
+        except BaseException as error:
+            blame = self._blame(error)
+        new_calls = await self._link.close() if self._link else 0
+        return Answered(self._episode.ticket, self._rules.seat, error=blame, new_calls=new_calls)
+
+    async def _catch_up(self, news: list[Event]) -> Agent:
+        if self._agent is None:
+            self._agent = self._casting.blueprint.build()
+            rng = stream(self._episode.seed, "agent", self._rules.seat)
+            self._agent._join(self._rules, rng, templates(AGENT_TEMPLATES, self._casting.replacements), self._link)
+            await self._agent.start()
+        for event in news:
+            self._agent._note(event)
+            await self._agent.observe(event)
+        return self._agent
+
+    async def _perform(self, agent: Agent, duty: Duty, ask: Ask) -> Answered:
+        ticket, seat = self._episode.ticket, self._rules.seat
+        try:
+            value = await getattr(agent, duty)(ask)
+        except InvalidAnswer as error:
+            if duty == "rate":
+                return Answered(ticket, seat, ask.spec._check(error.partial or {}), valid=False)
+            stand_in = ask.spec._fallback(self._fallback_rng)
+            if agent.on_invalid == "fail" or (duty == "act" and stand_in is None):
+                raise
+            return Answered(ticket, seat, stand_in, valid=False)
+        if duty != "act" and value is None:
+            return Answered(ticket, seat)
+        try:
+            return Answered(ticket, seat, ask.spec._check(value))
+        except Unreadable as problem:
+            place = _place_of(getattr(agent, "_bot", None) or getattr(agent, duty))
+            raise EpisodeFailed(f"what it returned in round {ask.round} is illegal: {problem}{place}") from None
+
+    @cached_property
+    def _fallback_rng(self) -> Random:
+        return stream(self._episode.seed, "fallback", self._rules.seat)
+
+    def _blame(self, error: BaseException) -> str:
+        raise_if_stopping(error)
+        self._failed = True
+        who = "the moderator" if self._rules.seat is None else f"seat {self._rules.seat}"
+        return storable(f"{who} ({self._casting.name}): {explain(error)}")
+
+
+def _place_of(function: object) -> str:
+    if not (inspect.isfunction(function) or inspect.ismethod(function)):
+        return ""
+    code = function.__code__
+    return f" (from {Path(code.co_filename).name}:{code.co_firstlineno}, in {code.co_name})"

@@ -1,0 +1,122 @@
+"""Typed settings: the annotated attributes of a scenario, an agent or a model."""
+
+import copy
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar, get_origin, get_type_hints
+
+import msgspec
+from msgspec import inspect as kinds
+
+from actors.errors import InputError, unknown
+
+
+class Configurable:
+    """A class whose public annotated attributes are its settings."""
+
+    def __init__(self, **settings: object) -> None:
+        known = settings_of(type(self)) if settings else {}
+        for name, value in settings.items():
+            if name not in known:
+                raise InputError(unknown(f"setting of {type(self).__name__}", name, known))
+            setattr(self, name, known[name].convert(value))
+
+    def check(self) -> None:
+        """Raise ValueError if the settings do not fit together. Called before anything runs."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    type: Any
+    default: Any  # msgspec.NODEFAULT if the setting is required
+
+    @property
+    def kinds(self) -> tuple[kinds.Type, ...]:
+        """The alternatives of the declared type, None aside."""
+        return tuple(kind for kind in _alternatives(kinds.type_info(self.type)) if not isinstance(kind, kinds.NoneType))
+
+    @property
+    def description(self) -> str:
+        info = kinds.type_info(self.type)
+        return str((info.extra_json_schema or {}).get("description", "")) if isinstance(info, kinds.Metadata) else ""
+
+    def convert(self, value: object, *, shown_as: str = "", strict: bool = True) -> Any:
+        """The value as the declared type. Without `strict`, numbers and truth values may be given as text."""
+        if hasattr(value, "tolist"):  # NumPy arrays and scalars
+            value = value.tolist()
+        try:
+            converted = msgspec.convert(value, self.type, strict=strict, dec_hook=_to_path)
+            if isinstance(converted, float) and not math.isfinite(converted):
+                raise msgspec.ValidationError("not finite")
+        except msgspec.ValidationError as error:
+            wanted = [_in_words(kind) for kind in self.kinds]
+            if all(wanted):
+                raise InputError(f"{shown_as or self.name} must be {' or '.join(wanted)}, not {value!r}.") from None
+            raise InputError(f"{shown_as or self.name} is not valid: {error}. {self.description}".strip()) from None
+        return converted
+
+
+_hints: Callable[[type], dict[str, Any]] = cache(partial(get_type_hints, include_extras=True))
+
+
+def settings_of(cls: type[Configurable]) -> dict[str, Setting]:
+    try:
+        hints = _hints(cls)
+    except NameError as error:
+        raise InputError(f"the settings of {cls.__name__} cannot be read: {error}. Import it at the top.") from None
+    return {
+        name: Setting(name, hint, getattr(cls, name, msgspec.NODEFAULT))
+        for name, hint in hints.items()
+        if not name.startswith("_") and ClassVar not in (hint, get_origin(hint))
+    }
+
+
+Built = TypeVar("Built", bound=Configurable)
+
+
+@dataclass(frozen=True)
+class Blueprint(Generic[Built]):
+    """A class and its checked settings. Each episode builds its own instance, so no state carries over."""
+
+    cls: type[Built]
+    settings: Mapping[str, Any]
+
+    def build(self) -> Built:
+        built = self.cls.__new__(self.cls)
+        for name, value in self.settings.items():
+            setattr(built, name, value if isinstance(value, int | float | str | None) else copy.deepcopy(value))
+        # Settings come first, so that a subclass's own __init__ can read them.
+        self.cls.__init__(built)
+        return built
+
+
+def _to_path(wanted: type, value: object) -> object:
+    return Path(value) if wanted is Path and isinstance(value, str) else value
+
+
+def _alternatives(kind: kinds.Type) -> list[kinds.Type]:
+    if isinstance(kind, kinds.Metadata):
+        return _alternatives(kind.type)
+    if isinstance(kind, kinds.UnionType):
+        return [leaf for branch in kind.types for leaf in _alternatives(branch)]
+    return [kind]
+
+
+def _in_words(kind: kinds.Type) -> str:
+    match kind:
+        case kinds.BoolType():
+            return "true or false"
+        case kinds.StrType():
+            return "text"
+        case kinds.LiteralType():
+            return "one of " + ", ".join(map(str, kind.values))
+        case kinds.IntType() | kinds.FloatType():
+            limits = {"at least": kind.ge, "above": kind.gt, "at most": kind.le, "below": kind.lt}
+            bounds = " and ".join(f"{word} {limit}" for word, limit in limits.items() if limit is not None)
+            noun = "a whole number" if isinstance(kind, kinds.IntType) else "a number"
+            return f"{noun}, {bounds}" if bounds else noun
+    return ""
