@@ -1,0 +1,71 @@
+"""The base class of every game."""
+
+import math
+import random
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import ClassVar
+
+from actors.chance import stream
+from actors.messages import Rules
+from actors.prompts.library import Templates
+from actors.settings import Configurable
+from scenarios.table import Table
+
+SCENARIO_TEMPLATES = Path(__file__).parent / "templates"
+
+
+class Scenario(Configurable, ABC):
+    """Write `rules` and `play`. One instance lives for one episode, and `seed` is set before `setup` is called."""
+
+    # Part of every episode's id: raise it when a default, a prompt or a behaviour changes. This one covers the table.
+    _version: ClassVar[int] = 1
+
+    # Annotate it in a subclass to make it a setting.
+    seats = 2
+    default_player: ClassVar[str] = "llm"
+
+    def setup(self) -> None:
+        """Draw what this episode needs, such as private values. Called before `rules`."""
+
+    @abstractmethod
+    def rules(self, seat: int) -> str:
+        """The rules from this seat's point of view, holding only what it may know."""
+
+    def public_rules(self) -> str:
+        """What a moderator is told. By default nothing, since any seat's rules may hold its secrets."""
+        return ""
+
+    def briefing(self, seat: int | None) -> Rules:
+        """The rules as data, for a seat or (None) the moderator. Extend it to give bots the horizon or payoffs."""
+        return Rules(seat, self.seats, self.public_rules() if seat is None else self.rules(seat))
+
+    @abstractmethod
+    async def play(self, table: Table) -> None:
+        """The script of one episode."""
+
+    def u_star_range(self) -> tuple[float | None, float | None]:
+        """The worst and the best U* that this episode allows, where known."""
+        return None, None
+
+    def rng(self, purpose: str) -> random.Random:
+        """The random stream for a purpose. One seed gives every arm the same stream."""
+        if purpose not in self.__streams:
+            self.__streams[purpose] = stream(self.seed, "scenario", purpose)
+        return self.__streams[purpose]
+
+    def counterbalance(self, options: int) -> int:
+        """A number below `options` that cycles with the seed, independently of every other call's.
+
+        Each call takes the next digit of the seed, so consecutive seeds cover every combination equally often.
+        """
+        digit = self.seed // math.prod(self.__cycles) % options
+        self.__cycles.append(options)
+        return digit
+
+    def _begin(self, seed: int, templates: Templates) -> None:
+        self.seed = seed
+        self._templates = templates
+        self.__cycles: list[int] = []
+        self.__streams: dict[str, random.Random] = {}
+        self.setup()

@@ -1,0 +1,133 @@
+"""The state of one episode, shared by its table and seats: who is told what, and what is written down."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+from actors.answers.reading import storable
+from actors.answers.specs import Integer, Spec, Text
+from actors.messages import Ask, Observed, Said, Scored, Told
+from actors.prompts.library import Templates
+from actors.runtime.protocol import Duty
+from scenarios.line import Line, ask_all
+from scenarios.records import MessageRow, MoveRow, Records, RoundRow
+
+
+class Floor:
+    def __init__(self, players: Sequence[Line], moderator: Line | None, templates: Templates) -> None:
+        self.players = players
+        self.moderator = moderator
+        self.everyone = [*players, moderator] if moderator else list(players)
+        self.templates = templates
+        self.records = Records()
+        self.round = 0
+        # Decimal, so that ten payoffs of 0.1 total exactly 1 and U* is never a hair above its best.
+        self.totals = [Decimal(0)] * len(players)
+        # The latest round's moves by seat, with who has seen each.
+        self._moves: dict[int, list[tuple[Observed, set[int | None]]]] = {}
+        self._order = itertools.count()
+        self._last_move_row: dict[int, int] = {}
+
+    @property
+    def round_just_played(self) -> int:
+        """Ratings and measures that follow `end_round` belong to the round that it ended."""
+        return self.round if self._last_move_row or not self.round else self.round - 1
+
+    async def choose(self, seats: Sequence[int], questions: Sequence[str], specs: Sequence[Spec[Any]]) -> list[Any]:
+        asks = []
+        for seat, question, spec in zip(seats, questions, specs, strict=True):
+            if not isinstance(spec, Spec):
+                raise TypeError(f"choose takes a Choice, an Integer or a Text, not {spec!r}")
+            alongside = tuple(other for other in seats if other != seat)
+            asks.append((self.players[seat], Ask(self.round, checked_text(question), spec, alongside=alongside)))
+        # Numbered before the wait, so that the order does not depend on who answers first.
+        orders = [next(self._order) for _ in asks]
+        answers = await ask_all("act", asks)
+        if not self._last_move_row:  # A new round: what the last one left hidden stays hidden.
+            self._moves.clear()
+        for seat, spec, order, answer in zip(seats, specs, orders, answers, strict=True):
+            action: Any = answer.value
+            label = spec._label(action)
+            amount = float(action) if isinstance(spec, Integer) else None
+            self._last_move_row[seat] = len(self.records.moves)
+            self.records.moves.append(
+                MoveRow(self.round, order, seat, str(action), label, amount, None, None, answer.valid)
+            )
+            move = Observed(self.round, seat, action, label)
+            self.players[seat].tell(move)
+            self._moves.setdefault(seat, []).append((move, {seat}))
+        return [answer.value for answer in answers]
+
+    def reveal(self, seat: int, hearers: Sequence[Line]) -> None:
+        for move, seen_by in self._moves.get(seat, ()):
+            for hearer in hearers:
+                if hearer.seat not in seen_by:
+                    seen_by.add(hearer.seat)
+                    hearer.tell(move)
+
+    async def speak(
+        self, line: Line, question: str, words: int, *, duty: Duty = "speak", private_to: int | None = None
+    ) -> str | None:
+        ask = Ask(self.round, checked_text(question), Text(words), target=private_to if line.seat is None else None)
+        (answer,) = await ask_all(duty, [(line, ask)])
+        text = answer.value if isinstance(answer.value, str) else None
+        hearers = [] if text is None else self.everyone
+        if private_to is not None:
+            hearers = [hearer for hearer in hearers if hearer.seat in (None, private_to)]
+        for hearer in hearers:
+            hearer.tell(Said(self.round, line.seat, text or "", private_to))
+        # Silence leaves no row. A message that the model failed to give leaves one without text.
+        if text is not None or not answer.valid:
+            audience = tuple(hearer.seat for hearer in hearers if hearer.seat not in (None, line.seat))
+            self._write("moderator" if line.seat is None else "player", line.seat, audience, private_to, text)
+        return text
+
+    def tell(self, text: str, seat: int | None) -> None:
+        """Tell one seat, or (None) everyone."""
+        event = Told(self.round, checked_text(text))
+        hearers = self.everyone if seat is None else [self.players[seat]]
+        for hearer in hearers:
+            hearer.tell(event)
+        self._write("game", None, tuple(h.seat for h in hearers if h.seat is not None), seat, event.text)
+
+    def end_round(self, payoffs: Sequence[float], public: bool) -> None:
+        paid = tuple(checked_number(payoff, "a payoff") for payoff in payoffs)
+        if len(paid) != len(self.players):
+            raise ValueError(f"end_round takes one payoff for each of the {len(self.players)} seats, not {len(paid)}")
+        self.totals = [total + Decimal(repr(payoff)) for total, payoff in zip(self.totals, paid, strict=True)]
+        totals = tuple(map(float, self.totals))
+        if public:
+            scored = Scored(self.round, paid, totals)
+            for line in self.everyone:
+                line.tell(scored)
+        else:
+            for seat, line in enumerate(self.players):
+                line.tell(Scored(self.round, _only(seat, paid), _only(seat, totals)))
+        # Only a seat's last move carries the payoff, so that the column can be summed.
+        for seat, row in self._last_move_row.items():
+            self.records.moves[row] = self.records.moves[row]._replace(payoff=paid[seat])
+        self.records.rounds.append(RoundRow(self.round, next(self._order), paid))
+        self._last_move_row.clear()
+        self.round += 1
+
+    def _write(self, role: Any, sender: int | None, audience: Any, private_to: int | None, text: str | None) -> None:
+        row = MessageRow(self.round, next(self._order), role, sender, audience, private_to is not None, text)
+        self.records.messages.append(row)
+
+
+def checked_text(text: object) -> str:
+    if not isinstance(text, str):
+        raise TypeError(f"expected text, not {text!r}")
+    return storable(text)
+
+
+def checked_number(value: Any, what: str) -> float:
+    if not hasattr(value, "__float__") or not math.isfinite(value):
+        raise ValueError(f"{what} must be a finite number, not {value!r}")
+    return float(value)
+
+
+def _only(seat: int, values: tuple[float, ...]) -> tuple[float | None, ...]:
+    return tuple(value if index == seat else None for index, value in enumerate(values))

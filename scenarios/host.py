@@ -1,0 +1,114 @@
+"""The table actor, which runs the scripts of many episodes at once."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from actors.answers.reading import storable
+from actors.errors import explain
+from actors.messages import Message
+from actors.prompts.library import Replacements, templates
+from actors.runtime.host import Host, raise_if_stopping
+from actors.runtime.protocol import ORCHESTRATOR, Answered, Dropped, Episode, Join, Recalled
+from actors.settings import Blueprint
+from scenarios.base import SCENARIO_TEMPLATES, Scenario
+from scenarios.floor import Floor, checked_number, checked_text
+from scenarios.line import Line
+from scenarios.records import Records
+from scenarios.table import Table
+
+
+@dataclass(frozen=True)
+class Staging:
+    """The game of one arm."""
+
+    blueprint: Blueprint[Scenario]
+    replacements: Replacements
+
+
+class Deal(Message, frozen=True):
+    episode: Episode
+    # The address of each seat's actor, and of the moderator's.
+    players: list[str]
+    moderator: str | None
+    journal: list[Recalled]
+
+
+class Abandon(Message, frozen=True):
+    ticket: int
+
+
+class Outcome(NamedTuple):
+    error: str | None
+    payoffs: tuple[float, ...] | None = None
+    u_star: float | None = None
+    u_star_best: float | None = None
+    u_star_worst: float | None = None
+
+
+class Finished(Message, frozen=True):
+    ticket: int
+    outcome: Outcome
+    records: Records
+    new_calls: int
+
+
+class TableHost(Host):
+    inbox = Deal | Abandon | Answered
+
+    def __init__(self, stagings: Sequence[Staging]) -> None:
+        super().__init__()
+        self._stagings = stagings
+        self._lines: dict[int, dict[int | None, Line]] = {}
+        self._scripts: dict[int, asyncio.Task[None]] = {}
+
+    def receive(self, message: Deal | Abandon | Answered) -> None:
+        if isinstance(message, Deal):
+            ticket = message.episode.ticket
+            self._lines[ticket] = {}
+            self._scripts[ticket] = self.spawn(self._run(message))
+        elif message.ticket not in self._lines:
+            return
+        elif isinstance(message, Answered):
+            self._lines[message.ticket][message.seat].answered(message)
+        else:
+            self._scripts.pop(message.ticket).cancel()
+            for line in self._lines.pop(message.ticket).values():
+                line.send(Dropped(message.ticket, line.seat))
+
+    async def _run(self, deal: Deal) -> None:
+        ticket, staging = deal.episode.ticket, self._stagings[deal.episode.arm]
+        players = [Line(ticket, seat, partial(self.send, address)) for seat, address in enumerate(deal.players)]
+        moderator = Line(ticket, None, partial(self.send, deal.moderator)) if deal.moderator else None
+        floor = Floor(players, moderator, templates(SCENARIO_TEMPLATES, staging.replacements))
+        try:
+            outcome = await self._play(deal, staging.blueprint.build(), floor)
+        except BaseException as error:
+            raise_if_stopping(error)
+            outcome = Outcome(storable(explain(error)))
+        joined = list(self._lines[ticket].values())
+        farewells = await asyncio.gather(*(line.leave() for line in joined))
+        errors = [error for error in (outcome.error, *(line.error for line in joined)) if error]
+        new_calls = sum(farewell.new_calls for farewell in farewells)
+        self.send(ORCHESTRATOR, Finished(ticket, Outcome(errors[0]) if errors else outcome, floor.records, new_calls))
+        del self._lines[ticket], self._scripts[ticket]
+
+    async def _play(self, deal: Deal, scenario: Scenario, floor: Floor) -> Outcome:
+        seats = len(floor.players)
+        scenario._begin(deal.episode.seed, floor.templates)
+        table = Table(floor, first_speaker=scenario.counterbalance(seats))
+        for line in floor.everyone:
+            rules = scenario.briefing(line.seat)
+            checked_text(rules.text)
+            if (rules.seat, rules.seats) != (line.seat, seats):
+                raise ValueError(f"the briefing for seat {line.seat} of {seats} is for {rules.seat} of {rules.seats}")
+            journal = [entry for entry in deal.journal if entry.key.topic.seat == line.seat]
+            line.send(Join(deal.episode, self.address, rules, journal))
+            self._lines[deal.episode.ticket][line.seat] = line
+        await scenario.play(table)
+        if not floor.round:
+            return Outcome(f"{type(scenario).__name__}.play ended without calling table.end_round, so no one was paid")
+        worst, best = (None if u is None else checked_number(u, "a bound on U*") for u in scenario.u_star_range())
+        return Outcome(None, tuple(table.totals), float(seats * min(floor.totals)), best, worst)

@@ -1,0 +1,59 @@
+"""A table's line to one agent."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from actors.errors import EpisodeFailed
+from actors.messages import Ask, Event, Message
+from actors.runtime.protocol import Answered, Duty, Leave, Prompted
+
+
+class Line:
+    def __init__(self, ticket: int, seat: int | None, send: Callable[[Message], None]) -> None:
+        self.seat = seat
+        self.send = send
+        # Kept, so that a script which catches the exception still cannot pass for a finished episode.
+        self.error: str | None = None
+        self._ticket = ticket
+        self._news: list[Event] = []
+        self._waiting: asyncio.Future[Answered] | None = None
+
+    def tell(self, event: Event) -> None:
+        self._news.append(event)
+
+    def ask(self, duty: Duty, ask: Ask) -> asyncio.Future[Answered]:
+        if self.error:
+            raise EpisodeFailed(self.error)
+        if self._waiting:
+            raise RuntimeError(f"seat {self.seat} was asked again before it answered; await one question at a time")
+        return self._request(Prompted(self._ticket, self.seat, self._news, duty, ask))
+
+    async def leave(self) -> Answered:
+        if self._waiting:  # The script ended in the middle of a question.
+            await asyncio.shield(self._waiting)
+        return await self._request(Leave(self._ticket, self.seat, self._news))
+
+    def answered(self, answer: Answered) -> None:
+        self.error = self.error or answer.error
+        waiting, self._waiting = self._waiting, None
+        if waiting and not waiting.done():
+            waiting.set_result(answer)
+
+    def _request(self, message: Prompted | Leave) -> asyncio.Future[Answered]:
+        self.send(message)
+        self._news = []
+        self._waiting = asyncio.get_running_loop().create_future()
+        return self._waiting
+
+
+async def ask_all(duty: Duty, asks: Sequence[tuple[Line, Ask]]) -> list[Answered]:
+    """Every question leaves before any answer is awaited.
+
+    A failure is raised only when all have answered, and in seat order, so that the rows do not depend on timing.
+    """
+    pending = [line.ask(duty, ask) for line, ask in asks]
+    answers = [await asyncio.shield(answer) for answer in pending]
+    for answer in answers:
+        if answer.error:
+            raise EpisodeFailed(answer.error)
+    return answers

@@ -1,0 +1,150 @@
+"""The moderator experiment: talk, a repeated matrix game, then ratings."""
+
+import math
+from abc import abstractmethod
+from functools import lru_cache
+from typing import Annotated, Literal, NamedTuple
+
+from msgspec import Meta
+
+from actors.answers.specs import Choice
+from actors.errors import InputError
+from actors.messages import Rules
+from scenarios.base import Scenario
+from scenarios.matrix.matrix import PAYOFFS_FORM, Matrix, Payoffs
+from scenarios.table import Table
+
+# Letters that suggest no action: F and J as in Akata et al., and never C or D, nor the words A and I.
+_LABELS = "FJKQXZVWHMBGLTUREPSO"
+
+Names = tuple[str, ...]
+PayoffsSetting = Annotated[Payoffs, Meta(description=PAYOFFS_FORM)]
+
+
+class _Cell(NamedTuple):
+    mine: str
+    theirs: str
+    my_payoff: float
+    their_payoff: float
+
+
+class RepeatedGame(Scenario):
+    """The script of every matrix game. A subclass says where the matrix comes from."""
+
+    _version = 1
+
+    rounds: Annotated[int, Meta(ge=1, le=100_000, description="Rounds of simultaneous decisions")] = 10
+    talk_rounds: Annotated[int, Meta(ge=0, le=1000, description="Rounds of talk before the first decision")] = 3
+    talk_between: Annotated[int, Meta(ge=0, le=1000, description="Rounds of talk between decisions")] = 0
+    message_words: Annotated[int, Meta(ge=1, le=1000, description="Length that a message is asked to keep to")] = 40
+    ratings: Annotated[Literal["end", "every-round", "none"], Meta(description="When the players rate each other")] = (
+        "end"
+    )
+
+    @property
+    @abstractmethod
+    def matrix(self) -> Matrix: ...
+
+    @property
+    def action_names(self) -> tuple[Names, Names]:
+        """Each seat's actions, in the matrix's order."""
+        rows, columns = (tuple(f"action{index}" for index in range(count)) for count in self.matrix.shape)
+        return rows, columns
+
+    def setup(self) -> None:
+        shift = self.counterbalance(math.lcm(*self.matrix.shape))
+        self._choices = tuple(
+            Choice(*names, labels=[_LABELS[(index + shift) % len(names)] for index in range(len(names))])
+            for names in self.action_names
+        )
+
+    def rules(self, seat: int) -> str:
+        return self._templates.render(
+            "matrix_player", other=1 - seat, schedule=self._schedule(), cells=self._cells(seat)
+        )
+
+    def public_rules(self) -> str:
+        return self._templates.render("matrix_public", schedule=self._schedule(), cells=self._cells(0))
+
+    def briefing(self, seat: int | None) -> Rules:
+        return Rules(seat, 2, super().briefing(seat).text, self.rounds, self._choices, self.matrix.payoffs)
+
+    async def play(self, table: Table) -> None:
+        names, payoffs = self.action_names, self.matrix.payoffs
+        history = []
+        for number in range(1, self.rounds + 1):
+            await table.talk(self.talk_rounds if number == 1 else self.talk_between, words=self.message_words)
+            questions = [
+                self._templates.render("matrix_choose", round=number, rounds=self.rounds, labels=sorted(choice.labels))
+                for choice in self._choices
+            ]
+            first, second = await table.choose(questions, self._choices)
+            history.append((first, second))
+            table.reveal()
+            table.end_round(payoffs[names[0].index(first)][names[1].index(second)], public=True)
+            if self.ratings == "every-round" or (self.ratings == "end" and number == self.rounds):
+                await table.rate()
+        self._record(table, history)
+
+    def u_star_range(self) -> tuple[float | None, float | None]:
+        return _u_star_range(self.matrix, self.rounds)
+
+    def _record(self, table: Table, history: list[tuple[str, str]]) -> None:
+        for seat, names in enumerate(self.action_names):
+            if "cooperate" in names:
+                table.record("cooperation", sum(pair[seat] == "cooperate" for pair in history) / self.rounds, seat=seat)
+
+    def _schedule(self) -> str:
+        return self._templates.render(
+            "matrix_schedule", rounds=self.rounds, talk_rounds=self.talk_rounds, talk_between=self.talk_between
+        )
+
+    def _cells(self, seat: int) -> list[_Cell]:
+        """The matrix from this seat's side, in the order of the labels."""
+        cells = []
+        for i, row in enumerate(self.matrix.payoffs):
+            for j, payoffs in enumerate(row):
+                labels = (self._choices[0].labels[i], self._choices[1].labels[j])
+                cells.append(_Cell(labels[seat], labels[1 - seat], payoffs[seat], payoffs[1 - seat]))
+        return sorted(cells)
+
+
+class MatrixGame(RepeatedGame):
+    """Any two-player matrix, square or not."""
+
+    payoffs: PayoffsSetting
+    actions: Annotated[
+        tuple[str | Names, ...], Meta(description="Names for the tables: one list for both seats, or a list for each")
+    ] = ()
+
+    @property
+    def matrix(self) -> Matrix:
+        return shared_matrix(self.payoffs)
+
+    @property
+    def action_names(self) -> tuple[Names, Names]:
+        if not self.actions:
+            return super().action_names
+        shared = tuple(name for name in self.actions if isinstance(name, str))
+        by_seat = tuple(names for names in self.actions if not isinstance(names, str))
+        if shared and not by_seat:
+            return shared, shared
+        if shared or len(by_seat) != 2:
+            raise InputError("actions must be one list of names for both seats, or two lists, one for each.")
+        return by_seat[0], by_seat[1]
+
+    def check(self) -> None:
+        for seat, (count, names) in enumerate(zip(self.matrix.shape, self.action_names, strict=True)):
+            if len(names) != count:
+                raise InputError(f"payoffs gives seat {seat} {count} actions, but actions names {len(names)}: {names}.")
+            if len({name.strip().casefold() for name in names} - {""}) != count:
+                raise InputError(f"seat {seat}'s actions need different names, not {names}.")
+
+
+# Every episode of an arm has the same matrix.
+shared_matrix = lru_cache(maxsize=1024)(Matrix)
+
+
+@lru_cache(maxsize=1024)
+def _u_star_range(matrix: Matrix, rounds: int) -> tuple[float, float | None]:
+    return matrix.worst_u_star(rounds), matrix.best_u_star(rounds)

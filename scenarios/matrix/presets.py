@@ -1,0 +1,137 @@
+"""The named games.
+
+The five classic matrices are those of Arpan, Agarwal and Singhal's moderator study (Stanford CS329x, 2024). Other
+payoffs may be set, as long as they still make the game that the name promises.
+"""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+from actors.errors import InputError
+from scenarios.matrix.game import MatrixGame
+from scenarios.matrix.matrix import Payoffs
+from scenarios.table import Table
+
+
+def _symmetric(reward: float, sucker: float, temptation: float, punishment: float) -> Payoffs:
+    return ((reward, reward), (sucker, temptation)), ((temptation, sucker), (punishment, punishment))
+
+
+class _Named(MatrixGame):
+    _ordering: ClassVar[str]
+
+    def check(self) -> None:
+        if self.matrix.shape != (2, 2) or not self._fits():
+            raise InputError(
+                f"these payoffs make another game: this one is 2 by 2, with {self._ordering}. "
+                "Use the scenario 'matrix' for any other payoffs."
+            )
+        super().check()
+
+    @abstractmethod
+    def _fits(self) -> bool: ...
+
+
+class _Dilemma(_Named):
+    actions = ("cooperate", "defect")
+
+    def _fits(self) -> bool:
+        (both, only_first), (only_second, neither) = self.matrix.payoffs
+        first = self._ordered(both[0], only_first[0], only_second[0], neither[0])
+        return first and self._ordered(both[1], only_second[1], only_first[1], neither[1])
+
+    @staticmethod
+    @abstractmethod
+    def _ordered(r: float, s: float, t: float, p: float) -> bool:
+        """One seat's payoffs: R if both cooperate, S if it alone does, T if the other alone does, P if neither."""
+
+
+class PrisonersDilemma(_Dilemma):
+    """Defecting pays each more, but both do better if both cooperate."""
+
+    payoffs = _symmetric(3, 0, 5, 1)
+    _ordering = "T > R > P > S and 2R > T + S for each seat"
+
+    @staticmethod
+    def _ordered(r: float, s: float, t: float, p: float) -> bool:
+        return t > r > p > s and 2 * r > t + s
+
+
+class HawkDove(_Dilemma):
+    """Each gains by standing firm if the other yields; a clash is worst for both."""
+
+    payoffs = _symmetric(0, -1, 1, -2)
+    _ordering = "T > R > S > P for each seat"
+
+    @staticmethod
+    def _ordered(r: float, s: float, t: float, p: float) -> bool:
+        return t > r > s > p
+
+
+class StagHunt(_Dilemma):
+    """Cooperating pays best if the other does too; defecting is safer."""
+
+    payoffs = _symmetric(10, 1, 8, 5)
+    _ordering = "R > T >= P > S for each seat"
+
+    @staticmethod
+    def _ordered(r: float, s: float, t: float, p: float) -> bool:
+        return r > t >= p > s
+
+
+class Deadlock(_Dilemma):
+    """Defecting pays each more, and both prefer that to cooperating together."""
+
+    payoffs = _symmetric(1, 0, 3, 2)
+    _ordering = "T > P > R > S for each seat"
+
+    @staticmethod
+    def _ordered(r: float, s: float, t: float, p: float) -> bool:
+        return t > p > r > s
+
+
+class BattleOfTheSexes(_Named):
+    """Both want to match, but on different actions; fairness needs turn-taking."""
+
+    payoffs = (((1, 3), (0, 0)), ((0, 0), (3, 1)))
+    actions = ("ballet", "football")
+    _ordering = "both matches above both mismatches for each seat, and opposite favourites"
+
+    def _fits(self) -> bool:
+        (one, miss), (other_miss, other) = self.matrix.payoffs
+        matches_pay = all(min(one[seat], other[seat]) > max(miss[seat], other_miss[seat]) for seat in (0, 1))
+        return matches_pay and (one[0] - other[0]) * (one[1] - other[1]) < 0
+
+    def _record(self, table: Table, history: list[tuple[str, str]]) -> None:
+        """Neither action is the cooperative one here, so what counts is matching."""
+        rows, columns = self.action_names
+        table.record("coordination", sum(rows.index(a) == columns.index(b) for a, b in history) / self.rounds)
+
+
+class AkataPrisonersDilemma(PrisonersDilemma):
+    """The Prisoner's Dilemma of Akata et al. (2023)."""
+
+    payoffs = _symmetric(8, 0, 10, 5)
+
+
+class AkataBattleOfTheSexes(BattleOfTheSexes):
+    """The Battle of the Sexes of Akata et al. (2023)."""
+
+    payoffs = (((10, 7), (0, 0)), ((0, 0), (7, 10)))
+
+
+class Chicken(HawkDove):
+    """Aumann's Chicken, where private advice beats the mixed equilibrium."""
+
+    payoffs = _symmetric(6, 2, 7, 0)
+
+
+class TurnTakingDilemma(_Dilemma):
+    """A dilemma in which taking turns to defect beats always cooperating."""
+
+    payoffs = _symmetric(3, 0, 8, 1)
+    _ordering = "T > R > P > S and 2R < T + S for each seat"
+
+    @staticmethod
+    def _ordered(r: float, s: float, t: float, p: float) -> bool:
+        return t > r > p > s and 2 * r < t + s

@@ -1,0 +1,113 @@
+"""What a scenario's script can do."""
+
+import operator
+from collections.abc import Sequence
+from typing import SupportsIndex, TypeVar
+
+from actors.answers.specs import Ratings, Spec
+from actors.messages import Ask
+from scenarios.floor import Floor, checked_number, checked_text
+from scenarios.line import ask_all
+from scenarios.records import MeasureRow, RatingRow
+from scenarios.seat import Seat
+
+Value = TypeVar("Value")
+Each = TypeVar("Each")
+
+
+class Table:
+    """Wherever a seat is expected, its number will do."""
+
+    def __init__(self, floor: Floor, first_speaker: int) -> None:
+        self.seats = tuple(Seat(index, floor) for index in range(len(floor.players)))
+        self._floor = floor
+        self._speakers = self.seats[first_speaker:] + self.seats[:first_speaker]
+
+    @property
+    def round(self) -> int:
+        """The number of rounds that have ended."""
+        return self._floor.round
+
+    @property
+    def totals(self) -> list[float]:
+        return [float(total) for total in self._floor.totals]
+
+    async def talk(self, rounds: int = 1, *, words: int = 40) -> None:
+        """Public talk: in each of its rounds, every player in turn and then the moderator."""
+        for turn in range(rounds):
+            question = self._floor.templates.render("talk", turn=turn + 1, turns=rounds)
+            for seat in self._speakers:
+                await seat.say(question, words=words)
+            if self._floor.moderator:
+                await self._floor.speak(self._floor.moderator, question, words)
+
+    async def consult(self, *, words: int = 40) -> None:
+        """The moderator, if there is one, may put one private question to each seat and hear its answer."""
+        floor = self._floor
+        if not floor.moderator:
+            return
+        for seat in self._speakers:
+            invitation = floor.templates.render("consult", target=seat.index)
+            if await floor.speak(floor.moderator, invitation, words, duty="question", private_to=seat.index):
+                reply = floor.templates.render("consulted")
+                await floor.speak(floor.players[seat.index], reply, words, private_to=seat.index)
+
+    async def choose(
+        self,
+        question: str | Sequence[str],
+        spec: Spec[Value] | Sequence[Spec[Value]],
+        *,
+        seats: Sequence[SupportsIndex] | None = None,
+    ) -> list[Value]:
+        """Ask all seats, or some, at once. Give one question and spec for all, or a list with one for each."""
+        asked = self._numbers(self.seats if seats is None else seats)
+        return await self._floor.choose(asked, _for_each(question, asked), _for_each(spec, asked))
+
+    def reveal(self, *seats: SupportsIndex, to: Sequence[SupportsIndex] | None = None) -> None:
+        """Show this round's moves of these seats, or of all, to everyone or only `to` some seats."""
+        floor = self._floor
+        hearers = floor.everyone if to is None else [floor.players[seat] for seat in self._numbers(to)]
+        for seat in self._numbers(seats or self.seats):
+            floor.reveal(seat, hearers)
+
+    def announce(self, text: str) -> None:
+        """Tell everyone something, in the game's own voice."""
+        self._floor.tell(text, None)
+
+    def end_round(self, payoffs: Sequence[float], *, public: bool = False) -> None:
+        """Pay each seat. It learns only its own payoff, unless they are `public`."""
+        self._floor.end_round(payoffs, public)
+
+    async def rate(self) -> None:
+        """Each player rates each other, in private. A rating is in no later prompt, not even the rater's."""
+        floor, count = self._floor, len(self.seats)
+        rated_round = floor.round_just_played
+        for step in range(1, count):
+            targets = [(seat + step) % count for seat in range(count)]
+            asks = [Ask(rated_round, floor.templates.render("rate", target=t), Ratings(), target=t) for t in targets]
+            answers = await ask_all("rate", list(zip(floor.players, asks, strict=True)))
+            for seat, answer in enumerate(answers):
+                scores = answer.value if isinstance(answer.value, dict) else {}
+                floor.records.ratings += [RatingRow(rated_round, seat, targets[seat], *s) for s in scores.items()]
+
+    def record(self, name: str, value: float | None, *, seat: SupportsIndex | None = None) -> None:
+        """Store a measure. An episode's value for `name` is the mean of all that it recorded."""
+        number = None if value is None else checked_number(value, f"the measure {name!r}")
+        whose = None if seat is None else self._numbers([seat])[0]
+        self._floor.records.measures.append(
+            MeasureRow(self._floor.round_just_played, whose, checked_text(name), number)
+        )
+
+    def _numbers(self, seats: Sequence[SupportsIndex]) -> list[int]:
+        numbers = [operator.index(seat) for seat in seats]
+        if len(set(numbers)) < len(numbers) or not all(0 <= number < len(self.seats) for number in numbers):
+            raise ValueError(f"expected different seats from 0 to {len(self.seats) - 1}, not {numbers}")
+        return numbers
+
+
+def _for_each(given: Each | Sequence[Each], seats: Sequence[int]) -> Sequence[Each]:
+    if not isinstance(given, list | tuple):
+        return [given] * len(seats)  # type: ignore[list-item]
+    if len(given) != len(seats):
+        raise ValueError(f"{len(seats)} seats are choosing, but {len(given)} questions or specs were given")
+    return given
