@@ -1,0 +1,84 @@
+"""`mindmeet list`."""
+
+import argparse
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec import inspect as kinds
+
+from actors.errors import InputError, unknown
+from actors.models.config import DEFAULT_MODEL, ModelConfig
+from actors.prompts.library import number
+from actors.settings import Setting, settings_of
+from scenarios.matrix.game import RepeatedGame
+from scenarios.matrix.matrix import Cell
+from simulator.study.arm import as_text
+from simulator.study.built_in import BUILT_IN
+from simulator.study.components import Component, component
+from simulator.study.user_files import UserFiles
+
+
+def command(options: argparse.Namespace) -> int:
+    print("\n".join(_overview() if options.name is None else _details(options.name)).strip())
+    return 0
+
+
+def _overview() -> Iterator[str]:
+    for kind, entries in BUILT_IN.items():
+        yield f"{kind.capitalize()}s"
+        if kind == "moderator":
+            yield f"  {'none':26} No moderator."
+        yield from (f"  {name:26} {_summary(entry)}" for name, entry in entries.items())
+        yield ""
+    yield "Models"
+    yield f"  {'local/REPO_OR_DIR':26} On this machine's CPU. The default is {DEFAULT_MODEL}."
+    yield f"  {'openai/NAME':26} OpenAI, or with --base-url any compatible server."
+    yield f"  {'anthropic/NAME':26} Anthropic."
+    yield "\n`mindmeet list NAME` shows a name's settings, and `mindmeet list model` those of models."
+
+
+def _details(name: str) -> Iterator[str]:
+    if name == "model":
+        yield from _settings({f"model.{key}": s for key, s in settings_of(ModelConfig).items() if key != "spec"})
+        return
+    found = [component(kind, name, UserFiles(), Path.cwd()) for kind in BUILT_IN if name in BUILT_IN[kind]]
+    if not found:
+        raise InputError(unknown("name", name, ["model", *(key for entries in BUILT_IN.values() for key in entries)]))
+    for entry in found:
+        yield f"{name} ({entry.kind}): {_summary(entry.bot or entry.cls)}"
+        yield from _settings(entry.settings)
+        yield ""
+        yield from _theory(entry)
+
+
+def _summary(entry: object) -> str:
+    return (entry.__doc__ or "").partition("\n")[0]
+
+
+def _settings(settings: Mapping[str, Setting]) -> Iterator[str]:
+    for key, setting in settings.items():
+        default = "(required)" if setting.default is msgspec.NODEFAULT else as_text(setting.default) or '""'
+        options = [str(value) for kind in setting.kinds if isinstance(kind, kinds.LiteralType) for value in kind.values]
+        yield f"  {key} = {default}"
+        yield f"      {setting.description}" + (f" ({', '.join(options)})" if options else "")
+
+
+def _theory(entry: Component) -> Iterator[str]:
+    if not issubclass(entry.cls, RepeatedGame) or any(s.default is msgspec.NODEFAULT for s in entry.settings.values()):
+        return
+    game = entry.cls()
+    matrix, (rows, columns) = game.matrix, game.action_names
+
+    def named(cells: Sequence[Cell]) -> str:
+        return "; ".join(f"{rows[i]}/{columns[j]}" for i, j in cells) or "none"
+
+    mixed = [" against ".join(f"({', '.join(map(str, side))})" for side in pair) for pair in matrix.mixed_nash()]
+    schedule = ", ".join(f"{n} x {named([cell])}" for cell, n in matrix.fairest_schedule(game.rounds).items())
+    yield "With these defaults"
+    yield f"  Pure Nash equilibria:   {named(matrix.pure_nash())}"
+    yield f"  Mixed Nash equilibria:  {'; '.join(mixed) or 'none'}"
+    yield f"  Pareto set:             {named(matrix.pareto())}"
+    yield f"  Leximin:                {named(matrix.leximin())}"
+    yield f"  Best U*:                {number(matrix.best_u_star(game.rounds))} ({schedule})"
+    yield f"  Worst U*:               {number(matrix.worst_u_star(game.rounds))}"

@@ -1,0 +1,117 @@
+"""The command line's flags. Nothing heavy is imported here, so that --help answers at once."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from actors.errors import InputError, unknown
+
+_RUN_NOTES = """\
+Commas and inclusive ranges make an axis of the sweep:
+  mindmeet run prisoners-dilemma --moderator none,llm --out runs/first
+  mindmeet run ordinal --set game=1..144 --player tit-for-tat --player random
+
+Exit status: 0 all episodes finished, 1 some failed or the run stopped early, 2 bad input.
+"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation that works today would break when a flag is added.
+        super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+class _Once(argparse.Action):
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option: str | None = None) -> None:
+        if getattr(namespace, self.dest) is not None:
+            parser.error(f"{option} is given twice; to compare values, join them with commas")
+        setattr(namespace, self.dest, values)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"mindmeet {version('mindmeet')}")
+        parser.exit()
+
+
+def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    parser = _Parser(prog="mindmeet", description="Language-model agents play moderated games.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    summary = "play a scenario or a study file into a run folder"
+    run = commands.add_parser("run", help=summary, description=summary, epilog=_RUN_NOTES)
+    add = run.add_argument
+    add("target", metavar="SCENARIO", help="a built-in name, FILE.py:Class, or STUDY.toml, which the options override")
+    add(
+        "--player",
+        action="append",
+        default=[],
+        metavar="SPEC",
+        help="once per seat, or once for all: a built-in name or FILE.py:name (default: llm)",
+    )
+    add("--moderator", action=_Once, metavar="SPEC", help="none (default), a built-in name, or FILE.py:Class")
+    add(
+        "--model",
+        action=_Once,
+        metavar="SPEC",
+        help="local/REPO_OR_DIR, openai/NAME, anthropic/NAME, or a name from [models] (default: a small local model)",
+    )
+    add("--base-url", metavar="URL", help="the address of a compatible server")
+    add("--seeds", metavar="N|A..B", help="seeds 0 to N-1 (default: 1), or an inclusive range")
+    add(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="a setting, such as rounds=5, seat0.persona=TEXT or model.temperature=0.5",
+    )
+    add(
+        "--measure",
+        action="append",
+        default=[],
+        metavar="FILE.py:name",
+        help="a function of an episode, added to the summary",
+    )
+    add(
+        "--out", metavar="DIR", help="the run folder (default: runs/NAME); the same command again resumes or extends it"
+    )
+    add("--runtime", default="ray", metavar="ray|inline", help="Ray actors (default), or all in this process")
+    add("--max-in-flight", type=int, metavar="N", help="calls to servers at once (default: 64)")
+
+    summary = "print an episode as a transcript"
+    show = commands.add_parser("show", help=summary, description=summary)
+    show.add_argument("folder", metavar="DIR", help="a run folder")
+    show.add_argument(
+        "episode",
+        metavar="EPISODE",
+        nargs="?",
+        help="an id, or its first characters (default: the first episode, and a list of the others)",
+    )
+
+    summary = "list the built-in names, or one's settings"
+    listing = commands.add_parser("list", help=summary, description=summary)
+    listing.add_argument("name", metavar="NAME", nargs="?", help="a scenario, player or moderator, or `model`")
+    return parser, dict(commands.choices)
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser, commands = build()
+    if not arguments:
+        parser.print_help()
+        parser.exit(2)
+    name, *rest = arguments
+    if name not in commands:
+        if name.startswith("-"):
+            parser.parse_args([name])
+        raise InputError(unknown("command", name, commands))
+    flags = commands[name]._option_string_actions
+    for argument in rest:
+        if argument.startswith("--") and (flag := argument.partition("=")[0]) not in (*flags, "--"):
+            raise InputError(unknown("option", flag, flags))
+    return commands[name].parse_args(rest, argparse.Namespace(command=name))

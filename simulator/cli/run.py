@@ -1,0 +1,75 @@
+"""`mindmeet run`."""
+
+import argparse
+import dataclasses
+import shlex
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pyarrow.compute as pc
+
+from actors.errors import InputError
+from actors.shadows import shadow_in
+from simulator.results.results import Results
+from simulator.running import MAX_IN_FLIGHT, execute
+from simulator.study.grid import Flags
+from simulator.study.plan import plan
+from simulator.study.study import Study
+from simulator.terminal import printable
+
+_CAUSES_SHOWN = 3
+
+
+def command(options: argparse.Namespace) -> int:
+    is_file = options.target.lower().endswith(".toml")
+    study = Study.from_file(options.target) if is_file else Study()
+    study = dataclasses.replace(
+        study,
+        seeds=study.seeds if options.seeds is None else options.seeds,
+        measures=[*study.measures, *(str(Path(measure).expanduser().absolute()) for measure in options.measure)],
+    )
+    planned = plan(
+        study, Flags(None if is_file else options.target, options.player, options.moderator, _settings(options))
+    )
+    if (shadow := shadow_in([str(Path.cwd())])) and shadow not in planned.warnings:
+        planned = dataclasses.replace(planned, warnings=[*planned.warnings, shadow])
+    out = options.out or str(Path("runs", Path(options.target).stem if is_file else planned.arms[0].scenario))
+    in_flight = MAX_IN_FLIGHT if options.max_in_flight is None else options.max_in_flight
+
+    results, stopped, _ = execute(planned, out, options.runtime, in_flight, shown=True)
+
+    failures = _failures(results)
+    if results.episodes.num_rows:
+        print(results)
+        print(printable("\n".join([*failures, "", f"Tables (Parquet): {out}", _how_to_read(results, out)])))
+    if stopped:
+        sys.stdout.flush()
+        print(printable(f"mindmeet: stopped early: {stopped} The same command resumes the run."), file=sys.stderr)
+    return 1 if stopped or failures else 0
+
+
+def _settings(options: argparse.Namespace) -> dict[str, str]:
+    pairs = [("model", options.model), ("model.base_url", options.base_url)]
+    for assignment in options.set:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, as in rounds=5, not {assignment!r}.")
+        pairs.append((key.strip(), value))
+    given = [(key, value) for key, value in pairs if value is not None]
+    for key, count in Counter(key for key, _ in given).items():
+        if count > 1:
+            raise InputError(f"{key} is set twice. To compare values, join them with commas.")
+    return dict(given)
+
+
+def _failures(results: Results) -> list[str]:
+    causes = Counter(pc.drop_null(results.episodes["error"]).to_pylist())
+    lines = [f"  {count} x {' '.join(cause.split())}" for cause, count in causes.most_common(_CAUSES_SHOWN)]
+    if len(causes) > _CAUSES_SHOWN:
+        lines.append(f"  and {len(causes) - _CAUSES_SHOWN} other causes, in the `error` column of `episodes`")
+    return ["", "Failed episodes are in no mean. Their causes:", *lines] if lines else []
+
+
+def _how_to_read(results: Results, out: str) -> str:
+    return f"Read an episode:  mindmeet show {shlex.quote(out)} {results.episodes['episode'][-1].as_py()[:8]}"

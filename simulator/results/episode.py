@@ -1,0 +1,46 @@
+"""One stored episode, with its rows."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from simulator.store.schemas import TABLES
+
+
+class RowsByEpisode:
+    """Reads a table once, when any episode first needs it."""
+
+    def __init__(self, read_sorted: Callable[[str], pa.Table]) -> None:
+        self._read_sorted = read_sorted
+        self._tables: dict[str, tuple[pa.Table, dict[str, tuple[int, int]]]] = {}
+
+    def rows(self, name: str, episode: str) -> list[SimpleNamespace]:
+        if name not in self._tables:
+            table = self._read_sorted(name)
+            spans, start = {}, 0
+            for group in pc.value_counts(table["episode"]).to_pylist():
+                spans[group["values"]] = (start, group["counts"])
+                start += group["counts"]
+            self._tables[name] = (table, spans)
+        table, spans = self._tables[name]
+        return [SimpleNamespace(**row) for row in table.slice(*spans.get(episode, (0, 0))).to_pylist()]
+
+
+class Episode:
+    """Each column of `episodes` is an attribute. So is each other table, as a list of rows: `moves[0].action`."""
+
+    def __init__(self, row: dict[str, Any], rows: RowsByEpisode) -> None:
+        vars(self).update(row, settings=dict(row["settings"]))
+        self._rows = rows
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in TABLES or name == "episodes":
+            raise AttributeError(f"an episode has no {name!r}")
+        vars(self)[name] = self._rows.rows(name, self.episode)
+        return vars(self)[name]
+
+    def __repr__(self) -> str:
+        return f"<Episode {self.episode}: {self.arm}, seed {self.seed}, {self.status}>"

@@ -1,0 +1,73 @@
+"""Each arm's counts and means. Every episode weighs the same, and a failed one is counted but is in no mean."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from statistics import fmean
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from actors.answers.specs import QUALITIES
+
+Summary = dict[str, dict[str, float | None]]
+Read = Callable[[str, Sequence[str]], pa.Table]
+
+
+def summarise(arms: Sequence[str], planned: int | None, episodes: pa.Table, measures: pa.Table, read: Read) -> Summary:
+    summary: Summary = {arm: {} for arm in arms}
+    everyone = episodes.select(["episode", "arm"])
+    finished = episodes.select(["episode", "arm", "payoffs", "u_star", "u_star_best"]).filter(
+        pc.equal(episodes["status"], "ok")
+    )
+    scored = finished.select(["episode", "arm"])
+
+    def count(name: str, rows: pa.Table, among: pa.Table) -> None:
+        counted = _with_arm(rows.select(["episode"]), among).group_by("arm").aggregate([([], "count_all")])
+        counts = dict(zip(counted["arm"].to_pylist(), counted["count_all"].to_pylist(), strict=True))
+        for arm in arms:
+            summary[arm][name] = counts.get(arm, 0)
+
+    count("episodes", finished, everyone)
+    count("failed", episodes.filter(pc.not_equal(episodes["status"], "ok")), everyone)
+    if planned is not None:
+        for values in summary.values():
+            values["unfinished"] = planned - (values["episodes"] or 0) - (values["failed"] or 0)
+
+    outcomes: dict[tuple[str, str], list[float | None]] = defaultdict(list)
+    for row in finished.to_pylist():
+        named = {"u_star": row["u_star"], "u_star_best": row["u_star_best"]}
+        for name, value in (named | {f"payoff.seat{seat}": total for seat, total in enumerate(row["payoffs"])}).items():
+            outcomes[row["arm"], name].append(value)
+    for (arm, name), column in outcomes.items():
+        known = [value for value in column if value is not None]
+        summary[arm][name] = fmean(known) if len(known) == len(column) else None
+
+    for arm, name, mean in sorted(_means(measures, "name", "value", scored)):
+        summary[arm][f"measure.{name}"] = mean
+    ratings = read("ratings", ["episode", "quality", "score"])
+    for arm, name, mean in sorted(_means(ratings, "quality", "score", scored), key=lambda row: QUALITIES.index(row[1])):
+        summary[arm][f"rating.{name}"] = mean
+
+    count("unreadable_ratings", ratings.filter(pc.field("score").is_null()), scored)
+    count("fallback_moves", read("moves", ["episode", "valid"]).filter(~pc.field("valid")), scored)
+    count("missing_messages", read("messages", ["episode", "text"]).filter(pc.field("text").is_null()), scored)
+    calls = read("calls", ["episode", "reask", "input_tokens", "output_tokens"])
+    count("calls", calls, everyone)
+    count("reasks", calls.filter(pc.field("reask") > 0), everyone)
+    # One call without a count makes the total unknown, not smaller.
+    strictly = pc.ScalarAggregateOptions(skip_nulls=False)
+    tokens = ("input_tokens", "output_tokens")
+    for row in _with_arm(calls, everyone).group_by("arm").aggregate([(t, "sum", strictly) for t in tokens]).to_pylist():
+        summary[row["arm"]] |= {name: row[f"{name}_sum"] for name in tokens}
+    return summary
+
+
+def _with_arm(rows: pa.Table, episodes: pa.Table) -> pa.Table:
+    arms = episodes["arm"].take(pc.index_in(rows["episode"], episodes["episode"].combine_chunks()))
+    return rows.append_column("arm", arms).filter(pc.is_valid(arms))
+
+
+def _means(rows: pa.Table, name: str, value: str, episodes: pa.Table) -> list[tuple[str, str, float | None]]:
+    by_episode = _with_arm(rows, episodes).group_by(["arm", name, "episode"]).aggregate([(value, "mean")])
+    by_arm = by_episode.group_by(["arm", name]).aggregate([(f"{value}_mean", "mean")])
+    return [(row["arm"], row[name], row[f"{value}_mean_mean"]) for row in by_arm.to_pylist()]

@@ -1,0 +1,70 @@
+"""The arms side by side, as plain text."""
+
+import textwrap
+from collections.abc import Sequence
+
+from rich.cells import cell_len
+
+from simulator.results.summary import Summary
+from simulator.terminal import printable
+
+_MOST_COLUMNS = 4
+_COLUMN_WIDTH = 22
+_TITLES = {
+    "episodes": "episodes finished",
+    "failed": "episodes failed",
+    "unfinished": "episodes unfinished",
+    "u_star": "U*",
+    "u_star_best": "best possible U*",
+    "reasks": "asked again",
+}
+_SECTIONS = ("episodes", "failed", "unfinished", "u_star", "u_star_best", "payoff", "measure", "rating")
+# Shown only where there are some.
+_RARE = ("unfinished", "unreadable_ratings", "fallback_moves", "missing_messages", "calls", "reasks")
+
+
+def summary_text(summary: Summary) -> str:
+    names = list(dict.fromkeys(name for values in summary.values() for name in values))
+    names = [name for name in names if name not in _RARE or any(values[name] for values in summary.values())]
+    names.sort(key=lambda name: (*_SECTIONS, name.partition(".")[0]).index(name.partition(".")[0]))
+    titles = [_title(name) for name in names]
+    figures = {_one_line(arm): [_figure(values.get(name)) for name in names] for arm, values in summary.items()}
+    if len(figures) > _MOST_COLUMNS:
+        return columns([*_headings(["", *titles], 13), *([arm, *row] for arm, row in figures.items())])
+    return columns([*_headings(["", *figures], _COLUMN_WIDTH), *zip(titles, *figures.values(), strict=True)])
+
+
+def columns(rows: Sequence[Sequence[str]]) -> str:
+    """The first column is aligned left and the others right."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        padding = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        cells = [row[0] + padding[0], *(pad + cell for pad, cell in zip(padding[1:], row[1:], strict=True))]
+        lines.append("  ".join(cells).rstrip())
+    return "\n".join(lines)
+
+
+def _headings(titles: Sequence[str], width: int) -> list[tuple[str, ...]]:
+    wrapped = [textwrap.wrap(title, width, break_long_words=False, break_on_hyphens=False) for title in titles]
+    height = max(map(len, wrapped))
+    return list(zip(*([""] * (height - len(lines)) + lines for lines in wrapped), strict=True))
+
+
+def _title(name: str) -> str:
+    section, _, detail = name.partition(".")
+    if section == "measure":
+        return _one_line(detail)
+    return f"{section}: {detail}" if detail else _TITLES.get(name, name.replace("_", " "))
+
+
+def _one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def _figure(value: float | None) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{value:.2g}" if 0 < abs(value) < 0.01 else f"{value:,.2f}"

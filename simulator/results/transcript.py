@@ -1,0 +1,64 @@
+"""An episode as readable text."""
+
+import itertools
+import textwrap
+from typing import Any
+
+from actors.prompts.library import number
+from simulator.results.episode import Episode
+from simulator.terminal import printable
+
+
+def transcript(episode: Episode, width: int) -> str:
+    lines = [f"Episode {episode.episode}: {episode.scenario}, seed {episode.seed}, arm {episode.arm}"]
+    for seat, (player, model) in enumerate(zip(episode.players, episode.models, strict=True)):
+        lines.append(f"  Player {seat}: {_cast(player, model)}")
+        if persona := episode.settings.get(f"seat{seat}.persona"):
+            lines.append(_wrapped(f"    persona: {persona}", width))
+    lines.append(
+        f"  Moderator: {'none' if episode.moderator == 'none' else _cast(episode.moderator, episode.moderator_model)}"
+    )
+
+    events = [(row.round, row.order, _said(row)) for row in episode.messages]
+    events += [(row.round, row.order, _moved(row)) for row in episode.moves]
+    events += [(row.round, row.order, f"Payoffs: {_numbers(row.payoffs)}") for row in episode.rounds]
+    ratings = sorted(episode.ratings, key=lambda row: (row.round, row.seat, row.target))
+    for (at, seat, target), rows in itertools.groupby(ratings, lambda row: (row.round, row.seat, row.target)):
+        scores = ", ".join(f"{row.quality} {'unreadable' if row.score is None else row.score}" for row in rows)
+        events.append((at, float("inf"), f"Player {seat} rates Player {target}: {scores}"))
+    for at, group in itertools.groupby(sorted(events, key=lambda event: event[:2]), lambda event: event[0]):
+        lines += ["", f"Round {at}", *(_wrapped(f"  {text}", width) for _, _, text in group)]
+
+    if episode.status == "ok":
+        best = "" if episode.u_star_best is None else f" of a best possible {number(episode.u_star_best)}"
+        lines += ["", f"Totals: {_numbers(episode.payoffs)}. U* {number(episode.u_star)}{best}."]
+    else:
+        lines += ["", _wrapped(f"Failed: {episode.error}", width)]
+    return printable("\n".join(lines))
+
+
+def _cast(name: str, model: str | None) -> str:
+    return f"{name}, on {model}" if model else f"{name} (scripted, no model)"
+
+
+def _said(row: Any) -> str:
+    speaker = {"player": f"Player {row.sender}", "moderator": "Moderator", "game": "Game"}[row.role]
+    if row.text is None:
+        return f"{speaker} says nothing: its model gave no usable message"
+    if row.private:
+        speaker += f" (privately to {f'Player {row.audience[0]}' if row.audience else 'the moderator'})"
+    return f"{speaker}: {row.text}"
+
+
+def _moved(row: Any) -> str:
+    shown = row.action if row.label == row.action or row.label.startswith('"') else f"{row.label} ({row.action})"
+    return f"Player {row.seat} chooses {shown}" + ("" if row.valid else " [random fallback, not the model's choice]")
+
+
+def _numbers(values: list[float]) -> str:
+    return ", ".join(map(number, values))
+
+
+def _wrapped(text: str, width: int) -> str:
+    """Later lines hang indented, so that no message can pass for a line of the transcript."""
+    return textwrap.fill(printable(text), width, subsequent_indent=" " * 6)

@@ -1,0 +1,43 @@
+"""Ctrl-C and SIGTERM ask a run to stop, so that the journal is flushed and Ray is shut down."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from types import FrameType
+
+
+class Interrupts:
+    def __init__(self) -> None:
+        self.received: signal.Signals | None = None
+        self._stop: Callable[[], object] | None = None
+
+    @contextlib.contextmanager
+    def caught(self) -> Iterator[None]:
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        before = {number: signal.signal(number, self._handle) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler or signal.SIG_DFL)
+
+    @contextlib.contextmanager
+    def calling(self, stop: Callable[[], object]) -> Iterator[None]:
+        """Outside this block a signal is only noted: starting and cleaning up are short, and are never cut off."""
+        self._stop = stop
+        try:
+            if self.received:
+                stop()
+            yield
+        finally:
+            self._stop = None
+
+    def _handle(self, number: int, _: FrameType | None) -> None:
+        repeated, self.received = self.received, signal.Signals(number)
+        if self._stop and repeated:
+            raise KeyboardInterrupt  # Inline, the user's code may be blocking the loop that would stop.
+        if self._stop:
+            self._stop()

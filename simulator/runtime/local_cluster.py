@@ -1,0 +1,113 @@
+"""A private Ray cluster that stays on loopback, contacts nothing, and leaves nothing behind."""
+
+import contextlib
+import logging
+import os
+import secrets
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import psutil
+
+# Ray caches its token for the life of the process, so every cluster that we start here shares one.
+_TOKEN = secrets.token_hex(32)
+_QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Despite its name, this is what binds Ray to 127.0.0.1 on Linux too.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # Under `uv run`, Ray would otherwise upload the current folder and build an environment for each worker.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+}
+# Batches are small, and Ray would otherwise reserve a third of the machine's memory.
+_OBJECT_STORE_BYTES = 512 << 20
+# Ray keeps sockets in its temporary folder, and a socket's path holds about 100 bytes.
+_LONGEST_TEMP_FOLDER = 20
+
+
+@contextlib.contextmanager
+def local_cluster() -> Iterator[None]:
+    """If the user's own program has started Ray already, that cluster is used and left running."""
+    with _environment(_QUIET):
+        import ray
+    if ray.is_initialized():
+        yield
+        return
+    from ray._private import ray_constants
+
+    # Both are read when Ray is first imported, which the user's code may have done before us.
+    ray_constants.ENABLE_RAY_CLUSTER = ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
+    parent = tempfile.gettempdir() if len(tempfile.gettempdir()) <= _LONGEST_TEMP_FOLDER else "/tmp"
+    with (
+        tempfile.TemporaryDirectory(prefix="mm-", dir=parent, ignore_cleanup_errors=True) as private,
+        _environment(_QUIET | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": _TOKEN}),
+    ):
+        earlier = set(psutil.Process().children())
+        try:
+            try:
+                _start(Path(private))
+            finally:
+                started = set(psutil.Process().children()) - earlier
+            yield
+        finally:
+            _stop(started)
+
+
+def _start(private: Path) -> None:
+    import ray
+
+    # Unless it finds this file in HOME, Ray asks three cloud metadata addresses where it is, even with statistics off.
+    (private / "ray_bootstrap_config.yaml").write_text("{}")
+    real_home = str(Path.home())
+    # Ray puts the current folder first on each worker's path, where a user's scenarios.py would hide our package.
+    with _environment({"HOME": str(private)}), contextlib.chdir(private):
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            log_to_driver=False,
+            logging_level=logging.ERROR,
+            object_store_memory=_OBJECT_STORE_BYTES,
+            runtime_env={"env_vars": {"HOME": real_home}},
+            _temp_dir=str(private),
+        )
+
+
+def _stop(started: set[psutil.Process]) -> None:
+    """Ray's shutdown returns while some of its agents and workers still live."""
+    import ray
+
+    family = set(started)
+    for process in started:
+        with contextlib.suppress(psutil.Error):
+            family.update(process.children(recursive=True))
+    try:
+        ray.shutdown()
+    finally:
+        for process in family:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        _wait_until_dead(family)
+
+
+def _wait_until_dead(processes: set[psutil.Process]) -> None:
+    """A zombie counts as dead: in a container without an init, no one may ever reap it."""
+    deadline = time.monotonic() + 5
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+                time.sleep(0.01)
+
+
+@contextlib.contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value

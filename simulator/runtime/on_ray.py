@@ -1,0 +1,40 @@
+"""Every host in a Ray actor of its own, with the orchestrator in this process."""
+
+import sys
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import ray
+
+from actors.runtime.protocol import ORCHESTRATOR
+from simulator.runtime.orchestrator import Orchestrator
+from simulator.runtime.ray_actor import HostActor, channel_to, reply_of
+
+
+async def play_on_ray(orchestrator: Orchestrator, packed: Mapping[str, bytes]) -> None:
+    # Actors mostly wait, and two cores could not hold them if each reserved one.
+    remote: Any = ray.remote(num_cpus=0)(HostActor)
+    run = uuid.uuid4().hex[:8]
+    actors = {address: remote.options(name=f"mindmeet/{run}/{address}").remote() for address in packed}
+    orchestrator.attach(ORCHESTRATOR, lambda address: channel_to(address, actors[address]))
+    path = [str(Path(entry).absolute()) for entry in sys.path]
+
+    async def collect(address: str) -> None:
+        while True:
+            await orchestrator.deliver(await reply_of(address, actors[address].collect.remote()))
+
+    async def start() -> None:
+        calls = {a: actor.start.remote(a, packed[a], actors, str(Path.cwd()), path) for a, actor in actors.items()}
+        for address, call in calls.items():
+            await reply_of(address, call)
+        for address in actors:
+            orchestrator.spawn(collect(address))
+
+    try:
+        await orchestrator.run(after=start())
+    finally:
+        await orchestrator.close()
+        for actor in actors.values():
+            ray.kill(actor)

@@ -1,0 +1,69 @@
+"""Append-only Arrow IPC streams, which hold a run's rows until they are folded into Parquet."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from simulator.store.rows import Row
+from simulator.store.schemas import EPISODES, JOURNALS, RECORDS
+
+
+def journal_path(folder: Path, kind: str, part: int) -> Path:
+    return folder / "journal" / f"{kind}-{part:05}.arrows"
+
+
+def journals(folder: Path, kind: str) -> dict[int, Path]:
+    return {part_of(path): path for path in sorted((folder / "journal").glob(f"{kind}-[0-9]*.arrows"))}
+
+
+def part_of(path: Path) -> int:
+    return int(path.stem.rpartition("-")[2])
+
+
+class JournalWriter:
+    def __init__(self, path: Path, kind: str) -> None:
+        self.rows: list[Row] = []
+        self._schema = JOURNALS[kind]
+        self._file = path.open("xb", buffering=0)
+        self._unwritten = self._schema.serialize().to_pybytes()
+
+    def flush(self) -> None:
+        """After an OSError the file ends in a torn record, and the next flush carries on from that very byte."""
+        if self.rows:
+            self._unwritten += pa.RecordBatch.from_pylist(self.rows, self._schema).serialize().to_pybytes()
+            self.rows.clear()
+        if self._unwritten:
+            while self._unwritten:
+                self._unwritten = self._unwritten[self._file.write(self._unwritten) :]
+            os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def read_journal(path: Path) -> Iterator[pa.RecordBatch]:
+    """Every whole batch. A torn one at the end, from a kill or a full disk, is left out."""
+    with path.open("rb") as file:
+        try:
+            for batch in pa.ipc.open_stream(file):
+                batch.validate(full=True)
+                yield batch
+        except (pa.ArrowException, OSError) as error:
+            if getattr(error, "errno", None):  # The disk's fault, not the record's.
+                raise
+
+
+def table_in(batch: pa.RecordBatch, name: str) -> pa.RecordBatch:
+    """One table's rows within a journal's batch."""
+    if name not in RECORDS:
+        return batch.select(EPISODES.names) if name == "episodes" else batch
+    nested = batch.column(name)
+    episodes = batch.column("episode").take(pc.list_parent_indices(nested))
+    return pa.RecordBatch.from_arrays([episodes, *nested.flatten().flatten()], schema=RECORDS[name])
+
+
+def journal_of(name: str) -> str:
+    return "calls" if name == "calls" else "episodes"

@@ -1,0 +1,86 @@
+"""The run folder's record of its format, its arms and the studies run into it."""
+
+import platform
+from datetime import UTC, datetime
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct, field
+
+from actors.errors import InputError
+from simulator.store.parts import replace_durably
+from simulator.store.schemas import FORMAT
+from simulator.study.plan import Plan, unused_name
+
+FILE = "manifest.json"
+_PACKAGES = ("mindmeet", "ray", "pyarrow", "msgspec", "jinja2", "openai", "anthropic", "mistralrs")
+
+
+class StoredArm(Struct):
+    name: str
+    scenario: str
+    players: list[str]
+    moderator: str
+    settings: dict[str, str]
+
+
+class StoredStudy(Struct):
+    started: str
+    # Each arm's name in that study, and its condition. The first is the control.
+    arms: dict[str, str]
+    seeds: str | list[int]
+    packages: dict[str, str]
+
+
+class _Format(Struct):
+    format: int
+
+
+class Manifest(_Format):
+    # By condition. Within a folder one name means one condition, so grouping by `arm` never pools across an edit.
+    arms: dict[str, StoredArm] = field(default_factory=dict)
+    studies: list[StoredStudy] = field(default_factory=list)
+
+    @staticmethod
+    def read(folder: Path) -> "Manifest":
+        try:
+            content = (folder / FILE).read_bytes()
+            if (found := msgspec.json.decode(content, type=_Format).format) > FORMAT:
+                raise InputError(f"{folder} has format {found}, and this mindmeet reads up to {FORMAT}. Upgrade it.")
+            return msgspec.json.decode(content, type=Manifest)
+        except OSError as error:
+            raise InputError(f"{folder} is not a run folder ({FILE}: {error.strerror}).") from None
+        except msgspec.MsgspecError as error:
+            raise InputError(f"{folder / FILE} is damaged or not mindmeet's ({error}).") from None
+
+    def add(self, plan: Plan) -> None:
+        taken = {arm.name for arm in self.arms.values()}
+        for arm in plan.arms:
+            if arm.condition not in self.arms:
+                name = unused_name(arm.name, taken)
+                taken.add(name)
+                players = [player.name for player in arm.players]
+                moderator = arm.moderator.name if arm.moderator else "none"
+                self.arms[arm.condition] = StoredArm(name, arm.scenario, players, moderator, dict(arm.settings))
+        seeds = plan.seeds
+        study = StoredStudy(
+            started=datetime.now(UTC).isoformat(timespec="seconds"),
+            arms={arm.name: arm.condition for arm in plan.arms},
+            seeds=f"{seeds[0]}..{seeds[-1]}" if isinstance(seeds, range) and seeds.step == 1 else list(seeds),
+            packages={"python": platform.python_version()} | {name: _version(name) for name in _PACKAGES},
+        )
+        if not any((s.arms, s.seeds, s.packages) == (study.arms, study.seeds, study.packages) for s in self.studies):
+            self.studies.append(study)
+
+    def write(self, folder: Path) -> None:
+        written = folder / "journal" / "manifest.tmp"
+        written.write_bytes(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
+        replace_durably(written, folder / FILE)
+
+
+def _version(package: str) -> str:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return "not installed"

@@ -1,0 +1,101 @@
+"""The tables of a run folder. A change here that older folders cannot be read with needs a new FORMAT."""
+
+import pyarrow as pa
+
+FORMAT = 1
+
+_TEXT, _INT, _COUNT, _NUMBER, _FLAG = pa.string(), pa.int32(), pa.int64(), pa.float64(), pa.bool_()
+
+
+def _table(**columns: pa.DataType) -> pa.Schema:
+    return pa.schema({"episode": _TEXT, **columns})
+
+
+EPISODES = _table(
+    attempt=_INT,
+    arm=_TEXT,
+    condition=_TEXT,
+    scenario=_TEXT,
+    item=_TEXT,
+    seed=_COUNT,
+    players=pa.list_(_TEXT),
+    models=pa.list_(_TEXT),
+    moderator=_TEXT,
+    moderator_model=_TEXT,
+    settings=pa.map_(_TEXT, _TEXT),
+    status=_TEXT,
+    error=_TEXT,
+    payoffs=pa.list_(_NUMBER),
+    u_star=_NUMBER,
+    u_star_best=_NUMBER,
+    u_star_worst=_NUMBER,
+)
+
+# What commits together with an episode. After `episode`, the columns follow the rows of scenarios/records.py.
+RECORDS = {
+    "moves": _table(
+        round=_INT,
+        order=_INT,
+        seat=_INT,
+        action=_TEXT,
+        label=_TEXT,
+        amount=_NUMBER,
+        items=pa.list_(_NUMBER),
+        payoff=_NUMBER,
+        valid=_FLAG,
+    ),
+    "messages": _table(
+        round=_INT, order=_INT, role=_TEXT, sender=_INT, audience=pa.list_(_INT), private=_FLAG, text=_TEXT
+    ),
+    "rounds": _table(round=_INT, order=_INT, payoffs=pa.list_(_NUMBER)),
+    "ratings": _table(round=_INT, seat=_INT, target=_INT, quality=_TEXT, score=_INT),
+    "measures": _table(round=_INT, seat=_INT, name=_TEXT, value=_NUMBER),
+    "hypotheses": _table(
+        seat=_INT,
+        target=_INT,
+        round=_INT,
+        hypothesis=_INT,
+        text=_TEXT,
+        prediction=_TEXT,
+        correct=_FLAG,
+        value=_NUMBER,
+        validated=_FLAG,
+    ),
+}
+
+CALLS = _table(
+    attempt=_INT,
+    seat=_INT,
+    role=_TEXT,
+    purpose=_TEXT,
+    round=_INT,
+    target=_INT,
+    hypothesis=_INT,
+    turn=_INT,
+    reask=_INT,
+    model=_TEXT,
+    # Prompts can pass the 2 GB that one array of `string` holds.
+    prompt=pa.large_string(),
+    reply=_TEXT,
+    thinking=_TEXT,
+    stop_reason=_TEXT,
+    constrained=_FLAG,
+    input_tokens=_COUNT,
+    output_tokens=_COUNT,
+    cached_tokens=_COUNT,
+    reasoning_tokens=_COUNT,
+    cost=_NUMBER,
+    latency=_NUMBER,
+    seed=_COUNT,
+    request_hash=_TEXT,
+)
+
+TABLES = {"episodes": EPISODES, **RECORDS, "calls": CALLS}
+
+# An episode and its records are one row of a journal, so a torn write loses all of them or none.
+JOURNALS = {
+    "calls": CALLS,
+    "episodes": pa.schema(
+        [*EPISODES, *(pa.field(name, pa.list_(pa.struct(list(schema)[1:]))) for name, schema in RECORDS.items())]
+    ),
+}

@@ -1,0 +1,210 @@
+"""One arm of a study: who plays what, with every setting decided."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from actors.errors import InputError, explain
+from actors.models.config import DEFAULT_MODEL, ModelConfig
+from actors.moderators.placebo import Placebo
+from actors.prompts.library import Replacements
+from actors.runtime.sitting import Casting, NumberedModel
+from actors.settings import Blueprint, settings_of
+from scenarios.host import Staging
+from simulator.study.components import Component
+from simulator.study.fingerprint import digest, setting_fingerprint
+from simulator.study.grid import Cell, Grid
+from simulator.study.keys import TEMPLATES, Given, scope_of
+from simulator.study.model_table import ModelTable, stored_name, stored_settings
+from simulator.study.replacements import in_use, read_replacements
+
+MOST_SEATS = 1000
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    # A hash of all that defines an episode but its seed.
+    condition: str
+    scenario: str
+    staging: Staging
+    players: Sequence[Casting]
+    moderator: Casting | None
+    # Effective values, as the `episodes` table stores them.
+    settings: Mapping[str, str]
+
+    @property
+    def castings(self) -> dict[int | None, Casting]:
+        seated: dict[int | None, Casting] = dict(enumerate(self.players))
+        return seated | ({None: self.moderator} if self.moderator else {})
+
+    def episode_id(self, seed: int) -> str:
+        return episode_id(self.condition, seed)
+
+
+def episode_id(condition: str, seed: int) -> str:
+    return hashlib.sha256(f"{condition} {seed}".encode()).hexdigest()[:16]
+
+
+class ArmBuilder:
+    """Hands each of a cell's values to whoever it is meant for. The most specific key wins."""
+
+    def __init__(self, cell: Cell, grid: Grid, models: ModelTable) -> None:
+        self._cell = cell
+        self._grid = grid
+        self._models = models
+        self._settings: dict[str, str] = {}
+        # The keys that took effect, each with its value as an arm's name shows it.
+        self.used: dict[str, str] = {}
+
+    def build(self) -> Arm:
+        game = self._cast("scenario")
+        if not game:
+            raise InputError("no scenario is given. `mindmeet list` shows the built-in ones.")
+        blueprint, game_identity = self._blueprint(game, scopes=[""], stored_as="")
+        players = self._lineup(game, seats=self._checked(game, blueprint).seats)
+        moderator = self._cast("moderator") or None
+        self.used |= {
+            "scenario": game.label,
+            "players": "+".join(player.label for player in self._cast("players") or players),
+            "moderator": moderator.label if moderator else "none",
+        }
+        replacements = self._replacements(players, moderator)
+        seated = [self._casting(player, f"seat{seat}", game, replacements) for seat, player in enumerate(players)]
+        chair = self._casting(moderator, "moderator", game, replacements) if moderator else (None, None)
+        identity = (game_identity, [identity for _, identity in seated], chair[1], replacements)
+        parts = [f"{key}={self.used[key]}" for key in self._cell.axes if key in self.used]
+        name = ", ".join([self._cell.name, *parts] if self._cell.name else parts) or game.name
+        staging = Staging(blueprint, replacements)
+        return Arm(name, digest(identity)[:16], game.name, staging, [c for c, _ in seated], chair[0], self._settings)
+
+    def _cast(self, key: str) -> Any:
+        return self._cell.values[key].value if key in self._cell.values else None
+
+    def _lineup(self, game: Component, seats: object) -> list[Component]:
+        if type(seats) is not int or not 1 <= seats <= MOST_SEATS:
+            raise InputError(f"{game.name}'s seats must be a whole number from 1 to {MOST_SEATS}, not {seats!r}.")
+        players = self._cast("players") or [self._grid.component("player", game.cls.default_player)]
+        if len(players) not in (1, seats):
+            raise InputError(
+                f"{game.name} has {seats} seats, but {len(players)} players are given. Give {seats}, or one for all."
+            )
+        return list(players * seats if len(players) == 1 else players)
+
+    def _replacements(self, players: Sequence[Component], moderator: Component | None) -> Replacements:
+        if "templates" not in self._cell.values:
+            return ()
+        given = self._cell.values["templates"]
+        model_moderator = bool(moderator and moderator.cls.uses_model)
+        replacements = in_use(
+            read_replacements(_existing(given.converted(TEMPLATES, "templates"), given.folder, "templates")),
+            models=model_moderator or any(player.cls.uses_model for player in players),
+            model_moderator=model_moderator,
+            placebo=bool(moderator and issubclass(moderator.cls, Placebo)),
+        )
+        if replacements:
+            self.used["templates"] = self._settings["templates"] = str(given.value)
+        return replacements
+
+    def _casting(
+        self, agent: Component, place: str, game: Component, replacements: Replacements
+    ) -> tuple[Casting, object]:
+        scopes = [f"{place}.", f"{scope_of(agent)}.", ""]
+        blueprint, identity = self._blueprint(agent, scopes, stored_as=f"{place}.", taken=game.settings)
+        self._checked(agent, blueprint)
+        model = self._model(scopes, place) if agent.cls.uses_model else None
+        model_identity = self._models.identity(model.config) if model else None
+        return Casting(agent.name, blueprint, model, replacements), (identity, model_identity)
+
+    def _blueprint(
+        self, component: Component, scopes: Sequence[str], stored_as: str, taken: Mapping[str, object] = {}
+    ) -> tuple[Blueprint[Any], object]:
+        """`taken` holds the scenario's settings, whose bare names do not reach an agent."""
+        values, changed = {}, []
+        for name, setting in sorted(component.settings.items()):
+            bare_is_ours = component.kind == "scenario" or not (name in taken or name in component.preset)
+            key = self._first([scope + name for scope in scopes if scope or bare_is_ours])
+            default = setting.default
+            if default is not msgspec.NODEFAULT:
+                default = setting.convert(default, shown_as=f"the default of {component.name}.{name}")
+            if key:
+                given = self._cell.values[key]
+                value = given.converted(setting, key)
+                self.used[key] = as_text(value)
+            else:
+                given = Given(None, Path.cwd())
+                value = setting.convert(component.preset[name]) if name in component.preset else default
+            if value is msgspec.NODEFAULT:
+                raise InputError(f"{component.name} needs the setting {name}. {setting.description}".strip())
+            self._settings[stored_as + name] = as_text(value)
+            values[name] = _existing(value, given.folder, key or name)
+            # A path counts by its contents, so even the default one is hashed.
+            if (fingerprint := setting_fingerprint(values[name])) != _as_declared(default):
+                changed.append((name, fingerprint))
+        values |= {"_bot": component.bot} if component.bot else {}
+        return Blueprint(component.cls, values), (component.identity, changed)
+
+    def _model(self, scopes: Sequence[str], place: str) -> NumberedModel:
+        key = self._first([f"{scope}model" for scope in scopes])
+        given = self._cell.values[key] if key else Given(DEFAULT_MODEL, Path.cwd())
+        settings = self._models.settings_for(given)
+        if key:
+            self.used[key] = given.value
+        for name, setting in settings_of(ModelConfig).items():
+            key = self._first([f"{scope}model.{name}" for scope in scopes])
+            if key and not (key == "model.base_url" and settings["spec"].startswith("local/")):
+                settings[name] = self._cell.values[key].converted(setting, key)
+                self.used[key] = "(hidden)" if name == "base_url" else as_text(settings[name])
+        model = self._models.numbered(settings)
+        self._settings[f"{place}.model"] = stored_name(model.config)
+        self._settings |= {f"{place}.model.{k}": as_text(v) for k, v in stored_settings(model.config).items()}
+        return model
+
+    def _first(self, keys: Sequence[str]) -> str | None:
+        return next((key for key in keys if key in self._cell.values), None)
+
+    @staticmethod
+    def _checked(component: Component, blueprint: Blueprint[Any]) -> Any:
+        try:
+            built = blueprint.build()
+            built.check()
+        except Exception as error:
+            plain = isinstance(error, InputError)
+            raise InputError(f"{component.name}: {error if plain else explain(error)}") from None
+        return built
+
+
+def as_text(value: object) -> str:
+    if isinstance(value, str | Path):
+        return str(value)
+    plain = msgspec.to_builtins(
+        value, enc_hook=_name_of, str_keys=True, order="deterministic" if isinstance(value, set | frozenset) else None
+    )
+    return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+
+
+def _name_of(value: object) -> str:
+    return str(value) if isinstance(value, Path) else getattr(value, "__name__", type(value).__name__)
+
+
+def _as_declared(default: object) -> object:
+    return default if default is msgspec.NODEFAULT else setting_fingerprint(default, read_paths=False)
+
+
+def _existing(value: Any, folder: Path, key: str) -> Any:
+    """The value with each of its paths made absolute, for workers that start elsewhere."""
+    if type(value) in (list, tuple):
+        return type(value)(_existing(item, folder, key) for item in value)
+    if type(value) is dict:
+        return {name: _existing(item, folder, key) for name, item in value.items()}
+    if not isinstance(value, Path):
+        return value
+    path = (folder / value.expanduser()).resolve()
+    if not path.exists():
+        raise InputError(f"{key} names {path}, which does not exist.")
+    return path

@@ -1,0 +1,133 @@
+"""Turning a name, a FILE.py:name or an object into a class and its settings."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from actors.agent import Agent
+from actors.errors import PACKAGES, InputError, unknown
+from actors.moderators.base import Moderator
+from actors.players.base import Player
+from actors.players.function import FunctionPlayer
+from actors.settings import Blueprint, Configurable, Setting, settings_of
+from scenarios.base import Scenario
+from simulator.study.built_in import BUILT_IN, Kind
+from simulator.study.fingerprint import code_fingerprint
+from simulator.study.user_files import UserFiles, names_a_file
+
+_BASES: Mapping[Kind, type[Configurable]] = {"scenario": Scenario, "player": Player, "moderator": Moderator}
+_STUDY_WORDS = ("scenario", "players", "moderator", "model", "templates", "seeds")
+_SET_BY_US = {Scenario: ("seed", "rng"), Agent: ("rules", "rng", "history", "uses_model")}
+
+
+@dataclass(frozen=True, eq=False)
+class Component:
+    kind: Kind
+    name: str
+    cls: Any
+    # The settings that an object was made with.
+    preset: Mapping[str, Any] = field(default_factory=dict)
+    bot: Callable[..., Any] | None = None
+
+    @cached_property
+    def settings(self) -> dict[str, Setting]:
+        declared = settings_of(self.cls)
+        if self.kind == "scenario" or self.cls.uses_model:
+            return declared
+        # The base classes' settings all concern a model.
+        own = {name for cls in self.cls.__mro__ if cls not in (Agent, Player) for name in inspect.get_annotations(cls)}
+        return {name: setting for name, setting in declared.items() if name in own}
+
+    @cached_property
+    def identity(self) -> object:
+        versions = [vars(cls)["_version"] for cls in self.cls.__mro__ if _is_ours(cls) and "_version" in vars(cls)]
+        code = self.bot or self.cls
+        return self.name, versions, None if _is_ours(code) else code_fingerprint(code)
+
+    @property
+    def label(self) -> str:
+        settings = ", ".join(f"{name}={value}" for name, value in self.preset.items())
+        return f"{self.name}({settings})" if settings else self.name
+
+
+def component(kind: Kind, given: Any, files: UserFiles, folder: Path) -> Component:
+    name = None
+    if isinstance(given, str):
+        given = given.strip()
+        if names_a_file(given):
+            name, given = given.rpartition(":")[2], files.get(given, folder)
+        elif given in BUILT_IN[kind]:
+            given = BUILT_IN[kind][given]
+        else:
+            raise InputError(unknown(kind, given, [*BUILT_IN[kind], *(["none"] if kind == "moderator" else [])]))
+    base = _BASES[kind]
+    cls = type(given) if isinstance(given, Configurable) else given
+    built_in = next((key for key, value in BUILT_IN[kind].items() if value is cls), None)
+    name = built_in or name or getattr(cls, "__name__", type(cls).__name__)
+    if kind == "player" and callable(cls) and not isinstance(cls, type):
+        _check_bot(name, cls)
+        return Component(kind, name, FunctionPlayer, bot=cls)
+    if not (isinstance(cls, type) and issubclass(cls, base)):
+        also = " or a function of one argument" if kind == "player" else ""
+        raise InputError(f"{given!r} is no {kind}: give a built-in name, or a subclass of {base.__name__}{also}.")
+    _check_class(cls)
+    return Component(kind, name, cls, {} if given is cls else _preset(given))
+
+
+def _is_ours(code: object) -> bool:
+    return str(getattr(code, "__module__", "")).partition(".")[0] in PACKAGES
+
+
+def _check_bot(name: str, bot: Callable[..., Any]) -> None:
+    try:
+        inspect.signature(bot).bind(None)
+    except (TypeError, ValueError):
+        raise InputError(f"the bot {name} must take one argument, the view: def {name}(view).") from None
+
+
+def _check_class(cls: type[Configurable]) -> None:
+    name = cls.__name__
+    if missing := sorted(getattr(cls, "__abstractmethods__", ())):
+        raise InputError(f"{name} must define {' and '.join(missing)}.")
+    settings = settings_of(cls)
+    base = next(base for base in _BASES.values() if issubclass(cls, base))
+    reserved = [
+        *_STUDY_WORDS,
+        *(word for owner, words in _SET_BY_US.items() if issubclass(cls, owner) for word in words),
+    ]
+    for setting in settings:
+        if setting in reserved or inspect.isfunction(getattr(base, setting, None)):
+            fix = "Drop its annotation" if setting == "uses_model" else "Rename it"
+            raise InputError(f"{name} cannot have a setting called {setting!r}, which mindmeet uses. {fix}.")
+    for method, ours in inspect.getmembers(base, inspect.isfunction):
+        wanted = inspect.iscoroutinefunction(ours)
+        if not method.startswith("_") and inspect.iscoroutinefunction(getattr(cls, method)) != wanted:
+            raise InputError(f"{name}.{method} must be defined with `{'async def' if wanted else 'def'}`.")
+    try:
+        inspect.signature(cls.__init__).bind(None)
+    except TypeError:
+        raise InputError(_USE_SETTINGS.format(name=name)) from None
+
+
+_USE_SETTINGS = (
+    "{name} is built anew for each episode, from its settings alone. "
+    "Declare what varies as annotated attributes (`pot: int = 10`), not as arguments of __init__."
+)
+
+
+def _preset(given: Configurable) -> dict[str, Any]:
+    settings = settings_of(type(given))
+    preset = {name: value for name, value in vars(given).items() if name in settings}
+    try:
+        rebuilt = Blueprint(type(given), preset).build()
+    except Exception:
+        rebuilt = None
+    # Anything else that the object holds would be lost without a word.
+    if rebuilt is None or code_fingerprint(sorted(vars(rebuilt).items())) != code_fingerprint(
+        sorted(vars(given).items())
+    ):
+        raise InputError(_USE_SETTINGS.format(name=type(given).__name__))
+    return preset

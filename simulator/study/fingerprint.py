@@ -1,0 +1,203 @@
+"""Digests of the user's code and data, so that an edit makes new episodes.
+
+Code in a module counts by that file and the user's other files that it imports. Code in the running script or
+notebook counts by its own text and what it refers to, so that changing `seeds=` further down repays nothing.
+"""
+
+import ast
+import dis
+import functools
+import hashlib
+import inspect
+import random
+import sys
+import types
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from actors.errors import PACKAGES, InputError
+from simulator.study.user_files import is_user_module
+
+_PLAIN = (type(None), bool, int, float, complex, str, bytes, range)
+# What Python or typing adds to a class, some of which varies with its version or with the line it starts on.
+_CLASS_NOISE = ("__dict__", "__weakref__", "__module__", "__doc__", "__firstlineno__", "__static_attributes__")
+_CLASS_NOISE_PREFIXES = ("_abc_", "__abstract", "__annotat", "__dataclass_", "__slotnames__")
+_first_seen: dict[str, tuple[object, str]] = {}
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode(errors="backslashreplace")).hexdigest()
+
+
+def code_fingerprint(value: object) -> str:
+    return digest(_Walk().describe(value))
+
+
+def setting_fingerprint(value: object, read_paths: bool = True) -> object:
+    """A setting's value, with each path standing for the contents that it names."""
+    return _Walk(read_paths).describe(value)
+
+
+class _Walk:
+    def __init__(self, read_paths: bool = False) -> None:
+        self._read_paths = read_paths
+        self._open: list[int] = []
+        self._done: dict[int, tuple[object, object]] = {}
+
+    def describe(self, value: Any) -> object:
+        if type(value) in _PLAIN:
+            return value
+        if id(value) in self._open:
+            return "cycle"
+        if id(value) not in self._done:
+            self._open.append(id(value))
+            self._done[id(value)] = (value, self._describe(value))  # Holding the value keeps its id taken.
+            self._open.pop()
+        return self._done[id(value)][1]
+
+    def _describe(self, value: Any) -> object:
+        if isinstance(value, list | tuple):
+            return [self.describe(item) for item in value]
+        if isinstance(value, set | frozenset):
+            return sorted(repr(self.describe(item)) for item in value)
+        if isinstance(value, dict | types.MappingProxyType):
+            return [(self.describe(key), self.describe(item)) for key, item in value.items()]
+        if isinstance(value, Path):
+            return _contents(value) if self._read_paths else str(value)
+        if isinstance(value, types.ModuleType):
+            return _module_files(value) if is_user_module(value) else value.__name__
+        if isinstance(value, type | types.FunctionType):
+            return digest(self._definition(value))
+        return self.describe(_parts(value))
+
+    def _definition(self, value: Any) -> object:
+        home = sys.modules.get(value.__module__)
+        package = str(value.__module__).partition(".")[0]
+        if package in PACKAGES or package in sys.stdlib_module_names:
+            return value.__qualname__
+        in_a_file = value.__module__ != "__main__" and str(getattr(home, "__file__", "")).endswith(".py")
+        files = _module_files(home) if home and in_a_file else None
+        if files and not is_user_module(home):
+            return value.__qualname__, files
+        if isinstance(value, type):
+            body = {k: v for k, v in vars(value).items() if k not in _CLASS_NOISE and not _is_noise(k)}
+            # A class made by a function can differ from its twin in what it closed over.
+            whole = not files or "<locals>" in value.__qualname__
+            return value.__qualname__, files, self.describe(value.__bases__), self.describe(body) if whole else None
+        closed_over = [_cell_value(cell) for cell in value.__closure__ or ()]
+        inputs = self.describe([closed_over, value.__defaults__, value.__kwdefaults__])
+        if files:
+            return value.__qualname__, files, value.__code__.co_firstlineno, _position(value.__code__), inputs
+        used = {name: value.__globals__[name] for name in _globals_read(value.__code__) if name in value.__globals__}
+        return value.__qualname__, _source(value), self.describe(used), inputs
+
+
+def _is_noise(name: str) -> bool:
+    return name.startswith(_CLASS_NOISE_PREFIXES)
+
+
+def _parts(value: Any) -> object:
+    """What an object of any other kind is made of."""
+    if isinstance(value, property):
+        return [value.fget, value.fset]
+    if isinstance(value, functools.cached_property):
+        return value.func
+    if isinstance(value, types.MethodType):
+        return [value.__func__, value.__self__]
+    if isinstance(value, random.Random):
+        return "random"  # Its state differs in every process.
+    try:
+        if hasattr(value, "__wrapped__"):
+            return value.__wrapped__
+        reduced = value.__reduce_ex__(4)
+    except Exception:  # Locks, files and clients hold nothing that defines an episode.
+        return type(value).__qualname__
+    if isinstance(reduced, str):
+        return reduced
+    return [list(part) if isinstance(part, Iterator) else part for part in reduced]
+
+
+def _cell_value(cell: types.CellType) -> object:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return None
+
+
+def _position(code: types.CodeType) -> object:
+    """Tells apart lambdas that share a line."""
+    return _bytecode(code) if code.co_name == "<lambda>" else None
+
+
+def _source(function: types.FunctionType) -> object:
+    try:
+        return inspect.getsource(function.__code__), _position(function.__code__)
+    except OSError:  # Typed at a prompt.
+        return _bytecode(function.__code__)
+
+
+def _bytecode(code: types.CodeType) -> object:
+    constants = [_bytecode(c) if isinstance(c, types.CodeType) else _Walk().describe(c) for c in code.co_consts]
+    return code.co_code, code.co_names, constants
+
+
+def _globals_read(code: types.CodeType) -> list[str]:
+    names = [step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
+    inner = [name for c in code.co_consts if isinstance(c, types.CodeType) for name in _globals_read(c)]
+    return sorted({*names, *inner})
+
+
+def _contents(path: Path) -> object:
+    if path.is_dir():
+        return [(child.name, _contents(child)) for child in sorted(path.iterdir()) if not child.name.startswith(".")]
+    status = path.stat()
+    return _file_digest(path, status.st_mtime_ns, status.st_size)
+
+
+@functools.cache
+def _file_digest(path: Path, *_version: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _module_files(module: types.ModuleType) -> list[str]:
+    """The digests of a module's file and of the user's files that it imports, however indirectly."""
+    found: dict[Path, str] = {}
+    waiting = [Path(str(module.__file__))]
+    while waiting:
+        path = waiting.pop().resolve()
+        if path not in found:
+            source = path.read_bytes().replace(b"\r\n", b"\n")
+            found[path] = digest(source)
+            waiting += _imported_files(path, source) if is_user_module(module) else []
+    _refuse_stale(found)
+    return sorted(found.values())
+
+
+def _imported_files(path: Path, source: bytes) -> Iterator[Path]:
+    for node in ast.walk(ast.parse(source)):
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            continue
+        level, base = (node.level, node.module or "") if isinstance(node, ast.ImportFrom) else (0, "")
+        for alias in node.names:
+            parts = [part for part in f"{base}.{alias.name}".split(".") if part]
+            for length in range(1, len(parts) + 1):
+                beside = path.parents[max(level - 1, 0)].joinpath(*parts[:length])
+                loaded = None if level else sys.modules.get(".".join(parts[:length]))
+                if loaded is None:  # Relative, or imported only when a function runs.
+                    yield from (file for file in (Path(f"{beside}.py"), beside / "__init__.py") if file.is_file())
+                elif is_user_module(loaded) and loaded.__name__ != "__main__":
+                    yield Path(str(loaded.__file__))
+
+
+def _refuse_stale(digests: Mapping[Path, str]) -> None:
+    """In a notebook a file can change after its import. Old code must not be stored under the new file's name."""
+    for name, module in list(sys.modules.items()):
+        file = vars(module).get("__file__") if isinstance(module, types.ModuleType) else None
+        if isinstance(file, str) and (current := digests.get(Path(file))) and module.__spec__:
+            spec, first = _first_seen.get(name, (None, ""))
+            if spec is not module.__spec__:
+                _first_seen[name] = (module.__spec__, current)
+            elif first != current:
+                raise InputError(f"{file} has changed since it was imported. Reload it, or restart Python.")

@@ -1,0 +1,157 @@
+"""Expanding a study and the flags that override it into one flat table of values for each arm."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from actors.errors import InputError, unknown
+from simulator.study.built_in import BUILT_IN, Kind
+from simulator.study.components import Component, component
+from simulator.study.keys import MOST_ARMS, Given, Vocabulary, split_flag, split_names
+from simulator.study.study import Study, require_table
+from simulator.study.user_files import UserFiles
+
+CAST = ("scenario", "players", "moderator")
+_ARM_KEYS = ("name", *CAST, "model", "set")
+
+
+@dataclass(frozen=True)
+class Flags:
+    """What was typed on the command line. It beats everything in the study."""
+
+    scenario: str | None = None
+    players: Sequence[str] = ()
+    moderator: str | None = None
+    settings: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Cell:
+    name: str | None
+    values: Mapping[str, Given]
+    # The keys that tell this arm from its neighbours.
+    axes: Sequence[str]
+
+
+class Grid:
+    def __init__(self, study: Study, flags: Flags, files: UserFiles) -> None:
+        self._files = files
+        self._here = Path.cwd()
+        self._folder = study._folder or self._here
+        self._resolved: dict[tuple[Kind, object], tuple[object, Component]] = {}
+
+        # The cast comes first, because it decides which settings exist.
+        flagged = dict(self._flagged_cast(flags))
+        tables = [_own_values({key: getattr(study, key) for key in (*CAST, "model")}, study.set)]
+        tables += [self._arm_table(arm) for arm in study.arms]
+        for table in tables:
+            for key in CAST:
+                if key in table:
+                    table[key] = None if key in flagged else self._cast(key, table[key], self._folder)
+        sweep = _own_values({}, study.sweep)
+        for key in CAST:
+            if key in sweep and key not in flagged:
+                sweep[key] = [self._cast(key, value, self._folder) for value in _axis(key, sweep[key])]
+        sweep |= flagged
+
+        self.vocabulary = Vocabulary([*self._built_in_agents(), *(found for _, found in self._resolved.values())])
+        self._base, *arms = [{key: self._given(key, value) for key, value in self._flat(table)} for table in tables]
+        self._arms = list(zip(_arm_names(study.arms), arms, strict=True)) or [(None, {})]
+        self._axes = {key: [self._given(key, v) for v in _axis(key, values)] for key, values in self._flat(sweep)}
+        for (name, arm), key in itertools.product(self._arms, self._axes):
+            if key in arm and key not in flagged and key not in flags.settings:
+                raise InputError(f"{key} is set both in the arm {name!r} and in the sweep. Remove one.")
+        for key, text in flags.settings.items():
+            if key in CAST or key == "seeds":
+                raise InputError(f"{key} is not a setting: see `mindmeet run --help` for how to give it.")
+            texts = split_flag(key, text, self.vocabulary.require(key))
+            self._axes[key] = [Given(value, self._here, typed=True) for value in texts]
+        if (count := len(self._arms) * math.prod(map(len, self._axes.values()))) > MOST_ARMS:
+            raise InputError(f"this study has {count:,} arms; the most is {MOST_ARMS:,}. Split it.")
+
+    def cells(self) -> Iterator[Cell]:
+        varied = [key for key, values in self._axes.items() if len(values) > 1]
+        for name, arm in self._arms:
+            for point in itertools.product(*self._axes.values()):
+                yield Cell(name, self._base | arm | dict(zip(self._axes, point, strict=True)), varied)
+
+    def component(self, kind: Kind, given: Any, folder: Path | None = None) -> Component:
+        key = (kind, (given, folder) if isinstance(given, str) else id(given))
+        if key not in self._resolved:
+            self._resolved[key] = (given, component(kind, given, self._files, folder or self._folder))
+        return self._resolved[key][1]
+
+    def _flagged_cast(self, flags: Flags) -> Iterator[tuple[str, list[Any]]]:
+        lineups = itertools.product(*map(split_names, flags.players)) if flags.players else ()
+        typed: dict[str, list[Any]] = {
+            "scenario": [] if flags.scenario is None else split_names(flags.scenario),
+            "players": list(itertools.islice(lineups, MOST_ARMS + 1)),
+            "moderator": [] if flags.moderator is None else split_names(flags.moderator),
+        }
+        for key, values in typed.items():
+            if values:
+                yield key, [self._cast(key, value, self._here) for value in values]
+
+    def _cast(self, key: str, value: Any, folder: Path) -> Any:
+        if key == "players":
+            lineup = value if isinstance(value, list | tuple) else [value]
+            return [self.component("player", player, folder) for player in lineup]
+        if isinstance(value, list | tuple):
+            raise InputError(f"{key} takes one value. To compare several, list them under [sweep].")
+        if key == "moderator":
+            return () if value in (None, "none") else self.component("moderator", value, folder)
+        return self.component("scenario", value, folder)
+
+    def _built_in_agents(self) -> list[Component]:
+        agents: tuple[Kind, ...] = ("player", "moderator")
+        return [component(kind, name, self._files, self._here) for kind in agents for name in BUILT_IN[kind]]
+
+    def _arm_table(self, arm: Mapping[str, Any]) -> dict[str, Any]:
+        for key in arm:
+            if key not in _ARM_KEYS:
+                raise InputError(f"in an arm: {unknown('key', str(key), _ARM_KEYS)} Settings go under its `set`.")
+        require_table("an arm's set", arm.get("set", {}))
+        named = {key: arm[key] for key in (*CAST, "model") if key in arm}
+        if "moderator" in named:
+            named["moderator"] = named["moderator"] or "none"
+        return _own_values(named, arm.get("set", {}))
+
+    def _flat(self, table: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+        for key, value in self.vocabulary.flattened(table):
+            if value is not None or key not in CAST:
+                yield key, value
+
+    def _given(self, key: str, value: Any) -> Given:
+        if key == "seeds":
+            raise InputError("seeds belongs at the top of the study, above every [table].")
+        if key not in CAST:
+            self.vocabulary.require(key)
+        return Given(value, self._folder)
+
+
+def _own_values(top: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for key, value in [*((key, value) for key, value in top.items() if value is not None), *settings.items()]:
+        # TOML reads an unquoted `moderator.model` as a table, which is settings and not a moderator.
+        if key in ("moderator", "model") and isinstance(value, Mapping):
+            values |= {f"{key}.{name}": inner for name, inner in value.items()}
+        else:
+            values[key] = value
+    return values
+
+
+def _axis(key: str, values: Any) -> Sequence[Any]:
+    values = values.tolist() if hasattr(values, "tolist") else values
+    if not isinstance(values, list | tuple | range) or not 0 < len(values) <= MOST_ARMS:
+        raise InputError(f"the sweep over {key} must be a list of 1 to {MOST_ARMS:,} values, not {values!r}.")
+    return values
+
+
+def _arm_names(arms: Sequence[Mapping[str, Any]]) -> list[str | None]:
+    names = [arm.get("name") for arm in arms]
+    if not all(isinstance(name, str) and name.strip() for name in names) or len(set(names)) < len(names):
+        raise InputError(f"every arm needs a name of its own, but they are {names}.")
+    return names

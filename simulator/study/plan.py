@@ -1,0 +1,101 @@
+"""A study, checked and resolved into arms. Nothing here starts Ray or calls a model."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from actors.errors import InputError
+from actors.models.config import ModelConfig
+from simulator.study.arm import Arm, ArmBuilder
+from simulator.study.grid import CAST, Flags, Grid
+from simulator.study.keys import MODEL, Given, seat_of
+from simulator.study.model_table import ModelTable
+from simulator.study.study import Study, seeds_of
+from simulator.study.user_files import UserFiles, names_a_file
+
+Measure = Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class Plan:
+    arms: Sequence[Arm]
+    seeds: Sequence[int]
+    measures: Sequence[Measure]
+    warnings: Sequence[str]
+
+    def episodes(self) -> Iterator[tuple[int, int, str]]:
+        """(arm's index, seed, id), seed by seed, so that a run which stops early leaves complete pairs."""
+        for seed in self.seeds:
+            for index, arm in enumerate(self.arms):
+                yield index, seed, arm.episode_id(seed)
+
+
+def models_of(arms: Iterable[Arm]) -> dict[int, ModelConfig]:
+    return dict(casting.model for arm in arms for casting in arm.castings.values() if casting.model)
+
+
+def plan(study: Study, flags: Flags | None = None) -> Plan:
+    if not isinstance(study, Study):
+        raise InputError(f"expected a Study, not {study!r}. For a file, use Study.from_file(PATH).")
+    files, folder = UserFiles(), study._folder or Path.cwd()
+    grid = Grid(study, flags or Flags(), files)
+    models = ModelTable(study.models, folder)
+    arms: dict[str, Arm] = {}
+    names: set[str] = set()
+    given: dict[str, dict[int, Given]] = {}
+    used: set[str] = set()
+    warnings: list[str] = []
+    for cell in grid.cells():
+        builder = ArmBuilder(cell, grid, models)
+        arm = builder.build()
+        used |= set(builder.used)
+        for key, value in cell.values.items():
+            given.setdefault(key, {})[id(value)] = value
+        if arm.condition not in arms:
+            arms[arm.condition] = dataclasses.replace(arm, name=unused_name(arm.name, names))
+            names.add(arms[arm.condition].name)
+        elif arm.name not in names:
+            warnings.append(f"the arm {arm.name!r} has the same episodes as {arms[arm.condition].name!r}; played once")
+    for key in given:
+        if key not in used and key not in CAST:
+            _check_unused(key, given[key].values(), list(arms.values()), grid, models)
+            warnings.append(f"no arm uses {key}, so it changes nothing")
+    measures = measures_of(study.measures, files, folder)
+    return Plan(list(arms.values()), seeds_of(study.seeds), measures, list(dict.fromkeys(files.warnings + warnings)))
+
+
+def unused_name(name: str, taken: Iterable[str]) -> str:
+    numbered, count = name, 1
+    while numbered in taken:
+        count += 1
+        numbered = f"{name} ({count})"
+    return numbered
+
+
+def measures_of(given: Iterable[str | Measure], files: UserFiles, folder: Path) -> list[Measure]:
+    measures: list[Any] = [
+        files.get(item, folder) if isinstance(item, str) and names_a_file(item) else item for item in given
+    ]
+    for measure in measures:
+        if not callable(measure) or not hasattr(measure, "__name__"):
+            raise InputError(f"the measure {measure!r} must be a named function of an episode, or FILE.py:function.")
+    if len({measure.__name__ for measure in measures}) < len(measures):
+        raise InputError("two measures have the same name. Rename one of the functions.")
+    return measures
+
+
+def _check_unused(key: str, values: Iterable[Given], arms: Sequence[Arm], grid: Grid, models: ModelTable) -> None:
+    """An unused setting is harmless, unless it is a slip."""
+    seats = max(len(arm.players) for arm in arms)
+    if (seat_of(key) or 0) >= seats:
+        raise InputError(f"{key} names a seat that does not exist: the seats are seat0 to seat{seats - 1}.")
+    if key == "model.base_url" and models_of(arms):
+        raise InputError("a base URL is given, but no model is on a server. Name one, as in --model openai/NAME.")
+    setting = grid.vocabulary.require(key)
+    for value in values:
+        if setting is MODEL:
+            models.numbered(models.settings_for(value))
+        else:
+            value.converted(setting, key)

@@ -1,0 +1,39 @@
+"""Log lines on standard error, and text that is safe to print."""
+
+import re
+import sys
+from typing import Any
+
+import structlog
+from structlog.typing import EventDict
+
+# Control characters, escapes among them, and the marks that reorder text on screen.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Model and user text stays text: it cannot move the cursor, recolour the screen or retitle the window."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+class _Stderr:
+    """Looks the stream up at each line, so that lines land above a live progress display."""
+
+    def info(self, line: str) -> None:
+        print(printable(line), file=sys.stderr, flush=True)
+
+    warning = info
+
+
+def _one_line(_: Any, level: str, event: EventDict) -> str:
+    time, text = event.pop("timestamp"), event.pop("event")
+    fields = "".join(f" {name}={value}" for name, value in event.items())
+    return f"{time} {'warning: ' if level == 'warning' else ''}{text}{fields}"
+
+
+# Wrapped rather than configured, which leaves the user's own structlog set-up alone.
+log = structlog.wrap_logger(
+    _Stderr(),
+    processors=[structlog.processors.TimeStamper(fmt="%H:%M:%S", utc=False), _one_line],
+    wrapper_class=structlog.BoundLogger,
+)
