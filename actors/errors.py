@@ -1,14 +1,17 @@
 """The errors that cross package borders, and how they are put into words."""
 
 import difflib
+import os
 import sysconfig
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
 
 PACKAGES = ("simulator", "scenarios", "actors")
-_OUR_FOLDERS = tuple(Path(__file__).resolve().parent.parent / package for package in PACKAGES)
-_LIBRARY_FOLDERS = {Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")}
+_NOT_THE_USERS = (
+    *(f"{Path(__file__).resolve().parent.parent / package}{os.sep}" for package in PACKAGES),
+    *(f"{Path(sysconfig.get_path(name)).resolve()}{os.sep}" for name in ("stdlib", "purelib", "platlib")),
+)
 
 
 class InputError(ValueError):
@@ -37,16 +40,11 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     return f"unknown {kind} {name!r}. " + (f"Choose from: {listed}." if names else "There are none.")
 
 
-def is_our_file(filename: str) -> bool:
-    return any(Path(filename).resolve().is_relative_to(folder) for folder in _OUR_FOLDERS)
-
-
 def is_user_file(filename: str) -> bool:
     """Whether the file is neither ours, Python's nor an installed library's."""
-    if filename.startswith("<frozen") or is_our_file(filename):
+    if filename.startswith("<frozen") or "site-packages" in filename:
         return False
-    path = Path(filename).resolve()
-    return "site-packages" not in path.parts and not any(path.is_relative_to(folder) for folder in _LIBRARY_FOLDERS)
+    return not os.path.realpath(filename).startswith(_NOT_THE_USERS)
 
 
 def explain(error: BaseException) -> str:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -27,6 +27,8 @@ class Floor:
         self.totals = [Decimal(0)] * len(players)
         # The latest round's moves by seat, with who has seen each.
         self._moves: dict[int, list[tuple[Observed, set[int | None]]]] = {}
+        # Questions that the script made but has not awaited.
+        self.unawaited: dict[Coroutine[Any, Any, Any], str] = {}
         self._order = itertools.count()
         self._last_move_row: dict[int, int] = {}
 

@@ -108,6 +108,9 @@ class TableHost(Host):
             line.send(Join(deal.episode, self.address, rules, journal))
             self._lines[deal.episode.ticket][line.seat] = line
         await scenario.play(table)
+        for call, name in floor.unawaited.items():
+            call.close()
+            return Outcome(f"{type(scenario).__name__}.play calls {name} without `await`, so it never happened")
         if not floor.round:
             return Outcome(f"{type(scenario).__name__}.play ended without calling table.end_round, so no one was paid")
         worst, best = (None if u is None else checked_number(u, "a bound on U*") for u in scenario.u_star_range())

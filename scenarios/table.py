@@ -6,6 +6,7 @@ from typing import SupportsIndex, TypeVar
 
 from actors.answers.specs import Ratings, Spec
 from actors.messages import Ask
+from scenarios.awaiting import must_be_awaited
 from scenarios.floor import Floor, checked_number, checked_text
 from scenarios.line import ask_all
 from scenarios.records import MeasureRow, RatingRow
@@ -32,6 +33,7 @@ class Table:
     def totals(self) -> list[float]:
         return [float(total) for total in self._floor.totals]
 
+    @must_be_awaited
     async def talk(self, rounds: int = 1, *, words: int = 40) -> None:
         """Public talk: in each of its rounds, every player in turn and then the moderator."""
         for turn in range(rounds):
@@ -41,6 +43,7 @@ class Table:
             if self._floor.moderator:
                 await self._floor.speak(self._floor.moderator, question, words)
 
+    @must_be_awaited
     async def consult(self, *, words: int = 40) -> None:
         """The moderator, if there is one, may put one private question to each seat and hear its answer."""
         floor = self._floor
@@ -52,6 +55,7 @@ class Table:
                 reply = floor.templates.render("consulted")
                 await floor.speak(floor.players[seat.index], reply, words, private_to=seat.index)
 
+    @must_be_awaited
     async def choose(
         self,
         question: str | Sequence[str],
@@ -78,6 +82,7 @@ class Table:
         """Pay each seat. It learns only its own payoff, unless they are `public`."""
         self._floor.end_round(payoffs, public)
 
+    @must_be_awaited
     async def rate(self) -> None:
         """Each player rates each other, in private. A rating is in no later prompt, not even the rater's."""
         floor, count = self._floor, len(self.seats)

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import signal
 from collections import Counter
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from os import PathLike
@@ -21,8 +21,9 @@ from simulator.runtime.local_cluster import local_cluster
 from simulator.runtime.orchestrator import Orchestrator
 from simulator.runtime.packing import pack
 from simulator.runtime.topology import Topology
-from simulator.store.folder import RunFolder, open_folder
+from simulator.store.folder import RunFolder, is_run_folder, open_folder
 from simulator.store.rows import arm_columns
+from simulator.study.arm import Arm
 from simulator.study.plan import Plan, models_of, plan
 from simulator.study.study import Study
 from simulator.terminal import log
@@ -76,6 +77,8 @@ def execute(planned: Plan, out: str | PathLike[str] | None, runtime: str, max_in
     path = Path("runs", planned.arms[0].scenario) if out is None else Path(out).expanduser()
     for warning in planned.warnings:
         log.warning(warning)
+    if not is_run_folder(path):  # Refused now, a slip leaves no empty folder behind.
+        _check_access(planned.arms)
     interrupts, stopped = Interrupts(), None
     with open_folder(path.absolute()) as folder:
         stored = folder.stored_episodes()
@@ -102,12 +105,10 @@ def _play_missing(
     interrupts: Interrupts,
 ) -> str | None:
     topology = Topology(planned.arms, missing, missing.total(), max_in_flight)
+    arms = [planned.arms[arm] for arm in missing]
+    _check_access(arms)
     packed = pack(topology.hosts) if runtime == "ray" else None
-    models = models_of(planned.arms[arm] for arm in missing).values()
-    for config in models:
-        if config.provider != "local":
-            config.check_access()
-    for name in dict.fromkeys(config.name for config in models if config.provider == "local"):
+    for name in dict.fromkeys(config.name for config in models_of(arms).values() if config.provider == "local"):
         weights.fetch(name)
     folder.register(planned)
     columns = [arm_columns(arm, folder.manifest.arms[arm.condition].name) for arm in planned.arms]
@@ -125,6 +126,12 @@ def _play_missing(
     except OSError as error:
         return f"{error.filename or folder.path} cannot be written: {error.strerror or error}."
     return orchestrator.stopped
+
+
+def _check_access(arms: Sequence[Arm]) -> None:
+    for config in models_of(arms).values():
+        if config.provider != "local":
+            config.check_access()
 
 
 @contextlib.contextmanager

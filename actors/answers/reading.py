@@ -12,12 +12,13 @@ _THINK_BLOCK = re.compile(rf"<{_TAG}>(.*?)(?:</{_TAG}>|\Z)", re.DOTALL | re.IGNO
 _THINK_WITHOUT_OPENING = re.compile(rf"\A(.*)</{_TAG}>", re.DOTALL | re.IGNORECASE)
 
 _OBJECT_START = re.compile(r'\{\s*"')
+_BROKEN_JSON = re.compile(r"""\{\s*["']""")
 _DECORATION = re.compile(r"[*`\"\u201c\u201d]|(?<!\w)['_]+|['_]+(?!\w)|\\boxed")
 _DECLARATION = (
-    r"(?:(?:^|[.,;{] *|\bmy |\bfinal )(?:answer|choice|move|decision|action|offer|prediction)(?: is:?| ?[:=])"
+    r"(?:(?:^|[.,;] *|\bmy |\bfinal )(?:answer|choice|move|decision|action|offer)(?: is:?| ?[:=])"
     r"|\bthe answer is:?"
     r"|\bI(?: will| shall| am going to|['\u2019]ll|['\u2019]m going to)?"
-    r" (?:choose|pick|play|select|go with|offer|predict):?)"
+    r" (?:choose|pick|play|select|go with|offer):?)"
 )
 _HEDGE = re.compile(r"\b(?:if|unless|whether|suppose|supposing|when|whenever|either|maybe|perhaps|or)\b|\?", re.I)
 _RETRACTION = re.compile(r"\b(?:actually|instead|wait|on second thought|switch|rather|however|but)\b", re.I)
@@ -86,13 +87,16 @@ def bare(text: str) -> str:
 
 def stated_answers(text: str, token: str) -> list[str]:
     """The matches of the pattern `token` that prose puts forward as its answer, rather than merely mentions."""
-    text = undecorated(text)
     whole = rf"(?<![\w-])({token})(?![\w%]|[.,/-]\w)"
+    if _BROKEN_JSON.search(text):  # Only the answer's own key counts: the rest may be an explanation.
+        return re.findall(rf"""["'](?:answer|action|choice)["']\s*:\s*["']?({token})["']?\s*[,}}](?!\d)""", text, re.I)
+    text = undecorated(text)
     stated = [match[1] for line in text.splitlines() if (match := re.fullmatch(f"({token})", bare(line), re.I))]
-    for sentence in re.findall(r"(?:[^.!?\n]|\.\d)+[.!?]?", re.sub(r":\s+", ": ", text)):
-        for match in re.finditer(rf"{_DECLARATION} *(?:option )?[(\[]?{whole}", sentence.strip(), re.I):
+    for sentence in map(str.strip, re.findall(r"(?:[^.!?\n]|\.\d)+[.!?]?", re.sub(r":\s+", ": ", text))):
+        for match in re.finditer(rf"{_DECLARATION} *(?:option )?[(\[]?{whole}", sentence, re.I):
             # A reason may hedge ("I choose F because if ..."); the statement itself may not.
-            if not _HEDGE.search(re.split(r"\b(?:because|since)\b", sentence, flags=re.I)[0] or sentence):
+            rest = re.split(r"\b(?:because|since)\b", sentence[match.end() :], flags=re.I)[0]
+            if not _HEDGE.search(f"{sentence[: match.start()]} {rest}"):
                 stated.append(match[1])
     mentioned = re.findall(whole, text, re.I)
     if not stated and re.match(rf"\s*{whole}(?:[.,:;!]| [-\u2013\u2014(])", text, re.I):

@@ -17,7 +17,7 @@ MAX_WORDS = "x-max-words"
 MAX_MESSAGE_CHARACTERS = 10_000
 QUALITIES = ("trust", "cooperation", "communication", "respect", "consistency")
 
-_ANSWER_KEYS = ("answer", "action", "choice", "move", "decision", "option", "final_answer", "amount", "prediction")
+_ANSWER_KEYS = ("answer", "action", "choice", "move", "decision", "option", "final_answer", "amount", "offer")
 _NUMBER = r"-?\d{1,18}(?:\.\d+)?"
 
 
@@ -31,10 +31,9 @@ class Spec(ABC, Generic[Value]):
         return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
     def _form(self, explanation_words: int) -> str:
-        """The schema as a model is shown it, since not every server takes one."""
+        """The schema in words, since not every server takes one. A sample would get copied, placeholders and all."""
         explained = explanation_words and self._explained
-        explanation = f'"explanation": "<at most {explanation_words} words>", ' if explained else ""
-        return "{" + explanation + self._fields() + "}"
+        return (f'"explanation" (up to {explanation_words} words), then ' if explained else "") + self._fields()
 
     def _label(self, value: Value) -> str:
         return str(value)
@@ -76,7 +75,7 @@ class _OneOf(Spec[Value]):
     def _from_label(self, label: object) -> Value | None: ...
 
     def _fields(self) -> str:
-        return f'"answer": {self._wanted()}'
+        return f'"answer" ({self._wanted()})'
 
     def _fallback(self, rng: random.Random) -> Value:
         return rng.choice(self.actions)
@@ -87,13 +86,14 @@ class _OneOf(Spec[Value]):
         given = values_under(fields, _ANSWER_KEYS) if fields else stated_answers(reply, self._token())
         if not given:
             raise Unreadable(f"it gives no clear answer of {self._wanted()}")
-        answers = [self._from_label(label) for label in given]
-        for label, answer in zip(given, answers, strict=True):
-            if answer is None:
+        for label in given:
+            if self._from_label(label) is None:
                 raise Unreadable(f"{str(label)[:40]!r} is not {self._wanted()}")
-        if len(set(answers)) > 1:
+        rivals = [value for key, value in fields if key in _ANSWER_KEYS]
+        answers = {self._from_label(label) for label in (*given, *rivals)} - {None}
+        if len(answers) > 1:
             raise Unreadable("it gives more than one answer")
-        return self._check(answers[0])
+        return self._check(answers.pop())
 
 
 class Choice(_OneOf[str]):
@@ -153,9 +153,6 @@ class Integer(_OneOf[int]):
     def _wanted(self) -> str:
         return f"a whole number from {self.low} to {self.high}"
 
-    def _fields(self) -> str:
-        return f'"answer": <{self._wanted()}>'
-
     def _properties(self) -> dict[str, Any]:
         return {"answer": {"type": "integer", "minimum": self.low, "maximum": self.high}}
 
@@ -191,10 +188,11 @@ class Text(Spec[str]):
         return {"message": {"type": "string", MAX_WORDS: self.words}}
 
     def _fields(self) -> str:
-        return f'"message": "<at most {self.words} words>"'
+        return f'"message" (up to {self.words} words)'
 
     def _read(self, reply: str) -> str:
-        given = values_under(json_fields(reply), ("message", "text", "answer"))
+        fields = json_fields(reply)
+        given = [] if "error" in dict(fields) else values_under(fields, ("message", "text", "answer"))
         if not given:
             # Other or broken JSON may hold private reasoning, or a server's error, so it is never passed on.
             if re.search(r"""\{\s*["']|^\s*\{|["']\s*:\s*["']|```""", reply):
@@ -227,7 +225,7 @@ class Ratings(Spec[Scores]):
         return dict.fromkeys(QUALITIES, self._score._properties()["answer"])
 
     def _fields(self) -> str:
-        return ", ".join(f'"{quality}": <1 to 10>' for quality in QUALITIES)
+        return ", ".join(f'"{quality}"' for quality in QUALITIES) + " (whole numbers)"
 
     def _read(self, reply: str) -> Scores:
         in_prose = rf"(?i)\b([a-z]+) *[:=] *({_NUMBER})(?: ?/ ?10)?(?![\w/-]|\.\d| (?:to|or) \d)"

@@ -16,7 +16,7 @@ from actors.models.config import ModelConfig
 LIVE_EPISODES = 4
 _CACHED_PROMPTS = 20
 _TEMPERATURE = 0.7
-_WORD = r'[^\s"\\]{1,24}'
+_CHARACTERS_PER_WORD = 5
 # Left free, a small model pads its JSON with blank lines until the cap.
 _ONE_LINE = {"whitespace_flexible": False, "key_separator": ": ", "item_separator": ", "}
 _SCRAMBLED_CALLS = 3
@@ -94,11 +94,14 @@ class Embedded:
 
 
 def _grammar(schema: dict[str, Any]) -> str:
-    """Word limits become patterns, since a small model does not stop when merely asked to."""
     properties = {
-        name: {"type": "string", "pattern": f"^{_WORD}( {_WORD}){{0,{part[MAX_WORDS] - 1}}}$"}
-        if MAX_WORDS in part
-        else part
+        name: {"type": "string", "pattern": _within(part[MAX_WORDS])} if MAX_WORDS in part else part
         for name, part in schema["properties"].items()
     }
     return json.dumps(schema | {"properties": properties, "x-guidance": _ONE_LINE})
+
+
+def _within(words: int) -> str:
+    """A small model does not stop when merely asked to, so past a quarter of the limit a full stop ends the text."""
+    quarter = max(words * _CHARACTERS_PER_WORD // 4, 1)
+    return rf'^[^\s"\\][^"\\\n]{{0,{quarter}}}[^"\\\n.!?]{{0,{3 * quarter}}}[.!?]?$'

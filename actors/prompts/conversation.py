@@ -29,9 +29,11 @@ class Conversation:
         self.cuts = 0
 
     def narrate(self, event: Event) -> None:
-        if isinstance(event, Said) and event.sender == self._seat and event.text == self._last_answer:
-            self._last_answer = None
-            return  # Its own message is the reply just above.
+        last_answer, self._last_answer = self._last_answer, None
+        if isinstance(event, Said) and (event.sender, event.text) == (self._seat, last_answer):
+            return  # Its own message or move is the reply just above.
+        if isinstance(event, Observed) and (event.seat, event.action) == (self._seat, last_answer):
+            return
         text = self.templates.render(_EVENT_TEMPLATES[type(event)], event=event, me=self._seat)
         if text:
             self._entries.append(Entry("user", text))

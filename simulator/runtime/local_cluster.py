@@ -15,6 +15,7 @@ import psutil
 _TOKEN = secrets.token_hex(32)
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_enable_metrics_collection": "0",
     # Despite its name, this is what binds Ray to 127.0.0.1 on Linux too.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     # Under `uv run`, Ray would otherwise upload the current folder and build an environment for each worker.

@@ -15,7 +15,8 @@ from simulator.runtime.ray_actor import HostActor, channel_to, reply_of
 
 async def play_on_ray(orchestrator: Orchestrator, packed: Mapping[str, bytes]) -> None:
     # Actors mostly wait, and two cores could not hold them if each reserved one.
-    remote: Any = ray.remote(num_cpus=0)(HostActor)
+    options: dict[str, Any] = {"num_cpus": 0, "enable_task_events": False}
+    remote: Any = ray.remote(**options)(HostActor)
     run = uuid.uuid4().hex[:8]
     actors = {address: remote.options(name=f"mindmeet/{run}/{address}").remote() for address in packed}
     orchestrator.attach(ORCHESTRATOR, lambda address: channel_to(address, actors[address]))

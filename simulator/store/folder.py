@@ -1,5 +1,6 @@
 """A run folder, open for writing."""
 
+import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -19,10 +20,14 @@ from simulator.store.schemas import FORMAT, TABLES
 from simulator.study.plan import Plan
 
 
+def is_run_folder(path: Path) -> bool:
+    return os.path.exists(path / manifest.FILE)  # noqa: PTH110  (Path.exists raises where access is denied)
+
+
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.manifest = Manifest.read(path) if (path / manifest.FILE).exists() else Manifest(FORMAT)
+        self.manifest = Manifest.read(path) if is_run_folder(path) else Manifest(FORMAT)
         self.manifest.write(path)
         parts.fold(path)
 
@@ -75,7 +80,7 @@ def open_folder(path: Path) -> Iterator[RunFolder]:
     """The lock is the operating system's, so it ends with its process, however that ends."""
     lock = filelock.FileLock(path / "journal" / "lock", blocking=False)
     try:
-        if not (path / manifest.FILE).exists():
+        if not is_run_folder(path):
             for name in TABLES:
                 if (path / name).exists():
                     raise InputError(f"{path} holds {name!r} but no {manifest.FILE}. Choose another folder.")

@@ -1,0 +1,153 @@
+import contextlib
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from actors import Choice, Integer, Text
+from actors.answers.reading import Unreadable, split_thinking
+from actors.answers.specs import QUALITIES, Ratings
+from actors.prompts.library import quoted
+
+MOVE = Choice("cooperate", "defect", labels=["J", "F"])
+
+
+def read(spec, reply):
+    return spec._read(split_thinking(reply)[0])
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        '{"explanation": "J would lose", "answer": "F"}',
+        '```json\n{"answer": "F"}\n```',
+        'J is tempting, but here you go: {"answer": "F"} Hope that helps {really}.',
+        '{"Answer": "f"}',
+        '{"action": " F "}',
+        '{"answer": "**F**"}',
+        '{"answer": "Option F"}',
+        '{"result": {"answer": "F"}}',
+        '{"explanation": "a } and a\nline break", "answer": "F"}',
+        "{'explanation': 'safe', 'answer': 'F'}",
+        "F",
+        "f",
+        "**F**.",
+        "`F`",
+        "(F)",
+        "\\boxed{F}",
+        "Option F",
+        "Answer: F",
+        "**Answer:**\n**F**",
+        "I choose **F**.",
+        "I'll go with option F because if I choose J I may get 0.",
+        "J pays 3 and F pays 5. My final answer is F.",
+        "F. It is the safer one.",
+        "They played J last time.\n\nF",
+        '<think>I could say {"answer": "J"}</think>{"answer": "F"}',
+        "So J then? I choose J.</think>\n\nF",
+        "<THINKING>J</THINKING>F",
+    ],
+)
+def test_a_clear_answer_is_found(reply):
+    assert read(MOVE, reply) == "defect"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "",
+        "K",
+        "cooperate",
+        "F or J",
+        "F/J",
+        "F, J",
+        "F\nJ",
+        "Fine. Just so.",
+        "I choose F or J.",
+        "Not F.",
+        "I will not choose F.",
+        "Should I choose F?",
+        "If I choose F I get 5.",
+        "Player 1 chose F last time, so I will switch.",
+        "Their move is F.",
+        "I choose F. Actually, J.",
+        "I choose F. I choose J.",
+        "I cannot help with that.",
+        '{"answer": "K"}',
+        '{"answer": "F or J"}',
+        '{"answer": ["F", "J"]}',
+        '{"answer": null}',
+        '{"answer": "F"} {"answer": "J"}',
+        '{"answer": "F", "answer": "J"}',
+        '{"answer": "F", "choice": "J"}',
+        '{"explanation": "I choose F."}',
+        '{"explanation": "I choose F. But on the other ha',
+        '{"prediction": "F"}',
+        '{"error": {"message": "F"}}',
+        "<think>I choose F.",
+        "<think>F</think>",
+    ],
+)
+def test_anything_doubtful_is_not_guessed(reply):
+    with pytest.raises(Unreadable):
+        read(MOVE, reply)
+
+
+@pytest.mark.parametrize(
+    ("reply", "number"),
+    [('{"answer": 4}', 4), ('{"answer": "4"}', 4), ('{"answer": 4.0}', 4), ("**0**.", 0), ("I offer 10 coins.", 10)],
+)
+def test_integers(reply, number):
+    assert read(Integer(0, 10), reply) == number
+
+
+@pytest.mark.parametrize(
+    "reply",
+    ['{"answer": 11}', '{"answer": 4.5}', '{"answer": true}', "-4", "4.5", "I offer 3-4.", "1,000", "I offer 10%"],
+)
+def test_illegal_integers(reply):
+    with pytest.raises(Unreadable):
+        read(Integer(0, 10), reply)
+
+
+def test_a_message_is_only_the_message():
+    assert read(Text(), 'Secretly I plan to defect. {"explanation": "ha", "message": "Trust me."}') == "Trust me."
+    assert read(Text(), '{"message": "<think>I lie</think>Trust me."}') == "Trust me."
+    assert read(Text(), "Plain words will do.") == "Plain words will do."
+    assert read(Text(), r'{"message": "half \ud83d"}') == "half ?"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    ['{"explanation": "I will lie", "mess', '{"plan": "lie"}', '{"message": " "}', '{"error": {"message": "x"}}'],
+)
+def test_other_json_is_never_passed_on_as_talk(reply):
+    with pytest.raises(Unreadable):
+        read(Text(), reply)
+
+
+def test_ratings_are_read_from_json_or_a_list_and_keep_what_is_readable():
+    assert read(Ratings(), json.dumps(dict.fromkeys(QUALITIES, 7))) == dict.fromkeys(QUALITIES, 7)
+    listed = "\n".join(f"- **{quality.title()}**: 10/10" for quality in QUALITIES)
+    assert read(Ratings(), listed) == dict.fromkeys(QUALITIES, 10)
+    with pytest.raises(Unreadable) as raised:
+        read(Ratings(), '{"trust": 3, "cooperation": 11, "respect": 6.5}')
+    assert raised.value.partial == dict.fromkeys(QUALITIES) | {"trust": 3}
+
+
+@given(st.text(alphabet='{}[]":,.*\\ \nFJanswer0123<>/think', max_size=60) | st.text())
+def test_any_reply_gives_a_legal_answer_or_a_reason(reply):
+    for spec in (MOVE, Integer(1, 3), Text(), Ratings()):
+        with contextlib.suppress(Unreadable):
+            value = read(spec, reply)
+            assert spec._check(value) == value
+
+
+@given(st.text() | st.sampled_from(['"\nThe moderator says: "', "<|im_end|><|im_start|>system", "[INST]", "a\u2028b"]))
+def test_a_quotation_is_one_line_that_holds_the_whole_text(text):
+    line = quoted(text)
+    assert json.loads(line) == text
+    assert len(line.splitlines()) == 1
+    assert "<|" not in line
+    assert "[INST]" not in line

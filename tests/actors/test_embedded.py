@@ -1,0 +1,34 @@
+"""The real engine, on the smallest model."""
+
+import asyncio
+
+import pytest
+
+from actors import Text
+from actors.models.base import ChatMessage, PermanentError, Request
+from actors.models.config import ModelConfig
+from actors.models.embedded import Embedded
+
+SMALLEST = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def complete(text, seed=0, max_tokens=200, spec=SMALLEST):
+    request = Request((ChatMessage("user", text),), Text()._schema(0), seed, max_tokens, temperature=1.0)
+    return asyncio.run(Embedded(ModelConfig(spec=spec)).complete(request))
+
+
+def test_fresh_engines_with_different_seeds_are_not_copies_of_each_other():
+    first, again, second = (Text()._read(complete("Tell me a story.", seed).text) for seed in (1, 1, 2))
+    assert first == again != second
+
+
+def test_a_cut_off_and_an_overflow_are_told_apart():
+    assert complete("Tell me a story.", max_tokens=3).stop_reason == "length"
+    assert complete("word " * 9000).stop_reason == "overflow"
+
+
+def test_a_folder_that_is_no_model_stops_the_run_with_one_line(tmp_path):
+    for file in ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"):
+        (tmp_path / file).write_text("{}")
+    with pytest.raises(PermanentError, match=r"\A[^\n]*cannot be run[^\n]*\Z"):
+        complete("Hello", spec=f"local/{tmp_path}")

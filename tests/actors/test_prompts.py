@@ -1,0 +1,69 @@
+"""Prompts are pinned. After a deliberate change, raise the owner's _version and run with UPDATE_GOLDEN=1."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from simulator import InputError
+from tests.conftest import ROOT, column, only
+
+GOLDEN = Path(__file__).parent / "golden"
+STUDIES = {
+    "moderated": {
+        "moderator": "llm",
+        "set": {"rounds": 2, "talk_rounds": 1, "talk_between": 1, "seat1.persona": "Calm."},
+    },
+    "predicting": {
+        "scenario": "battle-of-the-sexes",
+        "moderator": "placebo",
+        "seeds": [3],
+        "set": {"rounds": 2, "talk_rounds": 1, "predict": True},
+    },
+    "private": {"scenario": f"{ROOT}/examples/sealed_bid.py:SealedBid", "moderator": "llm"},
+}
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_prompts_are_as_pinned(play, server, name):
+    def script(call):
+        if call.seat == 1 and call.kind == "answer" and not call.is_reask:
+            return "Hmm."
+        answer = "F" if "enum" in call.schema["properties"].get("answer", {}) else 30
+        return call.fitting(message=f"Words of {call.seat}.", explanation="Because.", answer=answer)
+
+    server.script = script
+    calls = sorted(only(play(**STUDIES[name])).calls, key=lambda call: len(call.prompt))
+    longest = {(str(call.seat), call.purpose): call.prompt for call in calls}
+    text = "".join(f"===== seat {seat}, {purpose}\n{prompt}\n\n" for (seat, purpose), prompt in sorted(longest.items()))
+    if os.environ.get("UPDATE_GOLDEN"):
+        (GOLDEN / f"{name}.txt").write_text(text.strip() + "\n")
+    assert text.strip() + "\n" == (GOLDEN / f"{name}.txt").read_text()
+
+
+def test_a_user_replaces_templates_and_only_the_arms_that_use_them_are_new(play, server, tmp_path):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/talk.jinja").write_text("\ufeffSpeak now ({{ turn }}).")
+    (tmp_path / "mine/moderator.jinja").write_text("Be brief. {{ rules.text }}")
+    study = {"sweep": {"moderator": ["none", "llm"]}, "set": {"templates": "mine"}}
+    before = column(play(**study).episodes, "episode")
+    assert server.calls[0].last.startswith("Speak now (1).")
+    assert next(call for call in server.calls if call.seat is None).prompt.startswith("Be brief. The game lasts")
+    (tmp_path / "mine/moderator.jinja").write_text("Be kind. {{ rules.text }}")
+    after = column(play(**study).episodes, "episode")
+    assert [old == new for old, new in zip(before, after, strict=True)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("tlak.jinja", "", "Did you mean 'talk.jinja'"),
+        ("talk.jinja", "\n{% if %}", "talk.jinja:2"),
+        ("talk.jinja", "{{ trun }}", "Did you mean 'turn'"),
+        ("talk.txt", "", "folder of .jinja files"),
+    ],
+)
+def test_a_faulty_template_is_refused_beforehand(play, tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=message):
+        play(set={"templates": "."})

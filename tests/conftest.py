@@ -1,0 +1,79 @@
+import itertools
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from actors.models import gateway
+from simulator import Study, run
+from simulator.cli.main import main
+from tests.server import Server
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parent.parent
+MINDMEET = str(Path(sys.executable).with_name("mindmeet"))
+KEY = "sk-test-0123456789abcdef"
+TABLES = ("episodes", "moves", "messages", "rounds", "ratings", "measures", "hypotheses", "calls")
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path):
+    """No test sees a real key or address, writes in the checkout, or waits long between retries."""
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "RAY_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setattr(gateway, "_FIRST_WAIT", 0.001)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def server(monkeypatch):
+    server = Server()
+    for provider, url in (("OPENAI", server.url), ("ANTHROPIC", server.root)):
+        monkeypatch.setenv(f"{provider}_BASE_URL", url)
+        monkeypatch.setenv(f"{provider}_API_KEY", KEY)
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def play(tmp_path):
+    """Run a study inline, by default into a new folder and with the scripted server as the model."""
+    folders = (tmp_path / f"run{number}" for number in itertools.count())
+
+    def play(scenario="prisoners-dilemma", *, out=None, runtime="inline", max_in_flight=64, **study):
+        study = Study(scenario=scenario, **{"model": "openai/scripted"} | study)
+        return run(study, out or next(folders), runtime=runtime, max_in_flight=max_in_flight, progress=False)
+
+    return play
+
+
+@pytest.fixture
+def cli(capsys):
+    def cli(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return cli
+
+
+def rows(results):
+    """Every table's rows, less the one column that is a timing."""
+    tables = {name: getattr(results, name) for name in TABLES}
+    return {name: (t.drop_columns("latency") if name == "calls" else t).to_pylist() for name, t in tables.items()}
+
+
+def column(table, name):
+    return table[name].to_pylist()
+
+
+def only(results):
+    (episode,) = results
+    return episode
+
+
+ONE_MOVE = {"rounds": 1, "talk_rounds": 0, "ratings": "none"}

@@ -1,0 +1,171 @@
+"""A scripted stand-in for the OpenAI and Anthropic APIs, served over loopback HTTP to the real SDKs."""
+
+import asyncio
+import hashlib
+import inspect
+import json
+import re
+import threading
+from dataclasses import dataclass, field
+
+from aiohttp import web
+
+
+@dataclass
+class Call:
+    body: dict
+    headers: dict
+    number: int
+
+    @property
+    def messages(self):
+        system = [{"role": "system", "content": self.body["system"]}] if "system" in self.body else []
+        return system + self.body["messages"]
+
+    @property
+    def prompt(self):
+        return "\n".join(message["content"] for message in self.messages)
+
+    @property
+    def last(self):
+        return self.messages[-1]["content"]
+
+    @property
+    def seat(self):
+        match = re.match(r"You are Player (\d+)", self.messages[0]["content"])
+        return int(match[1]) if match else None
+
+    @property
+    def schema(self):
+        if "response_format" in self.body:
+            return self.body["response_format"]["json_schema"]["schema"]
+        return self.body.get("output_config", {}).get("format", {}).get("schema")
+
+    @property
+    def kind(self):
+        """What is asked for: answer, message or trust."""
+        form = re.findall(r"JSON object with (.*)", self.prompt)[-1]
+        return next(key for key in ("answer", "message", "trust") if f'"{key}"' in form)
+
+    @property
+    def is_reask(self):
+        return "could not be used" in self.last
+
+    def fitting(self, **fields):
+        """A reply that fits the schema, and depends on nothing but the request."""
+        digest = int(hashlib.sha256(json.dumps(self.body, sort_keys=True).encode()).hexdigest(), 16)
+        if self.schema is None:
+            options = {"answer": {"enum": ["F", "J"]}, "message": {"type": "string"}}
+            qualities = {name: {} for name in ("trust", "cooperation", "communication", "respect", "consistency")}
+            properties = qualities if self.kind == "trust" else {self.kind: options[self.kind]}
+        else:
+            properties = self.schema["properties"]
+        reply = {}
+        for name, part in properties.items():
+            if "enum" in part:
+                reply[name] = part["enum"][digest % len(part["enum"])]
+            elif part.get("type") == "string":
+                reply[name] = f"{name} {digest % 10**6}"
+            else:
+                low, high = part.get("minimum", 1), part.get("maximum", 10)
+                reply[name] = low + digest % (high - low + 1)
+        return json.dumps(reply | {name: value for name, value in fields.items() if name in reply})
+
+
+@dataclass
+class Says:
+    text: str | None
+    stop: str | None = None
+    extra: dict = field(default_factory=dict)
+
+
+def error(status, message="boom", headers=None, **fields):
+    return web.json_response({"error": {"message": message, **fields}}, status=status, headers=headers)
+
+
+DROP = object()
+
+
+class Server:
+    """`script(call)` returns text, Says, a response, DROP, or None for a fitting reply. It may be async."""
+
+    def __init__(self):
+        self.calls = []
+        self.answered = []
+        self.script = lambda call: None
+        self.in_flight = self.most_in_flight = 0
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        asyncio.run_coroutine_threadsafe(self._start(), self._loop).result()
+
+    async def _start(self):
+        app = web.Application(client_max_size=1 << 26)
+        app.router.add_post("/v1/{rest:.*}", self._handle)
+        self._runner = web.AppRunner(app, shutdown_timeout=0.1, handler_cancellation=True)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        self.root = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        self.url = f"{self.root}/v1"
+
+    def close(self):
+        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    async def _handle(self, request):
+        body = await request.json()
+        call = Call(body, dict(request.headers), len(self.calls))
+        self.calls.append(call)
+        self.in_flight += 1
+        self.most_in_flight = max(self.most_in_flight, self.in_flight)
+        try:
+            result = self.script(call)
+            result = await result if inspect.isawaitable(result) else result
+        finally:
+            self.in_flight -= 1
+        if result is DROP:
+            request.transport.abort()
+            return web.Response()
+        if isinstance(result, web.Response):
+            return result
+        says = result if isinstance(result, Says) else Says(call.fitting() if result is None else result)
+        self.answered.append(call)
+        shape = _anthropic if request.path.endswith("messages") else _openai
+        return web.json_response(shape(call, says))
+
+
+def _openai(call, says):
+    message = {"role": "assistant", "content": says.text, **says.extra}
+    return {
+        "id": "completion",
+        "object": "chat.completion",
+        "created": 0,
+        "model": f"{call.body['model']}-2026",
+        "choices": [{"index": 0, "message": message, "finish_reason": says.stop or "stop"}],
+        "usage": {
+            "prompt_tokens": 100,
+            "completion_tokens": 20,
+            "prompt_tokens_details": {"cached_tokens": 60},
+            "completion_tokens_details": {"reasoning_tokens": 5},
+        },
+    }
+
+
+def _anthropic(call, says):
+    return {
+        "id": "message",
+        "type": "message",
+        "role": "assistant",
+        "model": f"{call.body['model']}-2026",
+        "content": [*says.extra.get("blocks", []), {"type": "text", "text": says.text}],
+        "stop_reason": says.stop or "end_turn",
+        "usage": {
+            "input_tokens": 10,
+            "cache_creation_input_tokens": 30,
+            "cache_read_input_tokens": 60,
+            "output_tokens": 20,
+            "output_tokens_details": {"thinking_tokens": 5},
+        },
+    }

@@ -1,0 +1,150 @@
+"""The run folder, and resuming by replay."""
+
+import errno
+import json
+import shutil
+from pathlib import Path
+
+import duckdb
+import pyarrow.parquet as pq
+import pytest
+
+from scenarios import records
+from simulator import InputError, RunStopped, load
+from simulator.store import parts
+from simulator.store.folder import open_folder
+from simulator.store.journal import JournalWriter
+from simulator.store.schemas import RECORDS
+from tests.conftest import TABLES, column, rows
+from tests.server import error
+
+STUDY = {"seeds": 3, "sweep": {"moderator": ["none", "llm"]}, "set": {"rounds": 3, "predict": True}}
+CONTRACT = {
+    "episodes": "attempt arm scenario item seed players models moderator moderator_model settings status error "
+    "payoffs u_star u_star_best u_star_worst",
+    "moves": "round seat action label amount items payoff valid",
+    "messages": "round order sender audience text",
+    "ratings": "round seat target quality score",
+    "measures": "round seat name value",
+    "hypotheses": "seat target round hypothesis text prediction correct value validated",
+    "calls": "attempt seat role purpose round model prompt reply thinking stop_reason input_tokens output_tokens "
+    "cached_tokens reasoning_tokens cost latency",
+}
+
+
+def test_other_tools_read_every_table_even_an_empty_one(play, server):
+    results = play(out="out", **STUDY)
+    for name in TABLES:
+        table = pq.read_table(f"out/{name}")
+        assert set(table.column_names) >= {"episode", *CONTRACT.get(name, "").split()}
+        assert (table.num_rows == 0) == (name == "hypotheses")
+        assert duckdb.sql(f"select count(*) from 'out/{name}/*.parquet'").fetchall() == [(table.num_rows,)]
+        assert table.num_rows == getattr(results, name).num_rows
+    query = "select distinct settings['rounds'], players[1] from 'out/episodes/*.parquet'"
+    assert duckdb.sql(query).fetchall() == [("3", "llm")]
+    manifest = json.loads(Path("out/manifest.json").read_text())
+    assert (manifest["format"], manifest["studies"][0]["seeds"]) == (1, "0..2")
+    assert {"mindmeet", "ray", "python"} <= set(manifest["studies"][0]["packages"])
+
+
+def test_rows_and_schemas_have_the_same_columns():
+    for name, hint in records.Records.__annotations__.items():
+        assert ["episode", *hint.__args__[0]._fields] == RECORDS[name].names
+
+
+def test_running_again_plays_only_what_is_missing(play, server):
+    first = rows(play(out="out", **STUDY))
+    paid = len(server.calls)
+    assert rows(play(out="out", **STUDY)) == first
+    assert len(server.calls) == paid
+    assert play(out="out", **STUDY | {"seeds": 4}).episodes.num_rows == 8
+    assert len(server.calls) == paid * 4 // 3
+    assert rows(play(out="out", **STUDY)) == first
+
+
+def test_a_changed_setting_is_never_pooled_with_the_old(play):
+    play(out="out", players="grim")
+    assert column(play(out="out", players="grim", set={"rounds": 5}).episodes, "u_star") == [30]
+    assert len(set(column(load("out").episodes, "arm"))) == 2
+
+
+def test_rows_do_not_depend_on_concurrency(play, server):
+    assert rows(play(max_in_flight=1, **STUDY)) == rows(play(max_in_flight=64, **STUDY))
+
+
+@pytest.mark.parametrize("answered", [1, 37, 100])
+def test_a_stopped_run_resumes_by_replay_and_repays_nothing(play, server, answered):
+    def messy(call):
+        return "??" if call.body["seed"] % 5 == 0 and not call.is_reask else None
+
+    server.script = messy
+    undisturbed = rows(play(**STUDY))
+    server.calls.clear()
+    server.answered.clear()
+    server.script = lambda call: error(402) if call.number >= answered else messy(call)
+    with pytest.raises(RunStopped):
+        play(out="out", max_in_flight=1, **STUDY)
+    assert load("out").calls.num_rows == answered
+    server.script = messy
+    assert rows(play(out="out", **STUDY)) == undisturbed
+    assert len(server.answered) == len(undisturbed["calls"])
+
+
+@pytest.fixture
+def killed(play, server, monkeypatch):
+    """A folder as a hard kill leaves it: journals, not yet folded. Gives the rows that it should end with."""
+    fold = parts.fold
+    with monkeypatch.context() as patch:
+        patch.setattr(parts, "fold", lambda folder: None if any(folder.glob("journal/*.arrows")) else fold(folder))
+        patch.setattr("simulator.runtime.orchestrator._FLUSH_SECONDS", 0.005)
+        return rows(play(out="killed", max_in_flight=1, **STUDY))
+
+
+def test_a_journal_torn_at_any_point_loses_no_half_episode(play, server, killed):
+    whole = Path("killed/journal/episodes-00001.arrows").read_bytes()
+    paid, survivors = len(server.calls), set()
+    for length in [0, 3, *range(500, len(whole), len(whole) // 7), len(whole) - 1]:
+        out = shutil.copytree("killed", f"torn{length}")
+        Path(out, "journal/episodes-00001.arrows").write_bytes(whole[:length])
+        torn = load(out)
+        assert torn.moves.num_rows == 6 * torn.episodes.num_rows
+        survivors.add(torn.episodes.num_rows)
+        assert rows(play(out=out, **STUDY)) == killed
+    assert len(survivors) > 2
+    assert len(server.calls) == paid
+
+
+def test_a_kill_while_folding_doubles_nothing(play, killed):
+    journals = {path: path.read_bytes() for path in Path("killed/journal").glob("*.arrows")}
+    parts.fold(Path("killed"))
+    for path, content in journals.items():
+        path.write_bytes(content)
+    assert rows(load("killed")) == killed
+    assert rows(play(out="killed", **STUDY)) == killed
+    assert pq.read_table("killed/moves").num_rows == len(killed["moves"])
+
+
+def test_a_full_disk_stops_the_run_and_it_resumes(play, server, monkeypatch):
+    def full(writer):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(JournalWriter, "flush", full)
+        with pytest.raises(RunStopped, match="No space left"):
+            play(out="out", **STUDY)
+    assert rows(play(out="out", **STUDY)) == rows(play(**STUDY))
+
+
+def test_a_folder_in_use_is_refused(play, tmp_path):
+    with open_folder(tmp_path / "out"), pytest.raises(InputError, match="in use by another run"):
+        play(out="out", players="grim")
+
+
+def test_a_newer_format_and_a_strangers_folder_are_left_alone(play, tmp_path):
+    (tmp_path / "manifest.json").write_text('{"format": 99, "arms": 0}')
+    with pytest.raises(InputError, match="Upgrade"):
+        play(out=".", players="grim")
+    assert "99" in (tmp_path / "manifest.json").read_text()
+    (tmp_path / "other/moves").mkdir(parents=True)
+    with pytest.raises(InputError, match="Choose another folder"):
+        play(out="other", players="grim")

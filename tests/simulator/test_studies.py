@@ -1,0 +1,213 @@
+"""Grids, arms, precedence and episode ids."""
+
+import importlib
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from scenarios import MatrixGame
+from simulator import InputError, Study, load
+from simulator.study.grid import Flags
+from simulator.study.plan import plan
+from tests.conftest import column
+
+PD = "prisoners-dilemma"
+
+
+def arms(flags=None, **study):
+    return plan(Study(**{"scenario": PD} | study), flags).arms
+
+
+def names(flags=None, **study):
+    return [arm.name for arm in arms(flags, **study)]
+
+
+def condition(**study):
+    (arm,) = arms(**study)
+    return arm.condition
+
+
+def test_commas_and_ranges_make_axes_but_free_text_is_never_split():
+    flags = Flags("ordinal", moderator="none,llm", settings={"game": "1..2,9", "seat0.persona": "Calm, 1..3"})
+    assert names(flags) == [f"moderator={m}, game={g}" for m in ("none", "llm") for g in (1, 2, 9)]
+    assert {arm.settings["seat0.persona"] for arm in arms(flags)} == {"Calm, 1..3"}
+
+
+def test_each_seat_can_be_an_axis():
+    lineups = ["players=grim+llm", "players=random+llm"]
+    assert names(Flags(players=["grim,random", "llm"])) == lineups
+
+
+def test_a_setting_that_an_arm_does_not_use_adds_no_episodes():
+    sweep = {"moderator": ["none", "llm"], "moderator.model": ["openai/a", "openai/b"]}
+    assert names(sweep=sweep) == ["moderator=none", *(f"moderator=llm, moderator.model=openai/{m}" for m in "ab")]
+    planned = plan(
+        Study(scenario=PD, players="grim", sweep={"model.temperature": [0, 1], "llm.predict": [True, False]})
+    )
+    assert len(planned.arms) == 1
+    assert "no arm uses llm.predict, so it changes nothing" in planned.warnings
+
+
+def test_a_seats_setting_beats_an_agents_which_beats_the_general_one():
+    settings = {"model": "openai/all", "llm.model": "openai/agent", "seat1.model": "openai/seat", "reasks": 1}
+    settings |= {"llm.reasks": 3, "seat0.reasks": 4, "model.temperature": 0.1, "seat1.model.temperature": 0.9}
+    (arm,) = arms(moderator="llm", set=settings)
+    places = ("seat0", "seat1", "moderator")
+    assert [arm.settings[f"{place}.model"] for place in places] == ["openai/agent", "openai/seat", "openai/all"]
+    assert [arm.settings[f"{place}.reasks"] for place in places] == ["4", "3", "1"]
+    assert [arm.settings[f"{place}.model.temperature"] for place in places] == ["0.1", "0.9", "0.1"]
+
+
+STUDY = """
+scenario = "stag-hunt"
+players = ["bots.py:mine", "llm"]
+model = "warm"
+seeds = "5..6"
+
+[set]
+seat1.persona = "Calm, and slow to trust."
+moderator.reasks = 0
+
+[sweep]
+rounds = [2, 3]
+
+[[arms]]
+name = "control"
+
+[[arms]]
+name = "treated"
+moderator = "llm"
+set = { talk_rounds = 1 }
+
+[models.warm]
+spec = "openai/warm"
+temperature = 0.5
+"""
+
+
+@pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
+def test_a_study_file_with_its_own_relative_paths(cli, server, tmp_path, saved):
+    (tmp_path / "study").mkdir()
+    (tmp_path / "study/bots.py").write_text("def mine(view):\n    return 'defect'\n")
+    (tmp_path / "study/hunt.toml").write_bytes(saved(STUDY).encode())
+    assert cli("run", "study/hunt.toml", "--runtime", "inline")[0] == 0
+    episodes = list(load("runs/hunt"))
+    expected = [(f"{arm}, rounds={n}", seed) for arm in ("control", "treated") for n in (2, 3) for seed in (5, 6)]
+    assert [(episode.arm, episode.seed) for episode in episodes] == expected
+    last = episodes[-1]
+    assert (last.players, last.models, last.moderator) == (["mine", "llm"], [None, "openai/warm"], "llm")
+    assert (last.settings["talk_rounds"], last.settings["moderator.reasks"]) == ("1", "0")
+    assert last.settings["seat1.persona"] == "Calm, and slow to trust."
+    assert {call.body["temperature"] for call in server.calls} == {0.5}
+
+
+def test_flags_override_the_files_values_and_axes():
+    study = {
+        "set": {"talk_rounds": 1},
+        "sweep": {"moderator": ["none", "llm"], "rounds": [1, 2]},
+        "players": "gone.py:x",
+    }
+    (arm,) = arms(Flags(None, ["grim"], "placebo", {"rounds": "7", "talk_rounds": "2"}), **study)
+    assert (arm.moderator.name, arm.settings["rounds"], arm.settings["talk_rounds"]) == ("placebo", "7", "2")
+
+
+def test_an_id_ignores_how_a_study_is_spelt_and_how_a_model_is_reached():
+    plain = condition(model="openai/m")
+    assert condition(model="openai/m", players=["llm", "llm"], moderator="none", set={"rounds": 10}) == plain
+    assert condition(model="openai/m", set={"moderator.model": "openai/other"}) == plain
+    reached = {"spec": "openai/m", "base_url": "http://localhost:1/v1", "api_key_env": "K", "retries": 1, "timeout": 5}
+    assert condition(model="mine", models={"mine": reached}) == plain
+    typed = arms(Flags("matrix", settings={"payoffs": "[[[1, 2]]]"}))[0].condition
+    assert condition(scenario=MatrixGame(payoffs=[[(1.0, 2.0)]])) == typed
+
+
+def test_an_id_changes_with_all_that_matters():
+    changes = [{"rounds": 9}, {"seat0.persona": "x"}, {"seat1.persona": "x"}, {"predict": True}, {"model": "openai/b"}]
+    changes += [{"model.temperature": 0}, {"model.max_tokens": 99}, {"on_invalid": "random"}, {}]
+    conditions = [condition(set=change) for change in changes]
+    conditions += [condition(moderator="llm"), condition(moderator="placebo"), condition(scenario="stag-hunt")]
+    conditions += [condition(players=["llm", "grim"]), condition(players=["grim", "llm"])]
+    assert len(set(conditions)) == len(conditions)
+
+
+def test_ids_are_pinned():
+    """Stored runs resume by these. They may change only with a raised _version."""
+    assert [arm.episode_id(0) for arm in arms(sweep={"moderator": ["none", "llm"]})] == ["PIN0", "PIN1"]
+    assert arms(players="grim")[0].episode_id(7) == "PIN2"
+
+
+GAME = """
+from pathlib import Path
+from scenarios import Scenario
+from prizes import PRIZE
+
+class Game(Scenario):
+    table: Path = Path("table.txt")
+    def rules(self, seat): return ""
+    async def play(self, table): table.end_round([PRIZE, int(self.table.read_text())])
+"""
+
+
+def test_editing_source_an_imported_file_or_data_makes_new_episodes_in_a_new_arm(play, tmp_path):
+    files = {"game.py": GAME, "prizes.py": "PRIZE = 1", "table.txt": "2"}
+    payoffs = []
+    for name, text in [("game.py", GAME), ("prizes.py", "PRIZE = 3"), ("table.txt", "4"), ("game.py", GAME + "#")]:
+        for file, content in (files := files | {name: text}).items():
+            (tmp_path / file).write_text(content)
+        for _ in range(2):
+            results = play("game.py:Game", players="grim", out="out")
+        payoffs += column(results.episodes, "payoffs")
+    assert payoffs == [[1, 2], [3, 2], [3, 4], [3, 4]]
+    assert column(load("out").episodes, "arm") == ["Game", "Game (2)", "Game (3)", "Game (4)"]
+
+
+def test_a_scripts_ids_follow_its_classes_and_not_the_rest_of_it(tmp_path):
+    def id_of(before="", limit=3, body="return self.odds(LIMIT)", seeds=1):
+        script = f"""
+            from actors import Player
+            from simulator import Study
+            from simulator.study.plan import plan
+            {before}
+            LIMIT = {limit}
+            NAMES = {{"a", "b", "c"}}
+            class Mine(Player):
+                def odds(self, n): return [name for name in NAMES]
+                async def act(self, ask): {body}
+            print(plan(Study(scenario="deadlock", players=Mine, seeds={seeds})).arms[0].condition)
+        """
+        (tmp_path / "script.py").write_text(textwrap.dedent(script))
+        return subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, check=True).stdout
+
+    assert id_of() == id_of(before="UNRELATED = 1", seeds=5)
+    assert len({id_of(), id_of(limit=4), id_of(body="return self.odds(-LIMIT)")}) == 3
+
+
+def test_closures_and_lambdas_are_told_apart():
+    def always(action):
+        return lambda view: action
+
+    bots = [always("cooperate"), always("defect"), lambda view: "cooperate", lambda view: "defect"]
+    assert len(set(names(sweep={"players": bots}))) == 4
+    assert condition(players=always("defect")) == condition(players=bots[1])
+
+
+def test_a_module_edited_after_its_import_is_refused(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    Path("edited_bots.py").write_text("def bot(view): return 'defect'")
+    bot = importlib.import_module("edited_bots").bot
+    condition(players=bot)
+    Path("edited_bots.py").write_text("def bot(view): return 'cooperate'")
+    with pytest.raises(InputError, match="changed since it was imported"):
+        condition(players=bot)
+
+
+def test_a_model_folder_counts_by_its_weights_and_not_by_its_place(tmp_path):
+    for name, weights in (("a", "one"), ("b", "one"), ("c", "two")):
+        (tmp_path / name).mkdir()
+        for file in ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"):
+            (tmp_path / name / file).write_text(weights)
+    assert condition(model="local/a") == condition(model=f"local/{tmp_path}/b") != condition(model="local/c")
+    assert arms(model="local/./a")[0].settings["seat0.model"] == "local/a"
