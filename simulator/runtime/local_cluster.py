@@ -4,12 +4,14 @@ import contextlib
 import logging
 import os
 import secrets
+import subprocess
 import tempfile
-import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import psutil
+
+from simulator.runtime import janitor
 
 # Ray caches its token for the life of the process, so every cluster that we start here shares one.
 _TOKEN = secrets.token_hex(32)
@@ -43,16 +45,28 @@ def local_cluster() -> Iterator[None]:
     with (
         tempfile.TemporaryDirectory(prefix="mm-", dir=parent, ignore_cleanup_errors=True) as private,
         _environment(_QUIET | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": _TOKEN}),
+        contextlib.ExitStack() as cleanup,
     ):
         earlier = set(psutil.Process().children())
         try:
-            try:
-                _start(Path(private))
-            finally:
-                started = set(psutil.Process().children()) - earlier
-            yield
+            _start(Path(private))
         finally:
-            _stop(started)
+            started = janitor.with_descendants(set(psutil.Process().children()) - earlier)
+            cleanup.callback(_stop, started, janitor.hire(private, started))
+        yield
+
+
+def _stop(started: set[psutil.Process], watcher: "subprocess.Popen[bytes]") -> None:
+    """Ray's shutdown returns while some of its agents and workers still live."""
+    import ray
+
+    family = janitor.with_descendants(started)
+    try:
+        ray.shutdown()
+    finally:
+        janitor.end(family)
+        watcher.kill()
+        watcher.communicate()
 
 
 def _start(private: Path) -> None:
@@ -72,32 +86,6 @@ def _start(private: Path) -> None:
             runtime_env={"env_vars": {"HOME": real_home}},
             _temp_dir=str(private),
         )
-
-
-def _stop(started: set[psutil.Process]) -> None:
-    """Ray's shutdown returns while some of its agents and workers still live."""
-    import ray
-
-    family = set(started)
-    for process in started:
-        with contextlib.suppress(psutil.Error):
-            family.update(process.children(recursive=True))
-    try:
-        ray.shutdown()
-    finally:
-        for process in family:
-            with contextlib.suppress(psutil.Error):
-                process.kill()
-        _wait_until_dead(family)
-
-
-def _wait_until_dead(processes: set[psutil.Process]) -> None:
-    """A zombie counts as dead: in a container without an init, no one may ever reap it."""
-    deadline = time.monotonic() + 5
-    for process in processes:
-        with contextlib.suppress(psutil.Error):
-            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
-                time.sleep(0.01)
 
 
 @contextlib.contextmanager

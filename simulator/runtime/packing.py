@@ -1,7 +1,12 @@
 """Packing actors for other processes. The user's code travels by value, so no worker needs to import it."""
 
+import io
+import linecache
+import marshal
 import sys
+import types
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import cloudpickle
 
@@ -20,7 +25,7 @@ def pack(hosts: Mapping[str, Callable[[], Host]]) -> dict[str, bytes]:
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
-        packed = {build: cloudpickle.dumps(build) for build in set(hosts.values())}
+        packed = {build: _pickled(build) for build in set(hosts.values())}
     except Exception as error:  # Pickling runs the user's objects' own code, which may raise anything.
         raise InputError(
             f"your code uses something that cannot be sent to a Ray actor ({error}). "
@@ -30,3 +35,24 @@ def pack(hosts: Mapping[str, Callable[[], Host]]) -> dict[str, bytes]:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)
     return {address: packed[build] for address, build in hosts.items()}
+
+
+def _pickled(value: object) -> bytes:
+    file = io.BytesIO()
+    _Pickler(file).dump(value)
+    return file.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Keeps file names, which cloudpickle erases, and sends the source along, so that errors show the user's line."""
+
+    def reducer_override(self, value: object) -> Any:
+        if isinstance(value, types.CodeType):
+            return _restore_code, (marshal.dumps(value), linecache.getlines(value.co_filename))
+        return super().reducer_override(value)
+
+
+def _restore_code(marshalled: bytes, lines: list[str]) -> types.CodeType:
+    code: types.CodeType = marshal.loads(marshalled)
+    linecache.cache[code.co_filename] = (0, None, lines, code.co_filename)
+    return code

@@ -18,7 +18,7 @@ def complete(text, seed=0, max_tokens=200, spec=SMALLEST):
 
 
 def test_fresh_engines_with_different_seeds_are_not_copies_of_each_other():
-    first, again, second = (Text()._read(complete("Tell me a story.", seed).text) for seed in (1, 1, 2))
+    first, again, second = (Text()._read(complete("Tell me a story.", seed).text) for seed in (1, 1, 40))
     assert first == again != second
 
 

@@ -183,7 +183,7 @@ def test_a_disturbed_run_leaves_no_process_and_resumes_with_the_same_rows(start,
     if how == "sigkill":
         job.process.wait()
         wait_until(lambda: not job.processes())
-        shutil.rmtree(private)
+        assert not private.exists()
     else:
         assert job.finish() == 1
         assert ("died" if how == "actor-killed" else "interrupted") in job.err.splitlines()[-1]

@@ -135,8 +135,11 @@ def test_an_id_changes_with_all_that_matters():
 
 def test_ids_are_pinned():
     """Stored runs resume by these. They may change only with a raised _version."""
-    assert [arm.episode_id(0) for arm in arms(sweep={"moderator": ["none", "llm"]})] == ["PIN0", "PIN1"]
-    assert arms(players="grim")[0].episode_id(7) == "PIN2"
+    assert [arm.episode_id(0) for arm in arms(sweep={"moderator": ["none", "llm"]})] == [
+        "78305b88b7b28d27",
+        "7d7dc6c57af180bc",
+    ]
+    assert arms(players="grim")[0].episode_id(7) == "a76c802f47b5e35a"
 
 
 GAME = """

@@ -1,0 +1,54 @@
+"""Ends a local cluster's processes. Run as a script, it does so once its parent is gone.
+
+Ray's agents outlive a killed driver by a minute, and its temporary folder would stay for good.
+"""
+
+import contextlib
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Collection
+
+import psutil
+
+
+def with_descendants(processes: Collection[psutil.Process]) -> set[psutil.Process]:
+    family = set(processes)
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            family.update(process.children(recursive=True))
+    return family
+
+
+def end(processes: Collection[psutil.Process]) -> None:
+    """psutil checks each start time, so a process that merely reuses an id is safe."""
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+    deadline = time.monotonic() + 5
+    for process in processes:
+        # A zombie counts as dead: in a container without an init, no one may ever reap it.
+        with contextlib.suppress(psutil.Error):
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+                time.sleep(0.01)
+
+
+def hire(folder: str, processes: Collection[psutil.Process]) -> "subprocess.Popen[bytes]":
+    # -P keeps this file's neighbours off the path, and a session of its own keeps it from signals to our group.
+    command = [sys.executable, "-P", __file__, folder, *(str(process.pid) for process in processes)]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True)
+
+
+def _watch(folder: str, pids: list[int]) -> None:
+    watched: set[psutil.Process] = set()
+    for pid in pids:
+        with contextlib.suppress(psutil.Error):
+            watched.add(psutil.Process(pid))
+    sys.stdin.read()  # Returns when the parent's end of the pipe closes.
+    end(with_descendants(watched))
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    _watch(sys.argv[1], [int(pid) for pid in sys.argv[2:]])

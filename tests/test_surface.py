@@ -1,0 +1,97 @@
+"""The public surface. Once released, a line here may be added to but never removed or changed."""
+
+import inspect
+
+import actors
+import scenarios
+import simulator
+from actors.models.config import ModelConfig
+from actors.settings import settings_of
+from simulator.cli.parser import build
+from simulator.study.built_in import BUILT_IN
+
+NAMES = {
+    simulator: "Episode InputError Results RunStopped Study load run",
+    scenarios: "Matrix MatrixGame Scenario Seat Table",
+    actors: "Ask Choice Event Integer InvalidAnswer Moderator Observed Player Rules Said Scored Text Told View",
+}
+MEMBERS = {
+    simulator.Results: "calls hypotheses measures messages moves ratings rounds summary()",
+    scenarios.Scenario: "briefing(seat) check() counterbalance(options) default_player play(table) public_rules() "
+    "rng(purpose) rules(seat) seats setup() u_star_range()",
+    scenarios.Table: "announce(text) choose(question,spec,seats) consult(words) end_round(payoffs,public) rate() "
+    "record(name,value,seat) reveal(seats,to) round talk(rounds,words) totals",
+    scenarios.Seat: "choose(question,spec) say(question,words) tell(text)",
+    scenarios.Matrix: "best_u_star(rounds) fairest_schedule(rounds) leximin() mixed_nash() pareto() pure_nash() "
+    "worst_u_star(rounds)",
+    actors.Player: "act(ask) ask_model(question,spec,purpose,remember) check() explanation_words instructions() "
+    "observe(event) on_invalid persona rate(ask) reasks speak(ask) start() uses_model view(ask)",
+    actors.Moderator: "ask_model(question,spec,purpose,remember) check() explanation_words instructions() "
+    "observe(event) on_invalid question(ask) reasks speak(ask) start() uses_model",
+}
+ARGUMENTS = {
+    simulator.run: "study out runtime max_in_flight progress",
+    simulator.load: "folder measures",
+    simulator.Study: "scenario players moderator model seeds set sweep arms models measures",
+    simulator.Study.from_file: "path",
+    scenarios.Matrix: "payoffs",
+    actors.Choice: "actions labels",
+    actors.Integer: "low high",
+    actors.Text: "words",
+    actors.Rules: "seat seats text rounds specs payoffs",
+    actors.Ask: "round question spec target alongside",
+    actors.Said: "round sender text private_to",
+    actors.Told: "round text",
+    actors.Observed: "round seat action label",
+    actors.Scored: "round payoffs totals",
+    actors.View: "actions mine others payoffs round rules rng",
+}
+FLAGS = {
+    "run": "-h --help --player --moderator --model --base-url --seeds --set --measure --out --runtime --max-in-flight",
+    "show": "-h --help",
+    "list": "-h --help",
+}
+BUILT_IN_NAMES = {
+    "scenario": "prisoners-dilemma hawk-dove stag-hunt battle-of-the-sexes deadlock akata-prisoners-dilemma "
+    "akata-battle-of-the-sexes chicken turn-taking-dilemma ordinal matrix",
+    "player": "llm random always-cooperate always-defect tit-for-tat tit-for-two-tats grim win-stay-lose-shift "
+    "alternator defect-once",
+    "moderator": "llm placebo",
+}
+SETTINGS = {
+    scenarios.MatrixGame: "rounds talk_rounds talk_between message_words ratings payoffs actions",
+    BUILT_IN["scenario"]["ordinal"]: "rounds talk_rounds talk_between message_words ratings game",
+    BUILT_IN["player"]["llm"]: "reasks on_invalid explanation_words persona predict",
+    ModelConfig: "spec temperature top_p max_tokens reasoning_effort context_window structured base_url api_key_env "
+    "retries timeout",
+}
+
+
+def arguments(function):
+    return [name for name in inspect.signature(function).parameters if name != "self" and not name.startswith("_")]
+
+
+def test_names():
+    for package, names in NAMES.items():
+        assert package.__all__ == names.split()
+        assert all(hasattr(package, name) for name in package.__all__)
+
+
+def test_members():
+    for cls, members in MEMBERS.items():
+        public = [(name, member) for name, member in inspect.getmembers(cls) if not name.startswith("_")]
+        found = [f"{name}({','.join(arguments(m))})" if inspect.isfunction(m) else name for name, m in public]
+        assert found == members.split()
+
+
+def test_arguments():
+    assert {function: " ".join(arguments(function)) for function in ARGUMENTS} == ARGUMENTS
+
+
+def test_flags():
+    assert {name: " ".join(parser._option_string_actions) for name, parser in build()[1].items()} == FLAGS
+
+
+def test_built_in_names_and_settings():
+    assert {kind: " ".join(entries) for kind, entries in BUILT_IN.items()} == BUILT_IN_NAMES
+    assert {cls: " ".join(settings_of(cls)) for cls in SETTINGS} == SETTINGS
