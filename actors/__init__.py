@@ -3,6 +3,7 @@
 from actors.answers.specs import Choice, Integer, Text
 from actors.errors import InvalidAnswer
 from actors.messages import Ask, Event, Observed, Rules, Said, Scored, Told
+from actors.minds.theory import Belief, TheoryOfMind
 from actors.moderators.base import Moderator
 from actors.players.base import Player
 from actors.players.view import View
@@ -12,6 +13,7 @@ _refuse_shadows()
 
 __all__ = [
     "Ask",
+    "Belief",
     "Choice",
     "Event",
     "Integer",
@@ -23,6 +25,7 @@ __all__ = [
     "Said",
     "Scored",
     "Text",
+    "TheoryOfMind",
     "Told",
     "View",
 ]

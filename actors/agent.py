@@ -1,17 +1,18 @@
 """What players and moderators have in common: a history, a random stream and a model to ask."""
 
 import random
-from typing import Annotated, ClassVar, Literal, TypeVar
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from msgspec import Meta
 
 from actors.answers import asking
 from actors.answers.specs import Spec
-from actors.messages import Event, Rules
+from actors.messages import Action, Event, Rules
 from actors.models.link import ModelLink
 from actors.prompts.conversation import Conversation
 from actors.prompts.library import Templates
-from actors.runtime.protocol import Topic
+from actors.runtime.protocol import HypothesisRow, Question, Topic
 from actors.settings import Configurable
 
 Value = TypeVar("Value")
@@ -23,6 +24,8 @@ class Agent(Configurable):
     # Part of every episode's id: raise it when a default, a prompt or a behaviour changes.
     _version: ClassVar[int] = 1
     uses_model: ClassVar[bool] = False
+    # Whether it uses TheoryOfMind, whose predictions run in actors of their own.
+    uses_predictors: ClassVar[bool] = False
 
     reasks: Annotated[int, Meta(ge=0, le=10, description="Times that an unusable reply is asked for again")] = 2
     on_invalid: Annotated[
@@ -61,29 +64,45 @@ class Agent(Configurable):
         self._conversation: Conversation | None = None
         self._unnarrated: list[Event] = []
         self._round_in_play = 0
+        self._hypothesis_rows: list[HypothesisRow] = []
 
     async def _ask(
-        self, question: str, spec: Spec[Value], purpose: str, *, target: int | None = None, remember: bool = False
+        self,
+        text: str,
+        spec: Spec[Value],
+        purpose: str,
+        *,
+        target: int | None = None,
+        remember: bool = False,
+        only: Sequence[Event] | None = None,
     ) -> Value:
+        """With `only`, the model is shown just those events instead of the history."""
+        link, question = self._question(text, spec, Topic(self.rules.seat, purpose, self._round_in_play, target))
+        conversation = self._up_to_date() if only is None else self._new_conversation()
+        for event in only or ():
+            conversation.narrate(event)
+        answer: Value = await asking.ask(link, conversation, question._replace(remember=remember))
+        return answer
+
+    async def _ask_predictor(self, text: str, spec: Spec[Any], target: int, hypothesis: int) -> Action | None:
+        topic = Topic(self.rules.seat, "predict", self._round_in_play, target, hypothesis)
+        link, question = self._question(text, spec, topic)
+        return await link.delegate(self._up_to_date().context, question)
+
+    def _question(self, text: str, spec: Spec[Any], topic: Topic) -> tuple[ModelLink, Question]:
         if self._link is None:
             raise TypeError(f"set `uses_model = True` in {type(self).__name__} before it asks a model")
-        if not isinstance(question, str) or not isinstance(spec, Spec):
-            raise TypeError("ask_model takes a question and then a Choice, an Integer or a Text")
-        return await asking.ask(
-            self._link,
-            self._up_to_date(),
-            Topic(self.rules.seat, purpose, self._round_in_play, target),
-            question,
-            spec,
-            reasks=self.reasks,
-            explanation_words=self.explanation_words,
-            remember=remember,
-        )
+        if not isinstance(text, str) or not isinstance(spec, Spec):
+            raise TypeError("a model is asked a question and then a Choice, an Integer or a Text")
+        return self._link, Question(topic, self._link.next_turn(topic), text, spec, self.reasks, self.explanation_words)
+
+    def _new_conversation(self) -> Conversation:
+        return Conversation(self.instructions(), self.rules.seat, self._templates, self._rounds_shown())
 
     def _up_to_date(self) -> Conversation:
         """Events are put into words only once a model is asked, so that bots pay nothing for prompts."""
         if self._conversation is None:
-            self._conversation = Conversation(self.instructions(), self.rules.seat, self._templates)
+            self._conversation = self._new_conversation()
         for event in self._unnarrated:
             self._conversation.narrate(event)
         self._unnarrated.clear()
@@ -92,4 +111,14 @@ class Agent(Configurable):
     def _note(self, event: Event) -> None:
         self._round_in_play = event.round
         self.history.append(event)
+        self._narrate(event)
+
+    def _narrate(self, event: Event) -> None:
+        """Queue an event for the model's history."""
         self._unnarrated.append(event)
+
+    def _rounds_shown(self) -> int | None:
+        return None
+
+    def _needs_predictors(self) -> bool:
+        return self.uses_predictors

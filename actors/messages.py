@@ -57,6 +57,11 @@ class Scored(Message, frozen=True):
     payoffs: tuple[float | None, ...]
     totals: tuple[float | None, ...]
 
+    def _only_for(self, seat: int) -> "Scored":
+        hidden: tuple[None, ...] = (None,) * len(self.payoffs)
+        payoffs, totals = ((*hidden[:seat], shown[seat], *hidden[seat + 1 :]) for shown in (self.payoffs, self.totals))
+        return Scored(self.round, payoffs, totals)
+
 
 Event: TypeAlias = Said | Told | Observed | Scored
 
@@ -69,3 +74,5 @@ class Ask(Message, frozen=True):
     target: int | None = None
     # The other seats that are choosing at the same time.
     alongside: tuple[int, ...] = ()
+    # Whether they are known to have the same spec.
+    common: bool = False

@@ -27,6 +27,10 @@ class Configurable:
     def check(self) -> None:
         """Raise ValueError if the settings do not fit together. Called before anything runs."""
 
+    def _unused_settings(self) -> tuple[str, ...]:
+        """Settings that the others make moot, so that sweeping them adds no episodes."""
+        return ()
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -52,6 +56,10 @@ class Setting:
             converted = msgspec.convert(value, self.type, strict=strict, dec_hook=_to_path)
             if isinstance(converted, float) and not math.isfinite(converted):
                 raise msgspec.ValidationError("not finite")
+        except TypeError as error:
+            raise InputError(
+                f"the type of the setting {self.name} cannot be used ({error}). Choose a simpler one."
+            ) from None
         except msgspec.ValidationError as error:
             wanted = [_in_words(kind) for kind in self.kinds]
             if all(wanted):
@@ -87,10 +95,14 @@ class Blueprint(Generic[Built]):
 
     def build(self) -> Built:
         built = self.cls.__new__(self.cls)
-        for name, value in self.settings.items():
-            setattr(built, name, value if isinstance(value, int | float | str | None) else copy.deepcopy(value))
+        own = {k: v if isinstance(v, int | float | str | None) else copy.deepcopy(v) for k, v in self.settings.items()}
         # Settings come first, so that a subclass's own __init__ can read them.
-        self.cls.__init__(built)
+        vars(built).update(own)
+        fields = getattr(self.cls, "__dataclass_fields__", {})
+        self.cls.__init__(built, **{name: own[name] for name in fields if name in own and fields[name].init})
+        for name, value in own.items():
+            if vars(built).get(name) is not value:
+                raise InputError(f"__init__ overwrites the setting {name}. Keep state under another name.")
         return built
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine, Mapping, Sequence, Set
 from decimal import Decimal
 from typing import Any
 
@@ -10,7 +10,7 @@ from actors.answers.reading import storable
 from actors.answers.specs import Integer, Spec, Text
 from actors.messages import Ask, Observed, Said, Scored, Told
 from actors.prompts.library import Templates
-from actors.runtime.protocol import Duty
+from actors.runtime.protocol import Answered, Duty
 from scenarios.line import Line, ask_all
 from scenarios.records import MessageRow, MoveRow, Records, RoundRow
 
@@ -29,6 +29,7 @@ class Floor:
         self._moves: dict[int, list[tuple[Observed, set[int | None]]]] = {}
         # Questions that the script made but has not awaited.
         self.unawaited: dict[Coroutine[Any, Any, Any], str] = {}
+        self._open_duties: list[Duty] = []
         self._order = itertools.count()
         self._last_move_row: dict[int, int] = {}
 
@@ -37,16 +38,20 @@ class Floor:
         """Ratings and measures that follow `end_round` belong to the round that it ended."""
         return self.round if self._last_move_row or not self.round else self.round - 1
 
-    async def choose(self, seats: Sequence[int], questions: Sequence[str], specs: Sequence[Spec[Any]]) -> list[Any]:
+    async def choose(
+        self, seats: Sequence[int], questions: Sequence[str], specs: Sequence[Spec[Any]], common: bool = False
+    ) -> list[Any]:
         asks = []
         for seat, question, spec in zip(seats, questions, specs, strict=True):
             if not isinstance(spec, Spec):
                 raise TypeError(f"choose takes a Choice, an Integer or a Text, not {spec!r}")
             alongside = tuple(other for other in seats if other != seat)
-            asks.append((self.players[seat], Ask(self.round, checked_text(question), spec, alongside=alongside)))
+            asks.append(
+                (self.players[seat], Ask(self.round, checked_text(question), spec, alongside=alongside, common=common))
+            )
         # Numbered before the wait, so that the order does not depend on who answers first.
         orders = [next(self._order) for _ in asks]
-        answers = await ask_all("act", asks)
+        answers = await self._ask("act", asks)
         if not self._last_move_row:  # A new round: what the last one left hidden stays hidden.
             self._moves.clear()
         for seat, spec, order, answer in zip(seats, specs, orders, answers, strict=True):
@@ -73,7 +78,7 @@ class Floor:
         self, line: Line, question: str, words: int, *, duty: Duty = "speak", private_to: int | None = None
     ) -> str | None:
         ask = Ask(self.round, checked_text(question), Text(words), target=private_to if line.seat is None else None)
-        (answer,) = await ask_all(duty, [(line, ask)])
+        (answer,) = await self._ask(duty, [(line, ask)])
         text = answer.value if isinstance(answer.value, str) else None
         hearers = [] if text is None else self.everyone
         if private_to is not None:
@@ -95,24 +100,31 @@ class Floor:
         self._write("game", None, tuple(h.seat for h in hearers if h.seat is not None), seat, event.text)
 
     def end_round(self, payoffs: Sequence[float], public: bool) -> None:
+        if isinstance(payoffs, Mapping | Set):
+            raise TypeError(f"end_round takes a list of payoffs in seat order, not {payoffs!r}")
         paid = tuple(checked_number(payoff, "a payoff") for payoff in payoffs)
         if len(paid) != len(self.players):
             raise ValueError(f"end_round takes one payoff for each of the {len(self.players)} seats, not {len(paid)}")
         self.totals = [total + Decimal(repr(payoff)) for total, payoff in zip(self.totals, paid, strict=True)]
-        totals = tuple(map(float, self.totals))
-        if public:
-            scored = Scored(self.round, paid, totals)
-            for line in self.everyone:
-                line.tell(scored)
-        else:
-            for seat, line in enumerate(self.players):
-                line.tell(Scored(self.round, _only(seat, paid), _only(seat, totals)))
+        scored = Scored(self.round, paid, tuple(map(float, self.totals)))
+        for line in self.everyone if public else self.players:
+            line.tell(scored if public else scored._only_for(line.seat or 0))
         # Only a seat's last move carries the payoff, so that the column can be summed.
         for seat, row in self._last_move_row.items():
             self.records.moves[row] = self.records.moves[row]._replace(payoff=paid[seat])
         self.records.rounds.append(RoundRow(self.round, next(self._order), paid))
         self._last_move_row.clear()
         self.round += 1
+
+    async def _ask(self, duty: Duty, asks: Sequence[tuple[Line, Ask]]) -> list[Answered]:
+        """Who heard what would depend on timing if talk overlapped anything, and the episode could not be replayed."""
+        if self._open_duties and {duty, *self._open_duties} != {"act"}:
+            raise RuntimeError("players speak one at a time; await each message before asking anything else")
+        self._open_duties.append(duty)
+        try:
+            return await ask_all(duty, asks)
+        finally:
+            self._open_duties.remove(duty)
 
     def _write(self, role: Any, sender: int | None, audience: Any, private_to: int | None, text: str | None) -> None:
         row = MessageRow(self.round, next(self._order), role, sender, audience, private_to is not None, text)
@@ -129,7 +141,3 @@ def checked_number(value: Any, what: str) -> float:
     if not hasattr(value, "__float__") or not math.isfinite(value):
         raise ValueError(f"{what} must be a finite number, not {value!r}")
     return float(value)
-
-
-def _only(seat: int, values: tuple[float, ...]) -> tuple[float | None, ...]:
-    return tuple(value if index == seat else None for index, value in enumerate(values))

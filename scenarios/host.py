@@ -90,6 +90,7 @@ class TableHost(Host):
             outcome = Outcome(storable(explain(error)))
         joined = list(self._lines[ticket].values())
         farewells = await asyncio.gather(*(line.leave() for line in joined))
+        floor.records.hypotheses = [row for line in joined for row in line.hypotheses]
         errors = [error for error in (outcome.error, *(line.error for line in joined)) if error]
         new_calls = sum(farewell.new_calls for farewell in farewells)
         self.send(ORCHESTRATOR, Finished(ticket, Outcome(errors[0]) if errors else outcome, floor.records, new_calls))

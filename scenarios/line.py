@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from actors.errors import EpisodeFailed
 from actors.messages import Ask, Event, Message
-from actors.runtime.protocol import Answered, Duty, Leave, Prompted
+from actors.runtime.protocol import Answered, Duty, HypothesisRow, Leave, Prompted
 
 
 class Line:
@@ -14,6 +14,7 @@ class Line:
         self.send = send
         # Kept, so that a script which catches the exception still cannot pass for a finished episode.
         self.error: str | None = None
+        self.hypotheses: list[HypothesisRow] = []
         self._ticket = ticket
         self._news: list[Event] = []
         self._waiting: asyncio.Future[Answered] | None = None
@@ -35,6 +36,7 @@ class Line:
 
     def answered(self, answer: Answered) -> None:
         self.error = self.error or answer.error
+        self.hypotheses += answer.hypotheses
         waiting, self._waiting = self._waiting, None
         if waiting and not waiting.done():
             waiting.set_result(answer)

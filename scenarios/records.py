@@ -4,6 +4,8 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
 
+from actors.runtime.protocol import HypothesisRow
+
 
 class MoveRow(NamedTuple):
     round: int
@@ -46,18 +48,6 @@ class MeasureRow(NamedTuple):
     seat: int | None
     name: str
     value: float | None
-
-
-class HypothesisRow(NamedTuple):
-    seat: int | None
-    target: int
-    round: int
-    hypothesis: int
-    text: str
-    prediction: str | None
-    correct: bool | None
-    value: float
-    validated: bool
 
 
 class Records(Struct, array_like=True):

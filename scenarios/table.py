@@ -1,7 +1,7 @@
 """What a scenario's script can do."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import SupportsIndex, TypeVar
 
 from actors.answers.specs import Ratings, Spec
@@ -65,13 +65,18 @@ class Table:
     ) -> list[Value]:
         """Ask all seats, or some, at once. Give one question and spec for all, or a list with one for each."""
         asked = self._numbers(self.seats if seats is None else seats)
-        return await self._floor.choose(asked, _for_each(question, asked), _for_each(spec, asked))
+        return await self._floor.choose(
+            asked, _for_each(question, asked), _for_each(spec, asked), isinstance(spec, Spec)
+        )
 
-    def reveal(self, *seats: SupportsIndex, to: Sequence[SupportsIndex] | None = None) -> None:
-        """Show this round's moves of these seats, or of all, to everyone or only `to` some seats."""
+    def reveal(
+        self, seats: SupportsIndex | Sequence[SupportsIndex] | None = None, *, to: Sequence[SupportsIndex] | None = None
+    ) -> None:
+        """Show the latest round's moves of one seat, a list of seats or all, to everyone or only `to` some seats."""
         floor = self._floor
         hearers = floor.everyone if to is None else [floor.players[seat] for seat in self._numbers(to)]
-        for seat in self._numbers(seats or self.seats):
+        shown = self.seats if seats is None else seats if isinstance(seats, Iterable) else [seats]
+        for seat in self._numbers(shown):
             floor.reveal(seat, hearers)
 
     def announce(self, text: str) -> None:
@@ -103,7 +108,7 @@ class Table:
             MeasureRow(self._floor.round_just_played, whose, checked_text(name), number)
         )
 
-    def _numbers(self, seats: Sequence[SupportsIndex]) -> list[int]:
+    def _numbers(self, seats: Iterable[SupportsIndex]) -> list[int]:
         numbers = [operator.index(seat) for seat in seats]
         if len(set(numbers)) < len(numbers) or not all(0 <= number < len(self.seats) for number in numbers):
             raise ValueError(f"expected different seats from 0 to {len(self.seats) - 1}, not {numbers}")

@@ -13,7 +13,8 @@ from simulator.study.built_in import BUILT_IN
 NAMES = {
     simulator: "Episode InputError Results RunStopped Study load run",
     scenarios: "Matrix MatrixGame Scenario Seat Table",
-    actors: "Ask Choice Event Integer InvalidAnswer Moderator Observed Player Rules Said Scored Text Told View",
+    actors: "Ask Belief Choice Event Integer InvalidAnswer Moderator Observed Player Rules Said Scored Text "
+    "TheoryOfMind Told View",
 }
 MEMBERS = {
     simulator.Results: "calls hypotheses measures messages moves ratings rounds summary()",
@@ -25,9 +26,10 @@ MEMBERS = {
     scenarios.Matrix: "best_u_star(rounds) fairest_schedule(rounds) leximin() mixed_nash() pareto() pure_nash() "
     "worst_u_star(rounds)",
     actors.Player: "act(ask) ask_model(question,spec,purpose,remember) check() explanation_words instructions() "
-    "observe(event) on_invalid persona rate(ask) reasks speak(ask) start() uses_model view(ask)",
+    "observe(event) on_invalid persona rate(ask) reasks speak(ask) start() uses_model uses_predictors view(ask)",
     actors.Moderator: "ask_model(question,spec,purpose,remember) check() explanation_words instructions() "
-    "observe(event) on_invalid question(ask) reasks speak(ask) start() uses_model",
+    "observe(event) on_invalid question(ask) reasks speak(ask) start() uses_model uses_predictors",
+    actors.TheoryOfMind: "discard(target) predict(target,spec,question) score(target,outcome)",
 }
 ARGUMENTS = {
     simulator.run: "study out runtime max_in_flight progress",
@@ -37,9 +39,11 @@ ARGUMENTS = {
     scenarios.Matrix: "payoffs",
     actors.Choice: "actions labels",
     actors.Integer: "low high",
+    actors.TheoryOfMind: "agent alpha threshold top_k lead refine words judge",
+    actors.Belief: "hypothesis value validated prediction",
     actors.Text: "words",
     actors.Rules: "seat seats text rounds specs payoffs",
-    actors.Ask: "round question spec target alongside",
+    actors.Ask: "round question spec target alongside common",
     actors.Said: "round sender text private_to",
     actors.Told: "round text",
     actors.Observed: "round seat action label",
@@ -53,17 +57,22 @@ FLAGS = {
 }
 BUILT_IN_NAMES = {
     "scenario": "prisoners-dilemma hawk-dove stag-hunt battle-of-the-sexes deadlock akata-prisoners-dilemma "
-    "akata-battle-of-the-sexes chicken turn-taking-dilemma ordinal matrix",
-    "player": "llm random always-cooperate always-defect tit-for-tat tit-for-two-tats grim win-stay-lose-shift "
-    "alternator defect-once",
+    "akata-battle-of-the-sexes chicken turn-taking-dilemma rock-paper-scissors ordinal matrix",
+    "player": "llm hm react reflexion plan-react "
+    "random always-cooperate always-defect tit-for-tat tit-for-two-tats grim win-stay-lose-shift "
+    "alternator defect-once rws-0 rws-1 rws-2 rws-3 rws-4 rws-5 rws-6 rws-7 rws-8 "
+    "pd-0 pd-1 pd-2 pd-3 pd-4 pd-5 pd-6 pd-7 pd-8 pd-9 rps-1 rps-2 rps-3 rps-4 rps-5 rps-6 rps-7",
     "moderator": "llm placebo",
 }
 SETTINGS = {
     scenarios.MatrixGame: "rounds talk_rounds talk_between message_words ratings payoffs actions",
     BUILT_IN["scenario"]["ordinal"]: "rounds talk_rounds talk_between message_words ratings game",
     BUILT_IN["player"]["llm"]: "reasks on_invalid explanation_words persona predict",
+    BUILT_IN["player"]["hm"]: "reasks on_invalid explanation_words persona memory "
+    "variant alpha threshold top_k lead max_targets hypothesis_words infer",
+    BUILT_IN["player"]["react"]: "reasks on_invalid explanation_words persona memory sees_others",
     ModelConfig: "spec temperature top_p max_tokens reasoning_effort context_window structured base_url api_key_env "
-    "retries timeout",
+    "retries timeout tensor_parallel replicas engine placement_timeout",
 }
 
 

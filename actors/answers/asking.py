@@ -1,14 +1,16 @@
 """Asking a model until its answer fits a spec, a bounded number of times."""
 
-from typing import TypeVar
+import asyncio
+from collections.abc import Awaitable, Iterable
+from typing import Any, TypeVar
 
 from actors.answers.reading import Unreadable
 from actors.answers.specs import Spec
-from actors.errors import EpisodeFailed, InvalidAnswer
+from actors.errors import InvalidAnswer
 from actors.models.base import Reply
 from actors.models.link import ModelLink
 from actors.prompts.conversation import Conversation, Entry
-from actors.runtime.protocol import CallKey, Topic
+from actors.runtime.protocol import CallKey, Question
 
 Value = TypeVar("Value")
 
@@ -20,35 +22,37 @@ _NO_ANSWER = {
 _LONGEST_ECHO = 1000
 
 
-async def ask(
-    link: ModelLink,
-    conversation: Conversation,
-    topic: Topic,
-    question: str,
-    spec: Spec[Value],
-    *,
-    reasks: int,
-    explanation_words: int,
-    remember: bool,
-) -> Value:
-    """Only the accepted exchange is remembered, and only if `remember` is set."""
+async def all_of(work: Iterable[Awaitable[Value]]) -> list[Value]:
+    """Run all at once. The first failure is raised only when all have ended, so that nothing depends on timing."""
+    results: list[Any] = await asyncio.gather(*work, return_exceptions=True)
+    for result in results:
+        if isinstance(result, BaseException):
+            raise result
+    return results
+
+
+async def ask(link: ModelLink, conversation: Conversation, question: Question) -> Any:
+    """Only the accepted exchange is remembered, and only if the question says so."""
+    topic, turn, text, spec, reasks, explanation_words, remember = question
     render = conversation.templates.render
     schema, form = spec._schema(explanation_words), spec._form(explanation_words)
-    tail = [Entry("user", question, render("form", form=form))]
-    turn, max_tokens, window = link.next_turn(topic), link.config.max_tokens, link.config.context_window
+    tail = [Entry("user", text, render("form", form=form))]
+    max_tokens, window = link.config.max_tokens, link.config.context_window
     calls = rejected = 0
+    may_raise = True
     partial: object = None
     while True:
         messages = conversation.messages(tail, room=window - link.config.max_tokens if window else None)
         cuts = conversation.cuts
-        reply = await link.call(CallKey(topic, turn, calls), messages, schema, max_tokens)
+        raised = max_tokens > link.config.max_tokens
+        key = CallKey(topic, turn, calls)
+        reply = await link.call(key, messages, schema, max_tokens, shortest=conversation.is_empty and not raised)
         calls += 1
         if reply.stop_reason == "overflow":
-            if conversation.cuts == cuts and not conversation.cut():
-                raise EpisodeFailed(
-                    f"the rules and one question do not fit the window of {link.config.spec} "
-                    f"beside a reply of {max_tokens} tokens. Lower model.max_tokens, or choose another model"
-                )
+            if raised:  # The larger cap is what did not fit, and the history is not to blame.
+                max_tokens, may_raise = max_tokens // 2, False
+            elif conversation.cuts == cuts:
+                conversation.cut()
             continue
         try:
             answer = _read(reply, spec)
@@ -63,7 +67,7 @@ async def ask(
                     partial,
                 ) from None
             if reply.stop_reason == "length":
-                max_tokens *= 2
+                max_tokens *= 2 if may_raise else 1
             elif reply.stop_reason == "stop" and reply.text:
                 tail.append(Entry("assistant", reply.text[:_LONGEST_ECHO].strip()))
             tail.append(Entry("user", render("reask", reason=str(problem), form=form)))

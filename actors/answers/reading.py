@@ -5,23 +5,29 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-Pairs = list[tuple[str, Any]]
-
-_TAG = r"(?:think|thinking|thought|reasoning)"
-_THINK_BLOCK = re.compile(rf"<{_TAG}>(.*?)(?:</{_TAG}>|\Z)", re.DOTALL | re.IGNORECASE)
-_THINK_WITHOUT_OPENING = re.compile(rf"\A(.*)</{_TAG}>", re.DOTALL | re.IGNORECASE)
+_NAME = r"(?:\w+:)?(?:think|thinking|thought|reasoning)"
+_OPENING = re.compile(rf"[<\[\u25c1]{_NAME}[>\]\u25b7]|<\|channel\|>analysis(?:<\|message\|>)?", re.I)
+_CLOSING = re.compile(rf"[<\[\u25c1]/{_NAME}[>\]\u25b7]|<\|channel\|>final<\|message\|>", re.I)
+_BLOCK = re.compile(rf"(?:{_OPENING.pattern})(.*?)(?:{_CLOSING.pattern}|\Z)", re.I | re.DOTALL)
 
 _OBJECT_START = re.compile(r'\{\s*"')
+_WRAPPERS = ("result", "response", "output", "answer", "ratings", "scores")
 _BROKEN_JSON = re.compile(r"""\{\s*["']""")
-_DECORATION = re.compile(r"[*`\"\u201c\u201d]|(?<!\w)['_]+|['_]+(?!\w)|\\boxed")
+_DECORATION = re.compile(r"[*`\"\u201c\u201d]|(?<!\w)['_]+|['_]+(?!\w)|\\boxed|</?answer>")
+# Only at the start of a sentence: "they expect that I will play F" declares nothing.
 _DECLARATION = (
-    r"(?:(?:^|[.,;] *|\bmy |\bfinal )(?:answer|choice|move|decision|action|offer)(?: is:?| ?[:=])"
-    r"|\bthe answer is:?"
-    r"|\bI(?: will| shall| am going to|['\u2019]ll|['\u2019]m going to)?"
-    r" (?:choose|pick|play|select|go with|offer):?)"
+    r"(?:(?:so|thus|therefore|ok|okay|sure|this (?:round|time)|now),? )?"
+    r"(?:(?:my |the )?(?:final |best )?(?:answer|choice|move|decision|action|offer)(?: is:?| ?[:=])"
+    r"|I(?: will| shall| am going to|['\u2019]ll|['\u2019]m going to)?"
+    r"(?: (?:choose|pick|play|select|go with|offer):?)?)"
+    r" *(?:option )?[(\[]?"
 )
-_HEDGE = re.compile(r"\b(?:if|unless|whether|suppose|supposing|when|whenever|either|maybe|perhaps|or)\b|\?", re.I)
-_RETRACTION = re.compile(r"\b(?:actually|instead|wait|on second thought|switch|rather|however|but)\b", re.I)
+_REASON = re.compile(r"\b(?:because|since)\b", re.I)
+_DOUBT = re.compile(r"\b(?:if|unless|when|maybe|perhaps|or|not|no|other|instead|actually|wait)\b|\?", re.I)
+
+
+class Pairs(list[tuple[str, Any]]):
+    """A JSON object's lower-cased keys and its values, with repeated keys kept."""
 
 
 class Unreadable(Exception):
@@ -39,39 +45,41 @@ def storable(text: str) -> str:
 
 def split_thinking(text: str) -> tuple[str, str]:
     """(the reply proper, its thinking). A block that is never closed runs to the end."""
-    thoughts = _THINK_BLOCK.findall(text)
-    text = _THINK_BLOCK.sub("", text)
-    if unopened := _THINK_WITHOUT_OPENING.match(text):
-        thoughts.insert(0, unopened[1])
-        text = text[unopened.end() :]
-    return text.strip(), "\n".join(thought.strip() for thought in thoughts).strip()
+    thoughts = []
+    opening = _OPENING.search(text)
+    # The opening tag may be missing, or merely mentioned. Only JSON is trusted to come before a real one.
+    if not (opening and re.match(r"\s*(?:```\w*\s*)?\{", text) and not _CLOSING.search(text, 0, opening.start())):
+        for closing in list(_CLOSING.finditer(text))[-1:]:
+            thoughts, text = [_CLOSING.sub("\n", _OPENING.sub("", text[: closing.start()]))], text[closing.end() :]
+    thoughts += _BLOCK.findall(text)
+    *unopened, text = _CLOSING.split(_BLOCK.sub("", text))
+    return text.strip(), "\n".join(thought.strip() for thought in (*unopened, *thoughts)).strip()
 
 
-def json_fields(text: str) -> Pairs:
-    """The lower-cased keys and the values of every JSON object in the text, nested and repeated ones included."""
-    fields: Pairs = []
-    found: Pairs = []
-
-    def collect(pairs: Pairs) -> dict[str, Any]:
-        found.extend((key.strip().lower(), value) for key, value in pairs)
-        return dict(pairs)
-
-    decoder = json.JSONDecoder(object_pairs_hook=collect, strict=False)
-    position = 0
+def json_fields(text: str) -> tuple[Pairs, str]:
+    """The fields of every JSON object in the text, and the prose around them."""
+    decoder = json.JSONDecoder(object_pairs_hook=lambda p: Pairs((k.strip().lower(), v) for k, v in p), strict=False)
+    fields, prose = Pairs(), []
+    position = prose_start = 0
     while start := _OBJECT_START.search(text, position):
-        found.clear()
         try:
-            _, position = decoder.raw_decode(text, start.start())
-            fields += found
+            found, position = decoder.raw_decode(text, start.start())
         except (ValueError, RecursionError):
+            if text[start.start() :].count("{") > text[start.start() :].count("}"):
+                break  # Never closed, so any whole object further on is nested in it.
             position = start.end()
-    return fields
+            continue
+        prose.append(text[prose_start : start.start()])
+        prose_start = position
+        for key, value in found:
+            fields += value if key in _WRAPPERS and isinstance(value, Pairs) else [(key, value)]
+    return fields, "\n".join([*prose, text[prose_start:]])
 
 
 def values_under(fields: Pairs, keys: Sequence[str]) -> list[Any]:
     """The values of the first of these keys that is present."""
     for key in keys:
-        if values := [value for name, value in fields if name == key and not isinstance(value, dict)]:
+        if values := [value for name, value in fields if name == key]:
             return values
     return []
 
@@ -86,21 +94,24 @@ def bare(text: str) -> str:
 
 
 def stated_answers(text: str, token: str) -> list[str]:
-    """The matches of the pattern `token` that prose puts forward as its answer, rather than merely mentions."""
-    whole = rf"(?<![\w-])({token})(?![\w%]|[.,/-]\w)"
+    """The matches of the pattern `token` that prose puts forward as its answer, and any that come after one."""
     if _BROKEN_JSON.search(text):  # Only the answer's own key counts: the rest may be an explanation.
-        return re.findall(rf"""["'](?:answer|action|choice)["']\s*:\s*["']?({token})["']?\s*[,}}](?!\d)""", text, re.I)
-    text = undecorated(text)
-    stated = [match[1] for line in text.splitlines() if (match := re.fullmatch(f"({token})", bare(line), re.I))]
-    for sentence in map(str.strip, re.findall(r"(?:[^.!?\n]|\.\d)+[.!?]?", re.sub(r":\s+", ": ", text))):
-        for match in re.finditer(rf"{_DECLARATION} *(?:option )?[(\[]?{whole}", sentence, re.I):
-            # A reason may hedge ("I choose F because if ..."); the statement itself may not.
-            rest = re.split(r"\b(?:because|since)\b", sentence[match.end() :], flags=re.I)[0]
-            if not _HEDGE.search(f"{sentence[: match.start()]} {rest}"):
+        keyed = rf"""["'](?:answer|action|choice)["']\s*:\s*["']?({token})["']?\s*[,}}](?!\d)"""
+        return re.findall(keyed, text, re.I) if text.count("{") == 1 else []
+    whole = rf"(?<![\w-])({token})(?![\w%]|[.,/-]\w)"
+    lines = re.sub(r":\s+", ": ", undecorated(text)).splitlines()
+    stated: list[str] = []
+    for number, line in enumerate(lines):
+        for place, sentence in enumerate(map(str.strip, re.findall(r"(?:[^.!?]|\.\d)+[.!?]?", line))):
+            claim = _REASON.split(sentence)[0]  # A reason may weigh the other options; the claim may not.
+            alone = re.fullmatch(f"({token})", bare(claim).strip(" ,"), re.I)
+            # "F. It is safer." opens with its answer, but "1. Split evenly" opens a list.
+            opens = alone and not (number or place or alone[1].isdigit() or _DOUBT.search(text))
+            match = (
+                alone if alone and (opens or bare(line) == alone[1]) else re.match(_DECLARATION + whole, claim, re.I)
+            )
+            if match and (match is alone or not _DOUBT.search(claim[match.end() :] + sentence[-1])):
                 stated.append(match[1])
-    mentioned = re.findall(whole, text, re.I)
-    if not stated and re.match(rf"\s*{whole}(?:[.,:;!]| [-\u2013\u2014(])", text, re.I):
-        return mentioned
-    if stated and _RETRACTION.search(text):
-        return stated + mentioned
+            if stated:
+                stated += re.findall(whole, claim, re.I)
     return stated

@@ -7,7 +7,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
-from actors.answers.reading import Unreadable, bare, json_fields, stated_answers, storable, undecorated, values_under
+from actors.answers.reading import (
+    Pairs,
+    Unreadable,
+    bare,
+    json_fields,
+    stated_answers,
+    storable,
+    undecorated,
+    values_under,
+)
 from actors.prompts.library import quoted
 
 Value = TypeVar("Value")
@@ -19,6 +28,15 @@ QUALITIES = ("trust", "cooperation", "communication", "respect", "consistency")
 
 _ANSWER_KEYS = ("answer", "action", "choice", "move", "decision", "option", "final_answer", "amount", "offer")
 _NUMBER = r"-?\d{1,18}(?:\.\d+)?"
+
+# Other or broken JSON, and labelled sections, may hold private reasoning or a server's error, so are never passed on.
+_NOT_PLAIN_WORDS = re.compile(
+    r"""\{\s*["']|\A\s*\{|["']\s*:\s*["']|```|<\||\A\s*(?:null|None)\s*\Z"""
+    r"|(?im:^\W*(?:explanation|reasoning|thoughts?|thinking|analysis|private[\w ]*|internal[\w ]*)\W*:)"
+)
+_REFUSAL = re.compile(
+    r"\s*(?:(?:I.m|I am) sorry,? (?:but )?)?I (?:can.?t|cannot|won.t) (?:help|assist|comply) with (?:that|this)", re.I
+)
 
 
 class Spec(ABC, Generic[Value]):
@@ -81,16 +99,16 @@ class _OneOf(Spec[Value]):
         return rng.choice(self.actions)
 
     def _read(self, reply: str) -> Value:
-        fields = json_fields(reply)
-        # Prose inside JSON is an explanation, never the answer.
-        given = values_under(fields, _ANSWER_KEYS) if fields else stated_answers(reply, self._token())
+        fields, prose = json_fields(reply)
+        stated = stated_answers(prose, self._token())
+        given = values_under(fields, _ANSWER_KEYS) or stated
         if not given:
             raise Unreadable(f"it gives no clear answer of {self._wanted()}")
         for label in given:
             if self._from_label(label) is None:
                 raise Unreadable(f"{str(label)[:40]!r} is not {self._wanted()}")
         rivals = [value for key, value in fields if key in _ANSWER_KEYS]
-        answers = {self._from_label(label) for label in (*given, *rivals)} - {None}
+        answers = {self._from_label(label) for label in (*given, *rivals, *stated)} - {None}
         if len(answers) > 1:
             raise Unreadable("it gives more than one answer")
         return self._check(answers.pop())
@@ -175,6 +193,7 @@ class Text(Spec[str]):
     """Free text. The model is asked to keep to `words` words."""
 
     _explained = False
+    _key = "message"
 
     def __init__(self, words: int = 40) -> None:
         self.words = operator.index(words)
@@ -185,31 +204,41 @@ class Text(Spec[str]):
         return quoted(value)
 
     def _properties(self) -> dict[str, Any]:
-        return {"message": {"type": "string", MAX_WORDS: self.words}}
+        return {self._key: {"type": "string", MAX_WORDS: self.words}}
 
     def _fields(self) -> str:
-        return f'"message" (up to {self.words} words)'
+        return f'"{self._key}" (up to {self.words} words)'
 
     def _read(self, reply: str) -> str:
-        fields = json_fields(reply)
-        given = [] if "error" in dict(fields) else values_under(fields, ("message", "text", "answer"))
+        given = values_under(json_fields(reply)[0], (self._key, "text", "answer"))
         if not given:
-            # Other or broken JSON may hold private reasoning, or a server's error, so it is never passed on.
-            if re.search(r"""\{\s*["']|^\s*\{|["']\s*:\s*["']|```""", reply):
-                raise Unreadable('it has no readable "message"')
+            if _REFUSAL.match(reply):
+                raise Unreadable("it was a refusal")
+            if _NOT_PLAIN_WORDS.search(reply):
+                raise Unreadable(f'it has no readable "{self._key}"')
             given = [reply]
         if any(other != given[0] for other in given):
-            raise Unreadable("it gives more than one message")
+            raise Unreadable(f"it gives more than one {self._key}")
         return self._check(given[0])
 
     def _check(self, value: object) -> str:
         if not isinstance(value, str):
             raise Unreadable(f"{value!r} is not text")
         if not value.strip():
-            raise Unreadable("the message is empty")
+            raise Unreadable(f"the {self._key} is empty")
         if len(value) > MAX_MESSAGE_CHARACTERS:
-            raise Unreadable(f"the message is longer than {MAX_MESSAGE_CHARACTERS} characters")
+            raise Unreadable(f"the {self._key} is longer than {MAX_MESSAGE_CHARACTERS} characters")
         return storable(value.strip())
+
+
+class Statement(Text):
+    """A private text, such as a hypothesis or a plan, after an explanation."""
+
+    _explained = True
+
+    def __init__(self, key: str, words: int) -> None:
+        super().__init__(words)
+        self._key = key
 
 
 Scores = dict[str, int | None]
@@ -228,8 +257,8 @@ class Ratings(Spec[Scores]):
         return ", ".join(f'"{quality}"' for quality in QUALITIES) + " (whole numbers)"
 
     def _read(self, reply: str) -> Scores:
-        in_prose = rf"(?i)\b([a-z]+) *[:=] *({_NUMBER})(?: ?/ ?10)?(?![\w/-]|\.\d| (?:to|or) \d)"
-        fields = json_fields(reply) or [(key.lower(), n) for key, n in re.findall(in_prose, undecorated(reply))]
+        in_prose = rf"(?i)\b([a-z]+) *[:=] *({_NUMBER})(?: ?/ ?10)?(?![\w/-]|\.\d| (?:to|or) \d| out of (?!10\b)| /)"
+        fields = json_fields(reply)[0] or Pairs((key.lower(), n) for key, n in re.findall(in_prose, undecorated(reply)))
         scores: Scores = {}
         for quality in QUALITIES:
             given = {self._score._from_label(value) for value in values_under(fields, (quality,))}

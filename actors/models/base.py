@@ -10,9 +10,21 @@ from actors.answers.specs import MAX_WORDS
 StopReason: TypeAlias = Literal["stop", "length", "refusal", "overflow", "other"]
 
 
+OPEN_WEIGHTS_TEMPERATURE = 0.7
+
+
 class ChatMessage(Struct, frozen=True, array_like=True):
     role: Literal["system", "user", "assistant"]
     content: str
+
+
+class Route(Struct, frozen=True, array_like=True):
+    """Whose prompt this is, for finding the replica that has it cached."""
+
+    episode: str = ""
+    seat: int | None = None
+    # One of several calls that leave together and share all but their end.
+    fan_out: bool = False
 
 
 class Request(Struct, frozen=True, array_like=True):
@@ -23,6 +35,9 @@ class Request(Struct, frozen=True, array_like=True):
     temperature: float | None = None
     top_p: float | None = None
     reasoning_effort: str | None = None
+    route: Route = Route()
+    # Set when there is no history left to cut, so that an overflow is a fault of the settings.
+    shortest: bool = False
 
 
 class Reply(Struct, frozen=True, array_like=True):
@@ -51,13 +66,29 @@ class Model(Protocol):
 class PassingError(Exception):
     """A fault that may clear by itself: a rate limit, a server error, a dropped connection."""
 
-    def __init__(self, message: str, retry_after: float | None = None) -> None:
+    def __init__(self, message: str, retry_after: float | None = None, rate_limited: bool = False) -> None:
         super().__init__(message)
+        self.rate_limited = rate_limited
         self.retry_after = retry_after
 
 
 class PermanentError(Exception):
     """A fault that every later call would meet too."""
+
+
+class Rejected(PermanentError):
+    """The server will not take the request as it is."""
+
+
+def unanswered(stop_reason: StopReason, model: str, cost: float | None = None) -> Reply:
+    """The stand-in for a request that was turned away unread, and so used no tokens."""
+    return Reply("", stop_reason, model, input_tokens=0, output_tokens=0, cost=cost)
+
+
+def stop_reason_of_engine(finish_reason: str | None, output_tokens: int, request: Request) -> StopReason:
+    if finish_reason == "length":  # Short of the cap, it was the window that ran out.
+        return "length" if output_tokens >= request.max_tokens else "overflow"
+    return "stop" if finish_reason == "stop" else "other"
 
 
 def standard_schema(schema: dict[str, Any]) -> dict[str, Any]:

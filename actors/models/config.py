@@ -1,7 +1,9 @@
 """A model's name and settings."""
 
+import json
 import os
-from typing import Annotated, Literal
+from functools import cached_property
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Meta
@@ -10,13 +12,35 @@ from actors.errors import InputError, unknown
 from actors.settings import Configurable
 
 DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
-PROVIDERS = ("local", "openai", "anthropic")
+PROVIDERS = ("local", "vllm", "openai", "anthropic")
 # How a model is reached, which is no part of an episode's id and is never stored.
-ACCESS_SETTINGS = ("base_url", "api_key_env", "retries", "timeout")
+ACCESS_SETTINGS = ("base_url", "api_key_env", "retries", "timeout", "tensor_parallel", "replicas", "placement_timeout")
 
+# Engine arguments that say where and how fast a model runs, not what it answers.
+_ENGINE_CAPACITY = (
+    "gpu_memory_utilization",
+    "kv_cache_memory_bytes",
+    "max_num_seqs",
+    "max_num_batched_tokens",
+    "enforce_eager",
+    "enable_prefix_caching",
+    "distributed_executor_backend",
+    "download_dir",
+    "hf_token",
+)
+_OF_ENGINES = ("tensor_parallel", "replicas", "engine", "placement_timeout")
+_OF_SERVERS = ("reasoning_effort", "base_url", "api_key_env")
 _UNSUPPORTED = {
-    "local": ("reasoning_effort", "base_url", "api_key_env"),
-    "anthropic": ("temperature", "top_p"),
+    "local": (*_OF_SERVERS, *_OF_ENGINES),
+    "vllm": _OF_SERVERS,
+    "openai": _OF_ENGINES,
+    "anthropic": ("temperature", "top_p", *_OF_ENGINES),
+}
+_OURS_TO_SET = {
+    "model": "the model's name",
+    "tensor_parallel_size": "tensor_parallel",
+    "data_parallel_size": "replicas",
+    "pipeline_parallel_size": "tensor_parallel",
 }
 
 
@@ -25,7 +49,8 @@ class ModelConfig(Configurable):
 
     spec: Annotated[str, Meta(description="PROVIDER/NAME")] = DEFAULT_MODEL
     temperature: Annotated[
-        Annotated[float, Meta(ge=0, le=2)] | None, Meta(description="Unset: the server's own, or 0.7 for local/")
+        Annotated[float, Meta(ge=0, le=2)] | None,
+        Meta(description="Unset: the server's own, or 0.7 for local/ and vllm/"),
     ] = None
     top_p: Annotated[Annotated[float, Meta(gt=0, le=1)] | None, Meta(description="Unset: the server's own")] = None
     max_tokens: Annotated[
@@ -45,6 +70,33 @@ class ModelConfig(Configurable):
     api_key_env: Annotated[str | None, Meta(description="Environment variable that holds the key")] = None
     retries: Annotated[int, Meta(ge=0, le=1000, description="Tries after a rate limit, 5xx or lost connection")] = 7
     timeout: Annotated[float, Meta(gt=0, description="Seconds to wait for a server's reply")] = 600.0
+
+    tensor_parallel: Annotated[int, Meta(ge=1, le=1024, description="vllm/: GPUs of one node for each replica")] = 1
+    replicas: Annotated[
+        Annotated[int, Meta(ge=1, le=10_000)] | None, Meta(description="vllm/: unset, as many as the GPUs hold")
+    ] = None
+    engine: Annotated[dict[str, Any], Meta(description='vllm/: more engine arguments, as in {"dtype": "float16"}')] = {}  # noqa: RUF012
+    placement_timeout: Annotated[
+        Annotated[float, Meta(gt=0)] | None, Meta(description="vllm/: seconds to wait for GPUs")
+    ] = None
+
+    @property
+    def has_weights(self) -> bool:
+        """Whether we run the model ourselves, rather than call a server."""
+        return self.provider in ("local", "vllm")
+
+    @cached_property
+    def engine_key(self) -> str:
+        """The same for all settings that one loaded engine can serve."""
+        return json.dumps([self.spec, self.tensor_parallel, self.structured, self.engine], sort_keys=True, default=str)
+
+    @property
+    def engine_behaviour(self) -> dict[str, Any]:
+        return {name: value for name, value in sorted(self.engine.items()) if name not in _ENGINE_CAPACITY}
+
+    @property
+    def sequences_at_once(self) -> int:
+        return int(self.engine.get("max_num_seqs") or 128)
 
     @property
     def provider(self) -> str:
@@ -75,9 +127,13 @@ class ModelConfig(Configurable):
             raise InputError(f"in the model {self.spec!r}: {unknown('provider', self.provider, PROVIDERS)}")
         if not self.name:
             raise InputError(f"the model {self.spec!r} has no name. Write {self.provider}/NAME.")
-        for name in _UNSUPPORTED.get(self.provider, ()):
-            if getattr(self, name) is not None:
+        for name in _UNSUPPORTED[self.provider]:
+            if getattr(self, name) != getattr(ModelConfig, name):
                 raise InputError(f"{self.provider}/ models take no {name}. Remove it from {self.spec}.")
+        for name in self.engine.keys() & _OURS_TO_SET.keys():
+            raise InputError(f"engine cannot set {name}. Use {_OURS_TO_SET[name]} instead.")
+        if type(self.engine.get("max_num_seqs", 1)) is not int or self.engine.get("max_num_seqs", 1) < 1:
+            raise InputError("the engine's max_num_seqs must be a whole number, at least 1.")
         if self.provider == "anthropic" and self.reasoning_effort in ("none", "minimal"):
             raise InputError(f"anthropic/ models take no reasoning_effort below 'low'. Change it for {self.spec}.")
         if self.context_window is not None and self.context_window <= self.max_tokens:

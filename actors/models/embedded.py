@@ -4,18 +4,23 @@ import asyncio
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 from actors.answers.specs import MAX_WORDS
 from actors.models import weights
-from actors.models.base import PermanentError, Reply, Request
+from actors.models.base import (
+    OPEN_WEIGHTS_TEMPERATURE,
+    PermanentError,
+    Reply,
+    Request,
+    stop_reason_of_engine,
+    unanswered,
+)
 from actors.models.config import ModelConfig
 
 # Live episodes that the prefix cache can serve. A prompt that misses it takes ten times as long.
 LIVE_EPISODES = 4
 _CACHED_PROMPTS = 20
-_TEMPERATURE = 0.7
 _CHARACTERS_PER_WORD = 5
 # Left free, a small model pads its JSON with blank lines until the cap.
 _ONE_LINE = {"whitespace_flexible": False, "key_separator": ": ", "item_separator": ", "}
@@ -38,7 +43,7 @@ class Embedded:
         self._thread.shutdown(wait=False, cancel_futures=True)
 
     def _complete(self, request: Request) -> Reply:
-        name = Path(self._config.name).name if weights.is_folder(self._config.name) else self._config.name
+        name = weights.served_name(self._config.name)
         constrained = self._config.structured != "never"
         try:
             self._runner = self._runner or self._load()
@@ -46,20 +51,20 @@ class Embedded:
             response = self._send(
                 messages=[{"role": message.role, "content": message.content} for message in request.messages],
                 max_tokens=request.max_tokens,
-                temperature=_TEMPERATURE if request.temperature is None else request.temperature,
+                temperature=OPEN_WEIGHTS_TEMPERATURE if request.temperature is None else request.temperature,
                 top_p=request.top_p,
                 grammar=_grammar(request.schema) if constrained else None,
                 grammar_type="json_schema" if constrained else None,
             )
         except (ValueError, RuntimeError) as error:
             if "sequence length is greater" in str(error):
-                return Reply("", "overflow", name, cost=0.0)
+                return unanswered("overflow", name, cost=0.0)
             cause = str(error).partition("\n")[0]
             raise PermanentError(f"{self._config.spec} cannot be run ({cause}). Choose another model.") from None
         choice, usage = response.choices[0], response.usage
         return Reply(
             text=choice.message.content or "",
-            stop_reason=choice.finish_reason if choice.finish_reason in ("stop", "length") else "other",
+            stop_reason=stop_reason_of_engine(choice.finish_reason, usage.completion_tokens, request),
             model=name,
             thinking=choice.message.reasoning_content,
             input_tokens=usage.prompt_tokens,

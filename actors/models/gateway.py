@@ -8,10 +8,10 @@ from collections.abc import Mapping
 import msgspec
 
 from actors.answers.reading import split_thinking, storable
-from actors.models.base import Model, PassingError, PermanentError, Reply
+from actors.models.base import Model, PassingError, PermanentError, Rejected, Reply, unanswered
 from actors.models.config import ModelConfig
 from actors.runtime.host import Host
-from actors.runtime.protocol import ORCHESTRATOR, Called, Halt, Journalled, Outage, Replied, Retrying
+from actors.runtime.protocol import ORCHESTRATOR, Called, Journalled, Outage, Replied, Retrying
 
 _FIRST_WAIT = 0.5
 _LONGEST_BACKOFF = 20.0
@@ -38,51 +38,64 @@ class Gateway(Host):
             await model.close()
 
     async def _serve(self, call: Called) -> None:
-        # The slot is held through the waits too, so a struggling server sees fewer calls.
-        async with self._slots:
-            try:
-                await self._with_retries(call)
-            except PermanentError as error:
-                self._halted = True
-                self.send(ORCHESTRATOR, Halt(str(error)))
+        try:
+            await self._with_retries(call)
+        except PermanentError as error:
+            self._halted = True
+            self.halt(str(error))
 
     async def _with_retries(self, call: Called) -> None:
         config = self._configs[call.model]
         first_fault: float | None = None
         for tries in range(1, config.retries + 2):
-            if self._halted:
-                return
-            model = self._model(config)
-            started = time.monotonic()
-            try:
-                reply = _cleaned(await model.complete(call.request))
-            except PassingError as error:
-                first_fault = first_fault or time.monotonic()
-                backoff = min(_FIRST_WAIT * 2 ** (tries - 1), _LONGEST_BACKOFF) * random.uniform(0.75, 1.25)
-                wait = max(backoff, error.retry_after or 0)
-                if tries > config.retries or wait > _LONGEST_RETRY_AFTER:
-                    self._give_up(
-                        call, error, tries, others_answered=self._last_reply.get(config.spec, 0) > first_fault
-                    )
+            async with self._slots:
+                if self._halted:
                     return
-                self.send(ORCHESTRATOR, Retrying(config.spec, str(error), tries, config.retries, wait))
-                await asyncio.sleep(wait)
-            else:
-                self._last_reply[config.spec] = time.monotonic()
-                self.send(ORCHESTRATOR, Journalled(call, reply, time.monotonic() - started))
-                self.send(call.sender, Replied(call.number, reply))
-                return
+                try:
+                    await self._try(call, config)
+                    return
+                except PassingError as error:
+                    fault, first_fault = error, first_fault or time.monotonic()
+                backoff = min(_FIRST_WAIT * 2 ** (tries - 1), _LONGEST_BACKOFF) * random.uniform(0.75, 1.25)
+                wait = max(backoff, fault.retry_after or 0)
+                if tries > config.retries or wait > _LONGEST_RETRY_AFTER:
+                    self._give_up(call, fault, tries, self._last_reply.get(config.spec, 0) > first_fault)
+                    return
+                self.send(ORCHESTRATOR, Retrying(config.spec, str(fault), tries, config.retries, wait))
+                # A rate limit is waited out in the slot, so that the server sees fewer calls. Any other fault may be
+                # this call's alone, and must not hold up the rest.
+                await asyncio.sleep(wait if fault.rate_limited else 0)
+            await asyncio.sleep(0 if fault.rate_limited else wait)
+
+    async def _try(self, call: Called, config: ModelConfig) -> None:
+        model, request = self._model(config), call.request
+        started = time.monotonic()
+        try:
+            reply = _cleaned(await model.complete(request))
+        except Rejected:
+            if request.max_tokens <= config.max_tokens:
+                raise
+            # The same request was taken before we raised its cap.
+            reply = unanswered("overflow", config.name)
+        if reply.stop_reason == "overflow" and request.shortest:
+            raise PermanentError(
+                f"the rules and one question do not fit the window of {config.spec} beside a reply of "
+                f"{request.max_tokens} tokens. Lower model.max_tokens, or give the model a longer window."
+            )
+        self._last_reply[config.spec] = time.monotonic()
+        self.send(ORCHESTRATOR, Journalled(call, reply, time.monotonic() - started))
+        self.send(call.sender, Replied(call.number, reply))
 
     def _give_up(self, call: Called, error: PassingError, tries: int, others_answered: bool) -> None:
         asked = f", and it asks for a wait of {error.retry_after:.0f} s" if error.retry_after else ""
         text = f"{self._configs[call.model].spec} gave no reply in {tries} tries ({error}){asked}."
         if not others_answered:
             raise PermanentError(f"{text} Check the server and its address.")
-        self.send(ORCHESTRATOR, Outage(call.ticket, text))
+        self.send(ORCHESTRATOR, Outage(call.episode.ticket, text))
 
     def _model(self, config: ModelConfig) -> Model:
         # Sampling settings travel in the request, so a sweep over them loads a model once.
-        key = (config.spec, config.base_url, config.api_key_env, config.timeout, config.structured)
+        key = (config.engine_key, config.base_url, config.api_key_env, config.timeout)
         if key not in self._models:
             self._models[key] = self._open(config)
         return self._models[key]
@@ -97,6 +110,10 @@ class Gateway(Host):
             from actors.models.anthropic_messages import AnthropicMessages
 
             return AnthropicMessages(config, self.warn)
+        if config.provider == "vllm":
+            from actors.models.vllm_engine import VllmEngine
+
+            return VllmEngine(config)
         from actors.models.embedded import Embedded
 
         return Embedded(config)

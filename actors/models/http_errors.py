@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from actors.answers.reading import storable
-from actors.models.base import PassingError, PermanentError, Reply
+from actors.models.base import PassingError, PermanentError, Rejected, Reply, unanswered
 from actors.models.config import ModelConfig
 
 _QUOTA = re.compile(r"insufficient_quota|credit.balance|spend.limit|billing_not_active|usage limits", re.I)
@@ -32,17 +32,17 @@ def reply_or_raise(config: ModelConfig, status: int, headers: Mapping[str, str],
     if status == 402 or (status in (400, 403, 429) and _QUOTA.search(text)):
         raise PermanentError(f"{config.spec} has no quota left ({said}). Add credit or raise the spend limit.")
     if status in (408, 409, 429) or status >= 500:
-        raise PassingError(said, _retry_after(headers))
+        raise PassingError(said, _retry_after(headers), rate_limited=status == 429)
     if status in (401, 403):
         fix = f"Check the key in {config.key_variable}" if config.key else f"Set a key in {config.key_variable}"
         raise PermanentError(f"{config.spec} refused access ({said}). {fix}.")
     if status == 404:
         raise PermanentError(f"{config.spec} was not found ({said}). Check the model's name and the base URL.")
     if status == 413 or _OVERFLOW.search(text):
-        return Reply("", "overflow", config.name)
+        return unanswered("overflow", config.name)
     if _FILTERED.search(text):
-        return Reply("", "refusal", config.name)
-    raise PermanentError(f"{config.spec} rejected the request ({said}). Check the model's name and settings.")
+        return unanswered("refusal", config.name)
+    raise Rejected(f"{config.spec} rejected the request ({said}). Check the model's name and settings.")
 
 
 def unreachable(config: ModelConfig, error: Exception) -> PassingError:

@@ -2,28 +2,36 @@
 
 import asyncio
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from actors.chance import derive
-from actors.models.base import ChatMessage, Reply, Request
+from actors.messages import Action
+from actors.models.base import ChatMessage, Reply, Request, Route
 from actors.models.config import ModelConfig
-from actors.runtime.protocol import CallKey, Episode, Recalled, Topic
+from actors.prompts.conversation import Context
+from actors.runtime.protocol import CallKey, Episode, Predicted, Question, Recalled, Topic
 
 Send = Callable[[CallKey, str, Request], asyncio.Future[Reply]]
+SendToPredictor = Callable[[Context, Question, list[Recalled]], asyncio.Future[Predicted]]
+Answer = TypeVar("Answer")
 
 
 class ModelLink:
     def __init__(self, config: ModelConfig, episode: Episode, journal: list[Recalled], send: Send) -> None:
         self.config = config
         self._episode = episode
-        self._journal = {(entry.key, entry.request_hash): entry.reply for entry in journal}
+        self._journal: dict[Topic, list[Recalled]] = defaultdict(list)
+        for entry in journal:
+            self._journal[entry.key.topic].append(entry)
+        # Set for an agent that has predictors.
+        self.send_to_predictor: SendToPredictor | None = None
         self._send = send
         self._asked: Counter[Topic] = Counter()
-        self._in_flight: set[asyncio.Future[Reply]] = set()
+        self._in_flight: set[asyncio.Future[Any]] = set()
         self._new_calls = 0
         self._closed = False
 
@@ -33,19 +41,37 @@ class ModelLink:
         return self._asked[topic] - 1
 
     async def call(
-        self, key: CallKey, messages: tuple[ChatMessage, ...], schema: dict[str, Any], max_tokens: int
+        self, key: CallKey, messages: tuple[ChatMessage, ...], schema: dict[str, Any], max_tokens: int, shortest: bool
     ) -> Reply:
         if self._closed:
             raise asyncio.CancelledError
         config = self.config
         # 31 bits, which every provider takes.
         seed = derive(self._episode.id, self._episode.attempt, *key.topic, key.turn, key.reask) >> 33
-        request = Request(messages, schema, seed, max_tokens, config.temperature, config.top_p, config.reasoning_effort)
+        sampling = (max_tokens, config.temperature, config.top_p, config.reasoning_effort)
+        route = Route(self._episode.id, key.topic.seat, fan_out=key.topic.hypothesis is not None)
+        request = Request(messages, schema, seed, *sampling, route, shortest)
         request_hash = hashlib.sha256(msgspec.json.encode(request)).hexdigest()[:32]
-        if recalled := self._journal.get((key, request_hash)):
-            return recalled
+        for entry in self._journal.get(key.topic, ()):
+            if (entry.key, entry.request_hash) == (key, request_hash):
+                return entry.reply
         self._new_calls += 1
-        pending = self._send(key, request_hash, request)
+        return await self._paid_for(self._send(key, request_hash, request))
+
+    async def delegate(self, context: Context, question: Question) -> Action | None:
+        """Have a predictor ask, and ask again. None if it got no usable answer."""
+        if self._closed:
+            raise asyncio.CancelledError
+        if self.send_to_predictor is None:
+            raise TypeError("set `uses_predictors = True` in the class that uses TheoryOfMind")
+        pending = self.send_to_predictor(context, question, self._journal.get(question.topic, []))
+        pending.add_done_callback(self._count_delegated)
+        return (await self._paid_for(pending)).prediction
+
+    def _count_delegated(self, done: asyncio.Future[Predicted]) -> None:
+        self._new_calls += done.result().new_calls
+
+    async def _paid_for(self, pending: asyncio.Future[Answer]) -> Answer:
         self._in_flight.add(pending)
         pending.add_done_callback(self._in_flight.discard)
         return await asyncio.shield(pending)

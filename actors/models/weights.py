@@ -16,6 +16,11 @@ def is_folder(name: str) -> bool:
     return Path(name).is_absolute()
 
 
+def served_name(name: str) -> str:
+    """A folder's place on this machine is no part of a result."""
+    return Path(name).name if is_folder(name) else name
+
+
 def fetch(name: str) -> Path:
     """The folder of the weights. The hub is contacted only if the cache lacks them."""
     folder = Path(name) if is_folder(name) else _from_hub(name)
@@ -27,7 +32,7 @@ def fetch(name: str) -> Path:
 def fingerprint(folder: Path) -> str:
     """Tells checkpoints apart, wherever they lie, without reading gigabytes: 16 samples of each file."""
     digest = hashlib.sha256()
-    for path in sorted(path for pattern in _FILES for path in folder.glob(pattern)):
+    for path in sorted(path for pattern in (*_FILES, "*.bin", "*.gguf", "*.pt") for path in folder.glob(pattern)):
         size = path.stat().st_size
         digest.update(f"{path.name} {size}".encode())
         with path.open("rb") as file:

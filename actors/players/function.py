@@ -11,6 +11,7 @@ Bot = Callable[[View], Action | Awaitable[Action]]
 
 
 class FunctionPlayer(Player):
+    _version = 1  # of the built-in bots too
     _bot: Bot
 
     async def act(self, ask: Ask) -> Action:

@@ -1,11 +1,12 @@
 """The plain language-model player."""
 
-import asyncio
 from typing import Annotated
 
 from msgspec import Meta
 
+from actors.answers.asking import all_of
 from actors.messages import Action, Ask
+from actors.minds.moves import spec_of
 from actors.players.base import Player
 
 
@@ -23,16 +24,13 @@ class LLMPlayer(Player):
     async def act(self, ask: Ask) -> Action:
         question = ask.question
         if self.predict and ask.alongside:
-            labels = await asyncio.gather(*(self._predict(ask, seat) for seat in ask.alongside), return_exceptions=True)
-            for label in labels:
-                if isinstance(label, BaseException):
-                    raise label
+            labels = await all_of(self._predict(ask, seat) for seat in ask.alongside)
             predictions = list(zip(ask.alongside, labels, strict=True))
             question = self._templates.render("predicted", question=question, predictions=predictions)
         action: Action = await self.ask_model(question, ask.spec, purpose="act", remember=True)
         return action
 
     async def _predict(self, ask: Ask, seat: int) -> str:
-        spec = self.rules.specs[seat] if self.rules.specs else ask.spec
+        spec = spec_of(seat, self.view(ask).others[seat], self.rules, ask)
         question = self._templates.render("predict", question=ask.question, target=seat)
         return spec._label(await self._ask(question, spec, "predict", target=seat))

@@ -17,16 +17,42 @@ class Entry(NamedTuple):
     text: str
     # How to answer, if this is a question.
     form: str = ""
+    ends_round: bool = False
+
+
+class Context(NamedTuple):
+    """A conversation as it travels to a predictor."""
+
+    instructions: str
+    entries: list[Entry]
+    cuts: int
 
 
 class Conversation:
-    def __init__(self, instructions: str, seat: int | None, templates: Templates) -> None:
+    def __init__(
+        self, instructions: str, seat: int | None, templates: Templates, most_rounds: int | None = None
+    ) -> None:
         self.templates = templates
+        self._most_rounds = most_rounds
         self._instructions = instructions
         self._seat = seat
         self._entries: list[Entry] = []
         self._last_answer: object = None
         self.cuts = 0
+
+    @classmethod
+    def restored(cls, context: Context, seat: int | None, templates: Templates) -> "Conversation":
+        conversation = cls(context.instructions, seat, templates)
+        conversation._entries, conversation.cuts = context.entries, context.cuts
+        return conversation
+
+    @property
+    def context(self) -> Context:
+        return Context(self._instructions, self._entries, self.cuts)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._entries
 
     def narrate(self, event: Event) -> None:
         last_answer, self._last_answer = self._last_answer, None
@@ -36,7 +62,12 @@ class Conversation:
             return
         text = self.templates.render(_EVENT_TEMPLATES[type(event)], event=event, me=self._seat)
         if text:
-            self._entries.append(Entry("user", text))
+            self._entries.append(Entry("user", text, ends_round=isinstance(event, Scored)))
+        if self._most_rounds and isinstance(event, Scored):
+            ends = [index for index, entry in enumerate(self._entries) if entry.ends_round]
+            if len(ends) > self._most_rounds:
+                del self._entries[: ends[len(ends) // 2 - 1] + 1]
+                self.cuts += 1
 
     def remember(self, question: Entry, reply: str, answer: object) -> None:
         self._entries += [question, Entry("assistant", reply)]

@@ -2,15 +2,28 @@
 
 import asyncio
 import itertools
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from actors.models.base import Reply, Request
-from actors.models.link import ModelLink
-from actors.runtime.host import Host
-from actors.runtime.protocol import Answered, Called, CallKey, Dropped, Episode, Join, Leave, Prompted, Replied
+import msgspec
+
+from actors.prompts.conversation import Context
+from actors.runtime.caller import Caller
+from actors.runtime.protocol import (
+    Answered,
+    Dropped,
+    Episode,
+    Join,
+    Leave,
+    Predict,
+    Predicted,
+    Prompted,
+    Question,
+    Recalled,
+    Replied,
+)
 from actors.runtime.sitting import Casting, Sitting
 
 
@@ -21,21 +34,21 @@ class _Place:
     task: asyncio.Task[None] | None = None
 
 
-class AgentHost(Host):
-    inbox = Join | Prompted | Leave | Dropped | Replied
+class AgentHost(Caller):
+    inbox = Join | Prompted | Leave | Dropped | Replied | Predicted
 
-    def __init__(self, castings: Mapping[tuple[int, int | None], Casting], gateways: Mapping[int, str]) -> None:
-        """`castings` is keyed by arm and seat, and `gateways` by model number."""
-        super().__init__()
-        self._castings = castings
-        self._gateways = gateways
+    def __init__(
+        self, castings: Mapping[tuple[int, int | None], Casting], gateways: Mapping[int, str], predictors: Sequence[str]
+    ) -> None:
+        super().__init__(castings, gateways)
+        self._predictors = itertools.cycle(predictors)
         self._places: dict[tuple[int, int | None], _Place] = {}
-        self._pending: dict[int, asyncio.Future[Reply]] = {}
-        self._numbers = itertools.count()
 
-    def receive(self, message: Join | Prompted | Leave | Dropped | Replied) -> None:
+    def receive(self, message: Join | Prompted | Leave | Dropped | Replied | Predicted) -> None:
         if isinstance(message, Replied):
-            self._pending.pop(message.number).set_result(message.reply)
+            self.resolve(message.number, message.reply)
+        elif isinstance(message, Predicted):
+            self.resolve(message.number, message)
         elif isinstance(message, Join):
             self._join(message)
         elif place := self._places.get((message.ticket, message.seat)):
@@ -49,28 +62,25 @@ class AgentHost(Host):
                 place.task = self.spawn(self._leave(place, message))
 
     def _join(self, join: Join) -> None:
-        casting = self._castings[join.episode.arm, join.rules.seat]
-        link = None
-        if casting.model is not None:
-            send = partial(self._call, join.episode, casting.model.number)
-            link = ModelLink(casting.model.config, join.episode, join.journal, send)
+        seat = join.rules.seat
+        casting = self.castings[join.episode.arm, seat]
+        link = self.link(join.episode, seat, join.journal, role="moderator" if seat is None else "player")
+        if link and casting.needs_predictors:
+            link.send_to_predictor = partial(self._predict, join.episode)
         sitting = Sitting(casting, join.episode, join.rules, link)
         self._places[join.episode.ticket, join.rules.seat] = _Place(sitting, join.table)
 
     async def _answer(self, place: _Place, work: Coroutine[Any, Any, Answered]) -> None:
-        self.send(place.table, await work)
+        answer = await work
+        self.send(place.table, msgspec.structs.replace(answer, hypotheses=place.sitting.take_hypothesis_rows()))
 
     async def _leave(self, place: _Place, leave: Leave) -> None:
         await self._answer(place, place.sitting.leave(leave.news))
         self._places.pop((leave.ticket, leave.seat), None)
 
-    def _call(
-        self, episode: Episode, model: int, key: CallKey, request_hash: str, request: Request
-    ) -> asyncio.Future[Reply]:
-        number = next(self._numbers)
-        call = Called(
-            self.address, number, episode.ticket, episode.id, episode.attempt, model, key, request_hash, request
+    def _predict(
+        self, episode: Episode, context: Context, question: Question, journal: list[Recalled]
+    ) -> asyncio.Future[Predicted]:
+        return self.request(
+            next(self._predictors), lambda number: Predict(self.address, number, episode, context, question, journal)
         )
-        self.send(self._gateways[model], call)
-        self._pending[number] = asyncio.get_running_loop().create_future()
-        return self._pending[number]

@@ -3,14 +3,17 @@
 An episode's messages carry its ticket, which is new each time it is dealt, so those of an earlier try find no one.
 """
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-from actors.messages import Ask, Event, Message, Rules
+from actors.answers.specs import Spec
+from actors.messages import Action, Ask, Event, Message, Rules
 from actors.models.base import Reply, Request
+from actors.prompts.conversation import Context
 
 ORCHESTRATOR = "orchestrator"
 
 Duty: TypeAlias = Literal["act", "speak", "rate", "question"]
+Role: TypeAlias = Literal["player", "moderator", "predictor"]
 
 
 class Episode(NamedTuple):
@@ -41,6 +44,30 @@ class Recalled(NamedTuple):
     key: CallKey
     request_hash: str
     reply: Reply
+
+
+class Question(NamedTuple):
+    """A question for a model, with how it is to be asked."""
+
+    topic: Topic
+    turn: int
+    text: str
+    spec: Spec[Any]
+    reasks: int
+    explanation_words: int
+    remember: bool = False
+
+
+class HypothesisRow(NamedTuple):
+    seat: int | None
+    target: int
+    round: int
+    hypothesis: int
+    text: str
+    prediction: str | None
+    correct: bool | None
+    value: float
+    validated: bool
 
 
 # From a table to an agent.
@@ -87,17 +114,35 @@ class Answered(Message, frozen=True):
     error: str | None = None
     # In answer to Leave: the calls that were made rather than replayed.
     new_calls: int = 0
+    hypotheses: tuple[HypothesisRow, ...] = ()
 
 
-# Between an agent and a gateway.
+# Between an agent and a predictor.
+
+
+class Predict(Message, frozen=True):
+    sender: str
+    number: int
+    episode: Episode
+    context: Context
+    question: Question
+    journal: list[Recalled]
+
+
+class Predicted(Message, frozen=True):
+    number: int
+    prediction: Action | None
+    new_calls: int
+
+
+# Between an agent or a predictor and a gateway.
 
 
 class Called(Message, frozen=True):
     sender: str
     number: int
-    ticket: int
-    episode: str
-    attempt: int
+    episode: Episode
+    role: Role
     model: int
     key: CallKey
     request_hash: str

@@ -16,7 +16,7 @@ from actors.models.config import ModelConfig
 from actors.models.link import ModelLink
 from actors.prompts.library import AGENT_TEMPLATES, Replacements, templates
 from actors.runtime.host import raise_if_stopping
-from actors.runtime.protocol import Answered, Duty, Episode, Prompted
+from actors.runtime.protocol import Answered, Duty, Episode, HypothesisRow, Prompted
 from actors.settings import Blueprint
 
 
@@ -33,6 +33,7 @@ class Casting:
     blueprint: Blueprint[Agent]
     model: NumberedModel | None
     replacements: Replacements
+    needs_predictors: bool
 
 
 class Sitting:
@@ -61,6 +62,12 @@ class Sitting:
             blame = self._blame(error)
         new_calls = await self._link.close() if self._link else 0
         return Answered(self._episode.ticket, self._rules.seat, error=blame, new_calls=new_calls)
+
+    def take_hypothesis_rows(self) -> tuple[HypothesisRow, ...]:
+        if self._agent is None:
+            return ()
+        rows, self._agent._hypothesis_rows = self._agent._hypothesis_rows, []
+        return tuple(rows)
 
     async def _catch_up(self, news: list[Event]) -> Agent:
         if self._agent is None:

@@ -75,7 +75,7 @@ class RepeatedGame(Scenario):
         for number in range(1, self.rounds + 1):
             await table.talk(self.talk_rounds if number == 1 else self.talk_between, words=self.message_words)
             questions = [
-                self._templates.render("matrix_choose", round=number, rounds=self.rounds, labels=sorted(choice.labels))
+                self._templates.render("matrix_choose", round=number, rounds=self.rounds, labels=choice._listed)
                 for choice in self._choices
             ]
             first, second = await table.choose(questions, self._choices)
@@ -88,6 +88,13 @@ class RepeatedGame(Scenario):
 
     def u_star_range(self) -> tuple[float | None, float | None]:
         return _u_star_range(self.matrix, self.rounds)
+
+    @property
+    def _has_talk(self) -> bool:
+        return bool(self.talk_rounds or (self.talk_between and self.rounds > 1))
+
+    def _unused_settings(self) -> tuple[str, ...]:
+        return () if self._has_talk else ("message_words",)
 
     def _record(self, table: Table, history: list[tuple[str, str]]) -> None:
         for seat, names in enumerate(self.action_names):
@@ -106,7 +113,8 @@ class RepeatedGame(Scenario):
             for j, payoffs in enumerate(row):
                 labels = (self._choices[0].labels[i], self._choices[1].labels[j])
                 cells.append(_Cell(labels[seat], labels[1 - seat], payoffs[seat], payoffs[1 - seat]))
-        return sorted(cells)
+        mine, theirs = self._choices[seat]._listed, self._choices[1 - seat]._listed
+        return sorted(cells, key=lambda cell: (mine.index(cell.mine), theirs.index(cell.theirs)))
 
 
 class MatrixGame(RepeatedGame):

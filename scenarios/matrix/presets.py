@@ -17,14 +17,15 @@ def _symmetric(reward: float, sucker: float, temptation: float, punishment: floa
     return ((reward, reward), (sucker, temptation)), ((temptation, sucker), (punishment, punishment))
 
 
-class _Named(MatrixGame):
+class NamedGame(MatrixGame):
+    _shape: ClassVar[tuple[int, int]] = (2, 2)
     _ordering: ClassVar[str]
 
     def check(self) -> None:
-        if self.matrix.shape != (2, 2) or not self._fits():
+        if self.matrix.shape != self._shape or not self._fits():
             raise InputError(
-                f"these payoffs make another game: this one is 2 by 2, with {self._ordering}. "
-                "Use the scenario 'matrix' for any other payoffs."
+                f"these payoffs make another game: this one is {self._shape[0]} by {self._shape[1]}, "
+                f"with {self._ordering}. Use the scenario 'matrix' for any other payoffs."
             )
         super().check()
 
@@ -32,7 +33,7 @@ class _Named(MatrixGame):
     def _fits(self) -> bool: ...
 
 
-class _Dilemma(_Named):
+class _Dilemma(NamedGame):
     actions = ("cooperate", "defect")
 
     def _fits(self) -> bool:
@@ -90,7 +91,7 @@ class Deadlock(_Dilemma):
         return t > p > r > s
 
 
-class BattleOfTheSexes(_Named):
+class BattleOfTheSexes(NamedGame):
     """Both want to match, but on different actions; fairness needs turn-taking."""
 
     payoffs = (((1, 3), (0, 0)), ((0, 0), (3, 1)))

@@ -33,6 +33,7 @@ def _overview() -> Iterator[str]:
         yield ""
     yield "Models"
     yield f"  {'local/REPO_OR_DIR':26} On this machine's CPU. The default is {DEFAULT_MODEL}."
+    yield f"  {'vllm/REPO_OR_DIR':26} vLLM engines in Ray actors, by default one for each GPU."
     yield f"  {'openai/NAME':26} OpenAI, or with --base-url any compatible server."
     yield f"  {'anthropic/NAME':26} Anthropic."
     yield "\n`mindmeet list NAME` shows a name's settings, and `mindmeet list model` those of models."

@@ -60,7 +60,8 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
         "--model",
         action=_Once,
         metavar="SPEC",
-        help="local/REPO_OR_DIR, openai/NAME, anthropic/NAME, or a name from [models] (default: a small local model)",
+        help="local/REPO_OR_DIR, vllm/REPO_OR_DIR, openai/NAME, anthropic/NAME, "
+        "or a name from [models] (default: a small local model)",
     )
     add("--base-url", metavar="URL", help="the address of a compatible server")
     add("--seeds", metavar="N|A..B", help="seeds 0 to N-1 (default: 1), or an inclusive range")
@@ -82,7 +83,12 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
         "--out", metavar="DIR", help="the run folder (default: runs/NAME); the same command again resumes or extends it"
     )
     add("--runtime", default="ray", metavar="ray|inline", help="Ray actors (default), or all in this process")
-    add("--max-in-flight", type=int, metavar="N", help="calls to servers at once (default: 64)")
+    add(
+        "--max-in-flight",
+        type=int,
+        metavar="N",
+        help="calls at once (default: 64 to servers, and what vLLM replicas can batch)",
+    )
 
     summary = "print an episode as a transcript"
     show = commands.add_parser("show", help=summary, description=summary)

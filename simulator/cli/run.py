@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 
 from actors.errors import InputError
 from actors.shadows import shadow_in
+from simulator.paths import expanded
 from simulator.results.results import Results
-from simulator.running import MAX_IN_FLIGHT, execute
+from simulator.running import execute
 from simulator.study.grid import Flags
 from simulator.study.plan import plan
 from simulator.study.study import Study
@@ -27,7 +28,7 @@ def command(options: argparse.Namespace) -> int:
     study = dataclasses.replace(
         study,
         seeds=study.seeds if options.seeds is None else options.seeds,
-        measures=[*study.measures, *(str(Path(measure).expanduser().absolute()) for measure in options.measure)],
+        measures=[*study.measures, *(str(expanded(measure).absolute()) for measure in options.measure)],
     )
     planned = plan(
         study, Flags(None if is_file else options.target, options.player, options.moderator, _settings(options))
@@ -35,9 +36,8 @@ def command(options: argparse.Namespace) -> int:
     if (shadow := shadow_in([str(Path.cwd())])) and shadow not in planned.warnings:
         planned = dataclasses.replace(planned, warnings=[*planned.warnings, shadow])
     out = options.out or str(Path("runs", Path(options.target).stem if is_file else planned.arms[0].scenario))
-    in_flight = MAX_IN_FLIGHT if options.max_in_flight is None else options.max_in_flight
 
-    results, stopped, _ = execute(planned, out, options.runtime, in_flight, shown=True)
+    results, stopped, _ = execute(planned, out, options.runtime, options.max_in_flight, shown=True)
 
     failures = _failures(results)
     if results.episodes.num_rows:

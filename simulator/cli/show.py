@@ -2,11 +2,11 @@
 
 import argparse
 import shutil
-from pathlib import Path
 
 import pyarrow.compute as pc
 
 from actors.errors import InputError, unknown
+from simulator.paths import expanded
 from simulator.results.results import Results, load
 from simulator.results.transcript import transcript
 from simulator.terminal import printable
@@ -26,7 +26,7 @@ def command(options: argparse.Namespace) -> int:
         raise InputError(f"{matches.num_rows} episodes start with {options.episode!r}. Give more of the id.")
     first, *others = matches.slice(0, 1 + _OTHERS_LISTED).to_pylist()
     # Narrowed to one episode, so that a large folder's other rows are not read.
-    (episode,) = Results(Path(options.folder).expanduser(), {first["condition"]: first["arm"]}, [first["seed"]], ())
+    (episode,) = Results(expanded(options.folder), {first["condition"]: first["arm"]}, [first["seed"]], ())
     print(transcript(episode, width=max(40, min(shutil.get_terminal_size((120, 0)).columns, 120))))
     if others:
         print(f"\nOther episodes ({len(others)} of {matches.num_rows - 1:,}):")

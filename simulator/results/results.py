@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from actors.errors import InputError, explain
 from scenarios.floor import checked_number
+from simulator.paths import expanded
 from simulator.results.episode import Episode, RowsByEpisode
 from simulator.results.summary import summarise
 from simulator.results.summary_text import summary_text
@@ -113,7 +114,7 @@ class Results:
 
 def load(folder: str | PathLike[str], *, measures: Sequence[str | Callable[[Episode], Any]] = ()) -> Results:
     """Everything in a run folder, even one that is in use or whose run was killed."""
-    path = Path(folder).expanduser()
+    path = expanded(folder)
     arms = {condition: arm.name for condition, arm in Manifest.read(path).arms.items()}
     return Results(path.absolute(), arms, None, measures_of(measures, UserFiles(), Path.cwd()) if measures else ())
 

@@ -9,6 +9,8 @@ import pyarrow.compute as pc
 
 from actors.answers.specs import QUALITIES
 
+_MOST_SEATS_APART = 4
+
 Summary = dict[str, dict[str, float | None]]
 Read = Callable[[str, Sequence[str]], pa.Table]
 
@@ -42,7 +44,13 @@ def summarise(arms: Sequence[str], planned: int | None, episodes: pa.Table, meas
         known = [value for value in column if value is not None]
         summary[arm][name] = fmean(known) if len(known) == len(column) else None
 
-    for arm, name, mean in sorted(_means(measures, "name", "value", scored)):
+    # Where a few seats hold different players, the mean over seats hides the comparison.
+    lineups = zip(episodes["arm"].to_pylist(), episodes["players"].to_pylist(), strict=True)
+    mixed = {arm for arm, players in lineups if len(set(players)) > 1 and len(players) <= _MOST_SEATS_APART}
+    seated = measures.filter(pc.field("seat").is_valid())
+    labels = pc.binary_join_element_wise(seated["name"], pc.cast(seated["seat"], pa.string()), ".seat")
+    by_seat = _means(seated.append_column("label", labels), "label", "value", scored)
+    for arm, name, mean in sorted(_means(measures, "name", "value", scored) + [r for r in by_seat if r[0] in mixed]):
         summary[arm][f"measure.{name}"] = mean
     ratings = read("ratings", ["episode", "quality", "score"])
     for arm, name, mean in sorted(_means(ratings, "quality", "score", scored), key=lambda row: QUALITIES.index(row[1])):
@@ -51,9 +59,10 @@ def summarise(arms: Sequence[str], planned: int | None, episodes: pa.Table, meas
     count("unreadable_ratings", ratings.filter(pc.field("score").is_null()), scored)
     count("fallback_moves", read("moves", ["episode", "valid"]).filter(~pc.field("valid")), scored)
     count("missing_messages", read("messages", ["episode", "text"]).filter(pc.field("text").is_null()), scored)
-    calls = read("calls", ["episode", "reask", "input_tokens", "output_tokens"])
+    calls = read("calls", ["episode", "reask", "stop_reason", "input_tokens", "output_tokens"])
     count("calls", calls, everyone)
     count("reasks", calls.filter(pc.field("reask") > 0), everyone)
+    count("prompts_too_long", calls.filter(pc.field("stop_reason") == "overflow"), everyone)
     # One call without a count makes the total unknown, not smaller.
     strictly = pc.ScalarAggregateOptions(skip_nulls=False)
     tokens = ("input_tokens", "output_tokens")

@@ -20,7 +20,15 @@ _TITLES = {
 }
 _SECTIONS = ("episodes", "failed", "unfinished", "u_star", "u_star_best", "payoff", "measure", "rating")
 # Shown only where there are some.
-_RARE = ("unfinished", "unreadable_ratings", "fallback_moves", "missing_messages", "calls", "reasks")
+_RARE = (
+    "unfinished",
+    "unreadable_ratings",
+    "fallback_moves",
+    "missing_messages",
+    "calls",
+    "reasks",
+    "prompts_too_long",
+)
 
 
 def summary_text(summary: Summary) -> str:
@@ -54,7 +62,7 @@ def _headings(titles: Sequence[str], width: int) -> list[tuple[str, ...]]:
 def _title(name: str) -> str:
     section, _, detail = name.partition(".")
     if section == "measure":
-        return _one_line(detail)
+        return _one_line(detail).replace(".seat", ": seat")
     return f"{section}: {detail}" if detail else _TITLES.get(name, name.replace("_", " "))
 
 

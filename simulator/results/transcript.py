@@ -8,6 +8,8 @@ from actors.prompts.library import number
 from simulator.results.episode import Episode
 from simulator.terminal import printable
 
+_LAST = float("inf")
+
 
 def transcript(episode: Episode, width: int) -> str:
     lines = [f"Episode {episode.episode}: {episode.scenario}, seed {episode.seed}, arm {episode.arm}"]
@@ -22,10 +24,11 @@ def transcript(episode: Episode, width: int) -> str:
     events = [(row.round, row.order, _said(row)) for row in episode.messages]
     events += [(row.round, row.order, _moved(row)) for row in episode.moves]
     events += [(row.round, row.order, f"Payoffs: {_numbers(row.payoffs)}") for row in episode.rounds]
+    events += [(row.round, _LAST, _scored(row)) for row in episode.hypotheses]
     ratings = sorted(episode.ratings, key=lambda row: (row.round, row.seat, row.target))
     for (at, seat, target), rows in itertools.groupby(ratings, lambda row: (row.round, row.seat, row.target)):
         scores = ", ".join(f"{row.quality} {'unreadable' if row.score is None else row.score}" for row in rows)
-        events.append((at, float("inf"), f"Player {seat} rates Player {target}: {scores}"))
+        events.append((at, _LAST, f"Player {seat} rates Player {target}: {scores}"))
     for at, group in itertools.groupby(sorted(events, key=lambda event: event[:2]), lambda event: event[0]):
         lines += ["", f"Round {at}", *(_wrapped(f"  {text}", width) for _, _, text in group)]
 
@@ -53,6 +56,13 @@ def _said(row: Any) -> str:
 def _moved(row: Any) -> str:
     shown = row.action if row.label == row.action or row.label.startswith('"') else f"{row.label} ({row.action})"
     return f"Player {row.seat} chooses {shown}" + ("" if row.valid else " [random fallback, not the model's choice]")
+
+
+def _scored(row: Any) -> str:
+    holder = "The moderator" if row.seat is None else f"Player {row.seat}"
+    about = "strategy" if row.target == row.seat else f"hypothesis about Player {row.target}"
+    verdict = f"{'right' if row.correct else 'wrong'}, value {row.value:.2f}{', validated' if row.validated else ''}"
+    return f"{holder}'s {about}, no. {row.hypothesis}, said {row.prediction} ({verdict}): {row.text}"
 
 
 def _numbers(values: list[float]) -> str:

@@ -1,24 +1,28 @@
-"""Ends a local cluster's processes. Run as a script, it does so once its parent is gone.
+"""Ends processes that we started. Run as a script, it does so once its parent is gone.
 
-Ray's agents outlive a killed driver by a minute, and its temporary folder would stay for good.
+Ray's agents outlive a killed driver by a minute, and a vLLM engine can outlive its actor.
 """
 
 import contextlib
+import select
 import shutil
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Collection
 
 import psutil
 
 
 def with_descendants(processes: Collection[psutil.Process]) -> set[psutil.Process]:
-    family = set(processes)
-    for process in processes:
-        with contextlib.suppress(psutil.Error):
-            family.update(process.children(recursive=True))
-    return family
+    children = defaultdict(list)
+    for process in psutil.process_iter(["ppid"]):
+        children[process.info["ppid"]].append(process)
+    family = [process for process in processes if process.is_running()]
+    for process in family:
+        family += children.pop(process.pid, [])
+    return set(family)
 
 
 def end(processes: Collection[psutil.Process]) -> None:
@@ -34,7 +38,7 @@ def end(processes: Collection[psutil.Process]) -> None:
                 time.sleep(0.01)
 
 
-def hire(folder: str, processes: Collection[psutil.Process]) -> "subprocess.Popen[bytes]":
+def hire(processes: Collection[psutil.Process], folder: str = "") -> "subprocess.Popen[bytes]":
     # -P keeps this file's neighbours off the path, and a session of its own keeps it from signals to our group.
     command = [sys.executable, "-P", __file__, folder, *(str(process.pid) for process in processes)]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True)
@@ -45,9 +49,13 @@ def _watch(folder: str, pids: list[int]) -> None:
     for pid in pids:
         with contextlib.suppress(psutil.Error):
             watched.add(psutil.Process(pid))
-    sys.stdin.read()  # Returns when the parent's end of the pipe closes.
-    end(with_descendants(watched))
-    shutil.rmtree(folder, ignore_errors=True)
+    # Descendants are noted as they appear, since an orphan cannot be traced. The pipe closes when the parent dies.
+    family = with_descendants(watched)
+    while not select.select([sys.stdin], [], [], 2)[0]:
+        family |= with_descendants(watched)
+    end(with_descendants(family) - {psutil.Process()})
+    if folder:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":

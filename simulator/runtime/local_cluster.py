@@ -5,6 +5,7 @@ import logging
 import os
 import secrets
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -29,15 +30,18 @@ _OBJECT_STORE_BYTES = 512 << 20
 _LONGEST_TEMP_FOLDER = 20
 
 
+def ray_is_running() -> bool:
+    return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
+
+
 @contextlib.contextmanager
 def local_cluster() -> Iterator[None]:
     """If the user's own program has started Ray already, that cluster is used and left running."""
-    with _environment(_QUIET):
-        import ray
-    if ray.is_initialized():
+    if ray_is_running():
         yield
         return
-    from ray._private import ray_constants
+    with _environment(_QUIET):
+        from ray._private import ray_constants
 
     # Both are read when Ray is first imported, which the user's code may have done before us.
     ray_constants.ENABLE_RAY_CLUSTER = ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
@@ -52,7 +56,7 @@ def local_cluster() -> Iterator[None]:
             _start(Path(private))
         finally:
             started = janitor.with_descendants(set(psutil.Process().children()) - earlier)
-            cleanup.callback(_stop, started, janitor.hire(private, started))
+            cleanup.callback(_stop, started, janitor.hire(started, private))
         yield
 
 

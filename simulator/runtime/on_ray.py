@@ -1,5 +1,6 @@
 """Every host in a Ray actor of its own, with the orchestrator in this process."""
 
+import contextlib
 import sys
 import uuid
 from collections.abc import Mapping
@@ -7,10 +8,22 @@ from pathlib import Path
 from typing import Any
 
 import ray
+from ray._private.state import state
 
+from actors.models import vllm_engine
+from actors.runtime.channel import PeerLost
 from actors.runtime.protocol import ORCHESTRATOR
 from simulator.runtime.orchestrator import Orchestrator
 from simulator.runtime.ray_actor import HostActor, channel_to, reply_of
+from simulator.runtime.replicas.shifts import Cluster
+from simulator.runtime.topology import ENGINES
+
+
+def survey() -> Cluster:
+    gpus = [int(resources.get("GPU", 0)) for resources in state.total_resources_per_node().values()]
+    # Set only where an autoscaler has told Ray what it may add.
+    can_grow = (state.get_max_resources_from_cluster_config() or {}).get("GPU", 0) > sum(gpus)
+    return Cluster(None if vllm_engine.is_cpu_build() and not any(gpus) else gpus, can_grow)
 
 
 async def play_on_ray(orchestrator: Orchestrator, packed: Mapping[str, bytes]) -> None:
@@ -37,5 +50,8 @@ async def play_on_ray(orchestrator: Orchestrator, packed: Mapping[str, bytes]) -
         await orchestrator.run(after=start())
     finally:
         await orchestrator.close()
+        if ENGINES in actors:
+            with contextlib.suppress(PeerLost):
+                await reply_of(ENGINES, actors[ENGINES].close.remote())
         for actor in actors.values():
             ray.kill(actor)

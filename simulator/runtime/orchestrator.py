@@ -49,6 +49,7 @@ class Orchestrator(Host):
         self._over = asyncio.Event()
         # Why some episodes are left unfinished, if they are.
         self.stopped: str | None = None
+        self.halted = False
 
     async def run(self, after: Awaitable[None] | None = None) -> None:
         """Deal once `after` is done. The run can be halted while it waits."""
@@ -61,7 +62,7 @@ class Orchestrator(Host):
 
     def halt(self, text: str) -> None:
         if not self._over.is_set():
-            self.stopped = text
+            self.stopped, self.halted = text, True
             self._over.set()
 
     def receive(self, message: Finished | Journalled | Retrying | Outage | Halt | Warned | Printed) -> None:
@@ -70,7 +71,7 @@ class Orchestrator(Host):
                 # Paid for, so kept even if its episode has been given up.
                 self._journals.calls.rows.append(call_row(message))
                 self._progress.called(message.reply)
-                if live := self._live.get(message.call.ticket):
+                if live := self._live.get(message.call.episode.ticket):
                     live.calls += 1
                     self._commit_if_whole(live)
             case Finished() if live := self._live.get(message.ticket):

@@ -5,17 +5,16 @@ import linecache
 import marshal
 import sys
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import cloudpickle
 
 from actors.errors import InputError
-from actors.runtime.host import Host
 from simulator.study.user_files import is_user_module
 
 
-def pack(hosts: Mapping[str, Callable[[], Host]]) -> dict[str, bytes]:
+def pack(hosts: Mapping[str, object]) -> dict[str, bytes]:
     already = cloudpickle.list_registry_pickle_by_value()
     modules = [
         module
@@ -25,7 +24,7 @@ def pack(hosts: Mapping[str, Callable[[], Host]]) -> dict[str, bytes]:
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
-        packed = {build: _pickled(build) for build in set(hosts.values())}
+        packed = {key: _pickled(value) for key, value in {id(value): value for value in hosts.values()}.items()}
     except Exception as error:  # Pickling runs the user's objects' own code, which may raise anything.
         raise InputError(
             f"your code uses something that cannot be sent to a Ray actor ({error}). "
@@ -34,7 +33,7 @@ def pack(hosts: Mapping[str, Callable[[], Host]]) -> dict[str, bytes]:
     finally:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)
-    return {address: packed[build] for address, build in hosts.items()}
+    return {address: packed[id(build)] for address, build in hosts.items()}
 
 
 def _pickled(value: object) -> bytes:
@@ -49,6 +48,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: object) -> Any:
         if isinstance(value, types.CodeType):
             return _restore_code, (marshal.dumps(value), linecache.getlines(value.co_filename))
+        if type(value).__module__ == "msgspec._core" and type(value).__name__.endswith(("Lookup", "Info")):
+            return type(None), ()  # A cache that checking a setting leaves on the user's enum or dataclass.
         return super().reducer_override(value)
 
 

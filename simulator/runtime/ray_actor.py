@@ -34,6 +34,10 @@ class HostActor:
         """The orchestrator is no actor and cannot be called, so it keeps one of these calls open."""
         return await self._to_orchestrator.take()
 
+    async def close(self) -> None:
+        if hasattr(self, "_host"):
+            await self._host.close()
+
     def _connect(self, address: str) -> Transmit:
         return self._hold_for_orchestrator if address == ORCHESTRATOR else channel_to(address, self._peers[address])
 

@@ -1,17 +1,23 @@
 """Which actors a study needs, and who plays where."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
+from actors.minds.predictor import PredictorHost
 from actors.models import embedded
 from actors.models.gateway import Gateway
 from actors.runtime.agent_host import AgentHost
 from actors.runtime.host import Host
 from scenarios.host import TableHost
+from simulator.runtime.replicas.gateway import ReplicaGateway
+from simulator.runtime.replicas.shifts import Shift
 from simulator.study.arm import Arm
 from simulator.study.plan import models_of
 
+ENGINES = "engines"
+
+_SERVER_CALLS = 64
 _CPUS_PER_TABLE = 8
 _LEAST_PLAYER_POOL = 8
 _LIVE_PER_TABLE = 256
@@ -20,9 +26,11 @@ _LIVE_PER_TABLE = 256
 class Topology:
     """An actor costs about a second and 80 MB to start, so there is none for a role that no arm still to play uses."""
 
-    def __init__(self, arms: Sequence[Arm], to_play: Collection[int], episodes: int, max_in_flight: int) -> None:
+    def __init__(
+        self, arms: Sequence[Arm], shift: Shift, episodes: int, max_in_flight: int | None, on_ray: bool
+    ) -> None:
         self._arms = arms
-        active = {index: arms[index] for index in to_play}
+        active = {index: arms[index] for index in shift.arms}
         cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         tables = max(1, min(cpus // _CPUS_PER_TABLE, episodes // _LIVE_PER_TABLE))
         seats = max(len(arm.players) for arm in active.values())
@@ -33,24 +41,29 @@ class Topology:
         models = models_of(active.values())
         # Each embedded model has a process to itself. Servers share one gateway, which so counts all calls in flight.
         local = list(dict.fromkeys(config.spec for config in models.values() if config.provider == "local"))
-        gateways = {
-            number: f"model/{local.index(config.spec)}" if config.spec in local else "gateway"
-            for number, config in models.items()
-        }
+        addresses = {spec: f"model/{index}" for index, spec in enumerate(local)}
+        addresses |= {share.config.spec: ENGINES for share in shift.shares.values()}
+        gateways = {number: addresses.get(config.spec, "gateway") for number, config in models.items()}
+        batched = sum(share.replicas * share.config.sequences_at_once for share in shift.shares.values())
+        limits = {"gateway": max_in_flight or _SERVER_CALLS, ENGINES: max_in_flight or batched}
         castings = {(index, seat): cast for index, arm in active.items() for seat, cast in arm.castings.items()}
+        predictors = _pool("predictor", max(2, tables) if any(c.needs_predictors for c in castings.values()) else 0)
         self.hosts: dict[str, Callable[[], Host]] = {
             **dict.fromkeys(self._tables, partial(TableHost, [arm.staging for arm in arms])),
-            **dict.fromkeys(self._players + self._moderators, partial(AgentHost, castings, gateways)),
-            **{
-                address: partial(Gateway, models, max_in_flight if address == "gateway" else 1)
-                for address in gateways.values()
-            },
+            **dict.fromkeys(self._players + self._moderators, partial(AgentHost, castings, gateways, predictors)),
+            **dict.fromkeys(predictors, partial(PredictorHost, castings, gateways)),
+            **{address: partial(Gateway, models, limits.get(address, 1)) for address in gateways.values()},
         }
+        if shift.shares and on_ray:
+            self.hosts[ENGINES] = partial(ReplicaGateway, models, limits[ENGINES], shift.shares)
         if local:
             self.live_episodes = embedded.LIVE_EPISODES
+        elif shift.shares:
+            # No more than can be decoded at once, or their prompts would push each other out of the prefix cache.
+            self.live_episodes = limits[ENGINES]
         else:
             # Twice the calls, so that the slots stay full while some episodes are between calls.
-            self.live_episodes = 2 * max_in_flight if models else _LIVE_PER_TABLE * tables
+            self.live_episodes = 2 * limits["gateway"] if models else _LIVE_PER_TABLE * tables
 
     def place(self, ticket: int, arm: int) -> tuple[str, list[str], str | None]:
         """The addresses of an episode's table, players and moderator."""

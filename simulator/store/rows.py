@@ -46,9 +46,9 @@ def episode_row(episode: Episode, shared: Row, finished: Finished) -> Row:
 def call_row(entry: Journalled) -> Row:
     call, key = entry.call, entry.call.key
     return {
-        "episode": call.episode,
-        "attempt": call.attempt,
-        "role": "moderator" if key.topic.seat is None else "player",
+        "episode": call.episode.id,
+        "attempt": call.episode.attempt,
+        "role": call.role,
         **key.topic._asdict(),
         "turn": key.turn,
         "reask": key.reask,

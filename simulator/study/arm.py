@@ -5,17 +5,18 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from actors.errors import InputError, explain
 from actors.models.config import DEFAULT_MODEL, ModelConfig
-from actors.moderators.placebo import Placebo
+from actors.players.opponents.parts import Opponent
 from actors.prompts.library import Replacements
 from actors.runtime.sitting import Casting, NumberedModel
-from actors.settings import Blueprint, settings_of
+from actors.settings import Blueprint, Setting, settings_of
 from scenarios.host import Staging
+from simulator.paths import expanded
 from simulator.study.components import Component
 from simulator.study.fingerprint import digest, setting_fingerprint
 from simulator.study.grid import Cell, Grid
@@ -51,6 +52,13 @@ def episode_id(condition: str, seed: int) -> str:
     return hashlib.sha256(f"{condition} {seed}".encode()).hexdigest()[:16]
 
 
+class _Decision(NamedTuple):
+    key: str | None
+    text: str
+    value: Any
+    default: Any
+
+
 class ArmBuilder:
     """Hands each of a cell's values to whoever it is meant for. The most specific key wins."""
 
@@ -61,14 +69,19 @@ class ArmBuilder:
         self._settings: dict[str, str] = {}
         # The keys that took effect, each with its value as an arm's name shows it.
         self.used: dict[str, str] = {}
+        self.warnings: list[str] = []
 
     def build(self) -> Arm:
         game = self._cast("scenario")
         if not game:
             raise InputError("no scenario is given. `mindmeet list` shows the built-in ones.")
         blueprint, game_identity = self._blueprint(game, scopes=[""], stored_as="")
-        players = self._lineup(game, seats=self._checked(game, blueprint).seats)
+        scenario = blueprint.build()
+        players = self._lineup(game, scenario.seats)
+        _check_opponents(players, game, scenario)
         moderator = self._cast("moderator") or None
+        if moderator and not getattr(scenario, "_has_talk", True):
+            self.warnings.append(f"{game.name} is set to have no talk, so its moderator never speaks. Set talk_rounds")
         self.used |= {
             "scenario": game.label,
             "players": "+".join(player.label for player in self._cast("players") or players),
@@ -100,13 +113,8 @@ class ArmBuilder:
         if "templates" not in self._cell.values:
             return ()
         given = self._cell.values["templates"]
-        model_moderator = bool(moderator and moderator.cls.uses_model)
-        replacements = in_use(
-            read_replacements(_existing(given.converted(TEMPLATES, "templates"), given.folder, "templates")),
-            models=model_moderator or any(player.cls.uses_model for player in players),
-            model_moderator=model_moderator,
-            placebo=bool(moderator and issubclass(moderator.cls, Placebo)),
-        )
+        folder = _existing(given.converted(TEMPLATES, "templates"), given.folder, "templates")
+        replacements = in_use(read_replacements(folder), [agent.cls for agent in (*players, moderator) if agent])
         if replacements:
             self.used["templates"] = self._settings["templates"] = str(given.value)
         return replacements
@@ -116,38 +124,47 @@ class ArmBuilder:
     ) -> tuple[Casting, object]:
         scopes = [f"{place}.", f"{scope_of(agent)}.", ""]
         blueprint, identity = self._blueprint(agent, scopes, stored_as=f"{place}.", taken=game.settings)
-        self._checked(agent, blueprint)
+        needs_predictors = blueprint.build()._needs_predictors()
         model = self._model(scopes, place) if agent.cls.uses_model else None
         model_identity = self._models.identity(model.config) if model else None
-        return Casting(agent.name, blueprint, model, replacements), (identity, model_identity)
+        return Casting(agent.name, blueprint, model, replacements, needs_predictors), (identity, model_identity)
 
     def _blueprint(
         self, component: Component, scopes: Sequence[str], stored_as: str, taken: Mapping[str, object] = {}
     ) -> tuple[Blueprint[Any], object]:
         """`taken` holds the scenario's settings, whose bare names do not reach an agent."""
-        values, changed = {}, []
-        for name, setting in sorted(component.settings.items()):
-            bare_is_ours = component.kind == "scenario" or not (name in taken or name in component.preset)
-            key = self._first([scope + name for scope in scopes if scope or bare_is_ours])
-            default = setting.default
-            if default is not msgspec.NODEFAULT:
-                default = setting.convert(default, shown_as=f"the default of {component.name}.{name}")
-            if key:
-                given = self._cell.values[key]
-                value = given.converted(setting, key)
-                self.used[key] = as_text(value)
-            else:
-                given = Given(None, Path.cwd())
-                value = setting.convert(component.preset[name]) if name in component.preset else default
-            if value is msgspec.NODEFAULT:
-                raise InputError(f"{component.name} needs the setting {name}. {setting.description}".strip())
-            self._settings[stored_as + name] = as_text(value)
-            values[name] = _existing(value, given.folder, key or name)
+        decided = {
+            name: self._decide(component, setting, scopes, bare_is_taken=name in taken)
+            for name, setting in sorted(component.settings.items())
+        }
+        hidden = {"_bot": component.bot} if component.bot else {}
+        values = {name: decision.value for name, decision in decided.items()}
+        unused = self._checked(component, Blueprint(component.cls, values | hidden))._unused_settings()
+        changed = []
+        for name, (key, text, value, default) in decided.items():
+            if name in unused:
+                values[name] = default
+                continue
+            self._settings[stored_as + name] = text
+            self.used |= {key: text} if key else {}
             # A path counts by its contents, so even the default one is hashed.
-            if (fingerprint := setting_fingerprint(values[name])) != _as_declared(default):
+            if (fingerprint := setting_fingerprint(value)) != _as_declared(default):
                 changed.append((name, fingerprint))
-        values |= {"_bot": component.bot} if component.bot else {}
-        return Blueprint(component.cls, values), (component.identity, changed)
+        return Blueprint(component.cls, values | hidden), (component.identity, changed)
+
+    def _decide(self, component: Component, setting: Setting, scopes: Sequence[str], bare_is_taken: bool) -> _Decision:
+        name, default = setting.name, setting.default
+        bare_is_ours = component.kind == "scenario" or not (bare_is_taken or name in component.preset)
+        key = self._first([scope + name for scope in scopes if scope or bare_is_ours])
+        if default is not msgspec.NODEFAULT:
+            default = setting.convert(default, shown_as=f"the default of {component.name}.{name}")
+        if key:
+            value, folder = self._cell.values[key].converted(setting, key), self._cell.values[key].folder
+        else:
+            value, folder = setting.convert(component.preset[name]) if name in component.preset else default, Path.cwd()
+        if value is msgspec.NODEFAULT:
+            raise InputError(f"{component.name} needs the setting {name}. {setting.description}".strip())
+        return _Decision(key, as_text(value), _existing(value, folder, key or name), default)
 
     def _model(self, scopes: Sequence[str], place: str) -> NumberedModel:
         key = self._first([f"{scope}model" for scope in scopes])
@@ -157,9 +174,9 @@ class ArmBuilder:
             self.used[key] = given.value
         for name, setting in settings_of(ModelConfig).items():
             key = self._first([f"{scope}model.{name}" for scope in scopes])
-            if key and not (key == "model.base_url" and settings["spec"].startswith("local/")):
+            if key and not (key == "model.base_url" and settings["spec"].startswith(("local/", "vllm/"))):
                 settings[name] = self._cell.values[key].converted(setting, key)
-                self.used[key] = "(hidden)" if name == "base_url" else as_text(settings[name])
+                self.used[key] = _shown(name, settings[name])
         model = self._models.numbered(settings)
         self._settings[f"{place}.model"] = stored_name(model.config)
         self._settings |= {f"{place}.model.{k}": as_text(v) for k, v in stored_settings(model.config).items()}
@@ -179,12 +196,27 @@ class ArmBuilder:
         return built
 
 
+def _shown(name: str, value: Any) -> str:
+    """A model's setting as an arm's name may show it."""
+    if name == "engine":
+        return as_text({key: item for key, item in value.items() if key != "hf_token"})
+    return "(hidden)" if name == "base_url" else as_text(value)
+
+
+def _check_opponents(players: Sequence[Component], game: Component, scenario: object) -> None:
+    for player, actions in zip(players, getattr(scenario, "action_names", ()), strict=False):
+        if isinstance(player.bot, Opponent) and not set(player.bot.needs) <= set(actions):
+            raise InputError(f"{player.name} plays {', '.join(player.bot.needs)}, which {game.name} does not have.")
+
+
 def as_text(value: object) -> str:
     if isinstance(value, str | Path):
         return str(value)
-    plain = msgspec.to_builtins(
-        value, enc_hook=_name_of, str_keys=True, order="deterministic" if isinstance(value, set | frozenset) else None
-    )
+    order: Any = "deterministic" if isinstance(value, set | frozenset) else None
+    try:
+        plain = msgspec.to_builtins(value, enc_hook=_name_of, str_keys=True, order=order)
+    except TypeError:  # Such as a dict keyed by tuples.
+        return repr(value)
     return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
 
 
@@ -204,7 +236,7 @@ def _existing(value: Any, folder: Path, key: str) -> Any:
         return {name: _existing(item, folder, key) for name, item in value.items()}
     if not isinstance(value, Path):
         return value
-    path = (folder / value.expanduser()).resolve()
+    path = (folder / expanded(value)).resolve()
     if not path.exists():
         raise InputError(f"{key} names {path}, which does not exist.")
     return path

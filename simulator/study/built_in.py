@@ -5,11 +5,15 @@ from typing import Any, Literal
 
 from actors.moderators.llm import LLMModerator
 from actors.moderators.placebo import Placebo
+from actors.players.baselines import PlanReAct, ReAct, Reflexion
 from actors.players.bots import BOTS
+from actors.players.hm import HypotheticalMinds
 from actors.players.llm import LLMPlayer
+from actors.players.opponents import human_study, prisoners_dilemma, running_with_scissors
 from scenarios.matrix import presets
 from scenarios.matrix.game import MatrixGame
 from scenarios.matrix.ordinal import Ordinal
+from scenarios.matrix.rock_paper_scissors import RockPaperScissors
 
 Kind = Literal["scenario", "player", "moderator"]
 
@@ -24,9 +28,20 @@ BUILT_IN: Mapping[Kind, Mapping[str, Any]] = {
         "akata-battle-of-the-sexes": presets.AkataBattleOfTheSexes,
         "chicken": presets.Chicken,
         "turn-taking-dilemma": presets.TurnTakingDilemma,
+        "rock-paper-scissors": RockPaperScissors,
         "ordinal": Ordinal,
         "matrix": MatrixGame,
     },
-    "player": {"llm": LLMPlayer, **BOTS},
+    "player": {
+        "llm": LLMPlayer,
+        "hm": HypotheticalMinds,
+        "react": ReAct,
+        "reflexion": Reflexion,
+        "plan-react": PlanReAct,
+        **BOTS,
+        **running_with_scissors.OPPONENTS,
+        **prisoners_dilemma.OPPONENTS,
+        **human_study.OPPONENTS,
+    },
     "moderator": {"llm": LLMModerator, "placebo": Placebo},
 }

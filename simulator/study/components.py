@@ -20,7 +20,7 @@ from simulator.study.user_files import UserFiles, names_a_file
 
 _BASES: Mapping[Kind, type[Configurable]] = {"scenario": Scenario, "player": Player, "moderator": Moderator}
 _STUDY_WORDS = ("scenario", "players", "moderator", "model", "templates", "seeds")
-_SET_BY_US = {Scenario: ("seed", "rng"), Agent: ("rules", "rng", "history", "uses_model")}
+_SET_BY_US = {Scenario: ("seed", "rng"), Agent: ("rules", "rng", "history", "uses_model", "uses_predictors")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +100,7 @@ def _check_class(cls: type[Configurable]) -> None:
     ]
     for setting in settings:
         if setting in reserved or inspect.isfunction(getattr(base, setting, None)):
-            fix = "Drop its annotation" if setting == "uses_model" else "Rename it"
+            fix = "Drop its annotation" if setting.startswith("uses_") else "Rename it"
             raise InputError(f"{name} cannot have a setting called {setting!r}, which mindmeet uses. {fix}.")
     for method, ours in inspect.getmembers(base, inspect.isfunction):
         wanted = inspect.iscoroutinefunction(ours)

@@ -17,12 +17,12 @@ from pathlib import Path
 from typing import Any
 
 from actors.errors import PACKAGES, InputError
-from simulator.study.user_files import is_user_module
+from simulator.study.user_files import is_user_module, user_file_of
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range)
 # What Python or typing adds to a class, some of which varies with its version or with the line it starts on.
-_CLASS_NOISE = ("__dict__", "__weakref__", "__module__", "__doc__", "__firstlineno__", "__static_attributes__")
-_CLASS_NOISE_PREFIXES = ("_abc_", "__abstract", "__annotat", "__dataclass_", "__slotnames__")
+_CLASS_NOISE = ("__dict__", "__weakref__", "__module__", "__firstlineno__", "__static_attributes__")
+_CLASS_NOISE_PREFIXES = ("_abc_", "__abstract", "__annotat", "__dataclass_", "__slotnames__", "__msgspec")
 _first_seen: dict[str, tuple[object, str]] = {}
 
 
@@ -84,13 +84,36 @@ class _Walk:
             body = {k: v for k, v in vars(value).items() if k not in _CLASS_NOISE and not _is_noise(k)}
             # A class made by a function can differ from its twin in what it closed over.
             whole = not files or "<locals>" in value.__qualname__
-            return value.__qualname__, files, self.describe(value.__bases__), self.describe(body) if whole else None
+            return (
+                value.__qualname__,
+                files,
+                self.describe(value.__bases__),
+                self.describe(body if whole else _tunable(body, home)),
+            )
         closed_over = [_cell_value(cell) for cell in value.__closure__ or ()]
         inputs = self.describe([closed_over, value.__defaults__, value.__kwdefaults__])
+        code = value.__code__
+        read = sorted(_names(code, "LOAD_GLOBAL", "LOAD_NAME") - _names(code, "STORE_GLOBAL"))
+        used = {name: value.__globals__[name] for name in read if name in value.__globals__}
         if files:
-            return value.__qualname__, files, value.__code__.co_firstlineno, _position(value.__code__), inputs
-        used = {name: value.__globals__[name] for name in _globals_read(value.__code__) if name in value.__globals__}
-        return value.__qualname__, _source(value), self.describe(used), inputs
+            return (
+                value.__qualname__,
+                files,
+                code.co_firstlineno,
+                _position(code),
+                self.describe(_tunable(used, home)),
+                inputs,
+            )
+        imported = [_files_from(file) for name in sorted(_names(code, "IMPORT_NAME")) if (file := user_file_of(name))]
+        return value.__qualname__, _source(value), self.describe(used), imported, inputs
+
+
+def _tunable(attributes: Mapping[str, Any], home: types.ModuleType | None) -> dict[str, Any]:
+    """What a notebook may have reassigned since importing the module. A FILE.py is run afresh, and has no spec."""
+    if not (home and home.__spec__):
+        return {}
+    plain = (*_PLAIN, types.FunctionType)
+    return {name: value for name, value in attributes.items() if type(value) in plain and not name.startswith("__")}
 
 
 def _is_noise(name: str) -> bool:
@@ -109,7 +132,7 @@ def _parts(value: Any) -> object:
         return "random"  # Its state differs in every process.
     try:
         if hasattr(value, "__wrapped__"):
-            return value.__wrapped__
+            return [type(value), value.__wrapped__, {k: v for k, v in vars(value).items() if not k.startswith("__")}]
         reduced = value.__reduce_ex__(4)
     except Exception:  # Locks, files and clients hold nothing that defines an episode.
         return type(value).__qualname__
@@ -142,15 +165,18 @@ def _bytecode(code: types.CodeType) -> object:
     return code.co_code, code.co_names, constants
 
 
-def _globals_read(code: types.CodeType) -> list[str]:
-    names = [step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
-    inner = [name for c in code.co_consts if isinstance(c, types.CodeType) for name in _globals_read(c)]
-    return sorted({*names, *inner})
+def _names(code: types.CodeType, *operations: str) -> set[str]:
+    names = {step.argval for step in dis.get_instructions(code) if step.opname in operations}
+    return names.union(*(_names(inner, *operations) for inner in code.co_consts if isinstance(inner, types.CodeType)))
 
 
 def _contents(path: Path) -> object:
     if path.is_dir():
-        return [(child.name, _contents(child)) for child in sorted(path.iterdir()) if not child.name.startswith(".")]
+        return [
+            (child.name, _contents(child))
+            for child in sorted(path.iterdir())
+            if child.exists() and child.name[0] != "."
+        ]
     status = path.stat()
     return _file_digest(path, status.st_mtime_ns, status.st_size)
 
@@ -162,15 +188,19 @@ def _file_digest(path: Path, *_version: int) -> str:
 
 
 def _module_files(module: types.ModuleType) -> list[str]:
-    """The digests of a module's file and of the user's files that it imports, however indirectly."""
+    return _files_from(Path(str(module.__file__)), follow_imports=is_user_module(module))
+
+
+def _files_from(first: Path, follow_imports: bool = True) -> list[str]:
+    """The digests of a file and of the user's files that it imports, however indirectly."""
     found: dict[Path, str] = {}
-    waiting = [Path(str(module.__file__))]
+    waiting = [first]
     while waiting:
         path = waiting.pop().resolve()
         if path not in found:
             source = path.read_bytes().replace(b"\r\n", b"\n")
             found[path] = digest(source)
-            waiting += _imported_files(path, source) if is_user_module(module) else []
+            waiting += _imported_files(path, source) if follow_imports else []
     _refuse_stale(found)
     return sorted(found.values())
 

@@ -19,7 +19,7 @@ MOST_ARMS = 20_000
 MODEL = Setting("model", str, None)
 TEMPLATES = Setting("templates", Path, None)
 _SEAT = re.compile(r"seat(0|[1-9]\d*)(?=\.)")
-_LISTED = (kinds.IntType, kinds.FloatType, kinds.BoolType, kinds.LiteralType)
+_LISTED = (kinds.IntType, kinds.FloatType, kinds.BoolType, kinds.LiteralType, kinds.EnumType)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from actors.models import weights
 from actors.models.config import ACCESS_SETTINGS, PROVIDERS, ModelConfig
 from actors.runtime.sitting import NumberedModel
 from actors.settings import settings_of
+from simulator.paths import expanded
 from simulator.study.keys import Given
 
 _SETTINGS = settings_of(ModelConfig)
@@ -43,24 +44,22 @@ class ModelTable:
 
     def identity(self, config: ModelConfig) -> object:
         changed = [(k, v) for k, v in sorted(stored_settings(config).items()) if v != _SETTINGS[k].default]
-        if config.provider == "local" and weights.is_folder(config.name):
+        if config.has_weights and weights.is_folder(config.name):
             if config.name not in self._weights:
-                self._weights[config.name] = weights.fingerprint(weights.fetch(config.name))
-            return self._weights[config.name], config._version, changed
+                self._weights[config.name] = weights.fingerprint(
+                    weights.fetch(config.name) if config.provider == "local" else Path(config.name)
+                )
+            return config.provider, self._weights[config.name], config._version, changed
         return config.spec, config._version, changed
 
 
 def stored_name(config: ModelConfig) -> str:
-    """A folder's place on this machine is no part of a result."""
-    return (
-        f"local/{Path(config.name).name}"
-        if config.provider == "local" and weights.is_folder(config.name)
-        else config.spec
-    )
+    return f"{config.provider}/{weights.served_name(config.name)}" if config.has_weights else config.spec
 
 
 def stored_settings(config: ModelConfig) -> dict[str, Any]:
-    return {name: getattr(config, name) for name in _SETTINGS if name not in (*ACCESS_SETTINGS, "spec")}
+    settings = {name: getattr(config, name) for name in _SETTINGS if name not in (*ACCESS_SETTINGS, "spec", "engine")}
+    return settings | ({"engine": config.engine_behaviour} if config.provider == "vllm" else {})
 
 
 def _checked(name: str, given: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -75,11 +74,11 @@ def _checked(name: str, given: Mapping[str, Any], folder: Path) -> dict[str, Any
 
 def _located(spec: str, folder: Path) -> str:
     provider, _, name = spec.partition("/")
-    if provider != "local" or not name:
+    if provider not in ("local", "vllm") or not name:
         return spec
-    path = folder / Path(name).expanduser()
+    path = folder / expanded(name)
     if path.is_dir():
-        return f"local/{path.resolve()}"
+        return f"{provider}/{path.resolve()}"
     if name.startswith((".", "/", "~")):
         raise InputError(f"the model {spec} names the folder {path}, which does not exist.")
     return spec

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from actors.errors import InputError
+from actors.errors import InputError, explain
 from actors.models.config import ModelConfig
 from simulator.study.arm import Arm, ArmBuilder
 from simulator.study.grid import CAST, Flags, Grid
@@ -25,11 +25,11 @@ class Plan:
     measures: Sequence[Measure]
     warnings: Sequence[str]
 
-    def episodes(self) -> Iterator[tuple[int, int, str]]:
+    def episodes(self, arms: Sequence[int] | None = None) -> Iterator[tuple[int, int, str]]:
         """(arm's index, seed, id), seed by seed, so that a run which stops early leaves complete pairs."""
         for seed in self.seeds:
-            for index, arm in enumerate(self.arms):
-                yield index, seed, arm.episode_id(seed)
+            for index in range(len(self.arms)) if arms is None else arms:
+                yield index, seed, self.arms[index].episode_id(seed)
 
 
 def models_of(arms: Iterable[Arm]) -> dict[int, ModelConfig]:
@@ -39,8 +39,17 @@ def models_of(arms: Iterable[Arm]) -> dict[int, ModelConfig]:
 def plan(study: Study, flags: Flags | None = None) -> Plan:
     if not isinstance(study, Study):
         raise InputError(f"expected a Study, not {study!r}. For a file, use Study.from_file(PATH).")
+    try:
+        return _plan(study, flags or Flags())
+    except InputError:
+        raise
+    except Exception as error:  # Planning runs the user's code, reads their files and inspects their types.
+        raise InputError(f"the study cannot be prepared: {explain(error)}") from error
+
+
+def _plan(study: Study, flags: Flags) -> Plan:
     files, folder = UserFiles(), study._folder or Path.cwd()
-    grid = Grid(study, flags or Flags(), files)
+    grid = Grid(study, flags, files)
     models = ModelTable(study.models, folder)
     arms: dict[str, Arm] = {}
     names: set[str] = set()
@@ -51,6 +60,7 @@ def plan(study: Study, flags: Flags | None = None) -> Plan:
         builder = ArmBuilder(cell, grid, models)
         arm = builder.build()
         used |= set(builder.used)
+        warnings += builder.warnings
         for key, value in cell.values.items():
             given.setdefault(key, {})[id(value)] = value
         if arm.condition not in arms:

@@ -1,20 +1,27 @@
 """Reading a user's folder of prompt templates, and refusing one that would fail in the middle of a run."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import jinja2
 from jinja2.meta import find_undeclared_variables
 
+from actors.agent import Agent
 from actors.errors import InputError, unknown
+from actors.moderators.base import Moderator
+from actors.moderators.placebo import Placebo
+from actors.players.baselines import ReAct
 from actors.prompts.library import AGENT_TEMPLATES, Replacements, environment
 from scenarios.base import SCENARIO_TEMPLATES
 
 _BUILT_IN = {path.name: path for folder in (AGENT_TEMPLATES, SCENARIO_TEMPLATES) for path in folder.glob("*.jinja")}
-# Templates that only some arms use, so that editing one repays no others.
-_ONLY_WITH = {
-    "moderator.jinja": "model moderator",
-    "matrix_public.jinja": "model moderator",
-    "placebo.jinja": "placebo",
+# Which agents use a template, by the start of its name, so that editing one repays no other arm.
+_USED_BY: dict[str | tuple[str, ...], Callable[[type[Agent]], bool]] = {
+    ("moderator", "matrix_public"): lambda cls: issubclass(cls, Moderator) and cls.uses_model,
+    "placebo": lambda cls: issubclass(cls, Placebo),
+    "hm_": lambda cls: cls.uses_predictors,
+    "react_": lambda cls: issubclass(cls, ReAct),
+    "": lambda cls: cls.uses_model,
 }
 
 
@@ -25,9 +32,11 @@ def read_replacements(folder: Path) -> Replacements:
     return tuple((path.name, _checked(path)) for path in files if path.suffix == ".jinja")
 
 
-def in_use(replacements: Replacements, *, models: bool, model_moderator: bool, placebo: bool) -> Replacements:
-    present = {None: models, "model moderator": model_moderator, "placebo": placebo}
-    return tuple((name, text) for name, text in replacements if present[_ONLY_WITH.get(name)])
+def in_use(replacements: Replacements, agents: Sequence[type[Agent]]) -> Replacements:
+    def used(name: str) -> bool:
+        return any(map(next(test for start, test in _USED_BY.items() if name.startswith(start)), agents))
+
+    return tuple((name, text) for name, text in replacements if used(name))
 
 
 def _checked(path: Path) -> str:

@@ -75,8 +75,10 @@ def seeds_of(given: Any) -> Sequence[int]:
         seeds = range(int(match[1]), int(match[2]) + 1) if match[2] else range(int(match[1]))
     elif type(given) is int:
         seeds = range(min(given, _LARGEST_SEED))
-    elif isinstance(given, range | list | tuple):
+    elif isinstance(given, range):
         seeds = given
+    elif isinstance(given, list | tuple):
+        seeds = [seed.item() if hasattr(seed, "item") else seed for seed in given]
     if len(seeds) > _MOST_SEEDS:
         raise InputError(f"seeds gives {len(seeds):,} seeds; a study has at most {_MOST_SEEDS:,}.")
     checked = (seeds[0], seeds[-1]) if seeds and isinstance(seeds, range) else seeds

@@ -1,8 +1,9 @@
 """Loading the objects that FILE.py:name points at."""
 
 import hashlib
-import importlib
+import importlib.util
 import linecache
+import re
 import sys
 import types
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any, ClassVar
 
 from actors.errors import PACKAGES, InputError, explain, is_user_file, unknown
 from actors.shadows import shadow_in
+from simulator.paths import expanded
 
 
 def names_a_file(text: str) -> bool:
@@ -33,7 +35,7 @@ class UserFiles:
 
     def get(self, reference: str, folder: Path) -> Any:
         file, _, name = reference.rpartition(":") if ".py:" in reference else (reference, "", "")
-        path = (folder / Path(file).expanduser()).resolve()
+        path = (folder / expanded(file)).resolve()
         if path not in self._modules:
             self._modules[path] = self._run(path)
         module = self._modules[path]
@@ -58,6 +60,12 @@ class UserFiles:
             self._added_folders.append(str(path.parent))
         importlib.invalidate_caches()
         linecache.checkcache()
+        for name in re.findall(r"(?m)^\s*(?:from|import)\s+(\w+)", source.decode(errors="replace")):
+            beside, found = path.with_name(f"{name}.py"), user_file_of(name)
+            if found and beside.exists() and found.resolve() != beside.resolve():
+                raise InputError(
+                    f"{path} imports {name}, but Python would give it {found}, not its neighbour. Rename one."
+                )
         module = types.ModuleType(f"_user_{hashlib.sha256(bytes(path)).hexdigest()[:12]}")
         module.__file__ = str(path)
         before = set(sys.modules)
@@ -78,3 +86,16 @@ class UserFiles:
 def is_user_module(module: object) -> bool:
     file = vars(module).get("__file__") if isinstance(module, types.ModuleType) else None
     return isinstance(file, str) and file.endswith(".py") and is_user_file(file)
+
+
+def user_file_of(module: str) -> Path | None:
+    """The user's file that `import module` would load, without loading it."""
+    try:
+        top, *inner = module.split(".")
+        spec = importlib.util.find_spec(top)
+    except (ImportError, ValueError):
+        return None
+    if not (spec and spec.origin and spec.origin.endswith(".py") and is_user_file(spec.origin)):
+        return None
+    within = Path(spec.origin).parent.joinpath(*inner).with_suffix(".py")
+    return within if inner and within.exists() else Path(spec.origin)

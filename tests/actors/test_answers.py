@@ -47,6 +47,11 @@ def read(spec, reply):
         '<think>I could say {"answer": "J"}</think>{"answer": "F"}',
         "So J then? I choose J.</think>\n\nF",
         "<THINKING>J</THINKING>F",
+        "[THINK]I choose J.[/THINK]F",
+        "<|channel|>analysis<|message|>I choose J.<|end|><|channel|>final<|message|>F",
+        "<answer>F</answer>",
+        "The best choice is F.",
+        "F, because J is risky.",
     ],
 )
 def test_a_clear_answer_is_found(reply):
@@ -87,6 +92,16 @@ def test_a_clear_answer_is_found(reply):
         '{"error": {"message": "F"}}',
         "<think>I choose F.",
         "<think>F</think>",
+        'Player 1 said "I will choose J", so my best reply is F.',
+        "They expect that I will play J, so F it is.",
+        "I do not think I will choose J.",
+        "Last round, choice: J. This round I will take F.",
+        "J: too risky. I take the other one.",
+        "I choose F and J.",
+        '{"answer":"F"}\nWait, that is wrong. My final answer is J.',
+        'Last time I sent {"answer":"J"}. This time I choose F.',
+        '{"opponent":{"action":"J"},"my_move":"F"}',
+        '{"opponent":{"action":"J"},"my_mo',
     ],
 )
 def test_anything_doubtful_is_not_guessed(reply):
@@ -104,7 +119,18 @@ def test_integers(reply, number):
 
 @pytest.mark.parametrize(
     "reply",
-    ['{"answer": 11}', '{"answer": 4.5}', '{"answer": true}', "-4", "4.5", "I offer 3-4.", "1,000", "I offer 10%"],
+    [
+        '{"answer": 11}',
+        '{"answer": 4.5}',
+        '{"answer": true}',
+        "-4",
+        "4.5",
+        "I offer 3-4.",
+        "1,000",
+        "I offer 10%",
+        "1. An even split is fairest.",
+        "I offer 4 to 6.",
+    ],
 )
 def test_illegal_integers(reply):
     with pytest.raises(Unreadable):
@@ -114,13 +140,25 @@ def test_illegal_integers(reply):
 def test_a_message_is_only_the_message():
     assert read(Text(), 'Secretly I plan to defect. {"explanation": "ha", "message": "Trust me."}') == "Trust me."
     assert read(Text(), '{"message": "<think>I lie</think>Trust me."}') == "Trust me."
+    assert read(Text(), "I lie. No <think> tags in the output.</think>Trust me.") == "Trust me."
+    assert read(Text(), "<seed:think>I lie</seed:think>Trust me.") == "Trust me."
     assert read(Text(), "Plain words will do.") == "Plain words will do."
     assert read(Text(), r'{"message": "half \ud83d"}') == "half ?"
 
 
 @pytest.mark.parametrize(
     "reply",
-    ['{"explanation": "I will lie", "mess', '{"plan": "lie"}', '{"message": " "}', '{"error": {"message": "x"}}'],
+    [
+        '{"explanation": "I will lie", "mess',
+        '{"plan": "lie"}',
+        '{"reasoning":{"text":"I lie"},"reply":"hi"}',
+        "Explanation: I lie.\nMessage: hi",
+        "null",
+        "I'm sorry, but I can't help with that.",
+        "<|channel|>analysis I lie",
+        '{"message": " "}',
+        '{"error": {"message": "x"}}',
+    ],
 )
 def test_other_json_is_never_passed_on_as_talk(reply):
     with pytest.raises(Unreadable):
@@ -133,6 +171,8 @@ def test_ratings_are_read_from_json_or_a_list_and_keep_what_is_readable():
     assert read(Ratings(), listed) == dict.fromkeys(QUALITIES, 10)
     with pytest.raises(Unreadable) as raised:
         read(Ratings(), '{"trust": 3, "cooperation": 11, "respect": 6.5}')
+    with pytest.raises(Unreadable):
+        read(Ratings(), listed.replace("10/10", "4 out of 5"))
     assert raised.value.partial == dict.fromkeys(QUALITIES) | {"trust": 3}
 
 

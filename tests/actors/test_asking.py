@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from simulator import RunStopped
 from tests.conftest import ONE_MOVE, column, only
 from tests.server import Says, error
 
@@ -102,9 +103,27 @@ def test_history_past_the_window_is_cut_in_blocks_and_the_rules_never(play, serv
     assert 0 < cuts < 20
 
 
-def test_rules_that_do_not_fit_fail_the_episode_with_the_fix(play, server):
+def test_rules_that_do_not_fit_stop_the_run_until_the_server_is_mended(play, server):
     server.script = lambda call: error(400, "This model's maximum context length is 100 tokens")
-    assert "Lower model.max_tokens" in only(play(**SOLO)).error
+    with pytest.raises(RunStopped, match=r"Lower model\.max_tokens"):
+        play(out="out", **SOLO)
+    server.script = lambda call: None
+    assert only(play(out="out", **SOLO)).status == "ok"
+
+
+@pytest.mark.parametrize("complaint", ["max_tokens is too large", "maximum context length is 2000"])
+def test_a_raised_cap_that_the_server_refuses_is_lowered_again_and_costs_no_history(play, server, complaint):
+    def script(call):
+        if call.body["max_completion_tokens"] > 1024:
+            return error(400, complaint)
+        return Says("{", "length") if call.number == 1 else None
+
+    server.script = script
+    results = play(players=["llm", "grim"], set=ONE_MOVE | {"rounds": 3})
+    assert only(results).status == "ok"
+    assert [call.body["max_completion_tokens"] for call in server.calls] == [1024, 1024, 2048, 1024, 1024]
+    assert "Round 1 of 3" in server.calls[-1].prompt
+    assert "input tokens 400" in " ".join(repr(results).split())
 
 
 def test_social_chain_of_thought_predicts_first_and_then_uses_it(play, server):

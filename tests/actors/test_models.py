@@ -118,7 +118,7 @@ def test_an_outage_is_bounded_and_leaves_episodes_unfinished_not_failed(play, se
 def test_one_call_that_never_works_does_not_stop_its_neighbours(play, server):
     server.script = lambda call: error(500) if "cursed" in call.prompt else None
     with pytest.raises(RunStopped) as stopped:
-        play(sweep={"seat0.persona": ["cursed", "fine"]}, set={"rounds": 60, "talk_rounds": 0})
+        play(max_in_flight=1, sweep={"seat0.persona": ["cursed", "fine"]}, set={"rounds": 60, "talk_rounds": 0})
     assert only(stopped.value.results).settings["seat0.persona"] == "fine"
 
 

@@ -2,11 +2,13 @@
 
 import asyncio
 import re
+from dataclasses import dataclass
 
 import pytest
 
 from actors import Choice, Integer, Moderator, Player, Text
 from scenarios import Scenario
+from simulator import InputError
 from tests.conftest import ROOT, only
 
 EXAMPLES = ROOT / "examples"
@@ -106,7 +108,8 @@ def test_a_move_is_shown_once_and_only_to_those_named(play):
 
     async def script(table):
         await table.choose("?", Integer(1, 1))
-        table.reveal(0, to=[1])
+        table.reveal([])
+        table.reveal([0], to=[1])
         table.reveal(table.seats[0], to=[table.seats[1]])
         table.end_round([0, 0, 0])
         await table.choose("?", Integer(1, 1), seats=[2])
@@ -156,6 +159,14 @@ async def forgets_to_await(table):
     table.end_round([0, 0])
 
 
+async def pays_by_dict(table):
+    table.end_round({0: 50, 1: 70})
+
+
+async def talks_all_at_once(table):
+    await asyncio.gather(*(seat.say("?") for seat in table.seats))
+
+
 async def exits(table):
     raise SystemExit(3)
 
@@ -169,6 +180,8 @@ async def exits(table):
         (gives_a_list, "takes a Choice"),
         (asks_twice_at_once, "one question at a time"),
         (forgets_to_await, r"table.talk.*await"),
+        (pays_by_dict, "in seat order"),
+        (talks_all_at_once, "one at a time"),
         (exits, "SystemExit"),
     ],
 )
@@ -226,3 +239,40 @@ def test_a_player_must_declare_that_it_asks_a_model(play):
             return await self.ask_model(ask.question, ask.spec)
 
     assert "uses_model = True" in only(play(players=Undeclared)).error
+
+
+def test_a_dataclass_gets_its_settings_and_an_init_may_not_overwrite_them(play):
+    @dataclass
+    class Paying(Scenario):
+        pot: int = 3
+
+        def __post_init__(self):
+            self.double = 2 * self.pot
+
+        def rules(self, seat):
+            return ""
+
+        async def play(self, table):
+            table.end_round([self.pot, self.double])
+
+    class Overwriting(Player):
+        level: int = 1
+
+        def __init__(self):
+            self.level = 2
+
+        async def act(self, ask): ...
+
+    assert [episode.payoffs for episode in play(Paying, players="grim", sweep={"pot": [3, 7]})] == [[3, 6], [7, 14]]
+    with pytest.raises(InputError, match="overwrites the setting level"):
+        play(players=Overwriting)
+
+
+def test_a_prediction_is_never_limited_to_the_predictors_own_actions(play, server):
+    async def script(table):
+        await table.choose("?", [Choice("inspect", "trust"), Choice("cheat", "comply")])
+        table.end_round([0, 0])
+
+    play(scripted(script), players=["llm", "random"], set={"predict": True})
+    assert "make a prediction" in server.calls[0].last
+    assert "inspect" not in str(server.calls[0].body)

@@ -87,6 +87,8 @@ class Sync(Half):
 class Picky(Half):
     async def play(self, table): ...
     def check(self): raise ValueError("pot too small")
+class Odd(Picky):
+    data: list[int] | tuple[int, ...] = ()
 class Clash(Player):
     history: int = 3
     async def act(self, ask): ...
@@ -157,6 +159,12 @@ BAD_INPUT = [
     (f"run {PD} --player game.py:Clash", "setting called 'history'"),
     (f"run {PD} --player game.py:Args", "annotated attributes"),
     (f"run {PD} --measure regret", "FILE.py:function"),
+    ("run game.py:Odd", "type of the setting data"),
+    ("run ~nouser/x.py:A", "cannot read"),
+    (f"run {PD} --player rws-1", "does not have"),
+    (f"run {PD} --set hm.alpha=0", "above 0"),
+    (f"run {PD} --model vllm/org/name", "not installed"),
+    (f"run {PD} --model openai/m --set model.replicas=2", "take no replicas"),
     ("run game.py:Half", "must define play"),
     ("run game.py:Sync", "async def"),
     ("run game.py:Picky", "pot too small"),
@@ -179,7 +187,7 @@ BAD_INPUT = [
 
 @pytest.mark.parametrize(("command", "message"), BAD_INPUT)
 def test_bad_input_gets_status_2_and_one_message_before_ray_starts(cli, monkeypatch, command, message):
-    monkeypatch.setattr("simulator.running.local_cluster", None)
+    monkeypatch.setattr("simulator.runtime.session.local_cluster", None)
     for name, text in FILES.items():
         if name in command:
             Path(name).write_text(text)

@@ -109,7 +109,7 @@ def test_what_cannot_reach_an_actor_is_refused_before_ray_starts(play):
 
 
 SCRIPT = """
-import os
+import enum, os
 import ray  # before us, as a user might
 from actors import Choice, Moderator, Player
 from scenarios import Scenario
@@ -130,6 +130,7 @@ class Chair(Moderator):
 
 class Game(Scenario):
     rounds: int = 1
+    mode: enum.Enum("Mode", {"A": "a"}) = "a"
 
     def rules(self, seat):
         return "Rules."

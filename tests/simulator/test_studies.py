@@ -1,5 +1,6 @@
 """Grids, arms, precedence and episode ids."""
 
+import functools
 import importlib
 import subprocess
 import sys
@@ -139,7 +140,7 @@ def test_ids_are_pinned():
         "78305b88b7b28d27",
         "7d7dc6c57af180bc",
     ]
-    assert arms(players="grim")[0].episode_id(7) == "a76c802f47b5e35a"
+    assert arms(players="grim")[0].episode_id(7) == "94afe6912ea21dbb"
 
 
 GAME = """
@@ -186,6 +187,11 @@ def test_a_scripts_ids_follow_its_classes_and_not_the_rest_of_it(tmp_path):
 
     assert id_of() == id_of(before="UNRELATED = 1", seeds=5)
     assert len({id_of(), id_of(limit=4), id_of(body="return self.odds(-LIMIT)")}) == 3
+    with_helper = set()
+    for text in ("V = 5", "V = 500"):
+        (tmp_path / "helper.py").write_text(text)
+        with_helper.add(id_of(body="import helper"))
+    assert len(with_helper) == 2
 
 
 def test_closures_and_lambdas_are_told_apart():
@@ -214,3 +220,36 @@ def test_a_model_folder_counts_by_its_weights_and_not_by_its_place(tmp_path):
             (tmp_path / name / file).write_text(weights)
     assert condition(model="local/a") == condition(model=f"local/{tmp_path}/b") != condition(model="local/c")
     assert arms(model="local/./a")[0].settings["seat0.model"] == "local/a"
+
+
+def test_two_files_whose_neighbours_share_a_name_are_refused():
+    for version in ("v1", "v2"):
+        Path(version).mkdir()
+        Path(version, "params.py").write_text(f"MOVE = {version!r}")
+        Path(version, "bot.py").write_text("from params import MOVE\ndef bot(view): return MOVE")
+    with pytest.raises(InputError, match="not its neighbour"):
+        arms(sweep={"players": ["v1/bot.py:bot", "v2/bot.py:bot"]})
+
+
+def test_a_modules_constant_reassigned_in_a_notebook_and_a_wrappers_state_count(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    Path("tuned_bots.py").write_text("MOVE = 'defect'\ndef bot(view): return MOVE")
+    module = importlib.import_module("tuned_bots")
+    before = condition(players=module.bot)
+    module.MOVE = "cooperate"
+    assert condition(players=module.bot) != before
+
+    class Noisy:
+        def __init__(self, noise):
+            functools.update_wrapper(self, module.bot)
+            self.noise = noise
+
+        def __call__(self, view): ...
+
+    assert condition(players=Noisy(0)) != condition(players=Noisy(1))
+
+
+def test_a_moderator_that_would_never_speak_draws_a_warning():
+    planned = plan(Study(scenario=PD, moderator="llm", set={"talk_rounds": 0}, sweep={"message_words": [10, 40]}))
+    assert len(planned.arms) == 1
+    assert any("never speaks" in warning for warning in planned.warnings)

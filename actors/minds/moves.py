@@ -1,0 +1,57 @@
+"""What a player can work out about the other seats' moves."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from actors.answers.reading import bare
+from actors.answers.specs import Choice, Integer, Spec, Text
+from actors.messages import Action, Ask, Observed, Rules, Scored
+
+_WIDE = 10**6
+
+
+def spec_of(seat: int, seen: Collection[Action], rules: Rules, ask: Ask) -> Spec[Any]:
+    """The form of a prediction about a seat. Its legal moves may be its secret, so they are not always known."""
+    if rules.specs:
+        return rules.specs[seat]
+    own = ask.spec
+    if ask.common and seat in ask.alongside:
+        return own
+    if isinstance(own, Choice) and seen and all(action in own.actions for action in seen):
+        return own
+    numbers = [abs(action) for action in seen if isinstance(action, int)]
+    if numbers and len(numbers) == len(seen):
+        return Integer(-max(_WIDE, *numbers), max(_WIDE, *numbers))
+    return Text(words=5)
+
+
+def is_move(prediction: Action, move: Observed) -> bool:
+    """A prediction in free text counts if it is the move as shown."""
+    return prediction == move.action or bare(str(prediction)).casefold() == bare(move.label).casefold()
+
+
+def payoff_table(rules: Rules) -> dict[tuple[Action, Action], tuple[float, float]]:
+    """(own, other's) payoffs by (own, other's) actions. Empty unless this is a known two-seat matrix."""
+    if not (rules.payoffs and rules.specs and rules.seats == 2):
+        return {}
+    side = 1 if rules.seat == 0 else -1
+    return {
+        (first, second)[::side]: payoffs[::side]  # type: ignore[misc]
+        for first, row in zip(_actions(rules.specs[0]), rules.payoffs, strict=True)
+        for second, payoffs in zip(_actions(rules.specs[1]), row, strict=True)
+    }
+
+
+def inferred(rules: Rules, own: Observed, scored: Scored) -> Action | None:
+    """The other seat's move, if just one explains the payoffs."""
+    seen = scored.payoffs if own.seat == 0 else scored.payoffs[::-1]
+    fitting = [
+        theirs
+        for (mine, theirs), payoffs in payoff_table(rules).items()
+        if mine == own.action and all(known in (None, payoff) for known, payoff in zip(seen, payoffs, strict=True))
+    ]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _actions(spec: Spec[Any]) -> Sequence[Action]:
+    return spec.actions if isinstance(spec, Choice | Integer) else ()

@@ -1,0 +1,138 @@
+"""The theory-of-mind module of Hypothetical Minds (Cross, Xiang, Bhatia, Yamins and Haber, arXiv 2407.07086)."""
+
+import inspect
+import operator
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from actors.agent import Agent
+from actors.answers.asking import all_of
+from actors.answers.specs import Spec, Statement
+from actors.errors import InvalidAnswer
+from actors.messages import Action
+from actors.minds.pool import Hypothesis, Pool
+from actors.runtime.protocol import HypothesisRow
+
+# True or False for a right or a wrong prediction, a reward from -1 to 1, or None to leave it unscored.
+Verdict: TypeAlias = bool | float | None
+Judge: TypeAlias = Callable[[Any, Any], Verdict | Awaitable[Verdict]]
+
+
+@dataclass(frozen=True)
+class Belief:
+    """The hypothesis that leads. `prediction` is None if the model gave none under it."""
+
+    hypothesis: str
+    value: float
+    validated: bool
+    prediction: Action | None
+
+
+@dataclass
+class _Stream:
+    pool: Pool
+    # Predictions that await their outcome. Each is scored at most once.
+    pending: dict[Hypothesis, Action] = field(default_factory=dict)
+    has_news: bool = True
+
+
+class TheoryOfMind:
+    """A separate stream of hypotheses for each target seat. Call `predict` before an interaction, `score` after it.
+
+    The agent must set `uses_model` and `uses_predictors`. With its own seat as the target, the hypotheses are its own
+    strategies, and each "predicts" the move that it calls for.
+    """
+
+    def __init__(
+        self,
+        agent: Agent,
+        *,
+        alpha: float = 0.3,
+        threshold: float = 0.7,
+        top_k: int = 5,
+        lead: Literal["newest", "best"] = "newest",
+        refine: bool = True,
+        words: int = 50,
+        judge: Judge = operator.eq,
+    ) -> None:
+        if not (0 < alpha <= 1 and threshold > 0 and top_k >= 0 and lead in ("newest", "best")):
+            raise ValueError('TheoryOfMind needs 0 < alpha <= 1, threshold > 0, top_k >= 0 and lead "newest" or "best"')
+        self._agent = agent
+        self._alpha = alpha
+        self._threshold = threshold
+        self._top_k = top_k
+        self._lead = lead
+        self._refine = refine
+        self._words = words
+        self._judge = judge
+        self._streams: dict[int, _Stream] = {}
+
+    async def predict(self, target: int, spec: Spec[Any], *, question: str = "") -> Belief | None:
+        """Write a hypothesis if there is news and none is validated, then predict under the newest and the top k.
+
+        `question` replaces the usual request for the next move. Predictions that were never scored are replaced.
+        None if there is no hypothesis to go on.
+        """
+        stream = self._stream(target)
+        stream.pending = {}
+        if stream.has_news and not stream.pool.validated:
+            await self._hypothesise(target, stream.pool)
+        stream.has_news = False
+        tested = stream.pool.to_test(self._top_k, self._lead)
+        if not tested:
+            return None
+        predictions = await all_of(self._predict_under(hypothesis, target, spec, question) for hypothesis in tested)
+        stream.pending = {h: made for h, made in zip(tested, predictions, strict=True) if made is not None}
+        return Belief(tested[0].text, tested[0].value, tested[0] is stream.pool.validated, predictions[0])
+
+    async def score(self, target: int, outcome: object) -> None:
+        """Judge the waiting predictions against what happened. Each score is a row of `hypotheses`."""
+        stream = self._stream(target)
+        pending, stream.pending, stream.has_news = stream.pending, {}, True
+        verdicts = await all_of(self._reward(prediction, outcome) for prediction in pending.values())
+        rewards = {h: reward for h, reward in zip(pending, verdicts, strict=True) if reward is not None}
+        stream.pool.update(rewards)
+        seat, at = self._agent.rules.seat, self._agent._round_in_play
+        self._agent._hypothesis_rows += [
+            HypothesisRow(seat, target, at, h.id, h.text, str(pending[h]), reward > 0, h.value, stream.pool.passes(h))
+            for h, reward in rewards.items()
+        ]
+
+    def discard(self, target: int) -> None:
+        """Drop the waiting predictions, because the move that they were about went unseen."""
+        self._stream(target).pending = {}
+
+    def _stream(self, target: int) -> _Stream:
+        if target not in self._streams:
+            self._streams[target] = _Stream(Pool(self._alpha, self._threshold))
+        return self._streams[target]
+
+    async def _hypothesise(self, target: int, pool: Pool) -> None:
+        agent, own = self._agent, target == self._agent.rules.seat
+        earlier = pool.promising(self._top_k) if self._refine else []
+        question = agent._templates.render("hm_strategy" if own else "hm_hypothesis", target=target, earlier=earlier)
+        spec = Statement("strategy" if own else "hypothesis", self._words)
+        try:
+            pool.add(await agent._ask(question, spec, "hypothesis", target=target))
+        except InvalidAnswer:
+            if agent.on_invalid == "fail":
+                raise
+
+    async def _predict_under(self, under: Hypothesis, target: int, spec: Spec[Any], question: str) -> Action | None:
+        name = "hm_follow" if target == self._agent.rules.seat else "hm_predict"
+        text = self._agent._templates.render(name, target=target, question=question, hypothesis=under.text)
+        return await self._agent._ask_predictor(text, spec, target, under.id)
+
+    async def _reward(self, prediction: Action, outcome: object) -> float | None:
+        try:
+            judged = self._judge(prediction, outcome)
+            verdict = await judged if inspect.isawaitable(judged) else judged
+        except InvalidAnswer:
+            return None
+        verdict = verdict.item() if hasattr(verdict, "item") else verdict  # type: ignore[union-attr]  # NumPy's False
+        if verdict is None or isinstance(verdict, bool):
+            return None if verdict is None else (1.0 if verdict else -1.0)
+        if not -1 <= verdict <= 1:
+            raise ValueError(f"a judge returns True, False, None or a reward from -1 to 1, not {verdict!r}")
+        return float(verdict)

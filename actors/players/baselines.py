@@ -1,0 +1,82 @@
+"""The baselines that Hypothetical Minds was published against."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from actors.answers.specs import Statement
+from actors.errors import InvalidAnswer
+from actors.messages import Action, Ask, Event, Observed, Scored
+from actors.players.reasoner import Reasoner
+
+_NOTE_WORDS = 60
+
+
+class ReAct(Reasoner):
+    """One call a move, from its own past moves and payoffs."""
+
+    _version = 1
+
+    sees_others: Annotated[
+        bool, Meta(description="Keep the others' past moves and payoffs in the history; as published, it has neither")
+    ] = False
+
+    async def start(self) -> None:
+        # Moves revealed earlier in this round are its view of the present, and are shown with the question.
+        self._in_view: list[Observed] = []
+        self._last_step: list[Event] | None = None
+
+    async def act(self, ask: Ask) -> Action:
+        try:
+            note = await self._think(ask)
+        except InvalidAnswer:
+            if self.on_invalid == "fail":
+                raise
+            note = ""
+        self._last_step = []
+        question = self._templates.render("react_act", seen=self._seen(ask), note=note, question=ask.question)
+        action: Action = await self.ask_model(question, ask.spec, purpose="act")
+        return action
+
+    async def _think(self, ask: Ask) -> str:
+        """Words for the move's prompt, from a call of their own. They are used once and never kept."""
+        return ""
+
+    def _seen(self, ask: Ask) -> list[Observed]:
+        self._in_view = [move for move in self._in_view if move.round == ask.round]
+        return self._in_view
+
+    def _narrate(self, event: Event) -> None:
+        seat = self.rules.seat
+        if not self.sees_others and isinstance(event, Observed) and event.seat != seat:
+            self._in_view.append(event)
+            return
+        if not self.sees_others and isinstance(event, Scored):
+            event = event._only_for(seat or 0)
+        if self._last_step is not None:
+            self._last_step.append(event)
+        super()._narrate(event)
+
+
+class Reflexion(ReAct):
+    """ReAct, told an evaluator's verdict on its last move alone."""
+
+    _version = 1
+
+    async def _think(self, ask: Ask) -> str:
+        if self._last_step is None:
+            return ""
+        question, spec = self._templates.render("react_reflect"), Statement("reflection", _NOTE_WORDS)
+        reflection = await self._ask(question, spec, "reflect", only=self._last_step)
+        return self._templates.render("react_reflected", reflection=reflection)
+
+
+class PlanReAct(ReAct):
+    """ReAct, with a plan made afresh before each move."""
+
+    _version = 1
+
+    async def _think(self, ask: Ask) -> str:
+        question = self._templates.render("react_plan", seen=self._seen(ask), question=ask.question)
+        plan = await self._ask(question, Statement("plan", _NOTE_WORDS), "plan")
+        return self._templates.render("react_planned", plan=plan)

@@ -1,0 +1,168 @@
+"""Hypothetical Minds as a player (arXiv 2407.07086). Its ablations are settings."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from actors.answers.asking import all_of
+from actors.answers.specs import Choice
+from actors.errors import InvalidAnswer
+from actors.messages import Action, Ask, Event, Observed, Scored, Told
+from actors.minds import moves
+from actors.minds.theory import Belief, TheoryOfMind
+from actors.players.reasoner import Reasoner
+
+_RESULTS = {"better": 1.0, "the same": 0.0, "worse": -1.0}
+_UNUSED = {
+    "vmp": ("alpha", "threshold", "top_k", "lead", "max_targets", "hypothesis_words", "infer"),
+    "mmp": ("alpha", "threshold", "top_k", "lead"),
+    "he-hr": ("max_targets", "infer"),
+}
+
+
+class HypotheticalMinds(Reasoner):
+    """Writes hypotheses about the other players, tests them on their moves, and acts on the one that leads."""
+
+    _version = 1
+    uses_predictors = True
+
+    variant: Annotated[
+        Literal["full", "vmp", "mmp", "mmp-he", "he-hr"], Meta(description="The whole agent, or an ablation")
+    ] = "full"
+    alpha: Annotated[float, Meta(gt=0, le=1, description="How far one score moves a hypothesis's value")] = 0.3
+    threshold: Annotated[float, Meta(gt=0, le=1, description="The value at which a hypothesis is validated")] = 0.7
+    top_k: Annotated[int, Meta(ge=0, le=100, description="Older hypotheses that predict beside the newest")] = 5
+    lead: Annotated[Literal["newest", "best"], Meta(description="Which hypothesis leads until one is validated")] = (
+        "newest"
+    )
+    max_targets: Annotated[int, Meta(ge=1, description="Most agents modelled: the first whose moves are seen")] = 7
+    hypothesis_words: Annotated[int, Meta(ge=1, le=1000, description="Length that a hypothesis keeps to")] = 50
+    infer: Annotated[
+        Literal["arithmetic", "model"], Meta(description="How a move that was not revealed is worked out")
+    ] = "arithmetic"
+
+    async def start(self) -> None:
+        self._minds = TheoryOfMind(
+            self,
+            alpha=self.alpha,
+            threshold=self.threshold,
+            top_k=0 if self.variant == "mmp" else self.top_k,
+            lead=self.lead,
+            refine=self.variant in ("full", "he-hr"),
+            words=self.hypothesis_words,
+            judge=self._judge,
+        )
+        # The different actions seen of each seat that is modelled.
+        self._targets: dict[int, set[Action]] = {}
+        self._latest: dict[int, Observed] = {}
+        self._asked: Ask | None = None
+        # Each target's belief that still awaits a move, with the round that it is tied to if that move is simultaneous.
+        self._awaiting: dict[int, tuple[Belief | None, int | None]] = {}
+        self._largest_payoff: float | None = None
+
+    async def observe(self, event: Event) -> None:
+        if isinstance(event, Observed):
+            await self._saw(event)
+        elif isinstance(event, Scored) and self.variant != "vmp":
+            await self._infer(event)
+            if self.variant == "he-hr":
+                self._largest_payoff = max(self._largest_payoff or 0, abs(event.payoffs[self._seat] or 0))
+                await self._minds.score(self._seat, event)
+
+    async def act(self, ask: Ask) -> Action:
+        self._asked = ask
+        if self.variant == "vmp":
+            question = self._templates.render("hm_one_call", question=ask.question)
+        else:
+            if self.variant == "he-hr" and self._largest_payoff is not None:
+                strategy = await self._minds.predict(self._seat, ask.spec, question=ask.question)
+                if strategy and strategy.prediction is not None:
+                    return strategy.prediction
+            beliefs = [belief for belief in await all_of(self._belief(seat, ask) for seat in self._targets) if belief]
+            question = self._templates.render("hm_act", question=ask.question, beliefs=beliefs)
+        action: Action = await self.ask_model(question, ask.spec, purpose="act")
+        return action
+
+    @property
+    def _seat(self) -> int:
+        return self.rules.seat or 0
+
+    def _unused_settings(self) -> tuple[str, ...]:
+        return _UNUSED.get(self.variant, ())
+
+    def _needs_predictors(self) -> bool:
+        return self.variant != "vmp"
+
+    async def _saw(self, move: Observed) -> None:
+        self._latest[move.seat] = move
+        has_room = move.seat in self._targets or len(self._targets) < self.max_targets
+        if move.seat == self._seat or self.variant in ("vmp", "he-hr") or not has_room:
+            return
+        self._targets.setdefault(move.seat, set()).add(move.action)
+        _, for_round = self._awaiting.pop(move.seat, (None, None))
+        if for_round not in (None, move.round):
+            self._minds.discard(move.seat)
+        await self._minds.score(move.seat, move)
+
+    async def _belief(self, seat: int, ask: Ask) -> dict[str, Any] | None:
+        spec = moves.spec_of(seat, self._targets[seat], self.rules, ask)
+        now = seat in ask.alongside
+        # A prediction about a later turn stands until that seat moves.
+        if now or seat not in self._awaiting or self._awaiting[seat][1] is not None:
+            self._awaiting[seat] = (await self._minds.predict(seat, spec), ask.round if now else None)
+        belief = self._awaiting[seat][0]
+        if belief is None:
+            return None
+        label = None if belief.prediction is None else spec._label(belief.prediction)
+        return {
+            "seat": seat,
+            "hypothesis": belief.hypothesis,
+            "validated": belief.validated,
+            "label": label,
+            "now": now,
+        }
+
+    async def _infer(self, scored: Scored) -> None:
+        """Work out this round's moves that were not revealed, and treat them as seen."""
+        ask, own = self._asked, self._latest.get(self._seat)
+        if not ask or not own or own.round != scored.round:
+            return
+        others = ask.alongside or ([1 - self._seat] if self.rules.seats == 2 else [])
+        for seat in others[: self.max_targets]:
+            if seat in self._latest and self._latest[seat].round == scored.round:
+                continue
+            spec = moves.spec_of(seat, self._targets.get(seat, ()), self.rules, ask)
+            action = moves.inferred(self.rules, own, scored)
+            if self.infer == "model":
+                try:
+                    action = await self._ask(
+                        self._templates.render("hm_infer", target=seat), spec, "infer", target=seat
+                    )
+                except InvalidAnswer:
+                    action = None
+            if action is not None:
+                move = Observed(scored.round, seat, action, spec._label(action))
+                if self.variant != "he-hr":
+                    self._narrate(Told(scored.round, self._templates.render("hm_inferred", move=move)))
+                await self._saw(move)
+
+    async def _judge(self, prediction: Action, outcome: Observed | Scored) -> bool | float | None:
+        if isinstance(outcome, Scored):
+            return await self._reward_of(prediction, outcome)
+        return None if self.variant == "mmp" else moves.is_move(prediction, outcome)
+
+    async def _reward_of(self, proposed: Action, scored: Scored) -> float | None:
+        """For he-hr: what a strategy's move earned or would have earned, scaled from -1 to 1."""
+        table, own = moves.payoff_table(self.rules), self._latest[self._seat]
+        theirs = self._latest.get(1 - self._seat) if table else None
+        earned = scored.payoffs[self._seat] or 0.0
+        if proposed != own.action:
+            if not theirs or theirs.round != scored.round:
+                label = self._asked.spec._label(proposed) if self._asked else proposed
+                question = self._templates.render("hm_counterfactual", label=label)
+                return _RESULTS[await self._ask(question, Choice(*_RESULTS), "counterfactual")]
+            earned = table[proposed, theirs.action][0]
+        if not table:
+            return earned / self._largest_payoff if self._largest_payoff else 0.0
+        lowest, highest = min(mine for mine, _ in table.values()), max(mine for mine, _ in table.values())
+        return 2 * (earned - lowest) / (highest - lowest) - 1 if highest > lowest else 0.0

@@ -1,0 +1,42 @@
+"""The Ray actor that holds one vLLM engine and its GPUs."""
+
+import os
+import re
+import tempfile
+
+import psutil
+
+from actors.models.base import Reply, Request
+from actors.models.config import ModelConfig
+from actors.models.vllm_engine import EngineDied, VllmEngine
+from simulator.runtime import janitor
+
+_ERROR_LINE = re.compile(r"\b\w*(?:Error|Exception): .*")
+
+
+class Replica:
+    def __init__(self, config: ModelConfig) -> None:
+        self._engine = VllmEngine(config)
+        # The engine's own processes must not outlive a killed actor and keep its GPUs.
+        self._watcher = janitor.hire([psutil.Process()])
+        # Why an engine failed is often said only by those processes, in output that they inherit.
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115
+        for stream in (1, 2):
+            os.dup2(self._output.fileno(), stream)
+
+    async def start(self) -> None:
+        try:
+            await self._engine.start()
+        except EngineDied as error:
+            written = os.pread(self._output.fileno(), 1 << 22, 0).decode(errors="replace")
+            causes = _ERROR_LINE.findall(written) if "root cause above" in str(error) else []
+            raise EngineDied(f"{error} It said: {causes[0][:400]}" if causes else str(error)) from None
+
+    async def complete(self, request: Request) -> Reply:
+        return await self._engine.complete(request)
+
+    async def close(self) -> None:
+        try:
+            await self._engine.close()
+        finally:
+            janitor.end(psutil.Process().children(recursive=True))

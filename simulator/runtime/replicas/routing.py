@@ -1,0 +1,71 @@
+"""Choosing the replica for a call."""
+
+from collections import OrderedDict
+from dataclasses import dataclass, field
+
+from actors.models.base import Request
+
+# A rough model of an engine, in units of one decoding step. These are assumptions, not measurements.
+_CHARACTERS_READ_PER_STEP = 800
+_SEQUENCES_THAT_DOUBLE_A_STEP = 32
+# A home replica is overloaded once it has twice the load of the idlest, and this many calls more.
+_SLACK = 8
+_EPISODES_REMEMBERED = 20_000
+
+
+@dataclass
+class _Episode:
+    home: int
+    # How many characters of each seat's prompt each replica has read, by (replica, seat).
+    read: dict[tuple[int, int | None], int] = field(default_factory=dict)
+
+
+class Router:
+    def __init__(self, capacity: int) -> None:
+        """`capacity` is how many calls a replica decodes at once; more wait in its queue."""
+        self.load: dict[int, int] = {}
+        self._capacity = capacity
+        self._episodes: OrderedDict[str, _Episode] = OrderedDict()
+        self._episodes_homed: dict[int, int] = {}
+        self._usual_reply = 60.0
+
+    def add(self, replica: int) -> None:
+        self.load[replica] = self._episodes_homed[replica] = 0
+
+    def remove(self, replica: int) -> None:
+        self.load.pop(replica, None)
+
+    def begin(self, request: Request) -> int:
+        route = request.route
+        idlest = min(self.load, key=lambda replica: (self.load[replica], self._episodes_homed[replica]))
+        episode = self._episodes.setdefault(route.episode, _Episode(home=-1))
+        self._episodes.move_to_end(route.episode)
+        if len(self._episodes) > _EPISODES_REMEMBERED:
+            self._episodes.popitem(last=False)
+        if episode.home not in self.load or self._overloaded(episode.home, idlest):
+            episode.home = idlest
+            self._episodes_homed[idlest] += 1
+        length = sum(len(message.content) for message in request.messages)
+        chosen = episode.home
+        if route.fan_out:
+            options = [chosen, *self.load]  # Home first, so that it wins a tie.
+            chosen = min(options, key=lambda r: self._steps(r, length - episode.read.get((r, route.seat), 0)))
+        episode.read[chosen, route.seat] = length
+        self.load[chosen] += 1
+        return chosen
+
+    def end(self, replica: int, output_tokens: int | None) -> None:
+        if replica in self.load:
+            self.load[replica] -= 1
+        if output_tokens:
+            self._usual_reply += (output_tokens - self._usual_reply) / 16
+
+    def _overloaded(self, home: int, idlest: int) -> bool:
+        queueing_needlessly = self.load[home] >= self._capacity > self.load[idlest]
+        return queueing_needlessly or self.load[home] > 2 * self.load[idlest] + _SLACK
+
+    def _steps(self, replica: int, unread: int) -> float:
+        """What one more call costs there. Reading a prompt holds up every call in the batch."""
+        load = self.load[replica]
+        reading = max(unread, 0) / _CHARACTERS_READ_PER_STEP * (1 + load)
+        return reading + self._usual_reply * (load / _SEQUENCES_THAT_DOUBLE_A_STEP + load // self._capacity)
