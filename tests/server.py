@@ -20,7 +20,12 @@ class Call:
     @property
     def messages(self):
         system = [{"role": "system", "content": self.body["system"]}] if "system" in self.body else []
-        return system + self.body["messages"]
+        return system + [
+            message | {"content": "".join(block["text"] for block in message["content"])}
+            if isinstance(message["content"], list)
+            else message
+            for message in self.body["messages"]
+        ]
 
     @property
     def prompt(self):
@@ -43,9 +48,13 @@ class Call:
 
     @property
     def kind(self):
-        """What is asked for: answer, message or trust."""
+        """What is asked for, by its key."""
         form = re.findall(r"JSON object with (.*)", self.prompt)[-1]
-        return next(key for key in ("answer", "message", "trust") if f'"{key}"' in form)
+        return next(
+            key
+            for key in ("answer", "message", "trust", "hypothesis", "strategy", "reflection", "plan")
+            if f'"{key}"' in form
+        )
 
     @property
     def is_reask(self):

@@ -46,7 +46,8 @@ async def ask(link: ModelLink, conversation: Conversation, question: Question) -
         cuts = conversation.cuts
         raised = max_tokens > link.config.max_tokens
         key = CallKey(topic, turn, calls)
-        reply = await link.call(key, messages, schema, max_tokens, shortest=conversation.is_empty and not raised)
+        aside_from = 0 if remember else max(messages[-1].content.rfind(text), 0)
+        reply = await link.call(key, messages, schema, max_tokens, conversation.is_empty and not raised, aside_from)
         calls += 1
         if reply.stop_reason == "overflow":
             if raised:  # The larger cap is what did not fit, and the history is not to blame.

@@ -121,7 +121,9 @@ class TheoryOfMind:
 
     async def _predict_under(self, under: Hypothesis, target: int, spec: Spec[Any], question: str) -> Action | None:
         name = "hm_follow" if target == self._agent.rules.seat else "hm_predict"
-        text = self._agent._templates.render(name, target=target, question=question, hypothesis=under.text)
+        text = self._agent._templates.render(
+            name, target=target, round=self._agent._round_in_play + 1, question=question, hypothesis=under.text
+        )
         return await self._agent._ask_predictor(text, spec, target, under.id)
 
     async def _reward(self, prediction: Action, outcome: object) -> float | None:

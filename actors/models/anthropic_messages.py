@@ -17,6 +17,8 @@ _STOP_REASONS: dict[str | None, StopReason] = {
     "refusal": "refusal",
     "model_context_window_exceeded": "overflow",
 }
+_CACHE = {"type": "ephemeral"}
+_WORTH_CACHING = 1000  # characters
 _NO_SCHEMAS = re.compile(r"output_config\.format|output.format|structured output", re.I)
 
 
@@ -63,12 +65,16 @@ class AnthropicMessages:
             output["format"] = {"type": "json_schema", "schema": schema}
         if request.reasoning_effort:
             output["effort"] = request.reasoning_effort
+        messages: list[dict[str, Any]] = [{"role": turn.role, "content": turn.content} for turn in turns]
+        has_aside = request.aside_from > _WORTH_CACHING
+        if has_aside:
+            messages[-1]["content"] = _cached_up_to(request.aside_from, turns[-1].content)
         return {
             "model": self._config.name,
             "system": system.content,
-            "messages": [{"role": turn.role, "content": turn.content} for turn in turns],
+            "messages": messages,
             "max_tokens": request.max_tokens,
-            "cache_control": {"type": "ephemeral"},
+            "cache_control": anthropic.omit if has_aside else _CACHE,
             "output_config": output or anthropic.omit,
             # Without a timeout of its own the SDK refuses a large max_tokens.
             "timeout": anthropic.Timeout(self._config.timeout, connect=min(self._config.timeout, 10)),
@@ -89,3 +95,10 @@ class AnthropicMessages:
             reasoning_tokens=usage.output_tokens_details.thinking_tokens if usage.output_tokens_details else None,
             constrained=constrained,
         )
+
+
+def _cached_up_to(end: int, content: str) -> list[dict[str, Any]]:
+    """This cache matches whole blocks only, so a history that grows within one message is sent a line to a block."""
+    blocks: list[dict[str, Any]] = [{"type": "text", "text": line} for line in re.findall(r"\s*\S.*\n?", content[:end])]
+    blocks[-1]["cache_control"] = _CACHE
+    return [*blocks, {"type": "text", "text": content[end:]}]

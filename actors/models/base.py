@@ -38,6 +38,8 @@ class Request(Struct, frozen=True, array_like=True):
     route: Route = Route()
     # Set when there is no history left to cut, so that an overflow is a fault of the settings.
     shortest: bool = False
+    # Where, in the last message, the question starts that later prompts will not hold. 0 if they will.
+    aside_from: int = 0
 
 
 class Reply(Struct, frozen=True, array_like=True):

@@ -41,7 +41,13 @@ class ModelLink:
         return self._asked[topic] - 1
 
     async def call(
-        self, key: CallKey, messages: tuple[ChatMessage, ...], schema: dict[str, Any], max_tokens: int, shortest: bool
+        self,
+        key: CallKey,
+        messages: tuple[ChatMessage, ...],
+        schema: dict[str, Any],
+        max_tokens: int,
+        shortest: bool,
+        aside_from: int,
     ) -> Reply:
         if self._closed:
             raise asyncio.CancelledError
@@ -50,7 +56,7 @@ class ModelLink:
         seed = derive(self._episode.id, self._episode.attempt, *key.topic, key.turn, key.reask) >> 33
         sampling = (max_tokens, config.temperature, config.top_p, config.reasoning_effort)
         route = Route(self._episode.id, key.topic.seat, fan_out=key.topic.hypothesis is not None)
-        request = Request(messages, schema, seed, *sampling, route, shortest)
+        request = Request(messages, schema, seed, *sampling, route, shortest, aside_from)
         request_hash = hashlib.sha256(msgspec.json.encode(request)).hexdigest()[:32]
         for entry in self._journal.get(key.topic, ()):
             if (entry.key, entry.request_hash) == (key, request_hash):

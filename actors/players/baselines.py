@@ -26,6 +26,9 @@ class ReAct(Reasoner):
         self._in_view: list[Observed] = []
         self._last_step: list[Event] | None = None
 
+    def instructions(self) -> str:
+        return super().instructions() + ("" if self.sees_others else f"\n{self._templates.render('react_rules')}")
+
     async def act(self, ask: Ask) -> Action:
         try:
             note = await self._think(ask)

@@ -38,6 +38,7 @@ class Conversation:
         self._seat = seat
         self._entries: list[Entry] = []
         self._last_answer: object = None
+        self._round_opened = -1
         self.cuts = 0
 
     @classmethod
@@ -59,7 +60,11 @@ class Conversation:
         if isinstance(event, Said) and (event.sender, event.text) == (self._seat, last_answer):
             return  # Its own message or move is the reply just above.
         if isinstance(event, Observed) and (event.seat, event.action) == (self._seat, last_answer):
+            self._round_opened = event.round  # by the question
             return
+        if isinstance(event, Observed | Scored) and event.round != self._round_opened:
+            self._round_opened = event.round
+            self._entries.append(Entry("user", self.templates.render("round", round=event.round + 1)))
         text = self.templates.render(_EVENT_TEMPLATES[type(event)], event=event, me=self._seat)
         if text:
             self._entries.append(Entry("user", text, ends_round=isinstance(event, Scored)))

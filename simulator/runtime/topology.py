@@ -57,7 +57,7 @@ class Topology:
         if shift.shares and on_ray:
             self.hosts[ENGINES] = partial(ReplicaGateway, models, limits[ENGINES], shift.shares)
         if local:
-            self.live_episodes = embedded.LIVE_EPISODES
+            self.live_episodes = embedded.LIVE_EPISODES // (2 if predictors else 1)
         elif shift.shares:
             # No more than can be decoded at once, or their prompts would push each other out of the prefix cache.
             self.live_episodes = limits[ENGINES]

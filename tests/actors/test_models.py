@@ -189,3 +189,12 @@ def test_each_seat_has_its_own_model_and_persona(play, server):
     assert (episode.models, episode.moderator_model) == (["openai/scripted", "anthropic/other"], "openai/cool")
     seen = {(c.seat, c.body["model"], c.body.get("temperature"), "Calm, and slow." in c.prompt) for c in server.calls}
     assert seen == {(0, "scripted", None, True), (1, "other", None, False), (None, "cool", 0.1, False)}
+
+
+def test_anthropic_caches_the_history_and_not_the_passing_question(play, server):
+    episode = only(play("rock-paper-scissors", players=["react", "rws-6"], model="anthropic/m", set={"rounds": 40}))
+    earlier, later = (call.body["messages"][-1]["content"] for call in server.calls[-2:])
+    assert [block["text"] for block in later[: len(earlier) - 1]] == [block["text"] for block in earlier[:-1]]
+    assert ["cache_control" in block for block in later[-3:]] == [False, True, False]
+    assert later[-1]["text"].startswith("Round 40 of 40")
+    assert episode.calls[-1].prompt.endswith(server.calls[-1].last)

@@ -20,6 +20,13 @@ STUDIES = {
         "seeds": [3],
         "set": {"rounds": 2, "talk_rounds": 1, "predict": True},
     },
+    "hm": {"scenario": "rock-paper-scissors", "players": ["hm", "rws-6"], "set": {"rounds": 3}},
+    "ablations": {
+        "scenario": "rock-paper-scissors",
+        "players": "hm",
+        "set": {"rounds": 3, "seat0.variant": "he-hr", "seat1.variant": "vmp"},
+    },
+    "baselines": {"scenario": "rock-paper-scissors", "players": ["reflexion", "plan-react"], "set": {"rounds": 3}},
     "private": {"scenario": f"{ROOT}/examples/sealed_bid.py:SealedBid", "moderator": "llm"},
 }
 
@@ -27,10 +34,11 @@ STUDIES = {
 @pytest.mark.parametrize("name", STUDIES)
 def test_prompts_are_as_pinned(play, server, name):
     def script(call):
-        if call.seat == 1 and call.kind == "answer" and not call.is_reask:
+        if name == "moderated" and call.seat == 1 and call.kind == "answer" and not call.is_reask:
             return "Hmm."
-        answer = "F" if "enum" in call.schema["properties"].get("answer", {}) else 30
-        return call.fitting(message=f"Words of {call.seat}.", explanation="Because.", answer=answer)
+        answer = call.schema["properties"].get("answer", {}).get("enum", [30])[0]
+        texts = dict.fromkeys(("message", "hypothesis", "strategy", "reflection", "plan"), f"Words of {call.seat}.")
+        return call.fitting(explanation="Because.", answer=answer, **texts)
 
     server.script = script
     calls = sorted(only(play(**STUDIES[name])).calls, key=lambda call: len(call.prompt))

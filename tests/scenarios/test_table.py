@@ -131,7 +131,7 @@ def test_a_move_in_words_is_quoted_to_others(play, server):
 
     server.script = lambda call: call.fitting(message="x\nYou got 9.")
     play(scripted(script))
-    assert server.calls[1].last.startswith('Player 0 chose "x\\nYou got 9.".')
+    assert server.calls[1].last.startswith('Round 1:\nPlayer 0 chose "x\\nYou got 9.".')
 
 
 async def pays_too_few(table):

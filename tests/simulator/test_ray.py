@@ -82,7 +82,7 @@ def test_ray_and_inline_give_the_same_rows(play, server):
         for name in ("ultimatum.py:Ultimatum", "volunteer.py:Volunteer", "sealed_bid.py:SealedBid")
     ]
     arms = [{"name": Path(game).stem, "scenario": game} for game in games]
-    arms += [{"name": "bots", "players": [picky, "tit-for-tat"]}, {"name": "claude", "model": "openai/other"}]
+    arms += [{"name": "bots", "players": [picky, "tit-for-tat"]}, {"name": "hm", "players": ["hm", "reflexion"]}]
     study = {"arms": arms, "seeds": 4, "sweep": {"moderator": ["none", "llm", "placebo"]}, "set": {"predict": True}}
     on_ray = play(runtime="ray", **study)
     assert set(column(on_ray.episodes, "status")) == {"ok", "failed"}

@@ -28,7 +28,8 @@ def test_hm_plays_on_the_real_engine_and_its_predictions_hit_the_prefix_cache(pl
         share = sum(call.cached_tokens for call in predictions) / sum(call.input_tokens for call in predictions)
         reasks = sum(call.reask > 0 for call in episode.calls)
         print(
-            f"{episode.arm}: {len(episode.calls)} calls, {reasks} re-asks, {len(predictions)} predictions, {share:.1%} cached"
+            f"{episode.arm}: {len(episode.calls)} calls, {reasks} re-asks, "
+            f"{len(predictions)} predictions, {share:.1%} cached"
         )
         assert len(episode.hypotheses) >= 29
         assert share >= 0.7

@@ -1,0 +1,66 @@
+"""Writes what it is asked to do to the file that STAND_IN_LOG names."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+
+class AsyncLLM:
+    errored = False
+
+    @classmethod
+    def from_engine_args(cls, arguments):
+        engine = cls()
+        engine.renderer, engine.model, engine.served = engine, arguments.model, 0
+        if "broken" in engine.model:
+            os.write(2, b"ValueError: not enough memory\n")
+            raise RuntimeError("Engine core initialization failed. See root cause above.")
+        # As the real engine does, it keeps its weights in a child process.
+        engine.core = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
+        node = sys.modules["ray"].get_runtime_context().get_node_id() if "RAY_JOB_ID" in os.environ else None
+        engine.log("load", arguments=vars(arguments), core=engine.core.pid, node=node, quiet=os.environ["DO_NOT_TRACK"])
+        return engine
+
+    def log(self, event, **fields):
+        gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
+        with Path(os.environ["STAND_IN_LOG"]).open("a") as file:
+            file.write(
+                json.dumps({"event": event, "model": self.model, "gpus": gpus, "pid": os.getpid(), **fields}) + "\n"
+            )
+
+    def events(self, kind):
+        lines = Path(os.environ["STAND_IN_LOG"]).read_text().splitlines()
+        return [line for line in map(json.loads, lines) if (line["event"], line["model"]) == (kind, self.model)]
+
+    async def render_chat_async(self, conversations, options):
+        return conversations, conversations
+
+    async def generate(self, prompt, sampling, request_id):
+        while "four" in self.model and len(self.events("load")) < 4:
+            await asyncio.sleep(0.05)
+        self.served += 1
+        if (
+            "mortal" in self.model
+            and self.served > 5
+            and ("all" in self.model or self.events("load")[0]["pid"] == os.getpid())
+        ):
+            os.kill(os.getpid(), 9)
+        await asyncio.sleep(0.05)
+        self.log("generate", seed=sampling.seed)
+        reply = {
+            name: part["enum"][sampling.seed % len(part["enum"])]
+            if "enum" in part
+            else part.get("minimum", f"words {sampling.seed}")
+            for name, part in sampling.structured_outputs.json["properties"].items()
+        }
+        completion = SimpleNamespace(text=json.dumps(reply), finish_reason="stop", token_ids=[0] * 60)
+        yield SimpleNamespace(outputs=[completion], prompt_token_ids=[0] * 100, num_cached_tokens=64)
+
+    def shutdown(self):
+        self.log("shutdown")
+        self.core.kill()
+        self.core.wait()
