@@ -21,6 +21,8 @@ _QUIET = {
     "RAY_enable_metrics_collection": "0",
     # Despite its name, this is what binds Ray to 127.0.0.1 on Linux too.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # Ray runs workers at a low priority, where any other busy program all but stops the embedded model.
+    "RAY_worker_niceness": "0",
     # Under `uv run`, Ray would otherwise upload the current folder and build an environment for each worker.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }

@@ -19,7 +19,7 @@ from scenarios.host import Staging
 from simulator.paths import expanded
 from simulator.study.components import Component
 from simulator.study.fingerprint import digest, setting_fingerprint
-from simulator.study.grid import Cell, Grid
+from simulator.study.grid import NO_SCENARIO, Cell, Grid
 from simulator.study.keys import TEMPLATES, Given, scope_of
 from simulator.study.model_table import ModelTable, stored_name, stored_settings
 from simulator.study.replacements import in_use, read_replacements
@@ -74,7 +74,7 @@ class ArmBuilder:
     def build(self) -> Arm:
         game = self._cast("scenario")
         if not game:
-            raise InputError("no scenario is given. `mindmeet list` shows the built-in ones.")
+            raise InputError(NO_SCENARIO)
         blueprint, game_identity = self._blueprint(game, scopes=[""], stored_as="")
         scenario = blueprint.build()
         players = self._lineup(game, scenario.seats)

@@ -15,6 +15,7 @@ from simulator.study.study import Study, require_table
 from simulator.study.user_files import UserFiles
 
 CAST = ("scenario", "players", "moderator")
+NO_SCENARIO = "no scenario is given. `mindmeet list` shows the built-in ones."
 _ARM_KEYS = ("name", *CAST, "model", "set")
 
 
@@ -56,6 +57,8 @@ class Grid:
             if key in sweep and key not in flagged:
                 sweep[key] = [self._cast(key, value, self._folder) for value in _axis(key, sweep[key])]
         sweep |= flagged
+        if not any(kind == "scenario" for kind, _ in self._resolved):
+            raise InputError(NO_SCENARIO)
 
         self.vocabulary = Vocabulary([*self._built_in_agents(), *(found for _, found in self._resolved.values())])
         self._base, *arms = [{key: self._given(key, value) for key, value in self._flat(table)} for table in tables]
