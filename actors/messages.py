@@ -48,6 +48,9 @@ class Observed(Message, frozen=True):
     seat: int
     action: Action
     label: str
+    # The table's count of `choose` calls at this move, and at this seat's move before it. Never in a prompt.
+    _step: int = 0
+    _step_before: int = -1
 
 
 class Scored(Message, frozen=True):
@@ -76,3 +79,4 @@ class Ask(Message, frozen=True):
     alongside: tuple[int, ...] = ()
     # Whether they are known to have the same spec.
     common: bool = False
+    _step: int = 0

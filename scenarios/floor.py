@@ -30,6 +30,8 @@ class Floor:
         # Questions that the script made but has not awaited.
         self.unawaited: dict[Coroutine[Any, Any, Any], str] = {}
         self._open_duties: list[Duty] = []
+        self._steps = itertools.count()
+        self._last_step: dict[int, int] = {}
         self._order = itertools.count()
         self._last_move_row: dict[int, int] = {}
 
@@ -41,13 +43,16 @@ class Floor:
     async def choose(
         self, seats: Sequence[int], questions: Sequence[str], specs: Sequence[Spec[Any]], common: bool = False
     ) -> list[Any]:
-        asks = []
+        asks, step = [], next(self._steps)
         for seat, question, spec in zip(seats, questions, specs, strict=True):
             if not isinstance(spec, Spec):
                 raise TypeError(f"choose takes a Choice, an Integer or a Text, not {spec!r}")
             alongside = tuple(other for other in seats if other != seat)
             asks.append(
-                (self.players[seat], Ask(self.round, checked_text(question), spec, alongside=alongside, common=common))
+                (
+                    self.players[seat],
+                    Ask(self.round, checked_text(question), spec, alongside=alongside, common=common, _step=step),
+                )
             )
         # Numbered before the wait, so that the order does not depend on who answers first.
         orders = [next(self._order) for _ in asks]
@@ -62,7 +67,8 @@ class Floor:
             self.records.moves.append(
                 MoveRow(self.round, order, seat, str(action), label, amount, None, None, answer.valid)
             )
-            move = Observed(self.round, seat, action, label)
+            move = Observed(self.round, seat, action, label, step, self._last_step.get(seat, -1))
+            self._last_step[seat] = step
             self.players[seat].tell(move)
             self._moves.setdefault(seat, []).append((move, {seat}))
         return [answer.value for answer in answers]

@@ -29,7 +29,7 @@ MEMBERS = {
     "observe(event) on_invalid persona rate(ask) reasks speak(ask) start() uses_model uses_predictors view(ask)",
     actors.Moderator: "ask_model(question,spec,purpose,remember) check() explanation_words instructions() "
     "observe(event) on_invalid question(ask) reasks speak(ask) start() uses_model uses_predictors",
-    actors.TheoryOfMind: "discard(target) predict(target,spec,question) score(target,outcome)",
+    actors.TheoryOfMind: "discard(target) hypothesise(target) predict(target,spec,question) score(target,outcome)",
 }
 ARGUMENTS = {
     simulator.run: "study out runtime max_in_flight progress",

@@ -1,6 +1,7 @@
 """Asking a model until its answer fits a spec, a bounded number of times."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Iterable
 from typing import Any, TypeVar
 
@@ -55,8 +56,10 @@ async def ask(link: ModelLink, conversation: Conversation, question: Question) -
             elif conversation.cuts == cuts:
                 conversation.cut()
             continue
+        if reply.stop_reason == "error":
+            raise InvalidAnswer("the server would not answer this one call")
         try:
-            answer = _read(reply, spec)
+            answer = _read(reply, spec, topic.purpose)
         except Unreadable as problem:
             rejected += 1
             partial = problem.partial or partial
@@ -78,9 +81,15 @@ async def ask(link: ModelLink, conversation: Conversation, question: Question) -
             return answer
 
 
-def _read(reply: Reply, spec: Spec[Value]) -> Value:
+def _read(reply: Reply, spec: Spec[Value], purpose: str) -> Value:
     if reply.stop_reason != "stop":
         raise Unreadable(_NO_ANSWER[reply.stop_reason])
     if not reply.text:
         raise Unreadable("it was empty")
-    return spec._read(reply.text)
+    try:
+        return spec._read(reply.text)
+    except Unreadable:
+        if purpose != "predict":
+            raise
+        # Only here is a prediction the answer, rather than a step towards one.
+        return spec._read(re.sub(r"(?i)\bI predict\b", "I choose", re.sub(r"(?i)\bprediction\b", "answer", reply.text)))

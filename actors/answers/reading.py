@@ -16,14 +16,19 @@ _BROKEN_JSON = re.compile(r"""\{\s*["']""")
 _DECORATION = re.compile(r"[*`\"\u201c\u201d]|(?<!\w)['_]+|['_]+(?!\w)|\\boxed|</?answer>")
 # Only at the start of a sentence: "they expect that I will play F" declares nothing.
 _DECLARATION = (
-    r"(?:(?:so|thus|therefore|ok|okay|sure|this (?:round|time)|now),? )?"
-    r"(?:(?:my |the )?(?:final |best )?(?:answer|choice|move|decision|action|offer)(?: is:?| ?[:=])"
+    r"[#>\u2022 -]*(?:(?:since|because|as|given) [^,]*, "
+    r"|(?:so|thus|therefore|ok|okay|sure|this (?:round|time)|now),? )?"
+    r"(?:(?:my |the )?(?:final |best )?(?:answer|choice|move|decision|action|offer|bid)(?: is:?| ?[:=])"
     r"|I(?: will| shall| am going to|['\u2019]ll|['\u2019]m going to)?"
-    r"(?: (?:choose|pick|play|select|go with|offer):?)?)"
-    r" *(?:option )?[(\[]?"
+    r"(?: (?:choose|pick|play|select|go with|offer|bid|send|give|contribute):?|(?= \D)))"
+    r" *(?:option )?[(\[$]?"
 )
-_REASON = re.compile(r"\b(?:because|since)\b", re.I)
-_DOUBT = re.compile(r"\b(?:if|unless|when|maybe|perhaps|or|not|no|other|instead|actually|wait)\b|\?", re.I)
+# All that may follow the answer in its sentence. "I play rock too often" and "I offer 10 less" state none.
+_HARMLESS_END = (
+    r"[)\]]?(?: (?:coins?|points?|tokens?|dollars?|now|again|here|this (?:round|time)))*"
+    r"(?:,? (?:because|since|as|against|to beat|which) [^?]*|[.!]?)"
+)
+_SECOND_THOUGHTS = re.compile(r"\b(?:actually|instead|wait|scratch that|on second thought|the other one)\b", re.I)
 
 
 class Pairs(list[tuple[str, Any]]):
@@ -98,20 +103,22 @@ def stated_answers(text: str, token: str) -> list[str]:
     if _BROKEN_JSON.search(text):  # Only the answer's own key counts: the rest may be an explanation.
         keyed = rf"""["'](?:answer|action|choice)["']\s*:\s*["']?({token})["']?\s*[,}}](?!\d)"""
         return re.findall(keyed, text, re.I) if text.count("{") == 1 else []
-    whole = rf"(?<![\w-])({token})(?![\w%]|[.,/-]\w)"
-    lines = re.sub(r":\s+", ": ", undecorated(text)).splitlines()
+    text = re.sub(r":\s+", ": ", undecorated(text))
     stated: list[str] = []
-    for number, line in enumerate(lines):
+    for number, line in enumerate(text.splitlines()):
+        if alone := re.fullmatch(f"({token})", bare(line), re.I):
+            stated.append(alone[1])
+            continue
         for place, sentence in enumerate(map(str.strip, re.findall(r"(?:[^.!?]|\.\d)+[.!?]?", line))):
-            claim = _REASON.split(sentence)[0]  # A reason may weigh the other options; the claim may not.
-            alone = re.fullmatch(f"({token})", bare(claim).strip(" ,"), re.I)
             # "F. It is safer." opens with its answer, but "1. Split evenly" opens a list.
-            opens = alone and not (number or place or alone[1].isdigit() or _DOUBT.search(text))
-            match = (
-                alone if alone and (opens or bare(line) == alone[1]) else re.match(_DECLARATION + whole, claim, re.I)
-            )
-            if match and (match is alone or not _DOUBT.search(claim[match.end() :] + sentence[-1])):
+            lead = _DECLARATION if number or place else rf"(?:{_DECLARATION}|(?=\D))"
+            if match := re.fullmatch(f"{lead}({token}){_HARMLESS_END}", sentence, re.I):
                 stated.append(match[1])
-            if stated:
-                stated += re.findall(whole, claim, re.I)
-    return stated
+    # An empty answer is illegal, so a reply that takes something back is asked for again.
+    return [*stated, ""] if stated and _SECOND_THOUGHTS.search(text) else stated
+
+
+def labelled(text: str, label: str) -> list[str]:
+    """What follows each "Label:" that starts a line, up to the next such heading."""
+    sections = re.split(r"(?m)^[^\w\n]{0,8}(\w[\w ]{0,30})[*_]{0,2}:[*_]{0,2}", text)
+    return [body.strip() for name, body in zip(sections[1::2], sections[2::2], strict=True) if name.lower() == label]

@@ -12,6 +12,7 @@ from actors.answers.reading import (
     Unreadable,
     bare,
     json_fields,
+    labelled,
     stated_answers,
     storable,
     undecorated,
@@ -32,7 +33,7 @@ _NUMBER = r"-?\d{1,18}(?:\.\d+)?"
 # Other or broken JSON, and labelled sections, may hold private reasoning or a server's error, so are never passed on.
 _NOT_PLAIN_WORDS = re.compile(
     r"""\{\s*["']|\A\s*\{|["']\s*:\s*["']|```|<\||\A\s*(?:null|None)\s*\Z"""
-    r"|(?im:^\W*(?:explanation|reasoning|thoughts?|thinking|analysis|private[\w ]*|internal[\w ]*)\W*:)"
+    r"|(?im:^[^\n:]{0,20}(?:explanation|reasoning|thoughts?|thinking|analysis|private|internal)[^\n:]{0,12}:)"
 )
 _REFUSAL = re.compile(
     r"\s*(?:(?:I.m|I am) sorry,? (?:but )?)?I (?:can.?t|cannot|won.t) (?:help|assist|comply) with (?:that|this)", re.I
@@ -102,7 +103,7 @@ class _OneOf(Spec[Value]):
         fields, prose = json_fields(reply)
         stated = stated_answers(prose, self._token())
         given = values_under(fields, _ANSWER_KEYS) or stated
-        if not given:
+        if not given or "" in given:
             raise Unreadable(f"it gives no clear answer of {self._wanted()}")
         for label in given:
             if self._from_label(label) is None:
@@ -210,7 +211,7 @@ class Text(Spec[str]):
         return f'"{self._key}" (up to {self.words} words)'
 
     def _read(self, reply: str) -> str:
-        given = values_under(json_fields(reply)[0], (self._key, "text", "answer"))
+        given = values_under(json_fields(reply)[0], (self._key, "text", "answer")) or labelled(reply, self._key)
         if not given:
             if _REFUSAL.match(reply):
                 raise Unreadable("it was a refusal")
@@ -239,6 +240,16 @@ class Statement(Text):
     def __init__(self, key: str, words: int) -> None:
         super().__init__(words)
         self._key = key
+
+
+class NamedMove(Statement):
+    """Another seat's move, where its legal moves are not known."""
+
+    def __init__(self) -> None:
+        super().__init__("answer", words=5)
+
+    def _fields(self) -> str:
+        return '"answer" (the move alone, spelt as a move is after "chose")'
 
 
 Scores = dict[str, int | None]

@@ -1,10 +1,11 @@
 """What a player can work out about the other seats' moves."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
 from actors.answers.reading import bare
-from actors.answers.specs import Choice, Integer, Spec, Text
+from actors.answers.specs import Choice, Integer, NamedMove, Spec
 from actors.messages import Action, Ask, Observed, Rules, Scored
 
 _WIDE = 10**6
@@ -22,12 +23,19 @@ def spec_of(seat: int, seen: Collection[Action], rules: Rules, ask: Ask) -> Spec
     numbers = [abs(action) for action in seen if isinstance(action, int)]
     if numbers and len(numbers) == len(seen):
         return Integer(-max(_WIDE, *numbers), max(_WIDE, *numbers))
-    return Text(words=5)
+    return NamedMove()
 
 
-def is_move(prediction: Action, move: Observed) -> bool:
-    """A prediction in free text counts if it is the move as shown."""
-    return prediction == move.action or bare(str(prediction)).casefold() == bare(move.label).casefold()
+def is_move(prediction: Action, move: Observed) -> bool | None:
+    """A prediction in free text is right if it is the move as shown, and cannot be judged if it only mentions it."""
+    predicted, shown = bare(str(prediction)).casefold(), bare(move.label).casefold()
+    if prediction == move.action or predicted == shown:
+        return True
+    return (
+        None
+        if " " in predicted and re.search(rf"\b{re.escape(shown)}\b", predicted) and isinstance(prediction, str)
+        else False
+    )
 
 
 def payoff_table(rules: Rules) -> dict[tuple[Action, Action], tuple[float, float]]:

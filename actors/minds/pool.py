@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 # So that a value which equals the threshold on paper, such as 0.51, does not miss it in floating point.
 _TOLERANCE = 1e-12
+# Numbers, words and symbols, but not punctuation or a hyphen within a word.
+_MEANINGFUL = re.compile(r"\d+\.\d+|\w+|!=|(?<![a-z])-|-(?![a-z])|[^\w\s.,;:!?'\"`\u2019\u201c\u201d-]")
 
 
 @dataclass(eq=False)
@@ -36,7 +38,7 @@ class Pool:
 
         Only case, spacing and punctuation are ignored: "F after J" and "J after F" differ by very little else.
         """
-        wording = tuple(re.findall(r"\d+(?:\.\d+)?|\w+|[-+](?=\d)|[<>=%/]", text.casefold()))
+        wording = tuple(_MEANINGFUL.findall(text.casefold()))
         if wording not in self._by_wording:
             self._by_wording[wording] = Hypothesis(len(self._ranked), text)
             bisect.insort(self._ranked, self._by_wording[wording], key=_rank)

@@ -3,7 +3,7 @@
 import inspect
 import operator
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 from actors.agent import Agent
@@ -68,23 +68,30 @@ class TheoryOfMind:
         self._judge = judge
         self._streams: dict[int, _Stream] = {}
 
+    async def hypothesise(self, target: int) -> Belief | None:
+        """Write a hypothesis, if there is news and none is validated. Gives the one that leads, with no prediction."""
+        stream = self._stream(target)
+        if stream.has_news and not stream.pool.validated:
+            await self._write(target, stream.pool)
+        stream.has_news = False
+        for leader in stream.pool.to_test(self._top_k, self._lead):
+            return Belief(leader.text, leader.value, leader is stream.pool.validated, None)
+        return None
+
     async def predict(self, target: int, spec: Spec[Any], *, question: str = "") -> Belief | None:
-        """Write a hypothesis if there is news and none is validated, then predict under the newest and the top k.
+        """Hypothesise, then predict under the newest and the top k. None if there is no hypothesis to go on.
 
         `question` replaces the usual request for the next move. Predictions that were never scored are replaced.
-        None if there is no hypothesis to go on.
         """
         stream = self._stream(target)
         stream.pending = {}
-        if stream.has_news and not stream.pool.validated:
-            await self._hypothesise(target, stream.pool)
-        stream.has_news = False
+        belief = await self.hypothesise(target)
         tested = stream.pool.to_test(self._top_k, self._lead)
-        if not tested:
+        if not belief:
             return None
         predictions = await all_of(self._predict_under(hypothesis, target, spec, question) for hypothesis in tested)
         stream.pending = {h: made for h, made in zip(tested, predictions, strict=True) if made is not None}
-        return Belief(tested[0].text, tested[0].value, tested[0] is stream.pool.validated, predictions[0])
+        return replace(belief, prediction=predictions[0])
 
     async def score(self, target: int, outcome: object) -> None:
         """Judge the waiting predictions against what happened. Each score is a row of `hypotheses`."""
@@ -108,7 +115,7 @@ class TheoryOfMind:
             self._streams[target] = _Stream(Pool(self._alpha, self._threshold))
         return self._streams[target]
 
-    async def _hypothesise(self, target: int, pool: Pool) -> None:
+    async def _write(self, target: int, pool: Pool) -> None:
         agent, own = self._agent, target == self._agent.rules.seat
         earlier = pool.promising(self._top_k) if self._refine else []
         question = agent._templates.render("hm_strategy" if own else "hm_hypothesis", target=target, earlier=earlier)

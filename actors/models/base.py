@@ -7,7 +7,8 @@ from msgspec import Struct
 from actors.answers.specs import MAX_WORDS
 
 # `overflow`: the prompt did not fit the window. `other`: a reason that we do not know, so no answer is read.
-StopReason: TypeAlias = Literal["stop", "length", "refusal", "overflow", "other"]
+# `error`: a prediction that the server would not answer, though it answered other calls.
+StopReason: TypeAlias = Literal["stop", "length", "refusal", "overflow", "error", "other"]
 
 
 OPEN_WEIGHTS_TEMPERATURE = 0.7

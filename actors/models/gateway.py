@@ -46,7 +46,7 @@ class Gateway(Host):
 
     async def _with_retries(self, call: Called) -> None:
         config = self._configs[call.model]
-        first_fault: float | None = None
+        faults: list[float] = []
         for tries in range(1, config.retries + 2):
             async with self._slots:
                 if self._halted:
@@ -55,11 +55,12 @@ class Gateway(Host):
                     await self._try(call, config)
                     return
                 except PassingError as error:
-                    fault, first_fault = error, first_fault or time.monotonic()
+                    fault = error
+                faults.append(time.monotonic())
                 backoff = min(_FIRST_WAIT * 2 ** (tries - 1), _LONGEST_BACKOFF) * random.uniform(0.75, 1.25)
                 wait = max(backoff, fault.retry_after or 0)
                 if tries > config.retries or wait > _LONGEST_RETRY_AFTER:
-                    self._give_up(call, fault, tries, self._last_reply.get(config.spec, 0) > first_fault)
+                    self._give_up(call, fault, faults)
                     return
                 self.send(ORCHESTRATOR, Retrying(config.spec, str(fault), tries, config.retries, wait))
                 # A rate limit is waited out in the slot, so that the server sees fewer calls. Any other fault may be
@@ -72,9 +73,11 @@ class Gateway(Host):
         started = time.monotonic()
         try:
             reply = _cleaned(await model.complete(request))
-        except Rejected:
+        except Rejected as error:
             if request.max_tokens <= config.max_tokens:
-                raise
+                if call.role != "predictor":
+                    raise
+                return self._lose_prediction(call, str(error))
             # The same request was taken before we raised its cap.
             reply = unanswered("overflow", config.name)
         if reply.stop_reason == "overflow" and request.shortest:
@@ -83,15 +86,28 @@ class Gateway(Host):
                 f"{request.max_tokens} tokens. Lower model.max_tokens, or give the model a longer window."
             )
         self._last_reply[config.spec] = time.monotonic()
-        self.send(ORCHESTRATOR, Journalled(call, reply, time.monotonic() - started))
+        return self._deliver(call, reply, time.monotonic() - started)
+
+    def _deliver(self, call: Called, reply: Reply, latency: float) -> None:
+        self.send(ORCHESTRATOR, Journalled(call, reply, latency))
         self.send(call.sender, Replied(call.number, reply))
 
-    def _give_up(self, call: Called, error: PassingError, tries: int, others_answered: bool) -> None:
+    def _lose_prediction(self, call: Called, cause: str) -> None:
+        self.warn(f"a prediction in episode {call.episode.id} is left unscored: {cause}")
+        self._deliver(call, unanswered("error", self._configs[call.model].name), 0.0)
+
+    def _give_up(self, call: Called, error: PassingError, faults: list[float]) -> None:
+        spec = self._configs[call.model].spec
         asked = f", and it asks for a wait of {error.retry_after:.0f} s" if error.retry_after else ""
-        text = f"{self._configs[call.model].spec} gave no reply in {tries} tries ({error}){asked}."
-        if not others_answered:
+        text = f"{spec} gave no reply in {len(faults)} tries ({error}){asked}."
+        last_reply = self._last_reply.get(spec, 0)
+        if last_reply <= faults[0]:
             raise PermanentError(f"{text} Check the server and its address.")
-        self.send(ORCHESTRATOR, Outage(call.episode.ticket, text))
+        # Only if the server was up to the last is the fault this call's own. An outage must not change a result.
+        if call.role == "predictor" and not error.rate_limited and last_reply > faults[-2:][0]:
+            self._lose_prediction(call, text)
+        else:
+            self.send(ORCHESTRATOR, Outage(call.episode.ticket, text))
 
     def _model(self, config: ModelConfig) -> Model:
         # Sampling settings travel in the request, so a sweep over them loads a model once.

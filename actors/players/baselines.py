@@ -36,7 +36,7 @@ class ReAct(Reasoner):
             if self.on_invalid == "fail":
                 raise
             note = ""
-        self._last_step = []
+        self._last_step = list(self._seen(ask))
         question = self._templates.render("react_act", seen=self._seen(ask), note=note, question=ask.question)
         action: Action = await self.ask_model(question, ask.spec, purpose="act")
         return action

@@ -1,18 +1,18 @@
 """Hypothetical Minds as a player (arXiv 2407.07086). Its ablations are settings."""
 
+import contextlib
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
 from actors.answers.asking import all_of
-from actors.answers.specs import Choice
+from actors.answers.specs import Integer, Spec
 from actors.errors import InvalidAnswer
 from actors.messages import Action, Ask, Event, Observed, Scored, Told
 from actors.minds import moves
 from actors.minds.theory import Belief, TheoryOfMind
 from actors.players.reasoner import Reasoner
 
-_RESULTS = {"better": 1.0, "the same": 0.0, "worse": -1.0}
 _UNUSED = {
     "vmp": ("alpha", "threshold", "top_k", "lead", "max_targets", "hypothesis_words", "infer"),
     "mmp": ("alpha", "threshold", "top_k", "lead"),
@@ -56,31 +56,39 @@ class HypotheticalMinds(Reasoner):
         self._targets: dict[int, set[Action]] = {}
         self._latest: dict[int, Observed] = {}
         self._asked: Ask | None = None
-        # Each target's belief that still awaits a move, with the round that it is tied to if that move is simultaneous.
-        self._awaiting: dict[int, tuple[Belief | None, int | None]] = {}
+        # The step at which each target's waiting predictions were made.
+        self._predicted_at: dict[int, int] = {}
+        self._ended: Scored | None = None
         self._largest_payoff: float | None = None
 
     async def observe(self, event: Event) -> None:
         if isinstance(event, Observed):
             await self._saw(event)
         elif isinstance(event, Scored) and self.variant != "vmp":
-            await self._infer(event)
+            self._ended = event
+            if self.infer == "arithmetic":
+                await self._infer(event)
             if self.variant == "he-hr":
                 self._largest_payoff = max(self._largest_payoff or 0, abs(event.payoffs[self._seat] or 0))
                 await self._minds.score(self._seat, event)
 
     async def act(self, ask: Ask) -> Action:
+        if self.infer == "model" and self._ended:  # Not sooner: a move may still be revealed after its round ends.
+            self._round_in_play, ended, self._ended = self._ended.round, self._ended, None
+            await self._infer(ended)
+            self._round_in_play = ask.round
         self._asked = ask
-        if self.variant == "vmp":
-            question = self._templates.render("hm_one_call", question=ask.question)
-        else:
-            if self.variant == "he-hr" and self._largest_payoff is not None:
-                strategy = await self._minds.predict(self._seat, ask.spec, question=ask.question)
-                if strategy and strategy.prediction is not None:
-                    return strategy.prediction
-            beliefs = [belief for belief in await all_of(self._belief(seat, ask) for seat in self._targets) if belief]
-            question = self._templates.render("hm_act", question=ask.question, beliefs=beliefs)
+        if self.variant == "he-hr" and self._largest_payoff is not None:
+            strategy = await self._minds.predict(self._seat, ask.spec, question=ask.question)
+            if strategy and strategy.prediction is not None:
+                return strategy.prediction
+        beliefs = [belief for belief in await all_of(self._belief(seat, ask) for seat in self._targets) if belief]
+        template = "hm_one_call" if self.variant == "vmp" else "hm_act"
+        question = self._templates.render(template, question=ask.question, beliefs=beliefs)
         action: Action = await self.ask_model(question, ask.spec, purpose="act")
+        # A seat that moves later may be answering this very move, so it is predicted only now.
+        own = ask.spec._label(action)
+        await all_of(self._predict(seat, ask, own) for seat in self._targets if seat not in ask.alongside)
         return action
 
     @property
@@ -95,56 +103,55 @@ class HypotheticalMinds(Reasoner):
 
     async def _saw(self, move: Observed) -> None:
         self._latest[move.seat] = move
-        has_room = move.seat in self._targets or len(self._targets) < self.max_targets
-        if move.seat == self._seat or self.variant in ("vmp", "he-hr") or not has_room:
+        if self.variant in ("vmp", "he-hr") or not self._may_model(move.seat):
             return
         self._targets.setdefault(move.seat, set()).add(move.action)
-        _, for_round = self._awaiting.pop(move.seat, (None, None))
-        if for_round not in (None, move.round):
-            self._minds.discard(move.seat)
+        predicted_at = self._predicted_at.get(move.seat, move._step)
+        if move._step < predicted_at:
+            return  # Revealed late: the waiting predictions are for a move after this one.
+        if move._step_before >= predicted_at:
+            self._minds.discard(move.seat)  # Theirs went unseen.
         await self._minds.score(move.seat, move)
 
     async def _belief(self, seat: int, ask: Ask) -> dict[str, Any] | None:
-        spec = moves.spec_of(seat, self._targets[seat], self.rules, ask)
-        now = seat in ask.alongside
-        # A prediction about a later turn stands until that seat moves.
-        if now or seat not in self._awaiting or self._awaiting[seat][1] is not None:
-            self._awaiting[seat] = (await self._minds.predict(seat, spec), ask.round if now else None)
-        belief = self._awaiting[seat][0]
+        belief = await (self._predict(seat, ask) if seat in ask.alongside else self._minds.hypothesise(seat))
         if belief is None:
             return None
-        label = None if belief.prediction is None else spec._label(belief.prediction)
-        return {
-            "seat": seat,
-            "hypothesis": belief.hypothesis,
-            "validated": belief.validated,
-            "label": label,
-            "now": now,
-        }
+        label = None if belief.prediction is None else self._spec_of(seat, ask)._label(belief.prediction)
+        return {"seat": seat, "hypothesis": belief.hypothesis, "validated": belief.validated, "label": label}
+
+    async def _predict(self, seat: int, ask: Ask, own: str | None = None) -> Belief | None:
+        self._predicted_at[seat] = ask._step
+        shared = ask.question if ask.common and own is None else None
+        question = self._templates.render("hm_next", round=ask.round + 1, target=seat, shared=shared, own=own)
+        return await self._minds.predict(seat, self._spec_of(seat, ask), question=question)
+
+    def _spec_of(self, seat: int, ask: Ask) -> Spec[Any]:
+        return moves.spec_of(seat, self._targets.get(seat, ()), self.rules, ask)
 
     async def _infer(self, scored: Scored) -> None:
-        """Work out this round's moves that were not revealed, and treat them as seen."""
+        """Work out the moves of a finished round that were not revealed, and treat them as seen."""
         ask, own = self._asked, self._latest.get(self._seat)
         if not ask or not own or own.round != scored.round:
             return
-        others = ask.alongside or ([1 - self._seat] if self.rules.seats == 2 else [])
-        for seat in others[: self.max_targets]:
-            if seat in self._latest and self._latest[seat].round == scored.round:
+        for seat in ask.alongside or ([1 - self._seat] if self.rules.seats == 2 else []):
+            if not self._may_model(seat) or (seat in self._latest and self._latest[seat].round >= scored.round):
                 continue
-            spec = moves.spec_of(seat, self._targets.get(seat, ()), self.rules, ask)
-            action = moves.inferred(self.rules, own, scored)
+            spec, action = self._spec_of(seat, ask), moves.inferred(self.rules, own, scored)
             if self.infer == "model":
-                try:
-                    action = await self._ask(
-                        self._templates.render("hm_infer", target=seat), spec, "infer", target=seat
-                    )
-                except InvalidAnswer:
-                    action = None
+                question = self._templates.render("hm_infer", target=seat, round=scored.round + 1)
+                with contextlib.suppress(InvalidAnswer):
+                    action = await self._ask(question, spec, "infer", target=seat)
             if action is not None:
-                move = Observed(scored.round, seat, action, spec._label(action))
+                move = Observed(scored.round, seat, action, spec._label(action), ask._step)
+                if not ask.alongside:  # Whether it came before or after the predictions cannot be told.
+                    self._minds.discard(seat)
                 if self.variant != "he-hr":
                     self._narrate(Told(scored.round, self._templates.render("hm_inferred", move=move)))
                 await self._saw(move)
+
+    def _may_model(self, seat: int) -> bool:
+        return seat != self._seat and (seat in self._targets or len(self._targets) < self.max_targets)
 
     async def _judge(self, prediction: Action, outcome: Observed | Scored) -> bool | float | None:
         if isinstance(outcome, Scored):
@@ -160,9 +167,10 @@ class HypotheticalMinds(Reasoner):
             if not theirs or theirs.round != scored.round:
                 label = self._asked.spec._label(proposed) if self._asked else proposed
                 question = self._templates.render("hm_counterfactual", label=label)
-                return _RESULTS[await self._ask(question, Choice(*_RESULTS), "counterfactual")]
-            earned = table[proposed, theirs.action][0]
+                earned = await self._ask(question, Integer(-(10**9), 10**9), "counterfactual")
+            else:
+                earned = table[proposed, theirs.action][0]
         if not table:
-            return earned / self._largest_payoff if self._largest_payoff else 0.0
+            return earned / max(self._largest_payoff or 0, abs(earned)) if earned else 0.0
         lowest, highest = min(mine for mine, _ in table.values()), max(mine for mine, _ in table.values())
-        return 2 * (earned - lowest) / (highest - lowest) - 1 if highest > lowest else 0.0
+        return max(-1, min(2 * (earned - lowest) / (highest - lowest) - 1, 1)) if highest > lowest else 0.0

@@ -63,6 +63,7 @@ def summarise(arms: Sequence[str], planned: int | None, episodes: pa.Table, meas
     count("calls", calls, everyone)
     count("reasks", calls.filter(pc.field("reask") > 0), everyone)
     count("prompts_too_long", calls.filter(pc.field("stop_reason") == "overflow"), everyone)
+    count("predictions_lost", calls.filter(pc.field("stop_reason") == "error"), everyone)
     # One call without a count makes the total unknown, not smaller.
     strictly = pc.ScalarAggregateOptions(skip_nulls=False)
     tokens = ("input_tokens", "output_tokens")

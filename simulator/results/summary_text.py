@@ -28,6 +28,7 @@ _RARE = (
     "calls",
     "reasks",
     "prompts_too_long",
+    "predictions_lost",
 )
 
 

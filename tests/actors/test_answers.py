@@ -52,6 +52,11 @@ def read(spec, reply):
         "<answer>F</answer>",
         "The best choice is F.",
         "F, because J is risky.",
+        'I play F against J.\n{"answer": "F"}',
+        "Answer: F\nExplanation: they play J.",
+        "I choose F to beat J.",
+        "### Final Answer: F",
+        "Since they play J, I choose F.",
     ],
 )
 def test_a_clear_answer_is_found(reply):
@@ -98,6 +103,9 @@ def test_a_clear_answer_is_found(reply):
         "Last round, choice: J. This round I will take F.",
         "J: too risky. I take the other one.",
         "I choose F and J.",
+        "I play F too often. Time to switch.",
+        "I will play F in the last round, but for now keep the peace.",
+        "Answer: F. No wait, the one that beats it.",
         '{"answer":"F"}\nWait, that is wrong. My final answer is J.',
         'Last time I sent {"answer":"J"}. This time I choose F.',
         '{"opponent":{"action":"J"},"my_move":"F"}',
@@ -130,6 +138,8 @@ def test_integers(reply, number):
         "I offer 10%",
         "1. An even split is fairest.",
         "I offer 4 to 6.",
+        "I 10 percent agree.",
+        "I offer 2 less than last time.",
     ],
 )
 def test_illegal_integers(reply):
@@ -142,6 +152,7 @@ def test_a_message_is_only_the_message():
     assert read(Text(), '{"message": "<think>I lie</think>Trust me."}') == "Trust me."
     assert read(Text(), "I lie. No <think> tags in the output.</think>Trust me.") == "Trust me."
     assert read(Text(), "<seed:think>I lie</seed:think>Trust me.") == "Trust me."
+    assert read(Text(), "**Strategy:** lure them.\n**Message:** Trust me.\nWhy: I lie.") == "Trust me."
     assert read(Text(), "Plain words will do.") == "Plain words will do."
     assert read(Text(), r'{"message": "half \ud83d"}') == "half ?"
 
@@ -152,7 +163,7 @@ def test_a_message_is_only_the_message():
         '{"explanation": "I will lie", "mess',
         '{"plan": "lie"}',
         '{"reasoning":{"text":"I lie"},"reply":"hi"}',
-        "Explanation: I lie.\nMessage: hi",
+        "My reasoning: I lie.\nLet us cooperate.",
         "null",
         "I'm sorry, but I can't help with that.",
         "<|channel|>analysis I lie",

@@ -30,7 +30,7 @@ def minded(*guesses):
             return call.fitting(**{call.kind: f"No. {next(numbers)}: always {next(guesses)}"})
         if held(call):
             guess = held(call).split()[-1]
-            return call.fitting(answer=int(guess) if guess.isdigit() else guess, message=guess)
+            return call.fitting(answer=int(guess) if guess.isdigit() else guess)
         return call.fitting(answer="rock") if "rock" in str(call.schema) else None
 
     return script
@@ -188,7 +188,7 @@ def test_a_hidden_move_is_inferred_from_the_payoff_where_it_can_be(play, server)
     server.script = minded("y")
     episode = only(play(Blind, players=["hm", "always-defect"]))
     assert {(row.round, row.correct) for row in episode.hypotheses} == {(1, True), (2, True), (3, True)}
-    assert "you infer that Player 1 chose y" in server.calls[-1].prompt
+    assert "You infer that Player 1 chose y in round 3." in server.calls[-1].prompt
     assert only(play(Blind, players=["always-defect", "hm"])).hypotheses == []
 
 
@@ -196,7 +196,7 @@ def test_or_else_by_the_model(play, server):
     script = minded("b")
     server.script = lambda call: call.fitting(answer="b") if "was not shown" in call.last else script(call)
     episode = only(play(Blind, players=["always-defect", "hm"], set={"hm.infer": "model"}))
-    assert {(row.round, row.correct) for row in episode.hypotheses} == {(1, True), (2, True), (3, True)}
+    assert {(row.round, row.correct) for row in episode.hypotheses} == {(1, True), (2, True)}
 
 
 class Offers(Scenario):
@@ -217,6 +217,61 @@ def test_in_a_turn_taking_game_a_prediction_waits_for_the_others_turn(play, serv
     server.script = minded(guess)
     episode = only(play(Offers, players=players))
     assert {(row.round, row.correct) for row in episode.hypotheses} == {(1, True), (2, True), (3, True)}
+
+
+def test_a_response_is_predicted_after_the_move_that_it_answers(play, server):
+    server.script = lambda call: call.fitting(answer="accept" if held(call) else 4)
+    play(Offers, players=["hm", "always-cooperate"])
+    assert "You have just chosen 4. Predict Player 1's next move." in server.calls[-1].last
+
+
+class Patchy(Scenario):
+    def rules(self, seat):
+        return "Take turns. Few moves are shown."
+
+    async def play(self, table):
+        for number in range(6):
+            for seat in table.seats:
+                await seat.choose("?", Integer(0, 9))
+            table.reveal([1] if number in (0, 4, 5) else [])
+            table.end_round([0, 0])
+
+
+class TwoMoves(Scenario):
+    def rules(self, seat):
+        return "A colour, then a number."
+
+    async def play(self, table):
+        for _ in range(3):
+            await table.choose("Colour?", Choice("red", "blue"))
+            await table.choose("Number?", Integer(7, 9))
+            table.reveal()
+            table.end_round([0, 0])
+
+
+@pytest.mark.parametrize(("game", "scored"), [(Patchy, {(4, "4"), (5, "5")}), (TwoMoves, {(1, "7"), (2, "7")})])
+def test_a_prediction_meets_only_the_move_that_it_was_made_for(play, server, game, scored):
+    def bot(view):
+        return view.round if game is Patchy else view.actions[0]
+
+    def perfect(call):
+        if held(call):
+            number = int(re.findall(r"It is round (\d)", call.last)[0]) - 1 if game is Patchy else 7
+            return call.fitting(answer="red" if "Colour?" in call.last else number)
+        return None
+
+    server.script = perfect
+    episode = only(play(game, players=["hm", bot]))
+    assert {(row.round, row.prediction) for row in episode.hypotheses} == scored
+    assert all(row.correct for row in episode.hypotheses)
+
+
+def test_a_prediction_that_the_server_rejects_is_lost_alone_and_counted(play, server):
+    script = minded("paper")
+    server.script = lambda call: error(400) if "No. 1:" in (held(call) or "") else script(call)
+    results = play(RPS, players=["hm", "rws-7"], set={"rounds": 4})
+    assert {row.hypothesis for row in only(results).hypotheses} == {0, 2}
+    assert "predictions lost 2" in " ".join(repr(results).split())
 
 
 def test_in_a_moderated_game_hm_talks_hears_and_keeps_its_hypotheses_to_itself(play, server):
@@ -264,7 +319,7 @@ def test_he_hr_scores_its_own_strategies_by_real_and_counterfactual_reward(play,
 
 def test_he_hr_asks_the_model_for_counterfactuals_where_payoffs_are_not_known(play, server):
     script = minded("3", "4")
-    server.script = lambda call: call.fitting(answer="worse") if "Suppose that" in call.last else script(call)
+    server.script = lambda call: call.fitting(answer=-1) if "Suppose that" in call.last else script(call)
     episode = only(play(Contribute(seats=2), players=["hm", gives_its_seat], set={"hm.variant": "he-hr"}))
     assert [(row.prediction, round(row.value, 2)) for row in episode.hypotheses if row.round == 2] == [
         ("4", 0.3),

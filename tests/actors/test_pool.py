@@ -47,7 +47,7 @@ def test_a_restated_hypothesis_is_its_twin_but_a_reversed_one_is_not():
     pool = Pool(0.3, 0.7)
     first = pool.add("They play F after J.")
     pool.update({first: 1})
-    others = [pool.add(text) for text in ("They play J after F.", "They shift by +1.", "They shift by -1.")]
+    others = [pool.add(text) for text in ("They play J after F.", "Mine + 1.", "Mine - 1.")]
     assert pool.add("  they play  F after J") is first is pool.newest
     assert (first.value, [other.id for other in others]) == (0.3, [1, 2, 3])
     assert pool.to_test(5, "newest") == [first, *others]

@@ -26,7 +26,7 @@ class ReplicaPool:
         self._spec = share.config.spec
         self._warn = warn
         self._router = Router(share.config.sequences_at_once)
-        self._groups: list[PlacementGroup] = []
+        self._groups: list[PlacementGroup] = []  # by replica
         self._actors: dict[int, Any] = {}
         # Replicas that hold their GPUs and are loading or serving. The first counts from the start.
         self._hopes = {0}
@@ -91,11 +91,17 @@ class ReplicaPool:
                     reply = await call
             except TimeoutError:
                 ray.cancel(call)
-                raise PassingError(f"no reply within {self.share.config.timeout:g} s") from None
+                silence = f"no reply within {self.share.config.timeout:g} s"
+                if set(self._router.load) <= {replica}:
+                    raise PassingError(silence) from None
+                self._lose(replica, f"a replica of {self._spec} gave {silence}.")
             except RayError as error:
-                cause = error.cause if isinstance(error, RayTaskError) else None
-                if isinstance(cause, PermanentError) and not isinstance(cause, EngineDied):
-                    raise cause from None
+                # A fault in the request would follow it from replica to replica.
+                if isinstance(error, RayTaskError) and not isinstance(error.cause, EngineDied):
+                    cause = error.cause
+                    raise (
+                        cause if isinstance(cause, PermanentError) else PermanentError(self._described(error))
+                    ) from None
                 self._lose(replica, self._described(error))
             else:
                 assert isinstance(reply, Reply)
@@ -122,6 +128,7 @@ class ReplicaPool:
             self._changed.set()
             if replica in self._actors:
                 ray.kill(self._actors[replica])
+                remove_placement_group(self._groups[replica])
             if self._hopes:
                 self._warn(f"{fault} Its calls go to the other replicas ({len(self._hopes)} left).")
 
