@@ -24,6 +24,7 @@ _ENGINE_CAPACITY = (
     "max_num_batched_tokens",
     "enforce_eager",
     "enable_prefix_caching",
+    "enable_chunked_prefill",
     "distributed_executor_backend",
     "download_dir",
     "hf_token",

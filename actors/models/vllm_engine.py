@@ -54,6 +54,8 @@ def engine_arguments(config: ModelConfig) -> dict[str, Any]:
         "structured_outputs_config": {"backend": "xgrammar", "disable_any_whitespace": True},
         # The actor already holds all of its GPUs, so the engine must not ask Ray for more.
         **({"distributed_executor_backend": "mp"} if config.tensor_parallel > 1 else {}),
+        # On a CPU the engine dies when it reads a seeded request's prompt in chunks.
+        **({"enable_chunked_prefill": False} if is_cpu_build() else {}),
         **config.engine,
     }
 

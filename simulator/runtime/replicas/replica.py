@@ -1,8 +1,10 @@
 """The Ray actor that holds one vLLM engine and its GPUs."""
 
+import contextlib
 import os
 import re
 import tempfile
+from collections.abc import Iterator
 
 import psutil
 
@@ -11,6 +13,7 @@ from actors.models.config import ModelConfig
 from actors.models.vllm_engine import EngineDied, VllmEngine
 from simulator.runtime import janitor
 
+_TAIL_BYTES = 1 << 18
 _ERROR_LINE = re.compile(r"\b\w*(?:Error|Exception): .*")
 
 
@@ -25,18 +28,25 @@ class Replica:
             os.dup2(self._output.fileno(), stream)
 
     async def start(self) -> None:
-        try:
+        with self._with_root_cause():
             await self._engine.start()
-        except EngineDied as error:
-            written = os.pread(self._output.fileno(), 1 << 22, 0).decode(errors="replace")
-            causes = _ERROR_LINE.findall(written) if "root cause above" in str(error) else []
-            raise EngineDied(f"{error} It said: {causes[0][:400]}" if causes else str(error)) from None
 
     async def complete(self, request: Request) -> Reply:
-        return await self._engine.complete(request)
+        with self._with_root_cause():
+            return await self._engine.complete(request)
 
     async def close(self) -> None:
         try:
             await self._engine.close()
         finally:
             janitor.end(psutil.Process().children(recursive=True))
+
+    @contextlib.contextmanager
+    def _with_root_cause(self) -> Iterator[None]:
+        try:
+            yield
+        except EngineDied as error:
+            size = os.fstat(self._output.fileno()).st_size
+            tail = os.pread(self._output.fileno(), _TAIL_BYTES, max(size - _TAIL_BYTES, 0)).decode(errors="replace")
+            causes = _ERROR_LINE.findall(tail) if "root cause" in str(error) else []
+            raise EngineDied(f"{error} It said: {causes[0][:400]}" if causes else str(error)) from None
