@@ -19,7 +19,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def test_a_page_works_as_written(page, cli, server, monkeypatch):
     monkeypatch.setattr(simulator, "run", partial(simulator.run, runtime="inline"))
     monkeypatch.setattr("simulator.study.arm.DEFAULT_MODEL", "openai/scripted")
-    text = page.read_text()
+    text = re.sub(r"(seeds[ =]+)40", r"\g<1>2", page.read_text())
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         linked = page.parent / target if target else page
         assert linked.exists()

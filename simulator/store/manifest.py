@@ -2,6 +2,7 @@
 
 import platform
 from datetime import UTC, datetime
+from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
@@ -79,6 +80,7 @@ class Manifest(_Format):
         replace_durably(written, folder / FILE)
 
 
+@cache
 def _version(package: str) -> str:
     try:
         return version(package)

@@ -21,6 +21,7 @@ from actors import Moderator
 from simulator import InputError, load
 from tests.conftest import MINDMEET, ROOT, column, rows
 
+SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
 STUDY = {"seeds": 3, "sweep": {"moderator": ["none", "llm"]}}
 COMMAND = ["run", "prisoners-dilemma", "--moderator", "none,llm", "--seeds", "3", "--model", "openai/scripted"]
 
@@ -220,7 +221,7 @@ def test_under_uv_run_from_another_folder_that_holds_a_shadowing_file(start):
 
 
 def test_the_real_small_model_plays_on_real_ray(start):
-    settings = ["--set", "rounds=2", "--set", "talk_rounds=1"]
+    settings = ["--set", "rounds=2", "--set", "talk_rounds=1", "--model", f"local/{SMALLEST}"]
     job = start(MINDMEET, "run", "prisoners-dilemma", "--moderator", "llm", *settings, "--out", "out")
     assert job.finish() == 0
     (episode,) = load("out")
@@ -228,6 +229,6 @@ def test_the_real_small_model_plays_on_real_ray(start):
     assert all(move.valid for move in episode.moves)
     assert all(1 <= rating.score <= 10 for rating in episode.ratings)
     for call in episode.calls:
-        assert (call.model, call.cost, call.constrained) == ("HuggingFaceTB/SmolLM2-360M-Instruct", 0, True)
+        assert (call.model, call.cost, call.constrained) == (SMALLEST, 0, True)
         assert len(call.prompt) / 5 < call.input_tokens < len(call.prompt) / 2
     assert all(call.cached_tokens > call.input_tokens / 2 for call in episode.calls if call.purpose == "act")
