@@ -11,7 +11,7 @@ from msgspec import Meta
 from actors.errors import InputError, unknown
 from actors.settings import Configurable
 
-DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
 PROVIDERS = ("local", "vllm", "openai", "anthropic")
 # How a model is reached, which is no part of an episode's id and is never stored.
 ACCESS_SETTINGS = ("base_url", "api_key_env", "retries", "timeout", "tensor_parallel", "replicas", "placement_timeout")

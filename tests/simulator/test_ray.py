@@ -221,7 +221,7 @@ def test_under_uv_run_from_another_folder_that_holds_a_shadowing_file(start):
 
 
 def test_the_real_small_model_plays_on_real_ray(start):
-    settings = ["--set", "rounds=2", "--set", "talk_rounds=1", "--model", f"local/{SMALLEST}"]
+    settings = ["--set", "rounds=2", "--set", "talk_rounds=1"]
     job = start(MINDMEET, "run", "prisoners-dilemma", "--moderator", "llm", *settings, "--out", "out")
     assert job.finish() == 0
     (episode,) = load("out")
