@@ -11,11 +11,12 @@ from actors.errors import explain
 from actors.messages import Message
 from actors.prompts.library import Replacements, templates
 from actors.runtime.host import Host, raise_if_stopping
-from actors.runtime.protocol import ORCHESTRATOR, Answered, Dropped, Episode, Join, Recalled
+from actors.runtime.protocol import ORCHESTRATOR, Answered, Dropped, Episode, Join
+from actors.runtime.stopwatch import Meter
 from actors.settings import Blueprint
 from scenarios.base import SCENARIO_TEMPLATES, Scenario
 from scenarios.floor import Floor, checked_number, checked_text
-from scenarios.line import Line
+from scenarios.line import Line, dismiss
 from scenarios.records import Records
 from scenarios.table import Table
 
@@ -33,7 +34,7 @@ class Deal(Message, frozen=True):
     # The address of each seat's actor, and of the moderator's.
     players: list[str]
     moderator: str | None
-    journal: list[Recalled]
+    predictors: list[str]
 
 
 class Abandon(Message, frozen=True):
@@ -52,7 +53,6 @@ class Finished(Message, frozen=True):
     ticket: int
     outcome: Outcome
     records: Records
-    new_calls: int
 
 
 class TableHost(Host):
@@ -62,21 +62,29 @@ class TableHost(Host):
         super().__init__()
         self._stagings = stagings
         self._lines: dict[int, dict[int | None, Line]] = {}
-        self._scripts: dict[int, asyncio.Task[None]] = {}
+        self._scripts: dict[int, tuple[asyncio.Task[None], Meter]] = {}
 
     def receive(self, message: Deal | Abandon | Answered) -> None:
         if isinstance(message, Deal):
             ticket = message.episode.ticket
-            self._lines[ticket] = {}
-            self._scripts[ticket] = self.spawn(self._run(message))
+            lines = self._lines[ticket] = {}
+            meter = Meter(ticket, "script", lambda: any(map(Line.is_asked, lines.values())))
+            self.stopwatch.meters.add(meter)
+            self._scripts[ticket] = (self.spawn(self._run(message), meter), meter)
         elif message.ticket not in self._lines:
             return
         elif isinstance(message, Answered):
             self._lines[message.ticket][message.seat].answered(message)
         else:
-            self._scripts.pop(message.ticket).cancel()
-            for line in self._lines.pop(message.ticket).values():
+            for line in self._lines[message.ticket].values():
                 line.send(Dropped(message.ticket, line.seat))
+            self._clear(message.ticket).cancel()
+
+    def _clear(self, ticket: int) -> asyncio.Task[None]:
+        del self._lines[ticket]
+        script, meter = self._scripts.pop(ticket)
+        self.stopwatch.meters.discard(meter)
+        return script
 
     async def _run(self, deal: Deal) -> None:
         ticket, staging = deal.episode.ticket, self._stagings[deal.episode.arm]
@@ -88,13 +96,14 @@ class TableHost(Host):
         except BaseException as error:
             raise_if_stopping(error)
             outcome = Outcome(storable(explain(error)))
+        if ticket not in self._lines:  # The script was abandoned, and caught its own cancellation.
+            return
         joined = list(self._lines[ticket].values())
-        farewells = await asyncio.gather(*(line.leave() for line in joined))
+        await dismiss(joined)
         floor.records.hypotheses = [row for line in joined for row in line.hypotheses]
         errors = [error for error in (outcome.error, *(line.error for line in joined)) if error]
-        new_calls = sum(farewell.new_calls for farewell in farewells)
-        self.send(ORCHESTRATOR, Finished(ticket, Outcome(errors[0]) if errors else outcome, floor.records, new_calls))
-        del self._lines[ticket], self._scripts[ticket]
+        self.send(ORCHESTRATOR, Finished(ticket, Outcome(errors[0]) if errors else outcome, floor.records))
+        self._clear(ticket)
 
     async def _play(self, deal: Deal, scenario: Scenario, floor: Floor) -> Outcome:
         seats = len(floor.players)
@@ -105,8 +114,7 @@ class TableHost(Host):
             checked_text(rules.text)
             if (rules.seat, rules.seats) != (line.seat, seats):
                 raise ValueError(f"the briefing for seat {line.seat} of {seats} is for {rules.seat} of {rules.seats}")
-            journal = [entry for entry in deal.journal if entry.key.topic.seat == line.seat]
-            line.send(Join(deal.episode, self.address, rules, journal))
+            line.send(Join(deal.episode, self.address, deal.predictors, rules))
             self._lines[deal.episode.ticket][line.seat] = line
         await scenario.play(table)
         for call, name in floor.unawaited.items():

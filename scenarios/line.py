@@ -29,10 +29,8 @@ class Line:
             raise RuntimeError(f"seat {self.seat} was asked again before it answered; await one question at a time")
         return self._request(Prompted(self._ticket, self.seat, self._news, duty, ask))
 
-    async def leave(self) -> Answered:
-        if self._waiting:  # The script ended in the middle of a question.
-            await asyncio.shield(self._waiting)
-        return await self._request(Leave(self._ticket, self.seat, self._news))
+    def is_asked(self) -> bool:
+        return self._waiting is not None
 
     def answered(self, answer: Answered) -> None:
         self.error = self.error or answer.error
@@ -48,13 +46,23 @@ class Line:
         return self._waiting
 
 
+async def dismiss(lines: Sequence[Line]) -> None:
+    for line in lines:
+        if line._waiting:  # The script ended in the middle of a question.
+            if line._waiting.cancelled():
+                line._waiting = asyncio.get_running_loop().create_future()
+            await line._waiting
+    for farewell in [line._request(Leave(line._ticket, line.seat, line._news)) for line in lines]:
+        await farewell
+
+
 async def ask_all(duty: Duty, asks: Sequence[tuple[Line, Ask]]) -> list[Answered]:
     """Every question leaves before any answer is awaited.
 
     A failure is raised only when all have answered, and in seat order, so that the rows do not depend on timing.
     """
     pending = [line.ask(duty, ask) for line, ask in asks]
-    answers = [await asyncio.shield(answer) for answer in pending]
+    answers = [await answer for answer in pending]
     for answer in answers:
         if answer.error:
             raise EpisodeFailed(answer.error)

@@ -11,16 +11,19 @@ except ModuleNotFoundError as error:
     raise ImportError("a file or folder of yours named 'actors' shadows mindmeet's package. Rename it.") from None
 
 if _typing.TYPE_CHECKING:
+    from simulator.estimating import Estimate, estimate
     from simulator.results.episode import Episode
     from simulator.results.results import Results, load
     from simulator.running import RunStopped, run
     from simulator.study.study import Study
 
-__all__ = ["Episode", "InputError", "Results", "RunStopped", "Study", "load", "run"]
+__all__ = ["Episode", "Estimate", "InputError", "Results", "RunStopped", "Study", "estimate", "load", "run"]
 
 # Imported on first use, so that neither `mindmeet --help` nor a Ray actor pays for Arrow.
 _HOMES = {
     "Episode": "results.episode",
+    "Estimate": "estimating",
+    "estimate": "estimating",
     "Results": "results.results",
     "load": "results.results",
     "RunStopped": "running",

@@ -8,7 +8,6 @@ from rich import progress as bars
 from rich.console import Console
 
 from actors.models.base import Reply
-from actors.runtime.protocol import Retrying
 from simulator.terminal import log, printable
 
 _SECONDS_BETWEEN_LINES = 10
@@ -20,6 +19,7 @@ class Progress:
         self._episodes = episodes
         self._shown = shown
         self._ended = self._failed = self._calls = self._input = self._output = self._retries = 0
+        self._cost: float | None = 0.0
         self._last_line = time.monotonic()
         self._last_retry_line = float("-inf")
         console = Console(stderr=True)
@@ -46,7 +46,8 @@ class Progress:
         if not self._bar.disable:
             self._bar.stop()
 
-    def called(self, reply: Reply) -> None:
+    def called(self, reply: Reply, cost: float | None) -> None:
+        self._cost = None if cost is None or self._cost is None else self._cost + cost
         self._calls += 1
         self._input += reply.input_tokens or 0
         self._output += reply.output_tokens or 0
@@ -58,12 +59,12 @@ class Progress:
             if self._failed <= _FAILURES_LOGGED:
                 self.warn(f"episode {episode} failed: {error}")
 
-    def retrying(self, retry: Retrying) -> None:
+    def retrying(self, text: str) -> None:
         """Every call in flight meets the same fault, so one line a second speaks for all."""
         self._retries += 1
-        if time.monotonic() - self._last_retry_line >= 1:
+        if text and time.monotonic() - self._last_retry_line >= 1:
             self._last_retry_line = time.monotonic()
-            self.warn(f"{retry.model}: {retry.cause}; retry {retry.retry} of {retry.retries} in {retry.wait:.1f} s")
+            self.warn(text)
 
     def warn(self, text: str) -> None:
         log.warning(text)
@@ -82,5 +83,6 @@ class Progress:
         counts = [f"{self._ended:,}/{self._episodes:,} episodes"]
         counts += [f"{self._failed:,} failed"] if self._failed else []
         counts += [f"{self._calls:,} calls", f"{self._input:,} + {self._output:,} tokens"]
+        counts += [f"${self._cost:,.2f}"] if self._cost else []
         counts += [f"{self._retries:,} retried"] if self._retries else []
         return ", ".join(counts)

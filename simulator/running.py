@@ -1,22 +1,21 @@
 """Running a study into a folder."""
 
 import signal
-from collections import Counter
 from os import PathLike
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from actors.errors import InputError, unknown
-from simulator.paths import expanded
+from simulator.options import EPISODE_TIMEOUT, STALL_TIMEOUT, Options
+from simulator.paths import run_folder
 from simulator.results.results import Results
 from simulator.runtime.interrupts import Interrupts
-from simulator.runtime.session import Options, check_access, play_missing
+from simulator.runtime.session import check_runnable, play_missing
+from simulator.store import parts
 from simulator.store.folder import is_run_folder, open_folder
+from simulator.study.backlog import STORED_COLUMNS, Backlog
 from simulator.study.plan import Plan, plan
 from simulator.study.study import Study
 from simulator.terminal import log
-
-RUNTIMES = ("ray", "inline")
 
 
 class RunStopped(Exception):
@@ -38,7 +37,14 @@ def run(
     out: str | PathLike[str] | None = None,
     *,
     runtime: Literal["ray", "inline"] = "ray",
+    address: str | None = None,
     max_in_flight: int | None = None,
+    rpm: int | None = None,
+    tpm: int | None = None,
+    budget: float | None = None,
+    retry_failed: bool = False,
+    episode_timeout: float = EPISODE_TIMEOUT,
+    stall_timeout: float = STALL_TIMEOUT,
     progress: bool = True,
 ) -> Results:
     """Play the study's episodes that `out` does not hold yet, and return all of the study's.
@@ -46,7 +52,20 @@ def run(
     Raises InputError before anything is spent, and RunStopped if episodes are left unfinished. A failed episode raises
     nothing: it is a row with the status "failed".
     """
-    ending = execute(plan(study), out, runtime, max_in_flight, progress)
+    options = Options(
+        runtime=runtime,
+        address=address,
+        max_in_flight=max_in_flight,
+        rpm=rpm,
+        tpm=tpm,
+        budget=budget,
+        retry_failed=retry_failed,
+        episode_timeout=episode_timeout,
+        stall_timeout=stall_timeout,
+        progress=progress,
+    )
+    planned = plan(study)
+    ending = execute(planned, run_folder(out, planned.arms[0].scenario), options)
     if ending.by_ctrl_c:
         raise KeyboardInterrupt
     if ending.stopped:
@@ -54,27 +73,21 @@ def run(
     return ending.results
 
 
-def execute(
-    planned: Plan, out: str | PathLike[str] | None, runtime: str, max_in_flight: int | None, shown: bool
-) -> Ending:
-    if runtime not in RUNTIMES:
-        raise InputError(unknown("runtime", str(runtime), RUNTIMES))
-    if max_in_flight is not None and not (type(max_in_flight) is int and 1 <= max_in_flight <= 100_000):
-        raise InputError(f"max-in-flight must be a whole number from 1 to 100,000, not {max_in_flight!r}.")
-    path = Path("runs", planned.arms[0].scenario) if out is None else expanded(out)
+def execute(planned: Plan, path: Path, options: Options) -> Ending:
     for warning in planned.warnings:
         log.warning(warning)
-    options = Options(runtime == "ray", max_in_flight, shown)
-    if not is_run_folder(path):  # Refused now, a slip leaves no empty folder behind.
-        check_access(planned.arms, options.on_ray)
+    is_new = not is_run_folder(path)
+    if is_new:  # Refused now, a slip leaves no empty folder behind.
+        check_runnable(planned.arms, options)
     interrupts, stopped = Interrupts(), None
     with open_folder(path.absolute()) as folder:
-        stored = folder.stored_episodes()
-        missing = Counter(arm for arm, _, episode in planned.episodes() if episode not in stored)
-        if shown and (skipped := len(planned.arms) * len(planned.seeds) - missing.total()):
-            log.info(f"skipping {skipped:,} episodes that {path} holds already; {missing.total():,} to play")
-        if missing:
-            stopped = play_missing(planned, folder, stored, missing, options, interrupts)
+        backlog = Backlog(planned, parts.read(folder.path, "episodes", STORED_COLUMNS), options.retry_failed)
+        if options.progress and (backlog.skipped or backlog.retried):
+            log.info(backlog.describe(path))
+        if backlog.missing and not is_new:
+            check_runnable([planned.arms[arm] for arm in backlog.missing], options)
+        if backlog.missing:
+            stopped = play_missing(planned, folder, backlog, options, interrupts)
         else:
             folder.register(planned)
     names = {arm.condition: arm.name for arm in planned.arms}

@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from actors.models import gateway
 from simulator import Study, run
 from simulator.cli.main import main
+from simulator.options import Options
+from simulator.runtime.calls import retries
 from tests.server import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -26,7 +27,7 @@ def isolated(monkeypatch, tmp_path):
     for name in list(os.environ):
         if name.startswith(("OPENAI_", "ANTHROPIC_", "RAY_")):
             monkeypatch.delenv(name)
-    monkeypatch.setattr(gateway, "_FIRST_WAIT", 0.001)
+    monkeypatch.setattr(retries, "_FIRST_WAIT", 0.001)
     monkeypatch.chdir(tmp_path)
 
 
@@ -46,8 +47,9 @@ def play(tmp_path):
     folders = (tmp_path / f"run{number}" for number in itertools.count())
 
     def play(scenario="prisoners-dilemma", *, out=None, runtime="inline", max_in_flight=64, **study):
+        options = {name: study.pop(name) for name in Options.__dataclass_fields__ if name in study}
         study = Study(scenario=scenario, **{"model": "openai/scripted"} | study)
-        return run(study, out or next(folders), runtime=runtime, max_in_flight=max_in_flight, progress=False)
+        return run(study, out or next(folders), runtime=runtime, max_in_flight=max_in_flight, progress=False, **options)
 
     return play
 

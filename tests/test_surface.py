@@ -11,7 +11,7 @@ from simulator.cli.parser import build
 from simulator.study.built_in import BUILT_IN
 
 NAMES = {
-    simulator: "Episode InputError Results RunStopped Study load run",
+    simulator: "Episode Estimate InputError Results RunStopped Study estimate load run",
     scenarios: "Matrix MatrixGame Scenario Seat Table",
     actors: "Ask Belief Choice Event Integer InvalidAnswer Moderator Observed Player Rules Said Scored Text "
     "TheoryOfMind Told View",
@@ -32,9 +32,12 @@ MEMBERS = {
     actors.TheoryOfMind: "discard(target) hypothesise(target) predict(target,spec,question) score(target,outcome)",
 }
 ARGUMENTS = {
-    simulator.run: "study out runtime max_in_flight progress",
+    simulator.run: "study out runtime address max_in_flight rpm tpm budget retry_failed episode_timeout "
+    "stall_timeout progress",
+    simulator.estimate: "study out retry_failed",
+    simulator.Estimate: "episodes skipped calls input_tokens output_tokens cost",
     simulator.load: "folder measures",
-    simulator.Study: "scenario players moderator model seeds set sweep arms models measures",
+    simulator.Study: "scenario players moderator model seeds set sweep arms models measures round_robin",
     simulator.Study.from_file: "path",
     scenarios.Matrix: "payoffs",
     actors.Choice: "actions labels",
@@ -51,7 +54,8 @@ ARGUMENTS = {
     actors.View: "actions mine others payoffs round rules rng",
 }
 FLAGS = {
-    "run": "-h --help --player --moderator --model --base-url --seeds --set --measure --out --runtime --max-in-flight",
+    "run": "-h --help --player --moderator --model --base-url --seeds --set --measure --out --round-robin --dry-run "
+    "--retry-failed --runtime --address --max-in-flight --rpm --tpm --budget --episode-timeout --stall-timeout",
     "show": "-h --help",
     "list": "-h --help",
 }
@@ -72,7 +76,7 @@ SETTINGS = {
     "variant alpha threshold top_k lead max_targets hypothesis_words infer",
     BUILT_IN["player"]["react"]: "reasks on_invalid explanation_words persona memory sees_others",
     ModelConfig: "spec temperature top_p max_tokens reasoning_effort context_window structured base_url api_key_env "
-    "retries timeout tensor_parallel replicas engine placement_timeout",
+    "retries timeout price rpm tpm tensor_parallel replicas engine placement_timeout",
 }
 
 

@@ -92,6 +92,7 @@ class AnthropicMessages:
             input_tokens=usage.input_tokens + (usage.cache_creation_input_tokens or 0) + (cached or 0),
             output_tokens=usage.output_tokens,
             cached_tokens=cached,
+            cache_write_tokens=usage.cache_creation_input_tokens,
             reasoning_tokens=usage.output_tokens_details.thinking_tokens if usage.output_tokens_details else None,
             constrained=constrained,
         )

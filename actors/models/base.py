@@ -1,6 +1,7 @@
 """The one interface to every model: a request in, a reply out."""
 
-from typing import Any, Literal, Protocol, TypeAlias
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal, Protocol, TypeAlias
 
 from msgspec import Struct
 
@@ -9,7 +10,7 @@ from actors.answers.specs import MAX_WORDS
 # `overflow`: the prompt did not fit the window. `other`: a reason that we do not know, so no answer is read.
 # `error`: a prediction that the server would not answer, though it answered other calls.
 StopReason: TypeAlias = Literal["stop", "length", "refusal", "overflow", "error", "other"]
-
+FaultKind: TypeAlias = Literal["passing", "limited", "unheard", "lost", "permanent", "rejected"]
 
 OPEN_WEIGHTS_TEMPERATURE = 0.7
 
@@ -53,39 +54,64 @@ class Reply(Struct, frozen=True, array_like=True):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
-    cost: float | None = None
     # Whether the schema was sent with the request.
     constrained: bool = False
 
 
 class Model(Protocol):
     async def complete(self, request: Request) -> Reply:
-        """Raises PassingError or PermanentError."""
+        """Raises a ModelFault."""
 
     async def close(self) -> None: ...
 
 
-class PassingError(Exception):
-    """A fault that may clear by itself: a rate limit, a server error, a dropped connection."""
+class ModelFault(Exception):
+    kind: ClassVar[FaultKind]
 
-    def __init__(self, message: str, retry_after: float | None = None, rate_limited: bool = False) -> None:
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
-        self.rate_limited = rate_limited
         self.retry_after = retry_after
 
 
-class PermanentError(Exception):
+class PassingError(ModelFault):
+    """A fault that may clear by itself: a server error, a dropped connection."""
+
+    kind: ClassVar[FaultKind] = "passing"
+
+
+class RateLimited(PassingError):
+    kind = "limited"
+
+
+class Unheard(PassingError):
+    """We stopped waiting, so the call may be billed all the same."""
+
+    kind = "unheard"
+
+
+class CallLost(PassingError):
+    """The process that held the call is gone."""
+
+    kind = "lost"
+
+
+class PermanentError(ModelFault):
     """A fault that every later call would meet too."""
+
+    kind: ClassVar[FaultKind] = "permanent"
 
 
 class Rejected(PermanentError):
     """The server will not take the request as it is."""
 
+    kind = "rejected"
 
-def unanswered(stop_reason: StopReason, model: str, cost: float | None = None) -> Reply:
+
+def unanswered(stop_reason: StopReason, model: str) -> Reply:
     """The stand-in for a request that was turned away unread, and so used no tokens."""
-    return Reply("", stop_reason, model, input_tokens=0, output_tokens=0, cost=cost)
+    return Reply("", stop_reason, model, input_tokens=0, output_tokens=0)
 
 
 def stop_reason_of_engine(finish_reason: str | None, output_tokens: int, request: Request) -> StopReason:
@@ -94,10 +120,10 @@ def stop_reason_of_engine(finish_reason: str | None, output_tokens: int, request
     return "stop" if finish_reason == "stop" else "other"
 
 
-def standard_schema(schema: dict[str, Any]) -> dict[str, Any]:
-    """The schema without our own keyword, which strict servers would reject."""
+def standard_schema(schema: dict[str, Any], limit: Callable[[int], dict[str, Any]] | None = None) -> dict[str, Any]:
+    """The schema without our own keyword, which strict servers would reject. `limit` says it in standard ones."""
     properties = {
-        name: {key: value for key, value in part.items() if key != MAX_WORDS}
+        name: {"type": "string", **(limit(part[MAX_WORDS]) if limit else {})} if MAX_WORDS in part else part
         for name, part in schema["properties"].items()
     }
     return schema | {"properties": properties}

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from actors.errors import InputError, unknown
 from actors.settings import Configurable
@@ -14,7 +14,10 @@ from actors.settings import Configurable
 DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
 PROVIDERS = ("local", "vllm", "openai", "anthropic")
 # How a model is reached, which is no part of an episode's id and is never stored.
-ACCESS_SETTINGS = ("base_url", "api_key_env", "retries", "timeout", "tensor_parallel", "replicas", "placement_timeout")
+ACCESS_SETTINGS = (
+    *("base_url", "api_key_env", "retries", "timeout", "price", "rpm", "tpm"),
+    *("tensor_parallel", "replicas", "placement_timeout"),
+)
 
 # Engine arguments that say where and how fast a model runs, not what it answers.
 _ENGINE_CAPACITY = (
@@ -30,7 +33,7 @@ _ENGINE_CAPACITY = (
     "hf_token",
 )
 _OF_ENGINES = ("tensor_parallel", "replicas", "engine", "placement_timeout")
-_OF_SERVERS = ("reasoning_effort", "base_url", "api_key_env")
+_OF_SERVERS = ("reasoning_effort", "base_url", "api_key_env", "price", "rpm", "tpm")
 _UNSUPPORTED = {
     "local": (*_OF_SERVERS, *_OF_ENGINES),
     "vllm": _OF_SERVERS,
@@ -43,6 +46,18 @@ _OURS_TO_SET = {
     "data_parallel_size": "replicas",
     "pipeline_parallel_size": "tensor_parallel",
 }
+
+
+_Dollars = Annotated[float, Meta(ge=0, le=1e9)]
+
+
+class Price(Struct, frozen=True, forbid_unknown_fields=True):
+    """US dollars for a million tokens. Reading and writing the cache cost as other input does, unless given."""
+
+    input: _Dollars
+    output: _Dollars
+    cached_input: _Dollars | None = None
+    cache_write: _Dollars | None = None
 
 
 class ModelConfig(Configurable):
@@ -71,6 +86,11 @@ class ModelConfig(Configurable):
     api_key_env: Annotated[str | None, Meta(description="Environment variable that holds the key")] = None
     retries: Annotated[int, Meta(ge=0, le=1000, description="Tries after a rate limit, 5xx or lost connection")] = 7
     timeout: Annotated[float, Meta(gt=0, description="Seconds to wait for a server's reply")] = 600.0
+    price: Annotated[
+        Price | None, Meta(description='US dollars for a million tokens, as in {"input": 2.5, "output": 10}')
+    ] = None
+    rpm: Annotated[Annotated[int, Meta(ge=1)] | None, Meta(description="Requests a minute to this model")] = None
+    tpm: Annotated[Annotated[int, Meta(ge=1)] | None, Meta(description="Tokens a minute, in and out")] = None
 
     tensor_parallel: Annotated[int, Meta(ge=1, le=1024, description="vllm/: GPUs of one node for each replica")] = 1
     replicas: Annotated[
@@ -97,7 +117,7 @@ class ModelConfig(Configurable):
 
     @property
     def sequences_at_once(self) -> int:
-        return int(self.engine.get("max_num_seqs") or 128)
+        return 1 if self.provider == "local" else int(self.engine.get("max_num_seqs") or 128)
 
     @property
     def provider(self) -> str:
@@ -110,6 +130,11 @@ class ModelConfig(Configurable):
     @property
     def address(self) -> str | None:
         return self.base_url or os.environ.get(f"{self.provider.upper()}_BASE_URL") or None
+
+    @property
+    def server(self) -> str:
+        """The host and port that calls go to."""
+        return urlsplit(self.address).netloc.rpartition("@")[2].lower() if self.address else f"api.{self.provider}.com"
 
     @property
     def key_variable(self) -> str:

@@ -6,13 +6,13 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from actors.answers.specs import MAX_WORDS
 from actors.models import weights
 from actors.models.base import (
     OPEN_WEIGHTS_TEMPERATURE,
     PermanentError,
     Reply,
     Request,
+    standard_schema,
     stop_reason_of_engine,
     unanswered,
 )
@@ -36,7 +36,15 @@ class Embedded:
         self._runner: Any = None
         self._calls = 0
 
+    async def start(self) -> None:
+        try:
+            self._runner = await asyncio.get_running_loop().run_in_executor(self._thread, self._load)
+        except (ValueError, RuntimeError) as error:
+            raise self._unusable(error) from None
+
     async def complete(self, request: Request) -> Reply:
+        if not self._runner:
+            await self.start()
         return await asyncio.get_running_loop().run_in_executor(self._thread, self._complete, request)
 
     async def close(self) -> None:
@@ -46,7 +54,6 @@ class Embedded:
         name = weights.served_name(self._config.name)
         constrained = self._config.structured != "never"
         try:
-            self._runner = self._runner or self._load()
             self._scramble(request.seed)
             response = self._send(
                 messages=[{"role": message.role, "content": message.content} for message in request.messages],
@@ -58,9 +65,8 @@ class Embedded:
             )
         except (ValueError, RuntimeError) as error:
             if "sequence length is greater" in str(error):
-                return unanswered("overflow", name, cost=0.0)
-            cause = str(error).partition("\n")[0]
-            raise PermanentError(f"{self._config.spec} cannot be run ({cause}). Choose another model.") from None
+                return unanswered("overflow", name)
+            raise self._unusable(error) from None
         choice, usage = response.choices[0], response.usage
         return Reply(
             text=choice.message.content or "",
@@ -70,9 +76,12 @@ class Embedded:
             input_tokens=usage.prompt_tokens,
             output_tokens=usage.completion_tokens,
             cached_tokens=usage.prompt_tokens_details.cached_tokens if usage.prompt_tokens_details else None,
-            cost=0.0,
             constrained=constrained,
         )
+
+    def _unusable(self, error: Exception) -> PermanentError:
+        cause = str(error).partition("\n")[0]
+        return PermanentError(f"{self._config.spec} cannot be run ({cause}). Choose another model.")
 
     def _load(self) -> Any:
         os.environ.setdefault("RUST_LOG", "off")
@@ -99,11 +108,7 @@ class Embedded:
 
 
 def _grammar(schema: dict[str, Any]) -> str:
-    properties = {
-        name: {"type": "string", "pattern": _within(part[MAX_WORDS])} if MAX_WORDS in part else part
-        for name, part in schema["properties"].items()
-    }
-    return json.dumps(schema | {"properties": properties, "x-guidance": _ONE_LINE})
+    return json.dumps(standard_schema(schema, lambda words: {"pattern": _within(words)}) | {"x-guidance": _ONE_LINE})
 
 
 def _within(words: int) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from actors.answers.reading import storable
-from actors.models.base import PassingError, PermanentError, Rejected, Reply, unanswered
+from actors.models.base import PassingError, PermanentError, RateLimited, Rejected, Reply, Unheard, unanswered
 from actors.models.config import ModelConfig
 
 _QUOTA = re.compile(r"insufficient_quota|credit.balance|spend.limit|billing_not_active|usage limits", re.I)
@@ -32,7 +32,7 @@ def reply_or_raise(config: ModelConfig, status: int, headers: Mapping[str, str],
     if status == 402 or (status in (400, 403, 429) and _QUOTA.search(text)):
         raise PermanentError(f"{config.spec} has no quota left ({said}). Add credit or raise the spend limit.")
     if status in (408, 409, 429) or status >= 500:
-        raise PassingError(said, _retry_after(headers), rate_limited=status == 429)
+        raise (RateLimited if status == 429 else PassingError)(said, _retry_after(headers))
     if status in (401, 403):
         fix = f"Check the key in {config.key_variable}" if config.key else f"Set a key in {config.key_variable}"
         raise PermanentError(f"{config.spec} refused access ({said}). {fix}.")
@@ -46,9 +46,9 @@ def reply_or_raise(config: ModelConfig, status: int, headers: Mapping[str, str],
 
 
 def unreachable(config: ModelConfig, error: Exception) -> PassingError:
-    host = urlsplit(config.address or "").netloc.rpartition("@")[2] or "the server"
     cause = error.__cause__ or error
-    return PassingError(redacted(config, f"no reply from {host}: {str(cause) or type(cause).__name__}")[:300])
+    fault = Unheard if type(error).__name__ == "APITimeoutError" else PassingError
+    return fault(redacted(config, f"no reply from {config.server}: {str(cause) or type(cause).__name__}")[:300])
 
 
 def redacted(config: ModelConfig, text: str) -> str:

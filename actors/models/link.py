@@ -1,8 +1,8 @@
-"""An agent's line to its model in one episode: it names each call, seeds it, and replays it if it is journalled."""
+"""An agent's line to its model in one episode: it names each call and seeds it."""
 
 import asyncio
 import hashlib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -13,26 +13,22 @@ from actors.messages import Action
 from actors.models.base import ChatMessage, Reply, Request, Route
 from actors.models.config import ModelConfig
 from actors.prompts.conversation import Context
-from actors.runtime.protocol import CallKey, Episode, Predicted, Question, Recalled, Topic
+from actors.runtime.protocol import CallKey, Episode, Predicted, Question, Topic
 
 Send = Callable[[CallKey, str, Request], asyncio.Future[Reply]]
-SendToPredictor = Callable[[Context, Question, list[Recalled]], asyncio.Future[Predicted]]
+SendToPredictor = Callable[[Context, Question], asyncio.Future[Predicted]]
 Answer = TypeVar("Answer")
 
 
 class ModelLink:
-    def __init__(self, config: ModelConfig, episode: Episode, journal: list[Recalled], send: Send) -> None:
+    def __init__(self, config: ModelConfig, episode: Episode, send: Send) -> None:
         self.config = config
         self._episode = episode
-        self._journal: dict[Topic, list[Recalled]] = defaultdict(list)
-        for entry in journal:
-            self._journal[entry.key.topic].append(entry)
         # Set for an agent that has predictors.
         self.send_to_predictor: SendToPredictor | None = None
         self._send = send
         self._asked: Counter[Topic] = Counter()
-        self._in_flight: set[asyncio.Future[Any]] = set()
-        self._new_calls = 0
+        self.in_flight: set[asyncio.Future[Any]] = set()
         self._closed = False
 
     def next_turn(self, topic: Topic) -> int:
@@ -58,10 +54,6 @@ class ModelLink:
         route = Route(self._episode.id, key.topic.seat, fan_out=key.topic.hypothesis is not None)
         request = Request(messages, schema, seed, *sampling, route, shortest, aside_from)
         request_hash = hashlib.sha256(msgspec.json.encode(request)).hexdigest()[:32]
-        for entry in self._journal.get(key.topic, ()):
-            if (entry.key, entry.request_hash) == (key, request_hash):
-                return entry.reply
-        self._new_calls += 1
         return await self._paid_for(self._send(key, request_hash, request))
 
     async def delegate(self, context: Context, question: Question) -> Action | None:
@@ -70,21 +62,15 @@ class ModelLink:
             raise asyncio.CancelledError
         if self.send_to_predictor is None:
             raise TypeError("set `uses_predictors = True` in the class that uses TheoryOfMind")
-        pending = self.send_to_predictor(context, question, self._journal.get(question.topic, []))
-        pending.add_done_callback(self._count_delegated)
-        return (await self._paid_for(pending)).prediction
-
-    def _count_delegated(self, done: asyncio.Future[Predicted]) -> None:
-        self._new_calls += done.result().new_calls
+        return (await self._paid_for(self.send_to_predictor(context, question))).prediction
 
     async def _paid_for(self, pending: asyncio.Future[Answer]) -> Answer:
-        self._in_flight.add(pending)
-        pending.add_done_callback(self._in_flight.discard)
+        self.in_flight.add(pending)
+        pending.add_done_callback(self.in_flight.discard)
         return await asyncio.shield(pending)
 
-    async def close(self) -> int:
-        """Wait for calls that are already paid for, and count those that the journal must hold."""
+    async def close(self) -> None:
+        """Wait for calls that are already paid for, so that no episode is stored without them."""
         self._closed = True
-        if self._in_flight:
-            await asyncio.wait(self._in_flight)
-        return self._new_calls
+        if self.in_flight:
+            await asyncio.wait(self.in_flight)

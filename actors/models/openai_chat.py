@@ -1,9 +1,11 @@
 """OpenAI's Chat Completions, which compatible servers speak too."""
 
+import json
 import re
 from collections.abc import Callable
 from typing import Any
 
+import httpx2
 import msgspec
 import openai
 
@@ -11,6 +13,7 @@ from actors.models.base import PassingError, Reply, Request, StopReason, standar
 from actors.models.config import ModelConfig
 from actors.models.http_errors import body_text, reply_or_raise, unreachable
 
+_KEYED: openai.RequestOptions = {"security": {"bearer_auth": True}}
 _STOP_REASONS: dict[str | None, StopReason] = {
     None: "stop",
     "stop": "stop",
@@ -28,6 +31,7 @@ _OPTIONAL = {
 
 class _Details(msgspec.Struct):
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
 
 
@@ -80,14 +84,20 @@ class OpenAIChat:
         while True:
             parameters = self._parameters(request)
             try:
-                response = await self._client.chat.completions.with_raw_response.create(**parameters)
+                # The SDK's typed `create` spends most of a call's CPU time on walking its parameters.
+                response = await self._client.post(
+                    "/chat/completions",
+                    cast_to=httpx2.Response,
+                    content=msgspec.json.encode(parameters),
+                    options=_KEYED,
+                )
             except openai.APIStatusError as error:
                 if not self._drop_rejected(parameters, error):
                     return reply_or_raise(self._config, error.status_code, error.response.headers, error.body)
             except openai.APIConnectionError as error:
                 raise unreachable(self._config, error) from None
             else:
-                return self._reply(response.http_response.json, constrained="response_format" in parameters)
+                return self._reply(response.content, constrained="response_format" in parameters)
 
     async def close(self) -> None:
         await self._client.close()
@@ -119,9 +129,11 @@ class OpenAIChat:
                 return True
         return False
 
-    def _reply(self, body: Callable[[], object], constrained: bool) -> Reply:
+    def _reply(self, body: bytes, constrained: bool) -> Reply:
         try:
-            completion = msgspec.convert(body(), _Completion)
+            completion = msgspec.convert(
+                json.loads(body), _Completion
+            )  # msgspec's own parser refuses a lone surrogate.
             choice = completion.choices[0]
         except (ValueError, IndexError):
             raise PassingError("the server's response is not a chat completion") from None
@@ -138,6 +150,7 @@ class OpenAIChat:
             input_tokens=usage.prompt_tokens,
             output_tokens=usage.completion_tokens,
             cached_tokens=(usage.prompt_tokens_details or _Details()).cached_tokens,
+            cache_write_tokens=(usage.prompt_tokens_details or _Details()).cache_write_tokens,
             reasoning_tokens=(usage.completion_tokens_details or _Details()).reasoning_tokens,
             constrained=constrained,
         )

@@ -8,13 +8,13 @@ import re
 import uuid
 from typing import Any
 
-from actors.answers.specs import MAX_WORDS
 from actors.models import weights
 from actors.models.base import (
     OPEN_WEIGHTS_TEMPERATURE,
     PermanentError,
     Reply,
     Request,
+    standard_schema,
     stop_reason_of_engine,
     unanswered,
 )
@@ -85,7 +85,7 @@ class VllmEngine:
             if getattr(engine, "errored", False) or type(error).__name__ == "EngineDeadError":
                 raise EngineDied(f"the engine of {self._config.spec} died ({cause}).") from None
             if _TOO_LONG.search(cause):
-                return unanswered("overflow", name, cost=0.0)
+                return unanswered("overflow", name)
             raise PermanentError(f"{self._config.spec} rejected the request ({cause}). Check its settings.") from None
         result, completion = outputs[-1], outputs[-1].outputs[0]
         return Reply(
@@ -95,7 +95,6 @@ class VllmEngine:
             input_tokens=len(result.prompt_token_ids),
             output_tokens=len(completion.token_ids),
             cached_tokens=result.num_cached_tokens,
-            cost=0.0,
             constrained=constrained,
         )
 
@@ -120,13 +119,7 @@ def _sampling(request: Request, constrained: bool) -> Any:
     from vllm import SamplingParams
     from vllm.sampling_params import StructuredOutputsParams
 
-    properties = {
-        name: {"type": "string", "minLength": 1, "maxLength": part[MAX_WORDS] * _CHARACTERS_PER_WORD}
-        if MAX_WORDS in part
-        else part
-        for name, part in request.schema["properties"].items()
-    }
-    schema = request.schema | {"properties": properties}
+    schema = standard_schema(request.schema, lambda words: {"minLength": 1, "maxLength": words * _CHARACTERS_PER_WORD})
     return SamplingParams(
         max_tokens=request.max_tokens,
         seed=request.seed,

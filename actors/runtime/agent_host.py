@@ -2,10 +2,9 @@
 
 import asyncio
 import itertools
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import msgspec
 
@@ -14,34 +13,32 @@ from actors.runtime.caller import Caller
 from actors.runtime.protocol import (
     Answered,
     Dropped,
-    Episode,
     Join,
     Leave,
     Predict,
     Predicted,
     Prompted,
     Question,
-    Recalled,
     Replied,
 )
 from actors.runtime.sitting import Casting, Sitting
+from actors.runtime.stopwatch import Meter
 
 
 @dataclass
 class _Place:
     sitting: Sitting
-    table: str
+    join: Join
+    meter: Meter
     task: asyncio.Task[None] | None = None
 
 
 class AgentHost(Caller):
     inbox = Join | Prompted | Leave | Dropped | Replied | Predicted
 
-    def __init__(
-        self, castings: Mapping[tuple[int, int | None], Casting], gateways: Mapping[int, str], predictors: Sequence[str]
-    ) -> None:
-        super().__init__(castings, gateways)
-        self._predictors = itertools.cycle(predictors)
+    def __init__(self, castings: Mapping[tuple[int, int | None], Casting]) -> None:
+        super().__init__(castings)
+        self._predictions = itertools.count()
         self._places: dict[tuple[int, int | None], _Place] = {}
 
     def receive(self, message: Join | Prompted | Leave | Dropped | Replied | Predicted) -> None:
@@ -53,34 +50,45 @@ class AgentHost(Caller):
             self._join(message)
         elif place := self._places.get((message.ticket, message.seat)):
             if isinstance(message, Dropped):
-                del self._places[message.ticket, message.seat]
-                if place.task:
-                    place.task.cancel()
+                self._drop(place, message)
             elif isinstance(message, Prompted):
-                place.task = self.spawn(self._answer(place, place.sitting.answer(message)))
+                place.task = self.spawn(self._answer(place, message), place.meter)
             else:
-                place.task = self.spawn(self._leave(place, message))
+                place.task = self.spawn(self._leave(place, message), place.meter)
 
     def _join(self, join: Join) -> None:
-        seat = join.rules.seat
+        seat, ticket = join.rules.seat, join.episode.ticket
         casting = self.castings[join.episode.arm, seat]
-        link = self.link(join.episode, seat, join.journal, role="moderator" if seat is None else "player")
+        link = self.link(join.episode, seat, role="moderator" if seat is None else "player")
         if link and casting.needs_predictors:
-            link.send_to_predictor = partial(self._predict, join.episode)
-        sitting = Sitting(casting, join.episode, join.rules, link)
-        self._places[join.episode.ticket, join.rules.seat] = _Place(sitting, join.table)
+            link.send_to_predictor = partial(self._predict, join)
+        meter = Meter(ticket, f"seat {seat}", link.in_flight.__len__ if link else bool)
+        self.stopwatch.meters.add(meter)
+        self._places[ticket, seat] = _Place(Sitting(casting, join.episode, join.rules, link), join, meter)
 
-    async def _answer(self, place: _Place, work: Coroutine[Any, Any, Answered]) -> None:
-        answer = await work
-        self.send(place.table, msgspec.structs.replace(answer, hypotheses=place.sitting.take_hypothesis_rows()))
+    async def _answer(self, place: _Place, prompted: Prompted) -> None:
+        self._pass_on(place, await place.sitting.answer(prompted))
 
     async def _leave(self, place: _Place, leave: Leave) -> None:
-        await self._answer(place, place.sitting.leave(leave.news))
+        self._pass_on(place, await place.sitting.leave(leave.news))
         self._places.pop((leave.ticket, leave.seat), None)
+        self.stopwatch.meters.discard(place.meter)
 
-    def _predict(
-        self, episode: Episode, context: Context, question: Question, journal: list[Recalled]
-    ) -> asyncio.Future[Predicted]:
+    def _pass_on(self, place: _Place, answer: Answered) -> None:
+        rows = place.sitting.take_hypothesis_rows()
+        self.send(place.join.table, msgspec.structs.replace(answer, hypotheses=rows) if rows else answer)
+
+    def _drop(self, place: _Place, dropped: Dropped) -> None:
+        del self._places[dropped.ticket, dropped.seat]
+        self.stopwatch.meters.discard(place.meter)
+        if place.task:
+            place.task.cancel()
+        self.drop_requests(dropped.ticket)
+        for predictor in place.join.predictors:
+            self.send(predictor, dropped)
+
+    def _predict(self, join: Join, context: Context, question: Question) -> asyncio.Future[Predicted]:
+        predictor = join.predictors[next(self._predictions) % len(join.predictors)]
         return self.request(
-            next(self._predictors), lambda number: Predict(self.address, number, episode, context, question, journal)
+            predictor, join.episode, lambda number: Predict(self.address, number, join.episode, context, question)
         )

@@ -15,7 +15,11 @@ Transmit = Callable[[Batch], Awaitable[None]]
 
 
 class PeerLost(Exception):
-    """An actor has died."""
+    """An actor has died, or cannot be reached."""
+
+    def __init__(self, address: str) -> None:
+        super().__init__(address)
+        self.address = address
 
 
 class Outbox:

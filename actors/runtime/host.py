@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 from actors.errors import explain
 from actors.messages import Message
 from actors.runtime.channel import Batch, Outbox, PeerLost, Transmit, decoder, encode, pump
-from actors.runtime.protocol import ORCHESTRATOR, Halt, Warned
+from actors.runtime.protocol import ORCHESTRATOR, Halt, Lost, Warned
+from actors.runtime.stopwatch import Meter, Stopwatch
 
 
 class Host(ABC):
@@ -18,11 +19,17 @@ class Host(ABC):
     def __init__(self) -> None:
         self._decode = decoder(self.inbox)
         self._outboxes: dict[str, Outbox] = {}
+        self._pumps: dict[str, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
-    def attach(self, address: str, connect: Callable[[str], Transmit]) -> None:
+    def attach(self, address: str, connect: Callable[[str], Transmit], stopwatch: Stopwatch) -> None:
         self.address = address
+        self.stopwatch = stopwatch
         self._connect = connect
+        self.prepare()
+
+    def prepare(self) -> None:  # noqa: B027
+        """Slow work that must be over before the first message, so that it is not taken for a stall."""
 
     @abstractmethod
     def receive(self, message: Any) -> None:
@@ -37,21 +44,29 @@ class Host(ABC):
         encoded = encode(message)
         if address not in self._outboxes:
             self._outboxes[address] = Outbox()
-            self.spawn(pump(self._outboxes[address], self._connect(address)))
+            self._pumps[address] = self.spawn(pump(self._outboxes[address], self._connect(address)))
         self._outboxes[address].put(encoded)
+
+    def disconnect(self, address: str) -> None:
+        if self._outboxes.pop(address, None):
+            self._pumps.pop(address).cancel()
 
     def warn(self, text: str) -> None:
         self.send(ORCHESTRATOR, Warned(text))
 
-    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    def spawn(self, work: Coroutine[Any, Any, None], meter: Meter | None = None) -> asyncio.Task[None]:
         """Run work in the background. If it raises, the run stops rather than hangs."""
-        task = asyncio.create_task(work)
+        # Not create_task, which would charge a channel to whichever episode first used it.
+        task = asyncio.Task(self.stopwatch.metered(work, meter) if meter else work)
         self._tasks.add(task)
         task.add_done_callback(self._ended)
         return task
 
     def halt(self, text: str) -> None:
         self.send(ORCHESTRATOR, Halt(text))
+
+    def lose(self, address: str) -> None:
+        self.send(ORCHESTRATOR, Lost(address))
 
     async def close(self) -> None:
         while self._tasks:
@@ -61,8 +76,11 @@ class Host(ABC):
 
     def _ended(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
-        if not task.cancelled() and (error := task.exception()):
-            self.halt(str(error) if isinstance(error, PeerLost) else f"a fault in {self.address}: {explain(error)}")
+        error = None if task.cancelled() else task.exception()
+        if isinstance(error, PeerLost):
+            self.lose(error.address)
+        elif error:
+            self.halt(f"a fault in {self.address}: {explain(error)}")
 
 
 def raise_if_stopping(error: BaseException) -> None:

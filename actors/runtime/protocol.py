@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from actors.answers.specs import Spec
 from actors.messages import Action, Ask, Event, Message, Rules
-from actors.models.base import Reply, Request
+from actors.models.base import FaultKind, Reply, Request
 from actors.prompts.conversation import Context
 
 ORCHESTRATOR = "orchestrator"
@@ -40,12 +40,6 @@ class CallKey(NamedTuple):
     reask: int
 
 
-class Recalled(NamedTuple):
-    key: CallKey
-    request_hash: str
-    reply: Reply
-
-
 class Question(NamedTuple):
     """A question for a model, with how it is to be asked."""
 
@@ -76,8 +70,8 @@ class HypothesisRow(NamedTuple):
 class Join(Message, frozen=True):
     episode: Episode
     table: str
+    predictors: list[str]
     rules: Rules
-    journal: list[Recalled]
 
 
 class Prompted(Message, frozen=True):
@@ -97,6 +91,8 @@ class Leave(Message, frozen=True):
 
 
 class Dropped(Message, frozen=True):
+    """An agent passes it on to its predictors."""
+
     ticket: int
     seat: int | None
 
@@ -112,8 +108,6 @@ class Answered(Message, frozen=True):
     value: str | int | dict[str, int | None] | None = None
     valid: bool = True
     error: str | None = None
-    # In answer to Leave: the calls that were made rather than replayed.
-    new_calls: int = 0
     hypotheses: tuple[HypothesisRow, ...] = ()
 
 
@@ -126,16 +120,14 @@ class Predict(Message, frozen=True):
     episode: Episode
     context: Context
     question: Question
-    journal: list[Recalled]
 
 
 class Predicted(Message, frozen=True):
     number: int
     prediction: Action | None
-    new_calls: int
 
 
-# Between an agent or a predictor and a gateway.
+# Between an agent or a predictor and the orchestrator.
 
 
 class Called(Message, frozen=True):
@@ -154,28 +146,52 @@ class Replied(Message, frozen=True):
     reply: Reply
 
 
-# To the orchestrator.
+# Between the orchestrator and a gateway. Each try of a call has a number of its own.
 
 
-class Journalled(Message, frozen=True):
-    call: Called
+class Dispatched(Message, frozen=True):
+    number: int
+    model: int
+    request: Request
+
+
+class Withdrawn(Message, frozen=True):
+    number: int
+
+
+class Completed(Message, frozen=True):
+    number: int
     reply: Reply
     latency: float
 
 
-class Retrying(Message, frozen=True):
-    model: str
-    cause: str
-    retry: int
-    retries: int
-    wait: float
-
-
-class Outage(Message, frozen=True):
-    """One call cannot be answered for now, so its episode is left unfinished."""
-
-    ticket: int
+class Faulted(Message, frozen=True):
+    number: int
+    kind: FaultKind
     text: str
+    retry_after: float | None = None
+
+
+class Load(Message, frozen=True):
+    """Sent only once a call waits for these weights, so that a run which replays everything loads nothing."""
+
+    model: int
+
+
+class Capacity(Message, frozen=True):
+    """How many calls the loaded copies of an engine take at once."""
+
+    engine_key: str
+    calls: int
+
+
+# From any actor to the orchestrator.
+
+
+class Lost(Message, frozen=True):
+    """A batch did not reach this actor."""
+
+    address: str
 
 
 class Halt(Message, frozen=True):

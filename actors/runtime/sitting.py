@@ -60,8 +60,9 @@ class Sitting:
                 await self._catch_up(news)
         except BaseException as error:
             blame = self._blame(error)
-        new_calls = await self._link.close() if self._link else 0
-        return Answered(self._episode.ticket, self._rules.seat, error=blame, new_calls=new_calls)
+        if self._link:
+            await self._link.close()
+        return Answered(self._episode.ticket, self._rules.seat, error=blame)
 
     def take_hypothesis_rows(self) -> tuple[HypothesisRow, ...]:
         if self._agent is None:

@@ -82,13 +82,31 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
     add(
         "--out", metavar="DIR", help="the run folder (default: runs/NAME); the same command again resumes or extends it"
     )
-    add("--runtime", default="ray", metavar="ray|inline", help="Ray actors (default), or all in this process")
+    add("--round-robin", action="store_true", help="play every pairing of the players or models, in both seat orders")
+    add("--dry-run", action="store_true", help="count the episodes and estimate calls and cost; call nothing")
+    add("--retry-failed", action="store_true", help="play the folder's failed episodes again, as new attempts")
+
+    add = run.add_argument_group("where it runs").add_argument
+    add("--runtime", metavar="ray|inline", help="Ray actors (default), or all in this process")
+    add("--address", metavar="RAY_ADDRESS", help="join a Ray cluster: HOST:PORT or auto (default: a private one)")
+
+    add = run.add_argument_group("limits, which hold across a cluster").add_argument
     add(
         "--max-in-flight",
         type=int,
         metavar="N",
-        help="calls at once (default: 64 to servers, and what vLLM replicas can batch)",
+        help="calls at once to each provider (default: 64 to a server, and what vLLM replicas can batch)",
     )
+    add("--rpm", type=int, metavar="N", help="requests a minute to each provider")
+    add("--tpm", type=int, metavar="N", help="tokens a minute to each provider, in and out")
+    add("--budget", type=float, metavar="USD", help="stop before the folder's calls, earlier runs' too, cost more")
+    add(
+        "--episode-timeout",
+        type=float,
+        metavar="SECONDS",
+        help="fail a longer episode, queueing aside (default: a day)",
+    )
+    add("--stall-timeout", type=float, metavar="SECONDS", help="replace an actor that is stuck so long (default: 60)")
 
     summary = "print an episode as a transcript"
     show = commands.add_parser("show", help=summary, description=summary)

@@ -11,7 +11,9 @@ import pyarrow.compute as pc
 
 from actors.errors import InputError
 from actors.shadows import shadow_in
-from simulator.paths import expanded
+from simulator.estimating import forecast
+from simulator.options import Options
+from simulator.paths import expanded, run_folder
 from simulator.results.results import Results
 from simulator.running import execute
 from simulator.study.grid import Flags
@@ -23,11 +25,14 @@ _CAUSES_SHOWN = 3
 
 
 def command(options: argparse.Namespace) -> int:
+    given = {field.name: getattr(options, field.name, None) for field in dataclasses.fields(Options)}
+    how = Options(**{name: value for name, value in given.items() if value is not None})
     is_file = options.target.lower().endswith(".toml")
     study = Study.from_file(options.target) if is_file else Study()
     study = dataclasses.replace(
         study,
         seeds=study.seeds if options.seeds is None else options.seeds,
+        round_robin=study.round_robin or options.round_robin,
         measures=[*study.measures, *(str(expanded(measure).absolute()) for measure in options.measure)],
     )
     planned = plan(
@@ -35,14 +40,17 @@ def command(options: argparse.Namespace) -> int:
     )
     if (shadow := shadow_in([str(Path.cwd())])) and shadow not in planned.warnings:
         planned = dataclasses.replace(planned, warnings=[*planned.warnings, shadow])
-    out = options.out or str(Path("runs", Path(options.target).stem if is_file else planned.arms[0].scenario))
+    out = run_folder(options.out or None, Path(options.target).stem if is_file else planned.arms[0].scenario)
+    if options.dry_run:
+        print(forecast(planned, out, how))
+        return 0
 
-    results, stopped, _ = execute(planned, out, options.runtime, options.max_in_flight, shown=True)
+    results, stopped, _ = execute(planned, out, how)
 
     failures = _failures(results)
     if results.episodes.num_rows:
         print(results)
-        print(printable("\n".join([*failures, "", f"Tables (Parquet): {out}", _how_to_read(results, out)])))
+        print(printable("\n".join([*failures, "", f"Tables (Parquet): {out}", _how_to_read(results, str(out))])))
     if stopped:
         sys.stdout.flush()
         print(printable(f"mindmeet: stopped early: {stopped} The same command resumes the run."), file=sys.stderr)

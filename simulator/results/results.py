@@ -50,7 +50,9 @@ class Results:
         self._seeds = seeds
         self._measures = measures
         where = pc.field("condition").isin(pa.array(arms, pa.string()))
-        if seeds is not None:
+        if isinstance(seeds, range) and seeds.step == 1:
+            where &= (pc.field("seed") >= seeds.start) & (pc.field("seed") < seeds.stop)
+        elif seeds is not None:
             where &= pc.field("seed").isin(pa.array(seeds, pa.int64()))
         rows = parts.read(folder, "episodes", where=where)
         position = pc.index_in(rows["condition"], pa.array(arms, pa.string()))

@@ -59,14 +59,14 @@ def summarise(arms: Sequence[str], planned: int | None, episodes: pa.Table, meas
     count("unreadable_ratings", ratings.filter(pc.field("score").is_null()), scored)
     count("fallback_moves", read("moves", ["episode", "valid"]).filter(~pc.field("valid")), scored)
     count("missing_messages", read("messages", ["episode", "text"]).filter(pc.field("text").is_null()), scored)
-    calls = read("calls", ["episode", "reask", "stop_reason", "input_tokens", "output_tokens"])
+    calls = read("calls", ["episode", "reask", "stop_reason", "input_tokens", "output_tokens", "cost"])
     count("calls", calls, everyone)
     count("reasks", calls.filter(pc.field("reask") > 0), everyone)
     count("prompts_too_long", calls.filter(pc.field("stop_reason") == "overflow"), everyone)
     count("predictions_lost", calls.filter(pc.field("stop_reason") == "error"), everyone)
-    # One call without a count makes the total unknown, not smaller.
+    # One call without a count or a price makes the total unknown, not smaller.
     strictly = pc.ScalarAggregateOptions(skip_nulls=False)
-    tokens = ("input_tokens", "output_tokens")
+    tokens = ("input_tokens", "output_tokens", "cost")
     for row in _with_arm(calls, everyone).group_by("arm").aggregate([(t, "sum", strictly) for t in tokens]).to_pylist():
         summary[row["arm"]] |= {name: row[f"{name}_sum"] for name in tokens}
     return summary

@@ -17,6 +17,7 @@ _TITLES = {
     "u_star": "U*",
     "u_star_best": "best possible U*",
     "reasks": "asked again",
+    "cost": "cost (USD)",
 }
 _SECTIONS = ("episodes", "failed", "unfinished", "u_star", "u_star_best", "payoff", "measure", "rating")
 # Shown only where there are some.
@@ -37,7 +38,7 @@ def summary_text(summary: Summary) -> str:
     names = [name for name in names if name not in _RARE or any(values[name] for values in summary.values())]
     names.sort(key=lambda name: (*_SECTIONS, name.partition(".")[0]).index(name.partition(".")[0]))
     titles = [_title(name) for name in names]
-    figures = {_one_line(arm): [_figure(values.get(name)) for name in names] for arm, values in summary.items()}
+    figures = {_one_line(arm): [figure(values.get(name)) for name in names] for arm, values in summary.items()}
     if len(figures) > _MOST_COLUMNS:
         return columns([*_headings(["", *titles], 13), *([arm, *row] for arm, row in figures.items())])
     return columns([*_headings(["", *figures], _COLUMN_WIDTH), *zip(titles, *figures.values(), strict=True)])
@@ -71,7 +72,7 @@ def _one_line(text: str) -> str:
     return printable(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
-def _figure(value: float | None) -> str:
+def figure(value: float | None) -> str:
     if value is None:
         return "-"
     if isinstance(value, int):

@@ -16,15 +16,17 @@ from simulator.runtime import janitor
 
 # Ray caches its token for the life of the process, so every cluster that we start here shares one.
 _TOKEN = secrets.token_hex(32)
-_QUIET = {
+QUIET_CLIENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
+    # Under `uv run`, Ray would otherwise upload the current folder and build an environment for each worker.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+}
+_QUIET = QUIET_CLIENT | {
     "RAY_enable_metrics_collection": "0",
     # Despite its name, this is what binds Ray to 127.0.0.1 on Linux too.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     # Ray runs workers at a low priority, where any other busy program all but stops the embedded model.
     "RAY_worker_niceness": "0",
-    # Under `uv run`, Ray would otherwise upload the current folder and build an environment for each worker.
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
 # Batches are small, and Ray would otherwise reserve a third of the machine's memory.
 _OBJECT_STORE_BYTES = 512 << 20
@@ -42,7 +44,7 @@ def local_cluster() -> Iterator[None]:
     if ray_is_running():
         yield
         return
-    with _environment(_QUIET):
+    with environment(_QUIET):
         from ray._private import ray_constants
 
     # Both are read when Ray is first imported, which the user's code may have done before us.
@@ -50,7 +52,7 @@ def local_cluster() -> Iterator[None]:
     parent = tempfile.gettempdir() if len(tempfile.gettempdir()) <= _LONGEST_TEMP_FOLDER else "/tmp"
     with (
         tempfile.TemporaryDirectory(prefix="mm-", dir=parent, ignore_cleanup_errors=True) as private,
-        _environment(_QUIET | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": _TOKEN}),
+        environment(_QUIET | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": _TOKEN}),
         contextlib.ExitStack() as cleanup,
     ):
         earlier = set(psutil.Process().children())
@@ -82,9 +84,10 @@ def _start(private: Path) -> None:
     (private / "ray_bootstrap_config.yaml").write_text("{}")
     real_home = str(Path.home())
     # Ray puts the current folder first on each worker's path, where a user's scenarios.py would hide our package.
-    with _environment({"HOME": str(private)}), contextlib.chdir(private):
+    with environment({"HOME": str(private)}), contextlib.chdir(private):
         ray.init(
             address="local",
+            num_cpus=_cpus(),
             include_dashboard=False,
             log_to_driver=False,
             logging_level=logging.ERROR,
@@ -94,8 +97,14 @@ def _start(private: Path) -> None:
         )
 
 
+def _cpus() -> int | None:
+    """Ray heeds a container's quota by itself, but not the cores that Slurm or taskset allow."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
+    return allowed if allowed != os.cpu_count() else None
+
+
 @contextlib.contextmanager
-def _environment(values: Mapping[str, str]) -> Iterator[None]:
+def environment(values: Mapping[str, str]) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in values}
     os.environ.update(values)
     try:

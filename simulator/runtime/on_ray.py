@@ -1,7 +1,8 @@
 """Every host in a Ray actor of its own, with the orchestrator in this process."""
 
+import asyncio
 import contextlib
-import sys
+import struct
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,49 +10,115 @@ from typing import Any
 
 import ray
 from ray._private.state import state
+from ray.exceptions import RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from actors.models import vllm_engine
-from actors.runtime.channel import PeerLost
-from actors.runtime.protocol import ORCHESTRATOR
-from simulator.runtime.orchestrator import Orchestrator
-from simulator.runtime.ray_actor import HostActor, channel_to, reply_of
+from actors.models.config import ModelConfig
+from actors.runtime.channel import PeerLost, Transmit
+from actors.runtime.host import Host
+from actors.runtime.stopwatch import Pulse
+from simulator.runtime.baggage import Baggage, server_environment
+from simulator.runtime.calls.lanes import SERVERS
+from simulator.runtime.ray_actor import CONCURRENCY_GROUPS, HostActor, channel_to, reply_of
 from simulator.runtime.replicas.shifts import Cluster
-from simulator.runtime.topology import ENGINES
+from simulator.runtime.stage import CannotStart, NodeGone
+from simulator.runtime.topology import Node
+
+_SECONDS_TO_CLOSE = 30
+_SECONDS_TO_READ = 15
+# Actors mostly wait, and two cores could not hold them if each reserved one.
+_UNRESERVED: dict[str, Any] = {"num_cpus": 0, "enable_task_events": False}
+_remote: Any = ray.remote  # Its signature lacks options that it takes.
 
 
 def survey() -> Cluster:
     gpus = [int(resources.get("GPU", 0)) for resources in state.total_resources_per_node().values()]
     # Set only where an autoscaler has told Ray what it may add.
     can_grow = (state.get_max_resources_from_cluster_config() or {}).get("GPU", 0) > sum(gpus)
-    return Cluster(None if vllm_engine.is_cpu_build() and not any(gpus) else gpus, can_grow)
+    return Cluster(None if vllm_engine.is_cpu_build() and not any(gpus) and not can_grow else gpus, can_grow)
 
 
-async def play_on_ray(orchestrator: Orchestrator, packed: Mapping[str, bytes]) -> None:
-    # Actors mostly wait, and two cores could not hold them if each reserved one.
-    options: dict[str, Any] = {"num_cpus": 0, "enable_task_events": False}
-    remote: Any = ray.remote(**options)(HostActor)
-    run = uuid.uuid4().hex[:8]
-    actors = {address: remote.options(name=f"mindmeet/{run}/{address}").remote() for address in packed}
-    orchestrator.attach(ORCHESTRATOR, lambda address: channel_to(address, actors[address]))
-    path = [str(Path(entry).absolute()) for entry in sys.path]
+class RayStage:
+    def __init__(
+        self, orchestrator: Host, packed: Mapping[str, bytes], baggage: Baggage, models: Mapping[int, ModelConfig]
+    ) -> None:
+        self._orchestrator = orchestrator
+        self._packed = packed
+        self._baggage = baggage
+        self._server_environment = server_environment(models.values())
+        self._run = f"mindmeet-{uuid.uuid4().hex[:8]}"
+        self._home = ray.get_runtime_context().get_node_id()
+        self._remote: Any = _remote(concurrency_groups=CONCURRENCY_GROUPS, **_UNRESERVED)(HostActor)
+        self._actors: dict[str, Any] = {}
+        self._marks: dict[str, str] = {}
+        self._abroad: Any = None
 
-    async def collect(address: str) -> None:
-        while True:
-            await orchestrator.deliver(await reply_of(address, actors[address].collect.remote()))
+    def connect(self, address: str) -> Transmit:
+        return channel_to(address, self._actors.get(address))
 
-    async def start() -> None:
-        calls = {a: actor.start.remote(a, packed[a], actors, str(Path.cwd()), path) for a, actor in actors.items()}
+    async def nodes(self) -> list[Node]:
+        alive = [node for node in await asyncio.to_thread(ray.nodes) if node["Alive"] or node["NodeID"] == self._home]
+        nodes = [Node(node["NodeID"], int(node["Resources"].get("CPU", 0))) for node in alive]
+        return sorted(nodes, key=lambda node: (node.id != self._home, node.id))
+
+    async def start(self, roles: Mapping[str, str], node: str) -> None:
+        calls = {}
+        for address, role in roles.items():
+            actor = self._remote.options(name=f"{self._run}/{address}", scheduling_strategy=_on(node)).remote()
+            self._actors[address] = actor
+            calls[address] = actor.start.remote(self._run, address, self._packed[role], self._surroundings(role, node))
         for address, call in calls.items():
-            await reply_of(address, call)
-        for address in actors:
-            orchestrator.spawn(collect(address))
+            try:
+                self._marks[address] = await reply_of(address, call)
+            except RuntimeError as error:
+                raise CannotStart(str(error)) from None
+            except PeerLost as lost:
+                if "ModuleNotFoundError" in str(lost.__cause__):
+                    raise CannotStart("mindmeet is not installed in the Python that runs Ray") from None
+                raise
 
-    try:
-        await orchestrator.run(after=start())
-    finally:
-        await orchestrator.close()
-        if ENGINES in actors:
-            with contextlib.suppress(PeerLost):
-                await reply_of(ENGINES, actors[ENGINES].close.remote())
-        for actor in actors.values():
-            ray.kill(actor)
+    async def listen(self, address: str) -> None:
+        while True:
+            await self._orchestrator.deliver(await reply_of(address, self._actors[address].collect.remote()))
+
+    async def pulse(self, address: str) -> Pulse:
+        return Pulse(*await reply_of(address, self._actors[address].pulse.remote()))
+
+    async def stop(self, addresses: list[str], gently: bool) -> None:
+        for address in addresses:
+            if actor := self._actors.pop(address, None):
+                if gently:
+                    with contextlib.suppress(PeerLost, TimeoutError):
+                        await asyncio.wait_for(reply_of(address, actor.close.remote()), _SECONDS_TO_CLOSE)
+                ray.kill(actor)
+
+    async def last_ticket(self, address: str, node: str) -> int:
+        mark = Path(self._marks[address])
+        try:
+            if node == self._home:
+                content = mark.read_bytes()
+            else:
+                read: Any = _remote(max_retries=0, scheduling_strategy=_on(node), **_UNRESERVED)(_read)
+                content = await asyncio.wait_for(read.remote(mark), _SECONDS_TO_READ)
+        except (RayError, OSError):  # A timeout is an OSError too.
+            raise NodeGone from None
+        ticket: int = struct.unpack("q", content)[0]
+        return ticket
+
+    def _surroundings(self, role: str, node: str) -> Any:
+        """Keys go to the gateways alone, and as arguments: Ray shows a runtime_env in its logs and dashboard."""
+        if role == SERVERS:
+            return self._baggage.for_a_gateway(self._server_environment, abroad=node != self._home)
+        if node == self._home:
+            return self._baggage.at_home()
+        self._abroad = self._abroad or ray.put(self._baggage.abroad())
+        return self._abroad
+
+
+def _on(node: str) -> NodeAffinitySchedulingStrategy:
+    return NodeAffinitySchedulingStrategy(node, soft=False)
+
+
+def _read(path: Path) -> bytes:
+    return path.read_bytes()

@@ -1,117 +1,249 @@
-"""Deals a study's episodes to tables, and is the only writer of the run folder."""
+"""Deals a study's episodes to crews of actors, and is the only writer of the run folder."""
 
 import asyncio
 import contextlib
 import itertools
-from collections.abc import Awaitable, Iterator, Sequence
+import math
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from actors.runtime.channel import Batch
 from actors.runtime.host import Host
-from actors.runtime.protocol import Episode, Halt, Journalled, Outage, Printed, Recalled, Retrying, Warned
-from scenarios.host import Abandon, Deal, Finished
+from actors.runtime.protocol import (
+    ORCHESTRATOR,
+    Called,
+    Capacity,
+    Completed,
+    Episode,
+    Faulted,
+    Halt,
+    Lost,
+    Printed,
+    Warned,
+)
+from actors.runtime.stopwatch import Pulse, Stopwatch
+from scenarios.host import Abandon, Deal, Finished, Outcome
+from scenarios.records import Records
+from simulator.options import Options
 from simulator.progress import Progress
+from simulator.runtime.calls.budget import Budget
+from simulator.runtime.calls.dispatcher import Dispatcher
+from simulator.runtime.play import Play
+from simulator.runtime.staff import ALONE, SHARED, Crew, Loss, Staff
+from simulator.runtime.stage import Stage
 from simulator.runtime.topology import Topology
-from simulator.store.folder import Journals
-from simulator.store.rows import Row, call_row, episode_row
+from simulator.store.folder import Sink
+from simulator.store.rows import Replies, Row, episode_row
 
 _FLUSH_SECONDS = 0.25
+# A longer gap between ticks is the driver's own, as when a laptop sleeps, and is held against no one.
+_LONGEST_TICK = 1.0
+
+Inbox = Called | Completed | Faulted | Capacity | Finished | Lost | Halt | Warned | Printed
 
 
-@dataclass
-class _Live:
-    episode: Episode
-    table: str
-    calls: int = 0
-    finished: Finished | None = None
+@dataclass(frozen=True)
+class Books:
+    """What lasts from one shift of a run to the next."""
+
+    arm_columns: Sequence[Row]
+    replies: Replies
+    budget: Budget | None
+    sink: Sink
+    progress: Progress
 
 
 class Orchestrator(Host):
-    inbox = Finished | Journalled | Retrying | Outage | Halt | Warned | Printed
+    inbox = Inbox
 
     def __init__(
-        self,
-        waiting: Iterator[tuple[int, int, str]],
-        arm_columns: Sequence[Row],
-        replies: dict[tuple[str, int], list[Recalled]],
-        topology: Topology,
-        journals: Journals,
-        progress: Progress,
+        self, waiting: Iterator[Episode], count: int, topology: Topology, books: Books, options: Options
     ) -> None:
         super().__init__()
         self._waiting = waiting
-        self._arm_columns = arm_columns
-        self._replies = replies
+        self._undealt = count
         self._topology = topology
-        self._journals = journals
-        self._progress = progress
+        self._books = books
+        self._progress = books.progress
+        self._options = options
         self._tickets = itertools.count()
-        self._live: dict[int, _Live] = {}
+        self._live: dict[int, tuple[Play, Crew]] = {}
+        # Episodes whose crew was lost, by the kind of crew that they need now.
+        self._again: dict[str, deque[Play]] = {SHARED: deque(), ALONE: deque()}
+        self._calls = Dispatcher(
+            self,
+            self._live,
+            topology.models,
+            topology.lanes,
+            books.replies,
+            books.budget,
+            books.sink.add_call,
+            books.progress,
+        )
         self._over = asyncio.Event()
+        self._winding_down: str | None = None
         # Why some episodes are left unfinished, if they are.
         self.stopped: str | None = None
         self.halted = False
 
-    async def run(self, after: Awaitable[None] | None = None) -> None:
-        """Deal once `after` is done. The run can be halted while it waits."""
-        self.spawn(self._begin(after))
-        while not self._over.is_set():
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._over.wait(), _FLUSH_SECONDS)
-            self._journals.flush()
-            self._progress.tick()
+    async def run(self, stage: Stage) -> None:
+        self.attach(ORCHESTRATOR, stage.connect, Stopwatch())
+        self._staff = Staff(self, stage, self._topology, self._options)
+        self._staff.nodes = await stage.nodes()
+        self.spawn(self._staff.survey())
+        try:
+            ticked = time.monotonic()
+            while not self._over.is_set():
+                ticked, before = time.monotonic(), ticked
+                self._tick(min(ticked - before, _LONGEST_TICK))
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._over.wait(), _FLUSH_SECONDS)
+                self._books.sink.flush()
+                self._progress.tick()
+        finally:
+            self.halt("interrupted.")
+            await self.close()
+            await self._staff.dismiss()
+
+    async def deliver(self, batch: Batch) -> None:
+        await super().deliver(batch)
+        self._calls.dispatch()
+        self._deal()
+
+    def receive(self, message: Inbox) -> None:
+        match message:
+            case Called() | Completed() | Faulted() | Capacity():
+                self._calls.receive(message)
+            case Finished() if message.ticket in self._live:
+                self._commit(self._take_back(message.ticket), message.outcome, message.records)
+            case Lost():
+                self.lose(message.address)
+            case Halt():
+                self.halt(message.text)
+            case Warned():
+                self.warn(message.text)
+            case Printed():
+                self._progress.printed(message.text)
 
     def halt(self, text: str) -> None:
         if not self._over.is_set():
             self.stopped, self.halted = text, True
+            self._calls.close()
             self._over.set()
 
-    def receive(self, message: Finished | Journalled | Retrying | Outage | Halt | Warned | Printed) -> None:
-        match message:
-            case Journalled():
-                # Paid for, so kept even if its episode has been given up.
-                self._journals.calls.rows.append(call_row(message))
-                self._progress.called(message.reply)
-                if live := self._live.get(message.call.episode.ticket):
-                    live.calls += 1
-                    self._commit_if_whole(live)
-            case Finished() if live := self._live.get(message.ticket):
-                live.finished = message
-                self._commit_if_whole(live)
-            case Outage() if live := self._live.pop(message.ticket, None):
-                self.send(live.table, Abandon(message.ticket))
-                self.stopped = self.stopped or message.text
-                self._progress.warn(f"episode {live.episode.id} is left unfinished: {message.text}")
-                self._deal()
-            case Retrying():
-                self._progress.retrying(message)
-            case Halt():
-                self.halt(message.text)
-            case Warned():
-                self._progress.warn(message.text)
-            case Printed():
-                self._progress.printed(message.text)
+    def wind_down(self, text: str) -> None:
+        """Deal no more, and stop once every episode has ended or waits for a call."""
+        self._winding_down = text
 
-    async def _begin(self, after: Awaitable[None] | None) -> None:
-        if after:
-            await after
-        self._deal()
+    def warn(self, text: str) -> None:
+        self._progress.warn(text)
 
-    def _commit_if_whole(self, live: _Live) -> None:
-        """An episode's calls come by another channel than its end, and may be behind it."""
-        if live.finished and live.calls >= live.finished.new_calls:
-            episode = live.episode
-            self._journals.episodes.rows.append(episode_row(episode, self._arm_columns[episode.arm], live.finished))
-            self._progress.ended(episode.id, live.finished.outcome.error)
-            del self._live[episode.ticket]
+    def lose(self, address: str) -> None:
+        self._staff.lose(address)
+
+    def leave_unfinished(self, ticket: int, text: str) -> None:
+        if ticket in self._live:
+            episode = self._abandon(ticket).episode
+            self._calls.forget(episode)
+            self.stopped = self.stopped or text
+            self.warn(f"episode {episode.id} is left unfinished: {text}")
+
+    def clocked(self, pulse: Pulse) -> None:
+        for ticket, owner, seconds in pulse.spent:
+            if ticket in self._live:
+                self._live[ticket][0].in_code[owner] = seconds
+
+    def crew_ready(self, crew: Crew) -> None:
+        if crew.kind in self._again:
             self._deal()
+        else:
+            self._calls.add_gateway(crew.kind, *crew.members[crew.kind])
+
+    def crew_lost(self, crew: Crew, loss: Loss) -> None:
+        self.warn(f"{loss}, and is being replaced. No journalled call is made again.")
+        if crew.kind not in self._again:
+            self._calls.lose_gateway(crew.kind, crew.members[crew.kind][0], str(loss))
+        for play in map(self._take_back, sorted(crew.tickets)):
+            fate = play.after(loss)
+            if fate == "fail":
+                self._fail(play, _BLOCKS if loss.stalled else _KILLS)
+            else:
+                self._again[ALONE if play.alone else SHARED].append(play)
+            if fate == "isolate":
+                self.warn(f"episode {play.episode.id} may be the cause, and will be played alone")
+
+    def _tick(self, seconds: float) -> None:
+        in_flight, limit = self._calls.tickets_in_flight(), self._options.episode_timeout
+        for ticket, (play, _) in list(self._live.items()):
+            play.elapsed += seconds
+            play.at_a_model += seconds * (ticket in in_flight)
+            if play.elapsed > limit and play.seconds > limit:
+                self._calls.withdraw(ticket)
+                self._fail(self._abandon(ticket), f"it passed its time limit of {limit:g} s (episode-timeout)")
+        self._staff.tick(seconds)
+        self._calls.dispatch()
+        self._deal()
+        if self._winding_down and not self._calls.tickets_in_flight():
+            if self._live.keys() <= self._calls.tickets_waiting():
+                self.halt(self._winding_down)
+        elif not self._over.is_set():
+            alone = sum(play.alone for play, _ in self._live.values())
+            shared = self._undealt + len(self._again[SHARED]) + len(self._live) - alone
+            self._staff.hire(shared, alone + len(self._again[ALONE]))
 
     def _deal(self) -> None:
-        if self._over.is_set():
-            return
-        for arm, seed, episode_id in itertools.islice(self._waiting, self._topology.live_episodes - len(self._live)):
-            episode = Episode(next(self._tickets), episode_id, 0, arm, seed)
-            table, players, moderator = self._topology.place(episode.ticket, arm)
-            self._live[episode.ticket] = _Live(episode, table)
-            self.send(table, Deal(episode, players, moderator, self._replies.pop((episode.id, episode.attempt), [])))
-        if not self._live:
+        if not (self._live or self._undealt or any(self._again.values())):
             self._over.set()
+        if self._over.is_set() or self._winding_down:
+            return
+        shared = []
+        for crew in self._staff.crews:
+            if crew.kind == SHARED:
+                shared.append(crew)
+            elif crew.kind == ALONE and crew.ready and not crew.tickets and self._again[ALONE]:
+                self._seat(self._again[ALONE].popleft(), crew)
+        again, dealt = self._again[SHARED], sum(len(crew.tickets) for crew in shared)
+        if not (shared and (again or self._undealt)):
+            return
+        most = min(self._topology.live_episodes(len(shared)), dealt + len(again) + self._undealt)
+        if self._books.budget and self._topology.models:
+            most = min(most, self._books.budget.episodes_affordable())
+        # A crew that is still starting is left its share.
+        for crew in (crew for crew in shared if crew.ready):
+            while dealt < most and len(crew.tickets) < math.ceil(most / len(shared)):
+                self._undealt -= not again
+                self._seat(again.popleft() if again else Play(next(self._waiting)), crew)
+                dealt += 1
+
+    def _seat(self, play: Play, crew: Crew) -> None:
+        episode = play.episode = play.episode._replace(ticket=next(self._tickets))
+        self._live[episode.ticket] = (play, crew)
+        crew.tickets.add(episode.ticket)
+        arm, members = self._topology.arms[episode.arm], crew.members
+        players = list(itertools.islice(itertools.cycle(members["player"]), len(arm.players)))
+        moderator = members["moderator"][0] if arm.moderator else None
+        self.send(members["table"][0], Deal(episode, players, moderator, members["predictor"]))
+
+    def _take_back(self, ticket: int) -> Play:
+        play, crew = self._live.pop(ticket)
+        crew.tickets.remove(ticket)
+        return play
+
+    def _abandon(self, ticket: int) -> Play:
+        self.send(self._live[ticket][1].members["table"][0], Abandon(ticket))
+        return self._take_back(ticket)
+
+    def _fail(self, play: Play, error: str) -> None:
+        self._commit(play, Outcome(error), Records())
+
+    def _commit(self, play: Play, outcome: Outcome, records: Records) -> None:
+        episode = play.episode
+        self._books.sink.add_episode(episode_row(episode, self._books.arm_columns[episode.arm], outcome, records))
+        self._calls.forget(episode)
+        self._progress.ended(episode.id, outcome.error)
+
+
+_KILLS = "it kept killing its actor, even when played alone. Its code may crash, exit or run out of memory"
+_BLOCKS = "it kept blocking its actor, even when played alone. If its code is only slow, raise stall-timeout"

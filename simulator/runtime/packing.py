@@ -5,16 +5,37 @@ import linecache
 import marshal
 import sys
 import types
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
 
 from actors.errors import InputError
+from simulator.runtime.baggage import local_path
+from simulator.study.arm import Arm
+from simulator.study.fingerprint import sources
 from simulator.study.user_files import is_user_module
 
 
-def pack(hosts: Mapping[str, object]) -> dict[str, bytes]:
+def declared_paths(arms: Iterable[Arm]) -> set[Path]:
+    """The files and folders that settings name."""
+    parts: list[Any] = [part for arm in arms for part in (arm.staging, *arm.castings.values())]
+    values = [value for part in parts for value in part.blueprint.settings.values()]
+    for value in values:
+        if type(value) in (list, tuple, dict):
+            values += value.values() if isinstance(value, dict) else value
+    return {value for value in values if isinstance(value, Path)}
+
+
+def user_sources() -> set[Path]:
+    """For the imports inside functions, which packing by value does not follow."""
+    files = (Path(str(module.__file__)) for module in list(sys.modules.values()) if is_user_module(module))
+    return set(sources(file for file in files if file.is_file()))
+
+
+def pack(hosts: Mapping[str, object], paths: Collection[Path]) -> dict[str, bytes]:
+    """Each of `paths` is unpacked as its copy on that node."""
     already = cloudpickle.list_registry_pickle_by_value()
     modules = [
         module
@@ -24,7 +45,7 @@ def pack(hosts: Mapping[str, object]) -> dict[str, bytes]:
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
-        packed = {key: _pickled(value) for key, value in {id(value): value for value in hosts.values()}.items()}
+        packed = {key: _pickled(value, paths) for key, value in {id(value): value for value in hosts.values()}.items()}
     except Exception as error:  # Pickling runs the user's objects' own code, which may raise anything.
         raise InputError(
             f"your code uses something that cannot be sent to a Ray actor ({error}). "
@@ -36,16 +57,22 @@ def pack(hosts: Mapping[str, object]) -> dict[str, bytes]:
     return {address: packed[id(build)] for address, build in hosts.items()}
 
 
-def _pickled(value: object) -> bytes:
+def _pickled(value: object, paths: Collection[Path]) -> bytes:
     file = io.BytesIO()
-    _Pickler(file).dump(value)
+    _Pickler(file, paths).dump(value)
     return file.getvalue()
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Keeps file names, which cloudpickle erases, and sends the source along, so that errors show the user's line."""
 
+    def __init__(self, file: io.BytesIO, paths: Collection[Path]) -> None:
+        super().__init__(file)
+        self._paths = paths
+
     def reducer_override(self, value: object) -> Any:
+        if isinstance(value, Path) and value in self._paths:
+            return local_path, (str(value),)
         if isinstance(value, types.CodeType):
             return _restore_code, (marshal.dumps(value), linecache.getlines(value.co_filename))
         if type(value).__module__ == "msgspec._core" and type(value).__name__.endswith(("Lookup", "Info")):

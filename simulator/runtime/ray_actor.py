@@ -1,31 +1,49 @@
 """What runs in each Ray worker: one host, with its channels carried by Ray calls."""
 
 import asyncio
+import gc
 import io
-import os
+import mmap
 import pickle
+import struct
 import sys
-from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-from ray.exceptions import RayActorError, RayError
+import ray
+from ray.exceptions import RayError, RayTaskError
 
 from actors.runtime.channel import Batch, Outbox, PeerLost, Transmit, encode
 from actors.runtime.host import Host
 from actors.runtime.protocol import ORCHESTRATOR, Printed
+from actors.runtime.stopwatch import NO_TICKET, Pulse, Stopwatch
+from simulator.runtime.baggage import Surroundings
+from simulator.runtime.stage import PULSE_SECONDS
+
+# A group has a thread of its own, so the pulse is answered while an episode blocks the main loop.
+CONCURRENCY_GROUPS = {"pulse": 1}
+# Live episodes hold many small objects, and the default of 700 has the collector walk them all the time.
+_ALLOCATIONS_A_COLLECTION = 50_000
 
 
 class HostActor:
-    async def start(self, address: str, packed: bytes, peers: Mapping[str, Any], cwd: str, path: list[str]) -> None:
+    async def start(self, run: str, address: str, packed: bytes, surroundings: Surroundings) -> str:
+        """Gives the file that always names the episode whose code is running."""
+        context = ray.get_runtime_context()
+        folder = Path(context.get_temp_dir(), context.get_session_name(), run)
+        folder.mkdir(parents=True, exist_ok=True)
         # Only now that our own packages are imported: the user's folder may hold files of the same names.
-        os.chdir(cwd)
-        sys.path[:] = path
-        self._peers = peers
+        surroundings.enter(folder)
+        self._run = run
         self._to_orchestrator = Outbox()
         sys.stdout = _Forwarded(self._to_orchestrator)
         sys.stderr = _Forwarded(self._to_orchestrator)
+        mark = folder / str(context.get_actor_id())
         self._host: Host = pickle.loads(packed)()
-        self._host.attach(address, self._connect)
+        self._host.attach(address, self._connect, Stopwatch(_mapped(mark)))
+        gc.freeze()
+        gc.set_threshold(_ALLOCATIONS_A_COLLECTION)
+        return str(mark)
 
     async def deliver(self, batch: Batch) -> None:
         await self._host.deliver(batch)
@@ -34,12 +52,22 @@ class HostActor:
         """The orchestrator is no actor and cannot be called, so it keeps one of these calls open."""
         return await self._to_orchestrator.take()
 
+    @ray.method(concurrency_group="pulse")
+    async def pulse(self) -> tuple[Any, ...]:
+        await asyncio.sleep(PULSE_SECONDS)
+        pulse: Pulse = self._host.stopwatch.pulse()
+        return tuple(pulse)
+
     async def close(self) -> None:
-        if hasattr(self, "_host"):
-            await self._host.close()
+        await self._host.close()
 
     def _connect(self, address: str) -> Transmit:
-        return self._hold_for_orchestrator if address == ORCHESTRATOR else channel_to(address, self._peers[address])
+        if address == ORCHESTRATOR:
+            return self._hold_for_orchestrator
+        try:
+            return channel_to(address, ray.get_actor(f"{self._run}/{address}"))
+        except ValueError:
+            return channel_to(address, None)
 
     async def _hold_for_orchestrator(self, batch: Batch) -> None:
         for message in batch:
@@ -48,6 +76,8 @@ class HostActor:
 
 def channel_to(address: str, actor: Any) -> Transmit:
     async def transmit(batch: Batch) -> None:
+        if actor is None:
+            raise PeerLost(address)
         await reply_of(address, actor.deliver.remote(batch))
 
     return transmit
@@ -56,11 +86,16 @@ def channel_to(address: str, actor: Any) -> Transmit:
 async def reply_of(address: str, call: Any) -> Any:
     try:
         return await call
-    except RayActorError:
-        raise PeerLost(f"the Ray actor {address} died. It may have been killed, or run out of memory.") from None
+    except RayTaskError as error:
+        raise RuntimeError(f"in {address}: {type(error.cause).__name__}: {error.cause}") from None
     except RayError as error:
-        cause = getattr(error, "cause", error)
-        raise PeerLost(f"the Ray actor {address} failed: {type(cause).__name__}: {cause}") from None
+        raise PeerLost(address) from error
+
+
+def _mapped(path: Path) -> Any:
+    path.write_bytes(struct.pack("q", NO_TICKET))
+    with path.open("r+b") as file:
+        return memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
 
 
 class _Forwarded(io.TextIOBase):

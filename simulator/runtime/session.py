@@ -2,76 +2,85 @@
 
 import asyncio
 import contextlib
-from collections import Counter
+import sys
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from actors.errors import InputError
 from actors.models import vllm_engine, weights
+from simulator.options import Options
 from simulator.progress import Progress
-from simulator.runtime.inline import play_inline
+from simulator.runtime.baggage import Baggage
+from simulator.runtime.calls.budget import Budget, require_prices, spent_so_far
+from simulator.runtime.calls.lanes import lanes_for
+from simulator.runtime.inline import InlineStage
 from simulator.runtime.interrupts import Interrupts
+from simulator.runtime.joined_cluster import cluster_address, joined_cluster
 from simulator.runtime.local_cluster import local_cluster, ray_is_running
-from simulator.runtime.orchestrator import Orchestrator
-from simulator.runtime.packing import pack
+from simulator.runtime.orchestrator import Books, Orchestrator
+from simulator.runtime.packing import declared_paths, pack, user_sources
 from simulator.runtime.replicas.shifts import Cluster, Shift, engines_of, shifts
+from simulator.runtime.stage import Stage
 from simulator.runtime.topology import Topology
 from simulator.store.folder import RunFolder
 from simulator.store.rows import arm_columns
 from simulator.study.arm import Arm
+from simulator.study.backlog import Backlog
 from simulator.study.plan import Plan, models_of
 from simulator.terminal import log
 
 
-@dataclass(frozen=True)
-class Options:
-    on_ray: bool
-    max_in_flight: int | None
-    shown: bool
-
-
-def check_access(arms: Sequence[Arm], on_ray: bool) -> None:
+def check_runnable(arms: Sequence[Arm], options: Options) -> None:
     """Refuse what certainly cannot run, without starting or calling anything."""
-    for config in models_of(arms).values():
-        if not config.has_weights:
-            config.check_access()
+    models = models_of(arms).values()
+    for config in (config for config in models if not config.has_weights):
+        config.check_access()
+        if (tpm := min(filter(None, (config.tpm, options.tpm)), default=None)) and tpm <= config.max_tokens:
+            raise InputError(
+                f"a limit of {tpm:,} tokens a minute leaves no room for one reply of {config.spec}, which may take "
+                f"{config.max_tokens:,}. Raise tpm, or lower model.max_tokens."
+            )
+    if options.budget is not None:
+        require_prices(models)
     # On a cluster of the user's own, only the GPU nodes need vLLM.
-    if engines_of(arms) and not (on_ray and ray_is_running()) and not vllm_engine.is_installed():
+    is_joined = options.on_ray and (cluster_address(options.address) or ray_is_running())
+    if engines_of(arms) and not is_joined and not vllm_engine.is_installed():
         raise InputError(vllm_engine.NOT_INSTALLED)
-    if not on_ray and any(len(engines_of([arm])) > 1 for arm in arms):
+    if not options.on_ray and any(len(engines_of([arm])) > 1 for arm in arms):
         raise InputError("the inline runtime holds one vllm/ model at a time. Use the Ray runtime for two.")
+    if options.on_ray:
+        pack({"trial": arms}, ())
+    if is_joined:
+        Baggage(declared_paths(arms)).check_size()
 
 
 def play_missing(
-    planned: Plan, folder: RunFolder, stored: set[str], missing: Counter[int], options: Options, interrupts: Interrupts
+    planned: Plan, folder: RunFolder, backlog: Backlog, options: Options, interrupts: Interrupts
 ) -> str | None:
     """Gives the reason, if episodes are left unfinished."""
-    arms = [planned.arms[arm] for arm in missing]
-    check_access(arms, options.on_ray)
-    if options.on_ray:
-        pack({"trial": arms})
-    for name in dict.fromkeys(config.name for config in models_of(arms).values() if config.provider == "local"):
+    models = models_of(planned.arms[arm] for arm in backlog.missing)
+    budget = None
+    if options.budget is not None:
+        budget = Budget(options.budget, spent_so_far(folder.path, models_of(planned.arms).values()))
+    for name in dict.fromkeys(config.name for config in models.values() if config.provider == "local"):
         weights.fetch(name)
-    folder.register(planned)
-    columns = [arm_columns(arm, folder.manifest.arms[arm.condition].name) for arm in planned.arms]
-    replies = folder.replies(stored)
-    stopped = None
+    lanes, stopped = lanes_for(models, options), None
     try:
         with contextlib.ExitStack() as stack:
             stack.enter_context(interrupts.caught())
-            progress = stack.enter_context(Progress(missing.total(), options.shown))
-            rota = shifts(planned.arms, missing, _start(stack, options, interrupts))
-            journals = stack.enter_context(folder.journals())
+            rota = shifts(planned.arms, backlog.missing, _start(stack, options, interrupts))
+            folder.register(planned)
+            columns = [arm_columns(arm, folder.manifest.arms[arm.condition].name) for arm in planned.arms]
+            replies = folder.replies()
+            progress = stack.enter_context(Progress(backlog.to_play, options.progress))
+            books = Books(columns, replies, budget, stack.enter_context(folder.journals()), progress)
             for shift in rota:
                 _warn_of_fewer_replicas(shift)
-                episodes = sum(missing[arm] for arm in shift.arms)
-                topology = Topology(planned.arms, shift, episodes, options.max_in_flight, options.on_ray)
-                waiting = (episode for episode in planned.episodes(shift.arms) if episode[2] not in stored)
-                orchestrator = Orchestrator(waiting, columns, replies, topology, journals, progress)
-                _to_the_end(partial(_play, orchestrator, topology, options.on_ray), orchestrator, interrupts)
+                topology = Topology(planned.arms, shift, lanes, options.on_ray)
+                count = sum(backlog.missing[arm] for arm in shift.arms)
+                orchestrator = Orchestrator(backlog.episodes(shift.arms), count, topology, books, options)
+                _to_the_end(orchestrator, _stage(orchestrator, topology, options.on_ray), interrupts)
                 stopped = orchestrator.stopped or stopped
                 if orchestrator.halted:
                     break
@@ -83,7 +92,10 @@ def play_missing(
 def _start(stack: contextlib.ExitStack, options: Options, interrupts: Interrupts) -> Cluster:
     if not options.on_ray:
         return Cluster(gpus=None)
-    stack.enter_context(local_cluster())
+    address = cluster_address(options.address)
+    # Ray prints its notices of lost workers and nodes where only results belong.
+    stack.enter_context(contextlib.redirect_stdout(sys.stderr))
+    stack.enter_context(joined_cluster(address) if address else local_cluster())
     # Ray installs a SIGTERM handler of its own as it starts, so ours goes back on top.
     stack.enter_context(interrupts.caught())
     from simulator.runtime.on_ray import survey
@@ -91,13 +103,13 @@ def _start(stack: contextlib.ExitStack, options: Options, interrupts: Interrupts
     return survey()
 
 
-async def _play(orchestrator: Orchestrator, topology: Topology, on_ray: bool) -> None:
-    if on_ray:
-        from simulator.runtime.on_ray import play_on_ray
+def _stage(orchestrator: Orchestrator, topology: Topology, on_ray: bool) -> Stage:
+    if not on_ray:
+        return InlineStage(orchestrator, topology.hosts)
+    from simulator.runtime.on_ray import RayStage
 
-        await play_on_ray(orchestrator, pack(topology.hosts))
-    else:
-        await play_inline(orchestrator, topology.hosts)
+    paths = declared_paths(topology.arms)
+    return RayStage(orchestrator, pack(topology.hosts, paths), Baggage(paths, user_sources), topology.models)
 
 
 def _warn_of_fewer_replicas(shift: Shift) -> None:
@@ -108,25 +120,27 @@ def _warn_of_fewer_replicas(shift: Shift) -> None:
             )
 
 
-def _to_the_end(
-    play: Callable[[], Coroutine[Any, Any, None]], orchestrator: Orchestrator, interrupts: Interrupts
-) -> None:
+def _to_the_end(orchestrator: Orchestrator, stage: Stage, interrupts: Interrupts) -> None:
     async def main() -> None:
         loop = asyncio.get_running_loop()
         with interrupts.calling(lambda: loop.call_soon_threadsafe(orchestrator.halt, "interrupted.")):
-            await play()
+            await orchestrator.run(stage)
 
+    try:
+        on_its_own_loop(main)
+    except KeyboardInterrupt:
+        orchestrator.halt("interrupted.")
+
+
+def on_its_own_loop(main: Callable[[], Coroutine[Any, Any, None]]) -> None:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
         in_a_notebook = False
     else:
         in_a_notebook = True
-    try:
-        if in_a_notebook:  # Its loop cannot be entered twice, so ours gets a thread.
-            with ThreadPoolExecutor(max_workers=1) as thread:
-                thread.submit(asyncio.run, main()).result()
-        else:
-            asyncio.run(main())
-    except KeyboardInterrupt:
-        orchestrator.halt("interrupted.")
+    if in_a_notebook:  # Its loop cannot be entered twice, so ours gets a thread.
+        with ThreadPoolExecutor(max_workers=1) as thread:
+            thread.submit(asyncio.run, main()).result()
+    else:
+        asyncio.run(main())

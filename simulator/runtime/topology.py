@@ -1,77 +1,113 @@
-"""Which actors a study needs, and who plays where."""
+"""Which actors a study needs, and on which nodes."""
 
-import os
-from collections.abc import Callable, Sequence
+import ipaddress
+import math
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from actors.minds.predictor import PredictorHost
 from actors.models import embedded
+from actors.models.config import ModelConfig
 from actors.models.gateway import Gateway
 from actors.runtime.agent_host import AgentHost
 from actors.runtime.host import Host
 from scenarios.host import TableHost
+from simulator.runtime.calls.lanes import ENGINES, SERVERS, Lane
 from simulator.runtime.replicas.gateway import ReplicaGateway
 from simulator.runtime.replicas.shifts import Shift
 from simulator.study.arm import Arm
 from simulator.study.plan import models_of
 
-ENGINES = "engines"
+_CPUS_A_CREW = 4
+_CPUS_A_GATEWAY = 4
+_CALLS_A_GATEWAY = 32
+# Past this many, the orchestrator is the limit.
+_MOST_CREWS = 32
+_MOST_PLAYER_ACTORS = 8
+_PREDICTORS = 2
+_LIVE_A_CREW = 256
+_EPISODES_WORTH_A_NODE = 4
 
-_SERVER_CALLS = 64
-_CPUS_PER_TABLE = 8
-_LEAST_PLAYER_POOL = 8
-_LIVE_PER_TABLE = 256
+
+class Node(NamedTuple):
+    id: str
+    cpus: int
 
 
 class Topology:
     """An actor costs about a second and 80 MB to start, so there is none for a role that no arm still to play uses."""
 
-    def __init__(
-        self, arms: Sequence[Arm], shift: Shift, episodes: int, max_in_flight: int | None, on_ray: bool
-    ) -> None:
-        self._arms = arms
+    def __init__(self, arms: Sequence[Arm], shift: Shift, lanes: Mapping[int, Lane], on_ray: bool) -> None:
+        self.arms = arms
         active = {index: arms[index] for index in shift.arms}
-        cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        tables = max(1, min(cpus // _CPUS_PER_TABLE, episodes // _LIVE_PER_TABLE))
-        seats = max(len(arm.players) for arm in active.values())
-        self._tables = _pool("table", tables)
-        self._players = _pool("player", min(seats * tables, max(_LEAST_PLAYER_POOL, cpus)))
-        self._moderators = _pool("moderator", tables if any(arm.moderator for arm in active.values()) else 0)
-
-        models = models_of(active.values())
-        # Each embedded model has a process to itself. Servers share one gateway, which so counts all calls in flight.
-        local = list(dict.fromkeys(config.spec for config in models.values() if config.provider == "local"))
-        addresses = {spec: f"model/{index}" for index, spec in enumerate(local)}
-        addresses |= {share.config.spec: ENGINES for share in shift.shares.values()}
-        gateways = {number: addresses.get(config.spec, "gateway") for number, config in models.items()}
-        batched = sum(share.replicas * share.config.sequences_at_once for share in shift.shares.values())
-        limits = {"gateway": max_in_flight or _SERVER_CALLS, ENGINES: max_in_flight or batched}
         castings = {(index, seat): cast for index, arm in active.items() for seat, cast in arm.castings.items()}
-        predictors = _pool("predictor", max(2, tables) if any(c.needs_predictors for c in castings.values()) else 0)
+        self.models = models_of(active.values())
+        self.lanes = {number: lanes[number] for number in self.models}
+        self._distinct_lanes = set(self.lanes.values())
+        # The size of each role within a crew.
+        self.crew = {
+            "table": 1,
+            "player": min(max(len(arm.players) for arm in active.values()), _MOST_PLAYER_ACTORS),
+            "moderator": int(any(arm.moderator for arm in active.values())),
+            "predictor": _PREDICTORS * any(casting.needs_predictors for casting in castings.values()),
+        }
+        served: dict[str, dict[int, ModelConfig]] = {}
+        for number, config in self.models.items():
+            served.setdefault(lanes[number].role, {})[number] = config
+        self.gateway_roles = list(served)
         self.hosts: dict[str, Callable[[], Host]] = {
-            **dict.fromkeys(self._tables, partial(TableHost, [arm.staging for arm in arms])),
-            **dict.fromkeys(self._players + self._moderators, partial(AgentHost, castings, gateways, predictors)),
-            **dict.fromkeys(predictors, partial(PredictorHost, castings, gateways)),
-            **{address: partial(Gateway, models, limits.get(address, 1)) for address in gateways.values()},
+            "table": partial(TableHost, [arm.staging for arm in arms]),
+            **dict.fromkeys(("player", "moderator"), partial(AgentHost, castings)),
+            "predictor": partial(PredictorHost, castings),
+            **{role: partial(Gateway, models) for role, models in served.items()},
         }
         if shift.shares and on_ray:
-            self.hosts[ENGINES] = partial(ReplicaGateway, models, limits[ENGINES], shift.shares)
-        if local:
-            self.live_episodes = embedded.LIVE_EPISODES // (2 if predictors else 1)
-        elif shift.shares:
+            self.hosts[ENGINES] = partial(ReplicaGateway, served[ENGINES], shift.shares)
+        self._servers_are_here = any(map(_is_loopback, served.get(SERVERS, {}).values()))
+
+    def live_episodes(self, crews: int) -> int:
+        if not self.models:
+            return _LIVE_A_CREW * crews
+        if any(lane.config.provider == "local" for lane in self._distinct_lanes):
+            return embedded.LIVE_EPISODES // (2 if self.crew["predictor"] else 1)
+        if engines := [lane for lane in self._distinct_lanes if lane.config.has_weights]:
             # No more than can be decoded at once, or their prompts would push each other out of the prefix cache.
-            self.live_episodes = limits[ENGINES]
-        else:
-            # Twice the calls, so that the slots stay full while some episodes are between calls.
-            self.live_episodes = 2 * limits["gateway"] if models else _LIVE_PER_TABLE * tables
+            batched = sum(lane.capacity or lane.config.sequences_at_once for lane in engines)
+            return min(batched, engines[0].concurrency.most)
+        # Twice the calls, so that the slots stay full while some episodes are between calls.
+        return 2 * self._server_calls()
 
-    def place(self, ticket: int, arm: int) -> tuple[str, list[str], str | None]:
-        """The addresses of an episode's table, players and moderator."""
-        seats = len(self._arms[arm].players)
-        table = ticket % len(self._tables)
-        players = [self._players[(table * seats + seat) % len(self._players)] for seat in range(seats)]
-        return self._tables[table], players, self._moderators[table] if self._arms[arm].moderator else None
+    def crew_nodes(self, nodes: Sequence[Node], episodes: int) -> list[str]:
+        """Where crews belong. Each node gets one before any gets a second, which takes more work to be worth it."""
+        places = _places(nodes, _CPUS_A_CREW)[:_MOST_CREWS]
+        live = min(episodes, self.live_episodes(len(places)))
+        return places[: max(min(len(set(places)), live // _EPISODES_WORTH_A_NODE), live // _LIVE_A_CREW, 1)]
+
+    def gateway_nodes(self, role: str, nodes: Sequence[Node], episodes: int) -> list[str]:
+        """The driver's node has the embedded weights and what `localhost` means, and it outlasts the GPU nodes."""
+        if role != SERVERS:
+            return [nodes[0].id]
+        calls = min(self._server_calls(), episodes * self.crew["player"])
+        places = _places(nodes[:1] if self._servers_are_here else nodes, _CPUS_A_GATEWAY)
+        return places[: min(math.ceil(calls / _CALLS_A_GATEWAY), _MOST_CREWS)]
+
+    def _server_calls(self) -> int:
+        return sum(
+            each.most for each in {lane.concurrency for lane in self._distinct_lanes if not lane.config.has_weights}
+        )
 
 
-def _pool(role: str, size: int) -> list[str]:
-    return [f"{role}/{index}" for index in range(size)]
+def _places(nodes: Sequence[Node], cpus_each: int) -> list[str]:
+    """A node that offers Ray no CPUs is spared, if there is another."""
+    room = {node.id: max(node.cpus // cpus_each, 1) for node in [node for node in nodes if node.cpus] or nodes[:1]}
+    return [node for layer in range(max(room.values())) for node, size in room.items() if layer < size]
+
+
+def _is_loopback(config: ModelConfig) -> bool:
+    host = urlsplit(config.address or "").hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback or ipaddress.ip_address(host).is_unspecified
+    except ValueError:
+        return host == "localhost"

@@ -1,21 +1,21 @@
 """A run folder, open for writing."""
 
+import errno
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Protocol
 
 import filelock
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from actors.errors import InputError
-from actors.runtime.protocol import Recalled
 from simulator.store import manifest, parts
 from simulator.store.journal import JournalWriter, journal_path
 from simulator.store.manifest import Manifest
-from simulator.store.rows import RECALL_COLUMNS, recalled
+from simulator.store.rows import RECALL_COLUMNS, Replies, Row, stored_key, stored_reply
 from simulator.store.schemas import FORMAT, TABLES
 from simulator.study.plan import Plan
 
@@ -35,15 +35,17 @@ class RunFolder:
         self.manifest.add(plan)
         self.manifest.write(self.path)
 
-    def stored_episodes(self) -> set[str]:
-        return set(parts.read(self.path, "episodes", ["episode"])["episode"].to_pylist())
-
-    def replies(self, stored: Collection[str]) -> dict[tuple[str, int], list[Recalled]]:
-        """The journalled replies of unfinished episodes, by id and attempt."""
-        unfinished = ~pc.field("episode").isin(pa.array(stored, pa.string()))
-        replies = defaultdict(list)
-        for row in parts.read(self.path, "calls", RECALL_COLUMNS, unfinished).to_pylist():
-            replies[row["episode"], row["attempt"]].append(recalled(row))
+    def replies(self) -> Replies:
+        """The journalled replies of the attempts that have not ended."""
+        ended = parts.read(self.path, "episodes", ["episode", "attempt", "status"])
+        failed = ended.filter(pc.field("status") != "ok")
+        last_attempts = dict(zip(failed["episode"].to_pylist(), failed["attempt"].to_pylist(), strict=True))
+        finished = ended.filter(pc.field("status") == "ok")["episode"].combine_chunks()
+        replies: Replies = defaultdict(dict)
+        for batch in parts.read(self.path, "calls", RECALL_COLUMNS, ~pc.field("episode").isin(finished)).to_batches():
+            for row in batch.to_pylist():
+                if row["attempt"] > last_attempts.get(row["episode"], -1):
+                    replies[row["episode"], row["attempt"]][stored_key(row)] = stored_reply(row)
         return replies
 
     @contextmanager
@@ -57,10 +59,24 @@ class RunFolder:
             parts.fold(self.path)
 
 
+class Sink(Protocol):
+    def add_call(self, row: Row) -> None: ...
+    def add_episode(self, row: Row) -> None: ...
+    def flush(self) -> None: ...
+
+
 class Journals:
     def __init__(self, folder: Path, part: int) -> None:
         self.calls = JournalWriter(journal_path(folder, "calls", part), "calls")
         self.episodes = JournalWriter(journal_path(folder, "episodes", part), "episodes")
+        self._calls_added = 0
+
+    def add_call(self, row: Row) -> None:
+        self.calls.rows.append(row)
+        self._calls_added += 1
+
+    def add_episode(self, row: Row) -> None:
+        self.episodes.rows.append(row | {"calls_before": self._calls_added})
 
     def flush(self) -> None:
         # Calls first: no episode is on disk without its calls.
@@ -78,7 +94,7 @@ class Journals:
 @contextmanager
 def open_folder(path: Path) -> Iterator[RunFolder]:
     """The lock is the operating system's, so it ends with its process, however that ends."""
-    lock = filelock.FileLock(path / "journal" / "lock", blocking=False)
+    lock = filelock.FileLock(path / "journal" / "lock", blocking=False, fallback_to_soft=False)
     try:
         if not is_run_folder(path):
             for name in TABLES:
@@ -89,6 +105,8 @@ def open_folder(path: Path) -> Iterator[RunFolder]:
     except filelock.Timeout:
         raise InputError(f"{path} is in use by another run. Wait for it, or choose another folder.") from None
     except OSError as error:
+        if error.errno in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+            raise InputError(f"the file system of {path} has no file locks. Choose a folder on another.") from None
         raise _unwritable(path, error) from None
     try:
         try:
@@ -101,4 +119,5 @@ def open_folder(path: Path) -> Iterator[RunFolder]:
 
 
 def _unwritable(path: Path, error: OSError) -> InputError:
-    return InputError(f"cannot write to the run folder {path}: {error.strerror or error}. Choose another folder.")
+    fix = "Free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Choose another folder"
+    return InputError(f"cannot write to the run folder {path}: {error.strerror or error}. {fix}.")

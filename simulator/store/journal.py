@@ -1,7 +1,8 @@
 """Append-only Arrow IPC streams, which hold a run's rows until they are folded into Parquet."""
 
+import io
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pyarrow as pa
@@ -20,7 +21,7 @@ def journals(folder: Path, kind: str) -> dict[int, Path]:
 
 
 def part_of(path: Path) -> int:
-    return int(path.stem.rpartition("-")[2])
+    return int(path.stem.split("-")[1])
 
 
 class JournalWriter:
@@ -28,12 +29,18 @@ class JournalWriter:
         self.rows: list[Row] = []
         self._schema = JOURNALS[kind]
         self._file = path.open("xb", buffering=0)
-        self._unwritten = self._schema.serialize().to_pybytes()
+        self._encoded = io.BytesIO()
+        # Each prompt repeats the one before, so compression saves most of the disk.
+        options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+        self._stream = pa.ipc.new_stream(self._encoded, self._schema, options=options)
+        self._unwritten = b""
 
     def flush(self) -> None:
         """After an OSError the file ends in a torn record, and the next flush carries on from that very byte."""
         if self.rows:
-            self._unwritten += pa.RecordBatch.from_pylist(self.rows, self._schema).serialize().to_pybytes()
+            self._stream.write_batch(pa.RecordBatch.from_pylist(self.rows, self._schema))
+            self._unwritten += self._encoded.getvalue()
+            self._encoded.truncate(self._encoded.seek(0))
             self.rows.clear()
         if self._unwritten:
             while self._unwritten:
@@ -48,12 +55,22 @@ def read_journal(path: Path) -> Iterator[pa.RecordBatch]:
     """Every whole batch. A torn one at the end, from a kill or a full disk, is left out."""
     with path.open("rb") as file:
         try:
-            for batch in pa.ipc.open_stream(file):
+            for batch in pa.ipc.open_stream(file, options=pa.ipc.IpcReadOptions(use_threads=False)):
                 batch.validate(full=True)
                 yield batch
-        except (pa.ArrowException, OSError) as error:
+        except (pa.ArrowException, OSError, MemoryError) as error:  # A torn length can ask for any amount.
             if getattr(error, "errno", None):  # The disk's fault, not the record's.
                 raise
+
+
+def reader(path: Path) -> Callable[[], Iterator[pa.RecordBatch]]:
+    """Reads a journal's rows, less the episodes whose calls did not survive."""
+    kind, _, part = path.name.partition("-")
+    if kind == "calls":
+        return lambda: read_journal(path)
+    of_calls = path.with_name(f"calls-{part}")
+    calls = sum(batch.num_rows for batch in read_journal(of_calls)) if of_calls.exists() else 0
+    return lambda: (batch.filter(pc.less_equal(batch["calls_before"], calls)) for batch in read_journal(path))
 
 
 def table_in(batch: pa.RecordBatch, name: str) -> pa.RecordBatch:

@@ -1,7 +1,8 @@
 """The Parquet files of a run folder: one part for each table and run, made from that run's journal."""
 
+import contextlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -9,30 +10,36 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from actors.errors import InputError
-from simulator.store.journal import journal_of, journals, part_of, read_journal, table_in
-from simulator.store.schemas import JOURNALS, TABLES
+from simulator.store.journal import journal_of, journals, part_of, reader, table_in
+from simulator.store.schemas import TABLES
 
-_ROW_GROUP_BYTES = 32 << 20
+_ROW_GROUP_BYTES = 16 << 20
+_BATCH_ROWS = 4096
+_MOST_PARTS = 6
+_MERGED = "-merged"
 
 
 def parts(folder: Path, name: str) -> dict[int, Path]:
-    return {part_of(path): path for path in sorted((folder / name).glob("part-[0-9]*.parquet"))}
+    """A merged part stands for all parts up to its number, which a crash may have left beside it."""
+    found: dict[int, Path] = {}
+    for path in sorted((folder / name).glob("part-[0-9]*.parquet"), key=lambda path: (part_of(path), len(path.name))):
+        found = ({} if _MERGED in path.name else found) | {part_of(path): path}
+    return found
 
 
 def fold(folder: Path) -> None:
     """Turn every journal into parts, and give each empty table a schema. Safe to repeat after a crash at any point."""
-    for kind in JOURNALS:
+    for kind in ("episodes", "calls"):  # In this order, since reading the first takes the second.
         for part, journal in journals(folder, kind).items():
+            read_rows = reader(journal)
+            retried = _retried(read_rows()) if kind == "episodes" else ()
             for name in (name for name in TABLES if journal_of(name) == kind):
-                batches = (table_in(batch, name) for batch in read_journal(journal))
-                _write(folder, name, part, batches)
+                if len(retried):
+                    _drop(folder, name, retried, before=part)
+                _write(folder, name, f"{part:05}", (table_in(batch, name) for batch in read_rows()))
             journal.unlink()
     for name in TABLES:
-        held = parts(folder, name)
-        if not held:
-            _write(folder, name, 0, ())
-        elif 0 in held and len(held) > 1:
-            held[0].unlink()
+        _tidy(folder, name)
 
 
 def read(folder: Path, name: str, columns: Sequence[str] | None = None, where: pc.Expression = None) -> pa.Table:
@@ -44,21 +51,39 @@ def read(folder: Path, name: str, columns: Sequence[str] | None = None, where: p
         # A part whose journal remains may be half of a fold; the journal is the truth.
         files = [path for part, path in parts(folder, name).items() if part not in unfolded]
         try:
-            tables = [_read_part(path, schema, wanted, where) for path in files]
-            for journal in unfolded.values():
-                rows = pa.Table.from_batches([table_in(batch, name) for batch in read_journal(journal)], schema)
+            tables, retried, current = [], [], where
+            for batch in (batch for journal in unfolded.values() for batch in reader(journal)()):
+                rows = pa.Table.from_batches([table_in(batch, name)])
                 tables.append((rows if where is None else rows.filter(where)).select(wanted))
+                retried += [_retried([batch])] if name != "calls" else []
+            if any(map(len, retried)):
+                current = _outside(pa.concat_arrays(retried)) & (pc.scalar(True) if where is None else where)
+            tables[:0] = [_read_part(path, schema, wanted, current) for path in files]
         except FileNotFoundError:
             if any(path.is_symlink() and not path.exists() for path in [*files, *unfolded.values()]):
                 raise
             continue  # A live run folded its journal just now.
-        return pa.concat_tables([schema.empty_table().select(wanted), *tables])
+        if all(journal.exists() for journal in unfolded.values()):
+            return pa.concat_tables([schema.empty_table().select(wanted), *tables])
+
+
+def batches(paths: Iterable[Path], name: str) -> Iterator[pa.RecordBatch]:
+    """The rows of some parts, a few at a time."""
+    for path in paths:
+        with pq.ParquetFile(path) as file:
+            for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
+                yield batch.cast(TABLES[name])
 
 
 def replace_durably(written: Path, path: Path) -> None:
     with written.open("rb+") as file:
         os.fsync(file.fileno())
     written.replace(path)
+    if os.name == "posix":  # The new name must be on disk before the journal behind it is deleted.
+        directory = os.open(path.parent, os.O_RDONLY)
+        with contextlib.suppress(OSError):  # Not every file system can.
+            os.fsync(directory)
+        os.close(directory)
 
 
 def _read_part(path: Path, schema: pa.Schema, columns: list[str], where: pc.Expression) -> pa.Table:
@@ -68,23 +93,53 @@ def _read_part(path: Path, schema: pa.Schema, columns: list[str], where: pc.Expr
         raise InputError(f"{path} is damaged ({str(error)[-120:]}). Restore it from a copy.") from None
 
 
-def _write(folder: Path, name: str, part: int, batches: Iterable[pa.RecordBatch]) -> None:
-    """Part 0 is the empty one that only holds the schema; any other is kept only if it has rows."""
+def _retried(journalled: Iterable[pa.RecordBatch]) -> pa.Array:
+    ids = [batch["episode"].filter(pc.greater(batch["attempt"], 0)) for batch in journalled]
+    return pa.concat_arrays([pa.array([], pa.string()), *ids])
+
+
+def _outside(episodes: pa.Array) -> pc.Expression:
+    return ~pc.field("episode").isin(episodes)
+
+
+def _drop(folder: Path, name: str, episodes: pa.Array, before: int) -> None:
+    """Only the last attempt's rows are kept."""
+    for part, path in parts(folder, name).items():
+        if part < before and _read_part(path, TABLES[name], ["episode"], ~_outside(episodes)).num_rows:
+            kept = (batch.filter(pc.invert(pc.is_in(batch["episode"], episodes))) for batch in batches([path], name))
+            _write(folder, name, path.stem.removeprefix("part-"), kept, even_if_empty=True)
+
+
+def _tidy(folder: Path, name: str) -> None:
+    """However often a run is resumed, a table keeps to a few files. Part 0 only holds an empty table's schema."""
+    held = parts(folder, name)
+    if not held:
+        _write(folder, name, "00000", (), even_if_empty=True)
+    elif len(held) > _MOST_PARTS:
+        _write(folder, name, f"{max(held):05}{_MERGED}", batches(held.values(), name), even_if_empty=True)
+    held = parts(folder, name)
+    for path in (folder / name).glob("part-[0-9]*.parquet"):
+        if path not in held.values() or (part_of(path) == 0 and len(held) > 1):
+            path.unlink()
+
+
+def _write(folder: Path, name: str, label: str, rows: Iterable[pa.RecordBatch], even_if_empty: bool = False) -> None:
     # Written beside the journals, so that a reader of the table's folder never meets half a file.
     written = folder / "journal" / f"{name}.tmp"
     group: list[pa.RecordBatch] = []
-    rows = size = 0
-    with pq.ParquetWriter(written, TABLES[name], compression="zstd") as writer:
-        for batch in batches:
-            group.append(batch)
-            rows, size = rows + batch.num_rows, size + batch.get_total_buffer_size()
-            if size > _ROW_GROUP_BYTES:
+    count = size = 0
+    try:
+        with pq.ParquetWriter(written, TABLES[name], compression="zstd") as writer:
+            for batch in rows:
+                group.append(batch)
+                count, size = count + batch.num_rows, size + batch.get_total_buffer_size()
+                if size > _ROW_GROUP_BYTES:
+                    writer.write_table(pa.Table.from_batches(group))
+                    group, size = [], 0
+            if group:
                 writer.write_table(pa.Table.from_batches(group))
-                group, size = [], 0
-        if group:
-            writer.write_table(pa.Table.from_batches(group))
-    if rows or part == 0:
-        (folder / name).mkdir(exist_ok=True)
-        replace_durably(written, folder / name / f"part-{part:05}.parquet")
-    else:
-        written.unlink()
+        if count or even_if_empty:
+            (folder / name).mkdir(exist_ok=True)
+            replace_durably(written, folder / name / f"part-{label}.parquet")
+    finally:
+        written.unlink(missing_ok=True)

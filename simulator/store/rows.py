@@ -1,17 +1,22 @@
 """From what the actors report to the rows of the journals, and from stored calls back to replies."""
 
+from collections import defaultdict
 from typing import Any
 
 import msgspec
 
 from actors.models.base import Reply
-from actors.runtime.protocol import CallKey, Episode, Journalled, Recalled, Topic
+from actors.models.config import ModelConfig
+from actors.runtime.protocol import Called, CallKey, Episode, Topic
 from actors.runtime.sitting import Casting
-from scenarios.host import Finished
+from scenarios.host import Outcome
+from scenarios.records import Records
 from simulator.study.arm import Arm
 from simulator.study.model_table import stored_name
 
 Row = dict[str, Any]
+# By episode and attempt, and then by key and request hash.
+Replies = defaultdict[tuple[str, int], dict[tuple[CallKey, str], Reply]]
 
 _REPLY_COLUMNS = ("reply", "stop_reason", "model")
 RECALL_COLUMNS = ["episode", "attempt", *Topic._fields, "turn", "reask", "request_hash", *_REPLY_COLUMNS]
@@ -31,20 +36,20 @@ def arm_columns(arm: Arm, stored_as: str) -> Row:
     }
 
 
-def episode_row(episode: Episode, shared: Row, finished: Finished) -> Row:
+def episode_row(episode: Episode, shared: Row, outcome: Outcome, records: Records) -> Row:
     return {
         "episode": episode.id,
         "attempt": episode.attempt,
         "seed": episode.seed,
-        "status": "failed" if finished.outcome.error else "ok",
+        "status": "failed" if outcome.error else "ok",
         **shared,
-        **finished.outcome._asdict(),
-        **msgspec.structs.asdict(finished.records),
+        **outcome._asdict(),
+        **msgspec.structs.asdict(records),
     }
 
 
-def call_row(entry: Journalled) -> Row:
-    call, key = entry.call, entry.call.key
+def call_row(call: Called, model: ModelConfig, reply: Reply, cost: float | None, latency: float) -> Row:
+    key = call.key
     return {
         "episode": call.episode.id,
         "attempt": call.episode.attempt,
@@ -53,17 +58,22 @@ def call_row(entry: Journalled) -> Row:
         "turn": key.turn,
         "reask": key.reask,
         "prompt": "\n\n".join(f"[{message.role}]\n{message.content}" for message in call.request.messages),
-        "reply": entry.reply.text,
-        **msgspec.structs.asdict(entry.reply),
-        "latency": entry.latency,
+        "reply": reply.text,
+        **msgspec.structs.asdict(reply),
+        "spec": stored_name(model),
+        "cost": cost,
+        "latency": latency,
         "seed": call.request.seed,
         "request_hash": call.request_hash,
     }
 
 
-def recalled(row: Row) -> Recalled:
-    key = CallKey(Topic(*(row[name] for name in Topic._fields)), row["turn"], row["reask"])
-    return Recalled(key, row["request_hash"], Reply(*(row[name] for name in _REPLY_COLUMNS)))
+def stored_reply(row: Row) -> Reply:
+    return Reply(row["reply"], **{name: row[name] for name in Reply.__struct_fields__ if name in row})
+
+
+def stored_key(row: Row) -> tuple[CallKey, str]:
+    return CallKey(Topic(*(row[name] for name in Topic._fields)), row["turn"], row["reask"]), row["request_hash"]
 
 
 def _model(casting: Casting | None) -> str | None:

@@ -73,6 +73,7 @@ CALLS = _table(
     hypothesis=_INT,
     turn=_INT,
     reask=_INT,
+    spec=_TEXT,
     model=_TEXT,
     # Prompts can pass the 2 GB that one array of `string` holds.
     prompt=pa.large_string(),
@@ -83,6 +84,7 @@ CALLS = _table(
     input_tokens=_COUNT,
     output_tokens=_COUNT,
     cached_tokens=_COUNT,
+    cache_write_tokens=_COUNT,
     reasoning_tokens=_COUNT,
     cost=_NUMBER,
     latency=_NUMBER,
@@ -96,6 +98,11 @@ TABLES = {"episodes": EPISODES, **RECORDS, "calls": CALLS}
 JOURNALS = {
     "calls": CALLS,
     "episodes": pa.schema(
-        [*EPISODES, *(pa.field(name, pa.list_(pa.struct(list(schema)[1:]))) for name, schema in RECORDS.items())]
+        [
+            *EPISODES,
+            *(pa.field(name, pa.list_(pa.struct(list(schema)[1:]))) for name, schema in RECORDS.items()),
+            # The length of the calls' journal at the time. If that is torn short of it, the episode does not count.
+            pa.field("calls_before", _COUNT),
+        ]
     ),
 }

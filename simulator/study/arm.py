@@ -102,6 +102,10 @@ class ArmBuilder:
     def _lineup(self, game: Component, seats: object) -> list[Component]:
         if type(seats) is not int or not 1 <= seats <= MOST_SEATS:
             raise InputError(f"{game.name}'s seats must be a whole number from 1 to {MOST_SEATS}, not {seats!r}.")
+        if self._grid.round_robin and seats != 2:
+            raise InputError(
+                f"a round robin plays pairs, and {game.name} has {seats} seats. Sweep the players instead."
+            )
         players = self._cast("players") or [self._grid.component("player", game.cls.default_player)]
         if len(players) not in (1, seats):
             raise InputError(
@@ -168,6 +172,8 @@ class ArmBuilder:
 
     def _model(self, scopes: Sequence[str], place: str) -> NumberedModel:
         key = self._first([f"{scope}model" for scope in scopes])
+        if place == "moderator" and self._grid.has_rival_models and key != "moderator.model":
+            raise InputError("in a round robin of models, the moderator needs one of its own. Set moderator.model.")
         given = self._cell.values[key] if key else Given(DEFAULT_MODEL, Path.cwd())
         settings = self._models.settings_for(given)
         if key:

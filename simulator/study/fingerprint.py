@@ -12,7 +12,7 @@ import inspect
 import random
 import sys
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -193,16 +193,20 @@ def _module_files(module: types.ModuleType) -> list[str]:
 
 def _files_from(first: Path, follow_imports: bool = True) -> list[str]:
     """The digests of a file and of the user's files that it imports, however indirectly."""
-    found: dict[Path, str] = {}
-    waiting = [first]
+    found = {path: digest(source) for path, source in sources([first], follow_imports).items()}
+    _refuse_stale(found)
+    return sorted(found.values())
+
+
+def sources(first: Iterable[Path], follow_imports: bool = True) -> dict[Path, bytes]:
+    found: dict[Path, bytes] = {}
+    waiting = list(first)
     while waiting:
         path = waiting.pop().resolve()
         if path not in found:
-            source = path.read_bytes().replace(b"\r\n", b"\n")
-            found[path] = digest(source)
-            waiting += _imported_files(path, source) if follow_imports else []
-    _refuse_stale(found)
-    return sorted(found.values())
+            found[path] = path.read_bytes().replace(b"\r\n", b"\n")
+            waiting += _imported_files(path, found[path]) if follow_imports else []
+    return found
 
 
 def _imported_files(path: Path, source: bytes) -> Iterator[Path]:

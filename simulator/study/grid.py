@@ -45,7 +45,7 @@ class Grid:
         self._resolved: dict[tuple[Kind, object], tuple[object, Component]] = {}
 
         # The cast comes first, because it decides which settings exist.
-        flagged = dict(self._flagged_cast(flags))
+        flagged = dict(self._flagged_cast(flags, study.round_robin))
         tables = [_own_values({key: getattr(study, key) for key in (*CAST, "model")}, study.set)]
         tables += [self._arm_table(arm) for arm in study.arms]
         for table in tables:
@@ -72,6 +72,9 @@ class Grid:
                 raise InputError(f"{key} is not a setting: see `mindmeet run --help` for how to give it.")
             texts = split_flag(key, text, self.vocabulary.require(key))
             self._axes[key] = [Given(value, self._here, typed=True) for value in texts]
+        self.round_robin, self.has_rival_models = study.round_robin, False
+        if study.round_robin:
+            self._pair_up()
         if (count := len(self._arms) * math.prod(map(len, self._axes.values()))) > MOST_ARMS:
             raise InputError(f"this study has {count:,} arms; the most is {MOST_ARMS:,}. Split it.")
 
@@ -87,8 +90,32 @@ class Grid:
             self._resolved[key] = (given, component(kind, given, self._files, folder or self._folder))
         return self._resolved[key][1]
 
-    def _flagged_cast(self, flags: Flags) -> Iterator[tuple[str, list[Any]]]:
-        lineups = itertools.product(*map(split_names, flags.players)) if flags.players else ()
+    def _pair_up(self) -> None:
+        """Each seat gets an axis of all the entrants. A player that takes no model makes the same arm with each."""
+        lineups = self._axes.pop("players", None) or ([self._base["players"]] if "players" in self._base else [])
+        players = list(dict.fromkeys(player for lineup in lineups for player in lineup.value))
+        models = self._axes.pop("model") if len(self._axes.get("model", ())) > 1 else []
+        if len(players) < 2 and not models:
+            raise InputError("a round robin needs two or more players or models, as in --player llm,hm,grim.")
+        if len(players) ** 2 > MOST_ARMS:
+            raise InputError(f"a round robin of {len(players)} players has more than {MOST_ARMS:,} arms. Split it.")
+        tables = [self._base | arm | {key: axis[0] for key, axis in self._axes.items()} for _, arm in self._arms]
+        for key in ("players", *(["model"] if models else [])):
+            if any(key in arm for _, arm in self._arms):
+                raise InputError(f"a round robin chooses the {key} of each arm. Remove {key} from [[arms]].")
+        if models:
+            names = [f"{player.name}.model" for player in players] or ["llm.model"]
+            for key in ("seat0.model", "seat1.model", *names):
+                if any(key in table for table in tables):
+                    raise InputError(f"a round robin of models chooses each seat's model. Remove {key}.")
+        if players:
+            self._axes["players"] = [Given(list(pair), self._here) for pair in itertools.product(players, repeat=2)]
+        self._axes |= {"seat0.model": models, "seat1.model": models} if models else {}
+        self.has_rival_models = bool(models)
+
+    def _flagged_cast(self, flags: Flags, round_robin: bool) -> Iterator[tuple[str, list[Any]]]:
+        seats = [",".join(flags.players)] if round_robin else flags.players
+        lineups = itertools.product(*map(split_names, seats)) if flags.players else ()
         typed: dict[str, list[Any]] = {
             "scenario": [] if flags.scenario is None else split_names(flags.scenario),
             "players": list(itertools.islice(lineups, MOST_ARMS + 1)),

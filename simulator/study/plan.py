@@ -1,7 +1,7 @@
 """A study, checked and resolved into arms. Nothing here starts Ray or calls a model."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,12 +24,6 @@ class Plan:
     seeds: Sequence[int]
     measures: Sequence[Measure]
     warnings: Sequence[str]
-
-    def episodes(self, arms: Sequence[int] | None = None) -> Iterator[tuple[int, int, str]]:
-        """(arm's index, seed, id), seed by seed, so that a run which stops early leaves complete pairs."""
-        for seed in self.seeds:
-            for index in range(len(self.arms)) if arms is None else arms:
-                yield index, seed, self.arms[index].episode_id(seed)
 
 
 def models_of(arms: Iterable[Arm]) -> dict[int, ModelConfig]:

@@ -31,6 +31,8 @@ class Study:
     arms: Sequence[Mapping[str, Any]] = ()
     models: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     measures: Sequence[str | Callable[..., Any]] = ()
+    # Plays every ordered pairing of the players, or of the models, instead of seating them in order.
+    round_robin: bool = False
     # Where relative paths start. A file's study starts at that file.
     _folder: Path | None = field(default=None, repr=False, compare=False)
 
@@ -43,6 +45,8 @@ class Study:
             raise InputError("arms must be a list of tables: in a file, start each with [[arms]].")
         if not isinstance(self.measures, list | tuple):
             raise InputError('measures must be a list, such as ["measures.py:regret"].')
+        if not isinstance(self.round_robin, bool):
+            raise InputError("round_robin is true or false. List the entrants as the players, or sweep the model.")
         seeds_of(self.seeds)
 
     @classmethod

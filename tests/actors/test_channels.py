@@ -2,11 +2,12 @@ import asyncio
 
 from actors.runtime.channel import PeerLost
 from actors.runtime.host import Host
-from actors.runtime.protocol import ORCHESTRATOR, Halt, Printed
+from actors.runtime.protocol import ORCHESTRATOR, Lost, Printed
+from actors.runtime.stopwatch import Stopwatch
 
 
 class Recorder(Host):
-    inbox = Printed | Halt
+    inbox = Printed | Lost
 
     def __init__(self):
         super().__init__()
@@ -27,7 +28,7 @@ def test_what_queues_up_during_a_send_goes_as_one_batch_in_order():
             await arrive.wait()
             await receiver.deliver(batch)
 
-        sender.attach("sender", lambda address: transmit)
+        sender.attach("sender", lambda address: transmit, Stopwatch())
         sender.send("receiver", Printed("0"))
         await in_transit.wait()
         for number in range(1, 100):
@@ -41,15 +42,15 @@ def test_what_queues_up_during_a_send_goes_as_one_batch_in_order():
     asyncio.run(main())
 
 
-def test_a_dead_peer_stops_the_run():
+def test_a_dead_peer_is_reported():
     async def dead(batch):
-        raise PeerLost("gone")
+        raise PeerLost("peer")
 
     async def main():
         sender, orchestrator = Recorder(), Recorder()
-        sender.attach("sender", lambda address: orchestrator.deliver if address == ORCHESTRATOR else dead)
+        sender.attach("sender", lambda address: orchestrator.deliver if address == ORCHESTRATOR else dead, Stopwatch())
         sender.send("peer", Printed("hello"))
-        assert await orchestrator.received.get() == Halt("gone")
+        assert await orchestrator.received.get() == Lost("peer")
         await sender.close()
 
     asyncio.run(main())

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import itertools
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +12,7 @@ from ray.exceptions import RayError, RayTaskError
 from ray.util.placement_group import PlacementGroup, placement_group, remove_placement_group
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from actors.models.base import PassingError, PermanentError, Reply, Request
+from actors.models.base import CallLost, PassingError, PermanentError, Reply, Request
 from actors.models.vllm_engine import EngineDied
 from simulator.runtime.replicas.replica import Replica
 from simulator.runtime.replicas.routing import Router
@@ -18,100 +20,101 @@ from simulator.runtime.replicas.shifts import Share
 
 _SECONDS_TO_CLOSE = 20
 _SECONDS_BEFORE_SAYING_SO = 5
+# Replicas in a row that died before they answered anything, after which no more are started.
+_MOST_BARREN = 3
 
 
 class ReplicaPool:
-    def __init__(self, share: Share, warn: Callable[[str], None]) -> None:
+    def __init__(self, share: Share, warn: Callable[[str], None], offer: Callable[[int], None]) -> None:
+        """`offer` is told how many calls the replicas take at once, whenever that changes."""
         self.share = share
+        self.places = 0
         self._spec = share.config.spec
         self._warn = warn
+        self._offer = offer
         self._router = Router(share.config.sequences_at_once)
-        self._groups: list[PlacementGroup] = []  # by replica
+        self._numbers = itertools.count()
+        self._groups: set[PlacementGroup] = set()
+        # The replicas that hold their GPUs, and for each the fault that will end it.
         self._actors: dict[int, Any] = {}
-        # Replicas that hold their GPUs and are loading or serving. The first counts from the start.
-        self._hopes = {0}
-        self.last_fault = ""
-        self._changed = asyncio.Event()
-
-    async def place_first(self) -> PlacementGroup | None:
-        """Wait, for a bounded time, for the GPUs without which no episode can be played."""
-        group, timeout = self.reserve(), self.share.placement_timeout
-        ready = asyncio.ensure_future(_placed(group))
-        await asyncio.wait([ready], timeout=min(_SECONDS_BEFORE_SAYING_SO, timeout))
-        if not ready.done() and timeout > _SECONDS_BEFORE_SAYING_SO:
-            self._warn(f"waiting up to {timeout:g} s for {self.share.gpus_each} free GPUs on one node for {self._spec}")
-            await asyncio.wait([ready], timeout=timeout - _SECONDS_BEFORE_SAYING_SO)
-        if not ready.cancel():
-            return group
-        self._lose(
-            0,
-            f"{self._spec} needs {self.share.gpus_each} free GPUs on one node, and the cluster had none within "
-            f"{timeout:g} s. Add GPUs, lower tensor_parallel, or raise model.placement_timeout.",
-        )
-        return None
+        self._fates: dict[int, asyncio.Future[str]] = {}
+        self._proven: set[int] = set()
+        self._barren = 0
+        self._last_fault = ""
 
     def reserve(self) -> PlacementGroup:
         # A bundle must ask for something, and a CPU build needs no GPU.
         bundle = {"GPU": float(self.share.gpus_each)} if self.share.gpus_each else {"CPU": 0.01}
-        self._groups.append(placement_group([bundle], strategy="STRICT_PACK"))
-        return self._groups[-1]
+        group: PlacementGroup = placement_group([bundle], strategy="STRICT_PACK")
+        self._groups.add(group)
+        return group
 
-    async def launch(self, replica: int, group: PlacementGroup) -> None:
-        """Calls start as soon as one replica is up. The others join when their GPUs are free and they have loaded."""
-        await _placed(group)
-        self._hopes.add(replica)
-        options: dict[str, Any] = {
-            "num_cpus": 0,
-            "num_gpus": self.share.gpus_each,
-            "max_concurrency": 100_000,
-            "enable_task_events": False,
-            "scheduling_strategy": PlacementGroupSchedulingStrategy(group, placement_group_bundle_index=0),
-        }
-        remote: Any = ray.remote(**options)(Replica)
-        self._actors[replica] = remote.remote(self.share.config)
-        try:
-            await self._actors[replica].start.remote()
-        except RayError as error:
-            self._lose(replica, self._described(error))
-        else:
-            self._router.add(replica)
-            self._changed.set()
+    async def keep_a_replica(self, group: PlacementGroup | None = None) -> None:
+        """Calls start as soon as one replica is up. One that is lost is replaced when there are GPUs for it."""
+        while self._barren < _MOST_BARREN:
+            group = group or self.reserve()
+            await group.ready()
+            replica = next(self._numbers)
+            self._last_fault = await self._live(replica, group)
+            ray.kill(self._actors.pop(replica))
+            self._groups.discard(group)
+            remove_placement_group(group)
+            group = None
+            if self._barren < _MOST_BARREN or self._actors:
+                self._warn(f"{self._last_fault} Its calls go to other replicas ({len(self._router.load)} are up).")
+
+    async def outlast(self) -> str:
+        """Returns, with the reason, once the model has no replica and no hope of one."""
+        timeout, last_seen, said = self.share.placement_timeout, time.monotonic(), False
+        needs = f"{self.share.gpus_each} free GPUs on one node"
+        while True:
+            await asyncio.sleep(0.25)
+            waited = time.monotonic() - last_seen
+            if self._actors:
+                last_seen, said = time.monotonic(), False
+            elif self._barren >= _MOST_BARREN:
+                return self._last_fault
+            elif waited > timeout:
+                return (
+                    f"{self._spec} needs {needs}, and the cluster had none within {timeout:g} s. "
+                    "Add GPUs, lower tensor_parallel, or raise model.placement_timeout."
+                )
+            elif waited > _SECONDS_BEFORE_SAYING_SO and not said:
+                self._warn(f"waiting up to {timeout:g} s for {needs} for {self._spec}")
+                said = True
 
     async def complete(self, request: Request) -> Reply:
-        while True:
-            while not self._router.load:
-                if not self._hopes:
-                    raise PermanentError(self.last_fault)
-                self._changed.clear()
-                await self._changed.wait()
-            replica, reply = self._router.begin(request), None
-            call = self._actors[replica].complete.remote(request)
-            try:
-                async with asyncio.timeout(self.share.config.timeout):
-                    reply = await call
-            except TimeoutError:
-                ray.cancel(call)
-                silence = f"no reply within {self.share.config.timeout:g} s"
-                if set(self._router.load) <= {replica}:
-                    raise PassingError(silence) from None
-                self._lose(replica, f"a replica of {self._spec} gave {silence}.")
-            except RayError as error:
-                # A fault in the request would follow it from replica to replica.
-                if isinstance(error, RayTaskError) and not isinstance(error.cause, EngineDied):
-                    cause = error.cause
-                    raise (
-                        cause if isinstance(cause, PermanentError) else PermanentError(self._described(error))
-                    ) from None
-                self._lose(replica, self._described(error))
-            else:
-                assert isinstance(reply, Reply)
-                return reply
-            finally:
-                self._router.end(replica, reply.output_tokens if reply else None)
+        if not self._router.load:
+            raise CallLost(self._last_fault)
+        replica, reply = self._router.begin(request), None
+        call = self._actors[replica].complete.remote(request)
+        try:
+            async with asyncio.timeout(self.share.config.timeout):
+                reply = await call
+        except asyncio.CancelledError:
+            ray.cancel(call)
+            raise
+        except TimeoutError:
+            ray.cancel(call)
+            silence = f"a replica of {self._spec} gave no reply within {self.share.config.timeout:g} s."
+            raise PassingError(self._lose(replica, silence)) from None
+        except RayError as error:
+            # A fault in the request would follow it from replica to replica.
+            if isinstance(error, RayTaskError) and not isinstance(error.cause, EngineDied):
+                cause = error.cause
+                raise (cause if isinstance(cause, PermanentError) else PermanentError(self._described(error))) from None
+            raise CallLost(self._lose(replica, self._described(error))) from None
+        finally:
+            self._router.end(replica, reply.output_tokens if reply else None)
+        if replica not in self._proven:
+            self._proven.add(replica)
+            self._barren = 0
+        assert isinstance(reply, Reply)
+        return reply
 
     async def close(self) -> None:
         """Engines are shut down, not just killed, so that their GPUs are free for the next model."""
-        actors, groups, self._actors, self._groups = self._actors.values(), self._groups, {}, []
+        actors, groups, self._actors, self._groups = self._actors.values(), self._groups, {}, set()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_SECONDS_TO_CLOSE):
                 await asyncio.gather(*(actor.close.remote() for actor in actors), return_exceptions=True)
@@ -120,23 +123,48 @@ class ReplicaPool:
         for group in groups:
             remove_placement_group(group)
 
-    def _lose(self, replica: int, fault: str) -> None:
-        if replica in self._hopes:
-            self._hopes.remove(replica)
+    async def _live(self, replica: int, group: PlacementGroup) -> str:
+        """One replica from its start to its end, which this gives in words."""
+        options: dict[str, Any] = {
+            "num_cpus": 0,
+            "num_gpus": self.share.gpus_each,
+            "max_concurrency": 100_000,
+            "enable_task_events": False,
+            "scheduling_strategy": PlacementGroupSchedulingStrategy(group, placement_group_bundle_index=0),
+        }
+        remote: Any = ray.remote(**options)(Replica)
+        actor = self._actors[replica] = remote.remote(self.share.config)
+        try:
+            await actor.start.remote()
+        except RayError as error:
+            # An engine that says why it cannot load would say so again.
+            self._barren += _MOST_BARREN if isinstance(error, RayTaskError) else 1
+            return self._described(error)
+        fate: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._fates[replica] = fate
+        self._router.add(replica)
+        self._offer(len(self._router.load) * self.share.config.sequences_at_once)
+        watch = asyncio.ensure_future(self._watch(replica))
+        try:
+            return await fate
+        finally:
+            watch.cancel()
+
+    async def _watch(self, replica: int) -> None:
+        try:
+            await self._actors[replica].live.remote()
+        except RayError as error:
+            self._lose(replica, self._described(error))
+
+    def _lose(self, replica: int, fault: str) -> str:
+        if (fate := self._fates.pop(replica, None)) and not fate.done():
+            self._barren += replica not in self._proven
             self._router.remove(replica)
-            self.last_fault = fault
-            self._changed.set()
-            if replica in self._actors:
-                ray.kill(self._actors[replica])
-                remove_placement_group(self._groups[replica])
-            if self._hopes:
-                self._warn(f"{fault} Its calls go to the other replicas ({len(self._hopes)} left).")
+            self._offer(len(self._router.load) * self.share.config.sequences_at_once)
+            fate.set_result(fault)
+        return fault
 
     def _described(self, error: RayError) -> str:
         if not isinstance(error, RayTaskError):
             return f"a replica of {self._spec} died."
         return str(error.cause) if isinstance(error.cause, EngineDied) else f"{self._spec} failed ({error.cause!r})."
-
-
-async def _placed(group: PlacementGroup) -> None:
-    await group.ready()

@@ -1,5 +1,6 @@
 """The Ray actor that holds one vLLM engine and its GPUs."""
 
+import asyncio
 import contextlib
 import os
 import re
@@ -34,6 +35,10 @@ class Replica:
     async def complete(self, request: Request) -> Reply:
         with self._with_root_cause():
             return await self._engine.complete(request)
+
+    async def live(self) -> None:
+        """Never returns, so that its caller hears at once when this actor dies."""
+        await asyncio.Event().wait()
 
     async def close(self) -> None:
         try:

@@ -47,11 +47,11 @@ def shifts(arms: Sequence[Arm], to_play: Collection[int], cluster: Cluster) -> l
     for index in sorted(needs, key=lambda index: -len(needs[index])):
         host = next((first for first in groups if needs[index].keys() <= needs[first].keys()), index)
         groups.setdefault(host, []).append(index)
-    planned = [Shift(sorted(members), _shares(needs[first], cluster)) for first, members in groups.items()]
+    planned = [Shift(sorted(members), shares_of(needs[first], cluster)) for first, members in groups.items()]
     return sorted(planned, key=lambda shift: shift.arms[0])
 
 
-def _shares(engines: Mapping[str, ModelConfig], cluster: Cluster) -> dict[str, Share]:
+def shares_of(engines: Mapping[str, ModelConfig], cluster: Cluster) -> dict[str, Share]:
     if cluster.gpus is None:
         return {key: Share(config, config.replicas or 1, 0, _WAIT_FOR_BUSY) for key, config in engines.items()}
     free = list(cluster.gpus)

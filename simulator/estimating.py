@@ -1,0 +1,148 @@
+"""What a run would play and cost, without calling a model or touching the folder."""
+
+import random
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow.compute as pc
+
+from simulator.options import Options
+from simulator.paths import run_folder
+from simulator.prices import tariff_of
+from simulator.results.summary_text import columns, figure
+from simulator.runtime.calls.budget import require_prices
+from simulator.runtime.rehearsal import Rehearsal
+from simulator.store import parts
+from simulator.store.folder import is_run_folder
+from simulator.store.manifest import Manifest
+from simulator.study.backlog import STORED_COLUMNS, Backlog
+from simulator.study.plan import Plan, models_of, plan
+from simulator.study.study import Study
+from simulator.terminal import log, printable
+
+_SECONDS_OF_REHEARSAL = 10
+_ARMS_SHOWN = 20
+_TOTALS = ("input_tokens", "output_tokens", "cost")
+
+
+class _Load(NamedTuple):
+    calls: float | None = 0
+    input_tokens: float | None = 0
+    output_tokens: float | None = 0
+    cost: float | None = 0.0
+
+    def times(self, factor: float) -> "_Load":
+        return _Load(*(None if value is None else value * factor for value in self))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The episodes still to play, and what they would take. The cost is in US dollars, or None without a price."""
+
+    episodes: int
+    skipped: int
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+    _text: str = field(default="", repr=False, compare=False)
+
+    def __str__(self) -> str:
+        return self._text
+
+
+def estimate(study: Study, out: str | PathLike[str] | None = None, *, retry_failed: bool = False) -> Estimate:
+    """What `run` would do with the same arguments. It needs no key, and writes nothing."""
+    planned = plan(study)
+    return forecast(planned, run_folder(out, planned.arms[0].scenario), Options(retry_failed=retry_failed))
+
+
+def forecast(planned: Plan, path: Path, options: Options) -> Estimate:
+    for warning in planned.warnings:
+        log.warning(warning)
+    if exists := is_run_folder(path):
+        Manifest.read(path)
+    backlog = Backlog(planned, parts.read(path, "episodes", STORED_COLUMNS) if exists else None, options.retry_failed)
+    models = models_of(planned.arms[arm] for arm in backlog.missing).values()
+    if options.budget is not None:
+        require_prices(models)
+    each, notes = _per_episode(planned, backlog, _stored_means(path) if exists else {})
+    loads = {arm: each[arm].times(count) for arm, count in backlog.missing.items()}
+    total = _sum(loads.values())
+    if unpriced := sorted({config.spec for config in models if not tariff_of(config)}):
+        total = total._replace(cost=None)
+        notes.append(f"The cost is unknown, since there is no price for {', '.join(unpriced)}. Set model.price.")
+    if options.budget is not None and (total.cost or 0) > options.budget:
+        notes.append(f"That is more than the budget of ${options.budget:g}, so expect the run to stop early.")
+    rows = [_row(planned.arms[arm].name, backlog.missing[arm], loads[arm]) for arm in list(loads)[:_ARMS_SHOWN]]
+    rows += [(f"and {len(loads) - len(rows):,} more arms", *[""] * 5)] if len(loads) > len(rows) else []
+    heading = ("arm", "episodes", "calls", "input tokens", "output tokens", "cost (USD)")
+    table = columns([heading, *rows, _row("total", backlog.to_play, total)])
+    notes[:0] = [f"It is {backlog.describe(path)}."] if backlog.skipped or backlog.retried else []
+    text = printable("\n".join([table, "", "A dry run: no model was called, and nothing was written.", *notes]))
+    calls, read, written = (round(value or 0) for value in total[:3])
+    return Estimate(backlog.to_play, backlog.skipped, calls, read, written, total.cost, text)
+
+
+def _per_episode(planned: Plan, backlog: Backlog, stored: dict[str, _Load]) -> tuple[dict[int, _Load], list[str]]:
+    each: dict[int, _Load] = {}
+    unknown, notes, measured = [], [], 0
+    for arm in backlog.missing:
+        if not models_of([planned.arms[arm]]):
+            each[arm] = _Load()
+        elif None not in (mean := stored.get(planned.arms[arm].condition, _Load(None))):
+            each[arm], measured = mean, measured + 1
+        else:
+            unknown.append(arm)
+    if measured:
+        notes.append(f"The figures of {measured:,} arms are the means of their episodes in the folder.")
+    # In a random order, so that the arms there is time for can speak for the rest.
+    random.Random(0).shuffle(unknown)
+    deadline, rehearsed = time.monotonic() + _SECONDS_OF_REHEARSAL, []
+    while unknown and time.monotonic() < deadline:
+        arm = unknown.pop()
+        trial = Rehearsal(planned.arms[arm], next(backlog.episodes([arm])))
+        each[arm] = _Load(trial.calls, trial.input_tokens, trial.output_tokens, trial.cost)
+        rehearsed.append(each[arm])
+        if trial.error and len(notes) < _ARMS_SHOWN:
+            notes.append(f"The figures of {planned.arms[arm].name} are too low, as its trial failed: {trial.error}")
+    if rehearsed:
+        notes.append(
+            "Figures are from one trial episode an arm against a stand-in that writes full-length replies, at four "
+            "bytes a token. They leave out thinking, re-asks and cache discounts; a few real seeds give better ones."
+        )
+    if unknown:
+        each |= dict.fromkeys(unknown, _sum(rehearsed).times(1 / len(rehearsed)))
+        notes.append(f"There was time for {len(rehearsed):,} trials. The other {len(unknown):,} arms take their mean.")
+    return each, notes
+
+
+def _stored_means(path: Path) -> dict[str, _Load]:
+    """By condition, over the finished episodes that made calls."""
+    episodes = parts.read(path, "episodes", ["episode", "attempt", "condition"], pc.field("status") == "ok")
+    calls = parts.read(path, "calls", ["episode", "attempt", *_TOTALS]).join(
+        episodes, ["episode", "attempt"], join_type="inner"
+    )
+    strictly = pc.ScalarAggregateOptions(skip_nulls=False)
+    sums = calls.group_by("condition").aggregate(
+        [([], "count_all"), ("episode", "count_distinct"), *((name, "sum", strictly) for name in _TOTALS)]
+    )
+    return {
+        row["condition"]: _Load(row["count_all"], *(row[f"{name}_sum"] for name in _TOTALS)).times(
+            1 / row["episode_count_distinct"]
+        )
+        for row in sums.to_pylist()
+    }
+
+
+def _sum(loads: Iterable[_Load]) -> _Load:
+    return _Load(*(None if None in values else sum(values) for values in zip(*loads, strict=True)))
+
+
+def _row(name: str, episodes: int, load: _Load) -> tuple[str, ...]:
+    counts = (episodes, *(round(value or 0) for value in load[:3]))
+    return " ".join(name.split()), *map(figure, counts), "unknown" if load.cost is None else figure(load.cost)

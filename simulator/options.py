@@ -1,0 +1,59 @@
+"""How a study is run. None of this is part of an episode."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from actors.errors import InputError, unknown
+
+RUNTIMES = ("ray", "inline")
+EPISODE_TIMEOUT = 86_400.0
+STALL_TIMEOUT = 60.0
+_LEAST_STALL_TIMEOUT = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    runtime: str = "ray"
+    address: str | None = None
+    max_in_flight: int | None = None
+    rpm: int | None = None
+    tpm: int | None = None
+    budget: float | None = None
+    retry_failed: bool = False
+    episode_timeout: float = EPISODE_TIMEOUT
+    stall_timeout: float = STALL_TIMEOUT
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        if self.runtime not in RUNTIMES:
+            raise InputError(unknown("runtime", str(self.runtime), RUNTIMES))
+        if self.address is not None and not (self.on_ray and isinstance(self.address, str)):
+            raise InputError(
+                "address names a Ray cluster, as text, and the inline runtime uses none. Drop one of them."
+            )
+        for name, most in (("max_in_flight", 100_000), ("rpm", 10**9), ("tpm", 10**12)):
+            value = getattr(self, name)
+            if value is not None and not (type(value) is int and 1 <= value <= most):
+                raise InputError(f"{_shown(name)} must be a whole number from 1 to {most:,}, not {value!r}.")
+        if self.budget is not None and not (_is_number(self.budget) and 0 <= self.budget < math.inf):
+            raise InputError(f"budget must be a number of US dollars, such as 25 or 0.5, not {self.budget!r}.")
+        if not (_is_number(self.episode_timeout) and self.episode_timeout > 0):
+            raise InputError(f"episode-timeout must be a number of seconds above 0, not {self.episode_timeout!r}.")
+        if not (_is_number(self.stall_timeout) and self.stall_timeout >= _LEAST_STALL_TIMEOUT):
+            raise InputError(
+                f"stall-timeout must be a number of seconds, at least {_LEAST_STALL_TIMEOUT}, "
+                f"not {self.stall_timeout!r}."
+            )
+
+    @property
+    def on_ray(self) -> bool:
+        return self.runtime == "ray"
+
+
+def _shown(name: str) -> str:
+    return name.replace("_", "-")
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)

@@ -1,0 +1,75 @@
+"""What a call costs, in US dollars."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from actors.models.base import Reply
+from actors.models.config import ModelConfig, Price
+
+
+class Usage(NamedTuple):
+    """Input includes what was read from the cache and written to it."""
+
+    input: int
+    output: int
+    cached: int = 0
+    cache_written: int = 0
+
+    @staticmethod
+    def of(reply: Reply) -> "Usage | None":
+        total, output = reply.input_tokens, reply.output_tokens
+        if total is None or output is None or min(total, output) < 0:
+            return None
+        cached = min(max(reply.cached_tokens or 0, 0), total)
+        return Usage(total, output, cached, min(max(reply.cache_write_tokens or 0, 0), total - cached))
+
+
+Tariff = Callable[[Usage], float]
+
+
+def free(_: Usage) -> float:
+    return 0.0
+
+
+def tariff_of(config: ModelConfig) -> Tariff | None:
+    """None if the price is unknown. A list price holds only at the provider's own address."""
+    if config.has_weights:
+        return free
+    if config.price:
+        return partial(_at, config.price)
+    if config.server != f"api.{config.provider}.com":
+        return None
+    listed = partial(_listed, config.provider, config.name)
+    try:
+        # An entry without token prices gives zero, which is not a price.
+        return listed if listed(Usage(1000, 0)) and listed(Usage(0, 1000)) else None
+    except LookupError:
+        return None
+
+
+def at_most(tariff: Tariff, input_tokens: int, output_tokens: int) -> float:
+    """Writing the cache can cost more than plain input."""
+    plain = Usage(input_tokens, output_tokens)
+    return max(tariff(plain), tariff(plain._replace(cache_written=input_tokens)))
+
+
+def _at(price: Price, usage: Usage) -> float:
+    cached = price.input if price.cached_input is None else price.cached_input
+    written = price.input if price.cache_write is None else price.cache_write
+    plain = usage.input - usage.cached - usage.cache_written
+    return (
+        plain * price.input + usage.cached * cached + usage.cache_written * written + usage.output * price.output
+    ) / 1e6
+
+
+def _listed(provider: str, name: str, usage: Usage) -> float:
+    import genai_prices  # Its table ships in the package, and nothing is fetched.
+
+    counts = genai_prices.Usage(
+        input_tokens=usage.input,
+        output_tokens=usage.output,
+        cache_read_tokens=usage.cached,
+        cache_write_tokens=usage.cache_written,
+    )
+    return float(genai_prices.calc_price(counts, name, provider_id=provider).total_price)

@@ -1,0 +1,83 @@
+"""A cap on what a run folder may cost. A call leaves only if the most that it could cost still fits."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import pyarrow.compute as pc
+
+from actors.errors import InputError
+from actors.models.config import ModelConfig
+from simulator.prices import Usage, at_most, tariff_of
+from simulator.store import parts
+from simulator.store.rows import stored_reply
+
+# Until an episode has finished, it is taken to be this long.
+_CALLS_AN_EPISODE = 50
+
+
+class Budget:
+    def __init__(self, dollars: float, spent: float) -> None:
+        self.dollars = dollars
+        self.spent = spent
+        self._reserved = 0.0
+        self._calls = self._episodes = 0
+        self._cost_of_calls = self._cost_of_episodes = 0.0
+
+    def fits(self, most: float) -> bool:
+        return not most or self.spent + self._reserved + most <= self.dollars
+
+    def could_ever_fit(self, most: float) -> bool:
+        return self.spent + most <= self.dollars
+
+    def reserve(self, most: float) -> None:
+        self._reserved += most
+
+    def settle(self, most: float, cost: float) -> None:
+        self._reserved = max(round(self._reserved - most, 12), 0)
+        self.spent += cost
+        if cost:
+            self._calls += 1
+            self._cost_of_calls += cost
+
+    def episode_ended(self, cost: float) -> None:
+        if cost:
+            self._episodes += 1
+            self._cost_of_episodes += cost
+
+    def episodes_affordable(self) -> int:
+        """So that the money buys whole episodes, rather than the first halves of many."""
+        if not self._calls:
+            return 1
+        each = (
+            self._cost_of_episodes / self._episodes
+            if self._episodes
+            else self._cost_of_calls / self._calls * _CALLS_AN_EPISODE
+        )
+        return max(int((self.dollars - self.spent) / each), 1)
+
+
+def require_prices(models: Iterable[ModelConfig]) -> None:
+    for config in models:
+        if not tariff_of(config):
+            raise InputError(
+                f"a budget needs the price of {config.spec}, which is unknown. Give it in US dollars for a million "
+                """tokens, as in --set 'model.price={"input": 2.5, "output": 10}'."""
+            )
+
+
+def spent_so_far(folder: Path, models: Iterable[ModelConfig]) -> float:
+    """Calls that were stored without a cost count at today's price, and without token counts at a token a byte."""
+    tariffs = {config.spec: tariff_of(config) for config in models}
+    costs = parts.read(folder, "calls", ["cost"])["cost"]
+    spent: float = pc.sum(costs).as_py() or 0.0
+    for batch in parts.batches(parts.parts(folder, "calls").values(), "calls") if costs.null_count else ():
+        for call in batch.filter(pc.is_null(batch["cost"])).to_pylist():
+            if not (tariff := tariffs.get(call["spec"])):
+                raise InputError(
+                    f"{folder} holds calls to {call['spec']} whose cost is unknown, so a budget cannot count them. "
+                    "Keep that model in the study with a price, or choose another folder."
+                )
+            usage = Usage.of(stored_reply(call))
+            written = f"{call['reply']}{call['thinking'] or ''}"
+            spent += tariff(usage) if usage else at_most(tariff, len(call["prompt"].encode()), len(written.encode()))
+    return spent

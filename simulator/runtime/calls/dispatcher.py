@@ -1,0 +1,256 @@
+"""Every model call of a run passes here, so limits and the budget hold across a cluster and no call is made twice."""
+
+import asyncio
+import itertools
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from actors.messages import Message
+from actors.models.base import Reply
+from actors.models.config import ModelConfig
+from actors.runtime.protocol import Called, Capacity, Completed, Dispatched, Episode, Faulted, Load, Replied, Withdrawn
+from simulator.prices import Usage, at_most, tariff_of
+from simulator.progress import Progress
+from simulator.runtime.calls.budget import Budget
+from simulator.runtime.calls.lanes import Call, Lane
+from simulator.runtime.calls.limits import Taken, Window
+from simulator.runtime.calls.retries import Outage, Retry, StandIn, Stop, verdict
+from simulator.store.rows import Replies, Row, call_row
+
+_POLL_SECONDS = 0.005
+
+
+class Owner(Protocol):
+    """What the dispatcher needs of the orchestrator."""
+
+    def send(self, address: str, message: Message) -> None: ...
+    def halt(self, text: str) -> None: ...
+    def wind_down(self, text: str) -> None: ...
+    def leave_unfinished(self, ticket: int, text: str) -> None: ...
+
+
+@dataclass(slots=True)
+class _Flight:
+    call: Call
+    gateway: str
+    sent: float
+    most_cost: float
+    tokens: list[tuple[Window, Taken]]
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        owner: Owner,
+        live: Collection[int],
+        models: Mapping[int, ModelConfig],
+        lanes: Mapping[int, Lane],
+        replies: Replies,
+        budget: Budget | None,
+        journal: Callable[[Row], None],
+        progress: Progress,
+    ) -> None:
+        """`live` is the owner's own collection of tickets. `replies` holds what each unfinished episode was told."""
+        self._owner = owner
+        self._live = live
+        self._models = models
+        self._tariffs = {number: tariff_of(config) for number, config in models.items()}
+        self._lane_of = lanes
+        self._lanes = list(dict.fromkeys(lanes.values()))
+        self._replies = replies
+        self._budget = budget
+        self._journal = journal
+        self._progress = progress
+        self._open: dict[tuple[object, ...], Call] = {}
+        self._flights: dict[int, _Flight] = {}
+        self._numbers = itertools.count()
+        # Each gateway's calls in flight, by its role.
+        self._gateways: dict[str, dict[str, int]] = defaultdict(dict)
+        self._costs: dict[str, float] = defaultdict(float)
+        self._next_look: asyncio.TimerHandle | None = None
+
+    def receive(self, message: Called | Completed | Faulted | Capacity) -> None:
+        if isinstance(message, Called):
+            self._ask(message)
+        elif isinstance(message, Capacity):
+            for lane in self._lanes:
+                if lane.config.engine_key == message.engine_key and lane.capacity is not None:
+                    lane.capacity = message.calls
+        elif message.number in self._flights and isinstance(message, Completed):
+            self._complete(message)
+        elif message.number in self._flights and isinstance(message, Faulted):
+            self._fault(message)
+
+    def dispatch(self) -> None:
+        """Send whatever the limits allow, the models taking turns."""
+        lanes = self._lanes
+        while lanes := [lane for lane in lanes if self._send_next(lane)]:
+            pass
+
+    def add_gateway(self, role: str, address: str) -> None:
+        self._gateways[role][address] = 0
+        self.dispatch()
+
+    def lose_gateway(self, role: str, address: str, cause: str) -> None:
+        for number in [number for number, flight in self._flights.items() if flight.gateway == address]:
+            self._fault(Faulted(number, "lost", cause))
+        self._gateways[role].pop(address, None)
+        for lane in self._lanes:
+            if lane.role == role:
+                lane.capacity = None
+        self.dispatch()
+
+    def withdraw(self, ticket: int) -> None:
+        """Free the slots of an episode that will not be played on."""
+        for number, flight in self._flights.items():
+            if flight.call.asked.episode.ticket == ticket:
+                self._owner.send(flight.gateway, Withdrawn(number))
+
+    def forget(self, episode: Episode) -> None:
+        self._replies.pop((episode.id, episode.attempt), None)
+        if self._budget:
+            self._budget.episode_ended(self._costs.pop(episode.id, 0))
+
+    def close(self) -> None:
+        self._lanes = []
+
+    def tickets_in_flight(self) -> set[int]:
+        return {flight.call.asked.episode.ticket for flight in self._flights.values()}
+
+    def tickets_waiting(self) -> set[int]:
+        """Those whose calls are all in a queue."""
+        return {call.asked.episode.ticket for call in self._open.values()} - self.tickets_in_flight()
+
+    def _ask(self, asked: Called) -> None:
+        episode = asked.episode
+        if episode.ticket not in self._live:
+            return
+        if reply := self._replies[episode.id, episode.attempt].get((asked.key, asked.request_hash)):
+            self._owner.send(asked.sender, Replied(asked.number, reply))
+        elif call := self._open.get(_identity(asked)):
+            call.asked = asked
+        else:
+            call = self._open[_identity(asked)] = Call(asked, self._lane_of[asked.model], self._tariffs[asked.model])
+            call.lane.queue.append(call)
+
+    def _send_next(self, lane: Lane) -> bool:
+        while lane.queue and lane.queue[0].asked.episode.ticket not in self._live:
+            del self._open[_identity(lane.queue.popleft().asked)]
+        if not lane.queue or not (gateways := self._gateways[lane.role]):
+            return False
+        call, gateway = lane.queue[0], min(gateways, key=gateways.__getitem__)
+        if lane.config.has_weights and lane.capacity is None:
+            lane.capacity = 0
+            self._owner.send(gateway, Load(call.asked.model))
+        if not lane.has_room or (most_cost := self._affordable(call)) is None:
+            return False
+        now = time.monotonic()
+        if now < lane.concurrency.paused_until or not all(rates.allow(call.likely_tokens) for rates in lane.rates):
+            self._next_look = self._next_look or asyncio.get_running_loop().call_later(_POLL_SECONDS, self._look_again)
+            return False
+        lane.queue.popleft()
+        lane.in_flight += 1
+        lane.concurrency.in_flight += 1
+        gateways[gateway] += 1
+        if self._budget:
+            self._budget.reserve(most_cost)
+        tokens = [entry for rates in lane.rates for entry in rates.take(call.likely_tokens)]
+        number = next(self._numbers)
+        self._flights[number] = _Flight(call, gateway, now, most_cost, tokens)
+        self._owner.send(gateway, Dispatched(number, call.asked.model, call.request))
+        return True
+
+    def _look_again(self) -> None:
+        self._next_look = None
+        self.dispatch()
+
+    def _affordable(self, call: Call) -> float | None:
+        """The most that the call could cost, or None while that does not fit."""
+        if not (self._budget and call.tariff):
+            return 0.0
+        budget, most = self._budget, at_most(call.tariff, call.most_input_tokens, call.request.max_tokens)
+        if budget.fits(most):
+            return most
+        if not budget.could_ever_fit(most):
+            self._owner.wind_down(
+                f"the budget of ${budget.dollars:g} is reached: ${budget.spent:.4f} is spent, and the next call "
+                f"could cost ${most:.4f}. Raise the budget to go on."
+            )
+        return None
+
+    def _land(self, number: int, cost: float | None) -> _Flight:
+        """A call whose cost is unknown counts at the most that it could be."""
+        flight = self._flights.pop(number)
+        lane = flight.call.lane
+        lane.in_flight -= 1
+        lane.concurrency.in_flight -= 1
+        self._gateways[lane.role][flight.gateway] -= 1
+        if self._budget:
+            cost = flight.most_cost if cost is None else cost
+            self._budget.settle(flight.most_cost, cost)
+            self._costs[flight.call.asked.episode.id] += cost
+        return flight
+
+    def _complete(self, completed: Completed) -> None:
+        call, reply = self._flights[completed.number].call, completed.reply
+        config, usage = self._models[call.asked.model], Usage.of(reply)
+        cost = call.tariff(usage) if call.tariff and usage else None
+        flight = self._land(completed.number, cost)
+        if usage and (flight.tokens or self._budget):
+            call.lane.tokens_a_byte = max(call.lane.tokens_a_byte, usage.input / call.size)
+            for window, taken in flight.tokens:
+                window.correct(taken, usage.input + usage.output)
+        call.lane.concurrency.recover()
+        if reply.stop_reason == "overflow" and call.request.shortest:
+            self._owner.halt(
+                f"the rules and one question do not fit the window of {config.spec} beside a reply of "
+                f"{call.request.max_tokens} tokens. Lower model.max_tokens, or give the model a longer window."
+            )
+        else:
+            call.lane.last_reply = time.monotonic()
+            self._answer(call, reply, cost, completed.latency)
+
+    def _answer(self, call: Call, reply: Reply, cost: float | None, latency: float) -> None:
+        """Paid for, so journalled even if its episode has been given up."""
+        asked, episode = call.asked, call.asked.episode
+        del self._open[_identity(asked)]
+        self._journal(call_row(asked, self._models[asked.model], reply, cost, latency))
+        self._progress.called(reply, cost)
+        told = Reply(reply.text, reply.stop_reason, reply.model)
+        if (replies := self._replies.get((episode.id, episode.attempt))) is not None:
+            replies[asked.key, asked.request_hash] = told
+        if episode.ticket in self._live:
+            self._owner.send(asked.sender, Replied(asked.number, told))
+
+    def _fault(self, fault: Faulted) -> None:
+        flight = self._land(fault.number, None if fault.kind in ("lost", "unheard") else 0.0)
+        call, concurrency = flight.call, flight.call.lane.concurrency
+        if fault.kind == "limited":
+            concurrency.back_off(flight.sent)
+        concurrency.pause(fault.retry_after or 0)
+        match verdict(call, fault, self._models[call.asked.model]):
+            case Retry(wait, text):
+                self._progress.retrying(text)
+                if fault.kind == "limited" and not concurrency.in_flight:
+                    concurrency.pause(wait)  # There is no concurrency left to give up.
+                asyncio.get_running_loop().call_later(wait, self._requeue, call)
+            case StandIn(reply, warning):
+                if warning:
+                    self._progress.warn(warning)
+                self._answer(call, reply, call.tariff(Usage(0, 0)) if call.tariff else None, 0.0)
+            case Outage(text):
+                del self._open[_identity(call.asked)]
+                self._owner.leave_unfinished(call.asked.episode.ticket, text)
+            case Stop(text):
+                self._owner.halt(text)
+
+    def _requeue(self, call: Call) -> None:
+        call.lane.queue.appendleft(call)
+        self.dispatch()
+
+
+def _identity(asked: Called) -> tuple[object, ...]:
+    return asked.episode.id, asked.episode.attempt, asked.key, asked.request_hash

@@ -1,0 +1,85 @@
+"""What becomes of a call whose try failed."""
+
+import random
+import time
+from typing import NamedTuple
+
+from actors.models.base import Reply, unanswered
+from actors.models.config import ModelConfig
+from actors.runtime.protocol import Faulted
+from simulator.runtime.calls.lanes import Call
+
+_FIRST_WAIT = 0.5
+_LONGEST_BACKOFF = 20.0
+_LONGEST_RETRY_AFTER = 300.0
+# A limit by the minute outlasts the usual retries.
+_RETRIES_A_RATE_LIMIT = 2
+_MOST_REFUSALS = 100
+_MOST_LOSSES = 5
+
+
+class Retry(NamedTuple):
+    wait: float
+    # For the user. Empty if the fault has been reported already.
+    text: str
+
+
+class StandIn(NamedTuple):
+    """An empty reply that says why it is empty."""
+
+    reply: Reply
+    warning: str = ""
+
+
+class Outage(NamedTuple):
+    """This call cannot be answered for now, so its episode is left unfinished."""
+
+    text: str
+
+
+class Stop(NamedTuple):
+    text: str
+
+
+def verdict(call: Call, fault: Faulted, config: ModelConfig) -> Retry | StandIn | Outage | Stop:
+    if fault.kind == "rejected" and call.request.max_tokens > config.max_tokens:
+        return StandIn(unanswered("overflow", config.name))  # The same request was taken before we raised its cap.
+    if fault.kind == "rejected" and call.asked.role == "predictor":
+        return _lost_prediction(call, config, fault.text)
+    if fault.kind in ("rejected", "permanent"):
+        return Stop(fault.text)
+    if fault.kind == "lost":
+        call.losses += 1
+        if call.losses < _MOST_LOSSES:
+            return Retry(0, "")
+        text = f"one call to {config.spec} was lost {call.losses} times ({fault.text})."
+        return Outage(text) if call.lane.last_reply else Stop(text)
+    limited = fault.kind == "limited"
+    call.refusals += limited
+    if limited and call.faults and call.lane.last_reply > call.faults[-1] and call.refusals < _MOST_REFUSALS:
+        call.faults.clear()  # Others are getting through, so this call only lost a race.
+    call.faults.append(time.monotonic())
+    tries, retries = len(call.faults), config.retries * (_RETRIES_A_RATE_LIMIT if limited else 1)
+    backoff = min(_FIRST_WAIT * 2 ** min(tries - 1, 20), _LONGEST_BACKOFF) * random.uniform(0.75, 1.25)
+    wait = max(backoff, fault.retry_after or 0)
+    if tries > retries or wait > _LONGEST_RETRY_AFTER:
+        return _given_up(call, fault, config)
+    return Retry(wait, f"{config.spec}: {fault.text}; retry {tries} of {retries} in {wait:.1f} s")
+
+
+def _given_up(call: Call, fault: Faulted, config: ModelConfig) -> StandIn | Outage | Stop:
+    asked = f", and it asks for a wait of {fault.retry_after:.0f} s" if fault.retry_after else ""
+    text = f"{config.spec} gave no reply in {len(call.faults)} tries ({fault.text}){asked}."
+    if (fault.retry_after or 0) > _LONGEST_RETRY_AFTER:
+        return Stop(f"{text} Run again after that.")
+    if call.lane.last_reply <= call.faults[0]:
+        return Stop(f"{text} Check the server and its address.")
+    # Only if the server was up to the last is the fault this call's own. An outage must not change a result.
+    if call.asked.role == "predictor" and fault.kind != "limited" and call.lane.last_reply > call.faults[-2:][0]:
+        return _lost_prediction(call, config, text)
+    return Outage(text)
+
+
+def _lost_prediction(call: Call, config: ModelConfig, cause: str) -> StandIn:
+    warning = f"a prediction in episode {call.asked.episode.id} is left unscored: {cause}"
+    return StandIn(unanswered("error", config.name), warning)

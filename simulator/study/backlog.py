@@ -1,0 +1,52 @@
+"""Which of a study's episodes a folder lacks. They are counted without being listed, so a study may be any size."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from actors.runtime.protocol import Episode
+from actors.runtime.stopwatch import NO_TICKET
+from simulator.study.plan import Plan
+
+STORED_COLUMNS = ["condition", "seed", "attempt", "status"]
+
+
+class Backlog:
+    def __init__(self, plan: Plan, stored: pa.Table | None, retry_failed: bool) -> None:
+        self._plan = plan
+        self._done: dict[int, set[int]] = defaultdict(set)
+        self._attempts: dict[tuple[int, int], int] = {}
+        self.failed_and_skipped = 0
+        arms = {arm.condition: index for index, arm in enumerate(plan.arms)}
+        seeds = plan.seeds if isinstance(plan.seeds, range) else set(plan.seeds)
+        for batch in stored.select(STORED_COLUMNS).to_batches(10_000) if stored else ():
+            for condition, seed, attempt, status in zip(*(column.to_pylist() for column in batch), strict=True):
+                if condition not in arms or seed not in seeds:
+                    continue
+                if status != "ok" and retry_failed:
+                    self._attempts[arms[condition], seed] = attempt + 1
+                else:
+                    self._done[arms[condition]].add(seed)
+                    self.failed_and_skipped += status != "ok"
+        counts = {index: len(plan.seeds) - len(self._done[index]) for index in range(len(plan.arms))}
+        # By arm, of those that lack any.
+        self.missing = {index: count for index, count in counts.items() if count}
+        self.to_play = sum(self.missing.values())
+        self.skipped = sum(map(len, self._done.values()))
+        self.retried = len(self._attempts)
+
+    def episodes(self, arms: Sequence[int]) -> Iterator[Episode]:
+        """Seed by seed, so that a run which stops early leaves complete pairs."""
+        for seed in self._plan.seeds:
+            for arm in arms:
+                if seed not in self._done[arm]:
+                    episode_id = self._plan.arms[arm].episode_id(seed)
+                    yield Episode(NO_TICKET, episode_id, self._attempts.get((arm, seed), 0), arm, seed)
+
+    def describe(self, folder: object) -> str:
+        failed = f" ({self.failed_and_skipped:,} failed; --retry-failed plays those again)"
+        return (
+            f"skipping {self.skipped:,} episodes that {folder} holds already{failed if self.failed_and_skipped else ''}"
+            f"; {self.to_play:,} to play{f', {self.retried:,} of them retries' if self.retried else ''}"
+        )
