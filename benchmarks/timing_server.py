@@ -55,7 +55,10 @@ async def _serve(delay: float) -> None:
             await asyncio.sleep(delay)
         message = {"role": "assistant", "content": json.dumps(reply)}
         completion = {
-            "id": "completion", "object": "chat.completion", "created": 0, "model": body["model"],
+            "id": "completion",
+            "object": "chat.completion",
+            "created": 0,
+            "model": body["model"],
             "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
             "usage": {"prompt_tokens": 600, "completion_tokens": 30, "total_tokens": 630},
         }

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from actors.answers.specs import Spec
+from actors.answers.specs import Choice, Spec
 
 Batch = list[bytes]
 Transmit = Callable[[Batch], Awaitable[None]]
@@ -49,9 +49,10 @@ async def pump(outbox: Outbox, transmit: Transmit) -> None:
 def _pack_spec(value: object) -> bytes:
     if not isinstance(value, Spec):
         raise TypeError(f"a {type(value).__name__} cannot be sent to another actor")
-    return pickle.dumps(value)
+    return _pack_choice(value) if type(value) is Choice else pickle.dumps(value)
 
 
+_pack_choice = lru_cache(maxsize=4096)(pickle.dumps)
 _unpack_spec = lru_cache(maxsize=1024)(pickle.loads)
 
 

@@ -11,6 +11,9 @@ from actors.runtime.channel import Batch, Outbox, PeerLost, Transmit, decoder, e
 from actors.runtime.protocol import ORCHESTRATOR, Halt, Lost, Warned
 from actors.runtime.stopwatch import Meter, Stopwatch
 
+# Live episodes hold many small objects, and Python's default of 700 has its collector walk them all the time.
+ALLOCATIONS_A_COLLECTION = 50_000
+
 
 class Host(ABC):
     # The union of the message types that this actor takes.

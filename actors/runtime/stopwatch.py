@@ -10,6 +10,7 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 NO_TICKET = -1
+PULSE_SECONDS = 0.5
 _WORTH_REPORTING = 0.05  # seconds
 _TICK_SECONDS = 0.25
 

@@ -73,7 +73,8 @@ class RepeatedGame(Scenario):
         names, payoffs = self.action_names, self.matrix.payoffs
         history = []
         for number in range(1, self.rounds + 1):
-            await table.talk(self.talk_rounds if number == 1 else self.talk_between, words=self.message_words)
+            if turns := self.talk_rounds if number == 1 else self.talk_between:
+                await table.talk(turns, words=self.message_words)
             questions = [
                 self._templates.render("matrix_choose", round=number, rounds=self.rounds, labels=choice._listed)
                 for choice in self._choices

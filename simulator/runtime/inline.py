@@ -6,8 +6,7 @@ from collections.abc import Callable, Mapping
 from actors.runtime.channel import Transmit
 from actors.runtime.host import Host
 from actors.runtime.protocol import ORCHESTRATOR
-from actors.runtime.stopwatch import NO_TICKET, Pulse
-from simulator.runtime.stage import PULSE_SECONDS
+from actors.runtime.stopwatch import NO_TICKET, PULSE_SECONDS, Pulse
 from simulator.runtime.topology import Node
 
 

@@ -9,6 +9,8 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import psutil
 
@@ -28,6 +30,7 @@ _QUIET = QUIET_CLIENT | {
     # Ray runs workers at a low priority, where any other busy program all but stops the embedded model.
     "RAY_worker_niceness": "0",
 }
+_NOT_STARTED: tuple[Any, ...] = ("start_monitor", "start_log_monitor", "start_api_server")
 # Batches are small, and Ray would otherwise reserve a third of the machine's memory.
 _OBJECT_STORE_BYTES = 512 << 20
 # Ray keeps sockets in its temporary folder, and a socket's path holds about 100 bytes.
@@ -79,12 +82,18 @@ def _stop(started: set[psutil.Process], watcher: "subprocess.Popen[bytes]") -> N
 
 def _start(private: Path) -> None:
     import ray
+    from ray._private.node import Node
 
     # Unless it finds this file in HOME, Ray asks three cloud metadata addresses where it is, even with statistics off.
     (private / "ray_bootstrap_config.yaml").write_text("{}")
-    real_home = str(Path.home())
-    # Ray puts the current folder first on each worker's path, where a user's scenarios.py would hide our package.
-    with environment({"HOME": str(private)}), contextlib.chdir(private):
+    start_raylet = environment({"HOME": str(Path.home())})(Node.start_raylet)  # Workers get the real one.
+    with (
+        # Each of the three is a process that costs a second and 80 MB, and that a private cluster has no use for.
+        mock.patch.multiple(Node, start_raylet=start_raylet, **dict.fromkeys(_NOT_STARTED, mock.Mock())),
+        environment({"HOME": str(private)}),
+        # Ray puts the current folder first on each worker's path, where a user's scenarios.py would hide our package.
+        contextlib.chdir(private),
+    ):
         ray.init(
             address="local",
             num_cpus=_cpus(),
@@ -92,7 +101,6 @@ def _start(private: Path) -> None:
             log_to_driver=False,
             logging_level=logging.ERROR,
             object_store_memory=_OBJECT_STORE_BYTES,
-            runtime_env={"env_vars": {"HOME": real_home}},
             _temp_dir=str(private),
         )
 

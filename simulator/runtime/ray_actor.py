@@ -14,16 +14,13 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from actors.runtime.channel import Batch, Outbox, PeerLost, Transmit, encode
-from actors.runtime.host import Host
+from actors.runtime.host import ALLOCATIONS_A_COLLECTION, Host
 from actors.runtime.protocol import ORCHESTRATOR, Printed
-from actors.runtime.stopwatch import NO_TICKET, Pulse, Stopwatch
+from actors.runtime.stopwatch import NO_TICKET, PULSE_SECONDS, Pulse, Stopwatch
 from simulator.runtime.baggage import Surroundings
-from simulator.runtime.stage import PULSE_SECONDS
 
 # A group has a thread of its own, so the pulse is answered while an episode blocks the main loop.
 CONCURRENCY_GROUPS = {"pulse": 1}
-# Live episodes hold many small objects, and the default of 700 has the collector walk them all the time.
-_ALLOCATIONS_A_COLLECTION = 50_000
 
 
 class HostActor:
@@ -42,7 +39,7 @@ class HostActor:
         self._host: Host = pickle.loads(packed)()
         self._host.attach(address, self._connect, Stopwatch(_mapped(mark)))
         gc.freeze()
-        gc.set_threshold(_ALLOCATIONS_A_COLLECTION)
+        gc.set_threshold(ALLOCATIONS_A_COLLECTION)
         return str(mark)
 
     async def deliver(self, batch: Batch) -> None:

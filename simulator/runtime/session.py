@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import sys
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ from typing import Any
 
 from actors.errors import InputError
 from actors.models import vllm_engine, weights
+from actors.runtime.host import ALLOCATIONS_A_COLLECTION
 from simulator.options import Options
 from simulator.progress import Progress
 from simulator.runtime.baggage import Baggage
@@ -126,10 +128,14 @@ def _to_the_end(orchestrator: Orchestrator, stage: Stage, interrupts: Interrupts
         with interrupts.calling(lambda: loop.call_soon_threadsafe(orchestrator.halt, "interrupted.")):
             await orchestrator.run(stage)
 
+    thresholds = gc.get_threshold()
+    gc.set_threshold(ALLOCATIONS_A_COLLECTION)
     try:
         on_its_own_loop(main)
     except KeyboardInterrupt:
         orchestrator.halt("interrupted.")
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def on_its_own_loop(main: Callable[[], Coroutine[Any, Any, None]]) -> None:

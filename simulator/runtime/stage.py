@@ -7,8 +7,6 @@ from actors.runtime.channel import Transmit
 from actors.runtime.stopwatch import Pulse
 from simulator.runtime.topology import Node
 
-PULSE_SECONDS = 0.5
-
 
 class CannotStart(Exception):
     """An actor would fail in the same way if it were started on that node again."""
