@@ -1,8 +1,10 @@
+import contextlib
 import itertools
 import os
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 from hypothesis import settings
 
@@ -10,6 +12,7 @@ from simulator import Study, run
 from simulator.cli.main import main
 from simulator.options import Options
 from simulator.runtime.calls import retries
+from tests.jobs import Job
 from tests.server import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -61,6 +64,15 @@ def cli(capsys):
         return status, *capsys.readouterr()
 
     return cli
+
+
+@pytest.fixture
+def start():
+    jobs = []
+    yield lambda *command, **environment: jobs.append(Job(*command, **environment)) or jobs[-1]
+    for process in (process for job in jobs for process in job.processes()):
+        with contextlib.suppress(psutil.Error):
+            process.kill()
 
 
 def rows(results):

@@ -6,6 +6,7 @@ import inspect
 import json
 import re
 import threading
+import time
 from dataclasses import dataclass, field
 
 from aiohttp import web
@@ -16,6 +17,8 @@ class Call:
     body: dict
     headers: dict
     number: int
+    sender: str
+    time: float = field(default_factory=time.monotonic)
 
     @property
     def messages(self):
@@ -98,7 +101,8 @@ DROP = object()
 class Server:
     """`script(call)` returns text, Says, a response, DROP, or None for a fitting reply. It may be async."""
 
-    def __init__(self):
+    def __init__(self, host="127.0.0.1"):
+        self._host = host
         self.calls = []
         self.answered = []
         self.script = lambda call: None
@@ -113,8 +117,8 @@ class Server:
         app.router.add_post("/v1/{rest:.*}", self._handle)
         self._runner = web.AppRunner(app, shutdown_timeout=0.1, handler_cancellation=True)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
-        self.root = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        await web.TCPSite(self._runner, self._host, 0).start()
+        self.root = f"http://{self._host}:{self._runner.addresses[0][1]}"
         self.url = f"{self.root}/v1"
 
     def close(self):
@@ -125,7 +129,7 @@ class Server:
 
     async def _handle(self, request):
         body = await request.json()
-        call = Call(body, dict(request.headers), len(self.calls))
+        call = Call(body, dict(request.headers), len(self.calls), request.remote)
         self.calls.append(call)
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)

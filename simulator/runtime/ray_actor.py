@@ -35,7 +35,7 @@ class HostActor:
         self._to_orchestrator = Outbox()
         sys.stdout = _Forwarded(self._to_orchestrator)
         sys.stderr = _Forwarded(self._to_orchestrator)
-        mark = folder / str(context.get_actor_id())
+        mark = folder / address.replace("/", "-")[-100:]
         self._host: Host = pickle.loads(packed)()
         self._host.attach(address, self._connect, Stopwatch(_mapped(mark)))
         gc.freeze()

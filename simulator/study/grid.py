@@ -104,6 +104,7 @@ class Grid:
             if any(key in arm for _, arm in self._arms):
                 raise InputError(f"a round robin chooses the {key} of each arm. Remove {key} from [[arms]].")
         if models:
+            self._base.pop("model", None)
             names = [f"{player.name}.model" for player in players] or ["llm.model"]
             for key in ("seat0.model", "seat1.model", *names):
                 if any(key in table for table in tables):

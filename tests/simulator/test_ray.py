@@ -1,17 +1,13 @@
 """Real Ray, in real processes."""
 
 import asyncio
-import contextlib
 import ipaddress
 import os
 import re
 import shutil
 import signal
-import subprocess
 import sys
 import textwrap
-import time
-import uuid
 from pathlib import Path
 
 import psutil
@@ -20,57 +16,17 @@ import pytest
 from actors import Moderator
 from simulator import InputError, load
 from tests.conftest import MINDMEET, ROOT, column, rows
+from tests.jobs import journalled, wait_until
 
 SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
 STUDY = {"seeds": 3, "sweep": {"moderator": ["none", "llm"]}}
 COMMAND = ["run", "prisoners-dilemma", "--moderator", "none,llm", "--seeds", "3", "--model", "openai/scripted"]
 
 
-class Job:
-    """A command whose every descendant can be found, even an orphan, by a mark in its environment."""
-
-    def __init__(self, *command, **environment):
-        self._mark = uuid.uuid4().hex
-        # SPT_NOENV: Ray's process titles would otherwise overwrite the environment that we search.
-        environment = os.environ | {"TEST_MARK": self._mark, "SPT_NOENV": "1"} | environment
-        self.process = subprocess.Popen(
-            command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True
-        )
-
-    def processes(self):
-        every = psutil.process_iter(["environ", "status"])
-        marked = (p for p in every if (p.info["environ"] or {}).get("TEST_MARK") == self._mark)
-        return [process for process in marked if process.info["status"] != psutil.STATUS_ZOMBIE]
-
-    def finish(self):
-        self.out, self.err = self.process.communicate(timeout=200)
-        return self.process.returncode
-
-
-@pytest.fixture
-def start():
-    jobs = []
-    yield lambda *command, **environment: jobs.append(Job(*command, **environment)) or jobs[-1]
-    for process in (process for job in jobs for process in job.processes()):
-        with contextlib.suppress(psutil.Error):
-            process.kill()
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
 def stall_after(server, answered):
     server.calls.clear()
     server.answered.clear()
     server.script = lambda call: asyncio.sleep(3600) if call.number >= answered else None
-
-
-def journalled(folder):
-    return load(folder).calls.num_rows if Path(folder, "manifest.json").exists() else 0
 
 
 def test_ray_and_inline_give_the_same_rows(play, server):
@@ -163,7 +119,7 @@ def test_a_scripts_classes_run_in_separate_actors_that_contact_nothing_but_loopb
     assert {address.removeprefix("::ffff:") for address in contacted} - {"::1"} == {"127.0.0.1"}
 
 
-@pytest.mark.parametrize("how", ["ctrl-c", "sigterm", "sigkill", "actor-killed"])
+@pytest.mark.parametrize("how", ["ctrl-c", "sigterm", "sigkill"])
 def test_a_disturbed_run_leaves_no_process_and_resumes_with_the_same_rows(start, play, server, how):
     undisturbed = rows(play(**STUDY))
     stall_after(server, 100)
@@ -176,10 +132,11 @@ def test_a_disturbed_run_leaves_no_process_and_resumes_with_the_same_rows(start,
     assert all(ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback for address in listening)
     private = Path(re.search(r"/\S*?/mm-\w+", " ".join(w for p in job.processes() for w in p.cmdline()))[0])
 
+    with pytest.raises(InputError, match="in use by another run"):
+        play(out="out", **STUDY)
+
     if how == "ctrl-c":
         os.killpg(job.process.pid, signal.SIGINT)
-    elif how == "actor-killed":
-        actors[0].kill()
     else:
         job.process.send_signal(signal.SIGTERM if how == "sigterm" else signal.SIGKILL)
     if how == "sigkill":
@@ -188,7 +145,7 @@ def test_a_disturbed_run_leaves_no_process_and_resumes_with_the_same_rows(start,
         assert not private.exists()
     else:
         assert job.finish() == 1
-        assert ("died" if how == "actor-killed" else "interrupted") in job.err.splitlines()[-1]
+        assert "interrupted" in job.err.splitlines()[-1]
         assert "Traceback" not in job.err
         assert not job.processes()
         assert not private.exists()

@@ -16,7 +16,7 @@ from simulator.runtime.replicas.routing import Router
 from simulator.runtime.replicas.shifts import Cluster, shifts
 from simulator.study.plan import plan
 from tests.conftest import ROOT, column, rows
-from tests.simulator.test_ray import wait_until
+from tests.jobs import wait_until
 
 STAND_IN = str(ROOT / "tests/stand_in_vllm")
 
@@ -172,8 +172,8 @@ def test_a_dead_replicas_calls_go_to_the_others_and_hm_gives_the_rows_of_inline(
         "set": {"rounds": 12, "model.replicas": 2},
     }
     results = play("rock-paper-scissors", runtime="ray", **study)
-    assert "died. Its calls go to the other replicas" in capsys.readouterr().err
-    assert len(events("load")) == 2
+    assert "died. Its calls go to other replicas" in capsys.readouterr().err
+    assert len(events("load")) in (2, 3)  # Its replacement may not have loaded by the end.
     wait_until(lambda: not any(is_alive(load["core"]) for load in events("load")))
     monkeypatch.syspath_prepend(STAND_IN)
     monkeypatch.setattr(os, "environ", dict(os.environ))
@@ -184,8 +184,15 @@ def test_a_dead_replicas_calls_go_to_the_others_and_hm_gives_the_rows_of_inline(
             del sys.modules[name]
 
 
-@pytest.mark.parametrize(("model", "message"), [("all-mortal", "died"), ("broken", "not enough memory")])
-def test_with_no_replica_left_the_run_stops_and_says_why(play, events, model, message):
+@pytest.mark.parametrize("model", ["mortal", "frozen"])
+def test_the_only_replica_is_replaced_when_it_dies_or_falls_silent(play, events, model):
+    settings = {"rounds": 2, "model.replicas": 1, "model.timeout": 3}
+    results = play(runtime="ray", model=f"vllm/{model}", set=settings, episode_timeout=6)
+    assert (column(results.episodes, "status"), results.calls.num_rows, len(events("load"))) == (["ok"], 12, 2)
+
+
+@pytest.mark.parametrize(("model", "message"), [("stillborn", "died"), ("broken", "not enough memory")])
+def test_with_no_hope_of_a_replica_the_run_stops_and_says_why(play, events, model, message):
     with pytest.raises(RunStopped, match=message):
         play(runtime="ray", model=f"vllm/{model}", set={"model.replicas": 1})
 

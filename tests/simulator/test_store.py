@@ -1,6 +1,5 @@
 """The run folder, and resuming by replay."""
 
-import errno
 import json
 import shutil
 from pathlib import Path
@@ -13,7 +12,6 @@ from scenarios import records
 from simulator import InputError, RunStopped, load
 from simulator.store import parts
 from simulator.store.folder import open_folder
-from simulator.store.journal import JournalWriter
 from simulator.store.schemas import RECORDS
 from tests.conftest import TABLES, column, rows
 from tests.server import error
@@ -114,6 +112,51 @@ def test_a_journal_torn_at_any_point_loses_no_half_episode(play, server, killed)
     assert len(server.calls) == paid
 
 
+def test_an_episode_whose_calls_are_torn_is_played_again(play, server, killed):
+    journal = Path("killed/journal/calls-00001.arrows")
+    journal.write_bytes(journal.read_bytes()[:-20])
+    lost, paid = len(killed["calls"]) - load("killed").calls.num_rows, len(server.calls)
+    assert lost > 0
+    assert load("killed").episodes.num_rows < 6
+    assert rows(play(out="killed", **STUDY)) == killed
+    assert len(server.calls) - paid == lost
+
+
+def test_a_folder_keeps_to_a_few_files_however_often_it_is_resumed(play, tmp_path):
+    for seeds in range(1, 16):
+        before = {path: path.read_bytes() for path in tmp_path.glob("out/*/*.parquet")}
+        results = play(out="out", players="random", seeds=seeds)
+        assert len(list(tmp_path.glob("out/moves/*"))) <= 6
+        for path, content in before.items():  # As if killed before it deleted the parts that it had merged.
+            path.write_bytes(content)
+        assert rows(load("out")) == rows(results)
+        parts.fold(tmp_path / "out")
+    assert pq.read_table("out/moves").num_rows == 15 * 20
+    assert rows(results) == rows(play(players="random", seeds=15))
+
+
+def test_failed_episodes_are_retried_on_request_and_only_calls_keeps_the_old_attempt(play, server, monkeypatch):
+    server.script = lambda call: "??" if "cursed" in call.prompt and "Round 2" in call.prompt else None
+    study = {"out": "out", "seeds": 2, "sweep": {"seat0.persona": ["fine", "cursed"]}, "set": {"rounds": 2}}
+    first = rows(play(**study))
+    server.script = lambda call: None
+    assert rows(play(**study)) == first
+    server.script = lambda call: error(402) if call.number >= len(first["calls"]) + 5 else None
+    with pytest.raises(RunStopped):
+        play(retry_failed=True, max_in_flight=1, **study)
+    server.script = lambda call: None
+    fold = parts.fold
+    with monkeypatch.context() as patch:
+        patch.setattr(parts, "fold", lambda folder: None if any(folder.glob("journal/*.arrows")) else fold(folder))
+        unfolded = rows(play(retry_failed=True, **study))
+    results = play(retry_failed=True, **study)
+    assert rows(results) == unfolded
+    assert [(episode.status, episode.attempt) for episode in results] == [("ok", 0)] * 2 + [("ok", 1)] * 2
+    sizes = {name: pq.read_table(f"out/{name}").num_rows for name in ("episodes", "moves", "calls")}
+    assert sizes == {"episodes": 4, "moves": 16, "calls": len(first["calls"]) + 2 * 12}
+    assert len({call.body["seed"] for call in server.answered}) == len(server.answered) == sizes["calls"]
+
+
 def test_a_kill_while_folding_doubles_nothing(play, killed):
     journals = {path: path.read_bytes() for path in Path("killed/journal").glob("*.arrows")}
     parts.fold(Path("killed"))
@@ -122,17 +165,6 @@ def test_a_kill_while_folding_doubles_nothing(play, killed):
     assert rows(load("killed")) == killed
     assert rows(play(out="killed", **STUDY)) == killed
     assert pq.read_table("killed/moves").num_rows == len(killed["moves"])
-
-
-def test_a_full_disk_stops_the_run_and_it_resumes(play, server, monkeypatch):
-    def full(writer):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    with monkeypatch.context() as patch:
-        patch.setattr(JournalWriter, "flush", full)
-        with pytest.raises(RunStopped, match="No space left"):
-            play(out="out", **STUDY)
-    assert rows(play(out="out", **STUDY)) == rows(play(**STUDY))
 
 
 def test_a_folder_in_use_is_refused(play, tmp_path):

@@ -19,7 +19,7 @@ class Budget:
     def __init__(self, dollars: float, spent: float) -> None:
         self.dollars = dollars
         self.spent = spent
-        self._reserved = 0.0
+        self._reserved = self._largest = 0.0
         self._calls = self._episodes = 0
         self._cost_of_calls = self._cost_of_episodes = 0.0
 
@@ -31,6 +31,7 @@ class Budget:
 
     def reserve(self, most: float) -> None:
         self._reserved += most
+        self._largest = max(self._largest, most)
 
     def settle(self, most: float, cost: float) -> None:
         self._reserved = max(round(self._reserved - most, 12), 0)
@@ -53,7 +54,8 @@ class Budget:
             if self._episodes
             else self._cost_of_calls / self._calls * _CALLS_AN_EPISODE
         )
-        return max(int((self.dollars - self.spent) / each), 1)
+        # The last of the money is out of reach, since it cannot cover a call at its most.
+        return max(int((self.dollars - self.spent - self._largest) / each), 1)
 
 
 def require_prices(models: Iterable[ModelConfig]) -> None:

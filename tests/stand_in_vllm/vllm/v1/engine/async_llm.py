@@ -40,15 +40,16 @@ class AsyncLLM:
         return conversations, conversations
 
     async def generate(self, prompt, sampling, request_id):
-        while "four" in self.model and len(self.events("load")) < 4:
+        while len(self.events("load")) < {"four": 4, "pair": 2}.get(self.model, 0):
             await asyncio.sleep(0.05)
         self.served += 1
-        if (
-            "mortal" in self.model
-            and self.served > 5
-            and ("all" in self.model or self.events("load")[0]["pid"] == os.getpid())
-        ):
+        is_worn_out = (
+            self.model in ("mortal", "frozen") and self.served > 5 and self.events("load")[0]["pid"] == os.getpid()
+        )
+        if "stillborn" in self.model or ("mortal" in self.model and is_worn_out):
             os.kill(os.getpid(), 9)
+        if "frozen" in self.model and is_worn_out:
+            await asyncio.Event().wait()
         await asyncio.sleep(0.05)
         self.log("generate", seed=sampling.seed)
         reply = {
