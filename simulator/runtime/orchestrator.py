@@ -208,7 +208,7 @@ class Orchestrator(Host):
         if not (shared and (again or self._undealt)):
             return
         most = min(self._topology.live_episodes(len(shared)), dealt + len(again) + self._undealt)
-        if self._books.budget and self._topology.models:
+        if self._books.budget and self._topology.has_prices:
             most = min(most, self._books.budget.episodes_affordable())
         # A crew that is still starting is left its share.
         for crew in (crew for crew in shared if crew.ready):

@@ -14,6 +14,7 @@ from actors.models.gateway import Gateway
 from actors.runtime.agent_host import AgentHost
 from actors.runtime.host import Host
 from scenarios.host import TableHost
+from simulator.prices import Usage, tariff_of
 from simulator.runtime.calls.lanes import ENGINES, SERVERS, Lane
 from simulator.runtime.replicas.gateway import ReplicaGateway
 from simulator.runtime.replicas.shifts import Shift
@@ -65,6 +66,7 @@ class Topology:
         }
         if shift.shares and on_ray:
             self.hosts[ENGINES] = partial(ReplicaGateway, served[ENGINES], shift.shares)
+        self.has_prices = any(tariff(Usage(1, 1)) for tariff in map(tariff_of, self.models.values()) if tariff)
         self._servers_are_here = any(map(_is_loopback, served.get(SERVERS, {}).values()))
 
     def live_episodes(self, crews: int) -> int:

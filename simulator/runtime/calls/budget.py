@@ -20,8 +20,8 @@ class Budget:
         self.dollars = dollars
         self.spent = spent
         self._reserved = self._largest = 0.0
-        self._calls = self._episodes = 0
-        self._cost_of_calls = self._cost_of_episodes = 0.0
+        self._calls = self._episodes = self._calls_of_episodes = 0
+        self._cost_of_calls = 0.0
 
     def fits(self, most: float) -> bool:
         return not most or self.spent + self._reserved + most <= self.dollars
@@ -40,20 +40,16 @@ class Budget:
             self._calls += 1
             self._cost_of_calls += cost
 
-    def episode_ended(self, cost: float) -> None:
-        if cost:
-            self._episodes += 1
-            self._cost_of_episodes += cost
+    def episode_ended(self, calls: int) -> None:
+        self._episodes += bool(calls)
+        self._calls_of_episodes += calls
 
     def episodes_affordable(self) -> int:
         """So that the money buys whole episodes, rather than the first halves of many."""
         if not self._calls:
             return 1
-        each = (
-            self._cost_of_episodes / self._episodes
-            if self._episodes
-            else self._cost_of_calls / self._calls * _CALLS_AN_EPISODE
-        )
+        length = self._calls_of_episodes / self._episodes if self._episodes else _CALLS_AN_EPISODE
+        each = length * self._cost_of_calls / self._calls
         # The last of the money is out of reach, since it cannot cover a call at its most.
         return max(int((self.dollars - self.spent - self._largest) / each), 1)
 

@@ -69,7 +69,6 @@ class Dispatcher:
         self._numbers = itertools.count()
         # Each gateway's calls in flight, by its role.
         self._gateways: dict[str, dict[str, int]] = defaultdict(dict)
-        self._costs: dict[str, float] = defaultdict(float)
         self._next_look: asyncio.TimerHandle | None = None
 
     def receive(self, message: Called | Completed | Faulted | Capacity) -> None:
@@ -110,9 +109,9 @@ class Dispatcher:
                 self._owner.send(flight.gateway, Withdrawn(number))
 
     def forget(self, episode: Episode) -> None:
-        self._replies.pop((episode.id, episode.attempt), None)
+        replies = self._replies.pop((episode.id, episode.attempt), {})
         if self._budget:
-            self._budget.episode_ended(self._costs.pop(episode.id, 0))
+            self._budget.episode_ended(len(replies))
 
     def close(self) -> None:
         self._lanes = []
@@ -189,9 +188,7 @@ class Dispatcher:
         lane.concurrency.in_flight -= 1
         self._gateways[lane.role][flight.gateway] -= 1
         if self._budget:
-            cost = flight.most_cost if cost is None else cost
-            self._budget.settle(flight.most_cost, cost)
-            self._costs[flight.call.asked.episode.id] += cost
+            self._budget.settle(flight.most_cost, flight.most_cost if cost is None else cost)
         return flight
 
     def _complete(self, completed: Completed) -> None:
