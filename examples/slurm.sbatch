@@ -23,8 +23,11 @@ export private=/tmp/mm-$SLURM_JOB_ID-${SLURM_RESTART_COUNT:-0}
 mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
 head_name=$(scontrol show node "${nodes[0]}" | grep -oP 'NodeAddr=\K\S+')
 head_ip=$(getent ahostsv4 "$head_name" | awk 'NR == 1 { print $1 }')
-port=$(python -c 'import socket; s = socket.socket(); s.bind(("", 0)); print(s.getsockname()[1])')
-export address=$head_ip:$port
+free_port() { python -c 'import socket; s = socket.socket(); s.bind(("", 0)); print(s.getsockname()[1])'; }
+address=$head_ip:$(free_port) client_port=$(free_port)
+export address client_port
+
+head_is_up() { (exec 3<>"/dev/tcp/${address/://}") 2>/dev/null; }
 
 # One task on each node. Left to itself, Ray would claim all of a node's cores, GPUs and memory.
 start_node() {
@@ -32,12 +35,12 @@ start_node() {
   mkdir -m 700 -p "$private"
   if [ "$SLURM_NODEID" = 0 ]; then
     role=(--head --node-ip-address="${address%:*}" --port="${address##*:}" --temp-dir="$private"
-      --include-dashboard=false --ray-client-server-port=0)
+      --include-dashboard=false --ray-client-server-port="$client_port")
     # Unless it finds this file in HOME, a head asks cloud metadata addresses where it is. Caches stay where they were.
     echo '{}' >"$private/ray_bootstrap_config.yaml"
     export XDG_CACHE_HOME=${XDG_CACHE_HOME:-$HOME/.cache} HOME=$private
   else
-    until (exec 3<>"/dev/tcp/${address/://}") 2>/dev/null; do sleep 1; done
+    until head_is_up; do sleep 1; done
   fi
   trap 'rm -rf "$private"' EXIT
   ray start "${role[@]}" --block --disable-usage-stats \
@@ -46,21 +49,19 @@ start_node() {
     --min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0 >/dev/null &
   # `ray stop` would end other jobs' Ray too. A signal to our own process ends just this one.
   trap 'kill $!; wait' TERM INT
-  wait
+  wait $!
 }
-export -f start_node
+export -f start_node head_is_up
 srun --overlap --ntasks="${#nodes[@]}" --ntasks-per-node=1 --cpus-per-task="$SLURM_CPUS_PER_TASK" bash -c start_node &
 cluster=$!
 trap 'scancel --signal=TERM "$SLURM_JOB_ID" 2>/dev/null; wait "$cluster" || true' EXIT
 
+for _ in {1..300}; do head_is_up && break || sleep 1; done
+head_is_up || { echo "Ray's head did not start; its output is above." >&2; exit 1; }
 timeout 600 python - "$address" "${#nodes[@]}" <<'PYTHON'
 import sys, time, ray
 
-while not ray.is_initialized():
-    try:
-        ray.init(address=sys.argv[1], logging_level="ERROR")
-    except ConnectionError:
-        time.sleep(1)
+ray.init(address=sys.argv[1], logging_level="ERROR")
 while sum(node["Alive"] for node in ray.nodes()) < int(sys.argv[2]):
     time.sleep(1)
 PYTHON
