@@ -65,6 +65,8 @@ class Agent(Configurable):
         self._unnarrated: list[Event] = []
         self._round_in_play = 0
         self._hypothesis_rows: list[HypothesisRow] = []
+        # Stored beside its answers, for whoever reads the episode. No one in it is shown this.
+        self._belief_shown: str | None = None
 
     async def _ask(
         self,
@@ -119,6 +121,9 @@ class Agent(Configurable):
 
     def _rounds_shown(self) -> int | None:
         return None
+
+    def _check_for(self, scenario: Any) -> None:
+        """Raise InputError if, with these settings, it cannot play that scenario."""
 
     def _needs_predictors(self) -> bool:
         return self.uses_predictors

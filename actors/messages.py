@@ -39,6 +39,8 @@ class Told(Message, frozen=True):
 
     round: int
     text: str
+    # Set if it reports a round's outcome: the same as data, for the agents that live beside that game.
+    _outcome: bytes = b""
 
 
 class Observed(Message, frozen=True):

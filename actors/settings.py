@@ -27,6 +27,10 @@ class Configurable:
     def check(self) -> None:
         """Raise ValueError if the settings do not fit together. Called before anything runs."""
 
+    def _resolved_settings(self) -> Mapping[str, Any]:
+        """What settings such as "auto" come to on this machine. That is what is stored, and what ids hash."""
+        return {}
+
     def _unused_settings(self) -> tuple[str, ...]:
         """Settings that the others make moot, so that sweeping them adds no episodes."""
         return ()

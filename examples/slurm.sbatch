@@ -18,6 +18,7 @@ set -euo pipefail
 # Other jobs may share these nodes, so the token, the ports and the temporary folder are this job's own.
 RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_worker_niceness=0
+export RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S=0
 unset RAY_ADDRESS
 export private=/tmp/mm-$SLURM_JOB_ID-${SLURM_RESTART_COUNT:-0}
 mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")

@@ -4,7 +4,7 @@ import math
 import random
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from actors.chance import stream
 from actors.messages import Rules
@@ -24,6 +24,11 @@ class Scenario(Configurable, ABC):
     # Annotate it in a subclass to make it a setting.
     seats = 2
     default_player: ClassVar[str] = "llm"
+
+    # Whether `seats`, unless it is set, is the number of players given.
+    _seats_follow_players: ClassVar[bool] = False
+    # The most episodes that one table holds at once, where each takes much memory.
+    _most_live: ClassVar[int | None] = None
 
     def setup(self) -> None:
         """Draw what this episode needs, such as private values. Called before `rules`."""
@@ -62,6 +67,10 @@ class Scenario(Configurable, ABC):
         digit = self.seed // math.prod(self.__cycles) % options
         self.__cycles.append(options)
         return digit
+
+    def _player_for(self, player: Any) -> Any:
+        """The class that plays here when that one is named. Raises InputError if none can."""
+        return player
 
     def _begin(self, seed: int, templates: Templates) -> None:
         self.seed = seed

@@ -55,8 +55,8 @@ class Floor:
                 )
             )
         # Numbered before the wait, so that the order does not depend on who answers first.
-        orders = [next(self._order) for _ in asks]
-        answers = await self._ask("act", asks)
+        orders = [self.next_order() for _ in asks]
+        answers = await self.ask("act", asks)
         if not self._last_move_row:  # A new round: what the last one left hidden stays hidden.
             self._moves.clear()
         for seat, spec, order, answer in zip(seats, specs, orders, answers, strict=True):
@@ -84,7 +84,7 @@ class Floor:
         self, line: Line, question: str, words: int, *, duty: Duty = "speak", private_to: int | None = None
     ) -> str | None:
         ask = Ask(self.round, checked_text(question), Text(words), target=private_to if line.seat is None else None)
-        (answer,) = await self._ask(duty, [(line, ask)])
+        (answer,) = await self.ask(duty, [(line, ask)])
         text = answer.value if isinstance(answer.value, str) else None
         hearers = [] if text is None else self.everyone
         if private_to is not None:
@@ -99,11 +99,26 @@ class Floor:
 
     def tell(self, text: str, seat: int | None) -> None:
         """Tell one seat, or (None) everyone."""
-        event = Told(self.round, checked_text(text))
+        self.deliver(Told(self.round, checked_text(text)), seat)
+
+    def deliver(self, event: Told, seat: int | None) -> None:
         hearers = self.everyone if seat is None else [self.players[seat]]
         for hearer in hearers:
             hearer.tell(event)
         self._write("game", None, tuple(h.seat for h in hearers if h.seat is not None), seat, event.text)
+
+    def note(self, text: str) -> None:
+        """Write something down that no one is told."""
+        self._write("game", None, (), None, text)
+
+    def write_move(self, seat: int, action: str, items: tuple[float, ...] | None, payoff: float, valid: bool) -> None:
+        """A move that came about in a game's own world, rather than as an answer."""
+        self.records.moves.append(
+            MoveRow(self.round, self.next_order(), seat, action, action, None, items, payoff, valid)
+        )
+
+    def next_order(self) -> int:
+        return next(self._order)
 
     def end_round(self, payoffs: Sequence[float], public: bool) -> None:
         if isinstance(payoffs, Mapping | Set):
@@ -118,11 +133,11 @@ class Floor:
         # Only a seat's last move carries the payoff, so that the column can be summed.
         for seat, row in self._last_move_row.items():
             self.records.moves[row] = self.records.moves[row]._replace(payoff=paid[seat])
-        self.records.rounds.append(RoundRow(self.round, next(self._order), paid))
+        self.records.rounds.append(RoundRow(self.round, self.next_order(), paid))
         self._last_move_row.clear()
         self.round += 1
 
-    async def _ask(self, duty: Duty, asks: Sequence[tuple[Line, Ask]]) -> list[Answered]:
+    async def ask(self, duty: Duty, asks: Sequence[tuple[Line, Ask]]) -> list[Answered]:
         """Who heard what would depend on timing if talk overlapped anything, and the episode could not be replayed."""
         if self._open_duties and {duty, *self._open_duties} != {"act"}:
             raise RuntimeError("players speak one at a time; await each message before asking anything else")
@@ -133,7 +148,7 @@ class Floor:
             self._open_duties.remove(duty)
 
     def _write(self, role: Any, sender: int | None, audience: Any, private_to: int | None, text: str | None) -> None:
-        row = MessageRow(self.round, next(self._order), role, sender, audience, private_to is not None, text)
+        row = MessageRow(self.round, self.next_order(), role, sender, audience, private_to is not None, text)
         self.records.messages.append(row)
 
 

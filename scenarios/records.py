@@ -50,6 +50,23 @@ class MeasureRow(NamedTuple):
     value: float | None
 
 
+class PlanRow(NamedTuple):
+    round: int
+    order: int
+    seat: int
+    step: int
+    plan: str
+    valid: bool
+    result: str | None = None
+    belief: str | None = None
+
+
+class ReplayRow(NamedTuple):
+    seed: int
+    players: int
+    actions: bytes
+
+
 class Records(Struct, array_like=True):
     """Each field is named after its table."""
 
@@ -59,3 +76,5 @@ class Records(Struct, array_like=True):
     ratings: list[RatingRow] = field(default_factory=list)
     measures: list[MeasureRow] = field(default_factory=list)
     hypotheses: list[HypothesisRow] = field(default_factory=list)
+    plans: list[PlanRow] = field(default_factory=list)
+    replays: list[ReplayRow] = field(default_factory=list)

@@ -21,7 +21,7 @@ settings.load_profile("seeded")
 ROOT = Path(__file__).parent.parent
 MINDMEET = str(Path(sys.executable).with_name("mindmeet"))
 KEY = "sk-test-0123456789abcdef"
-TABLES = ("episodes", "moves", "messages", "rounds", "ratings", "measures", "hypotheses", "calls")
+TABLES = ("episodes", "moves", "messages", "rounds", "ratings", "measures", "hypotheses", "plans", "replays", "calls")
 
 
 @pytest.fixture(autouse=True)

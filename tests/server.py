@@ -74,7 +74,9 @@ class Call:
             properties = self.schema["properties"]
         reply = {}
         for name, part in properties.items():
-            if "enum" in part:
+            if part.get("type") == "array":
+                reply[name] = self._plan(part["items"]["properties"], digest)
+            elif "enum" in part:
                 reply[name] = part["enum"][digest % len(part["enum"])]
             elif part.get("type") == "string":
                 reply[name] = f"{name} {digest % 10**6}"
@@ -82,6 +84,16 @@ class Call:
                 low, high = part.get("minimum", 1), part.get("maximum", 10)
                 reply[name] = low + digest % (high - low + 1)
         return json.dumps(reply | {name: value for name, value in fields.items() if name in reply})
+
+    def _plan(self, fields, digest):
+        """For Melting Pot: it collects one kind of what it knows of and hunts, or uses things in the kitchen."""
+        if "at" in fields:
+            places = fields["at"]["enum"]
+            return [{"do": "interact", "at": places[(digest >> 8 * step) % len(places)]} for step in range(4)]
+        known = re.findall(r"(?m)^- \w+:.*\(.*", self.last) or re.findall("Least.*", self.last)
+        cells = re.findall(r"\((\d+),(\d+)\)", sorted(known)[0])[:3]
+        plan = [{"do": "move_to", "x": int(x), "y": int(y)} for x, y in cells]
+        return [*plan, {"do": "hunt", "x": 11, "y": 7}]
 
 
 @dataclass

@@ -11,7 +11,12 @@ import pytest
 import simulator
 from tests.conftest import ROOT, column
 
-WITH_COMMANDS = sorted(path.name for path in (ROOT / "examples").glob("*.*") if "mindmeet run" in path.read_text())
+# The Slurm script and the Melting Pot table need more than the base install.
+WITH_COMMANDS = sorted(
+    path.name
+    for path in (ROOT / "examples").glob("*.*")
+    if "mindmeet run" in path.read_text() and path.stem not in ("slurm", "meltingpot_table")
+)
 
 
 @pytest.fixture(autouse=True)

@@ -17,7 +17,7 @@ NAMES = {
     "TheoryOfMind Told View",
 }
 MEMBERS = {
-    simulator.Results: "calls hypotheses measures messages moves ratings rounds summary()",
+    simulator.Results: "calls hypotheses measures messages moves plans ratings replays rounds summary()",
     scenarios.Scenario: "briefing(seat) check() counterbalance(options) default_player play(table) public_rules() "
     "rng(purpose) rules(seat) seats setup() u_star_range()",
     scenarios.Table: "announce(text) choose(question,spec,seats) consult(words) end_round(payoffs,public) rate() "
@@ -56,21 +56,31 @@ ARGUMENTS = {
 FLAGS = {
     "run": "-h --help --player --moderator --model --base-url --seeds --set --measure --out --round-robin --dry-run "
     "--retry-failed --runtime --address --max-in-flight --rpm --tpm --budget --episode-timeout --stall-timeout",
-    "show": "-h --help",
+    "show": "-h --help --animate",
     "list": "-h --help",
+    "install": "-h --help",
+}
+SUBSTRATES = {
+    "running_with_scissors_in_the_matrix__repeated": 9,
+    "running_with_scissors_in_the_matrix__arena": 8,
+    "prisoners_dilemma_in_the_matrix__repeated": 10,
+    "collaborative_cooking__asymmetric": 3,
 }
 BUILT_IN_NAMES = {
     "scenario": "prisoners-dilemma hawk-dove stag-hunt battle-of-the-sexes deadlock akata-prisoners-dilemma "
-    "akata-battle-of-the-sexes chicken turn-taking-dilemma rock-paper-scissors ordinal matrix",
+    "akata-battle-of-the-sexes chicken turn-taking-dilemma rock-paper-scissors ordinal matrix "
+    + " ".join(f"meltingpot/{name}_{number}" for name, count in SUBSTRATES.items() for number in range(count)),
     "player": "llm hm react reflexion plan-react "
     "random always-cooperate always-defect tit-for-tat tit-for-two-tats grim win-stay-lose-shift "
     "alternator defect-once rws-0 rws-1 rws-2 rws-3 rws-4 rws-5 rws-6 rws-7 rws-8 "
-    "pd-0 pd-1 pd-2 pd-3 pd-4 pd-5 pd-6 pd-7 pd-8 pd-9 rps-1 rps-2 rps-3 rps-4 rps-5 rps-6 rps-7",
+    "pd-0 pd-1 pd-2 pd-3 pd-4 pd-5 pd-6 pd-7 pd-8 pd-9 rps-1 rps-2 rps-3 rps-4 rps-5 rps-6 rps-7 cook",
     "moderator": "llm placebo",
 }
 SETTINGS = {
     scenarios.MatrixGame: "rounds talk_rounds talk_between message_words ratings payoffs actions",
     BUILT_IN["scenario"]["ordinal"]: "rounds talk_rounds talk_between message_words ratings game",
+    BUILT_IN["scenario"]["meltingpot/collaborative_cooking__asymmetric_0"]: "seats max_steps bots talk_rounds "
+    "talk_between message_words ratings",
     BUILT_IN["player"]["llm"]: "reasks on_invalid explanation_words persona predict",
     BUILT_IN["player"]["hm"]: "reasks on_invalid explanation_words persona memory "
     "variant alpha threshold top_k lead max_targets hypothesis_words infer",

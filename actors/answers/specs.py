@@ -24,6 +24,8 @@ Value = TypeVar("Value")
 
 # Our own schema keyword. The embedded model's grammar enforces it; servers never see it.
 MAX_WORDS = "x-max-words"
+# Another: keywords that narrow a part to its legal values, too many to send to a server.
+ONLY = "x-only"
 MAX_MESSAGE_CHARACTERS = 10_000
 QUALITIES = ("trust", "cooperation", "communication", "respect", "consistency")
 
@@ -250,6 +252,31 @@ class NamedMove(Statement):
 
     def _fields(self) -> str:
         return '"answer" (the move alone, spelt as a move is after "chose")'
+
+
+class Form(Spec[dict[str, Any]]):
+    """Several choices and numbers in one answer."""
+
+    def __init__(self, **parts: _OneOf[Any]) -> None:
+        self._parts = parts
+
+    def _properties(self) -> dict[str, Any]:
+        return {name: part._properties()["answer"] for name, part in self._parts.items()}
+
+    def _fields(self) -> str:
+        return ", ".join(f'"{name}" ({part._wanted()})' for name, part in self._parts.items())
+
+    def _read(self, reply: str) -> dict[str, Any]:
+        fields, answer = json_fields(reply)[0], {}
+        for name, part in self._parts.items():
+            given = {part._from_label(value) for value in values_under(fields, (name,))}
+            if len(given) != 1 or None in given:
+                raise Unreadable(f'it lacks one "{name}" of {part._wanted()}')
+            answer[name] = given.pop()
+        return answer
+
+    def _check(self, value: Any) -> dict[str, Any]:
+        return {name: part._check(value[name]) for name, part in self._parts.items()}
 
 
 Scores = dict[str, int | None]

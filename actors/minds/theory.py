@@ -67,6 +67,8 @@ class TheoryOfMind:
         self._words = words
         self._judge = judge
         self._streams: dict[int, _Stream] = {}
+        # Added to the request for a hypothesis.
+        self._focus = ""
 
     async def hypothesise(self, target: int) -> Belief | None:
         """Write a hypothesis, if there is news and none is validated. Gives the one that leads, with no prediction."""
@@ -121,7 +123,7 @@ class TheoryOfMind:
         question = agent._templates.render("hm_strategy" if own else "hm_hypothesis", target=target, earlier=earlier)
         spec = Statement("strategy" if own else "hypothesis", self._words)
         try:
-            pool.add(await agent._ask(question, spec, "hypothesis", target=target))
+            pool.add(await agent._ask(f"{question}\n{self._focus}".strip(), spec, "hypothesis", target=target))
         except InvalidAnswer:
             if agent.on_invalid == "fail":
                 raise

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal, Protocol, TypeAlias
 
 from msgspec import Struct
 
-from actors.answers.specs import MAX_WORDS
+from actors.answers.specs import MAX_WORDS, ONLY
 
 # `overflow`: the prompt did not fit the window. `other`: a reason that we do not know, so no answer is read.
 # `error`: a prediction that the server would not answer, though it answered other calls.
@@ -121,9 +121,13 @@ def stop_reason_of_engine(finish_reason: str | None, output_tokens: int, request
 
 
 def standard_schema(schema: dict[str, Any], limit: Callable[[int], dict[str, Any]] | None = None) -> dict[str, Any]:
-    """The schema without our own keyword, which strict servers would reject. `limit` says it in standard ones."""
-    properties = {
-        name: {"type": "string", **(limit(part[MAX_WORDS]) if limit else {})} if MAX_WORDS in part else part
-        for name, part in schema["properties"].items()
-    }
+    """The schema without our own keywords, which strict servers would reject.
+
+    An engine of ours gives `limit`, which says a word limit in standard ones, and gets every constraint.
+    """
+    properties = {}
+    for name, part in schema["properties"].items():
+        properties[name] = {key: value for key, value in part.items() if key not in (MAX_WORDS, ONLY)}
+        if limit:
+            properties[name] |= limit(part[MAX_WORDS]) if MAX_WORDS in part else part.get(ONLY, {})
     return schema | {"properties": properties}

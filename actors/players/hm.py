@@ -10,7 +10,7 @@ from actors.answers.specs import Integer, Spec
 from actors.errors import InvalidAnswer
 from actors.messages import Action, Ask, Event, Observed, Scored, Told
 from actors.minds import moves
-from actors.minds.theory import Belief, TheoryOfMind
+from actors.minds.theory import Belief, Judge, TheoryOfMind
 from actors.players.reasoner import Reasoner
 
 _UNUSED = {
@@ -42,16 +42,7 @@ class HypotheticalMinds(Reasoner):
     ] = "arithmetic"
 
     async def start(self) -> None:
-        self._minds = TheoryOfMind(
-            self,
-            alpha=self.alpha,
-            threshold=self.threshold,
-            top_k=0 if self.variant == "mmp" else self.top_k,
-            lead=self.lead,
-            refine=self.variant in ("full", "he-hr"),
-            words=self.hypothesis_words,
-            judge=self._judge,
-        )
+        self._minds = self._theory_of_mind(self._judge)
         # The different actions seen of each seat that is modelled.
         self._targets: dict[int, set[Action]] = {}
         self._latest: dict[int, Observed] = {}
@@ -94,6 +85,18 @@ class HypotheticalMinds(Reasoner):
     @property
     def _seat(self) -> int:
         return self.rules.seat or 0
+
+    def _theory_of_mind(self, judge: Judge) -> TheoryOfMind:
+        return TheoryOfMind(
+            self,
+            alpha=self.alpha,
+            threshold=self.threshold,
+            top_k=0 if self.variant == "mmp" else self.top_k,
+            lead=self.lead,
+            refine=self.variant in ("full", "he-hr"),
+            words=self.hypothesis_words,
+            judge=judge,
+        )
 
     def _unused_settings(self) -> tuple[str, ...]:
         return _UNUSED.get(self.variant, ())

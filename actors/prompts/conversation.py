@@ -66,9 +66,10 @@ class Conversation:
             self._round_opened = event.round
             self._entries.append(Entry("user", self.templates.render("round", round=event.round + 1)))
         text = self.templates.render(_EVENT_TEMPLATES[type(event)], event=event, me=self._seat)
+        ends_round = isinstance(event, Scored) or (isinstance(event, Told) and bool(event._outcome))
         if text:
-            self._entries.append(Entry("user", text, ends_round=isinstance(event, Scored)))
-        if self._most_rounds and isinstance(event, Scored):
+            self._entries.append(Entry("user", text, ends_round=ends_round))
+        if self._most_rounds and ends_round:
             ends = [index for index, entry in enumerate(self._entries) if entry.ends_round]
             if len(ends) > self._most_rounds:
                 del self._entries[: ends[len(ends) // 2 - 1] + 1]

@@ -39,6 +39,7 @@ class Templates:
     def __init__(self, folder: Path, replacements: Replacements) -> None:
         loaders = [jinja2.DictLoader(dict(replacements)), jinja2.FileSystemLoader(folder)]
         self._environment = environment(jinja2.ChoiceLoader(loaders))
+        self._replacements = replacements
         self._loaded: dict[str, jinja2.Template] = {}
         self._render_again = lru_cache(maxsize=2048, typed=True)(self._render)
 
@@ -48,6 +49,10 @@ class Templates:
             if type(value) not in _PLAIN and not (type(value) is tuple and set(map(type, value)) == {str}):
                 return self._render(name, **variables)
         return self._render_again(name, **variables)
+
+    def beside(self, folder: Path) -> "Templates":
+        """Another folder's, with the same replacements."""
+        return templates(folder, self._replacements)
 
     def _render(self, name: str, /, **variables: object) -> str:
         if name not in self._loaded:

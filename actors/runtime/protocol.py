@@ -109,6 +109,7 @@ class Answered(Message, frozen=True):
     valid: bool = True
     error: str | None = None
     hypotheses: tuple[HypothesisRow, ...] = ()
+    belief: str | None = None
 
 
 # Between an agent and a predictor.

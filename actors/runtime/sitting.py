@@ -91,11 +91,11 @@ class Sitting:
             stand_in = ask.spec._fallback(self._fallback_rng)
             if agent.on_invalid == "fail" or (duty == "act" and stand_in is None):
                 raise
-            return Answered(ticket, seat, stand_in, valid=False)
+            return Answered(ticket, seat, stand_in, valid=False, belief=agent._belief_shown)
         if duty != "act" and value is None:
             return Answered(ticket, seat)
         try:
-            return Answered(ticket, seat, ask.spec._check(value))
+            return Answered(ticket, seat, ask.spec._check(value), belief=agent._belief_shown)
         except Unreadable as problem:
             place = _place_of(getattr(agent, "_bot", None) or getattr(agent, duty))
             raise EpisodeFailed(f"what it returned in round {ask.round} is illegal: {problem}{place}") from None

@@ -117,10 +117,14 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
         nargs="?",
         help="an id, or its first characters (default: the first episode, and a list of the others)",
     )
+    show.add_argument("--animate", metavar="FILE.gif", help="write a Melting Pot episode as an animation instead")
 
     summary = "list the built-in names, or one's settings"
     listing = commands.add_parser("list", help=summary, description=summary)
     listing.add_argument("name", metavar="NAME", nargs="?", help="a scenario, player or moderator, or `model`")
+
+    summary = "install Melting Pot's engine, without TensorFlow"
+    commands.add_parser("install", help=summary, description=summary).add_argument("what", choices=["meltingpot"])
     return parser, dict(commands.choices)
 
 

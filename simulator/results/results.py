@@ -39,6 +39,8 @@ class Results:
     rounds = _table("rounds")
     ratings = _table("ratings")
     hypotheses = _table("hypotheses")
+    plans = _table("plans")
+    replays = _table("replays")
     calls = _table("calls")
 
     def __init__(
@@ -95,7 +97,7 @@ class Results:
                 yield Episode(row, rows)
 
     def __repr__(self) -> str:
-        return summary_text(self._summary)
+        return summary_text(self._summary) + _caveat(self.episodes)
 
     @cached_property
     def _summary(self) -> dict[str, dict[str, float | None]]:
@@ -119,6 +121,17 @@ def load(folder: str | PathLike[str], *, measures: Sequence[str | Callable[[Epis
     path = expanded(folder)
     arms = {condition: arm.name for condition, arm in Manifest.read(path).arms.items()}
     return Results(path.absolute(), arms, None, measures_of(measures, UserFiles(), Path.cwd()) if measures else ())
+
+
+def _caveat(episodes: pa.Table) -> str:
+    embodied = episodes.filter(pc.starts_with(episodes["scenario"], "meltingpot/"))
+    kinds = set(pc.map_lookup(embodied["settings"], "bots", "first").to_pylist()) & {"scripted", "stand-in"}
+    if not kinds:
+        return ""
+    return (
+        f"\n\nThe background players were {' or '.join(sorted(kinds))} bots, not upstream's trained ones, so these "
+        "scores are not comparable with published ones."
+    )
 
 
 def _measured(measure: Measure, episode: Episode) -> float | None:

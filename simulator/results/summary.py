@@ -58,6 +58,7 @@ def summarise(arms: Sequence[str], planned: int | None, episodes: pa.Table, meas
 
     count("unreadable_ratings", ratings.filter(pc.field("score").is_null()), scored)
     count("fallback_moves", read("moves", ["episode", "valid"]).filter(~pc.field("valid")), scored)
+    count("fallback_plans", read("plans", ["episode", "valid"]).filter(~pc.field("valid")), scored)
     count("missing_messages", read("messages", ["episode", "text"]).filter(pc.field("text").is_null()), scored)
     calls = read("calls", ["episode", "reask", "stop_reason", "input_tokens", "output_tokens", "cost"])
     count("calls", calls, everyone)

@@ -25,6 +25,7 @@ _RARE = (
     "unfinished",
     "unreadable_ratings",
     "fallback_moves",
+    "fallback_plans",
     "missing_messages",
     "calls",
     "reasks",

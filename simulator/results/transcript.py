@@ -24,6 +24,7 @@ def transcript(episode: Episode, width: int) -> str:
     events = [(row.round, row.order, _said(row)) for row in episode.messages]
     events += [(row.round, row.order, _moved(row)) for row in episode.moves]
     events += [(row.round, row.order, f"Payoffs: {_numbers(row.payoffs)}") for row in episode.rounds]
+    events += [(row.round, row.order, _planned(row)) for row in episode.plans]
     events += [(row.round, _LAST, _scored(row)) for row in episode.hypotheses]
     ratings = sorted(episode.ratings, key=lambda row: (row.round, row.seat, row.target))
     for (at, seat, target), rows in itertools.groupby(ratings, lambda row: (row.round, row.seat, row.target)):
@@ -34,7 +35,7 @@ def transcript(episode: Episode, width: int) -> str:
 
     if episode.status == "ok":
         best = "" if episode.u_star_best is None else f" of a best possible {number(episode.u_star_best)}"
-        lines += ["", f"Totals: {_numbers(episode.payoffs)}. U* {number(episode.u_star)}{best}."]
+        lines += ["", f"Totals: {_numbers(episode.payoffs)}. U* {_numbers([episode.u_star])}{best}."]
     else:
         lines += ["", _wrapped(f"Failed: {episode.error}", width)]
     return printable("\n".join(lines))
@@ -48,12 +49,22 @@ def _said(row: Any) -> str:
     speaker = {"player": f"Player {row.sender}", "moderator": "Moderator", "game": "Game"}[row.role]
     if row.text is None:
         return f"{speaker} says nothing: its model gave no usable message"
+    if row.role == "game" and not row.audience:
+        speaker = "Told to no one"
     if row.private:
         speaker += f" (privately to {f'Player {row.audience[0]}' if row.audience else 'the moderator'})"
     return f"{speaker}: {row.text}"
 
 
+def _planned(row: Any) -> str:
+    fallback = "" if row.valid else " [random fallback, not the model's choice]"
+    return f"Step {row.step}: Player {row.seat} plans {row.plan}{fallback}. {row.result or ''}"
+
+
 def _moved(row: Any) -> str:
+    if row.items:
+        after = "" if row.valid else " [after a random fallback plan]"
+        return f"Player {row.seat} plays {row.action} ({_numbers(row.items)}){after}"
     shown = row.action if row.label == row.action or row.label.startswith('"') else f"{row.label} ({row.action})"
     return f"Player {row.seat} chooses {shown}" + ("" if row.valid else " [random fallback, not the model's choice]")
 
@@ -66,7 +77,7 @@ def _scored(row: Any) -> str:
 
 
 def _numbers(values: list[float]) -> str:
-    return ", ".join(map(number, values))
+    return ", ".join(number(round(value, 4)) for value in values)
 
 
 def _wrapped(text: str, width: int) -> str:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from functools import partial
 from typing import Any
 
-from actors.answers.specs import MAX_WORDS
+from actors.answers.specs import MAX_WORDS, ONLY
 from actors.models.base import Model, Reply, Request
 from actors.models.config import ModelConfig
 from actors.models.gateway import Gateway
@@ -86,6 +86,11 @@ class _StandIn:
 def _fitting(schema: dict[str, Any], rng: random.Random) -> object:
     if "enum" in schema:
         return rng.choice(schema["enum"])
+    if "anyOf" in schema:
+        return _fitting(rng.choice(schema["anyOf"]), rng)
+    if schema["type"] == "array":
+        items = schema.get(ONLY, schema)["items"]
+        return [_fitting(items, rng) for _ in range(rng.randint(schema["minItems"], schema["maxItems"]))]
     if schema["type"] == "object":
         return {name: _fitting(part, rng) for name, part in schema["properties"].items()}
     if schema["type"] == "string":

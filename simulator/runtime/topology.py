@@ -66,10 +66,14 @@ class Topology:
         }
         if shift.shares and on_ray:
             self.hosts[ENGINES] = partial(ReplicaGateway, served[ENGINES], shift.shares)
+        self._most_live = min(arm.staging.blueprint.cls._most_live or 10**9 for arm in active.values())
         self.has_prices = any(tariff(Usage(1, 1)) for tariff in map(tariff_of, self.models.values()) if tariff)
         self._servers_are_here = any(map(_is_loopback, served.get(SERVERS, {}).values()))
 
     def live_episodes(self, crews: int) -> int:
+        return min(self._episodes_to_fill(crews), self._most_live * crews)
+
+    def _episodes_to_fill(self, crews: int) -> int:
         if not self.models:
             return _LIVE_A_CREW * crews
         if any(lane.config.provider == "local" for lane in self._distinct_lanes):
@@ -85,7 +89,8 @@ class Topology:
         """Where crews belong. Each node gets one before any gets a second, which takes more work to be worth it."""
         places = _places(nodes, _CPUS_A_CREW)[:_MOST_CREWS]
         live = min(episodes, self.live_episodes(len(places)))
-        return places[: max(min(len(set(places)), live // _EPISODES_WORTH_A_NODE), live // _LIVE_A_CREW, 1)]
+        each = min(_LIVE_A_CREW, self._most_live)
+        return places[: max(min(len(set(places)), live // _EPISODES_WORTH_A_NODE), live // each, 1)]
 
     def gateway_nodes(self, role: str, nodes: Sequence[Node], episodes: int) -> list[str]:
         """The driver's node has the embedded weights and what `localhost` means, and it outlasts the GPU nodes."""

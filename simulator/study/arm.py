@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -75,10 +75,14 @@ class ArmBuilder:
         game = self._cast("scenario")
         if not game:
             raise InputError(NO_SCENARIO)
+        given = len(self._cast("players") or ())
+        if game.cls._seats_follow_players and given > 1 and "seats" not in game.preset:
+            self._cell = replace(self._cell, values={"seats": Given(given, Path.cwd()), **self._cell.values})
         blueprint, game_identity = self._blueprint(game, scopes=[""], stored_as="")
         scenario = blueprint.build()
         players = self._lineup(game, scenario.seats)
         _check_opponents(players, game, scenario)
+        players = [self._grid.recast(player, scenario._player_for(player.cls)) for player in players]
         moderator = self._cast("moderator") or None
         if moderator and not getattr(scenario, "_has_talk", True):
             self.warnings.append(f"{game.name} is set to have no talk, so its moderator never speaks. Set talk_rounds")
@@ -89,6 +93,8 @@ class ArmBuilder:
         }
         replacements = self._replacements(players, moderator)
         seated = [self._casting(player, f"seat{seat}", game, replacements) for seat, player in enumerate(players)]
+        for casting, _ in seated:
+            casting.blueprint.build()._check_for(scenario)
         chair = self._casting(moderator, "moderator", game, replacements) if moderator else (None, None)
         identity = (game_identity, [identity for _, identity in seated], chair[1], replacements)
         parts = [f"{key}={self.used[key]}" for key in self._cell.axes if key in self.used]
@@ -143,7 +149,10 @@ class ArmBuilder:
         }
         hidden = {"_bot": component.bot} if component.bot else {}
         values = {name: decision.value for name, decision in decided.items()}
-        unused = self._checked(component, Blueprint(component.cls, values | hidden))._unused_settings()
+        built = self._checked(component, Blueprint(component.cls, values | hidden))
+        unused = built._unused_settings()
+        for name, value in built._resolved_settings().items():
+            values[name], decided[name] = value, decided[name]._replace(text=as_text(value), value=value)
         changed = []
         for name, (key, text, value, default) in decided.items():
             if name in unused:

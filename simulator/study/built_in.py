@@ -14,6 +14,8 @@ from scenarios.matrix import presets
 from scenarios.matrix.game import MatrixGame
 from scenarios.matrix.ordinal import Ordinal
 from scenarios.matrix.rock_paper_scissors import RockPaperScissors
+from scenarios.meltingpot import catalogue
+from scenarios.meltingpot.minds.scripted import Cook
 
 Kind = Literal["scenario", "player", "moderator"]
 
@@ -31,6 +33,7 @@ BUILT_IN: Mapping[Kind, Mapping[str, Any]] = {
         "rock-paper-scissors": RockPaperScissors,
         "ordinal": Ordinal,
         "matrix": MatrixGame,
+        **catalogue.SCENARIOS,
     },
     "player": {
         "llm": LLMPlayer,
@@ -42,6 +45,7 @@ BUILT_IN: Mapping[Kind, Mapping[str, Any]] = {
         **running_with_scissors.OPPONENTS,
         **prisoners_dilemma.OPPONENTS,
         **human_study.OPPONENTS,
+        "cook": Cook,
     },
     "moderator": {"llm": LLMModerator, "placebo": Placebo},
 }

@@ -3,14 +3,14 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from actors.errors import InputError, unknown
 from simulator.study.built_in import BUILT_IN, Kind
 from simulator.study.components import Component, component
-from simulator.study.keys import MOST_ARMS, Given, Vocabulary, split_flag, split_names
+from simulator.study.keys import MOST_ARMS, Given, Vocabulary, split_flag, split_names, split_scenarios
 from simulator.study.study import Study, require_table
 from simulator.study.user_files import UserFiles
 
@@ -43,6 +43,7 @@ class Grid:
         self._here = Path.cwd()
         self._folder = study._folder or self._here
         self._resolved: dict[tuple[Kind, object], tuple[object, Component]] = {}
+        self._recast: dict[tuple[Component, Any], Component] = {}
 
         # The cast comes first, because it decides which settings exist.
         flagged = dict(self._flagged_cast(flags, study.round_robin))
@@ -90,6 +91,12 @@ class Grid:
             self._resolved[key] = (given, component(kind, given, self._files, folder or self._folder))
         return self._resolved[key][1]
 
+    def recast(self, player: Component, cls: Any) -> Component:
+        """The same player in another class, made once, since fingerprinting a user's bot is slow."""
+        if cls is not player.cls and (player, cls) not in self._recast:
+            self._recast[player, cls] = replace(player, cls=cls)
+        return self._recast.get((player, cls), player)
+
     def _pair_up(self) -> None:
         """Each seat gets an axis of all the entrants. A player that takes no model makes the same arm with each."""
         lineups = self._axes.pop("players", None) or ([self._base["players"]] if "players" in self._base else [])
@@ -118,7 +125,7 @@ class Grid:
         seats = [",".join(flags.players)] if round_robin else flags.players
         lineups = itertools.product(*map(split_names, seats)) if flags.players else ()
         typed: dict[str, list[Any]] = {
-            "scenario": [] if flags.scenario is None else split_names(flags.scenario),
+            "scenario": [] if flags.scenario is None else split_scenarios(flags.scenario),
             "players": list(itertools.islice(lineups, MOST_ARMS + 1)),
             "moderator": [] if flags.moderator is None else split_names(flags.moderator),
         }

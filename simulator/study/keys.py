@@ -118,3 +118,13 @@ def split_flag(key: str, text: str, setting: Setting) -> list[str]:
 
 def split_names(text: str) -> list[str]:
     return [part.strip() for part in text.split(",")]
+
+
+def split_scenarios(text: str) -> list[str]:
+    """A name may end in a range, as in meltingpot/collaborative_cooking__asymmetric_0..2."""
+    names = []
+    for name in split_names(text):
+        found = re.fullmatch(r"(.*_)(\d{1,3})\.\.(\d{1,3})", name)
+        numbers = range(int(found[2]), int(found[3]) + 1) if found else ()
+        names += [f"{found[1]}{number}" for number in numbers] if found and numbers else [name]
+    return names

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import msgspec
 
-from actors.models.base import Request
+from actors.models.base import Request, standard_schema
 from actors.models.config import ModelConfig
 from actors.runtime.protocol import Called
 from simulator.options import Options
@@ -43,7 +43,9 @@ class Call:
 
     @property
     def size(self) -> int:
-        self._size = self._size or len(msgspec.json.encode((self.request.messages, self.request.schema)))
+        self._size = self._size or len(
+            msgspec.json.encode((self.request.messages, standard_schema(self.request.schema)))
+        )
         return self._size
 
     @property

@@ -1,0 +1,67 @@
+"""Loading the parts of Melting Pot that need neither TensorFlow nor JAX."""
+
+import contextlib
+import importlib
+import importlib.metadata
+import importlib.util
+import random
+import sys
+import types
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from actors.errors import InputError
+from scenarios.meltingpot.engine.install import FOLDER, VERSION
+
+NOT_INSTALLED = "Melting Pot is not installed. Install it with `mindmeet install meltingpot`."
+
+
+def is_installed() -> bool:
+    return _package() is not None
+
+
+def module(name: str) -> Any:
+    """One of upstream's modules, or of what was installed with it."""
+    _prepare()
+    return importlib.import_module(name)
+
+
+@contextlib.contextmanager
+def drawing_from(rng: random.Random, user: Any) -> Iterator[None]:
+    """Upstream's bots use the global `random`, through which episodes in one process would disturb each other."""
+    user.random = rng
+    try:
+        yield
+    finally:
+        user.random = random
+
+
+def _package() -> Path | None:
+    """The user's own install comes first, since it may have the trained bots."""
+    for found in importlib.metadata.distributions(name="dm-meltingpot"):
+        if found.version == VERSION and (path := Path(str(found.locate_file("meltingpot")))).is_dir():
+            return path
+    return FOLDER / "meltingpot" if FOLDER.is_dir() else None
+
+
+@cache
+def _prepare() -> None:
+    if not (package := _package()):
+        raise InputError(NOT_INSTALLED)
+    if FOLDER.is_dir():
+        sys.path.append(str(FOLDER))
+    if "meltingpot" not in sys.modules:
+        # Its own __init__ imports TensorFlow, JAX and OpenCV: 6 seconds and 800 MB in every table.
+        bare = types.ModuleType("meltingpot")
+        bare.__path__ = [str(package)]
+        bare.__dict__["__getattr__"] = _submodule
+        sys.modules["meltingpot"] = bare
+
+
+def _submodule(name: str) -> Any:
+    """For the user's own `meltingpot.substrate`, which the skipped __init__ would have imported."""
+    if name not in ("bot", "scenario", "substrate"):
+        raise AttributeError(name)
+    return importlib.import_module(f"meltingpot.{name}")

@@ -1,0 +1,88 @@
+"""Cells, facings, and the walls of a map. x runs east and y south, from the top left."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+Cell = tuple[int, int]
+
+FACINGS = ("north", "east", "south", "west")
+_AHEAD = ((0, -1), (1, 0), (0, 1), (-1, 0))
+
+
+def moved(cell: Cell, facing: int, ahead: int = 1, right: int = 0) -> Cell:
+    dx, dy = _AHEAD[facing]
+    return cell[0] + dx * ahead - dy * right, cell[1] + dy * ahead + dx * right
+
+
+def towards(cell: Cell, other: Cell) -> int:
+    dx, dy = other[0] - cell[0], other[1] - cell[1]
+    return (1 if dx > 0 else 3) if abs(dx) > abs(dy) else (2 if dy > 0 else 0)
+
+
+def apart(cell: Cell, other: Cell) -> int:
+    return abs(cell[0] - other[0]) + abs(cell[1] - other[1])
+
+
+@dataclass(eq=False)
+class Layout:
+    """All that a player knows of a map beforehand: where it can walk, and how far it sees."""
+
+    width: int
+    height: int
+    floor: frozenset[Cell]
+    # Cells ahead, behind and to each side.
+    sight: tuple[int, int, int]
+    _distances: dict[Cell, dict[Cell, int]] = field(default_factory=dict, repr=False)
+    _windows: dict[tuple[Cell, int], list[Cell]] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def neighbours(self) -> dict[Cell, list[Cell]]:
+        return {cell: [n for facing in range(4) if (n := moved(cell, facing)) in self.floor] for cell in self.floor}
+
+    def distances(self, start: Cell) -> dict[Cell, int]:
+        """Steps to every cell that can be reached, nearest first."""
+        if start not in self._distances:
+            found, waiting = {start: 0}, deque([start])
+            while waiting:
+                cell = waiting.popleft()
+                for neighbour in self.neighbours[cell]:
+                    if neighbour not in found:
+                        found[neighbour] = found[cell] + 1
+                        waiting.append(neighbour)
+            self._distances[start] = found
+        return self._distances[start]
+
+    def window(self, cell: Cell, facing: int) -> list[Cell]:
+        """The cells of a frame, in reading order. The frame turns with the player."""
+        if (cell, facing) not in self._windows:
+            ahead, behind, side = self.sight
+            rows, columns = range(ahead, -behind - 1, -1), range(-side, side + 1)
+            cells = [moved(cell, facing, row, column) for row in rows for column in columns]
+            self._windows[cell, facing] = [self._shared.setdefault(each, each) for each in cells]
+        return self._windows[cell, facing]
+
+    def standing_cells(self, thing: Cell, start: Cell) -> Iterator[Cell]:
+        """From where a player who is at `start` can reach something that is not floor."""
+        return (cell for facing in range(4) if (cell := moved(thing, facing)) in self.distances(start))
+
+    def within_reach(self, start: Cell) -> list[Cell]:
+        """The counters, pots and the like that such a player can stand beside."""
+        beside = {moved(cell, facing) for cell in self.distances(start) for facing in range(4)}
+        return sorted(beside - self.floor)
+
+    @cached_property
+    def centre(self) -> Cell:
+        return min(sorted(self.floor), key=lambda cell: apart(cell, (self.width // 2, self.height // 2)))
+
+    @cached_property
+    def lookouts(self) -> list[Cell]:
+        """A thin grid of floor cells, from which the whole map can be seen."""
+        gap = self.sight[2] + 1
+        return [cell for cell in sorted(self.floor) if cell[0] % gap == cell[1] % gap == gap // 2 + 1]
+
+    @cached_property
+    def _shared(self) -> dict[Cell, Cell]:
+        """One tuple for each cell, or the arena's windows would take 15 MB."""
+        return {}

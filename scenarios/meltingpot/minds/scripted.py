@@ -1,0 +1,60 @@
+"""Minds without a model, which act through the same body as those with one."""
+
+import inspect
+
+import msgspec
+
+from actors.messages import Action, Ask, Event
+from actors.players.base import Player
+from actors.players.function import FunctionPlayer
+from actors.players.view import View
+from scenarios.meltingpot.games import Game
+from scenarios.meltingpot.minds import errands
+from scenarios.meltingpot.plans import KitchenPlan, Plan, written
+from scenarios.meltingpot.situation import Outcome
+
+# By how many the chosen resource is to lead. Upstream's bots go for 5.
+_LEAD = 6
+
+
+class Driver(FunctionPlayer):
+    """Lets a bot of the plain matrix games choose the resource for each interaction."""
+
+    _version = 1
+
+    async def start(self) -> None:
+        self._game = Game.within(self.rules)
+        self._chosen: Action | None = None
+        self._mine: list[Action] = []
+        self._theirs: list[Action] = []
+        self._payoffs: list[float] = []
+
+    async def observe(self, event: Event) -> None:
+        if outcome := Outcome.within(event):
+            # A bot needs a move for each side, so one that cannot be told is taken to be the same as the last.
+            mine = self._game.play(outcome.inventory) or self._chosen or self._game.resources[0]
+            theirs = self._game.inferred(outcome.inventory, outcome.reward)
+            self._theirs.append(theirs or (self._theirs or self._game.resources[:1])[-1])
+            self._mine.append(mine)
+            self._payoffs.append(outcome.reward)
+            self._chosen = None
+
+    async def act(self, ask: Ask) -> Action:
+        assert isinstance(ask.spec, Plan)
+        if self._chosen is None:
+            rules = msgspec.structs.replace(self.rules, seat=0, seats=2, specs=self.rules.specs[:2])
+            history = (list(self._mine), {1: list(self._theirs)}, list(self._payoffs), len(self._mine))
+            chosen = self._bot(View(list(self._game.resources), *history, rules, self.rng))
+            self._chosen = rules.specs[0]._check(await chosen if inspect.isawaitable(chosen) else chosen)
+        return written(errands.play(ask.spec.situation, self._game.resources.index(str(self._chosen)), _LEAD))
+
+
+class Cook(Player):
+    """Makes soup in Melting Pot's kitchen, all by itself."""
+
+    _version = 1
+
+    async def act(self, ask: Ask) -> Action:
+        if not isinstance(ask.spec, KitchenPlan):
+            raise TypeError("cook plays only meltingpot/collaborative_cooking__asymmetric_0 to _2")
+        return written(errands.cook(ask.spec.situation))

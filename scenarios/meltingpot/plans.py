@@ -1,0 +1,162 @@
+"""Plans of subgoals: their type, their schema, and the checks that one must pass."""
+
+import random
+import re
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
+
+from actors.answers.reading import Pairs, Unreadable, json_fields, values_under
+from actors.answers.specs import ONLY, Spec
+from scenarios.meltingpot.geometry import Cell
+from scenarios.meltingpot.situation import Situation
+
+MOST_SUBGOALS = 6
+HUNT_STEPS = 60
+WAIT_STEPS = 5
+POT_WAIT_STEPS = 25
+
+_WRITTEN = re.compile(r"\s*(\w+)\s*(?:\(\s*(?:(-?\d{1,6})\s*,\s*(-?\d{1,6})\s*(?:,\s*(\d{1,6})\s*)?)?\))?\s*")
+_NOWHERE = (-1, -1)
+
+
+class Subgoal(NamedTuple):
+    verb: str
+    cell: Cell = _NOWHERE
+    # Whom to hunt. None for anyone.
+    player: int | None = None
+
+    def __str__(self) -> str:
+        numbers = () if self.cell == _NOWHERE else self.cell if self.player is None else (*self.cell, self.player)
+        return f"{self.verb}({','.join(map(str, numbers))})" if numbers else self.verb
+
+
+def written(plan: Sequence[Subgoal]) -> str:
+    return "; ".join(map(str, plan))
+
+
+def parsed(text: str) -> list[Subgoal]:
+    plan = []
+    for part in text.strip("; \n").split(";"):
+        if not (found := _WRITTEN.fullmatch(part)):
+            raise Unreadable(f"{part.strip()[:40]!r} is not a subgoal such as move_to(3,4)")
+        verb, x, y, player = found.groups()
+        plan.append(Subgoal(verb, (int(x), int(y)) if x else _NOWHERE, int(player) if player else None))
+    return plan
+
+
+class Plan(Spec[str]):
+    """A plan's value is its text, such as "move_to(3,4); hunt(11,7)"."""
+
+    _verbs: ClassVar[tuple[str, ...]]
+
+    def __init__(self, situation: Situation) -> None:
+        self.situation = situation
+
+    @abstractmethod
+    def _place_schema(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _checked(self, subgoal: Subgoal) -> Subgoal:
+        """The subgoal, less what its verb takes no notice of. Raises Unreadable."""
+
+    def _properties(self) -> dict[str, Any]:
+        fields = {"do": {"type": "string", "enum": list(self._verbs)}, **self._place_schema()}
+        step = {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+        return {"plan": {"type": "array", "items": step, "minItems": 1, "maxItems": MOST_SUBGOALS}}
+
+    def _read(self, reply: str) -> str:
+        given = values_under(json_fields(reply)[0], ("plan",))
+        if not given or any(other != given[0] for other in given):
+            raise Unreadable('it gives more than one "plan"' if given else 'it has no readable "plan"')
+        steps = given[0] if type(given[0]) is list else [given[0]]
+        return self._check("; ".join(map(_as_written, steps)))
+
+    def _check(self, value: object) -> str:
+        if not isinstance(value, str) or not value.strip():
+            raise Unreadable('the plan is empty, or is not text such as "move_to(3,4); look"')
+        plan = parsed(value)
+        if len(plan) > MOST_SUBGOALS:
+            raise Unreadable(f"the plan has {len(plan)} subgoals, and the most is {MOST_SUBGOALS}")
+        for subgoal in plan:
+            if subgoal.verb not in self._verbs:
+                raise Unreadable(f"{subgoal.verb[:40]!r} is not one of {', '.join(self._verbs)}")
+        return written([Subgoal("look") if each.verb == "look" else self._checked(each) for each in plan])
+
+
+class FieldPlan(Plan):
+    """For the matrix games."""
+
+    _verbs = ("move_to", "hunt", "look", "wait")
+
+    def __init__(self, situation: Situation, floor: frozenset[Cell], others: Sequence[int]) -> None:
+        super().__init__(situation)
+        self._floor = floor
+        self._others = others
+        self._far_corner = tuple(map(max, zip(*floor, strict=True)))
+
+    def _place_schema(self) -> dict[str, Any]:
+        x, y = ({"type": "integer", "minimum": 1, "maximum": most} for most in self._far_corner)
+        whom = {"type": "string", "enum": ["any", *map(str, self._others)]}
+        return {"x": x, "y": y} | ({"player": whom} if len(self._others) > 1 else {})
+
+    def _properties(self) -> dict[str, Any]:
+        properties = super()._properties()
+        step = properties["plan"]["items"]
+        columns = [sorted(y for column, y in self._floor if column == x) for x in range(self._far_corner[0] + 1)]
+        on_the_floor = [
+            step | {"properties": step["properties"] | {"x": {"enum": [x]}, "y": {"enum": rows}}}
+            for x, rows in enumerate(columns)
+            if rows
+        ]
+        return {"plan": properties["plan"] | {ONLY: {"items": {"anyOf": on_the_floor}}}}
+
+    def _fields(self) -> str:
+        whom = ', "player" (a number in quotes, or "any")' if len(self._others) > 1 else ""
+        return f'"plan" (a list of 1 to {MOST_SUBGOALS} objects, each with "do", "x", "y"{whom})'
+
+    def _checked(self, subgoal: Subgoal) -> Subgoal:
+        if subgoal.verb == "wait":
+            return Subgoal("wait")
+        if not all(0 <= number <= most + 1 for number, most in zip(subgoal.cell, self._far_corner, strict=True)):
+            raise Unreadable(f"{subgoal} needs an x and a y that are on the map")
+        if subgoal.verb == "move_to":
+            if subgoal.cell not in self._floor:
+                raise Unreadable(f"{subgoal._replace(player=None)} leads into a wall")
+            return subgoal._replace(player=None)
+        if subgoal.player not in (None, *self._others):
+            raise Unreadable(f"{subgoal} names Player {subgoal.player}, who is not one of the others")
+        return subgoal
+
+    def _fallback(self, rng: random.Random) -> str:
+        return self._check(str(Subgoal(rng.choice(self._verbs), rng.choice(sorted(self._floor)))))
+
+
+class KitchenPlan(Plan):
+    _verbs = ("interact", "wait", "look")
+
+    def _place_schema(self) -> dict[str, Any]:
+        return {"at": {"type": "string", "enum": [f"{x},{y}" for x, y in self.situation.distances]}}
+
+    def _fields(self) -> str:
+        return f'"plan" (a list of 1 to {MOST_SUBGOALS} objects, each with "do", and "at" as "x,y")'
+
+    def _checked(self, subgoal: Subgoal) -> Subgoal:
+        if subgoal.cell not in self.situation.distances and subgoal != Subgoal("wait"):
+            raise Unreadable(f"{subgoal} names nothing that you can stand beside")
+        return subgoal._replace(player=None)
+
+    def _fallback(self, rng: random.Random) -> str:
+        return self._check(str(Subgoal(rng.choice(self._verbs), rng.choice(list(self.situation.distances)))))
+
+
+def _as_written(step: object) -> str:
+    if isinstance(step, str):
+        return step
+    if not isinstance(step, Pairs) or len(fields := dict(step)) < len(step):
+        raise Unreadable('each subgoal must be an object with one "do"')
+    place = fields.get("at") or [fields.get("x"), fields.get("y")]
+    numbers = re.findall(r"-?\d+(?:\.\d+)?", str(place))
+    if len(numbers) == 2 and fields.get("do") == "hunt" and fields.get("player") not in (None, "any"):
+        numbers.append(str(fields["player"]).removeprefix("Player "))
+    return f"{fields.get('do')}({','.join(numbers)})"

@@ -1,0 +1,53 @@
+"""What a body reports to its mind. Nothing else of the world crosses a channel."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from actors.messages import Event, Told
+from scenarios.meltingpot.body.memory import Seen
+from scenarios.meltingpot.geometry import Cell
+
+
+class Outcome(NamedTuple):
+    """An interaction or a delivery, as one player saw it."""
+
+    reward: float
+    inventory: tuple[int, ...] = ()
+    # None if the other player was out of view.
+    met: int | None = None
+    # What a cook's partner was seen to do since the last delivery.
+    deeds: tuple[str, ...] = ()
+
+    def told(self, at: int, text: str) -> Told:
+        return Told(at, text, msgspec.msgpack.encode(self))
+
+    @staticmethod
+    def within(event: Event) -> "Outcome | None":
+        return (
+            msgspec.msgpack.decode(event._outcome, type=Outcome) if isinstance(event, Told) and event._outcome else None
+        )
+
+
+class Situation(NamedTuple):
+    step: int
+    cell: Cell
+    facing: int
+    inventory: tuple[int, ...]
+    holding: str
+    # Resources or stations, nearest first.
+    things: tuple[Seen, ...]
+    # Steps to each resource, or to beside each station within reach.
+    distances: dict[Cell, int]
+    players: dict[int, Seen]
+    least_known: tuple[Cell, ...]
+    centre: Cell
+    # How the last plan ended.
+    report: str
+    has_failed: bool
+
+    def resources(self, number: int) -> list[Seen]:
+        return [seen for seen in self.things if seen.sight[:2] == ("resource", number)]
+
+    def stations(self, kind: str) -> list[Seen]:
+        return [seen for seen in self.things if seen.sight.kind == kind and seen.cell in self.distances]

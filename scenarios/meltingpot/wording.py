@@ -1,0 +1,90 @@
+"""Rules, situations and outcomes in words. The sentences are in the templates."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+
+from actors.prompts.library import Templates
+from scenarios.meltingpot import plans
+from scenarios.meltingpot.engine.substrate import Substrate
+from scenarios.meltingpot.games import Game
+from scenarios.meltingpot.geometry import FACINGS, Cell, Layout
+from scenarios.meltingpot.situation import Outcome, Situation
+from scenarios.meltingpot.world import Share
+
+_CELLS_A_RESOURCE = 8
+
+
+def rules(templates: Templates, substrate: Substrate, game: Game, max_steps: int | None, seat: int | None) -> str:
+    common = {"seat": seat, "max_steps": max_steps, "sight": substrate.layout.sight, "wait": plans.WAIT_STEPS}
+    if not game.resources:
+        return templates.render(
+            "melting_kitchen",
+            cooking=substrate.setting("CookingPot")["cookingTime"],
+            reward=substrate.setting("Receiver")["reward"],
+            steps=min(max_steps or substrate.most_steps, substrate.most_steps),
+            pot_wait=plans.POT_WAIT_STEPS,
+            **common,
+        )
+    return templates.render(
+        "melting_field",
+        players=substrate.players,
+        resources=game.resources,
+        payoffs=game.payoffs,
+        layout=substrate.layout,
+        walls=_walls(substrate.layout),
+        least_steps=substrate.setting("StochasticIntervalEpisodeEnding")["minimumFramesPerEpisode"],
+        hunt=plans.HUNT_STEPS,
+        **common,
+    )
+
+
+def situation(templates: Templates, now: Situation, game: Game) -> str:
+    if not game.resources:
+        unseen = _cells(cell for cell in now.distances if all(seen.cell != cell for seen in now.things))
+        return templates.render("melting_kitchen_now", now=now, facings=FACINGS, unseen=unseen)
+    nearest = [now.resources(number)[:_CELLS_A_RESOURCE] for number in range(len(game.resources))]
+    resources = [
+        (
+            name,
+            _cells(seen.cell for seen in found if seen.step == now.step),
+            _cells(seen.cell for seen in found if seen.step != now.step),
+            now.step - max((seen.step for seen in found if seen.step != now.step), default=0),
+        )
+        for name, found in zip(game.resources, nearest, strict=True)
+    ]
+    return templates.render(
+        "melting_field_now",
+        now=now,
+        facings=FACINGS,
+        inventory=_counted(now.inventory, game),
+        resources=resources,
+        least_known=_cells(now.least_known),
+    )
+
+
+def outcome(templates: Templates, seen: Outcome, game: Game, at: int, step: int) -> str:
+    deeds = [(deed, len(list(run))) for deed, run in itertools.groupby(sorted(seen.deeds, key=seen.deeds.index))]
+    inventory = _counted(seen.inventory, game)
+    return templates.render("melting_outcome", outcome=seen, number=at + 1, step=step, inventory=inventory, deeds=deeds)
+
+
+def for_the_moderator(templates: Templates, shares: Sequence[Share], game: Game) -> str:
+    return templates.render("melting_overheard", shares=[(share, _counted(share.inventory, game)) for share in shares])
+
+
+def _counted(inventory: Sequence[int], game: Game) -> str:
+    return ", ".join(f"{count} {name}" for count, name in zip(inventory, game.resources, strict=True))
+
+
+def _cells(cells: Iterable[Cell]) -> str:
+    return " ".join(f"({x},{y})" for x, y in cells)
+
+
+def _walls(layout: Layout) -> list[tuple[int, str]]:
+    """The inner walls of each row, as runs of x. That is a tenth of the length of a list of the floor."""
+    rows = []
+    for y in range(1, layout.height - 1):
+        solid = [x for x in range(1, layout.width - 1) if (x, y) not in layout.floor]
+        runs = [[x for _, x in run] for _, run in itertools.groupby(enumerate(solid), lambda pair: pair[1] - pair[0])]
+        rows += [(y, ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs))] if runs else []
+    return rows
