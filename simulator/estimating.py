@@ -2,6 +2,7 @@
 
 import random
 import time
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from os import PathLike
@@ -12,21 +13,23 @@ import pyarrow.compute as pc
 
 from simulator.options import Options
 from simulator.paths import run_folder
-from simulator.prices import tariff_of
+from simulator.prices import Usage, tariff_of
 from simulator.results.summary_text import columns, figure
-from simulator.runtime.calls.budget import require_prices
+from simulator.runtime.calls.budget import spent_so_far
 from simulator.runtime.rehearsal import Rehearsal
+from simulator.runtime.session import check_limits
 from simulator.store import parts
 from simulator.store.folder import is_run_folder
 from simulator.store.manifest import Manifest
 from simulator.study.backlog import STORED_COLUMNS, Backlog
+from simulator.study.model_table import stored_name
 from simulator.study.plan import Plan, models_of, plan
 from simulator.study.study import Study
 from simulator.terminal import log, printable
 
 _SECONDS_OF_REHEARSAL = 10
 _ARMS_SHOWN = 20
-_TOTALS = ("input_tokens", "output_tokens", "cost")
+_COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens")
 
 
 class _Load(NamedTuple):
@@ -68,16 +71,19 @@ def forecast(planned: Plan, path: Path, options: Options) -> Estimate:
         Manifest.read(path)
     backlog = Backlog(planned, parts.read(path, "episodes", STORED_COLUMNS) if exists else None, options.retry_failed)
     models = models_of(planned.arms[arm] for arm in backlog.missing).values()
-    if options.budget is not None:
-        require_prices(models)
-    each, notes = _per_episode(planned, backlog, _stored_means(path) if exists else {})
+    check_limits(models, options)
+    each, notes = _per_episode(planned, backlog, _stored_means(path, planned) if exists else {})
     loads = {arm: each[arm].times(count) for arm, count in backlog.missing.items()}
     total = _sum(loads.values())
     if unpriced := sorted({config.spec for config in models if not tariff_of(config)}):
         total = total._replace(cost=None)
         notes.append(f"The cost is unknown, since there is no price for {', '.join(unpriced)}. Set model.price.")
-    if options.budget is not None and (total.cost or 0) > options.budget:
-        notes.append(f"That is more than the budget of ${options.budget:g}, so expect the run to stop early.")
+    if options.budget is not None:
+        spent = spent_so_far(path, models_of(planned.arms).values()) if exists else 0.0
+        if spent + (total.cost or 0) > options.budget:
+            notes.append(
+                f"With ${spent:,.2f} spent, that passes the budget of ${options.budget:g}: the run would stop early."
+            )
     rows = [_row(planned.arms[arm].name, backlog.missing[arm], loads[arm]) for arm in list(loads)[:_ARMS_SHOWN]]
     rows += [(f"and {len(loads) - len(rows):,} more arms", *[""] * 5)] if len(loads) > len(rows) else []
     heading = ("arm", "episodes", "calls", "input tokens", "output tokens", "cost (USD)")
@@ -94,7 +100,7 @@ def _per_episode(planned: Plan, backlog: Backlog, stored: dict[str, _Load]) -> t
     for arm in backlog.missing:
         if not models_of([planned.arms[arm]]):
             each[arm] = _Load()
-        elif None not in (mean := stored.get(planned.arms[arm].condition, _Load(None))):
+        elif None not in (mean := stored.get(planned.arms[arm].condition, _Load(None)))[:3]:
             each[arm], measured = mean, measured + 1
         else:
             unknown.append(arm)
@@ -121,22 +127,27 @@ def _per_episode(planned: Plan, backlog: Backlog, stored: dict[str, _Load]) -> t
     return each, notes
 
 
-def _stored_means(path: Path) -> dict[str, _Load]:
-    """By condition, over the finished episodes that made calls."""
+def _stored_means(path: Path, planned: Plan) -> dict[str, _Load]:
+    """By condition, over the finished episodes that made calls, and at today's prices."""
     episodes = parts.read(path, "episodes", ["episode", "attempt", "condition"], pc.field("status") == "ok")
-    calls = parts.read(path, "calls", ["episode", "attempt", *_TOTALS]).join(
+    calls = parts.read(path, "calls", ["episode", "attempt", "spec", *_COUNTS]).join(
         episodes, ["episode", "attempt"], join_type="inner"
     )
-    strictly = pc.ScalarAggregateOptions(skip_nulls=False)
-    sums = calls.group_by("condition").aggregate(
-        [([], "count_all"), ("episode", "count_distinct"), *((name, "sum", strictly) for name in _TOTALS)]
-    )
-    return {
-        row["condition"]: _Load(row["count_all"], *(row[f"{name}_sum"] for name in _TOTALS)).times(
-            1 / row["episode_count_distinct"]
-        )
-        for row in sums.to_pylist()
-    }
+    played = calls.group_by("condition").aggregate([("episode", "count_distinct")])
+    counts = dict(zip(played["condition"].to_pylist(), played["episode_count_distinct"].to_pylist(), strict=True))
+    arms, loads = {arm.condition: arm for arm in planned.arms}, defaultdict(list)
+    totals = [([], "count_all"), *((name, "mean") for name in _COUNTS)]
+    for row in calls.group_by(["condition", "spec"]).aggregate(totals).to_pylist():
+        if row["condition"] in arms:
+            configs = list(models_of([arms[row["condition"]]]).values())
+            config = next((c for c in configs if stored_name(c) == row["spec"]), configs[0])
+            read, written, *cached = (row[f"{name}_mean"] for name in _COUNTS)
+            tariff = tariff_of(config) if None not in (read, written) else None
+            cost = tariff(Usage(*(round(count or 0) for count in (read, written, *cached)))) if tariff else None
+            loads[row["condition"]].append(
+                _Load(1, read, written, cost).times(row["count_all"] / counts[row["condition"]])
+            )
+    return {condition: _sum(each) for condition, each in loads.items()}
 
 
 def _sum(loads: Iterable[_Load]) -> _Load:

@@ -7,7 +7,7 @@ from typing import Any
 import anthropic
 from anthropic.types import Message
 
-from actors.models.base import PassingError, Reply, Request, StopReason, standard_schema
+from actors.models.base import Reply, Request, StopReason, Unheard, standard_schema
 from actors.models.config import ModelConfig
 from actors.models.http_errors import body_text, reply_or_raise, unreachable
 
@@ -48,7 +48,7 @@ class AnthropicMessages:
         except anthropic.APIConnectionError as error:
             raise unreachable(self._config, error) from None
         except (ValueError, AttributeError, TypeError) as error:  # The SDK hands back whatever came with a 200.
-            raise PassingError(f"the server's response is not a message ({type(error).__name__})") from None
+            raise Unheard(f"the server's response is not a message ({type(error).__name__})") from None
         if self._constrained:
             self._constrained = False
             self._warn(f"{self._config.spec} does not take a schema; going on without it")

@@ -86,7 +86,7 @@ class RateLimited(PassingError):
 
 
 class Unheard(PassingError):
-    """We stopped waiting, so the call may be billed all the same."""
+    """The call went out and no whole reply came back, so it may be billed all the same."""
 
     kind = "unheard"
 

@@ -46,7 +46,7 @@ class Gateway(Host):
             self.spawn(self._load(message.model))
         elif call := self._calls.pop(message.number, None):
             call.cancel()
-            self.send(ORCHESTRATOR, Faulted(message.number, "lost", "the call was withdrawn"))
+            self.send(ORCHESTRATOR, Faulted(message.number, "unheard", "no reply within the episode's time limit"))
 
     async def close(self) -> None:
         await super().close()

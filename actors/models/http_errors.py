@@ -12,12 +12,15 @@ from actors.answers.reading import storable
 from actors.models.base import PassingError, PermanentError, RateLimited, Rejected, Reply, Unheard, unanswered
 from actors.models.config import ModelConfig
 
+CHECK_SETTINGS = " Check the model's name and settings."
+
 _QUOTA = re.compile(r"insufficient_quota|credit.balance|spend.limit|billing_not_active|usage limits", re.I)
 _OVERFLOW = re.compile(
     r"context_length_exceeded|maximum context length|maximum model length|prompt is too long"
     r"|exceeds? (?:the )?(?:available |model's )?context",
     re.I,
 )
+_NEVER_SENT = re.compile(r"Cannot connect|ConnectError|Connection timeout|ConnectTimeout")
 _FILTERED = re.compile(r"content_filter|content_policy_violation|invalid_prompt", re.I)
 
 
@@ -42,12 +45,12 @@ def reply_or_raise(config: ModelConfig, status: int, headers: Mapping[str, str],
         return unanswered("overflow", config.name)
     if _FILTERED.search(text):
         return unanswered("refusal", config.name)
-    raise Rejected(f"{config.spec} rejected the request ({said}). Check the model's name and settings.")
+    raise Rejected(f"{config.spec} rejected the request ({said}).{CHECK_SETTINGS}")
 
 
 def unreachable(config: ModelConfig, error: Exception) -> PassingError:
     cause = error.__cause__ or error
-    fault = Unheard if type(error).__name__ == "APITimeoutError" else PassingError
+    fault = PassingError if _NEVER_SENT.search(f"{type(cause).__name__} {cause}") else Unheard
     return fault(redacted(config, f"no reply from {config.server}: {str(cause) or type(cause).__name__}")[:300])
 
 

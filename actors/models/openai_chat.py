@@ -9,7 +9,7 @@ import httpx2
 import msgspec
 import openai
 
-from actors.models.base import PassingError, Reply, Request, StopReason, standard_schema
+from actors.models.base import Reply, Request, StopReason, Unheard, standard_schema
 from actors.models.config import ModelConfig
 from actors.models.http_errors import body_text, reply_or_raise, unreachable
 
@@ -136,9 +136,9 @@ class OpenAIChat:
             )  # msgspec's own parser refuses a lone surrogate.
             choice = completion.choices[0]
         except (ValueError, IndexError):
-            raise PassingError("the server's response is not a chat completion") from None
+            raise Unheard("the server's response is not a chat completion") from None
         if choice.finish_reason in ("error", "abort"):
-            raise PassingError("the server broke off its reply")
+            raise Unheard("the server broke off its reply")
         message, usage = choice.message, completion.usage or _Usage()
         content = message.content or ""
         text = content if isinstance(content, str) else "".join(part.text for part in content if part.type == "text")

@@ -53,7 +53,7 @@ def command(options: argparse.Namespace) -> int:
         print(printable("\n".join([*failures, "", f"Tables (Parquet): {out}", _how_to_read(results, str(out))])))
     if stopped:
         sys.stdout.flush()
-        print(printable(f"mindmeet: stopped early: {stopped} The same command resumes the run."), file=sys.stderr)
+        print(printable(f"mindmeet: stopped early: {stopped} Running it again resumes it."), file=sys.stderr)
     return 1 if stopped or failures else 0
 
 

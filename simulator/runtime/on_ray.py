@@ -17,7 +17,7 @@ from actors.models import vllm_engine
 from actors.models.config import ModelConfig
 from actors.runtime.channel import PeerLost, Transmit
 from actors.runtime.host import Host
-from actors.runtime.stopwatch import Pulse
+from actors.runtime.stopwatch import NO_TICKET, Pulse
 from simulator.runtime.baggage import Baggage, server_environment
 from simulator.runtime.calls.lanes import SERVERS
 from simulator.runtime.ray_actor import CONCURRENCY_GROUPS, HostActor, channel_to, reply_of
@@ -58,8 +58,10 @@ class RayStage:
         return channel_to(address, self._actors.get(address))
 
     async def nodes(self) -> list[Node]:
-        alive = [node for node in await asyncio.to_thread(ray.nodes) if node["Alive"] or node["NodeID"] == self._home]
+        alive = [node for node in await asyncio.to_thread(ray.nodes) if node["Alive"]]
         nodes = [Node(node["NodeID"], int(node["Resources"].get("CPU", 0))) for node in alive]
+        if all(node.id != self._home for node in nodes):
+            return []
         return sorted(nodes, key=lambda node: (node.id != self._home, node.id))
 
     async def start(self, roles: Mapping[str, str], node: str) -> None:
@@ -101,7 +103,9 @@ class RayStage:
             else:
                 read: Any = _remote(max_retries=0, scheduling_strategy=_on(node), **_UNRESERVED)(_read)
                 content = await asyncio.wait_for(read.remote(mark), _SECONDS_TO_READ)
-        except (RayError, OSError):  # A timeout is an OSError too.
+        except FileNotFoundError:
+            return NO_TICKET
+        except (RayError, TimeoutError):
             raise NodeGone from None
         ticket: int = struct.unpack("q", content)[0]
         return ticket

@@ -101,6 +101,8 @@ class Orchestrator(Host):
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._over.wait(), _FLUSH_SECONDS)
                 self._books.sink.flush()
+                if self._books.budget:
+                    self._books.budget.save()
                 self._progress.tick()
         finally:
             self.halt("interrupted.")
@@ -150,6 +152,16 @@ class Orchestrator(Host):
             self.stopped = self.stopped or text
             self.warn(f"episode {episode.id} is left unfinished: {text}")
 
+    def fail(self, ticket: int, error: str | None) -> None:
+        """Without an error, it is for its time."""
+        if ticket in self._live:
+            self._calls.withdraw(ticket)
+            late = f"it passed its time limit of {self._options.episode_timeout:g} s (episode-timeout)"
+            self._commit(self._abandon(ticket), Outcome(error or late), Records())
+
+    def answered(self, ticket: int, latency: float) -> None:
+        self._live[ticket][0].answered(latency)
+
     def clocked(self, pulse: Pulse) -> None:
         for ticket, owner, seconds in pulse.spent:
             if ticket in self._live:
@@ -168,21 +180,19 @@ class Orchestrator(Host):
         for play in map(self._take_back, sorted(crew.tickets)):
             fate = play.after(loss)
             if fate == "fail":
-                self._fail(play, _BLOCKS if loss.stalled else _KILLS)
+                self._commit(play, Outcome(_BLOCKS if loss.stalled else _KILLS), Records())
             else:
                 self._again[ALONE if play.alone else SHARED].append(play)
             if fate == "isolate":
                 self.warn(f"episode {play.episode.id} may be the cause, and will be played alone")
 
     def _tick(self, seconds: float) -> None:
-        in_flight, limit = self._calls.tickets_in_flight(), self._options.episode_timeout
-        for ticket, (play, _) in list(self._live.items()):
-            play.elapsed += seconds
-            play.at_a_model += seconds * (ticket in in_flight)
-            if play.elapsed > limit and play.seconds > limit:
-                self._calls.withdraw(ticket)
-                self._fail(self._abandon(ticket), f"it passed its time limit of {limit:g} s (episode-timeout)")
+        limit = self._options.episode_timeout
+        for ticket in [ticket for ticket, (play, _) in self._live.items() if play.seconds > limit]:
+            self.fail(ticket, None)
+        self._calls.cut_off_calls_older_than(limit)
         self._staff.tick(seconds)
+        self._calls.silent_gateways = self._staff.silent_gateways()
         self._calls.dispatch()
         self._deal()
         if self._winding_down and not self._calls.tickets_in_flight():
@@ -235,9 +245,6 @@ class Orchestrator(Host):
         self.send(self._live[ticket][1].members["table"][0], Abandon(ticket))
         return self._take_back(ticket)
 
-    def _fail(self, play: Play, error: str) -> None:
-        self._commit(play, Outcome(error), Records())
-
     def _commit(self, play: Play, outcome: Outcome, records: Records) -> None:
         episode = play.episode
         self._books.sink.add_episode(episode_row(episode, self._books.arm_columns[episode.arm], outcome, records))
@@ -246,4 +253,4 @@ class Orchestrator(Host):
 
 
 _KILLS = "it kept killing its actor, even when played alone. Its code may crash, exit or run out of memory"
-_BLOCKS = "it kept blocking its actor, even when played alone. If its code is only slow, raise stall-timeout"
+_BLOCKS = "it kept blocking its actor, even when played alone. If its code is only slow, raise the timeouts"

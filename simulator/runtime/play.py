@@ -1,5 +1,6 @@
 """An episode's state from its first deal to its end, and what the loss of an actor says about it."""
 
+import time
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -16,15 +17,22 @@ class Play:
     episode: Episode
     alone: bool = False
     strikes: int = 0
-    # Seconds on the wall, at a model, and in its script and agents (in this deal, by whose they are).
-    elapsed: float = 0.0
+    first_dealt: float = field(default_factory=time.monotonic)
+    # Seconds in the calls that were answered, and in its script and agents (in this deal, by whose they are).
     at_a_model: float = 0.0
     in_code: dict[str, float] = field(default_factory=dict)
+    _last_reply: float = 0.0
 
     @property
     def seconds(self) -> float:
         """Its time, queueing aside. What ran side by side is never more than what has passed."""
-        return min(self.at_a_model + sum(self.in_code.values()), self.elapsed)
+        return min(self.at_a_model + sum(self.in_code.values()), time.monotonic() - self.first_dealt)
+
+    def answered(self, latency: float) -> None:
+        now = time.monotonic()
+        self.at_a_model += min(latency, now - self._last_reply)
+        self._last_reply = now
+        self.strikes = 0  # It is getting further, which one that takes its actor down would not.
 
     def after(self, loss: Loss) -> Literal["again", "isolate", "fail"]:
         """Only an episode that takes an actor down while it has it to itself is failed."""

@@ -4,17 +4,18 @@ import asyncio
 import contextlib
 import gc
 import sys
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Collection, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from actors.errors import InputError
 from actors.models import vllm_engine, weights
+from actors.models.config import ModelConfig
 from actors.runtime.host import ALLOCATIONS_A_COLLECTION
 from simulator.options import Options
 from simulator.progress import Progress
 from simulator.runtime.baggage import Baggage
-from simulator.runtime.calls.budget import Budget, require_prices, spent_so_far
+from simulator.runtime.calls.budget import Budget, require_prices
 from simulator.runtime.calls.lanes import lanes_for
 from simulator.runtime.inline import InlineStage
 from simulator.runtime.interrupts import Interrupts
@@ -33,11 +34,8 @@ from simulator.study.plan import Plan, models_of
 from simulator.terminal import log
 
 
-def check_runnable(arms: Sequence[Arm], options: Options) -> None:
-    """Refuse what certainly cannot run, without starting or calling anything."""
-    models = models_of(arms).values()
+def check_limits(models: Collection[ModelConfig], options: Options) -> None:
     for config in (config for config in models if not config.has_weights):
-        config.check_access()
         if (tpm := min(filter(None, (config.tpm, options.tpm)), default=None)) and tpm <= config.max_tokens:
             raise InputError(
                 f"a limit of {tpm:,} tokens a minute leaves no room for one reply of {config.spec}, which may take "
@@ -45,6 +43,15 @@ def check_runnable(arms: Sequence[Arm], options: Options) -> None:
             )
     if options.budget is not None:
         require_prices(models)
+
+
+def check_runnable(arms: Sequence[Arm], options: Options) -> None:
+    """Refuse what certainly cannot run, without starting or calling anything."""
+    models = models_of(arms).values()
+    for config in models:
+        if not config.has_weights:
+            config.check_access()
+    check_limits(models, options)
     # On a cluster of the user's own, only the GPU nodes need vLLM.
     is_joined = options.on_ray and (cluster_address(options.address) or ray_is_running())
     if engines_of(arms) and not is_joined and not vllm_engine.is_installed():
@@ -64,7 +71,7 @@ def play_missing(
     models = models_of(planned.arms[arm] for arm in backlog.missing)
     budget = None
     if options.budget is not None:
-        budget = Budget(options.budget, spent_so_far(folder.path, models_of(planned.arms).values()))
+        budget = Budget(options.budget, folder.path, models_of(planned.arms).values())
     for name in dict.fromkeys(config.name for config in models.values() if config.provider == "local"):
         weights.fetch(name)
     lanes, stopped = lanes_for(models, options), None

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from actors.runtime.channel import PeerLost
-from actors.runtime.stopwatch import NO_TICKET, Pulse
+from actors.runtime.stopwatch import NO_TICKET, PULSE_SECONDS, Pulse
 from simulator.options import Options
 from simulator.runtime.calls.lanes import ENGINES, SERVERS
 from simulator.runtime.stage import CannotStart, NodeGone, Stage
@@ -21,6 +21,7 @@ _SECONDS_TO_START = 300
 _STARTS_TRIED = 4
 _SECONDS_BETWEEN_SURVEYS = 2
 _SHORTEST_STALL = 5
+_MISSED_PULSES = 3
 
 
 class Loss(NamedTuple):
@@ -86,6 +87,8 @@ class Staff:
     def hire(self, episodes: int, suspects: int) -> None:
         """Start whatever is missing, for this many episodes to play in company and alone."""
         nodes = [node for node in self.nodes if self._failed_starts[node.id] < _STARTS_TRIED]
+        if not self.nodes:
+            self._employer.halt("the Ray node that this run was started on has died.")
         if not nodes or nodes[0] != self.nodes[0]:
             return
         topology, everyone = self._topology, episodes + suspects
@@ -114,6 +117,10 @@ class Staff:
                 crew.silence[address] += seconds
                 if crew.silence[address] > patience:
                     crew.report(Loss(address, stalled=True))
+
+    def silent_gateways(self) -> set[str]:
+        silences = (entry for crew in self.crews if crew.kind == SERVERS for entry in crew.silence.items())
+        return {address for address, seconds in silences if seconds > _MISSED_PULSES * PULSE_SECONDS}
 
     async def dismiss(self) -> None:
         for crew in self.crews:
@@ -175,7 +182,7 @@ class Staff:
         before = self._failed_starts[node]
         self._failed_starts[node] += weight
         if before < _STARTS_TRIED <= self._failed_starts[node]:
-            if node == self.nodes[0].id:
+            if not self.nodes or node == self.nodes[0].id:
                 self._employer.halt(f"actors cannot be started: {cause}.")
             else:
                 self._employer.warn(f"node {node[:8]} is left out, since actors cannot be started there: {cause}.")

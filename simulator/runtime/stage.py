@@ -20,7 +20,7 @@ class Stage(Protocol):
     def connect(self, address: str) -> Transmit: ...
 
     async def nodes(self) -> list[Node]:
-        """The live ones, the driver's first."""
+        """The live ones, the driver's first. None at all if that one is dead."""
 
     async def start(self, roles: Mapping[str, str], node: str) -> None:
         """Start an actor for each address and role. Raises PeerLost or CannotStart."""

@@ -102,6 +102,8 @@ class Grid:
         lineups = self._axes.pop("players", None) or ([self._base["players"]] if "players" in self._base else [])
         players = list(dict.fromkeys(player for lineup in lineups for player in lineup.value))
         models = self._axes.pop("model") if len(self._axes.get("model", ())) > 1 else []
+        if models and players and not any(player.cls.uses_model for player in players):
+            self._axes["model"], models = models, []
         if len(players) < 2 and not models:
             raise InputError("a round robin needs two or more players or models, as in --player llm,hm,grim.")
         if len(players) ** 2 > MOST_ARMS:

@@ -113,7 +113,7 @@ def test_the_catalogue_is_upstreams_and_loads_no_tensorflow():
 def true_sights(world, viewer):
     """From the engine's list of objects, with no picture and no template."""
     facing, found = world.engine.observation(viewer).facing, {}
-    objects = [line.split() for line in world.engine.read("TRUTH").decode().split("\n")]
+    objects = [line.split() for line in world.engine.read("TRUTH").decode().split("\n") if "wait" not in line.lower()]
     # What lies on top of something else comes second.
     for state, x, y, turn in sorted(objects, key=lambda o: not re.match("player|cooking_pot|counter|resource", o[0])):
         cell, number = (int(x), int(y)), int(re.sub(r"\D", "", state) or 0)
@@ -422,7 +422,7 @@ def test_upstreams_bots_are_used_where_they_are_installed(play, monkeypatch):
     assert len({state for _, state in given}) == 1
     assert [timestep.first() for timestep, _ in given[:2]] == [True, False]
     specs = substrate("prisoners_dilemma_in_the_matrix__repeated", 2).config.timestep_spec.observation
-    assert set(given[1][0].observation) == {*specs, "GOAL"}
+    assert set(given[1][0].observation) == {*specs, "COLLECTIVE_REWARD", "GOAL"}
     for name, spec in specs.items():
         spec.validate(given[1][0].observation[name])
 
@@ -435,7 +435,7 @@ def test_show_writes_an_animation_and_a_transcript(cli, server):
     with upstream.module("PIL.Image").open("episode.gif") as animation:
         assert animation.n_frames == 151
     transcript = cli("show", "out")[1]
-    assert "background (scripted): rock_0" in transcript
+    assert "background (scripted): rock_margin_0" in transcript
     assert "Player 1 plays rock" in transcript
     assert cli("show", "out", "--animate", "no/such.gif")[0] == 2
 

@@ -10,11 +10,13 @@ from pathlib import Path
 import pytest
 
 from actors.runtime.protocol import Episode
-from simulator import load
+from simulator import RunStopped, load
+from simulator.runtime.calls import retries
 from simulator.runtime.play import Play
 from simulator.runtime.staff import Loss
 from tests.conftest import MINDMEET, ONE_MOVE, column, rows
 from tests.jobs import journalled, wait_until
+from tests.server import error
 
 
 def test_the_run_goes_on_through_the_loss_of_every_kind_of_actor_and_repays_only_calls_in_flight(start, play, server):
@@ -97,6 +99,9 @@ def test_episodes_that_hang_raise_kill_or_block_fail_alone(start, server):
 def test_with_no_one_to_blame_an_episode_is_isolated_and_then_failed_but_never_for_a_lost_node():
     play = Play(Episode(7, "id", 0, 0, 0))
     assert {play.after(Loss("table", ticket=ticket)) for ticket in [None, 8] * 5} == {"again"}
+    for _ in range(5):
+        assert play.after(Loss("table")) == "again"
+        play.answered(latency=1)
     assert [play.after(Loss("table")) for _ in range(6)] == ["again", "again", "isolate", "again", "again", "fail"]
 
 
@@ -106,6 +111,34 @@ def test_a_time_limit_counts_a_hanging_call_and_not_the_queue_behind_it(play, se
     results = play(seeds=2, sweep=sweep, set=ONE_MOVE, max_in_flight=1, episode_timeout=1)
     assert column(results.episodes, "status") == ["failed", "failed", "ok", "ok"]
     assert "time limit of 1 s" in results.episodes["error"][0].as_py()
+
+
+def test_a_server_that_hangs_is_an_outage_whatever_the_time_limit(play, server):
+    server.script = lambda call: asyncio.sleep(3600 if call.number >= 6 else 0)
+    with pytest.raises(RunStopped, match="no reply in 2 tries") as stopped:
+        play(seeds=30, max_in_flight=2, set={"model.retries": 1}, episode_timeout=0.3)
+    assert stopped.value.results.episodes.num_rows == 0
+
+
+def test_a_prompt_that_the_server_rejects_fails_its_episode_alone_even_after_a_resume(play, server, monkeypatch):
+    monkeypatch.setattr(retries, "_WAIT_FOR_EVIDENCE", 0.2)
+    server.script = lambda call: error(402) if "Round 2" in call.last else None
+    with pytest.raises(RunStopped):
+        play(out="out", set={"seat0.persona": "cursed"})
+    server.script = lambda call: error(400, "no") if "cursed" in call.prompt and "Round 2" in call.last else None
+    results = play(out="out", sweep={"seat0.persona": ["cursed", "fine"]})
+    assert column(results.episodes, "status") == ["failed", "ok"]
+    assert "HTTP 400: no" in results.episodes["error"][0].as_py()
+
+
+def test_episodes_that_stuck_do_not_starve_a_resumed_run(play, server):
+    server.script = lambda call: error(500) if "cursed" in call.prompt and "Round 2" in call.last else None
+    stuck = {"seeds": 4, "max_in_flight": 1, "set": {"model.retries": 1, "seat0.persona": "cursed"}, "out": "out"}
+    with pytest.raises(RunStopped):
+        play(**stuck)
+    with pytest.raises(RunStopped) as stopped:
+        play(**stuck, arms=[{"name": "a"}, {"name": "b", "set": {"seat0.persona": "fine"}}])
+    assert column(stopped.value.results.episodes, "status") == ["ok"] * 4
 
 
 def test_a_time_limit_does_not_count_a_neighbours_code(play):

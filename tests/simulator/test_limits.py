@@ -139,6 +139,16 @@ def test_a_reply_without_counts_has_no_cost_but_still_uses_up_the_budget(play, s
     assert set(column(load("out").calls, "cost")) == {None}
 
 
+def test_calls_that_got_no_reply_count_against_later_runs_too(play, server):
+    server.script = lambda call: asyncio.sleep(3600)
+    paid = []
+    for _ in range(2):
+        with pytest.raises(RunStopped, match="on calls that got no reply"):
+            play(out="out", budget=0.5, set=PRICED | {"model.timeout": 0.05})
+        paid.append(len(server.calls))
+    assert 0 < paid[0] == paid[1]
+
+
 def test_a_budget_needs_prices_even_for_what_earlier_runs_spent(play, server, tmp_path):
     with pytest.raises(InputError, match="needs the price of openai/scripted"):
         play(out="out", budget=5)

@@ -57,6 +57,8 @@ def test_an_estimate_counts_what_is_missing_and_learns_from_what_is_there(play, 
     better = estimate(Study(seeds=10, **study), "out")
     assert (better.episodes, better.skipped, better.calls, better.input_tokens) == (8, 2, 8 * 28, 8 * 28 * 100)
     assert better.cost == pytest.approx(4 * sum(column(calls, "cost")))
+    dearer = estimate(Study(seeds=10, **study | {"set": {"model.price": {"input": 10, "output": 50}}}), "out")
+    assert dearer.cost == pytest.approx(10 * better.cost)
 
 
 def test_a_billion_episodes_are_counted_and_begun_without_being_listed(play, server):

@@ -60,5 +60,6 @@ class Memory:
     def least_known(self, start: Cell) -> list[Cell]:
         """Lookouts, the unseen or long unseen first, and among those the near ones."""
         steps = self.layout.distances(start)
-        ages = {cell: self.step - self.seen_at.get(cell, -1000) for cell in self.layout.lookouts if cell in steps}
+        bare = (cell for cell in self.layout.lookouts if cell in steps and cell not in self.things)
+        ages = {cell: self.step - self.seen_at.get(cell, -1000) for cell in bare}
         return sorted(ages, key=lambda cell: -min(ages[cell], 500) / (steps[cell] + 8))

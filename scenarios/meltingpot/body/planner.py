@@ -49,7 +49,10 @@ class Planner:
 
     def _move_to(self, goal: Cell) -> Doing:
         expected, before = self._memory.resource_at(goal), self._body.inventory
+        was_bare = goal not in self._memory.things
         for action in self._walk(goal, expected):
+            if was_bare and goal in self._memory.things:
+                return  # It was exploring, and would otherwise pick up whatever turned out to lie there.
             if expected is not None and self._memory.resource_at(goal) is None:
                 raise Failed("the resource there was gone")
             yield action

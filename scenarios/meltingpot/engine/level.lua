@@ -62,10 +62,8 @@ end
 local function truth()
   local lines = {}
   for _, object in ipairs(api.simulation:getAllGameObjects()) do
-    if object:getLayer() then
-      local position = object:getPosition()
-      lines[#lines + 1] = table.concat({object:getState(), position[1], position[2], object:getOrientation()}, ' ')
-    end
+    local position = object:getPosition()
+    lines[#lines + 1] = table.concat({object:getState(), position[1], position[2], object:getOrientation()}, ' ')
   end
   return table.concat(lines, '\n')
 end

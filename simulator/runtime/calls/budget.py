@@ -13,12 +13,16 @@ from simulator.store.rows import stored_reply
 
 # Until an episode has finished, it is taken to be this long.
 _CALLS_AN_EPISODE = 50
+# The most that the calls without a row in `calls` could have cost.
+_UNANSWERED = "journal/unanswered-cost"
 
 
 class Budget:
-    def __init__(self, dollars: float, spent: float) -> None:
+    def __init__(self, dollars: float, folder: Path, models: Iterable[ModelConfig]) -> None:
         self.dollars = dollars
-        self.spent = spent
+        self.spent = spent_so_far(folder, models)
+        self._file = folder / _UNANSWERED
+        self._unanswered = self._saved = _unanswered(folder)
         self._reserved = self._largest = 0.0
         self._calls = self._episodes = self._calls_of_episodes = 0
         self._cost_of_calls = 0.0
@@ -33,12 +37,30 @@ class Budget:
         self._reserved += most
         self._largest = max(self._largest, most)
 
-    def settle(self, most: float, cost: float) -> None:
+    def settle(self, most: float, cost: float | None, journalled: bool) -> None:
+        """A call whose cost is unknown counts at the most that it could be."""
+        cost = most if cost is None else cost
+        self._unanswered += 0 if journalled else cost
         self._reserved = max(round(self._reserved - most, 12), 0)
         self.spent += cost
         if cost:
             self._calls += 1
             self._cost_of_calls += cost
+
+    def save(self) -> None:
+        """Calls in flight count as unanswered until the next save, in case there is none."""
+        if (owed := self._unanswered + self._reserved) != self._saved:
+            draft = self._file.with_suffix(".tmp")
+            draft.write_text(f"{owed!r}\n")
+            draft.replace(self._file)
+            self._saved = owed
+
+    def why_spent(self, next_call: float) -> str:
+        doubtful = f" (${self._unanswered:.4f} of it on calls that got no reply)" if self._unanswered else ""
+        return (
+            f"the budget of ${self.dollars:g} is reached: ${self.spent:.4f} is spent{doubtful}, and the next call "
+            f"could cost ${next_call:.4f}. Raise the budget."
+        )
 
     def episode_ended(self, calls: int) -> None:
         self._episodes += bool(calls)
@@ -67,7 +89,7 @@ def spent_so_far(folder: Path, models: Iterable[ModelConfig]) -> float:
     """Calls that were stored without a cost count at today's price, and without token counts at a token a byte."""
     tariffs = {config.spec: tariff_of(config) for config in models}
     costs = parts.read(folder, "calls", ["cost"])["cost"]
-    spent: float = pc.sum(costs).as_py() or 0.0
+    spent: float = (pc.sum(costs).as_py() or 0.0) + _unanswered(folder)
     for batch in parts.batches(parts.parts(folder, "calls").values(), "calls") if costs.null_count else ():
         for call in batch.filter(pc.is_null(batch["cost"])).to_pylist():
             if not (tariff := tariffs.get(call["spec"])):
@@ -79,3 +101,10 @@ def spent_so_far(folder: Path, models: Iterable[ModelConfig]) -> float:
             written = f"{call['reply']}{call['thinking'] or ''}"
             spent += tariff(usage) if usage else at_most(tariff, len(call["prompt"].encode()), len(written.encode()))
     return spent
+
+
+def _unanswered(folder: Path) -> float:
+    try:
+        return float((folder / _UNANSWERED).read_text())
+    except (FileNotFoundError, ValueError):
+        return 0.0

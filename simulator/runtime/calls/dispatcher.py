@@ -17,7 +17,7 @@ from simulator.progress import Progress
 from simulator.runtime.calls.budget import Budget
 from simulator.runtime.calls.lanes import Call, Lane
 from simulator.runtime.calls.limits import Taken, Window
-from simulator.runtime.calls.retries import Outage, Retry, StandIn, Stop, verdict
+from simulator.runtime.calls.retries import Evidence, Fail, Outage, Retry, StandIn, Stop, verdict
 from simulator.store.rows import Replies, Row, call_row
 
 _POLL_SECONDS = 0.005
@@ -30,6 +30,8 @@ class Owner(Protocol):
     def halt(self, text: str) -> None: ...
     def wind_down(self, text: str) -> None: ...
     def leave_unfinished(self, ticket: int, text: str) -> None: ...
+    def fail(self, ticket: int, error: str | None) -> None: ...
+    def answered(self, ticket: int, latency: float) -> None: ...
 
 
 @dataclass(slots=True)
@@ -39,6 +41,9 @@ class _Flight:
     sent: float
     most_cost: float
     tokens: list[tuple[Window, Taken]]
+    # The model's last reply before this try left.
+    last_reply: float
+    withdrawn: bool = False
 
 
 class Dispatcher:
@@ -69,6 +74,12 @@ class Dispatcher:
         self._numbers = itertools.count()
         # Each gateway's calls in flight, by its role.
         self._gateways: dict[str, dict[str, int]] = defaultdict(dict)
+        self._last_reply: dict[int, float] = defaultdict(float)
+        # By episode, the models that have answered it.
+        self._answered_by: dict[str, set[int]] = defaultdict(set)
+        self._resumed = {episode for episode, _ in replies}
+        # Calls sent to one of these would pile up, and then leave all at once.
+        self.silent_gateways: Collection[str] = ()
         self._next_look: asyncio.TimerHandle | None = None
 
     def receive(self, message: Called | Completed | Faulted | Capacity) -> None:
@@ -106,10 +117,22 @@ class Dispatcher:
         """Free the slots of an episode that will not be played on."""
         for number, flight in self._flights.items():
             if flight.call.asked.episode.ticket == ticket:
-                self._owner.send(flight.gateway, Withdrawn(number))
+                self._withdraw(number)
+
+    def cut_off_calls_older_than(self, seconds: float) -> None:
+        """Such a call is tried again, and fails its episode if it hangs again once the model has answered others."""
+        now = time.monotonic()
+        for number, flight in list(self._flights.items()):
+            if now - flight.sent > seconds and not flight.withdrawn:
+                call = flight.call
+                self._withdraw(number)
+                if call.overran and flight.last_reply > call.overran:
+                    self._owner.fail(call.asked.episode.ticket, None)
+                call.overran = call.overran or now
 
     def forget(self, episode: Episode) -> None:
         replies = self._replies.pop((episode.id, episode.attempt), {})
+        self._answered_by.pop(episode.id, None)
         if self._budget:
             self._budget.episode_ended(len(replies))
 
@@ -122,6 +145,10 @@ class Dispatcher:
     def tickets_waiting(self) -> set[int]:
         """Those whose calls are all in a queue."""
         return {call.asked.episode.ticket for call in self._open.values()} - self.tickets_in_flight()
+
+    def _withdraw(self, number: int) -> None:
+        self._flights[number].withdrawn = True
+        self._owner.send(self._flights[number].gateway, Withdrawn(number))
 
     def _ask(self, asked: Called) -> None:
         episode = asked.episode
@@ -138,9 +165,13 @@ class Dispatcher:
     def _send_next(self, lane: Lane) -> bool:
         while lane.queue and lane.queue[0].asked.episode.ticket not in self._live:
             del self._open[_identity(lane.queue.popleft().asked)]
-        if not lane.queue or not (gateways := self._gateways[lane.role]):
+        if not lane.queue:
             return False
-        call, gateway = lane.queue[0], min(gateways, key=gateways.__getitem__)
+        gateways = self._gateways[lane.role]
+        heard = (gateway for gateway in gateways if gateway not in self.silent_gateways)
+        call, gateway = lane.queue[0], min(heard, key=gateways.__getitem__, default=None)
+        if gateway is None:
+            return False
         if lane.config.has_weights and lane.capacity is None:
             lane.capacity = 0
             self._owner.send(gateway, Load(call.asked.model))
@@ -158,7 +189,7 @@ class Dispatcher:
             self._budget.reserve(most_cost)
         tokens = [entry for rates in lane.rates for entry in rates.take(call.likely_tokens)]
         number = next(self._numbers)
-        self._flights[number] = _Flight(call, gateway, now, most_cost, tokens)
+        self._flights[number] = _Flight(call, gateway, now, most_cost, tokens, self._last_reply[call.asked.model])
         self._owner.send(gateway, Dispatched(number, call.asked.model, call.request))
         return True
 
@@ -174,28 +205,24 @@ class Dispatcher:
         if budget.fits(most):
             return most
         if not budget.could_ever_fit(most):
-            self._owner.wind_down(
-                f"the budget of ${budget.dollars:g} is reached: ${budget.spent:.4f} is spent, and the next call "
-                f"could cost ${most:.4f}. Raise the budget to go on."
-            )
+            self._owner.wind_down(budget.why_spent(most))
         return None
 
-    def _land(self, number: int, cost: float | None) -> _Flight:
-        """A call whose cost is unknown counts at the most that it could be."""
+    def _land(self, number: int, cost: float | None, journalled: bool) -> _Flight:
         flight = self._flights.pop(number)
         lane = flight.call.lane
         lane.in_flight -= 1
         lane.concurrency.in_flight -= 1
         self._gateways[lane.role][flight.gateway] -= 1
         if self._budget:
-            self._budget.settle(flight.most_cost, flight.most_cost if cost is None else cost)
+            self._budget.settle(flight.most_cost, cost, journalled)
         return flight
 
     def _complete(self, completed: Completed) -> None:
         call, reply = self._flights[completed.number].call, completed.reply
         config, usage = self._models[call.asked.model], Usage.of(reply)
         cost = call.tariff(usage) if call.tariff and usage else None
-        flight = self._land(completed.number, cost)
+        flight = self._land(completed.number, cost, journalled=True)
         if usage and (flight.tokens or self._budget):
             call.lane.tokens_a_byte = max(call.lane.tokens_a_byte, usage.input / call.size)
             for window, taken in flight.tokens:
@@ -207,7 +234,7 @@ class Dispatcher:
                 f"{call.request.max_tokens} tokens. Lower model.max_tokens, or give the model a longer window."
             )
         else:
-            call.lane.last_reply = time.monotonic()
+            self._last_reply[call.asked.model] = time.monotonic()
             self._answer(call, reply, cost, completed.latency)
 
     def _answer(self, call: Call, reply: Reply, cost: float | None, latency: float) -> None:
@@ -220,15 +247,24 @@ class Dispatcher:
         if (replies := self._replies.get((episode.id, episode.attempt))) is not None:
             replies[asked.key, asked.request_hash] = told
         if episode.ticket in self._live:
+            self._answered_by[episode.id].add(asked.model)
             self._owner.send(asked.sender, Replied(asked.number, told))
+            self._owner.answered(episode.ticket, latency)
 
     def _fault(self, fault: Faulted) -> None:
-        flight = self._land(fault.number, None if fault.kind in ("lost", "unheard") else 0.0)
+        flight = self._land(fault.number, None if fault.kind in ("lost", "unheard") else 0.0, journalled=False)
         call, concurrency = flight.call, flight.call.lane.concurrency
         if fault.kind == "limited":
             concurrency.back_off(flight.sent)
         concurrency.pause(fault.retry_after or 0)
-        match verdict(call, fault, self._models[call.asked.model]):
+        model, episode = call.asked.model, call.asked.episode
+        is_fresh = episode.id not in self._resumed and model not in self._answered_by.get(episode.id, ())
+        if (
+            episode.ticket not in self._live and fault.kind != "permanent"
+        ):  # The queue drops it, unless it is asked again.
+            self._requeue(call)
+            return
+        match verdict(call, fault, self._models[model], Evidence(self._last_reply[model], is_fresh)):
             case Retry(wait, text):
                 self._progress.retrying(text)
                 if fault.kind == "limited" and not concurrency.in_flight:
@@ -240,7 +276,10 @@ class Dispatcher:
                 self._answer(call, reply, call.tariff(Usage(0, 0)) if call.tariff else None, 0.0)
             case Outage(text):
                 del self._open[_identity(call.asked)]
-                self._owner.leave_unfinished(call.asked.episode.ticket, text)
+                self._owner.leave_unfinished(episode.ticket, text)
+            case Fail(text):
+                del self._open[_identity(call.asked)]
+                self._owner.fail(episode.ticket, text)
             case Stop(text):
                 self._owner.halt(text)
 

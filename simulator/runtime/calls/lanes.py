@@ -35,6 +35,8 @@ class Call:
     faults: list[float] = field(default_factory=list)
     refusals: int = 0
     losses: int = 0
+    # When it first outlasted the episode's time limit.
+    overran: float | None = None
     _size: int = 0
 
     @property
@@ -67,7 +69,6 @@ class Lane:
     in_flight: int = 0
     # Of loaded engines. None until they have been asked to load.
     capacity: int | None = None
-    last_reply: float = 0.0
     tokens_a_byte: float = _TOKENS_A_BYTE
 
     @cached_property
