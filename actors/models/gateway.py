@@ -21,6 +21,7 @@ _CLIENTS = {
     "vllm": "actors.models.vllm_engine:VllmEngine",
     "local": "actors.models.embedded:Embedded",
 }
+_CALLS_A_SECOND_AT_EASE = 250
 
 
 class Gateway(Host):
@@ -30,6 +31,8 @@ class Gateway(Host):
         super().__init__()
         self._configs = configs
         self._calls: dict[int, asyncio.Task[None]] = {}
+        self._usual_latency = 0.0
+        self._single_file = asyncio.Lock()
         self._models: dict[int, Model] = {}
 
     def prepare(self) -> None:
@@ -53,14 +56,27 @@ class Gateway(Host):
         await asyncio.gather(*(model.close() for model in set(self._models.values())))
 
     async def _serve(self, call: Dispatched) -> None:
+        await self._take_turn()
         started = time.monotonic()
         try:
             reply = await self._models[call.model].complete(call.request)
         except ModelFault as fault:
             self.send(ORCHESTRATOR, Faulted(call.number, fault.kind, storable(str(fault)), fault.retry_after))
         else:
-            self.send(ORCHESTRATOR, Completed(call.number, _cleaned(reply), time.monotonic() - started))
+            latency = time.monotonic() - started
+            self._usual_latency += (latency - self._usual_latency) / 16
+            self.send(ORCHESTRATOR, Completed(call.number, _cleaned(reply), latency))
         self._calls.pop(call.number, None)
+
+    async def _take_turn(self) -> None:
+        """Calls that arrive together move through the SDK in step, and each waits until all are built.
+
+        In single file each leaves at once, which wastes less of its slot. But replies then go back in smaller batches,
+        so that is done only while there is CPU to spare.
+        """
+        if len(self._calls) < self._usual_latency * _CALLS_A_SECOND_AT_EASE:
+            async with self._single_file:
+                await asyncio.sleep(0)
 
     async def _load(self, number: int) -> None:
         engine: Any = self._models[number]
