@@ -10,7 +10,7 @@ from actors.answers.specs import MAX_WORDS, ONLY
 # `overflow`: the prompt did not fit the window. `other`: a reason that we do not know, so no answer is read.
 # `error`: a prediction that the server would not answer, though it answered other calls.
 StopReason: TypeAlias = Literal["stop", "length", "refusal", "overflow", "error", "other"]
-FaultKind: TypeAlias = Literal["passing", "limited", "unheard", "lost", "permanent", "rejected"]
+FaultKind: TypeAlias = Literal["passing", "limited", "unheard", "lost", "unsent", "permanent", "rejected"]
 
 OPEN_WEIGHTS_TEMPERATURE = 0.7
 

@@ -31,6 +31,8 @@ class Gateway(Host):
         super().__init__()
         self._configs = configs
         self._calls: dict[int, asyncio.Task[None]] = {}
+        self._slots: dict[tuple[str, str], asyncio.Semaphore] = {}
+        self._faults = 0
         self._usual_latency = 0.0
         self._single_file = asyncio.Lock()
         self._models: dict[int, Model] = {}
@@ -56,17 +58,26 @@ class Gateway(Host):
         await asyncio.gather(*(model.close() for model in set(self._models.values())))
 
     async def _serve(self, call: Dispatched) -> None:
-        await self._take_turn()
+        config = self._configs[call.model]
+        slots = self._slots.setdefault((config.provider, config.server), asyncio.Semaphore(call.slots))
+        faults = self._faults
+        async with slots:
+            await self._take_turn()
+            # After a fault, whether and when a waiting call may go is for the orchestrator to say.
+            result = await self._try(call) if faults == self._faults else Faulted(call.number, "unsent", "")
+        self.send(ORCHESTRATOR, result)
+        self._calls.pop(call.number, None)
+
+    async def _try(self, call: Dispatched) -> Completed | Faulted:
         started = time.monotonic()
         try:
             reply = await self._models[call.model].complete(call.request)
         except ModelFault as fault:
-            self.send(ORCHESTRATOR, Faulted(call.number, fault.kind, storable(str(fault)), fault.retry_after))
-        else:
-            latency = time.monotonic() - started
-            self._usual_latency += (latency - self._usual_latency) / 16
-            self.send(ORCHESTRATOR, Completed(call.number, _cleaned(reply), latency))
-        self._calls.pop(call.number, None)
+            self._faults += 1
+            return Faulted(call.number, fault.kind, storable(str(fault)), fault.retry_after)
+        latency = time.monotonic() - started
+        self._usual_latency += (latency - self._usual_latency) / 16
+        return Completed(call.number, _cleaned(reply), latency)
 
     async def _take_turn(self) -> None:
         """Calls that arrive together move through the SDK in step, and each waits until all are built.

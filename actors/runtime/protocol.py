@@ -154,6 +154,8 @@ class Dispatched(Message, frozen=True):
     number: int
     model: int
     request: Request
+    # The provider's calls in flight. A few more are sent ahead, so that a freed slot is filled at once.
+    slots: int
 
 
 class Withdrawn(Message, frozen=True):

@@ -81,7 +81,7 @@ def _cells(cells: Iterable[Cell]) -> str:
 
 
 def _walls(layout: Layout) -> list[tuple[int, str]]:
-    """The inner walls of each row, as runs of x. That is a tenth of the length of a list of the floor."""
+    """The inner walls of each row, as runs of x. That is far shorter than a list of the floor."""
     rows = []
     for y in range(1, layout.height - 1):
         solid = [x for x in range(1, layout.width - 1) if (x, y) not in layout.floor]

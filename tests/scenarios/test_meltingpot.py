@@ -1,4 +1,4 @@
-"""Melting Pot, on the real engine. Without `mindmeet install meltingpot` only the first test runs."""
+"""Melting Pot, on the real engine. Without `mindmeet install meltingpot` only the tests of plain logic run."""
 
 import itertools
 import random

@@ -175,7 +175,7 @@ class Dispatcher:
         if lane.config.has_weights and lane.capacity is None:
             lane.capacity = 0
             self._owner.send(gateway, Load(call.asked.model))
-        if not lane.has_room or (most_cost := self._affordable(call)) is None:
+        if not lane.has_room(len(gateways)) or (most_cost := self._affordable(call)) is None:
             return False
         now = time.monotonic()
         if now < lane.concurrency.paused_until or not all(rates.allow(call.likely_tokens) for rates in lane.rates):
@@ -190,7 +190,7 @@ class Dispatcher:
         tokens = [entry for rates in lane.rates for entry in rates.take(call.likely_tokens)]
         number = next(self._numbers)
         self._flights[number] = _Flight(call, gateway, now, most_cost, tokens, self._last_reply[call.asked.model])
-        self._owner.send(gateway, Dispatched(number, call.asked.model, call.request))
+        self._owner.send(gateway, Dispatched(number, call.asked.model, call.request, lane.concurrency.most))
         return True
 
     def _look_again(self) -> None:
@@ -259,10 +259,8 @@ class Dispatcher:
         concurrency.pause(fault.retry_after or 0)
         model, episode = call.asked.model, call.asked.episode
         is_fresh = episode.id not in self._resumed and model not in self._answered_by.get(episode.id, ())
-        if (
-            episode.ticket not in self._live and fault.kind != "permanent"
-        ):  # The queue drops it, unless it is asked again.
-            self._requeue(call)
+        if fault.kind == "unsent" or (episode.ticket not in self._live and fault.kind != "permanent"):
+            call.lane.queue.appendleft(call)  # The queue drops a call that no one asks for again.
             return
         match verdict(call, fault, self._models[model], Evidence(self._last_reply[model], is_fresh)):
             case Retry(wait, text):

@@ -11,7 +11,7 @@ import msgspec
 from actors.models.base import Request, standard_schema
 from actors.models.config import ModelConfig
 from actors.runtime.protocol import Called
-from simulator.options import Options
+from simulator.options import EPISODE_TIMEOUT, Options
 from simulator.prices import Tariff
 from simulator.runtime.calls.limits import Concurrency, Rates
 
@@ -76,9 +76,11 @@ class Lane:
         """Of the actors that make its calls. Each embedded model has a process to itself."""
         return {"local": self.config.spec, "vllm": ENGINES}.get(self.config.provider, SERVERS)
 
-    @property
-    def has_room(self) -> bool:
-        return self.concurrency.has_room and (not self.config.has_weights or self.in_flight < (self.capacity or 0))
+    def has_room(self, gateways: int) -> bool:
+        """Only a sole gateway can count the calls in flight, and a call that waits there would upset a rate."""
+        if self.config.has_weights and self.in_flight >= (self.capacity or 0):
+            return False
+        return self.concurrency.has_room(may_wait=gateways == 1 and not self.rates)
 
 
 def lanes_for(models: Mapping[int, ModelConfig], options: Options) -> dict[int, Lane]:
@@ -94,7 +96,10 @@ def lanes_for(models: Mapping[int, ModelConfig], options: Options) -> dict[int, 
         if provider not in shared and configs[0].has_weights:
             shared[provider] = (Concurrency(options.max_in_flight or 10**9), [])
         elif provider not in shared:
-            shared[provider] = (Concurrency(options.max_in_flight or _SERVER_CALLS), _rates(options.rpm, options.tpm))
+            most = options.max_in_flight or _SERVER_CALLS
+            # A call that waits at a gateway looks like a slow one, which matters only to a short time limit.
+            ahead = most // 4 if options.episode_timeout >= EPISODE_TIMEOUT else 0
+            shared[provider] = (Concurrency(most, ahead), _rates(options.rpm, options.tpm))
         concurrency, rates = shared[provider]
         rpm = min((config.rpm for config in configs if config.rpm), default=None)
         tpm = min((config.tpm for config in configs if config.tpm), default=None)

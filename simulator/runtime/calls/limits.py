@@ -75,8 +75,10 @@ class Rates:
 class Concurrency:
     """Calls in flight: halved by a 429, and raised again by replies."""
 
-    def __init__(self, most: int) -> None:
+    def __init__(self, most: int, ahead: int = 0) -> None:
+        """`ahead` more calls may wait at a gateway, which holds to `most` itself."""
         self.most = most
+        self._ahead = ahead
         self.in_flight = 0
         self.paused_until = 0.0
         self._limit = float(most)
@@ -84,9 +86,8 @@ class Concurrency:
         self._refused_at = 0
         self._replies_held = 0
 
-    @property
-    def has_room(self) -> bool:
-        return self.in_flight < int(self._limit)
+    def has_room(self, may_wait: bool) -> bool:
+        return self.in_flight < int(self._limit) + self._ahead * (may_wait and self._limit == self.most)
 
     def pause(self, seconds: float) -> None:
         self.paused_until = max(self.paused_until, time.monotonic() + seconds)
