@@ -64,12 +64,13 @@ def _frame(engine: Engine, seats: int, panel: list[Line]) -> Any:
     frame.paste(world.resize(size, images.Resampling.NEAREST))
     pen = pens.Draw(frame)
     pen.fontmode = "1"  # Smoothed text would use up the GIF's colours.
-    for seat in range(seats):
-        seen = engine.observation(seat)
+    for player in range(engine.substrate.players):
+        seen = engine.observation(player)
         if seen.pixels.any():
             x, y = seen.cell[0] * cell, seen.cell[1] * cell
-            pen.rectangle((x - 1, y - 1, x + cell, y + cell), outline="white")
-            pen.text((x + cell + 3, y - 6), str(seat), "white", font)
+            pen.text((x + cell + 3, y - 6), str(player), "white", font)
+            if player < seats:
+                pen.rectangle((x - 1, y - 1, x + cell, y + cell), outline="white")
     lines = [(ink, line) for ink, text in panel for line in textwrap.wrap(text, _COLUMNS) or [""]]
     room = (frame.height - 2 * _MARGIN) // _LINE_HEIGHT
     for row, (ink, line) in enumerate(lines if len(lines) <= room else [*lines[: room - 1], ("text", "...")]):
