@@ -1,5 +1,6 @@
 """What a run would play and cost, without calling a model or touching the folder."""
 
+import itertools
 import random
 import time
 from collections import defaultdict
@@ -21,13 +22,14 @@ from simulator.runtime.session import check_limits
 from simulator.store import parts
 from simulator.store.folder import is_run_folder
 from simulator.store.manifest import Manifest
+from simulator.study.arm import Arm
 from simulator.study.backlog import STORED_COLUMNS, Backlog
 from simulator.study.model_table import stored_name
 from simulator.study.plan import Plan, models_of, plan
 from simulator.study.study import Study
 from simulator.terminal import log, printable
 
-_SECONDS_OF_REHEARSAL = 10
+_SECONDS_OF_REHEARSAL = 20
 _ARMS_SHOWN = 20
 _COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens")
 
@@ -72,7 +74,7 @@ def forecast(planned: Plan, path: Path, options: Options) -> Estimate:
     backlog = Backlog(planned, parts.read(path, "episodes", STORED_COLUMNS) if exists else None, options.retry_failed)
     models = models_of(planned.arms[arm] for arm in backlog.missing).values()
     check_limits(models, options)
-    each, notes = _per_episode(planned, backlog, _stored_means(path, planned) if exists else {})
+    each, guessed, notes = _per_episode(planned, backlog, _stored_means(path, planned) if exists else {})
     loads = {arm: each[arm].times(count) for arm, count in backlog.missing.items()}
     total = _sum(loads.values())
     if unpriced := sorted({config.spec for config in models if not tariff_of(config)}):
@@ -84,7 +86,8 @@ def forecast(planned: Plan, path: Path, options: Options) -> Estimate:
             notes.append(
                 f"With ${spent:,.2f} spent, that passes the budget of ${options.budget:g}: the run would stop early."
             )
-    rows = [_row(planned.arms[arm].name, backlog.missing[arm], loads[arm]) for arm in list(loads)[:_ARMS_SHOWN]]
+    names = {arm: "~ " * (arm in guessed) + planned.arms[arm].name for arm in list(loads)[:_ARMS_SHOWN]}
+    rows = [_row(name, backlog.missing[arm], loads[arm]) for arm, name in names.items()]
     rows += [(f"and {len(loads) - len(rows):,} more arms", *[""] * 5)] if len(loads) > len(rows) else []
     heading = ("arm", "episodes", "calls", "input tokens", "output tokens", "cost (USD)")
     table = columns([heading, *rows, _row("total", backlog.to_play, total)])
@@ -94,7 +97,10 @@ def forecast(planned: Plan, path: Path, options: Options) -> Estimate:
     return Estimate(backlog.to_play, backlog.skipped, calls, read, written, total.cost, text)
 
 
-def _per_episode(planned: Plan, backlog: Backlog, stored: dict[str, _Load]) -> tuple[dict[int, _Load], list[str]]:
+def _per_episode(
+    planned: Plan, backlog: Backlog, stored: dict[str, _Load]
+) -> tuple[dict[int, _Load], set[int], list[str]]:
+    """An episode of each arm, the arms that are only guessed at, and notes for the user."""
     each: dict[int, _Load] = {}
     unknown, notes, measured = [], [], 0
     for arm in backlog.missing:
@@ -106,14 +112,18 @@ def _per_episode(planned: Plan, backlog: Backlog, stored: dict[str, _Load]) -> t
             unknown.append(arm)
     if measured:
         notes.append(f"The figures of {measured:,} arms are the means of their episodes in the folder.")
-    # In a random order, so that the arms there is time for can speak for the rest.
+    # Each cast of agents first, and otherwise at random, so that the arms there is time for can speak for the rest.
     random.Random(0).shuffle(unknown)
-    deadline, rehearsed = time.monotonic() + _SECONDS_OF_REHEARSAL, []
+    by_cast = defaultdict(list)
+    for arm in unknown:
+        by_cast[_cast(planned.arms[arm])].append(arm)
+    unknown = [arm for turn in itertools.zip_longest(*by_cast.values()) for arm in turn if arm is not None][::-1]
+    deadline, rehearsed = time.monotonic() + _SECONDS_OF_REHEARSAL, defaultdict(list)
     while unknown and time.monotonic() < deadline:
         arm = unknown.pop()
         trial = Rehearsal(planned.arms[arm], next(backlog.episodes([arm])))
         each[arm] = _Load(trial.calls, trial.input_tokens, trial.output_tokens, trial.cost)
-        rehearsed.append(each[arm])
+        rehearsed[_cast(planned.arms[arm])].append(each[arm])
         if trial.error and len(notes) < _ARMS_SHOWN:
             notes.append(f"The figures of {planned.arms[arm].name} are too low, as its trial failed: {trial.error}")
     if rehearsed:
@@ -122,9 +132,22 @@ def _per_episode(planned: Plan, backlog: Backlog, stored: dict[str, _Load]) -> t
             "bytes a token. They leave out thinking, re-asks and cache discounts; a few real seeds give better ones."
         )
     if unknown:
-        each |= dict.fromkeys(unknown, _sum(rehearsed).times(1 / len(rehearsed)))
-        notes.append(f"There was time for {len(rehearsed):,} trials. The other {len(unknown):,} arms take their mean.")
-    return each, notes
+        trials = [load for loads in rehearsed.values() for load in loads]
+        means = {cast: _mean(rehearsed.get(cast) or trials) for cast in by_cast}
+        each |= {arm: means[_cast(planned.arms[arm])] for arm in unknown}
+        notes.append(
+            f"There was time for {len(trials):,} trials. The {len(unknown):,} arms marked ~ take the mean of those "
+            "with the same agents, which can be far off."
+        )
+    return each, set(unknown), notes
+
+
+def _cast(arm: Arm) -> tuple[object, ...]:
+    return tuple((casting.name, casting.model and casting.model.config.spec) for casting in arm.castings.values())
+
+
+def _mean(loads: list[_Load]) -> _Load:
+    return _sum(loads).times(1 / len(loads))
 
 
 def _stored_means(path: Path, planned: Plan) -> dict[str, _Load]:

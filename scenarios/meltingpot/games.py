@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,9 @@ from actors.messages import Rules
 
 _MOST_COLLECTED = 30
 _MOST_STRAYS = 8
+_CHANCE_OF_A_STRAY = 0.4
+_LEVELS_WEIGHED = 4
+_SURE = 0.8
 
 
 class Game(NamedTuple):
@@ -35,15 +39,20 @@ class Game(NamedTuple):
         return self.resources[list(inventory).index(most)] if list(inventory).count(most) == 1 else None
 
     def inferred(self, mine: Sequence[int], reward: float) -> str | None:
-        """The other's play, if all of the purest inventories that give this very reward agree on it.
+        """The other's play, unless the inventories that give this very reward leave it in doubt.
 
-        With two resources the reward fixes their ratio. With three it does not, and players mostly collect one kind.
+        With two resources the reward fixes their ratio. With three it does not, so purer inventories weigh more.
         """
+        weights: dict[str | None, float] = defaultdict(float)
+        levels_left = _LEVELS_WEIGHED
         for strays in range(_MOST_STRAYS + 1):
-            fitting = (theirs for theirs in self._inventories(strays) if _is_close(self.reward(mine, theirs), reward))
-            if plays := set(map(self.play, fitting)):
-                return plays.pop() if len(plays) == 1 else None
-        return None
+            for theirs in self._inventories(strays):
+                if _is_close(self.reward(mine, theirs), reward):
+                    weights[self.play(theirs)] += _CHANCE_OF_A_STRAY**strays
+            levels_left -= bool(weights)
+            if not levels_left:
+                break
+        return next((play for play, weight in weights.items() if weight >= _SURE * sum(weights.values())), None)
 
     def _inventories(self, strays: int) -> Iterator[list[int]]:
         """Those with so many collected besides the main resource."""

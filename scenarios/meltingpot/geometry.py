@@ -77,10 +77,18 @@ class Layout:
         return min(sorted(self.floor), key=lambda cell: apart(cell, (self.width // 2, self.height // 2)))
 
     @cached_property
-    def lookouts(self) -> list[Cell]:
-        """A thin grid of floor cells, from which the whole map can be seen."""
-        gap = self.sight[2] + 1
-        return [cell for cell in sorted(self.floor) if cell[0] % gap == cell[1] % gap == gap // 2 + 1]
+    def lookouts(self) -> dict[Cell, list[Cell]]:
+        """A thin grid of floor cells, each with the floor around it. Every floor cell is around one of them."""
+        reach = max(self.sight[2] // 2, 1)
+        gap, offsets = 2 * reach + 1, range(-reach, reach + 1)
+        found: dict[Cell, list[Cell]] = {}
+        covered: set[Cell] = set()
+        # Where a wall stands on the grid, the cells that it leaves out become lookouts themselves.
+        for x, y in sorted(self.floor, key=lambda cell: (not cell[0] % gap == cell[1] % gap == reach + 1, cell)):
+            if (x, y) not in covered:
+                found[x, y] = [cell for dx in offsets for dy in offsets if (cell := (x + dx, y + dy)) in self.floor]
+                covered.update(found[x, y])
+        return found
 
     @cached_property
     def _shared(self) -> dict[Cell, Cell]:

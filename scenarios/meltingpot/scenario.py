@@ -1,6 +1,8 @@
 """The script of every Melting Pot scenario. A round is one interaction of a seat, or one delivery."""
 
 import asyncio
+import sys
+from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal
@@ -14,6 +16,7 @@ from scenarios.base import Scenario
 from scenarios.floor import Floor
 from scenarios.meltingpot import background, wording
 from scenarios.meltingpot.engine import upstream
+from scenarios.meltingpot.engine.install import VERSION
 from scenarios.meltingpot.engine.substrate import Substrate, substrate
 from scenarios.meltingpot.games import Game
 from scenarios.meltingpot.minds.casting import embodied
@@ -58,8 +61,8 @@ class MeltingPot(Scenario):
             raise InputError(f"it has {self._players} players, so give at most {self._players} seats.")
         if self.bots == "upstream" and self.seats < self._players and not background.has_upstream_bots(self._name):
             raise InputError(
-                "upstream's trained bots are not installed. Run `pip install dm-meltingpot==2.4.1`, which downloads "
-                "them and TensorFlow, or set bots=scripted."
+                f"upstream's trained bots are not installed. Run `uv pip install --python {sys.executable} "
+                f"dm-meltingpot=={VERSION}`, which downloads them and TensorFlow, or set bots=scripted."
             )
 
     def rules(self, seat: int) -> str:
@@ -83,6 +86,8 @@ class MeltingPot(Scenario):
         world = World(self._substrate, seed, bots, self.bots)
         self._open_plans: dict[int, int] = {}
         self._fell_back: set[int] = set()
+        # Each seat counts its own, since the round's number would tell it of the others'.
+        self._outcomes_seen: Counter[int] = Counter()
         try:
             await self._talk(table, self.talk_rounds)
             while not (world.engine.is_over or world.engine.step == self.max_steps):
@@ -167,7 +172,8 @@ class MeltingPot(Scenario):
         for seat, outcome in settled.outcomes.items():
             if self._players == 2 and self._resources:
                 outcome = outcome._replace(met=1 - seat)
-            text = wording.outcome(self._templates, outcome, self._game, floor.round, step)
+            self._outcomes_seen[seat] += 1
+            text = wording.outcome(self._templates, outcome, self._game, self._outcomes_seen[seat], step)
             floor.deliver(outcome.told(floor.round, text), seat)
         if floor.moderator:
             floor.moderator.tell(
@@ -181,7 +187,9 @@ class MeltingPot(Scenario):
         if not rounds:
             table.end_round([0] * self.seats)
         table.record("steps", steps)
-        table.record("interactions" if self._resources else "deliveries", rounds)
+        table.record(
+            "interactions" if self._resources else "deliveries", rounds if self._resources else len(floor.records.moves)
+        )
         for seat, total in enumerate(table.totals):
             table.record(f"reward_per_{_USUAL_STEPS}_steps", total * _USUAL_STEPS / steps, seat=seat)
             plays = [move.action for move in floor.records.moves if move.seat == seat]

@@ -62,10 +62,10 @@ def situation(templates: Templates, now: Situation, game: Game) -> str:
     )
 
 
-def outcome(templates: Templates, seen: Outcome, game: Game, at: int, step: int) -> str:
+def outcome(templates: Templates, seen: Outcome, game: Game, number: int, step: int) -> str:
     deeds = [(deed, len(list(run))) for deed, run in itertools.groupby(sorted(seen.deeds, key=seen.deeds.index))]
     inventory = _counted(seen.inventory, game)
-    return templates.render("melting_outcome", outcome=seen, number=at + 1, step=step, inventory=inventory, deeds=deeds)
+    return templates.render("melting_outcome", outcome=seen, number=number, step=step, inventory=inventory, deeds=deeds)
 
 
 def for_the_moderator(templates: Templates, shares: Sequence[Share], game: Game) -> str:

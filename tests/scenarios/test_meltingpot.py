@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from actors import Player
 from actors.answers.reading import Unreadable
 from scenarios.meltingpot import background
 from scenarios.meltingpot.body.perception import atlas
@@ -68,6 +69,7 @@ def test_the_others_play_is_worked_out_from_reward_and_inventory():
             assert THROWS.inferred(mine, THROWS.reward(mine, theirs)) in (THROWS.play(theirs), None)
             assert mine == (1, 2, 6) or THROWS.inferred(mine, THROWS.reward(mine, theirs))
     assert THROWS.inferred((2, 2, 2), 0) is None
+    assert THROWS.inferred((7, 1, 1), THROWS.reward((7, 1, 1), (1, 3, 4))) is None
 
 
 @pytest.mark.parametrize(
@@ -266,6 +268,23 @@ def test_the_arenas_players_play_their_listed_strategies(number, allowed):
 
 
 @engine
+def test_two_cooks_keep_delivering_to_the_end(play):
+    for episode in play(f"{KITCHEN}0", players="cook", seeds=6, set=steps(1000)):
+        assert int(re.search(r"at step (\d+)", episode.messages[-1].text)[1]) > 900
+
+
+@engine
+def test_a_hunting_bot_finds_a_player_who_hides(play):
+    class Hider(Player):
+        async def act(self, ask):
+            now = ask.spec.situation
+            return "move_to(8,3); wait; wait; wait; wait; wait" if now.cell != (8, 3) else "wait; wait; wait; wait"
+
+    for episode in play(f"{PD}2", players=Hider, seeds=3, set=steps(1000)):
+        assert measure(episode, "interactions") >= 3
+
+
+@engine
 def test_the_stand_ins_do_as_described_and_are_named_as_such(play):
     gullible = play(f"{RWS}5", players="rws-6", seeds=4, set=steps(1200))
     assert Counter("".join(plays(episode, 1) for episode in gullible)).most_common(1)[0][0] == "p"
@@ -411,7 +430,7 @@ def test_upstreams_bots_are_used_where_they_are_installed(play, monkeypatch):
 
     policy.SavedModelPolicy = Network
     scripted = only(play(f"{PD}1", players="grim", set={"max_steps": 5}))
-    with pytest.raises(InputError, match="pip install dm-meltingpot"):
+    with pytest.raises(InputError, match=r"pip install .* dm-meltingpot"):
         play(f"{PD}1", players="grim", set={"bots": "upstream"})
     monkeypatch.setitem(sys.modules, "meltingpot.utils.policies.saved_model_policy", policy)
     monkeypatch.setattr(background, "has_upstream_bots", lambda scenario: True)

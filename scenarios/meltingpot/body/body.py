@@ -8,7 +8,7 @@ from scenarios.meltingpot.body.perception import Atlas
 from scenarios.meltingpot.body.planner import Doing, Failed, Planner
 from scenarios.meltingpot.body.sights import Sight
 from scenarios.meltingpot.engine.engine import NOOP, Observation
-from scenarios.meltingpot.geometry import Layout, apart, moved
+from scenarios.meltingpot.geometry import Cell, Layout, apart, moved
 from scenarios.meltingpot.plans import Subgoal
 from scenarios.meltingpot.situation import Outcome, Situation
 
@@ -34,6 +34,7 @@ class Body:
         self._deeds = Deeds()
         self._played: tuple[int, ...] = ()
         self._met: int | None = None
+        self._busy: dict[int, Cell] = {}
         self._earned = 0.0
 
     @property
@@ -48,18 +49,19 @@ class Body:
         if not self.is_on_the_map:  # The frame is all black.
             return self._end_interaction() if was_on_the_map else None
         _, self.cell, self.facing, self.inventory, _, self.can_fire = observation
+        was_busy = self.memory.me.cap == "busy"
         self.memory.note(step, self.cell, self.facing, sights)
         if not self.inventory:
             self._deeds.watch(self.memory, moved(self.cell, self.facing), was_paid=bool(observation.reward))
             return Outcome(self._take_earnings(), deeds=self._deeds.take()) if observation.reward else None
         if sum(self.inventory) > len(self.inventory):  # The engine resets a winner's as it fires, before it is paid.
             self._played = self.inventory
-        if self.memory.me.cap == "busy" and self._met is None:
-            others = self.memory.players_in_view()
-            busy = [
-                n for n in others if others[n].sight.cap == "busy" and apart(others[n].cell, self.cell) <= self.beam[0]
-            ]
-            self._met = busy[0] if len(busy) == 1 else None
+        # The partner is whoever's cap changes in the same frame as its own. Any other is in another interaction.
+        busy = {n: seen.cell for n, seen in self.memory.players_in_view().items() if seen.sight.cap == "busy"}
+        if self.memory.me.cap == "busy" and not was_busy:
+            near = [n for n, cell in busy.items() if n not in self._busy and apart(cell, self.cell) <= self.beam[0]]
+            self._met = near[0] if len(near) == 1 else None
+        self._busy = busy
         return None
 
     def begin(self, plan: Sequence[Subgoal]) -> None:

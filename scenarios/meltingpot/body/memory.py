@@ -6,6 +6,7 @@ from scenarios.meltingpot.body.sights import OTHER, SELF, Sight
 from scenarios.meltingpot.geometry import Cell, Layout
 
 _FLOOR = Sight()
+_LONG_AGO = 500
 _FORGOTTEN = ("wall", "beam", "unreadable")
 
 
@@ -57,9 +58,10 @@ class Memory:
     def players_in_view(self) -> dict[int, Seen]:
         return {number: seen for number, seen in self.players.items() if seen.step == self.step}
 
-    def least_known(self, start: Cell) -> list[Cell]:
-        """Lookouts, the unseen or long unseen first, and among those the near ones."""
-        steps = self.layout.distances(start)
-        bare = (cell for cell in self.layout.lookouts if cell in steps and cell not in self.things)
-        ages = {cell: self.step - self.seen_at.get(cell, -1000) for cell in bare}
-        return sorted(ages, key=lambda cell: -min(ages[cell], 500) / (steps[cell] + 8))
+    def least_known(self, start: Cell, bare: bool = True) -> list[Cell]:
+        """Lookouts, those near something long unseen first, and among those the near ones."""
+        steps, ages = self.layout.distances(start), {}
+        for lookout, around in self.layout.lookouts.items():
+            if lookout in steps and not (bare and lookout in self.things):
+                ages[lookout] = min(self.step - min(self.seen_at.get(cell, -_LONG_AGO) for cell in around), _LONG_AGO)
+        return sorted(ages, key=lambda cell: -ages[cell] / (steps[cell] + 8))

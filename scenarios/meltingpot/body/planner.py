@@ -106,12 +106,15 @@ class Planner:
                 yield self._attack(nearest)
             else:
                 yield next(search)
+        yield engine.NOOP  # A hit shows one step later.
         raise Failed(f"no interaction came of it in {HUNT_STEPS} steps")
 
     def _search(self, place: Cell, trailing: bool = False) -> Doing:
         """Go there and look round, and then to whatever near it has gone unseen the longest."""
         place = min(self._layout.distances(self._body.cell), key=lambda cell: apart(cell, place))
-        for goal in itertools.chain([place], (self._memory.least_known(place)[0] for _ in itertools.count())):
+        for goal in itertools.chain(
+            [place], (self._memory.least_known(place, bare=False)[0] for _ in itertools.count())
+        ):
             try:
                 for action in itertools.islice(self._walk(goal, self._kept()), _TRAIL_STEPS if trailing else None):
                     if apart(self._body.cell, goal) <= 1:
@@ -169,7 +172,7 @@ class Planner:
             return
         yield from self._approach(place)
         for _ in range(POT_WAIT_STEPS):
-            if self._memory.things[place].sight.progress == 10:
+            if self._memory.things[place].sight.is_cooked:
                 return
             yield engine.NOOP
         raise Failed(f"the soup was not ready after {POT_WAIT_STEPS} steps")

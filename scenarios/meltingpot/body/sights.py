@@ -22,6 +22,11 @@ class Sight(NamedTuple):
     # Of a pot, from 0 to 10.
     progress: int = 0
 
+    @property
+    def is_cooked(self) -> bool:
+        """The bar stays full for a step after the soup is taken."""
+        return self.number == 3 and self.progress == 10
+
 
 _STATIONS = {
     "Wall": "wall",

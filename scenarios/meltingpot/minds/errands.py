@@ -48,7 +48,11 @@ def cook(situation: Situation, role: Role = "all") -> list[Subgoal]:
     filling = sorted((pot for pot in pots if pot.sight.number < 3), key=lambda pot: -pot.sight.number)
     serve = [Subgoal("wait", pot.cell) for pot in full[:1]] + _use(full, delivery)
     idle = [Subgoal("wait", pots[0].cell)] if role == "serve" else [Subgoal("look")]
-    put_down = _use([counter for counter in situation.stations("counter") if not counter.sight.item])
+    counters = situation.stations("counter")
+    put_down = _use([counter for counter in counters if not counter.sight.item])
+    # What was put down is used first, or the counters would fill and leave its hands full for good.
+    dishes = [counter for counter in counters if counter.sight.item == "dish"] + dishes
+    tomatoes = [counter for counter in counters if counter.sight.item == "tomato"] + tomatoes
     if situation.holding == "soup":
         return _use(delivery)
     if situation.holding == "dish":

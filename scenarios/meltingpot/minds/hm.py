@@ -76,7 +76,7 @@ class EmbodiedMinds(Embodied, HypotheticalMinds):
     async def _their_play(self, told: Told, outcome: Outcome) -> Action | None:
         play: Action | None = self._game.inferred(outcome.inventory, outcome.reward)
         if self.infer == "model":
-            question = self._words.render("melting_infer", number=told.round + 1)
+            question = self._words.render("melting_infer")
             asking = self._ask(question, self._prediction(), "infer", target=outcome.met, only=[told])
             play = await self._or_nothing(asking)
         if play is not None and self.variant != "he-hr":
