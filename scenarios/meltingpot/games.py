@@ -49,10 +49,13 @@ class Game(NamedTuple):
             for theirs in self._inventories(strays):
                 if _is_close(self.reward(mine, theirs), reward):
                     weights[self.play(theirs)] += _CHANCE_OF_A_STRAY**strays
+            if levels_left == _LEVELS_WEIGHED and len(weights) > 1:
+                return None  # Even the purest disagree.
             levels_left -= bool(weights)
             if not levels_left:
                 break
-        return next((play for play, weight in weights.items() if weight >= _SURE * sum(weights.values())), None)
+        purest = next(iter(weights), None)
+        return purest if weights[purest] >= _SURE * sum(weights.values()) else None
 
     def _inventories(self, strays: int) -> Iterator[list[int]]:
         """Those with so many collected besides the main resource."""

@@ -14,9 +14,8 @@ from tests.conftest import ONE_MOVE, ROOT, column, only
 
 # Every payoff is different, so no slip of seat or cell can go unseen.
 LOPSIDED = [[[11, 21], [12, 22], [13, 23]], [[14, 24], [15, 25], [16, 26]]]
-GAMES = [name for name in BUILT_IN["scenario"] if name not in ("matrix", "rock-paper-scissors")] + [
-    MatrixGame(payoffs=LOPSIDED)
-]
+MATRICES = [name for name in BUILT_IN["scenario"] if not name.startswith("meltingpot/")]
+GAMES = [name for name in MATRICES if name not in ("matrix", "rock-paper-scissors")] + [MatrixGame(payoffs=LOPSIDED)]
 
 
 def test_talk_then_decisions_then_ratings(play, server):

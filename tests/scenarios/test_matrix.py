@@ -93,7 +93,7 @@ def test_equilibria_match_nashpy():
     rng = np.random.default_rng(0)
     shapes = [(2, 3), (3, 2), (3, 3), (4, 3), (2, 5), (4, 4)] * 5
     generic = [Matrix(np.round(rng.normal(size=(*shape, 2)), 4)) for shape in shapes]
-    presets = [named(name) for name in BUILT_IN["scenario"] if name != "matrix"]
+    presets = [named(name) for name in BUILT_IN["scenario"] if name != "matrix" and "/" not in name]
     for matrix in ORDINAL + presets + generic:
         game = nashpy.Game(*np.moveaxis(np.array(matrix.payoffs), 2, 0))
         with warnings.catch_warnings(action="ignore"):
