@@ -47,7 +47,7 @@ def scores() -> None:
 def speed() -> None:
     server = Server()
     settings = SHORT | {"model.base_url": server.url}
-    # Seed 0 of this one runs to the full 1,200 steps. The time is from its first call to its last, on Ray.
+    # The time is from its first call to its last, on Ray.
     for player in ("hm", "reflexion"):
         server.calls.clear()
         (episode,) = play("ray", scenario=f"{PD}5", players=player, model="openai/m", set=settings)
