@@ -84,7 +84,7 @@ class OpenAIChat:
         while True:
             parameters = self._parameters(request)
             try:
-                # The SDK's typed `create` spends most of a call's CPU time on walking its parameters.
+                # The SDK's typed `create` would walk every message of the history in Python.
                 response = await self._client.post(
                     "/chat/completions",
                     cast_to=httpx2.Response,
