@@ -2,7 +2,7 @@
 
 from actors.answers.specs import Choice, Integer, Text
 from actors.errors import InvalidAnswer
-from actors.messages import Ask, Event, Observed, Rules, Said, Scored, Told
+from actors.messages import Advice, Ask, Event, Observed, Rules, Said, Scored, Told
 from actors.minds.theory import Belief, TheoryOfMind
 from actors.moderators.base import Moderator
 from actors.players.base import Player
@@ -12,6 +12,7 @@ from actors.shadows import refuse_shadows as _refuse_shadows
 _refuse_shadows()
 
 __all__ = [
+    "Advice",
     "Ask",
     "Belief",
     "Choice",

@@ -125,5 +125,8 @@ class Agent(Configurable):
     def _check_for(self, scenario: Any) -> None:
         """Raise InputError if, with these settings, it cannot play that scenario."""
 
+    def _needs_model(self) -> bool:
+        return self.uses_model
+
     def _needs_predictors(self) -> bool:
         return self.uses_predictors

@@ -2,7 +2,7 @@
 
 from typing import Any, TypeAlias
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from actors.answers.specs import Spec
 
@@ -24,6 +24,12 @@ class Rules(Message, frozen=True):
     specs: tuple[Spec[Any], ...] = ()
     # payoffs[i][j] is (seat 0's, seat 1's) when seat 0 takes its action i and seat 1 its action j.
     payoffs: tuple[tuple[tuple[float, float], ...], ...] = ()
+    # This seat's private values, where its text states some: what a truthful report would say.
+    values: dict[str, int] = field(default_factory=dict)
+    # A packed Agenda, for the moderator of a game that `payoffs` does not describe.
+    _agenda: bytes = b""
+    # Whether the actions are amounts given to the others, so that the largest is cooperation.
+    _is_giving: bool = False
 
 
 class Said(Message, frozen=True):
@@ -62,13 +68,35 @@ class Scored(Message, frozen=True):
     payoffs: tuple[float | None, ...]
     totals: tuple[float | None, ...]
 
-    def _only_for(self, seat: int) -> "Scored":
+    def _only_for(self, seat: int | None) -> "Scored":
         hidden: tuple[None, ...] = (None,) * len(self.payoffs)
+        if seat is None:
+            return Scored(self.round, hidden, hidden)
         payoffs, totals = ((*hidden[:seat], shown[seat], *hidden[seat + 1 :]) for shown in (self.payoffs, self.totals))
         return Scored(self.round, payoffs, totals)
 
 
-Event: TypeAlias = Said | Told | Observed | Scored
+class Advice(Message, frozen=True):
+    """A move that the moderator recommends, which only that seat hears. The table fills in the label."""
+
+    round: int
+    seat: int
+    action: Action
+    text: str = ""
+    label: str = ""
+    # What the moderator plays for the seat if it delegates and another does not.
+    _guard: Action | None = None
+
+
+class Reported(Message, frozen=True):
+    """A seat's answer to a survey, which only the moderator hears."""
+
+    round: int
+    seat: int
+    values: dict[str, int]
+
+
+Event: TypeAlias = Said | Told | Observed | Scored | Advice | Reported
 
 
 class Ask(Message, frozen=True):

@@ -3,16 +3,25 @@
 import math
 import random
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from actors.chance import stream
 from actors.messages import Rules
-from actors.prompts.library import Templates
+from actors.prompts.library import Templates, templates
 from actors.settings import Configurable
 from scenarios.table import Table
 
 SCENARIO_TEMPLATES = Path(__file__).parent / "templates"
+
+
+class Item(NamedTuple):
+    name: str
+    # All that defines it, which its episodes' ids hash and their scenario gets as `_content`.
+    content: object
+    # Stored in `settings`, in place of the settings that chose it.
+    tags: Mapping[str, str]
 
 
 class Scenario(Configurable, ABC):
@@ -29,6 +38,12 @@ class Scenario(Configurable, ABC):
     _seats_follow_players: ClassVar[bool] = False
     # The most episodes that one table holds at once, where each takes much memory.
     _most_live: ClassVar[int | None] = None
+    # Whether a seat never learns even its own payoff.
+    _hides_payoffs: ClassVar[bool] = False
+    # What this episode has in common with others, and is resampled with: set by `setup`, where the seed draws it.
+    _item: str | None = None
+    # The settings that only choose among `_items`, and so are no part of an id.
+    _choosers: ClassVar[tuple[str, ...]] = ()
 
     def setup(self) -> None:
         """Draw what this episode needs, such as private values. Called before `rules`."""
@@ -67,6 +82,18 @@ class Scenario(Configurable, ABC):
         digit = self.seed // math.prod(self.__cycles) % options
         self.__cycles.append(options)
         return digit
+
+    def _items(self) -> Sequence[Item]:
+        """If there are any, every seed plays each of them."""
+        return ()
+
+    def _warning_for(self, seeds: Sequence[int]) -> str | None:
+        return None
+
+    def _sample_briefing(self, seat: int | None) -> Rules:
+        """For checks before a run."""
+        self._begin(0, templates(SCENARIO_TEMPLATES))
+        return self.briefing(seat)
 
     def _player_for(self, player: Any) -> Any:
         """The class that plays here when that one is named. Raises InputError if none can."""

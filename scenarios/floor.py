@@ -7,22 +7,25 @@ from decimal import Decimal
 from typing import Any
 
 from actors.answers.reading import storable
-from actors.answers.specs import Integer, Spec, Text
+from actors.answers.specs import Spec, Text
 from actors.messages import Ask, Observed, Said, Scored, Told
+from actors.moderators.base import Powers
 from actors.prompts.library import Templates
 from actors.runtime.protocol import Answered, Duty
 from scenarios.line import Line, ask_all
+from scenarios.mediation import Mediation
 from scenarios.records import MessageRow, MoveRow, Records, RoundRow
 
 
 class Floor:
-    def __init__(self, players: Sequence[Line], moderator: Line | None, templates: Templates) -> None:
+    def __init__(self, players: Sequence[Line], moderator: Line | None, powers: Powers, templates: Templates) -> None:
         self.players = players
         self.moderator = moderator
         self.everyone = [*players, moderator] if moderator else list(players)
         self.templates = templates
         self.records = Records()
         self.round = 0
+        self.mediation = Mediation(self, moderator, powers) if moderator and powers.advises else None
         # Decimal, so that ten payoffs of 0.1 total exactly 1 and U* is never a hair above its best.
         self.totals = [Decimal(0)] * len(players)
         # The latest round's moves by seat, with who has seen each.
@@ -43,35 +46,35 @@ class Floor:
     async def choose(
         self, seats: Sequence[int], questions: Sequence[str], specs: Sequence[Spec[Any]], common: bool = False
     ) -> list[Any]:
-        asks, step = [], next(self._steps)
+        asks, step = {}, next(self._steps)
         for seat, question, spec in zip(seats, questions, specs, strict=True):
             if not isinstance(spec, Spec):
                 raise TypeError(f"choose takes a Choice, an Integer or a Text, not {spec!r}")
             alongside = tuple(other for other in seats if other != seat)
-            asks.append(
-                (
-                    self.players[seat],
-                    Ask(self.round, checked_text(question), spec, alongside=alongside, common=common, _step=step),
-                )
-            )
+            asks[seat] = Ask(self.round, checked_text(question), spec, alongside=alongside, common=common, _step=step)
+        steers = await self.mediation.before_moves(seats, specs) if self.mediation and seats else {}
+        made = {seat: steer.made for seat, steer in steers.items() if steer.made is not None}
         # Numbered before the wait, so that the order does not depend on who answers first.
         orders = [self.next_order() for _ in asks]
-        answers = await self.ask("act", asks)
+        answers = iter(await self.ask("act", [(self.players[seat], asks[seat]) for seat in seats if seat not in made]))
         if not self._last_move_row:  # A new round: what the last one left hidden stays hidden.
             self._moves.clear()
-        for seat, spec, order, answer in zip(seats, specs, orders, answers, strict=True):
+        actions = []
+        for seat, spec, order in zip(seats, specs, orders, strict=True):
+            answer = Answered(0, seat, made[seat]) if seat in made else next(answers)
             action: Any = answer.value
-            label = spec._label(action)
-            amount = float(action) if isinstance(spec, Integer) else None
+            label, (name, amount, items) = spec._label(action), spec._stored(action)
+            advice = spec._label(steers[seat].advice) if seat in steers else None
             self._last_move_row[seat] = len(self.records.moves)
             self.records.moves.append(
-                MoveRow(self.round, order, seat, str(action), label, amount, None, None, answer.valid)
+                MoveRow(self.round, order, seat, name, label, amount, items, None, answer.valid, advice, seat in made)
             )
             move = Observed(self.round, seat, action, label, step, self._last_step.get(seat, -1))
             self._last_step[seat] = step
             self.players[seat].tell(move)
             self._moves.setdefault(seat, []).append((move, {seat}))
-        return [answer.value for answer in answers]
+            actions.append(action)
+        return actions
 
     def reveal(self, seat: int, hearers: Sequence[Line]) -> None:
         for move, seen_by in self._moves.get(seat, ()):
@@ -94,7 +97,7 @@ class Floor:
         # Silence leaves no row. A message that the model failed to give leaves one without text.
         if text is not None or not answer.valid:
             audience = tuple(hearer.seat for hearer in hearers if hearer.seat not in (None, line.seat))
-            self._write("moderator" if line.seat is None else "player", line.seat, audience, private_to, text)
+            self.write("moderator" if line.seat is None else "player", line.seat, audience, private_to, text)
         return text
 
     def tell(self, text: str, seat: int | None) -> None:
@@ -105,11 +108,11 @@ class Floor:
         hearers = self.everyone if seat is None else [self.players[seat]]
         for hearer in hearers:
             hearer.tell(event)
-        self._write("game", None, tuple(h.seat for h in hearers if h.seat is not None), seat, event.text)
+        self.write("game", None, tuple(h.seat for h in hearers if h.seat is not None), seat, event.text)
 
     def note(self, text: str) -> None:
         """Write something down that no one is told."""
-        self._write("game", None, (), None, text)
+        self.write("game", None, (), None, text)
 
     def write_move(self, seat: int, action: str, items: tuple[float, ...] | None, payoff: float, valid: bool) -> None:
         """A move that came about in a game's own world, rather than as an answer."""
@@ -120,7 +123,8 @@ class Floor:
     def next_order(self) -> int:
         return next(self._order)
 
-    def end_round(self, payoffs: Sequence[float], public: bool) -> None:
+    def end_round(self, payoffs: Sequence[float], public: bool, hidden: bool = False) -> None:
+        """With `hidden`, not even a seat's own payoff is shown."""
         if isinstance(payoffs, Mapping | Set):
             raise TypeError(f"end_round takes a list of payoffs in seat order, not {payoffs!r}")
         paid = tuple(checked_number(payoff, "a payoff") for payoff in payoffs)
@@ -129,7 +133,7 @@ class Floor:
         self.totals = [total + Decimal(repr(payoff)) for total, payoff in zip(self.totals, paid, strict=True)]
         scored = Scored(self.round, paid, tuple(map(float, self.totals)))
         for line in self.everyone if public else self.players:
-            line.tell(scored if public else scored._only_for(line.seat or 0))
+            line.tell(scored if public else scored._only_for(None if hidden else line.seat))
         # Only a seat's last move carries the payoff, so that the column can be summed.
         for seat, row in self._last_move_row.items():
             self.records.moves[row] = self.records.moves[row]._replace(payoff=paid[seat])
@@ -139,7 +143,7 @@ class Floor:
 
     async def ask(self, duty: Duty, asks: Sequence[tuple[Line, Ask]]) -> list[Answered]:
         """Who heard what would depend on timing if talk overlapped anything, and the episode could not be replayed."""
-        if self._open_duties and {duty, *self._open_duties} != {"act"}:
+        if self._open_duties and not {duty, *self._open_duties} <= {"act", "advise", "delegate"}:
             raise RuntimeError("players speak one at a time; await each message before asking anything else")
         self._open_duties.append(duty)
         try:
@@ -147,7 +151,7 @@ class Floor:
         finally:
             self._open_duties.remove(duty)
 
-    def _write(self, role: Any, sender: int | None, audience: Any, private_to: int | None, text: str | None) -> None:
+    def write(self, role: Any, sender: int | None, audience: Any, private_to: int | None, text: str | None) -> None:
         row = MessageRow(self.round, self.next_order(), role, sender, audience, private_to is not None, text)
         self.records.messages.append(row)
 

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from actors.answers.reading import storable
 from actors.errors import explain
 from actors.messages import Message
+from actors.moderators.base import Powers
+from actors.planning.grid import agenda_in
 from actors.prompts.library import Replacements, templates
 from actors.runtime.host import Host, raise_if_stopping
 from actors.runtime.protocol import ORCHESTRATOR, Answered, Dropped, Episode, Join
@@ -27,6 +29,7 @@ class Staging:
 
     blueprint: Blueprint[Scenario]
     replacements: Replacements
+    powers: Powers
 
 
 class Deal(Message, frozen=True):
@@ -53,6 +56,8 @@ class Finished(Message, frozen=True):
     ticket: int
     outcome: Outcome
     records: Records
+    # What the seed drew, such as a context, if episodes can have that in common.
+    item: str | None
 
 
 class TableHost(Host):
@@ -90,9 +95,11 @@ class TableHost(Host):
         ticket, staging = deal.episode.ticket, self._stagings[deal.episode.arm]
         players = [Line(ticket, seat, partial(self.send, address)) for seat, address in enumerate(deal.players)]
         moderator = Line(ticket, None, partial(self.send, deal.moderator)) if deal.moderator else None
-        floor = Floor(players, moderator, templates(SCENARIO_TEMPLATES, staging.replacements))
+        floor = Floor(players, moderator, staging.powers, templates(SCENARIO_TEMPLATES, staging.replacements))
+        scenario = None
         try:
-            outcome = await self._play(deal, staging.blueprint.build(), floor)
+            scenario = staging.blueprint.build()
+            outcome = await self._play(deal, scenario, floor)
         except BaseException as error:
             raise_if_stopping(error)
             outcome = Outcome(storable(explain(error)))
@@ -102,12 +109,13 @@ class TableHost(Host):
         await dismiss(joined)
         floor.records.hypotheses = [row for line in joined for row in line.hypotheses]
         errors = [error for error in (outcome.error, *(line.error for line in joined)) if error]
-        self.send(ORCHESTRATOR, Finished(ticket, Outcome(errors[0]) if errors else outcome, floor.records))
+        outcome = Outcome(errors[0]) if errors else outcome
+        self.send(ORCHESTRATOR, Finished(ticket, outcome, floor.records, scenario._item if scenario else None))
         self._clear(ticket)
 
     async def _play(self, deal: Deal, scenario: Scenario, floor: Floor) -> Outcome:
         seats = len(floor.players)
-        scenario._begin(deal.episode.seed, floor.templates)
+        scenario._begin(deal.episode.draw, floor.templates)
         table = Table(floor, first_speaker=scenario.counterbalance(seats))
         for line in floor.everyone:
             rules = scenario.briefing(line.seat)
@@ -116,7 +124,11 @@ class TableHost(Host):
                 raise ValueError(f"the briefing for seat {line.seat} of {seats} is for {rules.seat} of {rules.seats}")
             line.send(Join(deal.episode, self.address, deal.predictors, rules))
             self._lines[deal.episode.ticket][line.seat] = line
+            if line is floor.moderator and floor.mediation:  # It joins last.
+                await floor.mediation.survey(agenda_in(rules))
         await scenario.play(table)
+        if floor.mediation:
+            floor.mediation.record()
         for call, name in floor.unawaited.items():
             call.close()
             return Outcome(f"{type(scenario).__name__}.play calls {name} without `await`, so it never happened")

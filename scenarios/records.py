@@ -17,6 +17,8 @@ class MoveRow(NamedTuple):
     items: tuple[float, ...] | None
     payoff: float | None
     valid: bool
+    advice: str | None = None
+    delegated: bool = False
 
 
 class MessageRow(NamedTuple):

@@ -4,7 +4,8 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import SupportsIndex, TypeVar
 
-from actors.answers.specs import Ratings, Spec
+from actors.answers.forms import Ratings
+from actors.answers.specs import Spec
 from actors.messages import Ask
 from scenarios.awaiting import must_be_awaited
 from scenarios.floor import Floor, checked_number, checked_text
@@ -88,11 +89,11 @@ class Table:
         self._floor.end_round(payoffs, public)
 
     @must_be_awaited
-    async def rate(self) -> None:
-        """Each player rates each other, in private. A rating is in no later prompt, not even the rater's."""
+    async def rate(self, *, others: int | None = None) -> None:
+        """Each player rates each other, or the next few `others`, in private. A rating is in no later prompt."""
         floor, count = self._floor, len(self.seats)
         rated_round = floor.round_just_played
-        for step in range(1, count):
+        for step in range(1, count)[:others]:
             targets = [(seat + step) % count for seat in range(count)]
             asks = [Ask(rated_round, floor.templates.render("rate", target=t), Ratings(), target=t) for t in targets]
             answers = await ask_all("rate", list(zip(floor.players, asks, strict=True)))

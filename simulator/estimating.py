@@ -86,9 +86,18 @@ def forecast(planned: Plan, path: Path, options: Options) -> Estimate:
             notes.append(
                 f"With ${spent:,.2f} spent, that passes the budget of ${options.budget:g}: the run would stop early."
             )
-    names = {arm: "~ " * (arm in guessed) + planned.arms[arm].name for arm in list(loads)[:_ARMS_SHOWN]}
-    rows = [_row(name, backlog.missing[arm], loads[arm]) for arm, name in names.items()]
-    rows += [(f"and {len(loads) - len(rows):,} more arms", *[""] * 5)] if len(loads) > len(rows) else []
+    by_name = defaultdict(list)
+    for arm in loads:
+        by_name[planned.arms[arm].name].append(arm)
+    rows = [
+        _row(
+            "~ " * bool(guessed.intersection(arms)) + name,
+            sum(backlog.missing[a] for a in arms),
+            _sum(map(loads.__getitem__, arms)),
+        )
+        for name, arms in list(by_name.items())[:_ARMS_SHOWN]
+    ]
+    rows += [(f"and {len(by_name) - len(rows):,} more arms", *[""] * 5)] if len(by_name) > len(rows) else []
     heading = ("arm", "episodes", "calls", "input tokens", "output tokens", "cost (USD)")
     table = columns([heading, *rows, _row("total", backlog.to_play, total)])
     notes[:0] = [f"It is {backlog.describe(path)}."] if backlog.skipped or backlog.retried else []
@@ -136,8 +145,8 @@ def _per_episode(
         means = {cast: _mean(rehearsed.get(cast) or trials) for cast in by_cast}
         each |= {arm: means[_cast(planned.arms[arm])] for arm in unknown}
         notes.append(
-            f"There was time for {len(trials):,} trials. The {len(unknown):,} arms marked ~ take the mean of those "
-            "with the same agents, which can be far off."
+            f"There was time for {len(trials):,} trials. The other {len(unknown):,} arms or stories, marked ~, "
+            "take the mean of those with the same agents, which can be far off."
         )
     return each, set(unknown), notes
 

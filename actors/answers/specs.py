@@ -4,18 +4,16 @@ import operator
 import random
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Generic, TypeVar
+from collections.abc import Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from actors.answers.reading import (
-    Pairs,
     Unreadable,
     bare,
     json_fields,
     labelled,
     stated_answers,
     storable,
-    undecorated,
     values_under,
 )
 from actors.prompts.library import quoted
@@ -27,10 +25,9 @@ MAX_WORDS = "x-max-words"
 # Another: keywords that narrow a part to its legal values, too many to send to a server.
 ONLY = "x-only"
 MAX_MESSAGE_CHARACTERS = 10_000
-QUALITIES = ("trust", "cooperation", "communication", "respect", "consistency")
 
 _ANSWER_KEYS = ("answer", "action", "choice", "move", "decision", "option", "final_answer", "amount", "offer")
-_NUMBER = r"-?\d{1,18}(?:\.\d+)?"
+NUMBER = r"-?\d{1,18}(?:\.\d+)?"
 
 # Other or broken JSON, and labelled sections, may hold private reasoning or a server's error, so are never passed on.
 _NOT_PLAIN_WORDS = re.compile(
@@ -40,6 +37,12 @@ _NOT_PLAIN_WORDS = re.compile(
 _REFUSAL = re.compile(
     r"\s*(?:(?:I.m|I am) sorry,? (?:but )?)?I (?:can.?t|cannot|won.t) (?:help|assist|comply) with (?:that|this)", re.I
 )
+
+
+class StoredMove(NamedTuple):
+    action: str
+    amount: float | None = None
+    items: tuple[float, ...] | None = None
 
 
 class Spec(ABC, Generic[Value]):
@@ -58,6 +61,9 @@ class Spec(ABC, Generic[Value]):
 
     def _label(self, value: Value) -> str:
         return str(value)
+
+    def _stored(self, value: Value) -> StoredMove:
+        return StoredMove(str(value))
 
     def _fallback(self, rng: random.Random) -> Value | None:
         """What `on_invalid=random` plays, if anything can stand in."""
@@ -78,12 +84,32 @@ class Spec(ABC, Generic[Value]):
         """A value that code returned. Raises Unreadable."""
 
 
-class _OneOf(Spec[Value]):
+class Checked(Spec[Value]):
+    """An answer that only code gives."""
+
+    def _properties(self) -> dict[str, Any]:
+        raise TypeError("a model cannot be asked for this: ask it for a Choice, an Integer or a Text instead")
+
+    def _fields(self) -> str:
+        return ""
+
+    def _read(self, reply: str) -> Value:
+        raise Unreadable("no model gives this answer")
+
+
+class OneOf(Spec[Value]):
     """One action from a finite set."""
 
     @property
     @abstractmethod
     def actions(self) -> Sequence[Value]: ...
+
+    def _fallback(self, rng: random.Random) -> Value:
+        return rng.choice(self.actions)
+
+
+class Word(OneOf[Value]):
+    """An action that is a single label or number, and so can be found in prose."""
 
     @abstractmethod
     def _wanted(self) -> str: ...
@@ -97,9 +123,6 @@ class _OneOf(Spec[Value]):
 
     def _fields(self) -> str:
         return f'"answer" ({self._wanted()})'
-
-    def _fallback(self, rng: random.Random) -> Value:
-        return rng.choice(self.actions)
 
     def _read(self, reply: str) -> Value:
         fields, prose = json_fields(reply)
@@ -117,7 +140,7 @@ class _OneOf(Spec[Value]):
         return self._check(answers.pop())
 
 
-class Choice(_OneOf[str]):
+class Choice(Word[str]):
     """One of some named actions. Models see only the `labels`, if given; code and the tables use the names."""
 
     def __init__(self, *actions: str, labels: Sequence[str] | None = None) -> None:
@@ -159,7 +182,7 @@ class Choice(_OneOf[str]):
         return self._actions[self._actions.index(value)]
 
 
-class Integer(_OneOf[int]):
+class Integer(Word[int]):
     """A whole number from `low` to `high`, both included."""
 
     def __init__(self, low: int, high: int) -> None:
@@ -171,6 +194,9 @@ class Integer(_OneOf[int]):
     def actions(self) -> range:
         return range(self.low, self.high + 1)
 
+    def _stored(self, value: int) -> StoredMove:
+        return StoredMove(str(value), amount=float(value))
+
     def _wanted(self) -> str:
         return f"a whole number from {self.low} to {self.high}"
 
@@ -178,7 +204,7 @@ class Integer(_OneOf[int]):
         return {"answer": {"type": "integer", "minimum": self.low, "maximum": self.high}}
 
     def _token(self) -> str:
-        return _NUMBER
+        return NUMBER
 
     def _from_label(self, label: object) -> int | None:
         whole = (
@@ -254,58 +280,19 @@ class NamedMove(Statement):
         return '"answer" (the move alone, spelt as a move is after "chose")'
 
 
-class Form(Spec[dict[str, Any]]):
-    """Several choices and numbers in one answer."""
-
-    def __init__(self, **parts: _OneOf[Any]) -> None:
-        self._parts = parts
+class YesOrNo(Spec[bool]):
+    _choice = Choice("yes", "no")
 
     def _properties(self) -> dict[str, Any]:
-        return {name: part._properties()["answer"] for name, part in self._parts.items()}
+        return self._choice._properties()
 
     def _fields(self) -> str:
-        return ", ".join(f'"{name}" ({part._wanted()})' for name, part in self._parts.items())
+        return self._choice._fields()
 
-    def _read(self, reply: str) -> dict[str, Any]:
-        fields, answer = json_fields(reply)[0], {}
-        for name, part in self._parts.items():
-            given = {part._from_label(value) for value in values_under(fields, (name,))}
-            if len(given) != 1 or None in given:
-                raise Unreadable(f'it lacks one "{name}" of {part._wanted()}')
-            answer[name] = given.pop()
-        return answer
+    def _read(self, reply: str) -> bool:
+        return self._choice._read(reply) == "yes"
 
-    def _check(self, value: Any) -> dict[str, Any]:
-        return {name: part._check(value[name]) for name, part in self._parts.items()}
-
-
-Scores = dict[str, int | None]
-
-
-class Ratings(Spec[Scores]):
-    """A score from 1 to 10 for each quality."""
-
-    _explained = False
-    _score = Integer(1, 10)
-
-    def _properties(self) -> dict[str, Any]:
-        return dict.fromkeys(QUALITIES, self._score._properties()["answer"])
-
-    def _fields(self) -> str:
-        return ", ".join(f'"{quality}"' for quality in QUALITIES) + " (whole numbers)"
-
-    def _read(self, reply: str) -> Scores:
-        in_prose = rf"(?i)\b([a-z]+) *[:=] *({_NUMBER})(?: ?/ ?10)?(?![\w/-]|\.\d| (?:to|or) \d| out of (?!10\b)| /)"
-        fields = json_fields(reply)[0] or Pairs((key.lower(), n) for key, n in re.findall(in_prose, undecorated(reply)))
-        scores: Scores = {}
-        for quality in QUALITIES:
-            given = {self._score._from_label(value) for value in values_under(fields, (quality,))}
-            scores[quality] = given.pop() if len(given) == 1 else None
-        if missing := [quality for quality, score in scores.items() if score is None]:
-            raise Unreadable(f"it lacks one whole number from 1 to 10 for {', '.join(missing)}", partial=scores)
-        return scores
-
-    def _check(self, value: object) -> Scores:
-        if not isinstance(value, Mapping) or not set(value) <= set(QUALITIES):
-            raise Unreadable(f"{value!r} is not a dict of scores for {', '.join(QUALITIES)}")
-        return {q: None if value.get(q) is None else self._score._check(value[q]) for q in QUALITIES}
+    def _check(self, value: object) -> bool:
+        if not isinstance(value, bool):
+            raise Unreadable(f"{value!r} is not True or False")
+        return value

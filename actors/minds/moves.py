@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from actors.answers.forms import Package
 from actors.answers.reading import bare
 from actors.answers.specs import Choice, Integer, NamedMove, Spec
 from actors.messages import Action, Ask, Observed, Rules, Scored
@@ -18,7 +19,7 @@ def spec_of(seat: int, seen: Collection[Action], rules: Rules, ask: Ask) -> Spec
     own = ask.spec
     if ask.common and seat in ask.alongside:
         return own
-    if isinstance(own, Choice) and seen and all(action in own.actions for action in seen):
+    if isinstance(own, Choice | Package) and seen and set(seen) <= set(own.actions):
         return own
     numbers = [abs(action) for action in seen if isinstance(action, int)]
     if numbers and len(numbers) == len(seen):

@@ -1,9 +1,41 @@
 """The base class of every moderator."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from actors.agent import Agent
-from actors.messages import Ask
+from actors.answers.reading import Unreadable
+from actors.answers.specs import MAX_MESSAGE_CHARACTERS, Checked
+from actors.messages import Advice, Ask
+
+
+class Powers(NamedTuple):
+    """What a table must do for a moderator, besides giving it turns to talk."""
+
+    advises: bool = False
+    surveys: bool = False
+    takes_moves: bool = False
+
+
+class Counsel(Checked[list[Advice]]):
+    """At most one piece of advice for each of some seats. The table checks the actions: a seat's spec may be secret."""
+
+    def __init__(self, seats: Sequence[int]) -> None:
+        self._seats = tuple(seats)
+
+    def _check(self, value: Any) -> list[Advice]:
+        if not isinstance(value, list | tuple) or not all(isinstance(advice, Advice) for advice in value):
+            raise Unreadable(f"{value!r} is not a list of Advice")
+        seats = [advice.seat for advice in value]
+        if len(set(seats)) < len(seats) or not set(seats) <= set(self._seats):
+            raise Unreadable(f"it advises the seats {seats}, but {list(self._seats)} are about to move, once each")
+        for advice in value:
+            if type(advice.action) not in (str, int):
+                raise Unreadable(f"the advised action {advice.action!r} is neither text nor a whole number")
+            if not isinstance(advice.text, str) or len(advice.text) > MAX_MESSAGE_CHARACTERS:
+                raise Unreadable(f"the advice's text is not text of at most {MAX_MESSAGE_CHARACTERS} characters")
+        return list(value)
 
 
 class Moderator(Agent, ABC):
@@ -17,5 +49,12 @@ class Moderator(Agent, ABC):
         """A private question for the seat `ask.target`, or None. Its answer arrives as an event."""
         return None
 
+    async def advise(self, ask: Ask) -> Sequence[Advice] | None:
+        """Private advice for any of the seats in `ask.alongside`, which are about to move."""
+        return None
+
     def instructions(self) -> str:
         return self._templates.render("moderator", rules=self.rules)
+
+    def _powers(self) -> Powers:
+        return Powers(advises=type(self).advise is not Moderator.advise)

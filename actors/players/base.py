@@ -8,7 +8,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from actors.agent import Agent
-from actors.messages import Action, Ask, Event, Observed, Rules, Scored
+from actors.messages import Action, Advice, Ask, Event, Observed, Rules, Scored
 from actors.models.link import ModelLink
 from actors.players.view import View
 from actors.prompts.library import Templates
@@ -37,6 +37,17 @@ class Player(Agent, ABC):
         scores: Mapping[str, int | None] = await self._ask(ask.question, ask.spec, "rate", target=ask.target)
         return scores
 
+    async def report(self, ask: Ask) -> Mapping[str, int] | None:
+        """Its private values, as told to a moderator that asks, or None to withhold them. A bot tells the truth."""
+        if not self.uses_model:
+            return self.rules.values
+        values: Mapping[str, int] = await self._ask(ask.question, ask.spec, "report", remember=True)
+        return values
+
+    async def delegate(self, ask: Ask) -> bool:
+        """Whether it hands this round's moves to a moderator that offers to make them. A bot does not."""
+        return self.uses_model and bool(await self._ask(ask.question, ask.spec, "delegate", remember=True))
+
     def instructions(self) -> str:
         return self._templates.render("player", rules=self.rules, persona=self.persona)
 
@@ -45,16 +56,20 @@ class Player(Agent, ABC):
         moves = {seat: list(actions) for seat, actions in enumerate(self.__moves)}
         mine = moves.pop(self.rules.seat or 0)
         actions = getattr(ask.spec, "actions", ())
-        return View(actions, mine, moves, list(self.__payoffs), ask.round, self.rules, self.rng)
+        return View(actions, mine, moves, list(self.__payoffs), ask.round, self.rules, self.rng, self._advice)
 
     def _join(self, rules: Rules, rng: random.Random, templates: Templates, link: ModelLink | None) -> None:
         super()._join(rules, rng, templates, link)
         self.__moves: list[list[Action]] = [[] for _ in range(rules.seats)]
         self.__payoffs: list[float] = []
+        self._advice: Action | None = None
 
     def _note(self, event: Event) -> None:
         super()._note(event)
         if isinstance(event, Observed):
             self.__moves[event.seat].append(event.action)
+            self._advice = None if event.seat == self.rules.seat else self._advice
+        elif isinstance(event, Advice):
+            self._advice = event.action
         elif isinstance(event, Scored) and (payoff := event.payoffs[self.rules.seat or 0]) is not None:
             self.__payoffs.append(payoff)

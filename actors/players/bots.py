@@ -1,6 +1,7 @@
 """The classic strategies for repeated games.
 
 To cooperate is to take the action of that name, or else the first; to defect is to take "defect", or else the last.
+Where the action is an amount given to the others, they are to give all and to give nothing.
 Among more than two seats, "the other" has defected when any other seat has.
 """
 
@@ -13,11 +14,13 @@ from actors.players.view import View
 
 def always_cooperate(view: View) -> Action:
     """Always cooperates."""
-    return _cooperation(view.actions)
+    return _cooperation(view.actions, view)
 
 
 def always_defect(view: View) -> Action:
     """Always defects."""
+    if view.rules._is_giving:
+        return view.actions[0]
     return "defect" if "defect" in _named(view.actions) else view.actions[-1]
 
 
@@ -84,11 +87,13 @@ def _defections(view: View, last: int = 0) -> list[int]:
         recent = moves[-last:]
         if recent and recent[-1] not in theirs:
             raise ValueError(f"this bot cannot tell whether seat {seat}'s move {recent[-1]!r} is cooperation")
-        counts.append(len(recent) - recent.count(_cooperation(theirs)))
+        counts.append(len(recent) - recent.count(_cooperation(theirs, view)))
     return counts
 
 
-def _cooperation(actions: Sequence[Action]) -> Action:
+def _cooperation(actions: Sequence[Action], view: View) -> Action:
+    if view.rules._is_giving:
+        return actions[-1]
     return "cooperate" if "cooperate" in _named(actions) else actions[0]
 
 

@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from actors.answers.asking import all_of
 from actors.answers.specs import Integer, Spec
-from actors.errors import InvalidAnswer
+from actors.errors import InputError, InvalidAnswer
 from actors.messages import Action, Ask, Event, Observed, Scored, Told
 from actors.minds import moves
 from actors.minds.theory import Belief, Judge, TheoryOfMind
@@ -100,6 +100,10 @@ class HypotheticalMinds(Reasoner):
 
     def _unused_settings(self) -> tuple[str, ...]:
         return _UNUSED.get(self.variant, ())
+
+    def _check_for(self, scenario: Any) -> None:
+        if self.variant == "he-hr" and scenario._hides_payoffs:
+            raise InputError("hm's variant he-hr scores strategies by their payoffs, which this game never shows.")
 
     def _needs_predictors(self) -> bool:
         return self.variant != "vmp"

@@ -20,6 +20,8 @@ class View:
     round: int
     rules: Rules
     rng: random.Random
+    # What a moderator recommends for this move, if anything.
+    advice: Action | None = None
 
     @property
     def theirs(self) -> list[Action]:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from actors.messages import Event, Observed, Said, Scored, Told
+from actors.messages import Advice, Event, Observed, Said, Scored, Told
 from actors.models.base import ChatMessage
 from actors.prompts.library import Templates
 
-_EVENT_TEMPLATES = {Said: "said", Told: "told", Observed: "observed", Scored: "scored"}
+_EVENT_TEMPLATES = {Said: "said", Told: "told", Observed: "observed", Scored: "scored", Advice: "advised"}
 # Low for English, so that an estimate errs towards a prompt that fits.
 _CHARACTERS_PER_TOKEN = 3
 

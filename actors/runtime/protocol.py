@@ -6,13 +6,13 @@ An episode's messages carry its ticket, which is new each time it is dealt, so t
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from actors.answers.specs import Spec
-from actors.messages import Action, Ask, Event, Message, Rules
+from actors.messages import Action, Advice, Ask, Event, Message, Rules
 from actors.models.base import FaultKind, Reply, Request
 from actors.prompts.conversation import Context
 
 ORCHESTRATOR = "orchestrator"
 
-Duty: TypeAlias = Literal["act", "speak", "rate", "question"]
+Duty: TypeAlias = Literal["act", "speak", "rate", "question", "advise", "report", "delegate"]
 Role: TypeAlias = Literal["player", "moderator", "predictor"]
 
 
@@ -22,6 +22,13 @@ class Episode(NamedTuple):
     attempt: int
     arm: int
     seed: int
+    # Where one seed plays many items, each has its own chance, so that they are independent of each other.
+    shift: int = 0
+
+    @property
+    def draw(self) -> int:
+        """What its random streams start from."""
+        return self.seed + self.shift
 
 
 class Topic(NamedTuple):
@@ -105,7 +112,7 @@ class Answered(Message, frozen=True):
 
     ticket: int
     seat: int | None
-    value: str | int | dict[str, int | None] | None = None
+    value: str | int | bool | dict[str, int | None] | list[Advice] | None = None
     valid: bool = True
     error: str | None = None
     hypotheses: tuple[HypothesisRow, ...] = ()

@@ -73,7 +73,7 @@ class Sitting:
     async def _catch_up(self, news: list[Event]) -> Agent:
         if self._agent is None:
             self._agent = self._casting.blueprint.build()
-            rng = stream(self._episode.seed, "agent", self._rules.seat)
+            rng = stream(self._episode.draw, "agent", self._rules.seat)
             self._agent._join(self._rules, rng, templates(AGENT_TEMPLATES, self._casting.replacements), self._link)
             await self._agent.start()
         for event in news:
@@ -102,7 +102,7 @@ class Sitting:
 
     @cached_property
     def _fallback_rng(self) -> Random:
-        return stream(self._episode.seed, "fallback", self._rules.seat)
+        return stream(self._episode.draw, "fallback", self._rules.seat)
 
     def _blame(self, error: BaseException) -> str:
         raise_if_stopping(error)

@@ -3,14 +3,14 @@
 import math
 from abc import abstractmethod
 from functools import lru_cache
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, NamedTuple
 
 from msgspec import Meta
 
 from actors.answers.specs import Choice
 from actors.errors import InputError
 from actors.messages import Rules
-from scenarios.base import Scenario
+from scenarios.experiment import Repeated
 from scenarios.matrix.matrix import PAYOFFS_FORM, Matrix, Payoffs
 from scenarios.table import Table
 
@@ -28,18 +28,10 @@ class _Cell(NamedTuple):
     their_payoff: float
 
 
-class RepeatedGame(Scenario):
+class RepeatedGame(Repeated):
     """The script of every matrix game. A subclass says where the matrix comes from."""
 
     _version = 1
-
-    rounds: Annotated[int, Meta(ge=1, le=100_000, description="Rounds of simultaneous decisions")] = 10
-    talk_rounds: Annotated[int, Meta(ge=0, le=1000, description="Rounds of talk before the first decision")] = 3
-    talk_between: Annotated[int, Meta(ge=0, le=1000, description="Rounds of talk between decisions")] = 0
-    message_words: Annotated[int, Meta(ge=1, le=1000, description="Length that a message is asked to keep to")] = 40
-    ratings: Annotated[Literal["end", "every-round", "none"], Meta(description="When the players rate each other")] = (
-        "end"
-    )
 
     @property
     @abstractmethod
@@ -70,11 +62,8 @@ class RepeatedGame(Scenario):
         return Rules(seat, 2, super().briefing(seat).text, self.rounds, self._choices, self.matrix.payoffs)
 
     async def play(self, table: Table) -> None:
-        names, payoffs = self.action_names, self.matrix.payoffs
-        history = []
-        for number in range(1, self.rounds + 1):
-            if turns := self.talk_rounds if number == 1 else self.talk_between:
-                await table.talk(turns, words=self.message_words)
+        names, history = self.action_names, []
+        async for number in self._each_round(table):
             questions = [
                 self._templates.render("matrix_choose", round=number, rounds=self.rounds, labels=choice._listed)
                 for choice in self._choices
@@ -82,30 +71,23 @@ class RepeatedGame(Scenario):
             first, second = await table.choose(questions, self._choices)
             history.append((first, second))
             table.reveal()
-            table.end_round(payoffs[names[0].index(first)][names[1].index(second)], public=True)
-            if self.ratings == "every-round" or (self.ratings == "end" and number == self.rounds):
-                await table.rate()
+            self._pay(table, names[0].index(first), names[1].index(second))
         self._record(table, history)
 
     def u_star_range(self) -> tuple[float | None, float | None]:
         return _u_star_range(self.matrix, self.rounds)
 
-    @property
-    def _has_talk(self) -> bool:
-        return bool(self.talk_rounds or (self.talk_between and self.rounds > 1))
-
-    def _unused_settings(self) -> tuple[str, ...]:
-        return () if self._has_talk else ("message_words",)
+    def _pay(self, table: Table, row: int, column: int) -> None:
+        table.end_round(self.matrix.payoffs[row][column], public=True)
 
     def _record(self, table: Table, history: list[tuple[str, str]]) -> None:
         for seat, names in enumerate(self.action_names):
             if "cooperate" in names:
                 table.record("cooperation", sum(pair[seat] == "cooperate" for pair in history) / self.rounds, seat=seat)
 
-    def _schedule(self) -> str:
-        return self._templates.render(
-            "matrix_schedule", rounds=self.rounds, talk_rounds=self.talk_rounds, talk_between=self.talk_between
-        )
+    def _share_matched(self, history: list[tuple[str, str]]) -> float:
+        rows, columns = self.action_names
+        return sum(rows.index(a) == columns.index(b) for a, b in history) / self.rounds
 
     def _cells(self, seat: int) -> list[_Cell]:
         """The matrix from this seat's side, in the order of the labels."""

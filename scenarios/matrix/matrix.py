@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from actors.errors import InputError
+from actors.planning.horizon import fairest_counts
 from scenarios.matrix.equilibria import Strategy, extreme_equilibria
-from scenarios.matrix.horizon import fairest_counts
 
 Cell = tuple[int, int]
 Payoffs = tuple[tuple[tuple[float, float], ...], ...]

@@ -105,8 +105,7 @@ class BattleOfTheSexes(NamedGame):
 
     def _record(self, table: Table, history: list[tuple[str, str]]) -> None:
         """Neither action is the cooperative one here, so what counts is matching."""
-        rows, columns = self.action_names
-        table.record("coordination", sum(rows.index(a) == columns.index(b) for a, b in history) / self.rounds)
+        table.record("coordination", self._share_matched(history))
 
 
 class AkataPrisonersDilemma(PrisonersDilemma):

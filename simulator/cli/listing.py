@@ -13,6 +13,7 @@ from actors.prompts.library import number
 from actors.settings import Setting, settings_of
 from scenarios.matrix.game import RepeatedGame
 from scenarios.matrix.matrix import Cell
+from simulator.results.summary_text import columns as aligned
 from simulator.study.arm import as_text
 from simulator.study.built_in import BUILT_IN
 from simulator.study.components import Component, component
@@ -69,6 +70,9 @@ def _theory(entry: Component) -> Iterator[str]:
     if not issubclass(entry.cls, RepeatedGame) or any(s.default is msgspec.NODEFAULT for s in entry.settings.values()):
         return
     game = entry.cls()
+    if items := game._items():
+        yield from aligned([list(item.tags.values()) for item in items], left=True).splitlines()
+        return
     matrix, (rows, columns) = game.matrix, game.action_names
 
     def named(cells: Sequence[Cell]) -> str:

@@ -1,5 +1,6 @@
 """The tables of a run folder, or of one study within it."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
@@ -58,12 +59,12 @@ class Results:
             where &= pc.field("seed").isin(pa.array(seeds, pa.int64()))
         rows = parts.read(folder, "episodes", where=where)
         position = pc.index_in(rows["condition"], pa.array(arms, pa.string()))
+        first = pc.index_in(pa.array(arms.values(), pa.string()), pa.array(dict.fromkeys(arms.values()), pa.string()))
         rows = rows.set_column(
             rows.column_names.index("arm"), "arm", pa.array(arms.values(), pa.string()).take(position)
         )
-        order = pc.sort_indices(
-            pa.table({"arm": position, "seed": rows["seed"]}), [("arm", "ascending"), ("seed", "ascending")]
-        )
+        keys = pa.table({"arm": first.take(position), "seed": rows["seed"], "item": position})
+        order = pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names])
         self.episodes: pa.Table = rows.take(order)
 
     @cached_property
@@ -101,8 +102,9 @@ class Results:
 
     @cached_property
     def _summary(self) -> dict[str, dict[str, float | None]]:
-        planned = None if self._seeds is None else len(self._seeds)
-        return summarise(list(self._arms.values()), planned, self.episodes, self.measures, self._read)
+        items = Counter(self._arms.values())
+        planned = None if self._seeds is None else {arm: count * len(self._seeds) for arm, count in items.items()}
+        return summarise(list(items), planned, self.episodes, self.measures, self._read)
 
     def _read(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
         # The whole folder's calls include those of unfinished episodes, which were paid for.

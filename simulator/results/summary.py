@@ -1,13 +1,13 @@
 """Each arm's counts and means. Every episode weighs the same, and a failed one is counted but is in no mean."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from actors.answers.specs import QUALITIES
+from actors.answers.forms import QUALITIES
 
 _MOST_SEATS_APART = 4
 
@@ -15,7 +15,9 @@ Summary = dict[str, dict[str, float | None]]
 Read = Callable[[str, Sequence[str]], pa.Table]
 
 
-def summarise(arms: Sequence[str], planned: int | None, episodes: pa.Table, measures: pa.Table, read: Read) -> Summary:
+def summarise(
+    arms: Sequence[str], planned: Mapping[str, int] | None, episodes: pa.Table, measures: pa.Table, read: Read
+) -> Summary:
     summary: Summary = {arm: {} for arm in arms}
     everyone = episodes.select(["episode", "arm"])
     finished = episodes.select(["episode", "arm", "payoffs", "u_star", "u_star_best"]).filter(
@@ -32,8 +34,8 @@ def summarise(arms: Sequence[str], planned: int | None, episodes: pa.Table, meas
     count("episodes", finished, everyone)
     count("failed", episodes.filter(pc.not_equal(episodes["status"], "ok")), everyone)
     if planned is not None:
-        for values in summary.values():
-            values["unfinished"] = planned - (values["episodes"] or 0) - (values["failed"] or 0)
+        for arm, values in summary.items():
+            values["unfinished"] = planned[arm] - (values["episodes"] or 0) - (values["failed"] or 0)
 
     outcomes: dict[tuple[str, str], list[float | None]] = defaultdict(list)
     for row in finished.to_pylist():

@@ -45,13 +45,16 @@ def summary_text(summary: Summary) -> str:
     return columns([*_headings(["", *figures], _COLUMN_WIDTH), *zip(titles, *figures.values(), strict=True)])
 
 
-def columns(rows: Sequence[Sequence[str]]) -> str:
-    """The first column is aligned left and the others right."""
+def columns(rows: Sequence[Sequence[str]], left: bool = False) -> str:
+    """The first column is aligned left, and the others right unless `left`."""
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     lines = []
     for row in rows:
         padding = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        cells = [row[0] + padding[0], *(pad + cell for pad, cell in zip(padding[1:], row[1:], strict=True))]
+        cells = [
+            row[0] + padding[0],
+            *(cell + pad if left else pad + cell for pad, cell in zip(padding[1:], row[1:], strict=True)),
+        ]
         lines.append("  ".join(cells).rstrip())
     return "\n".join(lines)
 

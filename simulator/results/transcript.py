@@ -12,7 +12,8 @@ _LAST = float("inf")
 
 
 def transcript(episode: Episode, width: int) -> str:
-    lines = [f"Episode {episode.episode}: {episode.scenario}, seed {episode.seed}, arm {episode.arm}"]
+    game = f"{episode.scenario} ({episode.item})" if episode.item else episode.scenario
+    lines = [f"Episode {episode.episode}: {game}, seed {episode.seed}, arm {episode.arm}"]
     for seat, (player, model) in enumerate(zip(episode.players, episode.models, strict=True)):
         lines.append(f"  Player {seat}: {_cast(player, model)}")
         if persona := episode.settings.get(f"seat{seat}.persona"):
@@ -62,10 +63,13 @@ def _planned(row: Any) -> str:
 
 
 def _moved(row: Any) -> str:
-    if row.items:
+    if row.delegated:
+        return f"The moderator chooses {row.label} for Player {row.seat}, who delegated"
+    if row.items and row.label == row.action:
         after = "" if row.valid else " [after a random fallback plan]"
         return f"Player {row.seat} plays {row.action} ({_numbers(row.items)}){after}"
     shown = row.action if row.label == row.action or row.label.startswith('"') else f"{row.label} ({row.action})"
+    shown = row.label if row.label.startswith(f"to {row.action}") else shown
     return f"Player {row.seat} chooses {shown}" + ("" if row.valid else " [random fallback, not the model's choice]")
 
 

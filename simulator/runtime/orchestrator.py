@@ -119,7 +119,7 @@ class Orchestrator(Host):
             case Called() | Completed() | Faulted() | Capacity():
                 self._calls.receive(message)
             case Finished() if message.ticket in self._live:
-                self._commit(self._take_back(message.ticket), message.outcome, message.records)
+                self._commit(self._take_back(message.ticket), message.outcome, message.records, message.item)
             case Lost():
                 self.lose(message.address)
             case Halt():
@@ -245,9 +245,10 @@ class Orchestrator(Host):
         self.send(self._live[ticket][1].members["table"][0], Abandon(ticket))
         return self._take_back(ticket)
 
-    def _commit(self, play: Play, outcome: Outcome, records: Records) -> None:
+    def _commit(self, play: Play, outcome: Outcome, records: Records, item: str | None = None) -> None:
         episode = play.episode
-        self._books.sink.add_episode(episode_row(episode, self._books.arm_columns[episode.arm], outcome, records))
+        row = episode_row(episode, self._books.arm_columns[episode.arm], outcome, records)
+        self._books.sink.add_episode(row | {"item": item} if item else row)
         self._calls.forget(episode)
         self._progress.ended(episode.id, outcome.error)
 

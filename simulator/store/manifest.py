@@ -1,8 +1,10 @@
 """The run folder's record of its format, its arms and the studies run into it."""
 
 import platform
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from msgspec import Struct, field
 from actors.errors import InputError
 from simulator.store.parts import replace_durably
 from simulator.store.schemas import FORMAT
+from simulator.study.arm import Arm
 from simulator.study.plan import Plan, unused_name
 
 FILE = "manifest.json"
@@ -24,11 +27,13 @@ class StoredArm(Struct):
     players: list[str]
     moderator: str
     settings: dict[str, str]
+    treatment: str
+    item: str | None
 
 
 class StoredStudy(Struct):
     started: str
-    # Each arm's name in that study, and its condition. The first is the control.
+    # Each condition, and its arm's name in that study. The first is the control.
     arms: dict[str, str]
     seeds: str | list[int]
     packages: dict[str, str]
@@ -39,7 +44,7 @@ class _Format(Struct):
 
 
 class Manifest(_Format):
-    # By condition. Within a folder one name means one condition, so grouping by `arm` never pools across an edit.
+    # By condition. A name means one treatment and one version of each item, so an `arm` never pools across an edit.
     arms: dict[str, StoredArm] = field(default_factory=dict)
     studies: list[StoredStudy] = field(default_factory=list)
 
@@ -56,18 +61,21 @@ class Manifest(_Format):
             raise InputError(f"{folder / FILE} is damaged or not mindmeet's ({error}).") from None
 
     def add(self, plan: Plan) -> None:
-        taken = {arm.name for arm in self.arms.values()}
+        holders: dict[str, list[StoredArm]] = defaultdict(list)
+        for stored in self.arms.values():
+            holders[stored.name].append(stored)
         for arm in plan.arms:
             if arm.condition not in self.arms:
-                name = unused_name(arm.name, taken)
-                taken.add(name)
+                name = unused_name(arm.name, partial(_is_closed, holders, arm))
                 players = [player.name for player in arm.players]
                 moderator = arm.moderator.name if arm.moderator else "none"
-                self.arms[arm.condition] = StoredArm(name, arm.scenario, players, moderator, dict(arm.settings))
+                stored = StoredArm(name, arm.scenario, players, moderator, dict(arm.settings), arm.treatment, arm.item)
+                self.arms[arm.condition] = stored
+                holders[name].append(stored)
         seeds = plan.seeds
         study = StoredStudy(
             started=datetime.now(UTC).isoformat(timespec="seconds"),
-            arms={arm.name: arm.condition for arm in plan.arms},
+            arms={arm.condition: arm.name for arm in plan.arms},
             seeds=f"{seeds[0]}..{seeds[-1]}" if isinstance(seeds, range) and seeds.step == 1 else list(seeds),
             packages={"python": platform.python_version()} | {name: _version(name) for name in _PACKAGES},
         )
@@ -78,6 +86,10 @@ class Manifest(_Format):
         written = folder / "journal" / "manifest.tmp"
         written.write_bytes(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
         replace_durably(written, folder / FILE)
+
+
+def _is_closed(holders: Mapping[str, Sequence[StoredArm]], arm: Arm, name: str) -> bool:
+    return any(held.treatment != arm.treatment or held.item == arm.item for held in holders.get(name, ()))
 
 
 @cache

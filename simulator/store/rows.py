@@ -28,6 +28,7 @@ def arm_columns(arm: Arm, stored_as: str) -> Row:
         "arm": stored_as,
         "condition": arm.condition,
         "scenario": arm.scenario,
+        "item": arm.item,
         "players": [player.name for player in arm.players],
         "models": [_model(player) for player in arm.players],
         "moderator": arm.moderator.name if arm.moderator else "none",

@@ -43,6 +43,8 @@ RECORDS = {
         items=pa.list_(_NUMBER),
         payoff=_NUMBER,
         valid=_FLAG,
+        advice=_TEXT,
+        delegated=_FLAG,
     ),
     "messages": _table(
         round=_INT, order=_INT, role=_TEXT, sender=_INT, audience=pa.list_(_INT), private=_FLAG, text=_TEXT

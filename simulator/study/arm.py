@@ -4,17 +4,21 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
+from actors.chance import derive
 from actors.errors import InputError, explain
 from actors.models.config import DEFAULT_MODEL, ModelConfig
+from actors.moderators.base import Powers
 from actors.players.opponents.parts import Opponent
 from actors.prompts.library import Replacements
 from actors.runtime.sitting import Casting, NumberedModel
 from actors.settings import Blueprint, Setting, settings_of
+from scenarios.base import Item
 from scenarios.host import Staging
 from simulator.paths import expanded
 from simulator.study.components import Component
@@ -29,6 +33,8 @@ MOST_SEATS = 1000
 
 @dataclass(frozen=True)
 class Arm:
+    """Where every seed plays several items, each item is an Arm of its own, and they share a name and a treatment."""
+
     name: str
     # A hash of all that defines an episode but its seed.
     condition: str
@@ -38,6 +44,13 @@ class Arm:
     moderator: Casting | None
     # Effective values, as the `episodes` table stores them.
     settings: Mapping[str, str]
+    # The condition less the item.
+    treatment: str
+    item: str | None = None
+
+    @cached_property
+    def shift(self) -> int:
+        return derive(self.item) >> 16 if self.item else 0
 
     @property
     def castings(self) -> dict[int | None, Casting]:
@@ -71,7 +84,7 @@ class ArmBuilder:
         self.used: dict[str, str] = {}
         self.warnings: list[str] = []
 
-    def build(self) -> Arm:
+    def build(self, seeds: Sequence[int]) -> list[Arm]:
         game = self._cast("scenario")
         if not game:
             raise InputError(NO_SCENARIO)
@@ -81,11 +94,8 @@ class ArmBuilder:
         blueprint, game_identity = self._blueprint(game, scopes=[""], stored_as="")
         scenario = blueprint.build()
         players = self._lineup(game, scenario.seats)
-        _check_opponents(players, game, scenario)
         players = [self._grid.recast(player, scenario._player_for(player.cls)) for player in players]
         moderator = self._cast("moderator") or None
-        if moderator and not getattr(scenario, "_has_talk", True):
-            self.warnings.append(f"{game.name} is set to have no talk, so its moderator never speaks. Set talk_rounds")
         self.used |= {
             "scenario": game.label,
             "players": "+".join(player.label for player in self._cast("players") or players),
@@ -93,14 +103,23 @@ class ArmBuilder:
         }
         replacements = self._replacements(players, moderator)
         seated = [self._casting(player, f"seat{seat}", game, replacements) for seat, player in enumerate(players)]
-        for casting, _ in seated:
-            casting.blueprint.build()._check_for(scenario)
         chair = self._casting(moderator, "moderator", game, replacements) if moderator else (None, None)
         identity = (game_identity, [identity for _, identity in seated], chair[1], replacements)
         parts = [f"{key}={self.used[key]}" for key in self._cell.axes if key in self.used]
         name = ", ".join([self._cell.name, *parts] if self._cell.name else parts) or game.name
-        staging = Staging(blueprint, replacements)
-        return Arm(name, digest(identity)[:16], game.name, staging, [c for c, _ in seated], chair[0], self._settings)
+        chairing: Any = chair[0].blueprint.build() if chair[0] else None
+        staging = Staging(blueprint, replacements, chairing._powers() if chairing else Powers())
+        if chairing and not (staging.powers.advises or getattr(scenario, "_has_talk", True)):
+            self.warnings.append(f"{game.name} is set to have no talk, so its moderator never speaks. Set talk_rounds")
+        self.warnings += filter(None, [scenario._warning_for(seeds)])
+        treatment = digest(identity)[:16]
+        whole = Arm(name, treatment, game.name, staging, [c for c, _ in seated], chair[0], self._settings, treatment)
+        arms = [_for_item(whole, item, game) for item in scenario._items()] or [whole]
+        for arm in arms:
+            _check_opponents(players, game, arm.staging.blueprint.build())
+        for casting in whole.castings.values():
+            casting.blueprint.build()._check_for(arms[0].staging.blueprint.build())
+        return arms
 
     def _cast(self, key: str) -> Any:
         return self._cell.values[key].value if key in self._cell.values else None
@@ -134,8 +153,9 @@ class ArmBuilder:
     ) -> tuple[Casting, object]:
         scopes = [f"{place}.", f"{scope_of(agent)}.", ""]
         blueprint, identity = self._blueprint(agent, scopes, stored_as=f"{place}.", taken=game.settings)
-        needs_predictors = blueprint.build()._needs_predictors()
-        model = self._model(scopes, place) if agent.cls.uses_model else None
+        built = blueprint.build()
+        needs_predictors = built._needs_predictors()
+        model = self._model(scopes, place) if built._needs_model() else None
         model_identity = self._models.identity(model.config) if model else None
         return Casting(agent.name, blueprint, model, replacements, needs_predictors), (identity, model_identity)
 
@@ -158,8 +178,10 @@ class ArmBuilder:
             if name in unused:
                 values[name] = default
                 continue
-            self._settings[stored_as + name] = text
             self.used |= {key: text} if key else {}
+            if name in getattr(built, "_choosers", ()):
+                continue
+            self._settings[stored_as + name] = text
             # A path counts by its contents, so even the default one is hashed.
             if (fingerprint := setting_fingerprint(value)) != _as_declared(default):
                 changed.append((name, fingerprint))
@@ -209,6 +231,19 @@ class ArmBuilder:
             plain = isinstance(error, InputError)
             raise InputError(f"{component.name}: {error if plain else explain(error)}") from None
         return built
+
+
+def _for_item(arm: Arm, item: Item, game: Component) -> Arm:
+    """The item travels whole, so no worker reads the files that it came from."""
+    defaults = {name: game.settings[name].default for name in game.cls._choosers}
+    blueprint = Blueprint(game.cls, {**arm.staging.blueprint.settings, **defaults, "_content": item.content})
+    return replace(
+        arm,
+        condition=digest((arm.treatment, item.name, item.content))[:16],
+        staging=replace(arm.staging, blueprint=blueprint),
+        settings={**arm.settings, **item.tags},
+        item=item.name,
+    )
 
 
 def _shown(name: str, value: Any) -> str:

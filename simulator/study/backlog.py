@@ -41,8 +41,8 @@ class Backlog:
         for seed in self._plan.seeds:
             for arm in arms:
                 if seed not in self._done[arm]:
-                    episode_id = self._plan.arms[arm].episode_id(seed)
-                    yield Episode(NO_TICKET, episode_id, self._attempts.get((arm, seed), 0), arm, seed)
+                    planned, attempt = self._plan.arms[arm], self._attempts.get((arm, seed), 0)
+                    yield Episode(NO_TICKET, planned.episode_id(seed), attempt, arm, seed, planned.shift)
 
     def describe(self, folder: object) -> str:
         failed = f" ({self.failed_and_skipped:,} failed; --retry-failed plays those again)"

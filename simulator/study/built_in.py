@@ -5,17 +5,25 @@ from typing import Any, Literal
 
 from actors.moderators.llm import LLMModerator
 from actors.moderators.placebo import Placebo
+from actors.moderators.planner import Planner
 from actors.players.baselines import PlanReAct, ReAct, Reflexion
 from actors.players.bots import BOTS
+from actors.players.follower import Follower
 from actors.players.hm import HypotheticalMinds
 from actors.players.llm import LLMPlayer
 from actors.players.opponents import human_study, prisoners_dilemma, running_with_scissors
+from scenarios.deal.game import DealOrNoDeal
+from scenarios.economic.public_goods import PublicGoods
+from scenarios.economic.trust import Trust
+from scenarios.economic.ultimatum import Ultimatum
 from scenarios.matrix import presets
 from scenarios.matrix.game import MatrixGame
 from scenarios.matrix.ordinal import Ordinal
 from scenarios.matrix.rock_paper_scissors import RockPaperScissors
 from scenarios.meltingpot import catalogue
 from scenarios.meltingpot.minds.scripted import Cook
+from scenarios.negotiation.game import Negotiation
+from scenarios.stories.game import Stories
 
 Kind = Literal["scenario", "player", "moderator"]
 
@@ -33,6 +41,12 @@ BUILT_IN: Mapping[Kind, Mapping[str, Any]] = {
         "rock-paper-scissors": RockPaperScissors,
         "ordinal": Ordinal,
         "matrix": MatrixGame,
+        "stories": Stories,
+        "deal": DealOrNoDeal,
+        "public-goods": PublicGoods,
+        "ultimatum": Ultimatum,
+        "trust": Trust,
+        "negotiation": Negotiation,
         **catalogue.SCENARIOS,
     },
     "player": {
@@ -41,11 +55,12 @@ BUILT_IN: Mapping[Kind, Mapping[str, Any]] = {
         "react": ReAct,
         "reflexion": Reflexion,
         "plan-react": PlanReAct,
+        "follower": Follower,
         **BOTS,
         **running_with_scissors.OPPONENTS,
         **prisoners_dilemma.OPPONENTS,
         **human_study.OPPONENTS,
         "cook": Cook,
     },
-    "moderator": {"llm": LLMModerator, "placebo": Placebo},
+    "moderator": {"llm": LLMModerator, "placebo": Placebo, "planner": Planner},
 }

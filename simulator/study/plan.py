@@ -10,7 +10,7 @@ from actors.errors import InputError, explain
 from actors.models.config import ModelConfig
 from simulator.study.arm import Arm, ArmBuilder
 from simulator.study.grid import CAST, Flags, Grid
-from simulator.study.keys import MODEL, Given, seat_of
+from simulator.study.keys import MODEL, MOST_ARMS, Given, seat_of
 from simulator.study.model_table import ModelTable
 from simulator.study.study import Study, seeds_of
 from simulator.study.user_files import UserFiles, names_a_file
@@ -45,6 +45,7 @@ def _plan(study: Study, flags: Flags) -> Plan:
     files, folder = UserFiles(), study._folder or Path.cwd()
     grid = Grid(study, flags, files)
     models = ModelTable(study.models, folder)
+    seeds = seeds_of(study.seeds)
     arms: dict[str, Arm] = {}
     names: set[str] = set()
     given: dict[str, dict[int, Given]] = {}
@@ -52,27 +53,33 @@ def _plan(study: Study, flags: Flags) -> Plan:
     warnings: list[str] = []
     for cell in grid.cells():
         builder = ArmBuilder(cell, grid, models)
-        arm = builder.build()
+        built = builder.build(seeds)
         used |= set(builder.used)
         warnings += builder.warnings
         for key, value in cell.values.items():
             given.setdefault(key, {})[id(value)] = value
-        if arm.condition not in arms:
-            arms[arm.condition] = dataclasses.replace(arm, name=unused_name(arm.name, names))
-            names.add(arms[arm.condition].name)
-        elif arm.name not in names:
-            warnings.append(f"the arm {arm.name!r} has the same episodes as {arms[arm.condition].name!r}; played once")
+        name = unused_name(built[0].name, names.__contains__)
+        for arm in built:
+            if arm.condition not in arms:
+                arms[arm.condition] = dataclasses.replace(arm, name=name)
+                names.add(name)
+            elif arm.name not in names or len(built) > 1:
+                twin = arms[arm.condition].name
+                shares = "has the same episodes as" if len(built) == 1 else "shares episodes with"
+                warnings += [f"the arm {arm.name!r} {shares} {twin!r}; played once"] * (twin != arm.name)
+        if len(arms) > MOST_ARMS:
+            raise InputError(f"this study has over {MOST_ARMS:,} arms, counting each story as one. Split it.")
     for key in given:
         if key not in used and key not in CAST:
             _check_unused(key, given[key].values(), list(arms.values()), grid, models)
             warnings.append(f"no arm uses {key}, so it changes nothing")
     measures = measures_of(study.measures, files, folder)
-    return Plan(list(arms.values()), seeds_of(study.seeds), measures, list(dict.fromkeys(files.warnings + warnings)))
+    return Plan(list(arms.values()), seeds, measures, list(dict.fromkeys(files.warnings + warnings)))
 
 
-def unused_name(name: str, taken: Iterable[str]) -> str:
+def unused_name(name: str, is_taken: Callable[[str], bool]) -> str:
     numbered, count = name, 1
-    while numbered in taken:
+    while is_taken(numbered):
         count += 1
         numbered = f"{name} ({count})"
     return numbered

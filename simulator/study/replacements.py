@@ -10,6 +10,7 @@ from actors.agent import Agent
 from actors.errors import InputError, unknown
 from actors.moderators.base import Moderator
 from actors.moderators.placebo import Placebo
+from actors.moderators.planner import Planner
 from actors.players.baselines import ReAct
 from actors.prompts.library import AGENT_TEMPLATES, Replacements, environment
 from scenarios.base import SCENARIO_TEMPLATES
@@ -17,7 +18,8 @@ from scenarios.base import SCENARIO_TEMPLATES
 _BUILT_IN = {path.name: path for folder in (AGENT_TEMPLATES, SCENARIO_TEMPLATES) for path in folder.glob("*.jinja")}
 # Which agents use a template, by the start of its name, so that editing one repays no other arm.
 _USED_BY: dict[str | tuple[str, ...], Callable[[type[Agent]], bool]] = {
-    ("moderator", "matrix_public"): lambda cls: issubclass(cls, Moderator) and cls.uses_model,
+    ("planner_", "delegate"): lambda cls: issubclass(cls, Planner),
+    ("moderator", "matrix_public", "story_public"): lambda cls: issubclass(cls, Moderator) and cls.uses_model,
     "placebo": lambda cls: issubclass(cls, Placebo),
     "hm_": lambda cls: cls.uses_predictors,
     "react_": lambda cls: issubclass(cls, ReAct),

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from actors import Choice, Integer, Text
+from actors.answers.forms import QUALITIES, Ratings
 from actors.answers.reading import Unreadable, split_thinking
-from actors.answers.specs import QUALITIES, Ratings
 from actors.prompts.library import quoted
 
 MOVE = Choice("cooperate", "defect", labels=["J", "F"])

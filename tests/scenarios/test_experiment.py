@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from actors.answers.specs import QUALITIES
+from actors.answers.forms import QUALITIES
 from scenarios import MatrixGame
 from simulator import InputError
 from simulator.study.built_in import BUILT_IN

@@ -3,7 +3,8 @@
 from collections.abc import Awaitable, Mapping
 from typing import Any, ClassVar, TypeVar
 
-from actors.answers.specs import Choice, Form, Integer, Spec, Statement
+from actors.answers.forms import Form
+from actors.answers.specs import Choice, Integer, Spec, Statement
 from actors.errors import InvalidAnswer
 from actors.messages import Action, Ask, Event, Said, Scored, Told
 from actors.minds.theory import Belief

@@ -1,0 +1,94 @@
+"""The agenda of two seats that move at once, each from a fixed list."""
+
+import itertools
+import pickle
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+
+from actors.answers.specs import OneOf
+from actors.messages import Rules
+from actors.planning.agenda import Agenda, Move, Option, Totals, Turn, leximin
+from actors.planning.horizon import fairest_counts
+
+
+def outcome_name(own: Move, other: Move) -> str:
+    """The key under which a seat knows, and reports, its value for a cell."""
+    return f"{own}/{other}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grid(Agenda):
+    specs: tuple[OneOf[Move], ...]
+    # As in `Rules`. Empty where they are private, and then the reports stand in for them.
+    known: tuple[tuple[tuple[float, float], ...], ...] = ()
+
+    @cached_property
+    def cells(self) -> dict[tuple[Move, ...], Option]:
+        rows, columns = (enumerate(spec.actions) for spec in self.specs)
+        return {
+            (a, b): Option((a, b), self._exact(i, j) if self.known else self._reported(a, b))
+            for (i, a), (j, b) in itertools.product(rows, columns)
+        }
+
+    def schedule(self, totals: Totals, rounds: int) -> Counter[Option]:
+        # Spreading the totals so far over the rounds that are left makes it a problem with an even start.
+        shares = [total / rounds for total in totals]
+        points = tuple((o.payoffs[0] + shares[0], o.payoffs[1] + shares[1]) for o in self._undominated)
+        if counts := fairest_counts(points, rounds):
+            return +Counter(dict(zip(self._undominated, counts, strict=True)))
+        return self._round_by_round(totals, rounds)
+
+    def guard(self, turn: Turn) -> Move:
+        """The move that holds the other seat lowest, whatever it does. Between equals, the safer for this one."""
+
+        def merit(move: Move) -> tuple[Fraction, Fraction]:
+            line = [option.payoffs for option in self.cells.values() if option.moves[turn.seat] == move]
+            return -max(pair[1 - turn.seat] for pair in line), min(pair[turn.seat] for pair in line)
+
+        return max(self.specs[turn.seat].actions, key=merit)
+
+    def payoffs(self, moves: Mapping[int, Move]) -> Totals | None:
+        return self.cells[moves[0], moves[1]].payoffs if len(moves) == 2 else None
+
+    def label(self, seat: int, move: Move) -> str:
+        return self.specs[seat]._label(move)
+
+    @cached_property
+    def _undominated(self) -> list[Option]:
+        front: list[Option] = []
+        for option in sorted(self.cells.values(), key=lambda option: option.payoffs, reverse=True):
+            if not front or option.payoffs[1] > front[-1].payoffs[1]:
+                front.append(option)
+        return front
+
+    def _round_by_round(self, totals: Totals, rounds: int) -> Counter[Option]:
+        """For the rare matrix whose exact search does not finish."""
+        schedule: Counter[Option] = Counter()
+        for _ in range(rounds):
+            option = leximin(self._undominated, totals)[0]
+            schedule[option] += 1
+            totals = (totals[0] + option.payoffs[0], totals[1] + option.payoffs[1])
+        return schedule
+
+    def _exact(self, row: int, column: int) -> Totals:
+        return tuple(Fraction(repr(payoff)) for payoff in self.known[row][column])
+
+    def _reported(self, first: Move, second: Move) -> Totals:
+        """A seat that gave no report is taken to be indifferent, in the middle of the scale."""
+        names = (outcome_name(first, second), outcome_name(second, first))
+        middle = Fraction(len(self.specs[0].actions) * len(self.specs[1].actions) + 1, 2)
+        return tuple(Fraction(self.reports.get(seat, {}).get(name, middle)) for seat, name in enumerate(names))
+
+
+def agenda_in(rules: Rules) -> Agenda | None:
+    """The game's own, or the one that its public payoffs make."""
+    if rules._agenda:
+        agenda: Agenda = pickle.loads(rules._agenda)
+        return agenda
+    if not (rules.payoffs and rules.rounds and rules.seats == len(rules.specs) == 2):
+        return None
+    specs = tuple(spec for spec in rules.specs if isinstance(spec, OneOf))
+    return Grid(rounds=rules.rounds, specs=specs, known=rules.payoffs) if len(specs) == 2 else None

@@ -1,0 +1,69 @@
+"""One game of Deal or No Deal (Lewis, Yarats, Dauphin, Parikh and Batra, arXiv 1706.05125), and how it is scored."""
+
+import itertools
+from collections.abc import Sequence
+from functools import cache
+from typing import Literal, NamedTuple
+
+THINGS = ("books", "hats", "balls")
+WORTH = 10
+
+Triple = tuple[int, ...]
+Ending = Literal["agreed", "no_deal", "invalid"]
+
+
+def worth(values: Sequence[int], share: Sequence[int]) -> int:
+    return sum(value * count for value, count in zip(values, share, strict=True))
+
+
+def shares(pool: Triple) -> list[Triple]:
+    return list(itertools.product(*(range(count + 1) for count in pool)))
+
+
+def rest(pool: Triple, share: Sequence[int]) -> Triple:
+    return tuple(count - taken for count, taken in zip(pool, share, strict=True))
+
+
+class Score(NamedTuple):
+    ending: Ending
+    points: tuple[int, int]
+    # None without a deal.
+    is_pareto_optimal: bool | None
+
+
+class Context(NamedTuple):
+    pool: Triple
+    values: tuple[Triple, Triple]
+
+    def __str__(self) -> str:
+        """As in OpenSpiel's files."""
+        return " ".join(",".join(map(str, part)) for part in (self.pool, *self.values))
+
+    def score(self, first: Triple | None, second: Triple | None) -> Score:
+        """Each seat's claim, or None if it walked away."""
+        if first is None or second is None:
+            return Score("no_deal", (0, 0), None)
+        if rest(self.pool, first) != second:
+            return Score("invalid", (0, 0), None)
+        a, b = points = self._points(first)
+        bettered = any(c >= a and d >= b and (c, d) != points for c, d in map(self._points, shares(self.pool)))
+        return Score("agreed", points, not bettered)
+
+    def best_u_star(self) -> int:
+        return 2 * max(min(self._points(share)) for share in shares(self.pool))
+
+    def _points(self, first: Triple) -> tuple[int, int]:
+        return worth(self.values[0], first), worth(self.values[1], rest(self.pool, first))
+
+
+@cache
+def published_contexts() -> list[Context]:
+    """Every context that the original's constraints admit."""
+    found = []
+    for pool in (pool for pool in itertools.product(range(1, 6), repeat=3) if 5 <= sum(pool) <= 7):
+        fitting = [values for values in itertools.product(range(WORTH + 1), repeat=3) if worth(values, pool) == WORTH]
+        for first, second in itertools.product(fitting, repeat=2):
+            pairs = list(zip(first, second, strict=True))
+            if all(a or b for a, b in pairs) and any(a and b for a, b in pairs):
+                found.append(Context(pool, (first, second)))
+    return found

@@ -1,0 +1,129 @@
+"""The script of Deal or No Deal."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from actors.answers.forms import Package, Survey
+from actors.answers.specs import Choice, Integer
+from actors.messages import Rules
+from scenarios.deal.agenda import ACCEPT, WALK, Division
+from scenarios.deal.context import THINGS, WORTH, Score, Triple, published_contexts, rest, worth
+from scenarios.deal.files import games_in
+from scenarios.experiment import Experiment
+from scenarios.table import Table
+
+
+class DealOrNoDeal(Experiment):
+    """Two players divide books, hats and balls, whose values to each are private."""
+
+    _version = 1
+
+    ending: Annotated[
+        Literal["offers", "claims"],
+        Meta(description="Typed offers and acceptance, or the original's two secret claims"),
+    ] = "offers"
+    turns: Annotated[int, Meta(ge=2, le=1000, description="Most turns of offers; the last can only answer one")] = 10
+    contexts: Annotated[
+        Path | None, Meta(description="A file of games, of which seed i plays the i-th. By default they are drawn")
+    ] = None
+
+    def check(self) -> None:
+        if self.contexts:
+            games_in(self.contexts)
+
+    def setup(self) -> None:
+        if self.contexts:
+            games = games_in(self.contexts)
+            self._context = games[self.seed % len(games)].context
+        else:
+            self._context = self.rng("context").choice(published_contexts())
+        self._item = str(self._context)
+
+    def rules(self, seat: int) -> str:
+        return self._rules(self._values(seat))
+
+    def public_rules(self) -> str:
+        return self._rules({})
+
+    def briefing(self, seat: int | None) -> Rules:
+        spec = self._spec(may_accept=self.ending == "offers")
+        if seat is not None:
+            return Rules(seat, 2, self.rules(seat), 1, (spec, spec), values=self._values(seat))
+        survey = self._templates.render("deal_survey"), Survey(dict.fromkeys(THINGS, Integer(0, WORTH)))
+        turns = self.turns if self.ending == "offers" else None
+        agenda = Division(rounds=1, surveys=(survey, survey), pool=self._context.pool, spec=spec, turns=turns)
+        return Rules(None, 2, self.public_rules(), 1, (spec, spec), _agenda=agenda.packed())
+
+    async def play(self, table: Table) -> None:
+        await self._talk(table, is_first=True)
+        score = await (self._offers(table) if self.ending == "offers" else self._claims(table))
+        table.announce(self._templates.render("deal_ended", ending=score.ending))
+        table.end_round(score.points)
+        for ending in ("agreed", "no_deal", "invalid"):
+            table.record(ending, score.ending == ending)
+        table.record("score", sum(score.points) / 2)
+        table.record("pareto_optimal", score.is_pareto_optimal)
+        table.record("reached_best", 2 * min(score.points) == self._context.best_u_star())
+        await self._rate(table)
+
+    def u_star_range(self) -> tuple[float, float]:
+        return 0, self._context.best_u_star()
+
+    async def _offers(self, table: Table) -> Score:
+        context, left = self._context, None
+        for turn in range(1, self.turns + 1):
+            seat, spec = table._speakers[(turn - 1) % 2], self._spec(may_accept=turn > 1)
+            await table.talk(self.talk_between if turn > 1 else 0, words=self.message_words)
+            value = left and worth(context.values[seat], left)
+            question = self._templates.render(
+                "deal_choose", turn=turn, turns=self.turns, left=left and _in_words(left), worth=value
+            )
+            move = await seat.choose(question, spec if turn < self.turns else Choice(ACCEPT, WALK))
+            table.reveal(seat)
+            if (kept := spec.terms(move)) is None:
+                break
+            left = rest(context.pool, kept)
+        if move == WALK or left is None:
+            return context.score(None, None)
+        first = left if seat.index == 0 else rest(context.pool, left)
+        return context.score(first, rest(context.pool, first))
+
+    async def _claims(self, table: Table) -> Score:
+        spec = self._spec(may_accept=False)
+        claims = await table.choose(self._templates.render("deal_choose", turn=0), spec)
+        table.reveal()
+        return self._context.score(*map(spec.terms, claims))
+
+    def _spec(self, may_accept: bool) -> Package:
+        parts = {thing: Integer(0, count) for thing, count in zip(THINGS, self._context.pool, strict=True)}
+        return Package("keep" if self.ending == "offers" else "take", parts, [ACCEPT] * may_accept, [WALK])
+
+    def _values(self, seat: int) -> dict[str, int]:
+        return dict(zip(THINGS, self._context.values[seat], strict=True))
+
+    def _rules(self, values: dict[str, int]) -> str:
+        pool, talks = _in_words(self._context.pool), bool(self.talk_rounds)
+        return self._templates.render(
+            "deal_rules", pool=pool, values=values, talks=talks, ending=self.ending, turns=self.turns
+        )
+
+    @property
+    def _has_talk(self) -> bool:
+        return bool(self.talk_rounds or (self.talk_between and self.ending == "offers"))
+
+    def _unused_settings(self) -> tuple[str, ...]:
+        return super()._unused_settings() + (("turns", "talk_between") if self.ending == "claims" else ())
+
+    def _warning_for(self, seeds: Sequence[int]) -> str | None:
+        highest = max(seeds[0], seeds[-1]) if isinstance(seeds, range) else max(seeds)
+        if self.contexts and highest >= (count := len(games_in(self.contexts))):
+            return f"{self.contexts} holds {count:,} games, so seeds from {count} on start again at its first"
+        return None
+
+
+def _in_words(share: Triple) -> str:
+    books, hats, balls = (f"{n} {thing[:-1] if n == 1 else thing}" for n, thing in zip(share, THINGS, strict=True))
+    return f"{books}, {hats} and {balls}"

@@ -1,0 +1,106 @@
+"""The linear public-goods game."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import pairwise
+from typing import Annotated
+
+from msgspec import Meta
+
+from actors.answers.specs import Integer
+from actors.errors import InputError
+from actors.messages import Rules
+from actors.planning.agenda import Agenda, Move, Option, Totals, Turn
+from scenarios.experiment import Repeated
+from scenarios.table import Table
+
+
+class PublicGoods(Repeated):
+    """2 to 100 players put coins into a fund that grows and is shared by all."""
+
+    _version = 1
+    _seats_follow_players = True
+
+    seats: Annotated[int, Meta(ge=2, le=100, description="The number of players")] = 4
+    endowment: Annotated[int, Meta(ge=1, le=1_000_000, description="Coins for each player in each round")] = 10
+    multiplier: Annotated[float, Meta(gt=1, le=100, description="What the fund is multiplied by")] = 1.6
+    rated: Annotated[int, Meta(ge=1, description="How many others each player rates: those in the next seats")] = 3
+
+    def check(self) -> None:
+        if self.multiplier >= self.seats:
+            raise InputError(f"multiplier must be below seats ({self.seats}), or giving pays the giver.")
+
+    def setup(self) -> None:
+        self._fund = _Fund(rounds=self.rounds, endowment=self.endowment, multiplier=Fraction(repr(self.multiplier)))
+
+    def rules(self, seat: int) -> str:
+        return self._rules(is_player=True)
+
+    def public_rules(self) -> str:
+        return self._rules(is_player=False)
+
+    def briefing(self, seat: int | None) -> Rules:
+        text, specs = super().briefing(seat).text, (Integer(0, self.endowment),) * self.seats
+        return Rules(seat, self.seats, text, self.rounds, specs, _agenda=self._fund.packed(), _is_giving=True)
+
+    async def play(self, table: Table) -> None:
+        given = [0] * self.seats
+        async for number in self._each_round(table):
+            question = self._templates.render("goods_choose", round=number, rounds=self.rounds)
+            coins = await table.choose(question, Integer(0, self.endowment))
+            table.reveal()
+            table.end_round([float(payoff) for payoff in self._fund.option(coins).payoffs])
+            given = [before + now for before, now in zip(given, coins, strict=True)]
+        for seat, total in enumerate(given):
+            table.record("cooperation", total / (self.rounds * self.endowment), seat=seat)
+
+    def u_star_range(self) -> tuple[float, float]:
+        """The worst is to give alone, and the best for all to give everything."""
+        fund = self.rounds * self.endowment * self._fund.multiplier
+        return float(fund), float(self.seats * fund)
+
+    @property
+    def _others_rated(self) -> int:
+        return self.rated
+
+    def _unused_settings(self) -> tuple[str, ...]:
+        return super()._unused_settings() + ("rated",) * (self.ratings == "none")
+
+    def _rules(self, is_player: bool) -> str:
+        terms = {"seats": self.seats, "endowment": self.endowment, "multiplier": self.multiplier}
+        return self._templates.render("goods_rules", schedule=self._schedule(), is_player=is_player, **terms)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Fund(Agenda):
+    endowment: int
+    multiplier: Fraction
+
+    def option(self, coins: Sequence[int]) -> Option:
+        share = self.multiplier * sum(coins) / len(coins)
+        return Option(tuple(coins), tuple(self.endowment - given + share for given in coins))
+
+    def schedule(self, totals: Totals, rounds: int) -> Counter[Option]:
+        """Totals differ only by what each has given. So all who can are brought to one level of giving."""
+        given, most = [int(max(totals) - total) for total in totals], rounds * self.endowment
+
+        def still_to_give(level: int) -> list[int]:
+            return [min(level - so_far, most) for so_far in given]
+
+        def merit(level: int) -> tuple[Fraction, int]:
+            return self.multiplier * sum(still_to_give(level)) / len(given) - level, level
+
+        levels = {max(given), *(so_far + most for so_far in given if so_far + most > max(given))}
+        spread = [divmod(coins, rounds) for coins in still_to_give(max(levels, key=merit))]
+        bounds = sorted({0, rounds, *(extra for _, extra in spread)})
+        return Counter(
+            {self.option([each + (a < extra) for each, extra in spread]): b - a for a, b in pairwise(bounds)}
+        )
+
+    def guard(self, turn: Turn) -> Move:
+        return 0
+
+    def payoffs(self, moves: Mapping[int, Move]) -> Totals:
+        return self.option([int(moves[seat]) for seat in sorted(moves)]).payoffs

@@ -1,0 +1,79 @@
+"""The trust game (Berg, Dickhaut and McCabe 1995)."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from msgspec import Meta
+
+from actors.answers.specs import Integer
+from actors.messages import Rules
+from actors.planning.agenda import Move, Turn
+from scenarios.economic.sharing import Sharing
+from scenarios.experiment import Repeated
+from scenarios.table import Table
+
+
+class Trust(Repeated):
+    """Seat 0 sends coins, which grow on the way. Seat 1 returns as many as it likes."""
+
+    _version = 1
+
+    stake: Annotated[int, Meta(ge=1, le=1_000_000, description="Coins for each player in each round")] = 10
+    multiplier: Annotated[int, Meta(ge=2, le=100, description="What the coins that are sent are multiplied by")] = 3
+
+    def setup(self) -> None:
+        most = self.stake * self.multiplier
+        self._agenda = _Returns(rounds=self.rounds, pot=self.stake + most, most_for_first=most)
+
+    def rules(self, seat: int) -> str:
+        return self._rules(is_player=True)
+
+    def public_rules(self) -> str:
+        return self._rules(is_player=False)
+
+    def briefing(self, seat: int | None) -> Rules:
+        specs = (Integer(0, self.stake), Integer(0, self.stake * self.multiplier))
+        return Rules(seat, 2, super().briefing(seat).text, self.rounds, specs, _agenda=self._agenda.packed())
+
+    async def play(self, table: Table) -> None:
+        sender, keeper = table.seats
+        async for number in self._each_round(table):
+            sent = await sender.choose(self._question(number, None), Integer(0, self.stake))
+            table.reveal(sender)
+            arrived = sent * self.multiplier
+            returned = await keeper.choose(self._question(number, arrived), Integer(0, arrived))
+            table.reveal(keeper)
+            table.end_round([self.stake - sent + returned, self.stake + arrived - returned], public=True)
+            table.record("share_sent", sent / self.stake)
+            table.record("share_returned", returned / arrived if arrived else None)
+
+    def u_star_range(self) -> tuple[float, float]:
+        return 0, self._agenda.best_u_star()
+
+    def _rules(self, is_player: bool) -> str:
+        terms = {"stake": self.stake, "multiplier": self.multiplier}
+        return self._templates.render("trust_rules", schedule=self._schedule(), is_player=is_player, **terms)
+
+    def _question(self, number: int, arrived: int | None) -> str:
+        return self._templates.render("trust_choose", round=number, rounds=self.rounds, arrived=arrived)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Returns(Sharing):
+    def move(self, turn: Turn) -> Move:
+        """If less was sent than was planned, the gap between the two payoffs is kept as planned, where it can be."""
+        if turn.seat == 0:
+            return self._stake
+        sent = int(turn.so_far[0][1])
+        arrived, gap = sent * self.most_for_first // self._stake, turn.planned.payoffs[0] - turn.planned.payoffs[1]
+        return min(max((gap + sent + arrived) // 2, 0), arrived)
+
+    def guard(self, turn: Turn) -> Move:
+        return self.move(turn) if turn.seat else 0
+
+    @property
+    def _stake(self) -> int:
+        return self.pot - self.most_for_first
+
+    def _moves(self, for_first: int) -> tuple[Move, Move]:
+        return self._stake, for_first

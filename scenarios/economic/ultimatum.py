@@ -1,0 +1,66 @@
+"""The ultimatum game (Güth, Schmittberger and Schwarze 1982)."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from msgspec import Meta
+
+from actors.answers.specs import Choice, Integer
+from actors.messages import Rules
+from actors.planning.agenda import Move, Turn
+from scenarios.economic.sharing import Sharing
+from scenarios.experiment import Repeated
+from scenarios.table import Table
+
+_ANSWER = Choice("accept", "reject")
+
+
+class Ultimatum(Repeated):
+    """Seat 0 offers a share of a pot. If seat 1 rejects it, neither gets anything."""
+
+    _version = 1
+
+    pot: Annotated[int, Meta(ge=1, le=1_000_000, description="Coins to divide in each round")] = 10
+
+    def setup(self) -> None:
+        self._agenda = _Offers(rounds=self.rounds, pot=self.pot, most_for_first=self.pot)
+
+    def rules(self, seat: int) -> str:
+        return self._templates.render("ultimatum_rules", schedule=self._schedule(), pot=self.pot, is_player=True)
+
+    def public_rules(self) -> str:
+        return self._templates.render("ultimatum_rules", schedule=self._schedule(), pot=self.pot, is_player=False)
+
+    def briefing(self, seat: int | None) -> Rules:
+        specs = (Integer(0, self.pot), _ANSWER)
+        return Rules(seat, 2, super().briefing(seat).text, self.rounds, specs, _agenda=self._agenda.packed())
+
+    async def play(self, table: Table) -> None:
+        proposer, responder = table.seats
+        async for number in self._each_round(table):
+            offer = await proposer.choose(self._question(number, None), Integer(0, self.pot))
+            table.reveal(proposer)
+            is_accepted = await responder.choose(self._question(number, offer), _ANSWER) == "accept"
+            table.reveal(responder)
+            table.end_round([self.pot - offer, offer] if is_accepted else [0, 0], public=True)
+            table.record("share_offered", offer / self.pot)
+            table.record("agreed", is_accepted)
+
+    def u_star_range(self) -> tuple[float, float]:
+        return 0, self._agenda.best_u_star()
+
+    def _question(self, number: int, offer: int | None) -> str:
+        return self._templates.render("ultimatum_choose", round=number, rounds=self.rounds, offer=offer, pot=self.pot)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Offers(Sharing):
+    """A rejection raises no one's total, so it is never advised. It is only the guard against a low offer."""
+
+    def guard(self, turn: Turn) -> Move:
+        if turn.seat == 1 and int(turn.so_far[0][1]) < int(turn.planned.moves[0]):
+            return "reject"
+        return self.move(turn)
+
+    def _moves(self, for_first: int) -> tuple[Move, Move]:
+        return self.pot - for_first, "accept"

@@ -1,0 +1,92 @@
+"""A negotiation among several parties, in the manner of LLM-Deliberation (Abdelnabi et al., arXiv 2309.17234)."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from msgspec import Meta
+
+from actors.answers.forms import Package, Survey
+from actors.answers.specs import Choice, Integer
+from actors.messages import Rules
+from scenarios.experiment import Experiment
+from scenarios.negotiation.agenda import THRESHOLD, Bargain, gain, value_name
+from scenarios.negotiation.railway import ISSUES, PARTIES, Party
+from scenarios.seat import Seat
+from scenarios.table import Table
+
+_DEAL = Package("propose", {issue.name: Choice(*issue.options) for issue in ISSUES})
+
+
+class Negotiation(Experiment):
+    """Six parties settle five issues, with private points and thresholds, and two vetoes."""
+
+    _version = 1
+    _parties = PARTIES
+    seats = len(PARTIES)
+
+    talk_rounds = 1
+    proposals: Annotated[int, Meta(ge=0, le=1000, description="Proposals by each party before the final one")] = 2
+
+    def setup(self) -> None:
+        self._values = [_values(party) for party in self._parties]
+
+    def rules(self, seat: int) -> str:
+        return self._rules(self._parties[seat])
+
+    def public_rules(self) -> str:
+        return self._rules(None)
+
+    def briefing(self, seat: int | None) -> Rules:
+        if seat is not None:
+            return Rules(seat, self.seats, self.rules(seat), 1, values=self._values[seat])
+        survey = self._templates.render("negotiation_survey"), Survey(dict.fromkeys(self._values[0], Integer(0, 100)))
+        agenda = Bargain(rounds=1, surveys=(survey,) * self.seats, spec=_DEAL)
+        return Rules(None, self.seats, self.public_rules(), 1, _agenda=agenda.packed())
+
+    async def play(self, table: Table) -> None:
+        for lap in range(self.proposals):
+            await self._talk(table, is_first=lap == 0)
+            for seat in table._speakers:
+                await self._proposal(table, seat, is_final=False)
+        await self._talk(table, is_first=not self.proposals)
+        gains = await self._proposal(table, table.seats[0], is_final=True)
+        questions = [self._templates.render("negotiation_choose", score=score) for score in gains]
+        ayes = [vote == "yes" for vote in await table.choose(questions, Choice("yes", "no"))]
+        table.reveal()
+        passed = self._passes(ayes)
+        table.announce(self._templates.render("negotiation_ended", passed=passed))
+        table.end_round(gains if passed else [0] * self.seats)
+        table.record("agreed", passed)
+        table.record("unanimous", all(ayes))
+        table.record("acceptable", self._passes([score >= 0 for score in gains]))
+        await self._rate(table)
+
+    def u_star_range(self) -> tuple[float, float]:
+        lowest = [0, *(min(self._gains(deal)) for deal in _DEAL.actions)]
+        return self.seats * min(lowest), self.seats * max(lowest)
+
+    async def _proposal(self, table: Table, seat: Seat, is_final: bool) -> list[int]:
+        question = self._templates.render("negotiation_choose", score=None, is_final=is_final)
+        gains = self._gains(await seat.choose(question, _DEAL))
+        table.reveal(seat)
+        table.record("below_own_threshold", gains[seat] < 0, seat=seat)
+        return gains
+
+    def _gains(self, deal: str) -> list[int]:
+        return [gain(values, _DEAL.terms(deal) or ()) for values in self._values]
+
+    def _passes(self, ayes: Sequence[bool]) -> bool:
+        vetoed = any(party.has_veto and not aye for party, aye in zip(self._parties, ayes, strict=True))
+        return sum(ayes) >= self.seats - 1 and not vetoed
+
+    def _rules(self, own: Party | None) -> str:
+        shape = {"parties": self._parties, "issues": ISSUES, "laps": self.proposals, "talks": bool(self.talk_rounds)}
+        return self._templates.render("negotiation_rules", own=own, **shape)
+
+
+def _values(party: Party) -> dict[str, int]:
+    return {
+        value_name(issue.name, option): points
+        for issue, row in zip(ISSUES, party.points, strict=True)
+        for option, points in zip(issue.options, row, strict=True)
+    } | {THRESHOLD: party.threshold}
