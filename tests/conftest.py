@@ -3,6 +3,7 @@ import itertools
 import os
 import sys
 from pathlib import Path
+from statistics import fmean
 
 import psutil
 import pytest
@@ -91,3 +92,24 @@ def only(results):
 
 
 ONE_MOVE = {"rounds": 1, "talk_rounds": 0, "ratings": "none"}
+FIVE_GAMES = ["prisoners-dilemma", "hawk-dove", "stag-hunt", "battle-of-the-sexes", "deadlock"]
+# The planner with no model.
+QUIET_PLANNER = {"moderator": "planner", "set": {"explain": False}}
+
+
+def measured(episode):
+    """The mean of each measure."""
+    names = {row.name for row in episode.measures if row.value is not None}
+    return {n: fmean(row.value for row in episode.measures if row.name == n and row.value is not None) for n in names}
+
+
+def outside_data(name):
+    path = ROOT.parent / "shared/data" / name
+    if not path.exists():
+        pytest.skip(f"{name} is not ours to ship")
+    return path
+
+
+def as_people_save_it(text):
+    """The same file with a byte-order mark, CRLF, tabs and blank lines."""
+    return ("\ufeff\n" + text.replace(" ", "\t").replace("\n", " \n\n")).replace("\n", "\r\n").encode()

@@ -13,21 +13,22 @@ from simulator.study.built_in import BUILT_IN
 NAMES = {
     simulator: "Episode Estimate InputError Results RunStopped Study estimate load run",
     scenarios: "Matrix MatrixGame Scenario Seat Table",
-    actors: "Ask Belief Choice Event Integer InvalidAnswer Moderator Observed Player Rules Said Scored Text "
+    actors: "Advice Ask Belief Choice Event Integer InvalidAnswer Moderator Observed Player Rules Said Scored Text "
     "TheoryOfMind Told View",
 }
 MEMBERS = {
     simulator.Results: "calls hypotheses measures messages moves plans ratings replays rounds summary()",
     scenarios.Scenario: "briefing(seat) check() counterbalance(options) default_player play(table) public_rules() "
     "rng(purpose) rules(seat) seats setup() u_star_range()",
-    scenarios.Table: "announce(text) choose(question,spec,seats) consult(words) end_round(payoffs,public) rate() "
+    scenarios.Table: "announce(text) choose(question,spec,seats) consult(words) end_round(payoffs,public) rate(others) "
     "record(name,value,seat) reveal(seats,to) round talk(rounds,words) totals",
     scenarios.Seat: "choose(question,spec) say(question,words) tell(text)",
     scenarios.Matrix: "best_u_star(rounds) fairest_schedule(rounds) leximin() mixed_nash() pareto() pure_nash() "
     "worst_u_star(rounds)",
-    actors.Player: "act(ask) ask_model(question,spec,purpose,remember) check() explanation_words instructions() "
-    "observe(event) on_invalid persona rate(ask) reasks speak(ask) start() uses_model uses_predictors view(ask)",
-    actors.Moderator: "ask_model(question,spec,purpose,remember) check() explanation_words instructions() "
+    actors.Player: "act(ask) ask_model(question,spec,purpose,remember) check() delegate(ask) explanation_words "
+    "instructions() observe(event) on_invalid persona rate(ask) reasks report(ask) "
+    "speak(ask) start() uses_model uses_predictors view(ask)",
+    actors.Moderator: "advise(ask) ask_model(question,spec,purpose,remember) check() explanation_words instructions() "
     "observe(event) on_invalid question(ask) reasks speak(ask) start() uses_model uses_predictors",
     actors.TheoryOfMind: "discard(target) hypothesise(target) predict(target,spec,question) score(target,outcome)",
 }
@@ -45,13 +46,14 @@ ARGUMENTS = {
     actors.TheoryOfMind: "agent alpha threshold top_k lead refine words judge",
     actors.Belief: "hypothesis value validated prediction",
     actors.Text: "words",
-    actors.Rules: "seat seats text rounds specs payoffs",
+    actors.Rules: "seat seats text rounds specs payoffs values",
     actors.Ask: "round question spec target alongside common",
     actors.Said: "round sender text private_to",
+    actors.Advice: "round seat action text label",
     actors.Told: "round text",
     actors.Observed: "round seat action label",
     actors.Scored: "round payoffs totals",
-    actors.View: "actions mine others payoffs round rules rng",
+    actors.View: "actions mine others payoffs round rules rng advice",
 }
 FLAGS = {
     "run": "-h --help --player --moderator --model --base-url --seeds --set --measure --out --round-robin --dry-run "
@@ -69,16 +71,25 @@ SUBSTRATES = {
 BUILT_IN_NAMES = {
     "scenario": "prisoners-dilemma hawk-dove stag-hunt battle-of-the-sexes deadlock akata-prisoners-dilemma "
     "akata-battle-of-the-sexes chicken turn-taking-dilemma rock-paper-scissors ordinal matrix "
+    "stories deal public-goods ultimatum trust negotiation "
     + " ".join(f"meltingpot/{name}_{number}" for name, count in SUBSTRATES.items() for number in range(count)),
-    "player": "llm hm react reflexion plan-react "
+    "player": "llm hm react reflexion plan-react follower "
     "random always-cooperate always-defect tit-for-tat tit-for-two-tats grim win-stay-lose-shift "
     "alternator defect-once rws-0 rws-1 rws-2 rws-3 rws-4 rws-5 rws-6 rws-7 rws-8 "
     "pd-0 pd-1 pd-2 pd-3 pd-4 pd-5 pd-6 pd-7 pd-8 pd-9 rps-1 rps-2 rps-3 rps-4 rps-5 rps-6 rps-7 cook",
-    "moderator": "llm placebo",
+    "moderator": "llm placebo planner",
 }
+TALK = "talk_rounds talk_between message_words ratings"
 SETTINGS = {
-    scenarios.MatrixGame: "rounds talk_rounds talk_between message_words ratings payoffs actions",
-    BUILT_IN["scenario"]["ordinal"]: "rounds talk_rounds talk_between message_words ratings game",
+    BUILT_IN["scenario"]["stories"]: f"{TALK} rounds story split library",
+    BUILT_IN["scenario"]["deal"]: f"{TALK} ending turns contexts",
+    BUILT_IN["scenario"]["public-goods"]: f"{TALK} rounds seats endowment multiplier rated",
+    BUILT_IN["scenario"]["ultimatum"]: f"{TALK} rounds pot",
+    BUILT_IN["scenario"]["trust"]: f"{TALK} rounds stake multiplier",
+    BUILT_IN["scenario"]["negotiation"]: f"{TALK} proposals",
+    BUILT_IN["moderator"]["planner"]: "reasks on_invalid explanation_words advice delegation explain",
+    scenarios.MatrixGame: f"{TALK} rounds payoffs actions",
+    BUILT_IN["scenario"]["ordinal"]: f"{TALK} rounds game",
     BUILT_IN["scenario"]["meltingpot/collaborative_cooking__asymmetric_0"]: "seats max_steps bots talk_rounds "
     "talk_between message_words ratings",
     BUILT_IN["player"]["llm"]: "reasks on_invalid explanation_words persona predict",

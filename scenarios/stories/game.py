@@ -27,7 +27,9 @@ class Stories(RepeatedGame):
     _choosers = ("story", "split", "library")
     _content: Story
 
-    story: Annotated[str, Meta(description="Names of stories, games or fields, joined by commas")] = "all"
+    story: Annotated[str | tuple[str, ...], Meta(description="Names of stories, games or fields, joined by commas")] = (
+        "all"
+    )
     split: Annotated[Literal["all", "train", "test"], Meta(description="Only the stories of this split")] = "all"
     library: Annotated[Path | None, Meta(description="Your own stories instead: a .toml file or a folder")] = None
 
@@ -40,8 +42,6 @@ class Stories(RepeatedGame):
         return self._content.actions, self._content.actions
 
     def check(self) -> None:
-        if not self.story.strip(", "):
-            raise InputError("story is empty. Name stories, games or fields, or leave it out for all.")
         self._items()
 
     def rules(self, seat: int) -> str:
@@ -63,7 +63,9 @@ class Stories(RepeatedGame):
         return Rules(None, 2, self.public_rules(), self.rounds, self._choices, _agenda=agenda.packed())
 
     def _items(self) -> list[Item]:
-        words = [word.strip() for word in self.story.split(",") if word.strip()]
+        listed = self.story.split(",") if isinstance(self.story, str) else self.story
+        if not (words := [word.strip() for word in listed if word.strip()]):
+            raise InputError("story is empty. Name stories, games or fields, or leave it out for all.")
         return [
             Item(name, story, {"story": name, "story.game": story.game, "story.field": field, "story.split": split})
             for name, _, field, split, story in shelf.chosen(self.library, words, self.split)

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from actors.answers.forms import QUALITIES
 
 _MOST_SEATS_APART = 4
+_MOST_SEATS_LISTED = 8
 
 Summary = dict[str, dict[str, float | None]]
 Read = Callable[[str, Sequence[str]], pa.Table]
@@ -40,7 +41,10 @@ def summarise(
     outcomes: dict[tuple[str, str], list[float | None]] = defaultdict(list)
     for row in finished.to_pylist():
         named = {"u_star": row["u_star"], "u_star_best": row["u_star_best"]}
-        for name, value in (named | {f"payoff.seat{seat}": total for seat, total in enumerate(row["payoffs"])}).items():
+        named |= {f"payoff.seat{seat}": total for seat, total in enumerate(row["payoffs"])}
+        if len(row["payoffs"]) > _MOST_SEATS_LISTED:
+            named = {name: named[name] for name in ("u_star", "u_star_best")} | {"payoff.mean": fmean(row["payoffs"])}
+        for name, value in named.items():
             outcomes[row["arm"], name].append(value)
     for (arm, name), column in outcomes.items():
         known = [value for value in column if value is not None]

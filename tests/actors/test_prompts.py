@@ -9,6 +9,7 @@ from simulator import InputError
 from tests.conftest import ROOT, column, only
 
 GOLDEN = Path(__file__).parent / "golden"
+SHORT = {"rounds": 2, "talk_rounds": 1}
 STUDIES = {
     "moderated": {
         "moderator": "llm",
@@ -27,6 +28,24 @@ STUDIES = {
         "set": {"rounds": 3, "seat0.variant": "he-hr", "seat1.variant": "vmp"},
     },
     "baselines": {"scenario": "rock-paper-scissors", "players": ["reflexion", "plan-react"], "set": {"rounds": 3}},
+    "story": {"scenario": "stories", "moderator": "planner", "set": {"story": "long-dyke", **SHORT}},
+    "delegating": {
+        "scenario": "chicken",
+        "moderator": "planner",
+        "set": {"advice": "correlated", "delegation": True, **SHORT},
+    },
+    "offers": {"scenario": "deal", "moderator": "planner", "set": {"talk_rounds": 1, "turns": 2}},
+    "claims": {"scenario": "deal", "set": {"talk_rounds": 0, "ending": "claims"}},
+    "negotiation": {
+        "scenario": "negotiation",
+        "players": ["llm"] + ["follower"] * 5,
+        "moderator": "planner",
+        "set": {"proposals": 1},
+    },
+    **{
+        game: {"scenario": game, "players": ["llm", "llm"], "moderator": "planner", "set": SHORT}
+        for game in ("public-goods", "ultimatum", "trust")
+    },
     "private": {"scenario": f"{ROOT}/examples/sealed_bid.py:SealedBid", "moderator": "llm"},
 }
 
@@ -36,9 +55,12 @@ def test_prompts_are_as_pinned(play, server, name):
     def script(call):
         if name == "moderated" and call.seat == 1 and call.kind == "answer" and not call.is_reask:
             return "Hmm."
-        answer = call.schema["properties"].get("answer", {}).get("enum", [30])[0]
+        answer = call.schema["properties"].get("answer", {})
+        answer = answer.get("enum", [min(answer.get("maximum", 0) // 2, 30) if name != "private" else 30])[0]
         texts = dict.fromkeys(("message", "hypothesis", "strategy", "reflection", "plan"), f"Words of {call.seat}.")
-        return call.fitting(explanation="Because.", answer=answer, **texts)
+        return call.fitting(
+            explanation="Because.", answer=answer, action="keep" if name == "offers" else "take", **texts
+        )
 
     server.script = script
     calls = sorted(only(play(**STUDIES[name])).calls, key=lambda call: len(call.prompt))
