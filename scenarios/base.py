@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from actors.chance import stream
+from actors.chance import derive, stream
 from actors.messages import Rules
 from actors.prompts.library import Templates, templates
 from actors.settings import Configurable
@@ -42,7 +42,7 @@ class Scenario(Configurable, ABC):
     _hides_payoffs: ClassVar[bool] = False
     # What this episode has in common with others, and is resampled with: set by `setup`, where the seed draws it.
     _item: str | None = None
-    # The settings that only choose among `_items`, and so are no part of an id.
+    # The settings that only choose among `_items`, and so are no part of an id. The first takes an item's name.
     _choosers: ClassVar[tuple[str, ...]] = ()
 
     def setup(self) -> None:
@@ -71,7 +71,7 @@ class Scenario(Configurable, ABC):
     def rng(self, purpose: str) -> random.Random:
         """The random stream for a purpose. One seed gives every arm the same stream."""
         if purpose not in self.__streams:
-            self.__streams[purpose] = stream(self.seed, "scenario", purpose)
+            self.__streams[purpose] = stream(self.seed, "scenario", purpose, *self.__branch)
         return self.__streams[purpose]
 
     def counterbalance(self, options: int) -> int:
@@ -82,6 +82,14 @@ class Scenario(Configurable, ABC):
         digit = self.seed // math.prod(self.__cycles) % options
         self.__cycles.append(options)
         return digit
+
+    def _u_star_by_chance(self) -> float | None:
+        """The mean U* of players that choose at random."""
+        return None
+
+    def _frontier(self) -> list[tuple[float, float]]:
+        """Two seats' totals, among which are the corners of the Pareto frontier. It is called without `setup`."""
+        return []
 
     def _items(self) -> Sequence[Item]:
         """If there are any, every seed plays each of them."""
@@ -99,9 +107,16 @@ class Scenario(Configurable, ABC):
         """The class that plays here when that one is named. Raises InputError if none can."""
         return player
 
+    def _draw_afresh(self, repeat: int) -> None:
+        """From here on, each repeat of a branch has its own chance."""
+        self.__branch: tuple[int, ...] = (repeat,)
+        for purpose, rng in self.__streams.items():
+            rng.seed(derive(self.seed, "scenario", purpose, repeat))
+
     def _begin(self, seed: int, templates: Templates) -> None:
         self.seed = seed
         self._templates = templates
         self.__cycles: list[int] = []
+        self.__branch = ()
         self.__streams: dict[str, random.Random] = {}
         self.setup()

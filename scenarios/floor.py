@@ -9,23 +9,27 @@ from typing import Any
 from actors.answers.reading import storable
 from actors.answers.specs import Spec, Text
 from actors.messages import Ask, Observed, Said, Scored, Told
-from actors.moderators.base import Powers
 from actors.prompts.library import Templates
 from actors.runtime.protocol import Answered, Duty
+from scenarios.branching import Branching, Edit, edited_value
 from scenarios.line import Line, ask_all
 from scenarios.mediation import Mediation
 from scenarios.records import MessageRow, MoveRow, Records, RoundRow
 
 
 class Floor:
-    def __init__(self, players: Sequence[Line], moderator: Line | None, powers: Powers, templates: Templates) -> None:
+    def __init__(
+        self, players: Sequence[Line], chair: Line | None, templates: Templates, branching: Branching | None
+    ) -> None:
         self.players = players
-        self.moderator = moderator
-        self.everyone = [*players, moderator] if moderator else list(players)
+        self.moderator: Line | None = None
+        # The chair listens even before a branch's moderator takes it.
+        self.everyone = [*players, chair] if chair else list(players)
+        self.mediation = Mediation(self)
+        self.branching = branching
         self.templates = templates
         self.records = Records()
         self.round = 0
-        self.mediation = Mediation(self, moderator, powers) if moderator and powers.advises else None
         # Decimal, so that ten payoffs of 0.1 total exactly 1 and U* is never a hair above its best.
         self.totals = [Decimal(0)] * len(players)
         # The latest round's moves by seat, with who has seen each.
@@ -35,7 +39,7 @@ class Floor:
         self._open_duties: list[Duty] = []
         self._steps = itertools.count()
         self._last_step: dict[int, int] = {}
-        self._order = itertools.count()
+        self._order = 0
         self._last_move_row: dict[int, int] = {}
 
     @property
@@ -52,16 +56,18 @@ class Floor:
                 raise TypeError(f"choose takes a Choice, an Integer or a Text, not {spec!r}")
             alongside = tuple(other for other in seats if other != seat)
             asks[seat] = Ask(self.round, checked_text(question), spec, alongside=alongside, common=common, _step=step)
-        steers = await self.mediation.before_moves(seats, specs) if self.mediation and seats else {}
+        steers = await self.mediation.before_moves(seats, specs) if self.mediation.powers.advises and seats else {}
         made = {seat: steer.made for seat, steer in steers.items() if steer.made is not None}
         # Numbered before the wait, so that the order does not depend on who answers first.
         orders = [self.next_order() for _ in asks]
-        answers = iter(await self.ask("act", [(self.players[seat], asks[seat]) for seat in seats if seat not in made]))
+        edits = [edit for seat, order in zip(seats, orders, strict=True) if (edit := self._edit("move", order, seat))]
+        given = made | {edit.seat: edited_value(edit, asks[edit.seat or 0].spec) for edit in edits}
+        answers = iter(await self.ask("act", [(self.players[seat], asks[seat]) for seat in seats if seat not in given]))
         if not self._last_move_row:  # A new round: what the last one left hidden stays hidden.
             self._moves.clear()
         actions = []
         for seat, spec, order in zip(seats, specs, orders, strict=True):
-            answer = Answered(0, seat, made[seat]) if seat in made else next(answers)
+            answer = Answered(0, seat, given[seat]) if seat in given else next(answers)
             action: Any = answer.value
             label, (name, amount, items) = spec._label(action), spec._stored(action)
             advice = spec._label(steers[seat].advice) if seat in steers else None
@@ -74,6 +80,8 @@ class Floor:
             self.players[seat].tell(move)
             self._moves.setdefault(seat, []).append((move, {seat}))
             actions.append(action)
+        for edit in edits:
+            self._part_after(edit)
         return actions
 
     def reveal(self, seat: int, hearers: Sequence[Line]) -> None:
@@ -87,7 +95,9 @@ class Floor:
         self, line: Line, question: str, words: int, *, duty: Duty = "speak", private_to: int | None = None
     ) -> str | None:
         ask = Ask(self.round, checked_text(question), Text(words), target=private_to if line.seat is None else None)
-        (answer,) = await self.ask(duty, [(line, ask)])
+        await self.mediation.survey()
+        edit = self._edit("message", self._order, line.seat) if private_to is None else None
+        (answer,) = [Answered(0, None, edited_value(edit, ask.spec))] if edit else await self.ask(duty, [(line, ask)])
         text = answer.value if isinstance(answer.value, str) else None
         hearers = [] if text is None else self.everyone
         if private_to is not None:
@@ -98,6 +108,8 @@ class Floor:
         if text is not None or not answer.valid:
             audience = tuple(hearer.seat for hearer in hearers if hearer.seat not in (None, line.seat))
             self.write("moderator" if line.seat is None else "player", line.seat, audience, private_to, text)
+        if edit:
+            self._part_after(edit)
         return text
 
     def tell(self, text: str, seat: int | None) -> None:
@@ -121,7 +133,8 @@ class Floor:
         )
 
     def next_order(self) -> int:
-        return next(self._order)
+        self._order += 1
+        return self._order - 1
 
     def end_round(self, payoffs: Sequence[float], public: bool, hidden: bool = False) -> None:
         """With `hidden`, not even a seat's own payoff is shown."""
@@ -140,16 +153,28 @@ class Floor:
         self.records.rounds.append(RoundRow(self.round, self.next_order(), paid))
         self._last_move_row.clear()
         self.round += 1
+        if self.branching:
+            self.branching.round_starts(self.round)
 
     async def ask(self, duty: Duty, asks: Sequence[tuple[Line, Ask]]) -> list[Answered]:
         """Who heard what would depend on timing if talk overlapped anything, and the episode could not be replayed."""
-        if self._open_duties and not {duty, *self._open_duties} <= {"act", "advise", "delegate"}:
+        if self._open_duties and not {duty, *self._open_duties} <= {"act", "advise", "delegate", "report"}:
             raise RuntimeError("players speak one at a time; await each message before asking anything else")
         self._open_duties.append(duty)
         try:
             return await ask_all(duty, asks)
         finally:
             self._open_duties.remove(duty)
+
+    def _edit(self, kind: str, order: int, seat: int | None) -> Edit | None:
+        return self.branching.edit_at(kind, order, seat) if self.branching else None
+
+    def _part_after(self, edit: Edit) -> None:
+        assert self.branching
+        if edit.text is not None:
+            who = "the moderator" if edit.seat is None else f"Player {edit.seat}"
+            self.note(f"The last {edit.kind} of {who} is an edit, not its own. The original was: {edit.original}")
+        self.branching.part()
 
     def write(self, role: Any, sender: int | None, audience: Any, private_to: int | None, text: str | None) -> None:
         row = MessageRow(self.round, self.next_order(), role, sender, audience, private_to is not None, text)

@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 from actors.answers.reading import storable
 from actors.errors import explain
-from actors.messages import Message
+from actors.messages import Message, Rules
 from actors.moderators.base import Powers
-from actors.planning.grid import agenda_in
 from actors.prompts.library import Replacements, templates
 from actors.runtime.host import Host, raise_if_stopping
 from actors.runtime.protocol import ORCHESTRATOR, Answered, Dropped, Episode, Join
 from actors.runtime.stopwatch import Meter
 from actors.settings import Blueprint
 from scenarios.base import SCENARIO_TEMPLATES, Scenario
+from scenarios.branching import Branch, Branching
 from scenarios.floor import Floor, checked_number, checked_text
-from scenarios.line import Line, dismiss
+from scenarios.line import Chair, Line, dismiss
 from scenarios.records import Records
 from scenarios.table import Table
 
@@ -30,6 +30,7 @@ class Staging:
     blueprint: Blueprint[Scenario]
     replacements: Replacements
     powers: Powers
+    branch: Branch | None = None
 
 
 class Deal(Message, frozen=True):
@@ -50,6 +51,7 @@ class Outcome(NamedTuple):
     u_star: float | None = None
     u_star_best: float | None = None
     u_star_worst: float | None = None
+    u_star_random: float | None = None
 
 
 class Finished(Message, frozen=True):
@@ -94,12 +96,13 @@ class TableHost(Host):
     async def _run(self, deal: Deal) -> None:
         ticket, staging = deal.episode.ticket, self._stagings[deal.episode.arm]
         players = [Line(ticket, seat, partial(self.send, address)) for seat, address in enumerate(deal.players)]
-        moderator = Line(ticket, None, partial(self.send, deal.moderator)) if deal.moderator else None
-        floor = Floor(players, moderator, staging.powers, templates(SCENARIO_TEMPLATES, staging.replacements))
+        chair = Chair(ticket, partial(self.send, deal.moderator)) if deal.moderator else None
+        branching = Branching(staging.branch) if staging.branch else None
+        floor = Floor(players, chair, templates(SCENARIO_TEMPLATES, staging.replacements), branching)
         scenario = None
         try:
             scenario = staging.blueprint.build()
-            outcome = await self._play(deal, scenario, floor)
+            outcome = await self._play(deal, scenario, floor, chair)
         except BaseException as error:
             raise_if_stopping(error)
             outcome = Outcome(storable(explain(error)))
@@ -113,26 +116,54 @@ class TableHost(Host):
         self.send(ORCHESTRATOR, Finished(ticket, outcome, floor.records, scenario._item if scenario else None))
         self._clear(ticket)
 
-    async def _play(self, deal: Deal, scenario: Scenario, floor: Floor) -> Outcome:
+    async def _play(self, deal: Deal, scenario: Scenario, floor: Floor, chair: Chair | None) -> Outcome:
         seats = len(floor.players)
         scenario._begin(deal.episode.draw, floor.templates)
         table = Table(floor, first_speaker=scenario.counterbalance(seats))
-        for line in floor.everyone:
-            rules = scenario.briefing(line.seat)
-            checked_text(rules.text)
-            if (rules.seat, rules.seats) != (line.seat, seats):
-                raise ValueError(f"the briefing for seat {line.seat} of {seats} is for {rules.seat} of {rules.seats}")
-            line.send(Join(deal.episode, self.address, deal.predictors, rules))
-            self._lines[deal.episode.ticket][line.seat] = line
-            if line is floor.moderator and floor.mediation:  # It joins last.
-                await floor.mediation.survey(agenda_in(rules))
+        for line in floor.players:
+            self._join(deal, scenario, line)
+        staging = self._stagings[deal.episode.arm]
+        swaps = bool(staging.branch and staging.branch.swaps_moderator)
+        if chair and (not swaps or (staging.branch and staging.branch.before)):
+            rules = self._join(deal, scenario, chair, is_former=swaps)
+            floor.moderator = chair
+            floor.mediation.begin(chair, staging.powers, rules)
+        if floor.branching:
+            for line in floor.everyone:
+                line.is_past = floor.branching.is_past
+            floor.branching.on_parting = partial(self._part, deal, scenario, floor, chair)
+            floor.branching.round_starts(0)
         await scenario.play(table)
-        if floor.mediation:
-            floor.mediation.record()
+        floor.mediation.record()
         for call, name in floor.unawaited.items():
             call.close()
             return Outcome(f"{type(scenario).__name__}.play calls {name} without `await`, so it never happened")
         if not floor.round:
             return Outcome(f"{type(scenario).__name__}.play ended without calling table.end_round, so no one was paid")
         worst, best = (None if u is None else checked_number(u, "a bound on U*") for u in scenario.u_star_range())
-        return Outcome(None, tuple(table.totals), float(seats * min(floor.totals)), best, worst)
+        return Outcome(
+            None, tuple(table.totals), float(seats * min(floor.totals)), best, worst, scenario._u_star_by_chance()
+        )
+
+    def _join(self, deal: Deal, scenario: Scenario, line: Line, is_former: bool = False) -> Rules:
+        rules, seats = scenario.briefing(line.seat), len(deal.players)
+        checked_text(rules.text)
+        if (rules.seat, rules.seats) != (line.seat, seats):
+            raise ValueError(f"the briefing for seat {line.seat} of {seats} is for {rules.seat} of {rules.seats}")
+        line.send(Join(deal.episode._replace(is_former=is_former), self.address, deal.predictors, rules))
+        self._lines[deal.episode.ticket][line.seat] = line
+        return rules
+
+    def _part(self, deal: Deal, scenario: Scenario, floor: Floor, chair: Chair | None) -> None:
+        """The point at which a branch leaves its origin."""
+        scenario._draw_afresh(deal.episode.seed)
+        branch = self._stagings[deal.episode.arm].branch
+        if not (chair and branch and branch.swaps_moderator):
+            return
+        chair.hand_over(has_successor=bool(branch.after))
+        floor.mediation.end()
+        floor.moderator = chair if branch.after else None
+        if branch.after:
+            floor.mediation.begin(chair, branch.after, self._join(deal, scenario, chair))
+        else:
+            floor.everyone.remove(chair)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 
 from actors.errors import EpisodeFailed
-from actors.messages import Ask, Event, Message
+from actors.messages import Ask, Event, Message, Reported, Said
 from actors.runtime.protocol import Answered, Duty, HypothesisRow, Leave, Prompted
 
 
@@ -15,6 +15,7 @@ class Line:
         # Kept, so that a script which catches the exception still cannot pass for a finished episode.
         self.error: str | None = None
         self.hypotheses: list[HypothesisRow] = []
+        self.is_past: Callable[[int], bool] = lambda _: False
         self._ticket = ticket
         self._news: list[Event] = []
         self._waiting: asyncio.Future[Answered] | None = None
@@ -27,7 +28,7 @@ class Line:
             raise EpisodeFailed(self.error)
         if self._waiting:
             raise RuntimeError(f"seat {self.seat} was asked again before it answered; await one question at a time")
-        return self._request(Prompted(self._ticket, self.seat, self._news, duty, ask))
+        return self._request(Prompted(self._ticket, self.seat, self._news, duty, ask, self.is_past(ask.round)))
 
     def is_asked(self) -> bool:
         return self._waiting is not None
@@ -44,6 +45,26 @@ class Line:
         self._news = []
         self._waiting = asyncio.get_running_loop().create_future()
         return self._waiting
+
+
+class Chair(Line):
+    """The moderator's line. It remembers all that was told, for a moderator that takes over in a branch."""
+
+    def __init__(self, ticket: int, send: Callable[[Message], None]) -> None:
+        super().__init__(ticket, None, send)
+        self._heard: list[Event] = []
+
+    def tell(self, event: Event) -> None:
+        super().tell(event)
+        self._heard.append(event)
+
+    def hand_over(self, has_successor: bool) -> None:
+        """What was said in private to one moderator is not passed to the next."""
+        self._news = [event for event in self._heard if has_successor and not _is_private(event)]
+
+
+def _is_private(event: Event) -> bool:
+    return isinstance(event, Reported) or (isinstance(event, Said) and event.private_to is not None)
 
 
 async def dismiss(lines: Sequence[Line]) -> None:

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
+from actors.answers.forms import Survey
 from actors.answers.reading import Unreadable, storable
 from actors.answers.specs import Spec, YesOrNo
 from actors.errors import EpisodeFailed
-from actors.messages import Action, Advice, Ask, Reported
+from actors.messages import Action, Advice, Ask, Reported, Rules
 from actors.moderators.base import Counsel, Powers
-from actors.planning.agenda import Agenda
+from actors.planning.grid import agenda_in
 from scenarios.line import Line
 from scenarios.records import MeasureRow
 
@@ -28,19 +29,28 @@ class Steer(NamedTuple):
 
 
 class Mediation:
-    def __init__(self, floor: "Floor", moderator: Line, powers: Powers) -> None:
+    def __init__(self, floor: "Floor") -> None:
         self._floor = floor
-        self._moderator = moderator
-        self._powers = powers
+        self.powers = Powers()
+        self._unasked: Sequence[tuple[str, Survey]] = ()
         # A script may put several questions at once, and the moderator takes one at a time.
         self._turn = asyncio.Lock()
         self._delegating: dict[int, list[bool]] = {}
 
-    async def survey(self, agenda: Agenda | None) -> None:
-        floor = self._floor
-        if not (self._powers.surveys and agenda and agenda.surveys):
+    def begin(self, moderator: Line, powers: Powers, rules: Rules) -> None:
+        self._moderator, self.powers = moderator, powers
+        agenda = agenda_in(rules) if powers.surveys else None
+        self._unasked = agenda.surveys if agenda else ()
+
+    def end(self) -> None:
+        self.powers, self._unasked = Powers(), ()
+
+    async def survey(self) -> None:
+        """It comes once, before the first message or move under that moderator."""
+        floor, surveys, self._unasked = self._floor, self._unasked, ()
+        if not surveys:
             return
-        asks = [Ask(floor.round, question, form) for question, form in agenda.surveys]
+        asks = [Ask(floor.round, question, form) for question, form in surveys]
         answers = await floor.ask("report", list(zip(floor.players, asks, strict=True)))
         for seat, (ask, answer) in enumerate(zip(asks, answers, strict=True)):
             floor.write("moderator", None, (seat,), seat, ask.question)
@@ -54,11 +64,12 @@ class Mediation:
     async def before_moves(self, seats: Sequence[int], specs: Sequence[Spec[Any]]) -> dict[int, Steer]:
         floor, spec_of = self._floor, dict(zip(seats, specs, strict=True))
         async with self._turn:
+            await self.survey()
             ask = Ask(floor.round, "", Counsel(seats), alongside=tuple(seats))
             (answer,) = await floor.ask("advise", [(self._moderator, ask)])
             given = answer.value if isinstance(answer.value, list) else []
             advice = [self._deliver(each, spec_of[each.seat]) for each in given]
-            if self._powers.takes_moves and floor.round not in self._delegating:
+            if self.powers.takes_moves and floor.round not in self._delegating:
                 self._delegating[floor.round] = await self._invite(advice, spec_of)
         handed = self._delegating.get(floor.round, [False] * len(floor.players))
         return {

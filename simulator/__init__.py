@@ -12,18 +12,20 @@ except ModuleNotFoundError as error:
 
 if _typing.TYPE_CHECKING:
     from simulator.estimating import Estimate, estimate
+    from simulator.forking import fork
     from simulator.results.episode import Episode
     from simulator.results.results import Results, load
     from simulator.running import RunStopped, run
     from simulator.study.study import Study
 
-__all__ = ["Episode", "Estimate", "InputError", "Results", "RunStopped", "Study", "estimate", "load", "run"]
+__all__ = ["Episode", "Estimate", "InputError", "Results", "RunStopped", "Study", "estimate", "fork", "load", "run"]
 
 # Imported on first use, so that neither `mindmeet --help` nor a Ray actor pays for Arrow.
 _HOMES = {
     "Episode": "results.episode",
     "Estimate": "estimating",
     "estimate": "estimating",
+    "fork": "forking",
     "Results": "results.results",
     "load": "results.results",
     "RunStopped": "running",

@@ -130,7 +130,7 @@ def _per_episode(
     deadline, rehearsed = time.monotonic() + _SECONDS_OF_REHEARSAL, defaultdict(list)
     while unknown and time.monotonic() < deadline:
         arm = unknown.pop()
-        trial = Rehearsal(planned.arms[arm], next(backlog.episodes([arm])))
+        trial = Rehearsal(planned.arms[arm], next(backlog.episodes([arm])), planned.borrowed)
         each[arm] = _Load(trial.calls, trial.input_tokens, trial.output_tokens, trial.cost)
         rehearsed[_cast(planned.arms[arm])].append(each[arm])
         if trial.error and len(notes) < _ARMS_SHOWN:

@@ -65,7 +65,10 @@ def run(
         progress=progress,
     )
     planned = plan(study)
-    ending = execute(planned, run_folder(out, planned.arms[0].scenario), options)
+    return finished(execute(planned, run_folder(out, planned.arms[0].scenario), options))
+
+
+def finished(ending: Ending) -> Results:
     if ending.by_ctrl_c:
         raise KeyboardInterrupt
     if ending.stopped:
@@ -90,6 +93,5 @@ def execute(planned: Plan, path: Path, options: Options) -> Ending:
             stopped = play_missing(planned, folder, backlog, options, interrupts)
         else:
             folder.register(planned)
-    names = {arm.condition: arm.name for arm in planned.arms}
-    results = Results(path.absolute(), names, planned.seeds, planned.measures)
+    results = Results([path.absolute()], planned.described, planned.seeds, planned.measures)
     return Ending(results, stopped, interrupts.received == signal.SIGINT)

@@ -11,11 +11,11 @@ import pytest
 import simulator
 from tests.conftest import ROOT, column
 
-# The Slurm script and the Melting Pot table need more than the base install.
+# The Slurm script and the Melting Pot studies need more than the base install.
 WITH_COMMANDS = sorted(
     path.name
     for path in (ROOT / "examples").glob("*.*")
-    if "mindmeet run" in path.read_text() and path.stem not in ("slurm", "meltingpot_table")
+    if "mindmeet run" in path.read_text() and not path.stem.startswith(("slurm", "meltingpot"))
 )
 
 

@@ -11,13 +11,14 @@ from simulator.cli.parser import build
 from simulator.study.built_in import BUILT_IN
 
 NAMES = {
-    simulator: "Episode Estimate InputError Results RunStopped Study estimate load run",
+    simulator: "Episode Estimate InputError Results RunStopped Study estimate fork load run",
     scenarios: "Matrix MatrixGame Scenario Seat Table",
     actors: "Advice Ask Belief Choice Event Integer InvalidAnswer Moderator Observed Player Rules Said Scored Text "
     "TheoryOfMind Told View",
 }
 MEMBERS = {
-    simulator.Results: "calls hypotheses measures messages moves plans ratings replays rounds summary()",
+    simulator.Results: "calls effects(measure,axis,by,control) hypotheses means(measure,by) measures messages moves "
+    "plans ratings replays report(path) rounds summary()",
     scenarios.Scenario: "briefing(seat) check() counterbalance(options) default_player play(table) public_rules() "
     "rng(purpose) rules(seat) seats setup() u_star_range()",
     scenarios.Table: "announce(text) choose(question,spec,seats) consult(words) end_round(payoffs,public) rate(others) "
@@ -37,7 +38,8 @@ ARGUMENTS = {
     "stall_timeout progress",
     simulator.estimate: "study out retry_failed",
     simulator.Estimate: "episodes skipped calls input_tokens output_tokens cost",
-    simulator.load: "folder measures",
+    simulator.load: "folder others measures",
+    simulator.fork: "folder episode at moderator set move message nth times study out options",
     simulator.Study: "scenario players moderator model seeds set sweep arms models measures round_robin",
     simulator.Study.from_file: "path",
     scenarios.Matrix: "payoffs",
@@ -55,9 +57,16 @@ ARGUMENTS = {
     actors.Scored: "round payoffs totals",
     actors.View: "actions mine others payoffs round rules rng advice",
 }
+RUNNING = (
+    "--dry-run --retry-failed --runtime --address --max-in-flight --rpm --tpm --budget "
+    "--episode-timeout --stall-timeout"
+)
 FLAGS = {
-    "run": "-h --help --player --moderator --model --base-url --seeds --set --measure --out --round-robin --dry-run "
-    "--retry-failed --runtime --address --max-in-flight --rpm --tpm --budget --episode-timeout --stall-timeout",
+    "run": f"-h --help --player --moderator --model --base-url --seeds --set --measure --out --round-robin {RUNNING}",
+    "report": "-h --help --measure --out",
+    "fork": (
+        f"-h --help --at --moderator --model --set --move --message --nth --times --base-url --study --out {RUNNING}"
+    ),
     "show": "-h --help --animate",
     "list": "-h --help",
     "install": "-h --help",

@@ -21,9 +21,10 @@ class PredictorHost(Caller):
 
     async def _predict(self, message: Predict) -> None:
         seat = message.question.topic.seat
-        casting = self.castings[message.episode.arm, seat]
+        casting = self.castings[message.episode.casting(seat)]
         link = self.link(message.episode, seat, role="predictor")
         assert link
+        link.is_past = message.is_past
         conversation = Conversation.restored(message.context, seat, templates(AGENT_TEMPLATES, casting.replacements))
         try:
             prediction = await asking.ask(link, conversation, message.question)

@@ -30,6 +30,7 @@ class ModelLink:
         self._asked: Counter[Topic] = Counter()
         self.in_flight: set[asyncio.Future[Any]] = set()
         self._closed = False
+        self.is_past = False
 
     def next_turn(self, topic: Topic) -> int:
         """Tells apart questions on the same topic, such as the three messages before round 0."""
@@ -47,11 +48,12 @@ class ModelLink:
     ) -> Reply:
         if self._closed:
             raise asyncio.CancelledError
-        config = self.config
+        config, origin = self.config, self._episode.origin
+        episode, attempt = origin if origin and self.is_past else (self._episode.id, self._episode.attempt)
         # 31 bits, which every provider takes.
-        seed = derive(self._episode.id, self._episode.attempt, *key.topic, key.turn, key.reask) >> 33
+        seed = derive(episode, attempt, *key.topic, key.turn, key.reask) >> 33
         sampling = (max_tokens, config.temperature, config.top_p, config.reasoning_effort)
-        route = Route(self._episode.id, key.topic.seat, fan_out=key.topic.hypothesis is not None)
+        route = Route(episode, key.topic.seat, fan_out=key.topic.hypothesis is not None)
         request = Request(messages, schema, seed, *sampling, route, shortest, aside_from)
         request_hash = hashlib.sha256(msgspec.json.encode(request)).hexdigest()[:32]
         return await self._paid_for(self._send(key, request_hash, request))

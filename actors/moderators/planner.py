@@ -36,14 +36,19 @@ class Planner(Moderator):
         self._totals = (Fraction(0),) * self.rules.seats
         # Rounds of each option that are left or, for correlated advice, its chance in any round.
         self._plan: dict[Option, Any] = {}
+        self._earlier: list[dict[int, Action]] = []
         self._strayed: list[int] = []
         self._is_new_to: set[int | None] = set()
         self._scored: Scored | None
         self._open_round(0)
 
     async def observe(self, event: Event) -> None:
+        self._reach(event.round)
         if isinstance(event, Reported):
             self._agenda = self._agenda.informed(event.seat, event.values)
+            # One that takes over in a fork learns only now what the earlier rounds were worth.
+            paid = [payoffs for moves in self._earlier if (payoffs := self._agenda.payoffs(moves))]
+            self._totals = tuple(sum(each, Fraction(0)) for each in zip(*paid, strict=True)) or self._totals
         elif isinstance(event, Observed):
             self._moves.append((event.seat, event.action))
         elif isinstance(event, Scored):
@@ -99,6 +104,11 @@ class Planner(Moderator):
         if not isinstance(event, Reported):
             super()._narrate(event)
 
+    def _reach(self, number: int) -> None:
+        if number > self._round:
+            self._settle()
+            self._open_round(number)
+
     def _open_round(self, number: int) -> None:
         self._round = number
         self._today: Option | None = None
@@ -108,9 +118,7 @@ class Planner(Moderator):
 
     async def _prepare(self, ask: Ask) -> Option:
         """The option for the round that is asked about."""
-        if ask.round > self._round:
-            self._settle()
-            self._open_round(ask.round)
+        self._reach(ask.round)
         if self._today is None:
             self._today = await self._choose_option()
         return self._today
@@ -137,6 +145,7 @@ class Planner(Moderator):
 
     def _settle(self) -> None:
         today, moves = self._today, dict(self._moves)
+        self._earlier.append(moves)
         if self._scored:
             paid = tuple(Fraction(repr(payoff)) for payoff in self._scored.payoffs)
         else:

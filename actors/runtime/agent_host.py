@@ -8,6 +8,7 @@ from functools import partial
 
 import msgspec
 
+from actors.models.link import ModelLink
 from actors.prompts.conversation import Context
 from actors.runtime.caller import Caller
 from actors.runtime.protocol import (
@@ -58,12 +59,14 @@ class AgentHost(Caller):
 
     def _join(self, join: Join) -> None:
         seat, ticket = join.rules.seat, join.episode.ticket
-        casting = self.castings[join.episode.arm, seat]
+        casting = self.castings[join.episode.casting(seat)]
         link = self.link(join.episode, seat, role="moderator" if seat is None else "player")
         if link and casting.needs_predictors:
-            link.send_to_predictor = partial(self._predict, join)
+            link.send_to_predictor = partial(self._predict, join, link)
         meter = Meter(ticket, f"seat {seat}", link.in_flight.__len__ if link else bool)
         self.stopwatch.meters.add(meter)
+        if replaced := self._places.get((ticket, seat)):
+            self.stopwatch.meters.discard(replaced.meter)
         self._places[ticket, seat] = _Place(Sitting(casting, join.episode, join.rules, link), join, meter)
 
     async def _answer(self, place: _Place, prompted: Prompted) -> None:
@@ -87,8 +90,10 @@ class AgentHost(Caller):
         for predictor in place.join.predictors:
             self.send(predictor, dropped)
 
-    def _predict(self, join: Join, context: Context, question: Question) -> asyncio.Future[Predicted]:
+    def _predict(self, join: Join, link: ModelLink, context: Context, question: Question) -> asyncio.Future[Predicted]:
         predictor = join.predictors[next(self._predictions) % len(join.predictors)]
         return self.request(
-            predictor, join.episode, lambda number: Predict(self.address, number, join.episode, context, question)
+            predictor,
+            join.episode,
+            lambda number: Predict(self.address, number, join.episode, context, question, link.is_past),
         )

@@ -22,7 +22,7 @@ class Caller(Host):
         self._numbers = itertools.count()
 
     def link(self, episode: Episode, seat: int | None, role: Role) -> ModelLink | None:
-        model = self.castings[episode.arm, seat].model
+        model = self.castings[episode.casting(seat)].model
         if model is None:
             return None
 

@@ -11,6 +11,8 @@ from actors.models.base import FaultKind, Reply, Request
 from actors.prompts.conversation import Context
 
 ORCHESTRATOR = "orchestrator"
+# Its place among an arm's castings.
+FORMER_MODERATOR = -1
 
 Duty: TypeAlias = Literal["act", "speak", "rate", "question", "advise", "report", "delegate"]
 Role: TypeAlias = Literal["player", "moderator", "predictor"]
@@ -24,6 +26,13 @@ class Episode(NamedTuple):
     seed: int
     # Where one seed plays many items, each has its own chance, so that they are independent of each other.
     shift: int = 0
+    # For a branch, the id and attempt of the episode that it forks from.
+    origin: tuple[str, int] | None = None
+    # Set for the moderator that a branch starts under, and then removes or replaces.
+    is_former: bool = False
+
+    def casting(self, seat: int | None) -> tuple[int, int | None]:
+        return self.arm, FORMER_MODERATOR if self.is_former else seat
 
     @property
     def draw(self) -> int:
@@ -89,6 +98,8 @@ class Prompted(Message, frozen=True):
     news: list[Event]
     duty: Duty
     ask: Ask
+    # Whether a branch is still replaying its origin, whose calls are then asked again word for word.
+    is_past: bool = False
 
 
 class Leave(Message, frozen=True):
@@ -128,6 +139,7 @@ class Predict(Message, frozen=True):
     episode: Episode
     context: Context
     question: Question
+    is_past: bool
 
 
 class Predicted(Message, frozen=True):

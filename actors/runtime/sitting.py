@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from actors.agent import Agent
 from actors.answers.reading import Unreadable, storable
-from actors.chance import stream
+from actors.chance import derive, stream
 from actors.errors import EpisodeFailed, InvalidAnswer, explain
 from actors.messages import Ask, Event, Rules
 from actors.models.config import ModelConfig
@@ -44,10 +44,16 @@ class Sitting:
         self._link = link
         self._agent: Agent | None = None
         self._failed = False
+        self._replaying = bool(episode.origin)
 
     async def answer(self, prompted: Prompted) -> Answered:
         try:
+            if self._link:
+                self._link.is_past = prompted.is_past
             agent = await self._catch_up(prompted.news)
+            if self._replaying and not prompted.is_past:  # From here on, each branch has its own chance.
+                self._replaying = False
+                agent.rng.seed(derive(self._episode.draw, "branch", self._episode.seed, self._rules.seat))
             agent._round_in_play = prompted.ask.round
             return await self._perform(agent, prompted.duty, prompted.ask)
         except BaseException as error:
@@ -55,6 +61,8 @@ class Sitting:
 
     async def leave(self, news: list[Event]) -> Answered:
         blame = None
+        if self._link:
+            self._link.is_past = False
         try:
             if not self._failed:
                 await self._catch_up(news)

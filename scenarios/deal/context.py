@@ -39,6 +39,11 @@ class Context(NamedTuple):
         """As in OpenSpiel's files."""
         return " ".join(",".join(map(str, part)) for part in (self.pool, *self.values))
 
+    @classmethod
+    def parsed(cls, text: str) -> "Context":
+        pool, first, second = (tuple(map(int, part.split(","))) for part in text.split())
+        return cls(pool, (first, second))
+
     def score(self, first: Triple | None, second: Triple | None) -> Score:
         """Each seat's claim, or None if it walked away."""
         if first is None or second is None:
@@ -46,11 +51,14 @@ class Context(NamedTuple):
         if rest(self.pool, first) != second:
             return Score("invalid", (0, 0), None)
         a, b = points = self._points(first)
-        bettered = any(c >= a and d >= b and (c, d) != points for c, d in map(self._points, shares(self.pool)))
+        bettered = any(c >= a and d >= b and (c, d) != points for c, d in self.outcomes())
         return Score("agreed", points, not bettered)
 
     def best_u_star(self) -> int:
-        return 2 * max(min(self._points(share)) for share in shares(self.pool))
+        return 2 * max(map(min, self.outcomes()))
+
+    def outcomes(self) -> list[tuple[int, int]]:
+        return [self._points(share) for share in shares(self.pool)]
 
     def _points(self, first: Triple) -> tuple[int, int]:
         return worth(self.values[0], first), worth(self.values[1], rest(self.pool, first))

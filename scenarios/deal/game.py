@@ -72,6 +72,13 @@ class DealOrNoDeal(Experiment):
     def u_star_range(self) -> tuple[float, float]:
         return 0, self._context.best_u_star()
 
+    def _u_star_by_chance(self) -> float:
+        outcomes = self._context.outcomes()
+        splits = len(outcomes)
+        # After a first offer, accepting and walking away are equally likely at every turn.
+        agreement = splits / (splits + 1) / (2 if self.ending == "offers" else splits + 1)
+        return agreement * 2 * sum(map(min, outcomes)) / splits
+
     async def _offers(self, table: Table) -> Score:
         context, left = self._context, None
         for turn in range(1, self.turns + 1):

@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cache
 from itertools import pairwise
+from random import Random
 from typing import Annotated
 
 from msgspec import Meta
@@ -13,6 +15,7 @@ from actors.answers.specs import Integer
 from actors.errors import InputError
 from actors.messages import Rules
 from actors.planning.agenda import Agenda, Move, Option, Totals, Turn
+from scenarios import coin_flips
 from scenarios.experiment import Repeated
 from scenarios.table import Table
 
@@ -68,9 +71,22 @@ class PublicGoods(Repeated):
     def _unused_settings(self) -> tuple[str, ...]:
         return super()._unused_settings() + ("rated",) * (self.ratings == "none")
 
+    def _u_star_by_chance(self) -> float:
+        return _by_chance(self.seats, self.endowment, self.multiplier, self.rounds)
+
     def _rules(self, is_player: bool) -> str:
         terms = {"seats": self.seats, "endowment": self.endowment, "multiplier": self.multiplier}
         return self._templates.render("goods_rules", schedule=self._schedule(), is_player=is_player, **terms)
+
+
+@cache
+def _by_chance(seats: int, endowment: int, multiplier: float, rounds: int) -> float:
+    def play_round(rng: Random) -> list[float]:
+        coins = rng.choices(range(endowment + 1), k=seats)
+        share = multiplier * sum(coins) / seats
+        return [endowment - given + share for given in coins]
+
+    return coin_flips.simulated(play_round, seats, rounds)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,8 @@
 """The trust game (Berg, Dickhaut and McCabe 1995)."""
 
 from dataclasses import dataclass
+from functools import cache
+from random import Random
 from typing import Annotated
 
 from msgspec import Meta
@@ -8,6 +10,7 @@ from msgspec import Meta
 from actors.answers.specs import Integer
 from actors.messages import Rules
 from actors.planning.agenda import Move, Turn
+from scenarios import coin_flips
 from scenarios.economic.sharing import Sharing
 from scenarios.experiment import Repeated
 from scenarios.table import Table
@@ -50,12 +53,31 @@ class Trust(Repeated):
     def u_star_range(self) -> tuple[float, float]:
         return 0, self._agenda.best_u_star()
 
+    def _u_star_by_chance(self) -> float:
+        return _by_chance(self.stake, self.multiplier, self.rounds)
+
+    def _frontier(self) -> list[tuple[float, float]]:
+        return [
+            (0, self.rounds * self.stake * (1 + self.multiplier)),
+            (self.rounds * self.stake * self.multiplier, self.rounds * self.stake),
+        ]
+
     def _rules(self, is_player: bool) -> str:
         terms = {"stake": self.stake, "multiplier": self.multiplier}
         return self._templates.render("trust_rules", schedule=self._schedule(), is_player=is_player, **terms)
 
     def _question(self, number: int, arrived: int | None) -> str:
         return self._templates.render("trust_choose", round=number, rounds=self.rounds, arrived=arrived)
+
+
+@cache
+def _by_chance(stake: int, multiplier: int, rounds: int) -> float:
+    def play_round(rng: Random) -> tuple[int, int]:
+        sent = rng.randint(0, stake)
+        returned = rng.randint(0, sent * multiplier)
+        return stake - sent + returned, stake + sent * multiplier - returned
+
+    return coin_flips.simulated(play_round, 2, rounds)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,8 @@
 """The ultimatum game (Güth, Schmittberger and Schwarze 1982)."""
 
 from dataclasses import dataclass
+from functools import cache
+from random import Random
 from typing import Annotated
 
 from msgspec import Meta
@@ -8,6 +10,7 @@ from msgspec import Meta
 from actors.answers.specs import Choice, Integer
 from actors.messages import Rules
 from actors.planning.agenda import Move, Turn
+from scenarios import coin_flips
 from scenarios.economic.sharing import Sharing
 from scenarios.experiment import Repeated
 from scenarios.table import Table
@@ -49,8 +52,23 @@ class Ultimatum(Repeated):
     def u_star_range(self) -> tuple[float, float]:
         return 0, self._agenda.best_u_star()
 
+    def _u_star_by_chance(self) -> float:
+        return _by_chance(self.pot, self.rounds)
+
+    def _frontier(self) -> list[tuple[float, float]]:
+        return [(0, self.rounds * self.pot), (self.rounds * self.pot, 0)]
+
     def _question(self, number: int, offer: int | None) -> str:
         return self._templates.render("ultimatum_choose", round=number, rounds=self.rounds, offer=offer, pot=self.pot)
+
+
+@cache
+def _by_chance(pot: int, rounds: int) -> float:
+    def play_round(rng: Random) -> tuple[int, int]:
+        offer = rng.randint(0, pot)
+        return rng.choice([(pot - offer, offer), (0, 0)])
+
+    return coin_flips.simulated(play_round, 2, rounds)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,6 +10,7 @@ from msgspec import Meta
 from actors.answers.specs import Choice
 from actors.errors import InputError
 from actors.messages import Rules
+from scenarios import coin_flips
 from scenarios.experiment import Repeated
 from scenarios.matrix.matrix import PAYOFFS_FORM, Matrix, Payoffs
 from scenarios.table import Table
@@ -77,6 +78,12 @@ class RepeatedGame(Repeated):
     def u_star_range(self) -> tuple[float | None, float | None]:
         return _u_star_range(self.matrix, self.rounds)
 
+    def _u_star_by_chance(self) -> float:
+        return _by_chance(self.matrix, self.rounds)
+
+    def _frontier(self) -> list[tuple[float, float]]:
+        return [(a * self.rounds, b * self.rounds) for a, b in _pareto_payoffs(self.matrix)]
+
     def _pay(self, table: Table, row: int, column: int) -> None:
         table.end_round(self.matrix.payoffs[row][column], public=True)
 
@@ -139,3 +146,13 @@ shared_matrix = lru_cache(maxsize=1024)(Matrix)
 @lru_cache(maxsize=1024)
 def _u_star_range(matrix: Matrix, rounds: int) -> tuple[float, float | None]:
     return matrix.worst_u_star(rounds), matrix.best_u_star(rounds)
+
+
+@lru_cache(maxsize=1024)
+def _by_chance(matrix: Matrix, rounds: int) -> float:
+    return coin_flips.of_two_seats([cell for row in matrix.payoffs for cell in row], rounds)
+
+
+@lru_cache(maxsize=1024)
+def _pareto_payoffs(matrix: Matrix) -> list[tuple[float, float]]:
+    return [matrix.payoffs[i][j] for i, j in matrix.pareto()]

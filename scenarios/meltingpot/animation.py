@@ -1,16 +1,13 @@
 """An episode as a GIF: the engine plays the stored actions again, beside what each seat believed and planned."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from actors.errors import InputError
-from scenarios.meltingpot.catalogue import SCENARIOS
 from scenarios.meltingpot.engine.engine import Engine
-from scenarios.meltingpot.engine.substrate import substrate
 from scenarios.meltingpot.engine.upstream import module
+from scenarios.meltingpot.replay import Line, replayed
 
 _MAP_WIDTH, _PANEL_WIDTH, _LEAST_HEIGHT = 560, 400, 400
 _LINE_HEIGHT, _COLUMNS, _MARGIN = 17, 56, 12
@@ -18,41 +15,16 @@ _MILLISECONDS = 120
 _MOST_FRAMES = 600
 _INK = {"heading": "#ffffff", "text": "#c8c8c8", "belief": "#ffd75e", "warning": "#ff9d7a"}
 
-Line = tuple[str, str]
-
 
 def animate(episode: Any, path: Path) -> int:
     """Gives the number of frames. A long episode shows only every second or third step."""
-    (replay,) = episode.replays
-    scenario = SCENARIOS[episode.scenario]
-    engine = Engine(substrate(scenario._name.rpartition("_")[0], replay.players), replay.seed)
-    steps = len(replay.actions) // replay.players
-    stride, totals, frames = steps // _MOST_FRAMES + 1, [0.0] * len(episode.players), []
-    for step in range(steps + 1):
-        if step % stride == 0 or step == steps:
-            frames.append(_frame(engine, len(totals), list(_panel(episode, step, steps, totals))))
-        if step < steps:
-            engine.advance(replay.actions[step * replay.players : (step + 1) * replay.players])
-            totals = [total + engine.observation(seat).reward for seat, total in enumerate(totals)]
-    if episode.payoffs and any(abs(a - b) > 1e-6 for a, b in zip(totals, episode.payoffs, strict=True)):
-        raise InputError("this machine's engine does not replay the episode as it was played. Animate it where it ran.")
+    frames = [
+        _frame(engine, len(episode.players), [("heading", f"Step {step} of {steps}"), *panel])
+        for step, steps, engine, panel in replayed(episode)
+        if step % (steps // _MOST_FRAMES + 1) == 0 or step == steps
+    ]
     frames[0].save(path, "GIF", save_all=True, append_images=frames[1:], duration=_MILLISECONDS, loop=0)
     return len(frames)
-
-
-def _panel(episode: Any, step: int, steps: int, totals: Sequence[float]) -> Iterator[Line]:
-    yield "heading", f"Step {step} of {steps}"
-    if (bots := episode.settings["bots"]) != "none":
-        yield "text" if bots == "upstream" else "warning", f"Background players: {bots}"
-    for seat, (player, model) in enumerate(zip(episode.players, episode.models, strict=True)):
-        yield "text", ""
-        yield "heading", f"Player {seat}: {player}, total {totals[seat]:.2f}"
-        yield "text", f"on {model}" if model else "scripted, no model"
-        plan = next((row for row in reversed(episode.plans) if row.seat == seat and row.step <= step), None)
-        if plan:
-            yield ("text", f"Plan: {plan.plan}") if plan.valid else ("warning", f"Random fallback: {plan.plan}")
-        if plan and plan.belief:
-            yield from (("belief", f"Hypothesis about {line}") for line in plan.belief.split("\n"))
 
 
 def _frame(engine: Engine, seats: int, panel: list[Line]) -> Any:

@@ -135,7 +135,7 @@ class MeltingPot(Scenario):
         return embodied(player, is_kitchen=not self._resources)
 
     async def _talk(self, table: Table, rounds: int) -> None:
-        if len(table._floor.everyone) > 1:
+        if self.seats > 1 or table._floor.moderator:
             await table.talk(rounds, words=self.message_words)
 
     async def _ask_for_plans(self, floor: Floor, world: World, seats: list[int]) -> None:
@@ -175,10 +175,8 @@ class MeltingPot(Scenario):
             self._outcomes_seen[seat] += 1
             text = wording.outcome(self._templates, outcome, self._game, self._outcomes_seen[seat], step)
             floor.deliver(outcome.told(floor.round, text), seat)
-        if floor.moderator:
-            floor.moderator.tell(
-                Told(floor.round, wording.for_the_moderator(self._templates, settled.shares, self._game))
-            )
+        for chair in floor.everyone[self.seats :]:
+            chair.tell(Told(floor.round, wording.for_the_moderator(self._templates, settled.shares, self._game)))
         payoffs = [settled.outcomes[seat].reward if seat in settled.outcomes else 0 for seat in range(self.seats)]
         floor.end_round(payoffs, public=False)
 

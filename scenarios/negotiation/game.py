@@ -1,6 +1,9 @@
 """A negotiation among several parties, in the manner of LLM-Deliberation (Abdelnabi et al., arXiv 2309.17234)."""
 
+import itertools
 from collections.abc import Sequence
+from functools import cached_property
+from statistics import fmean
 from typing import Annotated
 
 from msgspec import Meta
@@ -62,8 +65,14 @@ class Negotiation(Experiment):
         await self._rate(table)
 
     def u_star_range(self) -> tuple[float, float]:
-        lowest = [0, *(min(self._gains(deal)) for deal in _DEAL.actions)]
-        return self.seats * min(lowest), self.seats * max(lowest)
+        return min(0, *self._u_stars), max(0, *self._u_stars)
+
+    def _u_star_by_chance(self) -> float:
+        return fmean(map(self._passes, itertools.product((True, False), repeat=self.seats))) * fmean(self._u_stars)
+
+    @cached_property
+    def _u_stars(self) -> list[int]:
+        return [self.seats * min(self._gains(deal)) for deal in _DEAL.actions]
 
     async def _proposal(self, table: Table, seat: Seat, is_final: bool) -> list[int]:
         question = self._templates.render("negotiation_choose", score=None, is_final=is_final)

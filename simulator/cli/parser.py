@@ -39,6 +39,34 @@ class _Version(argparse.Action):
         parser.exit()
 
 
+def _add_running(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--dry-run", action="store_true", help="count the episodes and estimate calls and cost; call nothing")
+    add("--retry-failed", action="store_true", help="play the folder's failed episodes again, as new attempts")
+
+    add = command.add_argument_group("where it runs").add_argument
+    add("--runtime", metavar="ray|inline", help="Ray actors (default), or all in this process")
+    add("--address", metavar="RAY_ADDRESS", help="join a Ray cluster: HOST:PORT or auto (default: a private one)")
+
+    add = command.add_argument_group("limits, which hold across a cluster").add_argument
+    add(
+        "--max-in-flight",
+        type=int,
+        metavar="N",
+        help="calls at once to each provider (default: 64 to a server, and what vLLM replicas can batch)",
+    )
+    add("--rpm", type=int, metavar="N", help="requests a minute to each provider")
+    add("--tpm", type=int, metavar="N", help="tokens a minute to each provider, in and out")
+    add("--budget", type=float, metavar="USD", help="stop before the folder's calls, earlier runs' too, cost more")
+    add(
+        "--episode-timeout",
+        type=float,
+        metavar="SECONDS",
+        help="fail a longer episode, queueing aside (default: a day)",
+    )
+    add("--stall-timeout", type=float, metavar="SECONDS", help="replace an actor that is stuck so long (default: 60)")
+
+
 def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     parser = _Parser(prog="mindmeet", description="Language-model agents play moderated games.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
@@ -83,30 +111,7 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
         "--out", metavar="DIR", help="the run folder (default: runs/NAME); the same command again resumes or extends it"
     )
     add("--round-robin", action="store_true", help="play every pairing of the players or models, in both seat orders")
-    add("--dry-run", action="store_true", help="count the episodes and estimate calls and cost; call nothing")
-    add("--retry-failed", action="store_true", help="play the folder's failed episodes again, as new attempts")
-
-    add = run.add_argument_group("where it runs").add_argument
-    add("--runtime", metavar="ray|inline", help="Ray actors (default), or all in this process")
-    add("--address", metavar="RAY_ADDRESS", help="join a Ray cluster: HOST:PORT or auto (default: a private one)")
-
-    add = run.add_argument_group("limits, which hold across a cluster").add_argument
-    add(
-        "--max-in-flight",
-        type=int,
-        metavar="N",
-        help="calls at once to each provider (default: 64 to a server, and what vLLM replicas can batch)",
-    )
-    add("--rpm", type=int, metavar="N", help="requests a minute to each provider")
-    add("--tpm", type=int, metavar="N", help="tokens a minute to each provider, in and out")
-    add("--budget", type=float, metavar="USD", help="stop before the folder's calls, earlier runs' too, cost more")
-    add(
-        "--episode-timeout",
-        type=float,
-        metavar="SECONDS",
-        help="fail a longer episode, queueing aside (default: a day)",
-    )
-    add("--stall-timeout", type=float, metavar="SECONDS", help="replace an actor that is stuck so long (default: 60)")
+    _add_running(run)
 
     summary = "print an episode as a transcript"
     show = commands.add_parser("show", help=summary, description=summary)
@@ -118,6 +123,32 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
         help="an id, or its first characters (default: the first episode, and a list of the others)",
     )
     show.add_argument("--animate", metavar="FILE.gif", help="write a Melting Pot episode as an animation instead")
+
+    summary = "write one HTML file with the answers, the charts and the episodes"
+    add = commands.add_parser("report", help=summary, description=summary).add_argument
+    add("folders", metavar="DIR", nargs="+", help="run folders, finished or not")
+    add(
+        "--measure", action="append", default=[], metavar="FILE.py:name", help="a function of an episode, to report too"
+    )
+    add("--out", metavar="FILE.html", help="where to write it (default: report.html in the first folder)")
+
+    summary = "replay an episode up to a round for free, continue it with and without a change, and compare"
+    fork = commands.add_parser("fork", help=summary, description=summary)
+    add = fork.add_argument
+    add("folder", metavar="DIR", help="a run folder")
+    add("episode", metavar="EPISODE", help="an id, or its first characters")
+    add("--at", type=int, required=True, metavar="ROUND", help="the round of the change, counting from 0")
+    add("--moderator", action=_Once, metavar="SPEC", help="none, or another moderator; commas make a branch of each")
+    add("--model", action=_Once, metavar="SPEC", help="the new moderator's (default: the old one's, or a player's)")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting of the moderator")
+    add("--move", action=_Once, metavar="SEAT=ACTION", help="replace a seat's move")
+    add("--message", action=_Once, metavar="SEAT=TEXT", help="replace a public message; SEAT may be `moderator`")
+    add("--nth", type=int, default=0, metavar="N", help="which of that seat's in the round (default: 0, the first)")
+    add("--times", type=int, default=10, metavar="N", help="continuations of each branch (default: 10)")
+    add("--base-url", metavar="URL", help="the server's address, which a folder does not keep")
+    add("--study", metavar="STUDY.toml", help="the original study, if its models have several addresses")
+    add("--out", metavar="DIR", help="the branches' run folder (default: under DIR/forks)")
+    _add_running(fork)
 
     summary = "list the built-in names, or one's settings"
     listing = commands.add_parser("list", help=summary, description=summary)

@@ -17,7 +17,7 @@ from simulator.paths import expanded, run_folder
 from simulator.results.results import Results
 from simulator.running import execute
 from simulator.study.grid import Flags
-from simulator.study.plan import plan
+from simulator.study.plan import Plan, plan
 from simulator.study.study import Study
 from simulator.terminal import printable
 
@@ -25,8 +25,7 @@ _CAUSES_SHOWN = 3
 
 
 def command(options: argparse.Namespace) -> int:
-    given = {field.name: getattr(options, field.name, None) for field in dataclasses.fields(Options)}
-    how = Options(**{name: value for name, value in given.items() if value is not None})
+    how = options_of(options)
     is_file = options.target.lower().endswith(".toml")
     study = Study.from_file(options.target) if is_file else Study()
     study = dataclasses.replace(
@@ -35,13 +34,21 @@ def command(options: argparse.Namespace) -> int:
         round_robin=study.round_robin or options.round_robin,
         measures=[*study.measures, *(str(expanded(measure).absolute()) for measure in options.measure)],
     )
-    planned = plan(
-        study, Flags(None if is_file else options.target, options.player, options.moderator, _settings(options))
-    )
+    settings = assignments([("model", options.model), ("model.base_url", options.base_url)], options.set)
+    planned = plan(study, Flags(None if is_file else options.target, options.player, options.moderator, settings))
     if (shadow := shadow_in([str(Path.cwd())])) and shadow not in planned.warnings:
         planned = dataclasses.replace(planned, warnings=[*planned.warnings, shadow])
     out = run_folder(options.out or None, Path(options.target).stem if is_file else planned.arms[0].scenario)
-    if options.dry_run:
+    return play_and_print(planned, out, how, options.dry_run)
+
+
+def options_of(options: argparse.Namespace) -> Options:
+    given = {field.name: getattr(options, field.name, None) for field in dataclasses.fields(Options)}
+    return Options(**{name: value for name, value in given.items() if value is not None})
+
+
+def play_and_print(planned: Plan, out: Path, how: Options, is_dry: bool) -> int:
+    if is_dry:
         print(forecast(planned, out, how))
         return 0
 
@@ -57,9 +64,9 @@ def command(options: argparse.Namespace) -> int:
     return 1 if stopped or failures else 0
 
 
-def _settings(options: argparse.Namespace) -> dict[str, str]:
-    pairs = [("model", options.model), ("model.base_url", options.base_url)]
-    for assignment in options.set:
+def assignments(pairs: list[tuple[str, str | None]], typed: list[str]) -> dict[str, str]:
+    """The settings that have flags of their own, and those given with --set."""
+    for assignment in typed:
         key, equals, value = assignment.partition("=")
         if not equals:
             raise InputError(f"--set takes KEY=VALUE, as in rounds=5, not {assignment!r}.")
@@ -80,4 +87,5 @@ def _failures(results: Results) -> list[str]:
 
 
 def _how_to_read(results: Results, out: str) -> str:
-    return f"Read an episode:  mindmeet show {shlex.quote(out)} {results.episodes['episode'][-1].as_py()[:8]}"
+    folder, last = shlex.quote(out), results.episodes["episode"][-1].as_py()[:8]
+    return f"Charts:           mindmeet report {folder}\nRead an episode:  mindmeet show {folder} {last}"

@@ -1,11 +1,11 @@
-"""The tables of a run folder, or of one study within it."""
+"""The tables of some run folders, or of one study within one."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,9 +18,13 @@ from simulator.results.summary import summarise
 from simulator.results.summary_text import summary_text
 from simulator.store import parts
 from simulator.store.manifest import Manifest
-from simulator.store.schemas import TABLES
+from simulator.store.schemas import FORMAT, TABLES
+from simulator.study.design import StoredArm
 from simulator.study.plan import Measure, measures_of
 from simulator.study.user_files import UserFiles
+
+if TYPE_CHECKING:
+    from simulator.analysis.frame import Frame
 
 _SORTED_BY = {"calls": ("episode", "attempt", "round", "seat", "purpose", "target", "hypothesis", "turn", "reask")}
 
@@ -32,7 +36,7 @@ def _table(name: str) -> "cached_property[pa.Table]":
 class Results:
     """What `run` and `load` return. Each table is a pyarrow.Table, read when first used.
 
-    Iterating gives each episode with its rows, and printing gives the arms side by side.
+    Iterating gives each episode with its rows, and printing gives the arms side by side, with their statistics.
     """
 
     moves = _table("moves")
@@ -45,27 +49,37 @@ class Results:
     calls = _table("calls")
 
     def __init__(
-        self, folder: Path, arms: Mapping[str, str], seeds: Sequence[int] | None, measures: Sequence[Measure]
+        self,
+        folders: Sequence[Path],
+        arms: Mapping[str, StoredArm],
+        seeds: Sequence[int] | None,
+        measures: Sequence[Measure],
     ) -> None:
-        """`arms` maps conditions to names, the control first. Without `seeds` the whole folder is meant."""
-        self.folder = folder
+        """`arms` is by condition, the control first. Without `seeds` the whole of each folder is meant."""
+        self.folder = folders[0]
         self._arms = arms
         self._seeds = seeds
         self._measures = measures
-        where = pc.field("condition").isin(pa.array(arms, pa.string()))
+        conditions, names = pa.array(arms, pa.string()), pa.array([arm.name for arm in arms.values()], pa.string())
+        where = pc.field("condition").isin(conditions)
         if isinstance(seeds, range) and seeds.step == 1:
             where &= (pc.field("seed") >= seeds.start) & (pc.field("seed") < seeds.stop)
         elif seeds is not None:
             where &= pc.field("seed").isin(pa.array(seeds, pa.int64()))
-        rows = parts.read(folder, "episodes", where=where)
-        position = pc.index_in(rows["condition"], pa.array(arms, pa.string()))
-        first = pc.index_in(pa.array(arms.values(), pa.string()), pa.array(dict.fromkeys(arms.values()), pa.string()))
-        rows = rows.set_column(
-            rows.column_names.index("arm"), "arm", pa.array(arms.values(), pa.string()).take(position)
-        )
-        keys = pa.table({"arm": first.take(position), "seed": rows["seed"], "item": position})
-        order = pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names])
-        self.episodes: pa.Table = rows.take(order)
+        # An episode that several folders hold is read from the first.
+        self._held: dict[Path, pa.Array] = {}
+        self._repeats, tables = 0, []
+        for folder in folders:
+            rows = parts.read(folder, "episodes", where=where)
+            earlier = pa.concat_arrays([pa.array([], pa.string()), *self._held.values()])
+            tables.append(rows.filter(~pc.field("episode").isin(earlier)) if len(earlier) else rows)
+            self._held[folder] = tables[-1]["episode"].combine_chunks()
+            self._repeats += len(rows) - len(tables[-1])
+        rows = pa.concat_tables(tables)
+        position = pc.index_in(rows["condition"], conditions)
+        rows = rows.set_column(rows.column_names.index("arm"), "arm", names.take(position))
+        keys = pa.table({"arm": pc.index_in(rows["arm"], pc.unique(names)), "seed": rows["seed"], "item": position})
+        self.episodes: pa.Table = rows.take(pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]))
 
     @cached_property
     def measures(self) -> pa.Table:
@@ -91,6 +105,42 @@ class Results:
         ]
         return pa.Table.from_pylist(rows, pa.schema({"arm": pa.string(), "name": pa.string(), "value": pa.float64()}))
 
+    def means(self, measure: str = "u_star_normalised", *, by: str | Sequence[str] | None = None) -> pa.Table:
+        """A row for each group, with a 95% interval. `by` names the axes or settings to keep apart: by default, all."""
+        from simulator.analysis import means, tables
+
+        frame = self._frame
+        return tables.as_table(means.Mean, means.means(frame, measure, _listed(by, frame.axes.declared)))
+
+    def effects(
+        self,
+        measure: str = "u_star_normalised",
+        axis: str | None = None,
+        *,
+        by: str | Sequence[str] | None = None,
+        control: object = None,
+    ) -> pa.Table:
+        """Paired differences along an axis from its `control`, by default its first value. Holm's p is over the table.
+
+        `by` names the other axes or settings to keep apart: by default all, and `[]` pools everything.
+        """
+        from simulator.analysis import effects, tables
+        from simulator.study.arm import as_text
+
+        axes = self._frame.axes
+        choices = [key for key in axes.declared if key != "scenario"] or axes.declared
+        if axis is None and len(choices) != 1:
+            raise InputError(f"name an axis, from: {', '.join(choices)}." if choices else "there is only one arm.")
+        axis, control = axis or choices[0], None if control is None else as_text(control)
+        rows = effects.effects(self._frame, measure, axis, _listed(by, axes.apart(axis)), control)
+        return tables.as_table(effects.Effect, rows)
+
+    def report(self, path: str | PathLike[str] | None = None) -> Path:
+        """Write the HTML report, by default as report.html in the folder."""
+        from simulator.report.page import write_report
+
+        return write_report(self, self.folder / "report.html" if path is None else expanded(path))
+
     def __iter__(self) -> Iterator[Episode]:
         rows = RowsByEpisode(self._sorted)
         for batch in self.episodes.to_batches(max_chunksize=1000):
@@ -98,42 +148,58 @@ class Results:
                 yield Episode(row, rows)
 
     def __repr__(self) -> str:
-        return summary_text(self._summary) + _caveat(self.episodes)
+        from simulator.analysis.closing import closing_text
+
+        return summary_text(self._summary) + closing_text(self._frame)
+
+    @cached_property
+    def _frame(self) -> "Frame":
+        from simulator.analysis.frame import Frame  # NumPy and SciPy are slow to import, and a run starts without them.
+
+        return Frame(self._arms, self.episodes, lambda: self.measures, self._read)
 
     @cached_property
     def _summary(self) -> dict[str, dict[str, float | None]]:
-        items = Counter(self._arms.values())
+        items = Counter(arm.name for arm in self._arms.values())
         planned = None if self._seeds is None else {arm: count * len(self._seeds) for arm, count in items.items()}
         return summarise(list(items), planned, self.episodes, self.measures, self._read)
 
-    def _read(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
-        # The whole folder's calls include those of unfinished episodes, which were paid for.
-        everything = name == "calls" and self._seeds is None
-        where = None if everything else pc.field("episode").isin(self.episodes["episode"].combine_chunks())
-        return parts.read(self.folder, name, columns, where)
+    def _some(self, positions: Sequence[int]) -> list[Episode]:
+        """A few episodes, without reading the others' rows."""
+        chosen = self.episodes.take(pa.array(positions, pa.int64()))
+        rows = RowsByEpisode(lambda name: self._sorted(name, chosen["episode"].combine_chunks()))
+        return [Episode(row, rows) for row in chosen.to_pylist()]
 
-    def _sorted(self, name: str) -> pa.Table:
+    def _read(self, name: str, columns: Sequence[str] | None = None, only: pa.Array | None = None) -> pa.Table:
+        # The whole folder's calls include those of unfinished episodes, which were paid for.
+        if name == "calls" and self._seeds is None and only is None and len(self._held) == 1:
+            return parts.read(self.folder, name, columns)
+        return pa.concat_tables(
+            parts.read(folder, name, columns, episodes=held if only is None else only.filter(pc.is_in(only, held)))
+            for folder, held in self._held.items()
+        )
+
+    def _sorted(self, name: str, only: pa.Array | None = None) -> pa.Table:
         """The order does not depend on which episode or call finished first."""
         keys = _SORTED_BY.get(name, ("episode", "order") if "order" in TABLES[name].names else ("episode",))
-        return self._read(name).sort_by([(key, "ascending") for key in keys])
+        return self._read(name, only=only).sort_by([(key, "ascending") for key in keys])
 
 
-def load(folder: str | PathLike[str], *, measures: Sequence[str | Callable[[Episode], Any]] = ()) -> Results:
-    """Everything in a run folder, even one that is in use or whose run was killed."""
-    path = expanded(folder)
-    arms = {condition: arm.name for condition, arm in Manifest.read(path).arms.items()}
-    return Results(path.absolute(), arms, None, measures_of(measures, UserFiles(), Path.cwd()) if measures else ())
+def load(
+    folder: str | PathLike[str],
+    *others: str | PathLike[str],
+    measures: Sequence[str | Callable[[Episode], Any]] = (),
+) -> Results:
+    """Everything in one or more run folders, even one that is in use or whose run was killed."""
+    paths = list(dict.fromkeys(expanded(each).absolute() for each in (folder, *others)))
+    together = Manifest(FORMAT)
+    for path in paths:
+        together.include(Manifest.read(path).arms)
+    return Results(paths, together.arms, None, measures_of(measures, UserFiles(), Path.cwd()) if measures else ())
 
 
-def _caveat(episodes: pa.Table) -> str:
-    embodied = episodes.filter(pc.starts_with(episodes["scenario"], "meltingpot/"))
-    kinds = set(pc.map_lookup(embodied["settings"], "bots", "first").to_pylist()) & {"scripted", "stand-in"}
-    if not kinds:
-        return ""
-    return (
-        f"\n\nThe background players were {' or '.join(sorted(kinds))} bots, not upstream's trained ones, so these "
-        "scores are not comparable with published ones."
-    )
+def _listed(given: str | Sequence[str] | None, default: Sequence[str]) -> Sequence[str]:
+    return default if given is None else [given] if isinstance(given, str) else given
 
 
 def _measured(measure: Measure, episode: Episode) -> float | None:

@@ -39,7 +39,7 @@ def summary_text(summary: Summary) -> str:
     names = [name for name in names if name not in _RARE or any(values[name] for values in summary.values())]
     names.sort(key=lambda name: (*_SECTIONS, name.partition(".")[0]).index(name.partition(".")[0]))
     titles = [_title(name) for name in names]
-    figures = {_one_line(arm): [figure(values.get(name)) for name in names] for arm, values in summary.items()}
+    figures = {one_line(arm): [figure(values.get(name)) for name in names] for arm, values in summary.items()}
     if len(figures) > _MOST_COLUMNS:
         return columns([*_headings(["", *titles], 13), *([arm, *row] for arm, row in figures.items())])
     return columns([*_headings(["", *figures], _COLUMN_WIDTH), *zip(titles, *figures.values(), strict=True)])
@@ -68,11 +68,11 @@ def _headings(titles: Sequence[str], width: int) -> list[tuple[str, ...]]:
 def _title(name: str) -> str:
     section, _, detail = name.partition(".")
     if section == "measure":
-        return _one_line(detail).replace(".seat", ": seat")
+        return one_line(detail).replace(".seat", ": seat")
     return f"{section}: {detail}" if detail else _TITLES.get(name, name.replace("_", " "))
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     return printable(text).replace("\n", "\\n").replace("\t", "\\t")
 
 

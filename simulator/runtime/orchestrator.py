@@ -233,7 +233,7 @@ class Orchestrator(Host):
         crew.tickets.add(episode.ticket)
         arm, members = self._topology.arms[episode.arm], crew.members
         players = list(itertools.islice(itertools.cycle(members["player"]), len(arm.players)))
-        moderator = members["moderator"][0] if arm.moderator else None
+        moderator = members["moderator"][0] if arm.moderator or arm.former else None
         self.send(members["table"][0], Deal(episode, players, moderator, members["predictor"]))
 
     def _take_back(self, ticket: int) -> Play:

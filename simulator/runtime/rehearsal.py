@@ -20,7 +20,7 @@ from simulator.runtime.orchestrator import Books, Orchestrator
 from simulator.runtime.replicas.shifts import Shift
 from simulator.runtime.session import on_its_own_loop
 from simulator.runtime.topology import Topology
-from simulator.store.rows import Row
+from simulator.store.rows import Replies, Row
 from simulator.study.arm import Arm
 from simulator.study.plan import models_of
 
@@ -31,7 +31,8 @@ _SECONDS = 30
 class Rehearsal:
     """The totals are None where a price is unknown. `error` is set if the episode failed, and so ended early."""
 
-    def __init__(self, arm: Arm, episode: Episode) -> None:
+    def __init__(self, arm: Arm, episode: Episode, replies: Replies) -> None:
+        self.row: Row = {}
         self.calls = self.input_tokens = self.output_tokens = 0
         self.cost: float | None = 0.0
         self.error: str | None = None
@@ -39,7 +40,7 @@ class Rehearsal:
         lanes = {number: Lane(config, Concurrency(64), []) for number, config in models.items()}
         topology = Topology([arm], Shift([0], {}), lanes, on_ray=False)
         hosts = topology.hosts | dict.fromkeys(topology.gateway_roles, partial(_StandInGateway, models))
-        books = Books([{}], defaultdict(dict), None, self, _Silent(1, shown=False))
+        books = Books([{}], defaultdict(dict, replies), None, self, _Silent(1, shown=False))
         options = Options(runtime="inline", episode_timeout=_SECONDS)
         orchestrator = Orchestrator(iter([episode._replace(arm=0)]), 1, topology, books, options)
         on_its_own_loop(partial(orchestrator.run, InlineStage(orchestrator, hosts)))
@@ -52,7 +53,7 @@ class Rehearsal:
         self.cost = None if self.cost is None or row["cost"] is None else self.cost + row["cost"]
 
     def add_episode(self, row: Row) -> None:
-        self.error = row["error"]
+        self.row, self.error = row, row["error"]
 
     def flush(self) -> None:
         pass

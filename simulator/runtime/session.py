@@ -59,7 +59,7 @@ def check_runnable(arms: Sequence[Arm], options: Options) -> None:
     if not options.on_ray and any(len(engines_of([arm])) > 1 for arm in arms):
         raise InputError("the inline runtime holds one vllm/ model at a time. Use the Ray runtime for two.")
     if options.on_ray:
-        pack({"trial": arms}, ())
+        pack({"trial": [(arm.staging, arm.castings) for arm in arms]}, ())
     if is_joined:
         Baggage(declared_paths(arms)).check_size()
 
@@ -81,7 +81,7 @@ def play_missing(
             rota = shifts(planned.arms, backlog.missing, _start(stack, options, interrupts))
             folder.register(planned)
             columns = [arm_columns(arm, folder.manifest.arms[arm.condition].name) for arm in planned.arms]
-            replies = folder.replies()
+            replies = folder.replies() | planned.borrowed
             progress = stack.enter_context(Progress(backlog.to_play, options.progress))
             books = Books(columns, replies, budget, stack.enter_context(folder.journals()), progress)
             for shift in rota:

@@ -51,7 +51,7 @@ class Topology:
         self.crew = {
             "table": 1,
             "player": min(max(len(arm.players) for arm in active.values()), _MOST_PLAYER_ACTORS),
-            "moderator": int(any(arm.moderator for arm in active.values())),
+            "moderator": int(any(arm.moderator or arm.former for arm in active.values())),
             "predictor": _PREDICTORS * any(casting.needs_predictors for casting in castings.values()),
         }
         served: dict[str, dict[int, ModelConfig]] = {}

@@ -14,21 +14,11 @@ from msgspec import Struct, field
 from actors.errors import InputError
 from simulator.store.parts import replace_durably
 from simulator.store.schemas import FORMAT
-from simulator.study.arm import Arm
+from simulator.study.design import StoredArm
 from simulator.study.plan import Plan, unused_name
 
 FILE = "manifest.json"
 _PACKAGES = ("mindmeet", "ray", "pyarrow", "msgspec", "jinja2", "openai", "anthropic", "mistralrs")
-
-
-class StoredArm(Struct):
-    name: str
-    scenario: str
-    players: list[str]
-    moderator: str
-    settings: dict[str, str]
-    treatment: str
-    item: str | None
 
 
 class StoredStudy(Struct):
@@ -60,18 +50,18 @@ class Manifest(_Format):
         except msgspec.MsgspecError as error:
             raise InputError(f"{folder / FILE} is damaged or not mindmeet's ({error}).") from None
 
-    def add(self, plan: Plan) -> None:
+    def include(self, arms: Mapping[str, StoredArm]) -> None:
         holders: dict[str, list[StoredArm]] = defaultdict(list)
         for stored in self.arms.values():
             holders[stored.name].append(stored)
-        for arm in plan.arms:
-            if arm.condition not in self.arms:
+        for condition, arm in arms.items():
+            if condition not in self.arms:
                 name = unused_name(arm.name, partial(_is_closed, holders, arm))
-                players = [player.name for player in arm.players]
-                moderator = arm.moderator.name if arm.moderator else "none"
-                stored = StoredArm(name, arm.scenario, players, moderator, dict(arm.settings), arm.treatment, arm.item)
-                self.arms[arm.condition] = stored
-                holders[name].append(stored)
+                self.arms[condition] = msgspec.structs.replace(arm, name=name)
+                holders[name].append(arm)
+
+    def add(self, plan: Plan) -> None:
+        self.include(plan.described)
         seeds = plan.seeds
         study = StoredStudy(
             started=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -88,7 +78,7 @@ class Manifest(_Format):
         replace_durably(written, folder / FILE)
 
 
-def _is_closed(holders: Mapping[str, Sequence[StoredArm]], arm: Arm, name: str) -> bool:
+def _is_closed(holders: Mapping[str, Sequence[StoredArm]], arm: StoredArm, name: str) -> bool:
     return any(held.treatment != arm.treatment or held.item == arm.item for held in holders.get(name, ()))
 
 

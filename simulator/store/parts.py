@@ -42,8 +42,16 @@ def fold(folder: Path) -> None:
         _tidy(folder, name)
 
 
-def read(folder: Path, name: str, columns: Sequence[str] | None = None, where: pc.Expression = None) -> pa.Table:
+def read(
+    folder: Path,
+    name: str,
+    columns: Sequence[str] | None = None,
+    where: pc.Expression = None,
+    episodes: pa.Array | None = None,
+) -> pa.Table:
     """A table's rows, including those still in a journal because a run is going on or was killed."""
+    if episodes is not None:
+        where = ~_outside(episodes)
     schema = TABLES[name]
     wanted = list(columns or schema.names)
     while True:
@@ -58,7 +66,7 @@ def read(folder: Path, name: str, columns: Sequence[str] | None = None, where: p
                 retried += [_retried([batch])] if name != "calls" else []
             if any(map(len, retried)):
                 current = _outside(pa.concat_arrays(retried)) & (pc.scalar(True) if where is None else where)
-            tables[:0] = [_read_part(path, schema, wanted, current) for path in files]
+            tables[:0] = [_read_part(path, schema, wanted, current, episodes) for path in files]
         except FileNotFoundError:
             if any(path.is_symlink() and not path.exists() for path in [*files, *unfolded.values()]):
                 raise
@@ -86,8 +94,16 @@ def replace_durably(written: Path, path: Path) -> None:
         os.close(directory)
 
 
-def _read_part(path: Path, schema: pa.Schema, columns: list[str], where: pc.Expression) -> pa.Table:
+def _read_part(
+    path: Path, schema: pa.Schema, columns: list[str], where: pc.Expression, episodes: pa.Array | None = None
+) -> pa.Table:
     try:
+        if episodes is not None and "prompt" in columns:  # Prompts are most of a folder, and few may be wanted.
+            with pq.ParquetFile(path) as file:
+                groups = range(file.num_row_groups)
+                held = (n for n in groups if file.read_row_group(n, ["episode"]).filter(where).num_rows)
+                found = (file.read_row_group(n).cast(schema).filter(where).select(columns) for n in held)
+                return pa.concat_tables([schema.empty_table().select(columns), *found])
         return pq.read_table(path, columns=columns, filters=where, schema=schema, partitioning=None)
     except pa.ArrowException as error:
         raise InputError(f"{path} is damaged ({str(error)[-120:]}). Restore it from a copy.") from None

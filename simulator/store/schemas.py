@@ -29,6 +29,7 @@ EPISODES = _table(
     u_star=_NUMBER,
     u_star_best=_NUMBER,
     u_star_worst=_NUMBER,
+    u_star_random=_NUMBER,
 )
 
 # What commits together with an episode. After `episode`, the columns follow the rows of scenarios/records.py.

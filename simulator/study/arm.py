@@ -12,16 +12,19 @@ import msgspec
 
 from actors.chance import derive
 from actors.errors import InputError, explain
-from actors.models.config import DEFAULT_MODEL, ModelConfig
+from actors.models.config import ACCESS_SETTINGS, DEFAULT_MODEL, ModelConfig
 from actors.moderators.base import Powers
 from actors.players.opponents.parts import Opponent
 from actors.prompts.library import Replacements
+from actors.runtime.protocol import FORMER_MODERATOR, Episode
 from actors.runtime.sitting import Casting, NumberedModel
+from actors.runtime.stopwatch import NO_TICKET
 from actors.settings import Blueprint, Setting, settings_of
 from scenarios.base import Item
 from scenarios.host import Staging
 from simulator.paths import expanded
 from simulator.study.components import Component
+from simulator.study.design import Choice, Recipe
 from simulator.study.fingerprint import digest, setting_fingerprint
 from simulator.study.grid import NO_SCENARIO, Cell, Grid
 from simulator.study.keys import TEMPLATES, Given, scope_of
@@ -29,6 +32,14 @@ from simulator.study.model_table import ModelTable, stored_name, stored_settings
 from simulator.study.replacements import in_use, read_replacements
 
 MOST_SEATS = 1000
+
+
+class Origin(NamedTuple):
+    """The episode that a branch forks from, and what its random streams started from."""
+
+    episode: str
+    attempt: int
+    draw: int
 
 
 @dataclass(frozen=True)
@@ -46,7 +57,12 @@ class Arm:
     settings: Mapping[str, str]
     # The condition less the item.
     treatment: str
+    choices: Mapping[str, Choice]
+    recipe: Recipe
     item: str | None = None
+    origin: Origin | None = None
+    # The moderator that a branch starts under, if it swaps it.
+    former: Casting | None = None
 
     @cached_property
     def shift(self) -> int:
@@ -55,14 +71,14 @@ class Arm:
     @property
     def castings(self) -> dict[int | None, Casting]:
         seated: dict[int | None, Casting] = dict(enumerate(self.players))
-        return seated | ({None: self.moderator} if self.moderator else {})
+        chairs = {None: self.moderator, FORMER_MODERATOR: self.former}
+        return seated | {place: casting for place, casting in chairs.items() if casting}
 
-    def episode_id(self, seed: int) -> str:
-        return episode_id(self.condition, seed)
-
-
-def episode_id(condition: str, seed: int) -> str:
-    return hashlib.sha256(f"{condition} {seed}".encode()).hexdigest()[:16]
+    def episode(self, seed: int, attempt: int, index: int) -> Episode:
+        """`index` is the arm's own, in its plan. A branch's seeds count its repeats."""
+        shift, origin = (self.origin.draw - seed, self.origin[:2]) if self.origin else (self.shift, None)
+        episode = hashlib.sha256(f"{self.condition} {seed}".encode()).hexdigest()[:16]
+        return Episode(NO_TICKET, episode, attempt, index, seed, shift, origin)
 
 
 class _Decision(NamedTuple):
@@ -83,6 +99,8 @@ class ArmBuilder:
         # The keys that took effect, each with its value as an arm's name shows it.
         self.used: dict[str, str] = {}
         self.warnings: list[str] = []
+        self._choices: dict[str, Choice] = {}
+        self._recipe = Recipe(None, [], None, {}, {})
 
     def build(self, seeds: Sequence[int]) -> list[Arm]:
         game = self._cast("scenario")
@@ -94,13 +112,10 @@ class ArmBuilder:
         blueprint, game_identity = self._blueprint(game, scopes=[""], stored_as="")
         scenario = blueprint.build()
         players = self._lineup(game, scenario.seats)
+        self._recipe.players = players
         players = [self._grid.recast(player, scenario._player_for(player.cls)) for player in players]
         moderator = self._cast("moderator") or None
-        self.used |= {
-            "scenario": game.label,
-            "players": "+".join(player.label for player in self._cast("players") or players),
-            "moderator": moderator.label if moderator else "none",
-        }
+        self._note_cast(game, players, moderator)
         replacements = self._replacements(players, moderator)
         seated = [self._casting(player, f"seat{seat}", game, replacements) for seat, player in enumerate(players)]
         chair = self._casting(moderator, "moderator", game, replacements) if moderator else (None, None)
@@ -113,13 +128,36 @@ class ArmBuilder:
             self.warnings.append(f"{game.name} is set to have no talk, so its moderator never speaks. Set talk_rounds")
         self.warnings += filter(None, [scenario._warning_for(seeds)])
         treatment = digest(identity)[:16]
-        whole = Arm(name, treatment, game.name, staging, [c for c, _ in seated], chair[0], self._settings, treatment)
+        named = {"arm": Choice(self._cell.name)} if self._cell.name else {}
+        choices = named | {
+            key: self._choices[key] for key in (*self._cell.axes, *self._choices) if key in self._choices
+        }
+        cast = ([casting for casting, _ in seated], chair[0])
+        whole = Arm(name, treatment, game.name, staging, *cast, self._settings, treatment, choices, self._recipe)
         arms = [_for_item(whole, item, game) for item in scenario._items()] or [whole]
         for arm in arms:
             _check_opponents(players, game, arm.staging.blueprint.build())
         for casting in whole.castings.values():
             casting.blueprint.build()._check_for(arms[0].staging.blueprint.build())
         return arms
+
+    def _note(self, key: str, text: str, version: object = None, decides: str | None = None) -> None:
+        """Record that a key took effect."""
+        self.used[key] = text
+        choice = Choice(text, "" if version is None else digest(version)[:8], [], key in self._cell.by_arms)
+        self._choices.setdefault(key, choice).decides.extend([decides] if decides else [])
+
+    def _note_cast(self, game: Component, players: Sequence[Component], moderator: Component | None) -> None:
+        self._recipe.scenario, self._recipe.moderator = game, moderator
+        self._note("scenario", game.label, game.identity)
+        given = self._cast("players") or players
+        # However many times the one player of all seats was named, it is the same line-up.
+        lineup = given[:1] if len({player.label for player in given}) == 1 else given
+        self._note("players", "+".join(player.label for player in lineup), [player.identity for player in lineup])
+        self.used["players"] = "+".join(player.label for player in given)
+        self._note("moderator", moderator.label if moderator else "none", moderator.identity if moderator else None)
+        for seat, player in enumerate(self._recipe.players if len(players) == 2 else ()):
+            self._note(f"player{seat}", player.label, player.identity)
 
     def _cast(self, key: str) -> Any:
         return self._cell.values[key].value if key in self._cell.values else None
@@ -145,7 +183,11 @@ class ArmBuilder:
         folder = _existing(given.converted(TEMPLATES, "templates"), given.folder, "templates")
         replacements = in_use(read_replacements(folder), [agent.cls for agent in (*players, moderator) if agent])
         if replacements:
-            self.used["templates"] = self._settings["templates"] = str(given.value)
+            self._settings["templates"] = str(given.value)
+            self._note("templates", str(given.value))
+        for name, text in replacements:
+            self._note(name, "replaced", text)
+        self._recipe.settings["templates"] = folder
         return replacements
 
     def _casting(
@@ -178,13 +220,18 @@ class ArmBuilder:
             if name in unused:
                 values[name] = default
                 continue
-            self.used |= {key: text} if key else {}
-            if name in getattr(built, "_choosers", ()):
-                continue
-            self._settings[stored_as + name] = text
             # A path counts by its contents, so even the default one is hashed.
-            if (fingerprint := setting_fingerprint(value)) != _as_declared(default):
-                changed.append((name, fingerprint))
+            is_chooser = name in getattr(built, "_choosers", ())
+            fingerprint = None if is_chooser else setting_fingerprint(value)
+            if key or name in component.preset:
+                self._recipe.settings[stored_as + name] = value
+            if key and (key in self._cell.axes or not is_chooser):
+                self._note(key, text, fingerprint if isinstance(value, Path) else None, stored_as + name)
+            elif key:
+                self.used[key] = text
+            if not is_chooser:
+                self._settings[stored_as + name] = text
+                changed += [(name, fingerprint)] if fingerprint != _as_declared(default) else []
         return Blueprint(component.cls, values | hidden), (component.identity, changed)
 
     def _decide(self, component: Component, setting: Setting, scopes: Sequence[str], bare_is_taken: bool) -> _Decision:
@@ -208,12 +255,15 @@ class ArmBuilder:
         given = self._cell.values[key] if key else Given(DEFAULT_MODEL, Path.cwd())
         settings = self._models.settings_for(given)
         if key:
-            self.used[key] = given.value
+            self._note(key, given.value, self._models.version(settings), f"{place}.model")
         for name, setting in settings_of(ModelConfig).items():
             key = self._first([f"{scope}model.{name}" for scope in scopes])
             if key and not (key == "model.base_url" and settings["spec"].startswith(("local/", "vllm/"))):
                 settings[name] = self._cell.values[key].converted(setting, key)
                 self.used[key] = _shown(name, settings[name])
+                if name not in ACCESS_SETTINGS:
+                    self._note(key, self.used[key], decides=f"{place}.model.{name}")
+        self._recipe.models[place] = settings
         model = self._models.numbered(settings)
         self._settings[f"{place}.model"] = stored_name(model.config)
         self._settings |= {f"{place}.model.{k}": as_text(v) for k, v in stored_settings(model.config).items()}
@@ -243,6 +293,7 @@ def _for_item(arm: Arm, item: Item, game: Component) -> Arm:
         staging=replace(arm.staging, blueprint=blueprint),
         settings={**arm.settings, **item.tags},
         item=item.name,
+        recipe=msgspec.structs.replace(arm.recipe, settings=arm.recipe.settings | {game.cls._choosers[0]: item.name}),
     )
 
 

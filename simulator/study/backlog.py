@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 
 from actors.runtime.protocol import Episode
-from actors.runtime.stopwatch import NO_TICKET
 from simulator.study.plan import Plan
 
 STORED_COLUMNS = ["condition", "seed", "attempt", "status"]
@@ -41,8 +40,7 @@ class Backlog:
         for seed in self._plan.seeds:
             for arm in arms:
                 if seed not in self._done[arm]:
-                    planned, attempt = self._plan.arms[arm], self._attempts.get((arm, seed), 0)
-                    yield Episode(NO_TICKET, planned.episode_id(seed), attempt, arm, seed, planned.shift)
+                    yield self._plan.arms[arm].episode(seed, self._attempts.get((arm, seed), 0), arm)
 
     def describe(self, folder: object) -> str:
         failed = f" ({self.failed_and_skipped:,} failed; --retry-failed plays those again)"

@@ -14,6 +14,7 @@ from actors.players.base import Player
 from actors.players.function import FunctionPlayer
 from actors.settings import Blueprint, Configurable, Setting, settings_of
 from scenarios.base import Scenario
+from simulator.paths import expanded
 from simulator.study.built_in import BUILT_IN, Kind
 from simulator.study.fingerprint import code_fingerprint
 from simulator.study.user_files import UserFiles, names_a_file
@@ -31,6 +32,8 @@ class Component:
     # The settings that an object was made with.
     preset: Mapping[str, Any] = field(default_factory=dict)
     bot: Callable[..., Any] | None = None
+    # The name or FILE.py:name that gives it again, from any folder.
+    reference: str | None = None
 
     @cached_property
     def settings(self) -> dict[str, Setting]:
@@ -54,11 +57,14 @@ class Component:
 
 
 def component(kind: Kind, given: Any, files: UserFiles, folder: Path) -> Component:
-    name = None
+    if isinstance(given, Component):
+        return given
+    name = reference = None
     if isinstance(given, str):
         given = given.strip()
         if names_a_file(given):
-            name, given = given.rpartition(":")[2], files.get(given, folder)
+            (file, _, name), given = given.rpartition(":"), files.get(given, folder)
+            reference = f"{(folder / expanded(file)).resolve()}:{name}"
         elif given in BUILT_IN[kind]:
             given = BUILT_IN[kind][given]
         else:
@@ -69,12 +75,12 @@ def component(kind: Kind, given: Any, files: UserFiles, folder: Path) -> Compone
     name = built_in or name or getattr(cls, "__name__", type(cls).__name__)
     if kind == "player" and callable(cls) and not isinstance(cls, type):
         _check_bot(name, cls)
-        return Component(kind, name, FunctionPlayer, bot=cls)
+        return Component(kind, name, FunctionPlayer, bot=cls, reference=built_in or reference)
     if not (isinstance(cls, type) and issubclass(cls, base)):
         also = " or a function of one argument" if kind == "player" else ""
         raise InputError(f"{given!r} is no {kind}: give a built-in name, or a subclass of {base.__name__}{also}.")
     _check_class(cls)
-    return Component(kind, name, cls, {} if given is cls else _preset(given))
+    return Component(kind, name, cls, {} if given is cls else _preset(given), reference=built_in or reference)
 
 
 def _is_ours(code: object) -> bool:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -35,6 +35,8 @@ class Cell:
     values: Mapping[str, Given]
     # The keys that tell this arm from its neighbours.
     axes: Sequence[str]
+    # The keys that any of the named arms sets.
+    by_arms: Collection[str]
 
 
 class Grid:
@@ -81,9 +83,10 @@ class Grid:
 
     def cells(self) -> Iterator[Cell]:
         varied = [key for key, values in self._axes.items() if len(values) > 1]
+        by_arms = {key for _, arm in self._arms for key in arm} - self._axes.keys()
         for name, arm in self._arms:
             for point in itertools.product(*self._axes.values()):
-                yield Cell(name, self._base | arm | dict(zip(self._axes, point, strict=True)), varied)
+                yield Cell(name, self._base | arm | dict(zip(self._axes, point, strict=True)), varied, by_arms)
 
     def component(self, kind: Kind, given: Any, folder: Path | None = None) -> Component:
         key = (kind, (given, folder) if isinstance(given, str) else id(given))
@@ -169,7 +172,7 @@ class Grid:
             raise InputError("seeds belongs at the top of the study, above every [table].")
         if key not in CAST:
             self.vocabulary.require(key)
-        return Given(value, self._folder)
+        return value if isinstance(value, Given) else Given(value, self._folder)
 
 
 def _own_values(top: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -42,6 +42,9 @@ class ModelTable:
             self._numbered[key] = NumberedModel(len(self._numbered), config)
         return self._numbered[key]
 
+    def version(self, settings: Mapping[str, Any]) -> object:
+        return self.identity(ModelConfig(**settings))
+
     def identity(self, config: ModelConfig) -> object:
         changed = [(k, v) for k, v in sorted(stored_settings(config).items()) if v != _SETTINGS[k].default]
         if config.has_weights and weights.is_folder(config.name):

@@ -3,12 +3,15 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from actors.errors import InputError, explain
 from actors.models.config import ModelConfig
 from simulator.study.arm import Arm, ArmBuilder
+from simulator.study.describing import described
+from simulator.study.design import StoredArm
 from simulator.study.grid import CAST, Flags, Grid
 from simulator.study.keys import MODEL, MOST_ARMS, Given, seat_of
 from simulator.study.model_table import ModelTable
@@ -24,6 +27,12 @@ class Plan:
     seeds: Sequence[int]
     measures: Sequence[Measure]
     warnings: Sequence[str]
+    # For a fork, the replies of the original episode.
+    borrowed: Any = dataclasses.field(default_factory=dict)
+
+    @cached_property
+    def described(self) -> dict[str, StoredArm]:
+        return {arm.condition: described(arm) for arm in self.arms}
 
 
 def models_of(arms: Iterable[Arm]) -> dict[int, ModelConfig]:

@@ -20,9 +20,11 @@ from scenarios.meltingpot.engine import upstream
 from scenarios.meltingpot.engine.substrate import substrate
 from scenarios.meltingpot.games import Game
 from scenarios.meltingpot.plans import FieldPlan
+from scenarios.meltingpot.replay import replayed
 from scenarios.meltingpot.world import World
-from simulator import InputError, RunStopped, Study, estimate, load
+from simulator import InputError, RunStopped, Study, estimate, fork, load
 from simulator.study.plan import plan
+from tests.browser import opened
 from tests.conftest import MINDMEET, ROOT, column, only, rows
 from tests.server import error
 
@@ -490,3 +492,27 @@ def test_the_papers_table_is_one_study(cli):
         == 0
     )
     assert load(Path("out")).episodes.num_rows == 3
+
+
+def test_the_report_replays_an_episode_as_the_engine_drew_it(play, server):
+    results = play("meltingpot/prisoners_dilemma_in_the_matrix__repeated_5", set={"max_steps": 150})
+    drawn = {
+        step: engine.read("WORLD.RGB").copy() for step, _, engine, _ in replayed(only(results)) if step in (20, 140)
+    }
+    with opened(results.report()) as page:
+        assert "not comparable with published ones" in page.locator("#cautions").inner_text()
+        page.get_by_role("tab", name="Replay").click()
+        for step in (140, 20):
+            page.get_by_role("slider").fill(str(step))
+            shown = page.locator("canvas").evaluate(
+                "c => [...c.getContext('2d').getImageData(0, 0, c.width, c.height).data]"
+            )
+            assert [value for at, value in enumerate(shown) if at % 4 < 3] == drawn[step].ravel().tolist()
+        assert "Plan: move_to" in page.locator(".film").inner_text()
+
+
+def test_an_embodied_episode_forks(play, server):
+    was = only(play("meltingpot/prisoners_dilemma_in_the_matrix__repeated_5", set={"max_steps": 400}, out="run"))
+    for branch in fork("run", was.episode, at=2, moderator="llm", times=1, runtime="inline"):
+        assert [(m.items, m.payoff) for m in branch.moves[:4]] == [(m.items, m.payoff) for m in was.moves[:4]]
+        assert min(call.round for call in branch.calls) >= 1

@@ -136,11 +136,11 @@ def test_an_id_changes_with_all_that_matters():
 
 def test_ids_are_pinned():
     """Stored runs resume by these. They may change only with a raised _version."""
-    assert [arm.episode_id(0) for arm in arms(sweep={"moderator": ["none", "llm"]})] == [
+    assert [arm.episode(0, 0, 0).id for arm in arms(sweep={"moderator": ["none", "llm"]})] == [
         "a567c4095c683607",
         "1653e18e277c15bb",
     ]
-    assert arms(players="grim")[0].episode_id(7) == "94afe6912ea21dbb"
+    assert arms(players="grim")[0].episode(7, 0, 0).id == "94afe6912ea21dbb"
 
 
 GAME = """

@@ -21,6 +21,7 @@ from simulator.runtime.calls.retries import Evidence, Fail, Outage, Retry, Stand
 from simulator.store.rows import Replies, Row, call_row
 
 _POLL_SECONDS = 0.005
+NOT_REPLAYED = "its replay asks the model something that the original did not"
 
 
 class Owner(Protocol):
@@ -154,8 +155,13 @@ class Dispatcher:
         episode = asked.episode
         if episode.ticket not in self._live:
             return
-        if reply := self._replies[episode.id, episode.attempt].get((asked.key, asked.request_hash)):
+        origin = episode.origin if asked.request.route.episode != episode.id else None
+        if reply := self._replies[origin or (episode.id, episode.attempt)].get((asked.key, asked.request_hash)):
             self._owner.send(asked.sender, Replied(asked.number, reply))
+        elif origin:
+            self._owner.fail(
+                episode.ticket, f"{NOT_REPLAYED} ({asked.key.topic.purpose}, round {asked.key.topic.round})"
+            )
         elif call := self._open.get(_identity(asked)):
             call.asked = asked
         else:

@@ -1,0 +1,58 @@
+"""What a reader must know before believing the numbers."""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+import pyarrow.compute as pc
+
+from simulator.analysis.frame import Frame
+
+_LEAST_MOVES = 20
+_NEARLY_ALWAYS = 0.9
+
+
+def cautions(frame: Frame) -> list[str]:
+    return [*_stuck_labels(frame), *_scripted_background(frame)]
+
+
+def _scripted_background(frame: Frame) -> list[str]:
+    embodied = (arm for arm in frame.arms if arm.scenario.startswith("meltingpot/"))
+    if not (kinds := {arm.settings.get("bots") for arm in embodied} & {"scripted", "stand-in"}):
+        return []
+    return [
+        f"The background players were {' or '.join(sorted(map(str, kinds)))} bots, not upstream's trained ones, so "
+        "these scores are not comparable with published ones."
+    ]
+
+
+def _stuck_labels(frame: Frame) -> list[str]:
+    """Labels are counterbalanced, so a model that keeps to one is not choosing by the game."""
+    if not any(key.endswith(".model") for arm in frame.arms for key in arm.settings):
+        return []
+    moves = frame.read("moves", ["episode", "seat", "action", "label", "valid", "delegated"])
+    is_letter = pc.match_substring_regex(pc.field("label"), "^[A-Z]$") & (pc.field("label") != pc.field("action"))
+    moves = moves.filter(is_letter & pc.field("valid") & ~pc.field("delegated"))
+    at = frame.rows_of(moves)
+    moves = moves.append_column("arm", [np.append(frame.arm, -1)[at]]).filter(at >= 0)
+    labels: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    meanings = defaultdict(set)
+    for row in moves.group_by(["arm", "seat", "label", "action"]).aggregate([([], "count_all")]).to_pylist():
+        arm = frame.arms[row["arm"]]
+        if model := arm.settings.get(f"seat{row['seat']}.model"):
+            labels[model, arm.moderator][row["label"]] += row["count_all"]
+            meanings[model, arm.moderator, row["label"]].add((arm.scenario, row["seat"], row["action"]))
+    found = []
+    for (model, moderator), counts in sorted(labels.items()):
+        ((label, count),) = counts.most_common(1)
+        if counts.total() >= _LEAST_MOVES and count >= _NEARLY_ALWAYS * counts.total():
+            meant = meanings[model, moderator, label]
+            reading = (
+                "whatever it stood for. Its results show a liking for a letter, not a strategy"
+                if len({each[:2] for each in meant}) < len(meant)
+                else "and more seeds are needed to tell whether it prefers the action or the letter"
+            )
+            where = "without a moderator" if moderator == "none" else f"under the moderator {moderator}"
+            found.append(
+                f"{model} chose the label {label} in {count / counts.total():.0%} of its moves {where}, {reading}."
+            )
+    return found

@@ -1,0 +1,99 @@
+"""A mean's 95% interval and p-value, from resampling whole units: seeds, stories or contexts.
+
+It is the symmetric studentised bootstrap, and never narrower than Student's t. The plain percentile bootstrap covers
+too little at the ten or twenty seeds that studies usually have.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+
+LEVEL = 0.05
+# With fewer, not even a difference of the same sign in every unit reaches that level.
+LEAST_UNITS = 6
+_RESAMPLES = 2000
+# Past this many units the resamples only repeat Student's t, slowly.
+_MOST_RESAMPLED = 400
+_POWER = 0.8
+_FEW_VALUES = 3
+
+
+class Estimate(NamedTuple):
+    mean: float
+    units: int
+    low: float | None = None
+    high: float | None = None
+    # Against a mean of 0.
+    p: float | None = None
+    # The standard deviation that one unit adds.
+    spread: float | None = None
+
+
+def estimate(values: Floats, units: Ints) -> Estimate:
+    """Every value weighs the same. Those of one unit may depend on each other."""
+    unit = np.unique(units, return_inverse=True)[1]
+    mean, sizes = float(values.mean()), np.bincount(unit).astype(float)
+    if (count := len(sizes)) < 2:
+        return Estimate(mean, count)
+    residuals = np.bincount(unit, values - mean).astype(float)
+    error = math.sqrt(float(residuals @ residuals) * count / (count - 1)) / len(values)
+    tiny = 1e-12 * float(np.abs(values).max())
+    floor = 0.0
+    # A few units, or units with only a few different values, can show no more than a sign test could.
+    if count < LEAST_UNITS or len(np.unique((residuals / sizes).round(9))) <= _FEW_VALUES:
+        floor = min(2.0 ** (1 - int((np.abs(np.bincount(unit, values)) > tiny).sum())), 1.0)
+    if error <= tiny:
+        return Estimate(mean, count, mean, mean, floor, 0.0)
+    reach, p = float(special.stdtrit(count - 1, 1 - LEVEL / 2)), 2 * float(special.stdtr(count - 1, -abs(mean) / error))
+    if LEAST_UNITS <= count <= _MOST_RESAMPLED:
+        ratios = _resampled(residuals, sizes, error)
+        reach, p = (
+            max(reach, float(np.quantile(ratios, 1 - LEVEL))),
+            max(p, float((ratios >= abs(mean) / error).mean())),
+        )
+    return Estimate(mean, count, mean - reach * error, mean + reach * error, max(p, floor), error * math.sqrt(count))
+
+
+def holm(ps: Sequence[float | None]) -> list[float | None]:
+    """Holm's step-down correction over those that are known."""
+    order = sorted((p, index) for index, p in enumerate(ps) if p is not None)
+    corrected: list[float | None] = [None] * len(ps)
+    highest = 0.0
+    for rank, (p, index) in enumerate(order):
+        corrected[index] = highest = max(highest, min((len(order) - rank) * p, 1.0))
+    return corrected
+
+
+def units_needed(spread: float, difference: float, tests: int) -> int:
+    """For an 80% chance to show such a difference, in a table of so many tests."""
+    level = LEVEL / max(tests, 1)
+    z = float(special.ndtri(1 - level / 2))
+    # The last term is Guenther's correction for not knowing the spread.
+    normal = ((z + float(special.ndtri(_POWER))) * spread / difference) ** 2 + z * z / 2 if spread else 0
+    return max(math.ceil(normal), math.ceil(1 - math.log2(level)))
+
+
+def _resampled(residuals: Floats, sizes: Floats, error: float) -> Floats:
+    """How many of its own standard errors each resample's mean lies from the sample's."""
+    count = len(sizes)
+    parts = np.column_stack([residuals, sizes, residuals**2, residuals * sizes, sizes**2])
+    total, size, squares, cross, size_squares = (_draws(count) @ parts).T
+    shift = total / size
+    variance = np.maximum(squares - 2 * shift * cross + shift**2 * size_squares, 0) * count / (count - 1) / size**2
+    # A resample of yes-or-no outcomes can be all alike, and would otherwise count as infinitely far.
+    ratios: Floats = np.abs(shift) / np.sqrt(np.maximum(variance, (error / 2) ** 2))
+    return ratios
+
+
+@lru_cache(maxsize=16)
+def _draws(count: int) -> Floats:
+    """How often each resample takes each unit. Seeded, so that a report never changes between two readings."""
+    return np.random.default_rng(count).multinomial(count, np.full(count, 1 / count), _RESAMPLES).astype(float)

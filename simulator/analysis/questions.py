@@ -1,0 +1,76 @@
+"""Which comparisons a run is most likely for, and how finely each can be shown."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from actors.answers.forms import QUALITIES
+from actors.settings import settings_of
+from scenarios.experiment import Experiment
+from simulator.analysis.frame import FAIRNESS, Frame
+
+EMBODIED_SCORE = "reward_per_1200_steps"
+RATINGS = [f"rating.{quality}" for quality in QUALITIES]
+
+
+def headline(frame: Frame) -> str:
+    """Fairness, unless different players meet without a moderator: then it is how the one under study does."""
+    if frame.has(EMBODIED_SCORE):
+        return EMBODIED_SCORE
+    if any(arm.moderator != "none" for arm in frame.arms) or all(len(set(arm.players)) == 1 for arm in frame.arms):
+        return FAIRNESS if frame.has(FAIRNESS) else "payoff"
+    return f"payoff.seat{focal_seat(frame)}"
+
+
+def focal_seat(frame: Frame) -> int:
+    """Seat 0, unless only seat 1 ever has a model, or only its player varies."""
+    modelled = {seat for arm in frame.arms for seat in (0, 1) if f"seat{seat}.model" in arm.settings}
+    varied = {seat for seat in (0, 1) if f"player{seat}" in frame.axes.varying}
+    return int((modelled if len(modelled) == 1 else varied) == {1})
+
+
+def other_measures(frame: Frame) -> list[str]:
+    """Less those that are the same in every episode."""
+    names = [name for name in (FAIRNESS, *frame.recorded, *RATINGS) if name != headline(frame) and frame.has(name)]
+    return [name for name in names if np.nanmin(frame.values(name)) < np.nanmax(frame.values(name))]
+
+
+def treatments(frame: Frame) -> list[str]:
+    """The axes under study. The game is what a study is run in, rather than what it tests."""
+    axes = [axis for axis in frame.axes.declared if axis not in ("scenario", "game", "version", "fork")]
+    # Where agents meet the same opponents, it is the agents that are compared, not the line-ups.
+    seat = f"player{focal_seat(frame)}"
+    has_rivals = "players" in axes and seat in frame.axes.varying and frame.axes.controls(seat, None)[1]
+    return [seat if axis == "players" and has_rivals else axis for axis in axes]
+
+
+def game_keys(frame: Frame) -> list[str]:
+    """What tells one game from another, and so one scale of payoffs from another."""
+    own = {
+        key for arm in frame.arms for key, choice in arm.choices.items() if choice.decides == [key] and "." not in key
+    }
+    keys = [key for key in frame.axes.varying if key in own - set(settings_of(Experiment))]
+    return ["scenario", *(["story.game"] if frame.is_story.any() else []), *keys]
+
+
+def shares_a_scale(frame: Frame, measure: str) -> bool:
+    return frame.limits(measure, np.arange(len(frame))) in ((0, 1), (1, 10))
+
+
+def finest(frame: Frame, measure: str, keys: Sequence[str], kept: Sequence[str], most: int) -> list[str] | None:
+    """The most of `keys` that can be held apart, beside those `kept`, in so many rows. The rest are pooled."""
+    games = [key for key in game_keys(frame) if key not in kept and (key in keys or key == "story.game")]
+    levels = [[*games, *(key for key in keys if key not in games)], games]
+    if shares_a_scale(frame, measure):
+        levels += [[key for key in games if key == "scenario"], []]
+    return next((by for by in levels if len(frame.groups([*by, *kept])[1]) <= most), None)
+
+
+def pooled_over(keys: Sequence[str], by: Sequence[str]) -> str:
+    pooled = [key for key in keys if key not in by]
+    return f", pooled over {' and '.join(pooled)}" if pooled else ""
+
+
+def control(frame: Frame, axis: str) -> str | None:
+    """Whether the moderator helped is asked against none, wherever that stands in the sweep."""
+    return "none" if axis == "moderator" and "none" in frame.axes.values[axis] else None

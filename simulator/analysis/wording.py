@@ -1,0 +1,95 @@
+"""Figures and verdicts in words, for the terminal and the report alike."""
+
+from collections.abc import Sequence
+
+from simulator.analysis.effects import Effect
+from simulator.analysis.frame import FAIRNESS
+from simulator.analysis.means import Label, Mean
+
+_TITLES = {
+    "agreed": "agreement",
+    "payoff.seat0": "payoff of seat 0",
+    "payoff.seat1": "payoff of seat 1",
+    FAIRNESS: "normalised U*",
+    "u_star": "U*",
+}
+_UNLABELLED = ("scenario", "story.game", "players", "arm", "branch", "measure", "agent")
+_PLURALS = {"story": "stories", "story or seed": "stories or seeds", "context or seed": "contexts or seeds"}
+
+
+def title(measure: str) -> str:
+    return _TITLES.get(measure, measure.replace("rating.", "rating: ").replace(".seat", ": seat ").replace("_", " "))
+
+
+def named(group: Label) -> str:
+    if group.get("story.game") and group.get("scenario") == "stories":
+        group = group | {"scenario": f"{group['story.game']} stories", "story.game": None}
+    parts = [value if key in _UNLABELLED else f"{key}={value}" for key, value in group.items() if value is not None]
+    return ", ".join(shortened(str(part)) for part in parts) or "all"
+
+
+def shortened(name: str) -> str:
+    return name.removeprefix("meltingpot/").replace("_in_the_matrix", "").replace("__", " ")
+
+
+def amount(value: float | None, signed: bool = False) -> str:
+    if value is None:
+        return "-"
+    sign, value = "+" if signed else "", round(value, 12) + 0.0
+    return f"{value:{sign}.2g}" if 0 < abs(value) < 0.01 else f"{value:{sign},.{2 if abs(value) < 1000 else 0}f}"
+
+
+def span(low: float | None, high: float | None, signed: bool = False) -> str:
+    return "-" if low is None else f"{amount(low, signed)} to {amount(high, signed)}"
+
+
+def chance(p: float | None) -> str:
+    return "-" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def counted(count: int, unit: str) -> str:
+    return f"{count:,} {unit if count == 1 else _PLURALS.get(unit, unit + 's')}"
+
+
+def verdict(effect: Effect) -> str:
+    words = {"null": "no clear effect" if effect.needed else "no effect"}.get(effect.verdict, effect.verdict)
+    if effect.needed:
+        return f"{words}; {'about' if effect.units > 1 else 'at least'} {counted(effect.needed, effect.unit)} needed"
+    return f"{words}, unless failures hide it" if is_fragile(effect) else words
+
+
+def is_fragile(effect: Effect) -> bool:
+    """Whether the failed episodes could have overturned a difference."""
+    return effect.verdict in ("higher", "lower") and (effect.least or 0) <= 0 <= (effect.most or 0)
+
+
+def mean_cells(rows: Sequence[Mean]) -> list[list[str]]:
+    cells = [["", "episodes", "failed", "resampled", "mean", "95% interval", "coin flips"]]
+    for row in rows:
+        counts = (f"{row.episodes:,}", f"{row.failed:,}", counted(row.units, row.unit))
+        cells.append([named(row.group), *counts, amount(row.mean), span(row.low, row.high), amount(row.random)])
+    return _without_empty(cells)
+
+
+def effect_cells(rows: Sequence[Effect]) -> list[list[str]]:
+    cells = [["", "pairs", "difference", "95% interval", "p (Holm)", "failed", "with failures", "verdict"]]
+    for row in rows:
+        has_failures = row.failed + row.control_failed
+        cells.append(
+            [
+                f"{named(row.group)}: {row.value}".removeprefix("all: "),
+                f"{row.pairs:,}",
+                amount(row.difference, signed=True),
+                span(row.low, row.high, signed=True),
+                chance(row.p_holm),
+                f"{row.failed:,} and {row.control_failed:,}" if has_failures else "-",
+                span(row.least, row.most, signed=True) if has_failures else "-",
+                verdict(row),
+            ]
+        )
+    return _without_empty(cells)
+
+
+def _without_empty(cells: list[list[str]]) -> list[list[str]]:
+    kept = [column for column in zip(*cells, strict=True) if set(column[1:]) != {"-"}]
+    return [list(row) for row in zip(*kept, strict=True)]

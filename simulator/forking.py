@@ -1,0 +1,176 @@
+"""Forks: what would have happened in one episode, had something been different."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from actors.errors import InputError
+from scenarios.branching import Branch, Edit
+from scenarios.records import MoveRow
+from simulator.options import Options
+from simulator.paths import expanded
+from simulator.results.episode import Episode
+from simulator.results.finding import matching
+from simulator.results.results import Results, load
+from simulator.running import execute, finished
+from simulator.runtime.calls.dispatcher import NOT_REPLAYED
+from simulator.runtime.rehearsal import Rehearsal
+from simulator.store.rows import Replies, stored_key, stored_reply
+from simulator.study.arm import Arm, Origin
+from simulator.study.design import Choice
+from simulator.study.fingerprint import digest
+from simulator.study.plan import Plan
+from simulator.study.rebuilding import rebuilt
+from simulator.study.study import Study, seeds_of
+
+TIMES = 10
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Change:
+    at: int
+    moderators: Sequence[Any] = ()
+    # The moderator's, by their bare names.
+    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    move: tuple[int, object] | None = None
+    message: tuple[int | None, str] | None = None
+    nth: int = 0
+
+
+def fork(
+    folder: str | PathLike[str],
+    episode: str,
+    *,
+    at: int,
+    moderator: Any = None,
+    set: Mapping[str, Any] | None = None,
+    move: tuple[int, object] | None = None,
+    message: tuple[int | None, str] | None = None,
+    nth: int = 0,
+    times: int = TIMES,
+    study: Study | None = None,
+    out: str | PathLike[str] | None = None,
+    **options: Any,
+) -> Results:
+    """Replay an episode up to round `at` for free, then continue it `times` times unchanged and as often changed.
+
+    The change is a `moderator` ("none" removes it, and a list makes a branch of each) and its settings, or a `move`
+    (seat, action), or a `message` (seat or None for the moderator, text). `options` are those of `run`.
+    """
+    moderators = [] if moderator is None else moderator if isinstance(moderator, list | tuple) else [moderator]
+    change = Change(at=at, moderators=moderators, settings=set or {}, move=move, message=message, nth=nth)
+    planned, path = plan_fork(folder, episode, change, times, study)
+    return finished(execute(planned, path if out is None else expanded(out), Options(**options)))
+
+
+def plan_fork(
+    folder: str | PathLike[str],
+    episode: str,
+    change: Change,
+    times: int,
+    study: Study | None,
+    base_url: str | None = None,
+) -> tuple[Plan, Path]:
+    """The branches, and the folder that they go in by default. Nothing is spent here."""
+    results = load(folder)
+    (original,) = results._some(matching(results, episode or "?"))
+    _check(original, change, times)
+    edit = _edit(original, change)
+    base, variants = rebuilt(
+        results._arms[original.condition], original.condition, change.moderators, change.settings, study, base_url
+    )
+    origin = Origin(original.episode, original.attempt, original.seed + base.shift)
+    arms = [_branch(base, base, "unchanged", origin, Branch(change.at, edit and edit._replace(text=None)))]
+    if edit:
+        arms.append(_branch(base, base, f"{edit.kind} edited", origin, Branch(change.at, edit)))
+    for variant in variants:
+        before, after = (arm.staging.powers if arm.moderator else None for arm in (base, variant))
+        arms.append(_branch(base, variant, variant.name, origin, Branch(change.at, None, True, before, after)))
+    calls = (vars(call) for call in original.calls if call.attempt == original.attempt)
+    replies: Replies = defaultdict(dict, {origin[:2]: {stored_key(call): stored_reply(call) for call in calls}})
+    for arm in arms:
+        _rehearse(arm, original, replies)
+    path = expanded(folder) / "forks" / f"{original.episode[:8]}-at-{change.at}"
+    return Plan(arms, seeds_of(times), (), (), replies), path
+
+
+def _check(original: Episode, change: Change, times: int) -> None:
+    if "fork.of" in original.settings:
+        raise InputError("this episode is itself a branch. Fork the original instead.")
+    last = max((row.round for row in (*original.moves, *original.messages)), default=0)
+    if type(change.at) is not int or not 0 <= change.at <= last:
+        raise InputError(f"episode {original.episode} has the rounds 0 to {last}, so it cannot fork at {change.at!r}.")
+    if type(times) is not int or times < 1:
+        raise InputError(f"times must be a whole number from 1 up, not {times!r}.")
+    if sum(map(bool, (change.moderators or change.settings, change.move, change.message))) > 1:
+        raise InputError("a fork changes one thing: the moderator, a move or a message. Make a fork for each.")
+
+
+def _edit(original: Episode, change: Change) -> Edit | None:
+    kind: Literal["move", "message"]
+    seat: int | None
+    if change.move:
+        kind, (seat, text) = "move", change.move
+        rows = [(row.order, _as_given(row)) for row in original.moves if (row.round, row.seat) == (change.at, seat)]
+        if original.plans:
+            raise InputError("in Melting Pot a move comes of many steps, and cannot be edited.")
+    elif change.message:
+        kind, (seat, text) = "message", change.message
+        public = (row for row in original.messages if row.role != "game" and not row.private and row.text)
+        rows = [(row.order, row.text) for row in public if (row.round, row.sender) == (change.at, seat)]
+    else:
+        return None
+    if not 0 <= change.nth < len(rows):
+        who = "the moderator" if seat is None else f"seat {seat}"
+        raise InputError(
+            f"{who} has {len(rows)} {'public ' * (kind == 'message')}{kind}s in round {change.at}, so number "
+            f"{change.nth}, counting from 0, cannot be edited. `mindmeet show` prints the episode."
+        )
+    return Edit(kind, rows[change.nth][0], seat, str(text), rows[change.nth][1])
+
+
+def _as_given(move: Any) -> str:
+    """An offer's terms are in its label."""
+    return str(move.label if move.items else move.action)
+
+
+def _branch(base: Arm, variant: Arm, name: str, origin: Origin, branch: Branch) -> Arm:
+    condition, edit = digest((origin, variant.condition, branch))[:16], branch.edit
+    described = {"fork.of": origin.episode, "fork.at": str(branch.round)}
+    described |= {"fork.edit": edit.text} if edit and edit.text is not None else {}
+    return dataclasses.replace(
+        variant,
+        name=name,
+        condition=condition,
+        treatment=condition,
+        players=base.players,
+        former=base.moderator if branch.swaps_moderator else None,
+        staging=dataclasses.replace(base.staging, branch=branch),
+        settings={**variant.settings, **described},
+        # Only branches that part at the same point are each other's controls.
+        choices={
+            "branch": Choice(name),
+            "fork": Choice(f"{origin.episode[:8]} at {edit.order if edit else 'start'} of {branch.round}"),
+        },
+        origin=origin,
+    )
+
+
+def _rehearse(arm: Arm, original: Episode, replies: Replies) -> None:
+    """Play the branch once against a stand-in, to see that its past comes out as it was and its edit is legal."""
+    branch, dealt = arm.staging.branch, arm.episode(0, attempt=0, index=0)
+    assert branch
+    trial = Rehearsal(arm, dealt, replies)
+    if trial.error and (NOT_REPLAYED in trial.error or "edited" in trial.error):
+        raise InputError(f"episode {original.episode} cannot be forked so: {trial.error.rstrip('.')}.")
+    played: list[MoveRow] = trial.row.get("moves", [])
+    was, now = (
+        [(m.round, m.seat, m.label) for m in moves if m.round < branch.round] for moves in (original.moves, played)
+    )
+    if played and was != now:
+        raise InputError(
+            f"episode {original.episode} does not replay as it went. Its code must take all chance from `rng`."
+        )

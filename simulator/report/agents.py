@@ -1,0 +1,113 @@
+"""The agents side by side: their standings, cross-play, and reward against cost."""
+
+import itertools
+import math
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from simulator.analysis import wording
+from simulator.analysis.entrants import League, Standing, leagues
+from simulator.analysis.frame import Frame
+from simulator.analysis.intervals import LEVEL
+from simulator.analysis.means import Mean
+from simulator.analysis.tables import as_table
+from simulator.report import drawing
+from simulator.report.blocks import Answer, Figure, Part, Table
+
+_MOST_GAMES = 6
+_MOST_CHARTED = 30
+
+
+def agents(frame: Frame) -> Part:
+    found = list(itertools.islice(leagues(frame), _MOST_GAMES + 1))
+    sentences = [_verdict(league) for league in found[:_MOST_GAMES]]
+    sentences += [f"Only the first {_MOST_GAMES} games are ranked."] * (len(found) > _MOST_GAMES)
+    figures = [figure for league in found[:_MOST_GAMES] for figure in _figures(league)]
+    return Part([Answer("Which agent does best, and at what cost?", sentences)] if found else [], figures)
+
+
+def _verdict(league: League) -> str:
+    best, second = league.standings[:2]
+    interval = "" if best.score.low is None else f" (95% interval {wording.span(best.score.low, best.score.high)})"
+    lead = "is ahead of" if league.p is not None and league.p <= LEVEL else "cannot yet be told apart from"
+    return (
+        f"In {league.game}, {best.entrant} has the highest mean {wording.title(league.measure)}, "
+        f"{wording.amount(best.score.mean)}{interval}, {_price(best)}. It {lead} the next, {second.entrant}, which has "
+        f"{wording.amount(second.score.mean)}, {_price(second)}."
+    )
+
+
+def _price(standing: Standing) -> str:
+    if standing.tokens == 0:
+        return "with no model"
+    if not math.isnan(standing.cost):
+        return f"for ${wording.amount(standing.cost)} an episode"
+    return "at an unknown cost" if math.isnan(standing.tokens) else f"for {standing.tokens:,.0f} tokens an episode"
+
+
+def _figures(league: League) -> Iterator[Figure]:
+    scores, measure = [standing.score for standing in league.standings], wording.title(league.measure)
+    spending = {name: [_known(getattr(s, name)) for s in league.standings] for name in ("tokens", "cost")}
+    cells = [
+        [*row, *extra]
+        for row, extra in zip(
+            wording.mean_cells(scores),
+            [("tokens", "cost (USD)"), *(map(wording.amount, pair) for pair in zip(*spending.values(), strict=True))],
+            strict=True,
+        )
+    ]
+    data = as_table(Mean, scores)
+    for name, column in spending.items():
+        data = data.append_column(name, pa.array(column, pa.float64()))
+    points = [
+        drawing.Point(s.entrant, "", s.score.mean, s.score.low, s.score.high) for s in league.standings[:_MOST_CHARTED]
+    ]
+    caption = (
+        "With 95% intervals, over the opponents and settings that every agent met. Tokens and cost are for one episode."
+    )
+    caption += f" The best {_MOST_CHARTED} are drawn." * (len(scores) > _MOST_CHARTED)
+    yield Figure(f"Agents in {league.game}", caption, drawing.intervals(points, measure, [""]), Table(cells, data))
+    yield from _cross_play(league)
+    yield from _against_cost(league)
+
+
+def _cross_play(league: League) -> Iterator[Figure]:
+    rows = [standing.entrant for standing in league.standings]
+    columns = rows if league.is_tournament else list(dict.fromkeys(opponent for _, opponent in league.against))
+    if len(columns) < 2:
+        return
+    chart = drawing.heat_map(
+        league.against, rows, columns, ("agent", "opponent", f"the agent's {wording.title(league.measure)}")
+    )
+    grid = [[league.against.get((row, column)) for column in columns] for row in rows]
+    cells = [["", *columns], *([row, *map(wording.amount, line)] for row, line in zip(rows, grid, strict=True))]
+    data = pa.Table.from_pylist([{"agent": a, "opponent": o, "mean": mean} for (a, o), mean in league.against.items()])
+    caption = "The row's mean against the column" + (", over both seats." if league.is_tournament else ".")
+    yield Figure(f"Cross-play in {league.game}", caption, chart, Table(cells, data))
+
+
+def _against_cost(league: League) -> Iterator[Figure]:
+    shown = [standing for standing in league.standings if not math.isnan(standing.tokens)][: 2 * len(drawing.COLOURS)]
+    if not any(standing.tokens for standing in shown):
+        return
+    is_priced = not any(math.isnan(standing.cost) for standing in shown) and any(standing.cost for standing in shown)
+    x = "US dollars an episode" if is_priced else "tokens an episode"
+    figure, (axes,) = drawing.panels([league.game], x, wording.title(league.measure))
+    for index, standing in enumerate(shown):
+        spent, score, style = standing.cost if is_priced else standing.tokens, standing.score, drawing.pen(index + 1)
+        if score.low is not None and score.high is not None:
+            axes.plot([spent] * 2, [score.low, score.high], color=style["color"])
+        axes.plot(spent, score.mean or 0, linestyle="", label=drawing.legend_name(standing.entrant), **style)
+    axes.update_datalim([(0, shown[0].score.mean or 0)])
+    caption = "The agent's own calls, with its predictors'." + " Not every model has a price, so it is in tokens." * (
+        not is_priced
+    )
+    caption += f" Only {len(shown)} of the {len(league.standings)} agents are drawn." * (
+        len(shown) < len(league.standings)
+    )
+    yield Figure(f"Reward against cost in {league.game}", caption, drawing.as_svg(figure))
+
+
+def _known(value: float) -> float | None:
+    return None if math.isnan(value) else value

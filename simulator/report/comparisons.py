@@ -1,0 +1,146 @@
+"""The figures of means and effects, and the questions that they answer."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from simulator.analysis import questions, wording
+from simulator.analysis.effects import Effect, effects, judged, measure_effects
+from simulator.analysis.entrants import leagues
+from simulator.analysis.frame import Frame, members
+from simulator.analysis.means import Mean, means
+from simulator.analysis.tables import as_table
+from simulator.report import drawing, published, sentences
+from simulator.report.blocks import Answer, Figure, Part, Table
+from simulator.report.drawing import Point
+
+_MOST_CHARTED = 60
+_MOST_TABLED = 600
+_MOST_MEASURES = 12
+_MOST_AXES = 4
+_TOGETHERNESS = ("cooperation", "coordination", "agreed")
+
+
+def comparisons(frame: Frame) -> Part:
+    answers: list[Answer] = []
+    figures: list[Figure] = []
+    headline = questions.headline(frame)
+    others = [name for name in questions.other_measures(frame) if name not in questions.RATINGS][:_MOST_MEASURES]
+    axes = questions.treatments(frame)
+    # The moderator is what most runs are about, even where named arms set it.
+    axes = list(dict.fromkeys([*(["moderator"] if "moderator" in frame.axes.varying else []), *axes]))
+    has_standings = any(axis.startswith("player") for axis in axes) and next(leagues(frame), None)
+    for axis in axes[:_MOST_AXES]:
+        together = []
+        for measure in (headline, *others):
+            if rows := _effects(frame, measure, axis, figures, is_headline=measure == headline):
+                if axis.startswith("player") and has_standings:
+                    continue
+                if measure == headline:
+                    told = [*sentences.overall(frame, axis, measure, rows), *sentences.findings(axis, measure, rows)]
+                    answers.append(Answer(sentences.question(axis, measure), told))
+                elif measure in _TOGETHERNESS:
+                    together += sentences.findings(axis, measure, rows)
+        if together:
+            answers.append(Answer(f"Did {sentences.subject(axis)} change how far the players cooperated?", together))
+        if rows := _ratings(frame, axis, figures):
+            answers.append(
+                Answer(f"Did {sentences.subject(axis)} move the ratings?", sentences.findings(axis, "ratings", rows))
+            )
+    by_seat = [f"wins.seat{questions.focal_seat(frame)}"] if frame.has("wins") else []
+    for measure in (headline, *by_seat, *(name for name in others if not (by_seat and name == "wins"))):
+        levels, figure = _means(frame, measure, axes[:1])
+        figures += [figure] if figure else []
+        if measure == headline and not (answers or has_standings):
+            answers.append(Answer(f"What was the mean {wording.title(measure)}?", sentences.levels(measure, levels)))
+    return Part(answers, figures)
+
+
+def _effects(frame: Frame, measure: str, axis: str, figures: list[Figure], is_headline: bool) -> list[Effect]:
+    apart = frame.axes.apart(axis)
+    limits = (_MOST_CHARTED if is_headline else _MOST_CHARTED // 2, _MOST_TABLED)
+    coarse, fine = (questions.finest(frame, measure, apart, [axis], most) for most in limits)
+    shown: list[Effect] = []
+    for by in [coarse, *([fine] if is_headline and fine != coarse else [])]:
+        if by is not None and (rows := effects(frame, measure, axis, by, questions.control(frame, axis))):
+            what = f"{wording.title(measure)}{questions.pooled_over(apart, by)}"
+            figures.append(_effect_figure(frame, axis, what, rows, is_charted=by == coarse))
+            shown = shown or rows
+    return shown
+
+
+def _ratings(frame: Frame, axis: str, figures: list[Figure]) -> list[Effect]:
+    measured = [
+        each._replace(effect=each.effect._replace(group={"measure": name.partition(".")[2], **each.effect.group}))
+        for name in questions.RATINGS
+        if frame.has(name) and len(frame.axes.values[axis]) * len(questions.RATINGS) <= _MOST_CHARTED
+        for each in measure_effects(frame, name, axis, [], questions.control(frame, axis))
+    ]
+    if rows := judged(measured):
+        what = f"ratings{questions.pooled_over(frame.axes.apart(axis), [])}"
+        figures.append(_effect_figure(frame, axis, what, rows, is_charted=True))
+    return rows
+
+
+def _effect_figure(frame: Frame, axis: str, what: str, rows: Sequence[Effect], is_charted: bool) -> Figure:
+    control, values = rows[0].control, frame.axes.values[axis]
+    in_rows = len(values) > len(drawing.COLOURS) or not any(row.group for row in rows)
+    points = [
+        Point(
+            f"{wording.named(row.group)}: {row.value}".removeprefix("all: ") if in_rows else wording.named(row.group),
+            "" if in_rows else sentences.value_name(axis, row.value),
+            *(row.difference, row.low, row.high),
+            is_filled=row.verdict in ("higher", "lower"),
+        )
+        for row in rows
+    ]
+    series = [""] if in_rows else [sentences.value_name(axis, value) for value in dict.fromkeys([control, *values])]
+    chart = drawing.intervals(points, f"difference from {axis}={control}", series, zero=True) if is_charted else None
+    units = " or ".join(dict.fromkeys(row.unit for row in rows))
+    caption = f"Paired differences from {axis}={control}, with 95% intervals, resampled by {units}."
+    caption += " A filled mark is significant after Holm's correction over this table." * is_charted
+    return Figure(
+        f"Effect of {axis} on {what}", caption, chart, Table(wording.effect_cells(rows), as_table(Effect, rows))
+    )
+
+
+def _means(frame: Frame, measure: str, axis: Sequence[str]) -> tuple[list[Mean], Figure | None]:
+    keys = frame.axes.apart(axis[0]) if axis else frame.axes.declared
+    by = questions.finest(frame, measure, keys, axis, _MOST_CHARTED)
+    is_charted = by is not None
+    if (by := by if is_charted else questions.finest(frame, measure, keys, axis, _MOST_TABLED)) is None:
+        return [], None
+    rows, (groups, _) = means(frame, measure, [*by, *axis]), frame.groups([*by, *axis])
+    series = (
+        frame.axes.values[axis[0]] if axis and by and len(frame.axes.values[axis[0]]) <= len(drawing.COLOURS) else []
+    )
+    points, marks, sources, episodes = [], [], {}, members(groups)
+    for number, row in enumerate(rows):
+        if row.mean is None:
+            continue
+        value = row.group.get(axis[0]) if series else None
+        name = wording.named({key: each for key, each in row.group.items() if not (value and key == axis[0])})
+        points.append(Point(name, sentences.value_name(axis[0], value) if value else "", row.mean, row.low, row.high))
+        marks += [Point(name, "coin flips", row.random)] * (row.random is not None)
+        for (source, which), figure in _references(frame, measure, episodes[number]):
+            marks.append(Point(name, f"published: {', '.join(filter(None, (which, source)))}", figure))
+            sources[source] = f" Published: {source} {published.NOTES[source]}"
+    if not points:
+        return [], None
+    chart = (
+        drawing.intervals(
+            points, wording.title(measure), [*(sentences.value_name(axis[0], value) for value in series), ""], marks
+        )
+        if is_charted
+        else None
+    )
+    rows = [row for row in rows if row.episodes or (row.failed and measure == questions.headline(frame))]
+    title = f"Mean {wording.title(measure)}{questions.pooled_over(keys, by)}"
+    caption = f"With 95% intervals. Failed episodes are in no mean.{''.join(sources.values())}"
+    return rows, Figure(title, caption, chart, Table(wording.mean_cells(rows), as_table(Mean, rows)))
+
+
+def _references(frame: Frame, measure: str, episodes: np.ndarray) -> Iterator[tuple[tuple[str, str], float]]:
+    """Those that hold for every arm in the group."""
+    first, *others = (published.references(frame.arms[arm], measure) for arm in np.unique(frame.arm[episodes]))
+    yield from (entry for entry in first.items() if all(entry in other.items() for other in others))

@@ -1,0 +1,192 @@
+"""Charts as SVG, in one style."""
+
+import io
+import math
+import textwrap
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from simulator.analysis.intervals import Floats
+from simulator.results.summary_text import one_line
+
+MOST_PANELS = 12
+# Okabe and Ito's, which the colour-blind can tell apart. Grey comes first, for the control.
+COLOURS = ("#707070", "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
+MARKERS = "osD^vP<X"
+_WIDTH = 9.4
+_STYLE: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "mindmeet",
+    "text.parse_math": False,  # A $ in a name is a $.
+    "text.usetex": False,
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#999999",
+    "axes.axisbelow": True,
+    "grid.color": "#ebebeb",
+    "legend.frameon": False,
+}
+
+
+class Point(NamedTuple):
+    row: str
+    series: str
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+    is_filled: bool = True
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser draws the text, in its own fonts.
+        yield
+
+
+def short(text: str, width: int = 44, lines: int = 2) -> str:
+    """A long name loses its middle, since names often differ only at the end."""
+    text, room = one_line(text), width * lines - 4
+    text = text if len(text) <= room else f"{text[: room // 2]}...{text[-room // 2 + 3 :]}"
+    return textwrap.fill(text, width, break_on_hyphens=False)
+
+
+def pen(index: int) -> dict[str, Any]:
+    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[(index + index // len(COLOURS)) % len(MARKERS)]}
+
+
+def panels(titles: Sequence[str], x: str, y: str, height: float = 2.5) -> tuple[Figure, list[Axes]]:
+    across = 2 if len(titles) == 4 else min(len(titles), 3)
+    down = math.ceil(len(titles) / across)
+    figure = Figure((_WIDTH if across > 1 else 6.4, down * height + (0.7 if across > 1 else 1.5)), layout="constrained")
+    axes = [figure.add_subplot(down, across, index + 1) for index in range(len(titles))]
+    for each, title in zip(axes, titles, strict=True):
+        each.set_title(short(title, 96 // across, 3))
+        each.grid()
+    figure.supylabel(short(y, 40), fontsize=9)
+    for each in axes[-across:]:
+        each.set_xlabel(short(x, 38))
+    return figure, axes
+
+
+def whole_numbers(axes: Axes) -> None:
+    axes.xaxis.set_major_locator(MaxNLocator(nbins=6, integer=True))
+
+
+def as_svg(figure: Figure) -> str:
+    entries: dict[str, Any] = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        entries |= {label: handle for label, handle in zip(labels, handles, strict=True) if label not in entries}
+    if entries:
+        across = max(
+            int(figure.get_figwidth() * 12 // (max(len(label.partition("\n")[0]) for label in entries) + 7)), 1
+        )
+        figure.legend(entries.values(), entries, loc="outside upper left", ncols=min(across, len(entries)))
+        figure.set_figheight(figure.get_figheight() + 0.22 * ((len(entries) - 1) // across))
+    file = io.StringIO()
+    figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None, "Format": None, "Type": None})
+    return file.getvalue()[file.getvalue().index("<svg") :]
+
+
+def legend_name(series: str) -> str | None:
+    """Matplotlib hides a name that starts with an underscore."""
+    return f" {short(series, 60)}" if series else None
+
+
+def intervals(
+    points: Sequence[Point], x: str, series: Sequence[str], marks: Sequence[Point] = (), zero: bool = False
+) -> str:
+    """A row of dots with their intervals. `marks` are references, drawn apart from our own figures."""
+    rows = {row: index for index, row in enumerate(dict.fromkeys(point.row for point in points))}
+    drawn = [name for name in series if any(point.series == name for point in points)]
+    figure = Figure((_WIDTH, 1.1 + len(rows) * max(0.32, 0.15 * len(drawn) + 0.08)), layout="constrained")
+    axes, named = figure.add_subplot(), set()
+
+    def height(point: Point) -> float:
+        return rows[point.row] + ((drawn.index(point.series) + 0.5) / len(drawn) - 0.5) * 0.7
+
+    for point in sorted(points, key=lambda point: (drawn.index(point.series), not point.is_filled)):
+        if point.value is not None:
+            style = pen(series.index(point.series) if len(series) > 1 else 1)
+            if point.low is not None and point.high is not None:
+                axes.plot([point.low, point.high], [height(point)] * 2, color=style["color"], linewidth=1.6)
+            label = None if point.series in named else legend_name(point.series)
+            named.add(point.series)
+            face = style["color"] if point.is_filled else "white"
+            axes.plot(point.value, height(point), markerfacecolor=face, linestyle="", label=label, **style)
+    for index, name in enumerate(dict.fromkeys(mark.series for mark in marks)):
+        own = [mark for mark in marks if mark.series == name and mark.value is not None]
+        look: dict[str, Any] = {"marker": "|", "markersize": 15, "color": "black"}
+        if name != "coin flips":
+            look = {"marker": "*x+1234"[index % 7], "markersize": 9, "color": "#B2182B"}
+        axes.plot(
+            [mark.value or 0 for mark in own],
+            [rows[mark.row] for mark in own],
+            linestyle="",
+            label=legend_name(name),
+            **look,
+        )
+    if zero:
+        axes.axvline(0, color="#444444", linewidth=0.8, zorder=1)
+    axes.set_yticks(range(len(rows)), [short(row) for row in rows])
+    axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=short(x, 90))
+    axes.tick_params(axis="y", length=0)
+    axes.grid(axis="x")
+    for row in range(1, len(rows), 2):
+        axes.axhspan(row - 0.5, row + 0.5, color="#f6f6f6", zorder=0)
+    return as_svg(figure)
+
+
+def curve(axes: Axes, xs: Sequence[float], ys: Sequence[tuple[float | None, ...]], series: str, index: int) -> None:
+    """Each of `ys` is a value and the ends of its interval."""
+    value, low, high = np.array(ys, float).T
+    style = pen(index)
+    axes.plot(xs, value, label=legend_name(series), markersize=3.5 if len(xs) <= 25 else 0, linewidth=1.4, **style)
+    axes.fill_between(xs, low, high, color=style["color"], alpha=0.14, linewidth=0)
+
+
+def heat_map(
+    cells: Mapping[tuple[str, str], float], rows: Sequence[str], columns: Sequence[str], names: tuple[str, str, str]
+) -> str:
+    """`names` are those of the rows, the columns and the values."""
+    grid: Floats = np.array([[cells.get((row, column), np.nan) for column in columns] for row in rows])
+    size = (min(3.8 + 0.62 * len(columns), _WIDTH), min(1.7 + 0.42 * len(rows), 9))
+    figure = Figure(size, layout="constrained")
+    axes = figure.add_subplot()
+    image = axes.imshow(
+        grid,
+        cmap="cividis",
+        vmin=np.nanmin(grid),
+        vmax=max(np.nanmax(grid), np.nanmin(grid) + 1e-9),
+        aspect="auto",
+        interpolation="none",
+    )
+    figure.colorbar(image, label=short(names[2], 30)).outline.set_visible(False)
+    slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if max(map(len, columns)) > 6 else {}
+    steps = [math.ceil(len(side) / 30) for side in (rows, columns)]
+    axes.set_yticks(range(0, len(rows), steps[0]), [short(row, 34, 1) for row in rows[:: steps[0]]])
+    axes.set_xticks(range(0, len(columns), steps[1]), [short(each, 28, 1) for each in columns[:: steps[1]]], **slant)
+    axes.set(ylabel=short(names[0]), xlabel=short(names[1]))
+    for (row, column), value in np.ndenumerate(grid if max(grid.shape) <= 14 else np.empty((0, 0))):
+        if not np.isnan(value):
+            ink = "white" if value - np.nanmin(grid) <= 0.55 * (np.nanmax(grid) - np.nanmin(grid)) else "black"
+            axes.text(
+                column,
+                row,
+                f"{value:.3g}" if abs(value) < 1000 else f"{value:.0f}",
+                ha="center",
+                va="center",
+                color=ink,
+            )
+    return as_svg(figure)

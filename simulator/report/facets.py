@@ -1,0 +1,44 @@
+"""Splitting the episodes into a panel for each game and a series for each treatment."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simulator.analysis import questions, wording
+from simulator.analysis.frame import Frame, members
+from simulator.analysis.intervals import Ints
+from simulator.report import drawing
+
+
+class Series(NamedTuple):
+    name: str
+    colour: int
+    episodes: Ints
+
+
+class Facets(NamedTuple):
+    panels: dict[str, list[Series]]
+    # What was pooled or left out, for the caption.
+    note: str
+
+
+def facets(frame: Frame, wanted: NDArray[np.bool_], besides: Sequence[str] = (), by_game: bool = True) -> Facets:
+    """`besides` names the keys that the chart itself shows."""
+    games = [key for key in questions.game_keys(frame) if key not in besides and by_game]
+    options = [*(["moderator"] if "moderator" in frame.axes.varying else []), *questions.treatments(frame)]
+    axis = [k for k in options if k not in (*games, *besides) and len(frame.axes.values[k]) <= len(drawing.COLOURS)][:1]
+    (groups, labels), chosen = frame.groups([*games, *axis], besides), np.flatnonzero(wanted)
+    panels: dict[str, list[Series]] = {}
+    for number, rows in members(groups[chosen]).items():
+        label = dict(labels[number])
+        value = label.pop(axis[0]) if axis else None
+        colour = frame.axes.values[axis[0]].index(value) if value else int(not axis)
+        series = Series(wording.named({axis[0]: value}) if value else "", colour, chosen[rows])
+        panels.setdefault(wording.named(label), []).append(series)
+    pooled = questions.pooled_over(frame.axes.apart(axis[0]) if axis else frame.axes.declared, [*games, *besides])
+    note = f" It is {pooled.removeprefix(', ')}." if pooled else ""
+    if len(panels) > drawing.MOST_PANELS:
+        note += f" Only the first {drawing.MOST_PANELS} of {len(panels):,} games are drawn."
+    return Facets(dict(list(panels.items())[: drawing.MOST_PANELS]), note)

@@ -1,0 +1,113 @@
+"""Hypotheses: their values over time, and the reward around the first validation."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from simulator.analysis import wording
+from simulator.analysis.frame import Frame, floats, members
+from simulator.analysis.intervals import estimate
+from simulator.report import drawing
+from simulator.report.blocks import Answer, Figure, Part
+from simulator.report.facets import facets
+
+_STREAMS_DRAWN = 6
+_LINES_DRAWN = 25
+_REACH = 10
+
+
+def minds(frame: Frame) -> Part:
+    rows = frame.read("hypotheses", ["episode", "seat", "target", "round", "hypothesis", "value", "validated"])
+    at = frame.rows_of(rows)
+    rows = rows.drop_columns("episode").append_column("at", [at]).filter(np.append(frame.ok, False)[at])
+    if not rows.num_rows:
+        return Part()
+    players = rows.filter(pc.field("seat").is_valid())
+    firsts = players.filter(pc.field("validated")).group_by(["at", "seat"]).aggregate([("round", "min")])
+    holders = len(players.group_by(["at", "seat"]).aggregate([]))
+    figures = [_values(frame, rows)]
+    if not holders:
+        return Part(figures=figures)
+    sentences = [f"A hypothesis was validated for {len(firsts):,} of the {holders:,} players that tested any."]
+    if firsts.num_rows:
+        sentences[0] += f" The median first validation came in round {np.median(floats(firsts['round_min'])):g}."
+        figure, changes = _around_validation(frame, firsts)
+        figures, sentences = [*figures, figure], sentences + changes
+    return Part([Answer("Did the hypotheses hold, and did that pay?", sentences)], figures)
+
+
+def _values(frame: Frame, rows: pa.Table) -> Figure:
+    with_rows = np.unique(rows["at"].to_numpy())
+    # The first episode of each arm, then the second, and so on.
+    ranks = np.concatenate([np.arange(len(each)) for each in members(frame.arm[with_rows]).values()])
+    in_turn = with_rows[np.argsort(ranks, kind="stable")]
+    firsts = in_turn[: max(int((ranks == 0).sum()), _STREAMS_DRAWN)]
+    chosen = firsts[:: max(len(firsts) // _STREAMS_DRAWN, 1)][:_STREAMS_DRAWN]
+    streams = [_first_stream(rows.filter(pc.field("at") == at)) for at in chosen]
+    titles = [f"{frame.episodes['episode'][at].as_py()[:8]}: {frame.arms[frame.arm[at]].name}" for at in chosen]
+    figure, axes = drawing.panels(titles, "round, from 0", "value")
+    for each, stream in zip(axes, streams, strict=True):
+        lines = defaultdict(list)
+        for row in stream:
+            lines[row["hypothesis"]].append((row["round"], row["value"]))
+        first = next((row for row in stream if row["validated"]), None)
+        winner = first and first["hypothesis"]
+        for number in sorted(lines, key=lambda number: (number != winner, -len(lines[number])))[:_LINES_DRAWN]:
+            points, is_winner = lines[number][:: len(lines[number]) // 200 + 1], number == winner
+            label = drawing.legend_name("the first to be validated" if is_winner else "other hypotheses")
+            look: dict[str, Any] = {
+                "color": drawing.COLOURS[is_winner],
+                "linewidth": 0.7 + is_winner,
+                "zorder": 2 + is_winner,
+            }
+            each.plot(*zip(*points, strict=True), marker=".", markersize=3 * (len(points) < 40), label=label, **look)
+        if first:
+            each.axvline(
+                first["round"], color=drawing.COLOURS[6], linestyle="--", label=drawing.legend_name("validation")
+            )
+        each.set_ylim(-1.05, 1.05)
+        drawing.whole_numbers(each)
+    caption = (
+        f"A sample: {len(chosen)} of the {len(with_rows):,} episodes with hypotheses, each for its first "
+        "holder and target, "
+        f"and up to {_LINES_DRAWN} of the longest-lived. 1 is always right of late, and -1 always wrong."
+    )
+    return Figure("Hypothesis values over time", caption, drawing.as_svg(figure))
+
+
+def _first_stream(rows: pa.Table) -> list[dict[str, Any]]:
+    found = rows.sort_by([(key, "ascending") for key in ("seat", "target", "round")]).to_pylist()
+    return [row for row in found if (row["seat"], row["target"]) == (found[0]["seat"], found[0]["target"])]
+
+
+def _around_validation(frame: Frame, firsts: pa.Table) -> tuple[Figure, list[str]]:
+    moves = frame.read("moves", ["episode", "round", "seat", "payoff"]).filter(pc.field("payoff").is_valid())
+    moves = moves.append_column("at", [frame.rows_of(moves)]).join(firsts, ["at", "seat"], join_type="inner")
+    episode, reward = moves["at"].to_numpy(), floats(moves["payoff"])
+    offset = (moves["round"].to_numpy() - moves["round_min"].to_numpy()).astype(np.int64)
+    found = facets(frame, np.bincount(episode, minlength=len(frame)) > 0)
+    figure, axes = drawing.panels(list(found.panels), "rounds since the first validation", "reward in the round")
+    sentences = []
+    for each, (game, panel) in zip(axes, found.panels.items(), strict=True):
+        for series in panel:
+            rows = np.flatnonzero(np.isin(episode, series.episodes) & (np.abs(offset) <= _REACH))
+            units = frame.units(episode[rows])[0]
+            steps = {step: estimate(reward[rows[at]], units[at]) for step, at in members(offset[rows]).items()}
+            drawing.curve(
+                each, list(steps), [(e.mean, e.low, e.high) for e in steps.values()], series.name, series.colour
+            )
+        each.axvline(0.5, color=drawing.COLOURS[6], linestyle="--", label=drawing.legend_name("validation"))
+        drawing.whole_numbers(each)
+        own = np.isin(episode, np.concatenate([series.episodes for series in panel]))
+        before, after = reward[own & (offset <= 0)], reward[own & (offset > 0)]
+        if len(before) and len(after):
+            figures = wording.amount(float(before.mean())), wording.amount(float(after.mean()))
+            sentences.append(f"In {game} their reward a round was {figures[0]} until then, and {figures[1]} after.")
+    caption = (
+        "With 95% intervals. It describes, and proves no cause: validation follows rounds that were "
+        f"predicted well.{found.note}"
+    )
+    return Figure("Reward before and after validation", caption, drawing.as_svg(figure)), sentences[:3]

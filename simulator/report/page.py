@@ -1,0 +1,146 @@
+"""The report: one HTML file that needs no network."""
+
+import base64
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import jinja2
+import pyarrow.compute as pc
+
+from actors.errors import InputError
+from simulator.analysis import wording
+from simulator.analysis.cautions import cautions
+from simulator.analysis.frame import Frame
+from simulator.report import drawing
+from simulator.report.agents import agents
+from simulator.report.blocks import MOST_ROWS_SHOWN, Figure, Part
+from simulator.report.browser import as_json, sample
+from simulator.report.comparisons import comparisons
+from simulator.report.minds import minds
+from simulator.report.play import play
+from simulator.report.sweeps import sweeps
+from simulator.results.results import Results
+from simulator.store.manifest import Manifest
+from simulator.study.study import seeds_of
+from simulator.terminal import printable
+
+_ASSETS = Path(__file__).parent / "assets"
+_MOST_LISTED = 6
+_MOST_CELLS_SHOWN = 4000
+_FIGURE_BYTES = 9 << 20
+_SECTIONS = {"Effects and means": comparisons, "Play": play, "Agents": agents, "Hypotheses": minds, "Sweeps": sweeps}
+
+
+def write_report(results: Results, path: Path) -> Path:
+    if not results.episodes.num_rows:
+        raise InputError(f"{results.folder} holds no finished episode yet.")
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"a report is a web page, so its name must end in .html, unlike {path}.")
+    frame = results._frame
+    with drawing.styled():
+        parts = {name: make(frame) if frame.ok.any() else Part() for name, make in _SECTIONS.items()}
+    sections, exports, left_out = _within_size(parts)
+    # Without a moderator to judge, the agents are what a run is about.
+    first = sorted(parts, key=lambda name: name != "Agents" or "moderator" in frame.axes.varying)
+    episodes, sampling = sample(results)
+    script = (_ASSETS / "report.js").read_text(encoding="utf-8")
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters["plain"] = printable
+    page = environment.from_string((_ASSETS / "report.html").read_text(encoding="utf-8")).render(
+        title=", ".join(folder.name for folder in results._held),
+        scope=_scope(frame),
+        answers=[answer for name in first for answer in parts[name].answers],
+        cautions=[*_incomplete(results), *_stand_ins(frame), *cautions(frame), *left_out],
+        sections=sections,
+        rows_shown=lambda table: min(MOST_ROWS_SHOWN, _MOST_CELLS_SHOWN // len(table.cells[0])),
+        sampling=sampling,
+        data=as_json({"episodes": episodes, "exports": exports}),
+        style=(_ASSETS / "report.css").read_text(encoding="utf-8"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    try:
+        path.write_text(page, encoding="utf-8", newline="\n")
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}. Choose another place with --out.") from None
+    return path
+
+
+def _within_size(
+    parts: dict[str, Part],
+) -> tuple[dict[str, list[tuple[str, Figure]]], dict[str, dict[str, str]], list[str]]:
+    """The figures under their file names, their tables as files, and a word on any that did not fit."""
+    sections: dict[str, list[tuple[str, Figure]]] = {}
+    exports: dict[str, dict[str, str]] = {}
+    size = dropped = 0
+    for section, part in parts.items():
+        for figure in part.figures:
+            files = {"csv": figure.table.csv(), "tex": figure.table.latex()} if figure.table else {}
+            cost = len(figure.svg or "") + 2 * sum(map(len, files.values()))
+            if size + cost > _FIGURE_BYTES:
+                dropped += 1
+                continue
+            size += cost
+            name = f"{len(exports) + 1}-{re.sub('[^a-z0-9]+', '-', figure.title.lower())[:60].strip('-')}"
+            sections.setdefault(section, []).append((name, figure))
+            exports[name] = files
+    return sections, exports, [f"{dropped} figures are left out, to keep this file small."] * bool(dropped)
+
+
+def _scope(frame: Frame) -> str:
+    def listed(noun: str, names: list[str]) -> str:
+        names = list(dict.fromkeys(names))
+        more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
+        return f" {noun}{'s' * (len(names) > 1)}: {', '.join(names[:_MOST_LISTED])}{more}." if names else ""
+
+    arms = frame.arms
+    models = [model for arm in arms for key, model in arm.settings.items() if key.endswith(".model")]
+    return (
+        f"{wording.counted(len(frame), 'episode')} in {wording.counted(len(arms), 'arm')}, over "
+        f"{wording.counted(len(set(frame.seed.tolist())), 'seed')}."
+        + listed("Game", [arm.scenario for arm in arms])
+        + listed("Player", [player for arm in arms for player in arm.players])
+        + listed("Moderator", [arm.moderator for arm in arms if arm.moderator != "none"])
+        + (listed("Model", models) or " Every agent was scripted: no language model took part.")
+    )
+
+
+def _incomplete(results: Results) -> Iterator[str]:
+    frame, planned = results._frame, Counter[str]()
+    for study in (study for folder in results._held for study in Manifest.read(folder).studies):
+        planned |= Counter(dict.fromkeys(study.arms.keys() & results._arms.keys(), len(seeds_of(study.seeds))))
+    played = Counter(
+        {entry["values"]: entry["counts"] for entry in pc.value_counts(frame.episodes["condition"]).to_pylist()}
+    )
+    if results._seeds is None and (missing := (planned - played).total()):
+        yield (
+            f"The run is unfinished: at least {missing:,} of its episodes are still to play. Effects use "
+            "complete pairs."
+        )
+    if causes := Counter(pc.drop_null(frame.episodes["error"]).to_pylist()):
+        ((cause, count),) = causes.most_common(1)
+        yield (
+            f"{wording.counted(causes.total(), 'episode')} failed, and no mean has them. The commonest "
+            f"cause ({count:,}): {cause[:400]}"
+        )
+    if retried := pc.sum(pc.greater(frame.episodes["attempt"], 0)).as_py():
+        yield (
+            f"{wording.counted(retried, 'episode')} had failed and were played again, which selects for "
+            "replies that work."
+        )
+    if results._repeats:
+        yield (
+            f"{wording.counted(results._repeats, 'episode')} are in more than one folder. Each counts once, "
+            "from the first."
+        )
+
+
+def _stand_ins(frame: Frame) -> Iterator[str]:
+    moves = frame.read("moves", ["episode", "valid", "delegated"])
+    if count := pc.sum(pc.invert(moves["valid"])).as_py():
+        yield f"{count:,} of the {len(moves):,} moves were random fallbacks, not a model's choice."
+    if count := pc.sum(moves["delegated"]).as_py():
+        yield f"{count:,} of the {len(moves):,} moves were made by the moderator, for players that delegated."

@@ -1,0 +1,43 @@
+"""What a run folder remembers of an arm: enough to compare it with others, and to build it again."""
+
+from typing import Any
+
+from msgspec import Struct
+
+
+class Choice(Struct, array_like=True):
+    """The value that a study gave to one key."""
+
+    text: str
+    # A digest of the code, file or model behind the text, so that an edit is told apart.
+    version: str = ""
+    # The effective settings that it decided.
+    decides: list[str] = []
+    # Whether a named arm set it.
+    by_arm: bool = False
+
+
+class Recipe(Struct):
+    """An arm as a study of its own. In a folder, the cast is given by reference."""
+
+    scenario: Any
+    players: list[Any]
+    moderator: Any
+    settings: dict[str, Any]
+    # By place, such as "seat0". Addresses are not stored: a model that had one has a `base_url` of True.
+    models: dict[str, dict[str, Any]]
+
+
+class StoredArm(Struct):
+    name: str
+    scenario: str
+    players: list[str]
+    moderator: str
+    settings: dict[str, str]
+    treatment: str
+    item: str | None
+    choices: dict[str, Choice]
+    # The totals at the corners of the Pareto frontier, for two seats.
+    frontier: list[tuple[float, float]]
+    # None if the arm was made of objects that no file defines.
+    recipe: Recipe | None

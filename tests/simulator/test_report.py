@@ -1,0 +1,176 @@
+import csv
+import html
+import json
+import re
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from simulator import load
+from simulator.analysis.questions import EMBODIED_SCORE
+from simulator.report import browser, published
+from simulator.store import parts
+from simulator.study.design import StoredArm
+from tests.browser import opened
+from tests.conftest import FIVE_GAMES, ONE_MOVE
+
+HOSTILE = "=1+1 </script><script>alert(1)</script><!-- <img src=x onerror=alert(2)> \x1b[31m\x07 $x^$ & 50%_\\input{a}"
+AS_SHOWN = HOSTILE.replace("\x1b", "\\x1b").replace("\x07", "\\x07")
+LED = {"players": "follower", "set": {"explain": False}}
+
+
+class Page:
+    def __init__(self, results):
+        self.source = results.report().read_text()
+        self.data = json.loads(re.search(r'<script id="data"[^>]*>(.*?)</script>', self.source)[1])
+        self.figures = [html.unescape(title) for title in re.findall(r'<div class="bar">\n<h3>(.*)</h3>', self.source)]
+
+    def __getitem__(self, section):
+        found = re.search(rf'(?s)<section id="{section}">(.*?)</section>', self.source)
+        return " ".join(html.unescape(re.sub("<.*?>", " ", found[1] if found else "")).split())
+
+    def table(self, start):
+        name = next(name for name in self.data["exports"] if name.partition("-")[2].startswith(start))
+        return list(csv.DictReader(self.data["exports"][name]["csv"].splitlines()))
+
+
+def test_it_first_says_whether_the_moderator_helped_and_where(play, server):
+    def script(call):
+        advice = re.findall(r"to choose (\w)\.", call.last)
+        return call.fitting(
+            trust=9 if "moderator" in call.prompt else 4, respect=5, **dict(zip(["answer"], advice, strict=False))
+        )
+
+    server.script = script
+    sweep = {"scenario": ["prisoners-dilemma", "deadlock"], "moderator": ["planner", "none", "llm"]}
+    results = play(None, seeds=10, sweep=sweep, set={"talk_rounds": 1, "rounds": 10})
+    page = Page(results)
+    assert page["answers"].startswith("Did the moderator make outcomes fairer?")
+    assert re.search(
+        r"no moderator, planner raised normalised U\* in prisoners-dilemma \(\+0\.\d\d\) and deadlock", page["answers"]
+    )
+    assert re.search(
+        r"planner raised cooperation in prisoners-dilemma .*; and lowered cooperation in deadlock", page["answers"]
+    )
+    assert "llm had no clear effect on normalised U*" in page["answers"]
+    assert "planner raised ratings for trust (+5.00" in page["answers"]
+    assert {"Cooperation by round", "Outcomes against the Pareto frontier", "The five ratings"} <= set(page.figures)
+    assert "published: no moderator, Arpan et al. 2024" in page.source
+    exported = [float(row["difference"]) for row in page.table("effect-of-moderator-on-normalised")]
+    assert exported == results.effects(control="none")["difference"].to_pylist()
+
+
+def test_a_tournament_names_its_winner(play):
+    page = Page(play(players=["always-cooperate", "grim", "always-defect"], round_robin=True, seeds=10))
+    assert "always-defect has the highest mean payoff, 24.67" in page["answers"]
+    assert "is ahead of the next, grim, which has 23.00" in page["answers"]
+    assert {"agent": "grim", "opponent": "always-defect", "mean": "9.0"} in page.table("cross-play")
+    assert "no language model took part" in page.source
+
+
+def test_agents_are_ranked_on_shared_opponents_with_their_cost_and_hypotheses(play, server):
+    server.script = lambda call: call.fitting(answer="rock" if "Hypothesis:" in call.last else "paper")
+    lineups = [["hm", "rws-6"], ["always-cooperate", "rws-6"], ["always-cooperate", "rws-8"]]
+    price = {"model.price": {"input": 1000, "output": 0}}
+    results = play("rock-paper-scissors", seeds=6, set={"rounds": 8} | price, sweep={"players": lineups})
+    page, cost = Page(results), len(results.calls) / 6 * 0.1
+    assert f"hm has the highest mean payoff, 8.00 (95% interval 8.00 to 8.00), for ${cost:.2f} an" in page["answers"]
+    assert "is ahead of the next, always-cooperate, which has 0.00, with no model" in page["answers"]
+    assert (
+        "validated for 6 of the 6 players that tested any. The median first validation came in round 4"
+        in page["answers"]
+    )
+    assert {"Hypothesis values over time", "Reward before and after validation"} <= set(page.figures)
+    assert "Reward against cost in rock-paper-scissors" in page.figures
+
+
+def test_numeric_axes_make_curves_and_a_heat_map(play):
+    page = Page(play("trust", players="random", seeds=3, sweep={"stake": [2, 4], "rounds": [1, 2, 3]}))
+    assert {"Sweep of stake", "Sweep of rounds", "Sweep of stake and rounds: trust"} <= set(page.figures)
+
+
+def test_it_takes_several_folders_an_unfinished_run_and_a_measure(play, server, cli, monkeypatch):
+    play(seeds=8, out="alone", players="follower")
+    monkeypatch.setattr(parts, "fold", lambda folder: [parts._tidy(folder, name) for name in parts.TABLES])
+    play(seeds=8, out="led", moderator="planner", **LED)
+    manifest = Path("led/manifest.json")
+    manifest.write_text(manifest.read_text().replace('"0..7"', '"0..9"'))
+    Path("mine.py").write_text("def spread(episode): return max(episode.payoffs) - min(episode.payoffs)")
+    assert cli("report", "led", "alone", "--measure", "mine.py:spread")[0] == 0
+    assert "Effect of moderator on spread" in Path("led/report.html").read_text()
+    page = Page(load("led", "alone"))
+    assert "planner raised normalised U*" in page["answers"]
+    assert "at least 2 of its episodes are still to play" in page["cautions"]
+    assert len(page.data["episodes"]) == 16
+
+
+def test_failures_fallbacks_and_a_sample_are_owned_up_to(play, server, monkeypatch):
+    server.script = lambda call: "Hmm."
+    assert "2 episodes failed" in Page(play(seeds=2, set=ONE_MOVE))["cautions"]
+    monkeypatch.setattr(browser, "_MOST_EPISODES", 4)
+    page = Page(play(seeds=9, set=ONE_MOVE, sweep={"on_invalid": ["random", "fail"]}))
+    assert "18 of the 18 moves were random fallbacks" in page["cautions"]
+    assert "a sample of 4 of the 18 episodes" in page.source
+
+
+@pytest.mark.parametrize("game", [*FIVE_GAMES[:1], "deal", "negotiation", "public-goods", "ultimatum", "stories"])
+def test_one_episode_of_any_game_makes_a_report(play, game):
+    assert "1.00 over" in Page(play(game, moderator="planner", **LED))["answers"]
+
+
+def test_published_figures_appear_only_where_the_game_is_the_same(play, server):
+    def found(results, measure):
+        return published.references(results._frame.arms[0], measure)
+
+    assert list(found(play(set={"talk_rounds": 0}), "u_star_normalised").values()) == [19.3 / 60]
+    assert not found(play(set=ONE_MOVE), "u_star_normalised")
+    assert not found(play(players="random"), "u_star_normalised")
+    throws = play("rock-paper-scissors", players=["random", "rps-7"], set={"rounds": 300})
+    assert list(found(throws, "wins.seat0").values()) == [0.341, 0.26]
+    name = "meltingpot/collaborative_cooking__asymmetric_2"
+    for bots, figures in (("upstream", [398.1]), ("stand-in", [])):
+        arm = StoredArm("", name, ["reflexion"], "none", {"bots": bots, "max_steps": "null"}, "", None, {}, [], None)
+        assert list(published.references(arm, EMBODIED_SCORE).values()) == figures
+
+
+def test_slips(play, cli):
+    assert "not a run folder" in cli("report", "nowhere")[2]
+    play(players="grim", out="run")
+    assert "must end in .html" in cli("report", "run", "--out", "run/manifest.json")[2]
+    assert "cannot write" in cli("report", "run", "--out", "no/such.html")[2]
+
+
+def test_in_a_browser_hostile_text_stays_text_and_everything_exports(play, server, cli):
+    server.script = lambda call: call.fitting(message=HOSTILE, explanation=HOSTILE, hypothesis=HOSTILE)
+    arms = [{"name": "plain"}, {"name": HOSTILE, "set": {"persona": HOSTILE}}]
+    results = play(players=["hm", "llm"], moderator="llm", seeds=2, arms=arms, set={"rounds": 3, "talk_rounds": 1})
+    assert "\x1b" not in str(results) + cli("show", results.folder)[1]
+    with opened(results.report(shutil.copy(results.report(), "moved.html"))) as page:
+        assert page.locator("img").count() == 0
+        assert page.locator("script").count() == 2
+        assert "\x1b" not in page.content()
+        assert AS_SHOWN in page.locator("#answers").inner_text() + page.locator("figure table").first.text_content()
+        page.fill("#filter", "alert(1)")
+        assert page.locator("#episode option").count() == 2
+        assert AS_SHOWN in " ".join(page.locator("#view").inner_text().split())
+        page.get_by_role("tab", name="Hypotheses").click()
+        assert AS_SHOWN in page.locator("#view table").inner_text()
+        page.get_by_role("tab", name="Player 1's prompts").click()
+        episode = list(results)[2]
+        shown = set()
+        for index in range(page.locator("#view option").count()):
+            page.locator("#view select").select_option(index=index)
+            shown.add(page.locator("#view pre").first.text_content())
+        assert shown == {call.prompt.replace(HOSTILE, AS_SHOWN) for call in episode.calls if call.seat == 1}
+        files = {}
+        for kind in ("SVG", "CSV", "LaTeX"):
+            with page.expect_download() as download:
+                page.locator("figure").first.get_by_role("button", name=kind).click()
+            files[kind] = download.value.path().read_text()
+    chart = ElementTree.fromstring(files["SVG"])
+    assert "=1+1 </script>" in "".join(chart.itertext())
+    assert not [node for node in chart.iter() if "script" in node.tag]
+    assert next(csv.DictReader(files["CSV"].splitlines()))["value"] == f"'{AS_SHOWN}"
+    assert r"\$x\textasciicircum{}\$ \& 50\%\_\textbackslash{}input\{a\}" in files["LaTeX"]
