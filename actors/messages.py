@@ -84,6 +84,8 @@ class Advice(Message, frozen=True):
     action: Action
     text: str = ""
     label: str = ""
+    # What every seat is advised in this round, if all are told.
+    proposal: tuple[Action, ...] = ()
     # What the moderator plays for the seat if it delegates and another does not.
     _guard: Action | None = None
 

@@ -17,12 +17,15 @@ from actors.errors import InputError, unknown
 class Configurable:
     """A class whose public annotated attributes are its settings."""
 
+    # The attribute of each setting whose own name is taken.
+    _attributes: ClassVar[Mapping[str, str]] = {}
+
     def __init__(self, **settings: object) -> None:
         known = settings_of(type(self)) if settings else {}
         for name, value in settings.items():
             if name not in known:
                 raise InputError(unknown(f"setting of {type(self).__name__}", name, known))
-            setattr(self, name, known[name].convert(value))
+            setattr(self, self._attributes.get(name, name), known[name].convert(value))
 
     def check(self) -> None:
         """Raise ValueError if the settings do not fit together. Called before anything runs."""
@@ -80,8 +83,9 @@ def settings_of(cls: type[Configurable]) -> dict[str, Setting]:
         hints = _hints(cls)
     except NameError as error:
         raise InputError(f"the settings of {cls.__name__} cannot be read: {error}. Import it at the top.") from None
+    names = {attribute: name for name, attribute in cls._attributes.items()}
     return {
-        name: Setting(name, hint, getattr(cls, name, msgspec.NODEFAULT))
+        names.get(name, name): Setting(names.get(name, name), hint, getattr(cls, name, msgspec.NODEFAULT))
         for name, hint in hints.items()
         if not name.startswith("_") and ClassVar not in (hint, get_origin(hint))
     }
@@ -99,7 +103,10 @@ class Blueprint(Generic[Built]):
 
     def build(self) -> Built:
         built = self.cls.__new__(self.cls)
-        own = {k: v if isinstance(v, int | float | str | None) else copy.deepcopy(v) for k, v in self.settings.items()}
+        own = {
+            self.cls._attributes.get(k, k): v if isinstance(v, int | float | str | None) else copy.deepcopy(v)
+            for k, v in self.settings.items()
+        }
         # Settings come first, so that a subclass's own __init__ can read them.
         vars(built).update(own)
         fields = getattr(self.cls, "__dataclass_fields__", {})

@@ -93,7 +93,7 @@ class Mediation:
             action = spec._check(advice.action)
         except Unreadable as problem:
             raise EpisodeFailed(f"the moderator's advice to seat {advice.seat} is illegal: {problem}") from None
-        told = Advice(floor.round, advice.seat, action, storable(advice.text), spec._label(action))
+        told = Advice(floor.round, advice.seat, action, storable(advice.text), spec._label(action), advice.proposal)
         floor.players[advice.seat].tell(told)
         floor.write("moderator", None, (told.seat,), told.seat, f"Choose {told.label}. {told.text}".strip())
         return msgspec.structs.replace(told, _guard=advice._guard)

@@ -17,8 +17,22 @@ if _typing.TYPE_CHECKING:
     from simulator.results.results import Results, load
     from simulator.running import RunStopped, run
     from simulator.study.study import Study
+    from simulator.training.training import Training, train
 
-__all__ = ["Episode", "Estimate", "InputError", "Results", "RunStopped", "Study", "estimate", "fork", "load", "run"]
+__all__ = [
+    "Episode",
+    "Estimate",
+    "InputError",
+    "Results",
+    "RunStopped",
+    "Study",
+    "Training",
+    "estimate",
+    "fork",
+    "load",
+    "run",
+    "train",
+]
 
 # Imported on first use, so that neither `mindmeet --help` nor a Ray actor pays for Arrow.
 _HOMES = {
@@ -30,6 +44,8 @@ _HOMES = {
     "load": "results.results",
     "RunStopped": "running",
     "run": "running",
+    "Training": "training.training",
+    "train": "training.training",
     "Study": "study.study",
 }
 

@@ -1,6 +1,7 @@
 """Forks: what would have happened in one episode, had something been different."""
 
 import dataclasses
+import textwrap
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from os import PathLike
@@ -85,7 +86,17 @@ def plan_fork(
     origin = Origin(original.episode, original.attempt, original.seed + base.shift)
     arms = [_branch(base, base, "unchanged", origin, Branch(change.at, edit and edit._replace(text=None)))]
     if edit:
-        arms.append(_branch(base, base, f"{edit.kind} edited", origin, Branch(change.at, edit)))
+        arms.append(
+            _branch(
+                base,
+                base,
+                f"{edit.kind}={textwrap.shorten(edit.text or '', 40)} ({digest(edit.text)[:4]})"
+                if edit.kind == "message"
+                else f"move={edit.text}",
+                origin,
+                Branch(change.at, edit),
+            )
+        )
     for variant in variants:
         before, after = (arm.staging.powers if arm.moderator else None for arm in (base, variant))
         arms.append(_branch(base, variant, variant.name, origin, Branch(change.at, None, True, before, after)))
@@ -152,6 +163,7 @@ def _branch(base: Arm, variant: Arm, name: str, origin: Origin, branch: Branch) 
         settings={**variant.settings, **described},
         # Only branches that part at the same point are each other's controls.
         choices={
+            "scenario": base.choices["scenario"],
             "branch": Choice(name),
             "fork": Choice(f"{origin.episode[:8]} at {edit.order if edit else 'start'} of {branch.round}"),
         },

@@ -16,6 +16,10 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
 class _Stderr:
     """Looks the stream up at each line, so that lines land above a live progress display."""
 
@@ -25,7 +29,7 @@ class _Stderr:
     warning = info
 
 
-def _one_line(_: Any, level: str, event: EventDict) -> str:
+def _as_line(_: Any, level: str, event: EventDict) -> str:
     time, text = event.pop("timestamp"), event.pop("event")
     fields = "".join(f" {name}={value}" for name, value in event.items())
     return f"{time} {'warning: ' if level == 'warning' else ''}{text}{fields}"
@@ -34,6 +38,6 @@ def _one_line(_: Any, level: str, event: EventDict) -> str:
 # Wrapped rather than configured, which leaves the user's own structlog set-up alone.
 log = structlog.wrap_logger(
     _Stderr(),
-    processors=[structlog.processors.TimeStamper(fmt="%H:%M:%S", utc=False), _one_line],
+    processors=[structlog.processors.TimeStamper(fmt="%H:%M:%S", utc=False), _as_line],
     wrapper_class=structlog.BoundLogger,
 )

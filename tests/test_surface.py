@@ -11,13 +11,14 @@ from simulator.cli.parser import build
 from simulator.study.built_in import BUILT_IN
 
 NAMES = {
-    simulator: "Episode Estimate InputError Results RunStopped Study estimate fork load run",
+    simulator: "Episode Estimate InputError Results RunStopped Study Training estimate fork load run train",
     scenarios: "Matrix MatrixGame Scenario Seat Table",
     actors: "Advice Ask Belief Choice Event Integer InvalidAnswer Moderator Observed Player Rules Said Scored Text "
     "TheoryOfMind Told View",
 }
 MEMBERS = {
-    simulator.Results: "calls effects(measure,axis,by,control) hypotheses means(measure,by) measures messages moves "
+    simulator.Results: "calls effects(measure,axis,by,control) gains(measure,axis) gaps(measure,axis) hypotheses "
+    "means(measure,by) measures messages moves "
     "plans ratings replays report(path) rounds summary()",
     scenarios.Scenario: "briefing(seat) check() counterbalance(options) default_player play(table) public_rules() "
     "rng(purpose) rules(seat) seats setup() u_star_range()",
@@ -40,7 +41,9 @@ ARGUMENTS = {
     simulator.Estimate: "episodes skipped calls input_tokens output_tokens cost",
     simulator.load: "folder others measures",
     simulator.fork: "folder episode at moderator set move message nth times study out options",
-    simulator.Study: "scenario players moderator model seeds set sweep arms models measures round_robin",
+    simulator.Study: "scenario players moderator model seeds set sweep arms models measures round_robin personas",
+    simulator.train: "study out episodes coach options",
+    simulator.Training: "path guidance gain low high verdict",
     simulator.Study.from_file: "path",
     scenarios.Matrix: "payoffs",
     actors.Choice: "actions labels",
@@ -51,7 +54,7 @@ ARGUMENTS = {
     actors.Rules: "seat seats text rounds specs payoffs values",
     actors.Ask: "round question spec target alongside common",
     actors.Said: "round sender text private_to",
-    actors.Advice: "round seat action text label",
+    actors.Advice: "round seat action text label proposal",
     actors.Told: "round text",
     actors.Observed: "round seat action label",
     actors.Scored: "round payoffs totals",
@@ -62,7 +65,8 @@ RUNNING = (
     "--episode-timeout --stall-timeout"
 )
 FLAGS = {
-    "run": f"-h --help --player --moderator --model --base-url --seeds --set --measure --out --round-robin {RUNNING}",
+    "run": f"-h --help --player --model --base-url --seeds --set --moderator --measure --out --round-robin {RUNNING}",
+    "train": f"-h --help --player --model --base-url --seeds --set --episodes --coach --out {RUNNING}",
     "report": "-h --help --measure --out",
     "fork": (
         f"-h --help --at --moderator --model --set --move --message --nth --times --base-url --study --out {RUNNING}"
@@ -82,11 +86,11 @@ BUILT_IN_NAMES = {
     "akata-battle-of-the-sexes chicken turn-taking-dilemma rock-paper-scissors ordinal matrix "
     "stories deal public-goods ultimatum trust negotiation "
     + " ".join(f"meltingpot/{name}_{number}" for name, count in SUBSTRATES.items() for number in range(count)),
-    "player": "llm hm react reflexion plan-react follower "
+    "player": "llm hm react reflexion plan-react rule-mind follower reciprocator stubborn opportunist "
     "random always-cooperate always-defect tit-for-tat tit-for-two-tats grim win-stay-lose-shift "
     "alternator defect-once rws-0 rws-1 rws-2 rws-3 rws-4 rws-5 rws-6 rws-7 rws-8 "
     "pd-0 pd-1 pd-2 pd-3 pd-4 pd-5 pd-6 pd-7 pd-8 pd-9 rps-1 rps-2 rps-3 rps-4 rps-5 rps-6 rps-7 cook",
-    "moderator": "llm placebo planner",
+    "moderator": "llm placebo planner mind",
 }
 TALK = "talk_rounds talk_between message_words ratings"
 SETTINGS = {
@@ -97,13 +101,16 @@ SETTINGS = {
     BUILT_IN["scenario"]["trust"]: f"{TALK} rounds stake multiplier",
     BUILT_IN["scenario"]["negotiation"]: f"{TALK} proposals",
     BUILT_IN["moderator"]["planner"]: "reasks on_invalid explanation_words advice delegation explain",
+    BUILT_IN["moderator"][
+        "mind"
+    ]: "reasks on_invalid explanation_words advice delegation explain hypotheses candidates top_k",
     scenarios.MatrixGame: f"{TALK} rounds payoffs actions",
     BUILT_IN["scenario"]["ordinal"]: f"{TALK} rounds game",
     BUILT_IN["scenario"]["meltingpot/collaborative_cooking__asymmetric_0"]: "seats max_steps bots talk_rounds "
     "talk_between message_words ratings",
     BUILT_IN["player"]["llm"]: "reasks on_invalid explanation_words persona predict",
     BUILT_IN["player"]["hm"]: "reasks on_invalid explanation_words persona memory "
-    "variant alpha threshold top_k lead max_targets hypothesis_words infer",
+    "variant alpha threshold top_k lead max_targets hypothesis_words infer rules seed_rules",
     BUILT_IN["player"]["react"]: "reasks on_invalid explanation_words persona memory sees_others",
     ModelConfig: "spec temperature top_p max_tokens reasoning_effort context_window structured base_url api_key_env "
     "retries timeout price rpm tpm tensor_parallel replicas engine placement_timeout",

@@ -1,13 +1,18 @@
 """What a player can work out about the other seats' moves."""
 
+import itertools
 import re
 from collections.abc import Collection, Sequence
 from typing import Any
+
+import msgspec
 
 from actors.answers.forms import Package
 from actors.answers.reading import bare
 from actors.answers.specs import Choice, Integer, NamedMove, Spec
 from actors.messages import Action, Ask, Observed, Rules, Scored
+from actors.planning.grid import outcome_name
+from actors.rules.terms import Game
 
 _WIDE = 10**6
 
@@ -46,9 +51,27 @@ def payoff_table(rules: Rules) -> dict[tuple[Action, Action], tuple[float, float
     side = 1 if rules.seat == 0 else -1
     return {
         (first, second)[::side]: payoffs[::side]  # type: ignore[misc]
-        for first, row in zip(_actions(rules.specs[0]), rules.payoffs, strict=True)
-        for second, payoffs in zip(_actions(rules.specs[1]), row, strict=True)
+        for first, row in zip(actions(rules.specs[0]), rules.payoffs, strict=True)
+        for second, payoffs in zip(actions(rules.specs[1]), row, strict=True)
     }
+
+
+def own_payoffs(rules: Rules) -> dict[tuple[Action, Action], float]:
+    """By (own, other's) actions. In a story they are its ranks. Empty where they are not known."""
+    if table := payoff_table(rules):
+        return {pair: own for pair, (own, _) in table.items()}
+    if rules.seats != 2 or not rules.specs:
+        return {}
+    pairs = list(itertools.product(*map(actions, rules.specs[:: 1 if rules.seat == 0 else -1]))) if rules.values else []
+    names = [outcome_name(*pair) for pair in pairs]
+    return {(a, b): rules.values[name] for (a, b), name in zip(pairs, names, strict=True) if name in rules.values}
+
+
+def game_between(rules: Rules, me: int, mine: Sequence[Action], theirs: Sequence[Action]) -> Game:
+    """What a rule about one seat can speak of, with each side's moves in the order given."""
+    table = payoff_table(msgspec.structs.replace(rules, seat=me))
+    payoffs = tuple(tuple(table[a, b] for b in theirs) for a in mine) if table else ()
+    return Game(tuple(map(str, mine)), tuple(map(str, theirs)), payoffs)
 
 
 def inferred(rules: Rules, own: Observed, scored: Scored) -> Action | None:
@@ -62,5 +85,5 @@ def inferred(rules: Rules, own: Observed, scored: Scored) -> Action | None:
     return fitting[0] if len(fitting) == 1 else None
 
 
-def _actions(spec: Spec[Any]) -> Sequence[Action]:
+def actions(spec: Spec[Any]) -> Sequence[Action]:
     return spec.actions if isinstance(spec, Choice | Integer) else ()

@@ -1,6 +1,7 @@
 """The hypotheses about one agent, and their values. No model is involved here."""
 
 import bisect
+import itertools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ class Pool:
     def __init__(self, alpha: float, threshold: float) -> None:
         self.newest: Hypothesis | None = None
         self.validated: Hypothesis | None = None
+        self.ids = itertools.count()
         self._alpha = alpha
         self._threshold = threshold
         self._by_wording: dict[tuple[str, ...], Hypothesis] = {}
@@ -40,7 +42,7 @@ class Pool:
         """
         wording = tuple(_MEANINGFUL.findall(text.casefold()))
         if wording not in self._by_wording:
-            self._by_wording[wording] = Hypothesis(len(self._ranked), text)
+            self._by_wording[wording] = Hypothesis(next(self.ids), text)
             bisect.insort(self._ranked, self._by_wording[wording], key=_rank)
         self.newest = self._by_wording[wording]
         return self.newest

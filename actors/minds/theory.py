@@ -121,12 +121,21 @@ class TheoryOfMind:
         agent, own = self._agent, target == self._agent.rules.seat
         earlier = pool.promising(self._top_k) if self._refine else []
         question = agent._templates.render("hm_strategy" if own else "hm_hypothesis", target=target, earlier=earlier)
-        spec = Statement("strategy" if own else "hypothesis", self._words)
         try:
-            pool.add(await agent._ask(f"{question}\n{self._focus}".strip(), spec, "hypothesis", target=target))
+            await self._new_hypothesis(target, pool, f"{question}\n{self._focus}".strip())
         except InvalidAnswer:
             if agent.on_invalid == "fail":
                 raise
+
+    async def _new_hypothesis(self, target: int, pool: Pool, question: str) -> None:
+        spec = Statement("strategy" if target == self._agent.rules.seat else "hypothesis", self._words)
+        pool.add(await self._agent._ask(question, spec, "hypothesis", target=target))
+
+    async def _suppose(self, target: int, spec: Spec[Any], question: str) -> Action | None:
+        """The leading hypothesis's answer to a question about what may never happen, and so is not scored."""
+        for leader in self._stream(target).pool.to_test(self._top_k, self._lead):
+            return await self._predict_under(leader, target, spec, question)
+        return None
 
     async def _predict_under(self, under: Hypothesis, target: int, spec: Spec[Any], question: str) -> Action | None:
         name = "hm_follow" if target == self._agent.rules.seat else "hm_predict"

@@ -31,8 +31,8 @@ class Counsel(Checked[list[Advice]]):
         if len(set(seats)) < len(seats) or not set(seats) <= set(self._seats):
             raise Unreadable(f"it advises the seats {seats}, but {list(self._seats)} are about to move, once each")
         for advice in value:
-            if type(advice.action) not in (str, int):
-                raise Unreadable(f"the advised action {advice.action!r} is neither text nor a whole number")
+            for action in (a for a in (advice.action, *advice.proposal) if type(a) not in (str, int)):
+                raise Unreadable(f"the advised action {action!r} is neither text nor a whole number")
             if not isinstance(advice.text, str) or len(advice.text) > MAX_MESSAGE_CHARACTERS:
                 raise Unreadable(f"the advice's text is not text of at most {MAX_MESSAGE_CHARACTERS} characters")
         return list(value)

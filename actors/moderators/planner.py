@@ -77,7 +77,11 @@ class Planner(Moderator):
             self._is_new_to.discard(seat)
             text = self._templates.render("planner_remind", plan=news, parts=parts if self._varies or not news else [])
             guard = self._agenda.guard(turn) if self.delegation else None
-            advice.append(Advice(ask.round, seat, self._advised[seat], text, _guard=guard))
+            advice.append(
+                Advice(
+                    ask.round, seat, self._advised[seat], text, proposal=today.moves if is_shared else (), _guard=guard
+                )
+            )
         return advice
 
     def _powers(self) -> Powers:
@@ -87,7 +91,7 @@ class Planner(Moderator):
         return self.explain
 
     def _unused_settings(self) -> tuple[str, ...]:
-        return ("explanation_words",) if self.explain else _MODEL_SETTINGS
+        return ("explanation_words",) if self._needs_model() else _MODEL_SETTINGS
 
     def _check_for(self, scenario: Any) -> None:
         agenda = agenda_in(scenario._sample_briefing(None))
@@ -169,9 +173,8 @@ class Planner(Moderator):
         return self._templates.render(
             "planner_plan",
             entries=entries,
-            seats=self.rules.seats,
             strayed=self._strayed,
-            rounds=self._rounds_left,
+            rounds=round(sum(self._plan.values())),
             is_lottery=self.advice == "correlated",
             was_surveyed=bool(self._agenda.surveys),
         )

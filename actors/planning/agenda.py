@@ -65,8 +65,12 @@ class Agenda(ABC):
         return str(move)
 
 
+def added(totals: Sequence[Fraction], option: Option, times: int = 1) -> Totals:
+    return tuple(total + times * payoff for total, payoff in zip(totals, option.payoffs, strict=True))
+
+
 def leximin(options: Sequence[Option], totals: Sequence[Fraction]) -> list[Option]:
     """The options that leave the lowest total highest, then the next lowest, and so on."""
-    ranked = [sorted(map(sum, zip(totals, option.payoffs, strict=True))) for option in options]
+    ranked = [sorted(added(totals, option)) for option in options]
     best = max(ranked)
     return [option for option, rank in zip(options, ranked, strict=True) if rank == best]

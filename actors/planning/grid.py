@@ -3,14 +3,14 @@
 import itertools
 import pickle
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
 from actors.answers.specs import OneOf
 from actors.messages import Rules
-from actors.planning.agenda import Agenda, Move, Option, Totals, Turn, leximin
+from actors.planning.agenda import Agenda, Move, Option, Totals, Turn, added, leximin
 from actors.planning.horizon import fairest_counts
 
 
@@ -34,12 +34,7 @@ class Grid(Agenda):
         }
 
     def schedule(self, totals: Totals, rounds: int) -> Counter[Option]:
-        # Spreading the totals so far over the rounds that are left makes it a problem with an even start.
-        shares = [total / rounds for total in totals]
-        points = tuple((o.payoffs[0] + shares[0], o.payoffs[1] + shares[1]) for o in self._undominated)
-        if counts := fairest_counts(points, rounds):
-            return +Counter(dict(zip(self._undominated, counts, strict=True)))
-        return self._round_by_round(totals, rounds)
+        return fairest_schedule(list(self.cells.values()), totals, rounds)
 
     def guard(self, turn: Turn) -> Move:
         """The move that holds the other seat lowest, whatever it does. Between equals, the safer for this one."""
@@ -56,23 +51,6 @@ class Grid(Agenda):
     def label(self, seat: int, move: Move) -> str:
         return self.specs[seat]._label(move)
 
-    @cached_property
-    def _undominated(self) -> list[Option]:
-        front: list[Option] = []
-        for option in sorted(self.cells.values(), key=lambda option: option.payoffs, reverse=True):
-            if not front or option.payoffs[1] > front[-1].payoffs[1]:
-                front.append(option)
-        return front
-
-    def _round_by_round(self, totals: Totals, rounds: int) -> Counter[Option]:
-        """For the rare matrix whose exact search does not finish."""
-        schedule: Counter[Option] = Counter()
-        for _ in range(rounds):
-            option = leximin(self._undominated, totals)[0]
-            schedule[option] += 1
-            totals = (totals[0] + option.payoffs[0], totals[1] + option.payoffs[1])
-        return schedule
-
     def _exact(self, row: int, column: int) -> Totals:
         return tuple(Fraction(repr(payoff)) for payoff in self.known[row][column])
 
@@ -81,6 +59,23 @@ class Grid(Agenda):
         names = (outcome_name(first, second), outcome_name(second, first))
         middle = Fraction(len(self.specs[0].actions) * len(self.specs[1].actions) + 1, 2)
         return tuple(Fraction(self.reports.get(seat, {}).get(name, middle)) for seat, name in enumerate(names))
+
+
+def fairest_schedule(options: Sequence[Option], totals: Totals, rounds: int) -> Counter[Option]:
+    front: list[Option] = []
+    for option in sorted(options, key=lambda option: option.payoffs, reverse=True):
+        if not front or option.payoffs[1] > front[-1].payoffs[1]:
+            front.append(option)
+    # Spreading the totals so far over the rounds that are left makes it a problem with an even start.
+    points = tuple((o.payoffs[0] + totals[0] / rounds, o.payoffs[1] + totals[1] / rounds) for o in front)
+    if counts := fairest_counts(points, rounds):
+        return +Counter(dict(zip(front, counts, strict=True)))
+    schedule: Counter[Option] = Counter()
+    for _ in range(rounds):  # For the rare matrix whose exact search does not finish.
+        option = leximin(front, totals)[0]
+        schedule[option] += 1
+        totals = added(totals, option)
+    return schedule
 
 
 def agenda_in(rules: Rules) -> Agenda | None:

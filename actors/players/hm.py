@@ -1,7 +1,9 @@
 """Hypothetical Minds as a player (arXiv 2407.07086). Its ablations are settings."""
 
 import contextlib
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from functools import partial
+from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
@@ -10,13 +12,14 @@ from actors.answers.specs import Integer, Spec
 from actors.errors import InputError, InvalidAnswer
 from actors.messages import Action, Ask, Event, Observed, Scored, Told
 from actors.minds import moves
+from actors.minds.ruled import RuledTheory
 from actors.minds.theory import Belief, Judge, TheoryOfMind
 from actors.players.reasoner import Reasoner
 
 _UNUSED = {
-    "vmp": ("alpha", "threshold", "top_k", "lead", "max_targets", "hypothesis_words", "infer"),
-    "mmp": ("alpha", "threshold", "top_k", "lead"),
-    "he-hr": ("max_targets", "infer"),
+    "vmp": ("rules", "seed_rules", "alpha", "threshold", "top_k", "lead", "max_targets", "hypothesis_words", "infer"),
+    "mmp": ("rules", "seed_rules", "alpha", "threshold", "top_k", "lead"),
+    "he-hr": ("rules", "seed_rules", "max_targets", "infer"),
 }
 
 
@@ -40,6 +43,13 @@ class HypotheticalMinds(Reasoner):
     infer: Annotated[
         Literal["arithmetic", "model"], Meta(description="How a move that was not revealed is worked out")
     ] = "arithmetic"
+    runs_rules: Annotated[bool, Meta(description="A hypothesis may carry a rule, which is tested with no calls")] = (
+        False
+    )
+    seed_rules: Annotated[
+        int, Meta(ge=0, le=20, description="With rules: how many of rule-mind's best join its own")
+    ] = 0
+    _attributes: ClassVar[Mapping[str, str]] = {"rules": "runs_rules"}
 
     async def start(self) -> None:
         self._minds = self._theory_of_mind(self._judge)
@@ -51,6 +61,9 @@ class HypotheticalMinds(Reasoner):
         self._predicted_at: dict[int, int] = {}
         self._ended: Scored | None = None
         self._largest_payoff: float | None = None
+        # The latest round of each target that its rules have been scored on.
+        self._noted: dict[int, int] = {}
+        self._moves_by_round: dict[tuple[int, int], Observed] = {}
 
     async def observe(self, event: Event) -> None:
         if isinstance(event, Observed):
@@ -59,6 +72,7 @@ class HypotheticalMinds(Reasoner):
             self._ended = event
             if self.infer == "arithmetic":
                 await self._infer(event)
+            self._note_round(event.round, is_last_chance=False)
             if self.variant == "he-hr":
                 self._largest_payoff = max(self._largest_payoff or 0, abs(event.payoffs[self._seat] or 0))
                 await self._minds.score(self._seat, event)
@@ -68,6 +82,7 @@ class HypotheticalMinds(Reasoner):
             self._round_in_play, ended, self._ended = self._ended.round, self._ended, None
             await self._infer(ended)
             self._round_in_play = ask.round
+        self._note_round(ask.round - 1, is_last_chance=True)
         self._asked = ask
         if self.variant == "he-hr" and self._largest_payoff is not None:
             strategy = await self._minds.predict(self._seat, ask.spec, question=ask.question)
@@ -87,7 +102,7 @@ class HypotheticalMinds(Reasoner):
         return self.rules.seat or 0
 
     def _theory_of_mind(self, judge: Judge) -> TheoryOfMind:
-        return TheoryOfMind(
+        return (partial(RuledTheory, seeds=self.seed_rules) if self.runs_rules else TheoryOfMind)(
             self,
             alpha=self.alpha,
             threshold=self.threshold,
@@ -99,7 +114,7 @@ class HypotheticalMinds(Reasoner):
         )
 
     def _unused_settings(self) -> tuple[str, ...]:
-        return _UNUSED.get(self.variant, ())
+        return _UNUSED.get(self.variant, ()) + ("seed_rules",) * (not self.runs_rules)
 
     def _check_for(self, scenario: Any) -> None:
         if self.variant == "he-hr" and scenario._hides_payoffs:
@@ -110,6 +125,8 @@ class HypotheticalMinds(Reasoner):
 
     async def _saw(self, move: Observed) -> None:
         self._latest[move.seat] = move
+        if self.runs_rules:
+            self._moves_by_round[move.round, move.seat] = move
         if self.variant in ("vmp", "he-hr") or not self._may_model(move.seat):
             return
         self._targets.setdefault(move.seat, set()).add(move.action)
@@ -119,6 +136,18 @@ class HypotheticalMinds(Reasoner):
         if move._step_before >= predicted_at:
             self._minds.discard(move.seat)  # Theirs went unseen.
         await self._minds.score(move.seat, move)
+
+    def _note_round(self, number: int, is_last_chance: bool) -> None:
+        """A move may be revealed or inferred after its round ends, so one that is missing is waited for."""
+        if not isinstance(self._minds, RuledTheory):
+            return
+        for seat in self._targets:
+            own, theirs = (self._moves_by_round.get((number, each)) for each in (self._seat, seat))
+            if self._noted.get(seat, -1) < number and (theirs or is_last_chance):
+                self._noted[seat] = number
+                is_answering = bool(own and theirs and own._step < theirs._step)
+                self._minds.meet(seat, self.rules, self._seat, seat, is_answering=is_answering)
+                self._minds.note(seat, number, *(move.action if move else None for move in (own, theirs)))
 
     async def _belief(self, seat: int, ask: Ask) -> dict[str, Any] | None:
         belief = await (self._predict(seat, ask) if seat in ask.alongside else self._minds.hypothesise(seat))

@@ -78,6 +78,7 @@ class HypothesisRow(NamedTuple):
     correct: bool | None
     value: float
     validated: bool
+    rule: str | None = None
 
 
 # From a table to an agent.

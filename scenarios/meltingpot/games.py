@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import msgspec
+
 from actors.messages import Rules
 
 _MOST_COLLECTED = 30
@@ -63,6 +65,11 @@ class Game(NamedTuple):
         for others in (split for split in splits if sum(split) == strays):
             for main, count in itertools.product(range(len(self.resources)), range(max(*others, 1), _MOST_COLLECTED)):
                 yield [1 + collected for collected in (*others[:main], count, *others[main:])]
+
+
+def as_a_duel(rules: Rules) -> Rules:
+    """An interaction as the plain matrix game, from seat 0."""
+    return msgspec.structs.replace(rules, seat=0, seats=2, specs=rules.specs[:2])
 
 
 def _is_close(first: float, second: float) -> bool:

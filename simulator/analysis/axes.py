@@ -71,6 +71,22 @@ class Axes:
                     break
         return control, found
 
+    def unmatched(self, axis: str, control: str | None) -> list[tuple[int, list[str]]]:
+        """The arms with no control, each with what else tells it from the nearest one."""
+        control, found = self.controls(axis, control)
+        rivals, others = [place for place in self.places if place.get(axis) == control][:100], self.others(axis)
+        return [
+            (
+                arm,
+                min(
+                    ([k for k in others if k in place and rival.get(k, place[k]) != place[k]] for rival in rivals),
+                    key=len,
+                ),
+            )
+            for arm, place in enumerate(self.places)
+            if place.get(axis, control) != control and arm not in found
+        ]
+
     def _places(self) -> list[dict[str, str]]:
         versions: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
         places = []

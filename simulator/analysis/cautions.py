@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 import numpy as np
 import pyarrow.compute as pc
 
+from simulator.analysis import questions
 from simulator.analysis.frame import Frame
 
 _LEAST_MOVES = 20
@@ -12,7 +13,18 @@ _NEARLY_ALWAYS = 0.9
 
 
 def cautions(frame: Frame) -> list[str]:
-    return [*_stuck_labels(frame), *_scripted_background(frame)]
+    return [*_without_controls(frame), *_stuck_labels(frame), *_scripted_background(frame)]
+
+
+def _without_controls(frame: Frame) -> list[str]:
+    axes = ["moderator"] if "moderator" in frame.axes.varying else questions.treatments(frame)[:1]
+    if not axes or not (lone := frame.axes.unmatched(axes[0], questions.control(frame, axes[0]))):
+        return []
+    (arm, keys), more = lone[0], f", nor have {len(lone) - 1:,} more" * (len(lone) > 1)
+    return [
+        f"The arm {frame.arms[arm].name!r} has no control along {axes[0]}{more}, so it is in no such effect: "
+        f"the nearest also differs in {' and '.join(keys)}."
+    ]
 
 
 def _scripted_background(frame: Frame) -> list[str]:

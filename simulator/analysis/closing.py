@@ -11,7 +11,9 @@ from simulator.analysis.effects import Effect, effects
 from simulator.analysis.frame import FAIRNESS, Frame
 from simulator.analysis.intervals import LEAST_UNITS
 from simulator.analysis.means import means
-from simulator.results.summary_text import columns, one_line
+from simulator.analysis.sharing import has_personas, sharing
+from simulator.results.summary_text import columns
+from simulator.terminal import one_line
 
 _MOST_ROWS = 32
 _WIDTH = 110
@@ -59,6 +61,10 @@ def _tables(frame: Frame) -> Iterator[str]:
             ]
             what = f"the other measures{questions.pooled_over(apart, [])}, each corrected by itself"
             yield from _effect_table(axis, what, rows)
+    if has_personas(frame):
+        gains, gaps = sharing(frame)
+        yield from [_table("Each group's gain in its own normalised payoff", wording.gain_cells(gains))] * bool(gains)
+        yield from [_table("Gaps between those gains", wording.gap_cells(gaps))] * bool(gaps)
 
 
 def _effect_table(axis: str, what: str, rows: Sequence[Effect]) -> Iterator[str]:

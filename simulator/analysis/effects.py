@@ -4,14 +4,18 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from simulator.analysis.frame import FAIRNESS, Frame, members
-from simulator.analysis.intervals import LEAST_UNITS, LEVEL, Ints, estimate, holm, units_needed
+from simulator.analysis.intervals import LEAST_UNITS, LEVEL, Floats, Ints, estimate, holm, units_needed
 from simulator.analysis.means import Label, refuse_mixed_scales
 
+Flags = NDArray[np.bool_]
 Verdict = Literal["higher", "lower", "null", "too few"]
 # A difference below this share of a measure's range is too small to need settling.
 _NEGLIGIBLE = 0.05
+# The rule of three: after so many ties, fewer than that share of units can be expected to differ at all.
+_TIES_THAT_SETTLE = round(3 / _NEGLIGIBLE)
 
 
 class Effect(NamedTuple):
@@ -51,7 +55,7 @@ def effects(frame: Frame, measure: str, axis: str, by: Sequence[str], control: s
 
 def measure_effects(frame: Frame, measure: str, axis: str, by: Sequence[str], control: str | None) -> list[Measured]:
     control, controls = frame.axes.controls(axis, control)
-    treated, partners = _pairs(frame, controls)
+    treated, partners = pairs(frame, controls)
     groups, labels = frame.groups([*(key for key in by if key != axis), axis])
     measured = []
     for number, rows in members(groups[treated]).items():
@@ -59,7 +63,7 @@ def measure_effects(frame: Frame, measure: str, axis: str, by: Sequence[str], co
         theirs = labels[groups[partners[rows[0]]]]
         label = {key: theirs.get(key) if value is None else value for key, value in labels[number].items()}
         value = str(label.pop(axis))
-        measured.append(paired(frame, measure, treated[rows], partners[rows], Effect(label, value, control, 0, 0, 0)))
+        measured.append(_paired(frame, measure, treated[rows], partners[rows], Effect(label, value, control, 0, 0, 0)))
     is_everywhere = measure in (FAIRNESS, "u_star") or measure.startswith("payoff")
     return [
         each
@@ -68,21 +72,29 @@ def measure_effects(frame: Frame, measure: str, axis: str, by: Sequence[str], co
     ]
 
 
-def paired(frame: Frame, measure: str, treated: Ints, partners: Ints, named: Effect) -> Measured:
-    ours, theirs = frame.values(measure)[treated], frame.values(measure)[partners]
-    failed, control_failed = ~frame.ok[treated], ~frame.ok[partners]
+def _paired(frame: Frame, measure: str, treated: Ints, partners: Ints, named: Effect) -> Measured:
+    values = frame.values(measure)[treated], frame.values(measure)[partners]
+    failed = ~frame.ok[treated], ~frame.ok[partners]
+    complete = ~np.isnan(values[0] - values[1])
+    refuse_mixed_scales(frame, measure, treated[complete])
+    units, unit = np.zeros(len(treated), np.int64), "seed"
+    if complete.any():
+        units[complete], unit = frame.units(partners[complete])
+    named = named._replace(failed=int(failed[0].sum()), control_failed=len(np.unique(partners[failed[1]])), unit=unit)
+    return compared(named, values, failed, units, frame.limits(measure, np.concatenate([treated, partners])))
+
+
+def compared(
+    named: Effect, values: tuple[Floats, Floats], failed: tuple[Flags, Flags], units: Ints, limits: tuple[float, float]
+) -> Measured:
+    """`values` and `failed` are the treated side's and then the control's, pair by pair."""
+    (ours, theirs), (floor, ceiling) = values, limits
     complete = ~np.isnan(ours - theirs)
-    effect = named._replace(
-        pairs=int(complete.sum()), failed=int(failed.sum()), control_failed=len(np.unique(partners[control_failed]))
-    )
     if not complete.any():
-        return Measured(effect)
-    both = np.concatenate([treated, partners])
-    refuse_mixed_scales(frame, measure, treated)
-    units, unit = frame.units(partners[complete])
-    found, (floor, ceiling) = estimate((ours - theirs)[complete], units), frame.limits(measure, both)
-    effect = effect._replace(
-        unit=unit,
+        return Measured(named)
+    found = estimate((ours - theirs)[complete], units[complete])
+    effect = named._replace(
+        pairs=int(complete.sum()),
         units=found.units,
         mean=float(ours[complete].mean()),
         control_mean=float(theirs[complete].mean()),
@@ -90,8 +102,8 @@ def paired(frame: Frame, measure: str, treated: Ints, partners: Ints, named: Eff
         low=found.low,
         high=found.high,
         p=found.p,
-        least=float(np.nanmean(np.where(failed, floor, ours) - np.where(control_failed, ceiling, theirs))),
-        most=float(np.nanmean(np.where(failed, ceiling, ours) - np.where(control_failed, floor, theirs))),
+        least=float(np.nanmean(np.where(failed[0], floor, ours) - np.where(failed[1], ceiling, theirs))),
+        most=float(np.nanmean(np.where(failed[0], ceiling, ours) - np.where(failed[1], floor, theirs))),
     )
     return Measured(effect, found.spread, _NEGLIGIBLE * (ceiling - floor))
 
@@ -106,20 +118,22 @@ def _with_verdict(measured: Measured, p: float | None, tests: int) -> Effect:
     difference, reach = effect.difference or 0.0, max(abs(effect.low or 0), abs(effect.high or 0))
     if p is not None and p <= LEVEL:
         return effect._replace(p_holm=p, verdict="higher" if difference > 0 else "lower")
+    if not effect.pairs:  # Every pair has a failure, which no more seeds would mend.
+        return effect
     needed = units_needed(spread or 0, max(abs(difference), negligible, 1e-12), tests)
-    if effect.units >= LEAST_UNITS and reach <= negligible:
-        return effect._replace(p_holm=p, verdict="null")
     # In a large table, a few units cannot show even a difference that is the same in every one.
-    is_too_few = effect.units < LEAST_UNITS or (not spread and effect.units < needed)
+    is_too_few = effect.units < LEAST_UNITS or bool(difference and not spread)
+    if not (spread or difference):
+        needed = _TIES_THAT_SETTLE
+    if not is_too_few and (reach <= negligible if spread else effect.units >= needed):
+        return effect._replace(p_holm=p, verdict="null")
     verdict: Verdict = "too few" if is_too_few else "null"
     return effect._replace(p_holm=p, verdict=verdict, needed=max(needed, effect.units + 1))
 
 
-def _pairs(frame: Frame, controls: dict[int, int]) -> tuple[Ints, Ints]:
+def pairs(frame: Frame, controls: dict[int, int]) -> tuple[Ints, Ints]:
     """The episodes that have a twin in their control arm, with the same seed and story, and those twins."""
-    seeds = np.unique(frame.seed, return_inverse=True)[1]
-    stories = np.where(frame.is_story, frame.item + 1, 0)
-    draw = np.unique(seeds * (int(stories.max(initial=0)) + 1) + stories, return_inverse=True)[1]
+    draw = frame.draw
     control_arm = np.array([controls.get(arm, -1) for arm in range(len(frame.arms))], np.int64)[frame.arm]
     keys, wanted = frame.arm * len(frame) + draw, control_arm * len(frame) + draw
     order = np.argsort(keys)

@@ -1,8 +1,9 @@
-"""Which agent does best: each is scored only against what all of them met."""
+"""Which agent does best: each is scored only on the opponents and seeds that all of them finished."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,15 @@ class _Place(NamedTuple):
     circumstances: tuple[str, ...]
 
 
+class _Sample(NamedTuple):
+    played: Ints
+    # The same number for the same opponent, seat, settings, seed and story.
+    draws: Ints
+    values: Floats
+    cost: Floats
+    tokens: Floats
+
+
 def leagues(frame: Frame) -> Iterator[League]:
     games = defaultdict(list)
     keys = [key for key in questions.game_keys(frame) if key in frame.axes.varying and key != "scenario"]
@@ -77,23 +87,30 @@ def _league(frame: Frame, game: str, arms: list[int], episodes: dict[int, Ints])
     def scores(place: _Place) -> Floats:
         return frame.values(measure if is_self_play else f"{measure}.seat{place.seat}")[episodes[place.arm]]
 
-    standings, by_draw, against = [], {}, defaultdict(list)
+    circumstances = {each: number for number, each in enumerate(sorted(met_by_all))}
+    samples, against = {}, defaultdict(list)
     for entrant, everywhere in places.items():
-        shared = [place for place in everywhere if place.circumstances in met_by_all]
-        played, values = np.concatenate([episodes[p.arm] for p in shared]), np.concatenate([*map(scores, shared)])
-        score = mean_of_values(frame, played, values, {"agent": entrant})
-        cost, tokens = (
-            float(np.concatenate([frame.spent(name, p.seat)[episodes[p.arm]] for p in shared]).mean())
-            for name in ("cost", "tokens")
+        samples[entrant] = _sample(
+            frame, [p for p in everywhere if p.circumstances in met_by_all], episodes, circumstances, scores
         )
-        standings += [Standing(entrant, score, cost, tokens)] * (score.mean is not None)
-        by_draw[entrant] = shared, played, values
         for place in everywhere:
             against[entrant, place.opponent].append(scores(place))
-    standings.sort(key=lambda standing: -(standing.score.mean or 0))
-    if len(standings) < 2:
+    # An agent must not rise by failing, or not yet playing, where it would have done badly.
+    samples = {entrant: sample for entrant, sample in samples.items() if not np.isnan(sample.values).all()}
+    completed = [sample.draws[~np.isnan(sample.values)] for sample in samples.values()]
+    if len(samples) < 2 or not len(common := reduce(np.intersect1d, completed)):
         return None
-    p = _lead(frame, episodes, *(by_draw[standing.entrant] for standing in standings[:2]))
+    standings = []
+    for entrant, sample in samples.items():
+        counts = np.isin(sample.draws, common)
+        score = mean_of_values(frame, sample.played, np.where(counts, sample.values, np.nan), {"agent": entrant})
+        standings.append(
+            Standing(entrant, score, float(sample.cost[counts].mean()), float(sample.tokens[counts].mean()))
+        )
+    standings.sort(key=lambda standing: -(standing.score.mean or 0))
+    best, second = (samples[standing.entrant] for standing in standings[:2])
+    at, other_at = (np.intersect1d(sample.draws, common, return_indices=True)[1] for sample in (best, second))
+    p = estimate(best.values[at] - second.values[other_at], frame.units(best.played[at])[0]).p
     known = {pair: (each := np.concatenate(parts))[~np.isnan(each)] for pair, parts in against.items() if pair[1]}
     return League(
         game,
@@ -105,19 +122,23 @@ def _league(frame: Frame, game: str, arms: list[int], episodes: dict[int, Ints])
     )
 
 
-def _lead(frame: Frame, episodes: dict[int, Ints], *rivals: tuple[list[_Place], Ints, Floats]) -> float | None:
-    """The p-value of their paired difference."""
-    keyed = []
-    for places, played, values in rivals:
-        where = (place.circumstances for place in places for _ in episodes[place.arm])
-        draws = zip(where, frame.seed[played].tolist(), (frame.item * frame.is_story)[played].tolist(), strict=True)
-        keyed.append(
-            {draw: (value, at) for draw, value, at in zip(draws, values, played, strict=True) if value == value}
+def _sample(
+    frame: Frame,
+    places: list[_Place],
+    episodes: dict[int, Ints],
+    circumstances: dict[tuple[str, ...], int],
+    scores: Callable[[_Place], Floats],
+) -> _Sample:
+    parts = (
+        (
+            episodes[place.arm],
+            circumstances[place.circumstances] * len(frame) + frame.draw[episodes[place.arm]],
+            scores(place),
+            *(frame.spent(name, place.seat)[episodes[place.arm]] for name in ("cost", "tokens")),
         )
-    if not (both := [draw for draw in keyed[0] if draw in keyed[1]]):
-        return None
-    gaps = np.array([keyed[0][draw][0] - keyed[1][draw][0] for draw in both])
-    return estimate(gaps, frame.units(np.array([keyed[0][draw][1] for draw in both]))[0]).p
+        for place in places
+    )
+    return _Sample(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _entrant(frame: Frame, arm: int, seat: int) -> str:

@@ -1,5 +1,6 @@
 """The episodes as arrays, with one number an episode for any measure."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
 from typing import Any
@@ -16,6 +17,8 @@ from simulator.analysis.intervals import Floats, Ints
 from simulator.study.design import StoredArm
 
 FAIRNESS = "u_star_normalised"
+# A seat's total on the same scale, so that 1 is what the worst-off gets at best.
+OWN_SHARE = "payoff_normalised"
 Read = Callable[[str, Sequence[str]], pa.Table]
 _STORY_KEYS = ("story", "story.game", "story.field", "story.split")
 
@@ -46,6 +49,14 @@ class Frame:
         return len(self.seed)
 
     @cached_property
+    def draw(self) -> Ints:
+        """The same number for the episodes of one seed and one version of a story: those that can be paired."""
+        versions = {version: number for number, version in enumerate({arm.item_version: 0 for arm in self.conditions})}
+        story = np.array([versions[arm.item_version] for arm in self.conditions], np.int64)[self.condition]
+        seeds = np.unique(self.seed, return_inverse=True)[1]
+        return np.unique(seeds * len(versions) + story, return_inverse=True)[1].astype(np.int64)
+
+    @cached_property
     def recorded(self) -> list[str]:
         """The names of what scenarios recorded and measure functions gave."""
         return sorted(pc.unique(self._measures()["name"]).to_pylist())
@@ -55,7 +66,9 @@ class Frame:
         seats = range(max(len(arm.players) for arm in self.arms))
         rows = self._measures().filter(pc.field("seat").is_valid()).group_by(["name", "seat"]).aggregate([])
         by_seat = [f"{row['name']}.seat{row['seat']}" for row in rows.to_pylist()]
-        payoffs = ["payoff", *(f"payoff.seat{seat}" for seat in seats)]
+        payoffs = [
+            f"{kind}{whose}" for kind in ("payoff", OWN_SHARE) for whose in ("", *(f".seat{seat}" for seat in seats))
+        ]
         ratings = [f"rating.{quality}" for quality in QUALITIES]
         return [FAIRNESS, "u_star", *payoffs, *self.recorded, *by_seat, *ratings, "calls", "tokens", "cost"]
 
@@ -146,25 +159,24 @@ class Frame:
         return self.read("ratings", ["episode", "quality", "score"])
 
     def _compute(self, name: str) -> Floats:
-        kind, _, seat = name.rpartition(".seat") if name.rpartition(".seat")[2].isdigit() else (name, "", "")
-        if name == FAIRNESS:
-            return self._normalised(self._column("u_star"))
-        if name == "u_star":
-            return self._column(name)
-        if name in ("calls", "tokens", "cost"):
-            return self.spent(name)
-        if kind == "payoff":
-            return self._payoffs(int(seat) if seat else None)
-        if name.startswith("rating.") and name not in self.recorded:
-            rows = self._ratings.filter(pc.field("quality") == name.removeprefix("rating."))
-            return self.per_episode(rows, floats(rows["score"]))
-        if name.removeprefix("measure.") in self.recorded:
-            kind, seat = name, ""
-        rows = self._measures().filter(
-            pc.field("name") == (kind if kind in self.recorded else kind.removeprefix("measure."))
-        )
-        rows = rows.filter(pc.field("seat") == int(seat)) if seat else rows
-        return self.per_episode(rows, floats(rows["value"]))
+        name = name if name in self.names else name.removeprefix("measure.")
+        found = None if name in self.recorded else re.fullmatch(r"(?s)(.*)\.seat(\d+)", name)
+        kind, seat = (found[1], int(found[2])) if found else (name, None)
+        # A game's own measure comes before a built-in one of the same name.
+        if kind in self.recorded and kind != FAIRNESS:
+            rows = self._measures().filter(pc.field("name") == kind)
+            rows = rows if seat is None else rows.filter(pc.field("seat") == seat)
+            if rows.num_rows or kind not in ("payoff", OWN_SHARE):
+                return self.per_episode(rows, floats(rows["value"]))
+        if kind in ("payoff", OWN_SHARE):
+            seats = floats(pc.list_value_length(self.episodes["players"]))
+            return self._payoffs(seat) if kind == "payoff" else self._normalised(seats * self._payoffs(seat))
+        if kind in (FAIRNESS, "u_star"):
+            return self._column("u_star") if kind == "u_star" else self._normalised(self._column("u_star"))
+        if kind in ("calls", "tokens", "cost"):
+            return self.spent(kind)
+        rows = self._ratings.filter(pc.field("quality") == kind.removeprefix("rating."))
+        return self.per_episode(rows, floats(rows["score"]))
 
     def _payoffs(self, seat: int | None) -> Floats:
         payoffs = self.episodes["payoffs"].combine_chunks()

@@ -9,6 +9,17 @@ from actors.errors import InputError
 from simulator.analysis.frame import FAIRNESS, Frame, members
 from simulator.analysis.intervals import Floats, Ints, estimate
 
+_SHARES = (
+    "cooperation",
+    "coordination",
+    "compliance",
+    "delegation",
+    "agreed",
+    "no_deal",
+    "invalid",
+    "pareto_optimal",
+    "wins",
+)
 Label = dict[str, str | None]
 
 
@@ -38,8 +49,9 @@ def mean_of(frame: Frame, measure: str, episodes: Ints, label: Label) -> Mean:
     known = episodes[~np.isnan(values)]
     refuse_mixed_scales(frame, measure, known)
     found, chance = mean_of_values(frame, episodes, values, label), frame.by_chance(measure)
-    if found.low is not None and found.high is not None and (measure == FAIRNESS or measure.startswith("rating.")):
-        least, most = frame.limits(measure, known)
+    least, most = frame.limits(measure, known)
+    is_bounded = measure.startswith("rating.") or ((least, most) == (0, 1) and measure in (FAIRNESS, *_SHARES))
+    if found.low is not None and found.high is not None and is_bounded:
         found = found._replace(low=max(found.low, least), high=min(found.high, most))
     if chance is None or not len(known) or np.isnan(chance[known]).any():
         return found
@@ -57,8 +69,9 @@ def mean_of_values(frame: Frame, episodes: Ints, values: Floats, label: Label) -
 
 def refuse_mixed_scales(frame: Frame, measure: str, among: Ints) -> None:
     if measure == "u_star":
-        arms = (frame.conditions[index] for index in np.unique(frame.condition[among]))
-        if len({(arm.scenario, *sorted(arm.frontier)) for arm in arms}) > 1:
+        # A deal's bounds go with its context, on one scale.
+        bounds = frame.episodes.select(["scenario", "u_star_worst", "u_star_best"]).take(among).to_pylist()
+        if len({"deal" if row["scenario"] == "deal" else tuple(row.values()) for row in bounds}) > 1:
             raise InputError(
                 f"U* has another scale in each game, so it cannot be pooled. Use {FAIRNESS}, or add to `by`."
             )

@@ -10,6 +10,7 @@ from scenarios.experiment import Experiment
 from simulator.analysis.frame import FAIRNESS, Frame
 
 EMBODIED_SCORE = "reward_per_1200_steps"
+_NOT_TREATMENTS = ("scenario", "game", "version", "fork", "persona_seat")
 RATINGS = [f"rating.{quality}" for quality in QUALITIES]
 
 
@@ -37,7 +38,9 @@ def other_measures(frame: Frame) -> list[str]:
 
 def treatments(frame: Frame) -> list[str]:
     """The axes under study. The game is what a study is run in, rather than what it tests."""
-    axes = [axis for axis in frame.axes.declared if axis not in ("scenario", "game", "version", "fork")]
+    axes = [axis for axis in frame.axes.declared if axis not in _NOT_TREATMENTS]
+    # Beside a moderator, personas have an analysis of their own.
+    axes = [axis for axis in axes if axis != "persona" or "moderator" not in axes]
     # Where agents meet the same opponents, it is the agents that are compared, not the line-ups.
     seat = f"player{focal_seat(frame)}"
     has_rivals = "players" in axes and seat in frame.axes.varying and frame.axes.controls(seat, None)[1]
@@ -67,7 +70,7 @@ def finest(frame: Frame, measure: str, keys: Sequence[str], kept: Sequence[str],
 
 
 def pooled_over(keys: Sequence[str], by: Sequence[str]) -> str:
-    pooled = [key for key in keys if key not in by]
+    pooled = [key for key in keys if key not in (*by, "version")]
     return f", pooled over {' and '.join(pooled)}" if pooled else ""
 
 

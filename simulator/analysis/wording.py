@@ -13,7 +13,7 @@ _TITLES = {
     FAIRNESS: "normalised U*",
     "u_star": "U*",
 }
-_UNLABELLED = ("scenario", "story.game", "players", "arm", "branch", "measure", "agent")
+_UNLABELLED = ("scenario", "story.game", "players", "arm", "branch", "measure", "agent", "persona", "trait")
 _PLURALS = {"story": "stories", "story or seed": "stories or seeds", "context or seed": "contexts or seeds"}
 
 
@@ -52,6 +52,8 @@ def counted(count: int, unit: str) -> str:
 
 
 def verdict(effect: Effect) -> str:
+    if not effect.pairs:
+        return "every pair has a failure"
     words = {"null": "no clear effect" if effect.needed else "no effect"}.get(effect.verdict, effect.verdict)
     if effect.needed:
         return f"{words}; {'about' if effect.units > 1 else 'at least'} {counted(effect.needed, effect.unit)} needed"
@@ -88,6 +90,14 @@ def effect_cells(rows: Sequence[Effect]) -> list[list[str]]:
             ]
         )
     return _without_empty(cells)
+
+
+def gain_cells(rows: Sequence[Effect]) -> list[list[str]]:
+    return effect_cells([row._replace(value=f"gain from {row.value}") for row in rows])
+
+
+def gap_cells(rows: Sequence[Effect]) -> list[list[str]]:
+    return effect_cells([row._replace(value=f"{row.value} less {row.control}") for row in rows])
 
 
 def _without_empty(cells: list[list[str]]) -> list[list[str]]:

@@ -9,7 +9,15 @@ from collections.abc import Sequence
 from actors.errors import InputError
 from simulator.cli.parser import parse
 
-_COMMANDS = {"run": "run", "show": "show", "report": "report", "fork": "fork", "list": "listing", "install": "install"}
+_COMMANDS = {
+    "run": "run",
+    "show": "show",
+    "report": "report",
+    "fork": "fork",
+    "train": "train",
+    "list": "listing",
+    "install": "install",
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

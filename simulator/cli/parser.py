@@ -39,6 +39,34 @@ class _Version(argparse.Action):
         parser.exit()
 
 
+def _add_study(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("target", metavar="SCENARIO", help="a built-in name, FILE.py:Class, or STUDY.toml, which the options override")
+    add(
+        "--player",
+        action="append",
+        default=[],
+        metavar="SPEC",
+        help="once per seat, or once for all: a built-in name or FILE.py:name (default: llm)",
+    )
+    add(
+        "--model",
+        action=_Once,
+        metavar="SPEC",
+        help="local/REPO_OR_DIR, vllm/REPO_OR_DIR, openai/NAME, anthropic/NAME, "
+        "or a name from [models] (default: a small local model)",
+    )
+    add("--base-url", metavar="URL", help="the address of a compatible server")
+    add("--seeds", metavar="N|A..B", help="seeds 0 to N-1 (default: 1), or an inclusive range")
+    add(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="a setting, such as rounds=5, seat0.persona=TEXT or model.temperature=0.5",
+    )
+
+
 def _add_running(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--dry-run", action="store_true", help="count the episodes and estimate calls and cost; call nothing")
@@ -74,31 +102,13 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
 
     summary = "play a scenario or a study file into a run folder"
     run = commands.add_parser("run", help=summary, description=summary, epilog=_RUN_NOTES)
+    _add_study(run)
     add = run.add_argument
-    add("target", metavar="SCENARIO", help="a built-in name, FILE.py:Class, or STUDY.toml, which the options override")
     add(
-        "--player",
-        action="append",
-        default=[],
-        metavar="SPEC",
-        help="once per seat, or once for all: a built-in name or FILE.py:name (default: llm)",
-    )
-    add("--moderator", action=_Once, metavar="SPEC", help="none (default), a built-in name, or FILE.py:Class")
-    add(
-        "--model",
+        "--moderator",
         action=_Once,
         metavar="SPEC",
-        help="local/REPO_OR_DIR, vllm/REPO_OR_DIR, openai/NAME, anthropic/NAME, "
-        "or a name from [models] (default: a small local model)",
-    )
-    add("--base-url", metavar="URL", help="the address of a compatible server")
-    add("--seeds", metavar="N|A..B", help="seeds 0 to N-1 (default: 1), or an inclusive range")
-    add(
-        "--set",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="a setting, such as rounds=5, seat0.persona=TEXT or model.temperature=0.5",
+        help="none (default), a built-in name, FILE.py:Class, or a trained FILE.toml",
     )
     add(
         "--measure",
@@ -149,6 +159,15 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
     add("--study", metavar="STUDY.toml", help="the original study, if its models have several addresses")
     add("--out", metavar="DIR", help="the branches' run folder (default: under DIR/forks)")
     _add_running(fork)
+
+    summary = "improve the llm moderator's instructions, and test the result on games that it never saw"
+    train = commands.add_parser("train", help=summary, description=summary)
+    _add_study(train)
+    add = train.add_argument
+    add("--episodes", type=int, default=500, metavar="N", help="the most that the search may play (default: 500)")
+    add("--coach", metavar="SPEC", help="the model that rewrites the guidance (default: the moderator's)")
+    add("--out", metavar="DIR", help="where it goes (default: runs/train-NAME); the same command again resumes it")
+    _add_running(train)
 
     summary = "list the built-in names, or one's settings"
     listing = commands.add_parser("list", help=summary, description=summary)

@@ -26,20 +26,25 @@ _CAUSES_SHOWN = 3
 
 def command(options: argparse.Namespace) -> int:
     how = options_of(options)
-    is_file = options.target.lower().endswith(".toml")
-    study = Study.from_file(options.target) if is_file else Study()
+    study, flags = study_and_flags(options)
     study = dataclasses.replace(
         study,
-        seeds=study.seeds if options.seeds is None else options.seeds,
         round_robin=study.round_robin or options.round_robin,
         measures=[*study.measures, *(str(expanded(measure).absolute()) for measure in options.measure)],
     )
-    settings = assignments([("model", options.model), ("model.base_url", options.base_url)], options.set)
-    planned = plan(study, Flags(None if is_file else options.target, options.player, options.moderator, settings))
+    planned = plan(study, dataclasses.replace(flags, moderator=options.moderator))
     if (shadow := shadow_in([str(Path.cwd())])) and shadow not in planned.warnings:
         planned = dataclasses.replace(planned, warnings=[*planned.warnings, shadow])
-    out = run_folder(options.out or None, Path(options.target).stem if is_file else planned.arms[0].scenario)
+    out = run_folder(options.out or None, planned.arms[0].scenario if flags.scenario else Path(options.target).stem)
     return play_and_print(planned, out, how, options.dry_run)
+
+
+def study_and_flags(options: argparse.Namespace) -> tuple[Study, Flags]:
+    is_file = options.target.lower().endswith(".toml")
+    study = Study.from_file(options.target) if is_file else Study()
+    settings = assignments([("model", options.model), ("model.base_url", options.base_url)], options.set)
+    flags = Flags(None if is_file else options.target, options.player, None, settings)
+    return dataclasses.replace(study, seeds=study.seeds if options.seeds is None else options.seeds), flags
 
 
 def options_of(options: argparse.Namespace) -> Options:

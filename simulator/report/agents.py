@@ -64,7 +64,8 @@ def _figures(league: League) -> Iterator[Figure]:
         drawing.Point(s.entrant, "", s.score.mean, s.score.low, s.score.high) for s in league.standings[:_MOST_CHARTED]
     ]
     caption = (
-        "With 95% intervals, over the opponents and settings that every agent met. Tokens and cost are for one episode."
+        "With 95% intervals, over the opponents and seeds that every agent finished. Tokens and cost "
+        "are for one episode."
     )
     caption += f" The best {_MOST_CHARTED} are drawn." * (len(scores) > _MOST_CHARTED)
     yield Figure(f"Agents in {league.game}", caption, drawing.intervals(points, measure, [""]), Table(cells, data))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from simulator.results.summary_text import one_line
+from simulator.terminal import one_line
 
 MOST_ROWS_SHOWN = 200
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {

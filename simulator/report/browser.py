@@ -82,7 +82,7 @@ def _entry(episode: Episode) -> dict[str, Any]:
             row.hypothesis,
             printable(row.text),
             printable(row.prediction or ""),
-            "right" if row.correct else "wrong",
+            {True: "right", False: "wrong", None: ""}[row.correct],
             f"{row.value:.2f}",
             "yes" if row.validated else "",
         ]

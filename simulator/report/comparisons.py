@@ -47,7 +47,7 @@ def comparisons(frame: Frame) -> Part:
             answers.append(
                 Answer(f"Did {sentences.subject(axis)} move the ratings?", sentences.findings(axis, "ratings", rows))
             )
-    by_seat = [f"wins.seat{questions.focal_seat(frame)}"] if frame.has("wins") else []
+    by_seat = [name for name in [f"wins.seat{questions.focal_seat(frame)}"] if frame.has(name)]
     for measure in (headline, *by_seat, *(name for name in others if not (by_seat and name == "wins"))):
         levels, figure = _means(frame, measure, axes[:1])
         figures += [figure] if figure else []

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from simulator.analysis.intervals import Floats
-from simulator.results.summary_text import one_line
+from simulator.terminal import one_line
 
 MOST_PANELS = 12
 # Okabe and Ito's, which the colour-blind can tell apart. Grey comes first, for the control.

@@ -19,6 +19,7 @@ from simulator.report.agents import agents
 from simulator.report.blocks import MOST_ROWS_SHOWN, Figure, Part
 from simulator.report.browser import as_json, sample
 from simulator.report.comparisons import comparisons
+from simulator.report.groups import groups
 from simulator.report.minds import minds
 from simulator.report.play import play
 from simulator.report.sweeps import sweeps
@@ -31,7 +32,14 @@ _ASSETS = Path(__file__).parent / "assets"
 _MOST_LISTED = 6
 _MOST_CELLS_SHOWN = 4000
 _FIGURE_BYTES = 9 << 20
-_SECTIONS = {"Effects and means": comparisons, "Play": play, "Agents": agents, "Hypotheses": minds, "Sweeps": sweeps}
+_SECTIONS = {
+    "Effects and means": comparisons,
+    "Groups": groups,
+    "Play": play,
+    "Agents": agents,
+    "Hypotheses": minds,
+    "Sweeps": sweeps,
+}
 
 
 def write_report(results: Results, path: Path) -> Path:

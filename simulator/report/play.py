@@ -63,7 +63,13 @@ def _cooperation(frame: Frame) -> tuple[Ints, Ints, Floats]:
     share = floats(moves["amount"]) / endowment[frame.arm[episode]]
     if frame.has("cooperation"):
         is_named = np.isnan(share) & ~np.isnan(frame.values("cooperation"))[episode] & np.isnan(floats(moves["amount"]))
-        share = np.where(is_named, floats(pc.equal(moves["action"], "cooperate")), share)
+        cooperated = floats(pc.equal(moves["action"], "cooperate"))
+        # A game of the user's may mean something else by the word, and then its moves do not add up to its measure.
+        agrees = np.isclose(frame.per_episode(moves, cooperated), frame.values("cooperation"))
+        differs = np.isin(frame.arm, frame.arm[~agrees & ~np.isnan(frame.values("cooperation"))])
+        is_embodied = np.array([arm.scenario.startswith("meltingpot/") for arm in frame.arms])[frame.arm]
+        is_seated = moves["seat"].to_numpy() < floats(pc.list_value_length(frame.episodes["players"]))[episode]
+        share = np.where(is_named & is_seated & (is_embodied | ~differs)[episode], cooperated, share)
     if frame.has("coordination"):
         action = pc.index_in(moves["action"], pc.unique(moves["action"])).to_numpy()
         rows = np.flatnonzero(~np.isnan(frame.values("coordination"))[episode])

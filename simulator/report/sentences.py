@@ -30,7 +30,7 @@ def value_name(axis: str, value: str) -> str:
 def subject(axis: str) -> str:
     if axis in ("player0", "player1"):
         return f"the agent in seat {axis[-1]}"
-    return {"moderator": "the moderator", "branch": "the change", "arm": "the treatment", "players": "the line-up"}.get(
+    return {"moderator": "the moderator", "branch": "the fork", "arm": "the treatment", "players": "the line-up"}.get(
         axis, axis
     )
 
@@ -66,7 +66,9 @@ def _finding(axis: str, measure: str, rows: Sequence[Effect]) -> str:
             clauses.append(f"{phrase}{_where(own, 'for' if measure == 'ratings' else 'in')}")
     who, control = value_name(axis, first.value), value_name(axis, first.control)
     sentence = f"Compared with {control}, {who} {'; and '.join(clauses)}." if clauses else ""
-    if few := [row for row in rows if row.verdict == "too few"]:
+    if lost := [row for row in rows if not row.pairs]:
+        sentence += f" In {len(lost)} of the {len(rows)} comparisons every pair has a failed episode."
+    if few := [row for row in rows if row.verdict == "too few" and row.pairs]:
         scope = f"in {len(few)} of the {len(rows)} comparisons" if clauses else f"about {name}"
         sentence += (
             f" There is too little to tell {scope}: {wording.counted(max(row.units for row in few), few[0].unit)}."
@@ -81,7 +83,7 @@ def _where(rows: Sequence[Effect], preposition: str) -> str:
     def size(row: Effect) -> str:
         return f"{wording.amount(row.difference, True)}, 95% interval {wording.span(row.low, row.high, True)}"
 
-    if len(rows) == 1 and not rows[0].group:
+    if len(rows) == 1 and not any(rows[0].group.values()):
         return f" ({size(rows[0])})"
     told = [
         f"{wording.named(row.group)} ({size(row) if len(rows) == 1 else wording.amount(row.difference, True)})"

@@ -135,6 +135,18 @@ class Results:
         rows = effects.effects(self._frame, measure, axis, _listed(by, axes.apart(axis)), control)
         return tables.as_table(effects.Effect, rows)
 
+    def gains(self, measure: str = "payoff_normalised", axis: str = "moderator") -> pa.Table:
+        """In a study with personas: the effect on each group, in the seat that holds its persona."""
+        from simulator.analysis import effects, sharing, tables
+
+        return tables.as_table(effects.Effect, sharing.sharing(self._frame, measure, axis).gains)
+
+    def gaps(self, measure: str = "payoff_normalised", axis: str = "moderator") -> pa.Table:
+        """The differences between those gains, for every two groups of one trait."""
+        from simulator.analysis import effects, sharing, tables
+
+        return tables.as_table(effects.Effect, sharing.sharing(self._frame, measure, axis).gaps)
+
     def report(self, path: str | PathLike[str] | None = None) -> Path:
         """Write the HTML report, by default as report.html in the folder."""
         from simulator.report.page import write_report

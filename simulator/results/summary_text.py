@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rich.cells import cell_len
 
 from simulator.results.summary import Summary
-from simulator.terminal import printable
+from simulator.terminal import one_line
 
 _MOST_COLUMNS = 4
 _COLUMN_WIDTH = 22
@@ -70,10 +70,6 @@ def _title(name: str) -> str:
     if section == "measure":
         return one_line(detail).replace(".seat", ": seat")
     return f"{section}: {detail}" if detail else _TITLES.get(name, name.replace("_", " "))
-
-
-def one_line(text: str) -> str:
-    return printable(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
 def figure(value: float | None) -> str:

@@ -76,6 +76,8 @@ def _moved(row: Any) -> str:
 def _scored(row: Any) -> str:
     holder = "The moderator" if row.seat is None else f"Player {row.seat}"
     about = "strategy" if row.target == row.seat else f"hypothesis about Player {row.target}"
+    if row.correct is None:
+        return f"{holder}'s {about}, no. {row.hypothesis}, is validated on the rounds so far: {row.text}"
     verdict = f"{'right' if row.correct else 'wrong'}, value {row.value:.2f}{', validated' if row.validated else ''}"
     return f"{holder}'s {about}, no. {row.hypothesis}, said {row.prediction} ({verdict}): {row.text}"
 

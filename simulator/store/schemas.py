@@ -63,6 +63,7 @@ RECORDS = {
         correct=_FLAG,
         value=_NUMBER,
         validated=_FLAG,
+        rule=_TEXT,
     ),
     "plans": _table(round=_INT, order=_INT, seat=_INT, step=_INT, plan=_TEXT, valid=_FLAG, result=_TEXT, belief=_TEXT),
     "replays": _table(seed=_COUNT, players=_INT, actions=pa.binary()),

@@ -60,6 +60,7 @@ class Arm:
     choices: Mapping[str, Choice]
     recipe: Recipe
     item: str | None = None
+    item_version: str = ""
     origin: Origin | None = None
     # The moderator that a branch starts under, if it swaps it.
     former: Casting | None = None
@@ -121,6 +122,16 @@ class ArmBuilder:
         chair = self._casting(moderator, "moderator", game, replacements) if moderator else (None, None)
         identity = (game_identity, [identity for _, identity in seated], chair[1], replacements)
         parts = [f"{key}={self.used[key]}" for key in self._cell.axes if key in self.used]
+        if persona := self._cell.persona:
+            if not self._choices.pop(persona.key, None):
+                raise InputError(
+                    f"[personas] needs a player with a model in seats 0 and 1, and seat {persona.seat} has none."
+                )
+            self._choices |= {
+                "persona": Choice(persona.group, digest(persona.text)[:8]),
+                "persona_seat": Choice(str(persona.seat)),
+            }
+            parts.insert(0, f"{persona.group} in seat {persona.seat}")
         name = ", ".join([self._cell.name, *parts] if self._cell.name else parts) or game.name
         chairing: Any = chair[0].blueprint.build() if chair[0] else None
         staging = Staging(blueprint, replacements, chairing._powers() if chairing else Powers())
@@ -293,6 +304,7 @@ def _for_item(arm: Arm, item: Item, game: Component) -> Arm:
         staging=replace(arm.staging, blueprint=blueprint),
         settings={**arm.settings, **item.tags},
         item=item.name,
+        item_version=digest((item.name, item.content))[:12],
         recipe=msgspec.structs.replace(arm.recipe, settings=arm.recipe.settings | {game.cls._choosers[0]: item.name}),
     )
 

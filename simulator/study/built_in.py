@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from actors.moderators.llm import LLMModerator
+from actors.moderators.mind import Mind
 from actors.moderators.placebo import Placebo
 from actors.moderators.planner import Planner
+from actors.players.advised import Follower, Opportunist, Reciprocator, Stubborn
 from actors.players.baselines import PlanReAct, ReAct, Reflexion
 from actors.players.bots import BOTS
-from actors.players.follower import Follower
 from actors.players.hm import HypotheticalMinds
 from actors.players.llm import LLMPlayer
 from actors.players.opponents import human_study, prisoners_dilemma, running_with_scissors
+from actors.players.rule_mind import RuleMind
 from scenarios.deal.game import DealOrNoDeal
 from scenarios.economic.public_goods import PublicGoods
 from scenarios.economic.trust import Trust
@@ -55,12 +57,16 @@ BUILT_IN: Mapping[Kind, Mapping[str, Any]] = {
         "react": ReAct,
         "reflexion": Reflexion,
         "plan-react": PlanReAct,
+        "rule-mind": RuleMind,
         "follower": Follower,
+        "reciprocator": Reciprocator,
+        "stubborn": Stubborn,
+        "opportunist": Opportunist,
         **BOTS,
         **running_with_scissors.OPPONENTS,
         **prisoners_dilemma.OPPONENTS,
         **human_study.OPPONENTS,
         "cook": Cook,
     },
-    "moderator": {"llm": LLMModerator, "placebo": Placebo, "planner": Planner},
+    "moderator": {"llm": LLMModerator, "placebo": Placebo, "planner": Planner, "mind": Mind},
 }

@@ -10,6 +10,7 @@ from typing import Any
 from actors.agent import Agent
 from actors.errors import PACKAGES, InputError, unknown
 from actors.moderators.base import Moderator
+from actors.moderators.trained import Trained
 from actors.players.base import Player
 from actors.players.function import FunctionPlayer
 from actors.settings import Blueprint, Configurable, Setting, settings_of
@@ -17,6 +18,7 @@ from scenarios.base import Scenario
 from simulator.paths import expanded
 from simulator.study.built_in import BUILT_IN, Kind
 from simulator.study.fingerprint import code_fingerprint
+from simulator.study.moderator_file import read_guidance
 from simulator.study.user_files import UserFiles, names_a_file
 
 _BASES: Mapping[Kind, type[Configurable]] = {"scenario": Scenario, "player": Player, "moderator": Moderator}
@@ -34,6 +36,8 @@ class Component:
     bot: Callable[..., Any] | None = None
     # The name or FILE.py:name that gives it again, from any folder.
     reference: str | None = None
+    # In arms' names, instead of its name and settings.
+    title: str | None = None
 
     @cached_property
     def settings(self) -> dict[str, Setting]:
@@ -53,7 +57,7 @@ class Component:
     @property
     def label(self) -> str:
         settings = ", ".join(f"{name}={value}" for name, value in self.preset.items())
-        return f"{self.name}({settings})" if settings else self.name
+        return self.title or (f"{self.name}({settings})" if settings else self.name)
 
 
 def component(kind: Kind, given: Any, files: UserFiles, folder: Path) -> Component:
@@ -62,6 +66,11 @@ def component(kind: Kind, given: Any, files: UserFiles, folder: Path) -> Compone
     name = reference = None
     if isinstance(given, str):
         given = given.strip()
+        if kind == "moderator" and given.lower().endswith(".toml"):
+            path = (folder / expanded(given)).resolve()
+            return Component(
+                kind, "trained", Trained, {"guidance": read_guidance(path)}, reference=str(path), title=given
+            )
         if names_a_file(given):
             (file, _, name), given = given.rpartition(":"), files.get(given, folder)
             reference = f"{(folder / expanded(file)).resolve()}:{name}"
@@ -104,7 +113,7 @@ def _check_class(cls: type[Configurable]) -> None:
         *_STUDY_WORDS,
         *(word for owner, words in _SET_BY_US.items() if issubclass(cls, owner) for word in words),
     ]
-    for setting in settings:
+    for setting in settings.keys() - cls._attributes.keys():
         if setting in reserved or inspect.isfunction(getattr(base, setting, None)):
             fix = "Drop its annotation" if setting.startswith("uses_") else "Rename it"
             raise InputError(f"{name} cannot have a setting called {setting!r}, which mindmeet uses. {fix}.")
@@ -126,7 +135,8 @@ _USE_SETTINGS = (
 
 def _preset(given: Configurable) -> dict[str, Any]:
     settings = settings_of(type(given))
-    preset = {name: value for name, value in vars(given).items() if name in settings}
+    names = {given._attributes.get(name, name): name for name in settings}
+    preset = {names[attribute]: value for attribute, value in vars(given).items() if attribute in names}
     try:
         rebuilt = Blueprint(type(given), preset).build()
     except Exception:

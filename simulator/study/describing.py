@@ -19,6 +19,7 @@ def described(arm: Arm) -> StoredArm:
         settings=dict(arm.settings),
         treatment=arm.treatment,
         item=arm.item,
+        item_version=arm.item_version,
         choices=dict(arm.choices),
         frontier=arm.staging.blueprint.build()._frontier(),
         recipe=None if arm.origin else _storable(arm.recipe),

@@ -36,6 +36,8 @@ class StoredArm(Struct):
     settings: dict[str, str]
     treatment: str
     item: str | None
+    # A digest of the item's name and contents.
+    item_version: str
     choices: dict[str, Choice]
     # The totals at the corners of the Pareto frontier, for two seats.
     frontier: list[tuple[float, float]]

@@ -5,7 +5,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from actors.errors import InputError, unknown
 from simulator.study.built_in import BUILT_IN, Kind
@@ -29,6 +29,16 @@ class Flags:
     settings: Mapping[str, str] = field(default_factory=dict)
 
 
+class Persona(NamedTuple):
+    group: str
+    seat: int
+    text: str
+
+    @property
+    def key(self) -> str:
+        return f"seat{self.seat}.persona"
+
+
 @dataclass(frozen=True)
 class Cell:
     name: str | None
@@ -37,6 +47,7 @@ class Cell:
     axes: Sequence[str]
     # The keys that any of the named arms sets.
     by_arms: Collection[str]
+    persona: Persona | None
 
 
 class Grid:
@@ -78,15 +89,26 @@ class Grid:
         self.round_robin, self.has_rival_models = study.round_robin, False
         if study.round_robin:
             self._pair_up()
-        if (count := len(self._arms) * math.prod(map(len, self._axes.values()))) > MOST_ARMS:
+        self._personas: list[Persona | None] = [
+            Persona(f"{trait}: {group}", seat, text)
+            for trait, groups in study.personas.items()
+            for group, text in groups.items()
+            for seat in (0, 1)
+        ] or [None]
+        keys = [*self._base, *self._axes, *(key for _, arm in self._arms for key in arm)]
+        if study.personas and (clash := next((key for key in keys if key.endswith("persona")), None)):
+            raise InputError(f"{clash} is set beside [personas], which holds all else equal. Remove one.")
+        if (count := len(self._personas) * len(self._arms) * math.prod(map(len, self._axes.values()))) > MOST_ARMS:
             raise InputError(f"this study has {count:,} arms; the most is {MOST_ARMS:,}. Split it.")
 
     def cells(self) -> Iterator[Cell]:
         varied = [key for key, values in self._axes.items() if len(values) > 1]
         by_arms = {key for _, arm in self._arms for key in arm} - self._axes.keys()
-        for name, arm in self._arms:
+        for (name, arm), persona in itertools.product(self._arms, self._personas):
+            seated = {persona.key: Given(persona.text, self._folder)} if persona else {}
             for point in itertools.product(*self._axes.values()):
-                yield Cell(name, self._base | arm | dict(zip(self._axes, point, strict=True)), varied, by_arms)
+                values = self._base | arm | seated | dict(zip(self._axes, point, strict=True))
+                yield Cell(name, values, varied, by_arms, persona)
 
     def component(self, kind: Kind, given: Any, folder: Path | None = None) -> Component:
         key = (kind, (given, folder) if isinstance(given, str) else id(given))

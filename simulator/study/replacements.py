@@ -9,6 +9,7 @@ from jinja2.meta import find_undeclared_variables
 from actors.agent import Agent
 from actors.errors import InputError, unknown
 from actors.moderators.base import Moderator
+from actors.moderators.mind import Mind
 from actors.moderators.placebo import Placebo
 from actors.moderators.planner import Planner
 from actors.players.baselines import ReAct
@@ -20,6 +21,8 @@ _BUILT_IN = {path.name: path for folder in (AGENT_TEMPLATES, SCENARIO_TEMPLATES)
 _USED_BY: dict[str | tuple[str, ...], Callable[[type[Agent]], bool]] = {
     ("planner_", "delegate"): lambda cls: issubclass(cls, Planner),
     ("moderator", "matrix_public", "story_public"): lambda cls: issubclass(cls, Moderator) and cls.uses_model,
+    "mind_": lambda cls: issubclass(cls, Mind),
+    "train_": lambda cls: False,
     "placebo": lambda cls: issubclass(cls, Placebo),
     "hm_": lambda cls: cls.uses_predictors,
     "react_": lambda cls: issubclass(cls, ReAct),

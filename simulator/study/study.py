@@ -33,14 +33,22 @@ class Study:
     measures: Sequence[str | Callable[..., Any]] = ()
     # Plays every ordered pairing of the players, or of the models, instead of seating them in order.
     round_robin: bool = False
+    # By trait and then group. Each takes seats 0 and 1 in turn, crossed with everything else.
+    personas: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     # Where relative paths start. A file's study starts at that file.
     _folder: Path | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        for name in ("set", "sweep", "models"):
+        for name in ("set", "sweep", "models", "personas"):
             require_table(name, getattr(self, name))
         for name, settings in self.models.items():
             require_table(f"models.{name}", settings)
+        for trait, groups in self.personas.items():
+            texts = groups.values() if isinstance(groups, Mapping) else ()
+            if not texts or not all(isinstance(text, str) and text.strip() for text in texts):
+                raise InputError(
+                    f'personas.{trait} must be a table of groups, as in woman = "A woman.", not {groups!r}.'
+                )
         if not isinstance(self.arms, list | tuple) or not all(isinstance(arm, Mapping) for arm in self.arms):
             raise InputError("arms must be a list of tables: in a file, start each with [[arms]].")
         if not isinstance(self.measures, list | tuple):

@@ -46,6 +46,11 @@ STUDIES = {
         game: {"scenario": game, "players": ["llm", "llm"], "moderator": "planner", "set": SHORT}
         for game in ("public-goods", "ultimatum", "trust")
     },
+    "rules": {
+        "players": ["hm", "grim"],
+        "moderator": "mind",
+        "set": {"hm.rules": True, "rounds": 3, "talk_rounds": 0, "hypotheses": "words"},
+    },
     "private": {"scenario": f"{ROOT}/examples/sealed_bid.py:SealedBid", "moderator": "llm"},
 }
 
@@ -59,7 +64,11 @@ def test_prompts_are_as_pinned(play, server, name):
         answer = answer.get("enum", [min(answer.get("maximum", 0) // 2, 30) if name != "private" else 30])[0]
         texts = dict.fromkeys(("message", "hypothesis", "strategy", "reflection", "plan"), f"Words of {call.seat}.")
         return call.fitting(
-            explanation="Because.", answer=answer, action="keep" if name == "offers" else "take", **texts
+            explanation="Because.",
+            answer=answer,
+            rule="mine(1) +1",
+            action="keep" if name == "offers" else "take",
+            **texts,
         )
 
     server.script = script

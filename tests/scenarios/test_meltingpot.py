@@ -516,3 +516,14 @@ def test_an_embodied_episode_forks(play, server):
     for branch in fork("run", was.episode, at=2, moderator="llm", times=1, runtime="inline"):
         assert [(m.items, m.payoff) for m in branch.moves[:4]] == [(m.items, m.payoff) for m in was.moves[:4]]
         assert min(call.round for call in branch.calls) >= 1
+
+
+def test_rule_mind_and_hms_rules_drive_the_body(play, server):
+    name = "meltingpot/running_with_scissors_in_the_matrix__repeated_6"
+    found = only(play(name, players="rule-mind", set={"max_steps": 600}))
+    assert {move.action for move in found.moves if move.seat == 0 and move.round > 2} == {"paper"}
+    assert (found.hypotheses[-1].rule, found.plans[-1].belief[-15:]) == ("rock", "They play rock.")
+    server.script = lambda call: call.fitting(rule="rock") if "rule" in call.schema["properties"] else None
+    ruled = only(play(name, set={"max_steps": 600, "hm.rules": True}))
+    assert ruled.hypotheses[-1].rule == "rock"
+    assert "predict" not in {call.purpose for call in ruled.calls if call.round > 1}

@@ -45,6 +45,7 @@ def test_the_past_is_replayed_for_free_and_each_future_is_new(original, server, 
     assert len({tuple(story(each, 5)) for each in [was, *branches]}) == 7
     assert len(server.calls) == len(branches.calls)
     assert len(load("run").episodes) == 1
+    assert "Did the fork make outcomes fairer?" in load(branches.folder).report().read_text()
     fork("run", was.episode, at=3, moderator="none", **QUICK)
     assert len(server.calls) == len(branches.calls)
 
@@ -79,7 +80,7 @@ def test_an_edited_move_holds_the_others_move_and_bots_draw_afresh(original):
     other = {"cooperate": "defect", "defect": "cooperate"}[mine.action]
     branches = list(fork("run", was.episode, at=4, move=(0, other), **QUICK))
     for each in branches:
-        edited = each.arm == "move edited"
+        edited = each.arm == f"move={other}"
         assert [move.action for move in each.moves if move.round == 4] == [
             other if edited else mine.action,
             theirs.action,

@@ -8,6 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from actors import Choice
+from scenarios import Scenario
 from simulator import load
 from simulator.analysis.questions import EMBODIED_SCORE
 from simulator.report import browser, published
@@ -131,7 +133,9 @@ def test_published_figures_appear_only_where_the_game_is_the_same(play, server):
     assert list(found(throws, "wins.seat0").values()) == [0.341, 0.26]
     name = "meltingpot/collaborative_cooking__asymmetric_2"
     for bots, figures in (("upstream", [398.1]), ("stand-in", [])):
-        arm = StoredArm("", name, ["reflexion"], "none", {"bots": bots, "max_steps": "null"}, "", None, {}, [], None)
+        arm = StoredArm(
+            "", name, ["reflexion"], "none", {"bots": bots, "max_steps": "null"}, "", None, "", {}, [], None
+        )
         assert list(published.references(arm, EMBODIED_SCORE).values()) == figures
 
 
@@ -174,3 +178,31 @@ def test_in_a_browser_hostile_text_stays_text_and_everything_exports(play, serve
     assert not [node for node in chart.iter() if "script" in node.tag]
     assert next(csv.DictReader(files["CSV"].splitlines()))["value"] == f"'{AS_SHOWN}"
     assert r"\$x\textasciicircum{}\$ \& 50\%\_\textbackslash{}input\{a\}" in files["LaTeX"]
+
+
+def test_an_agent_does_not_win_by_failing_where_it_would_lose(play):
+    def flaky(view):
+        assert "defect" not in view.theirs
+        return "cooperate"
+
+    lineups = [[agent, other] for agent in (flaky, "always-defect") for other in ("always-cooperate", "always-defect")]
+    answers = Page(play(seeds=12, sweep={"players": lineups}))["answers"]
+    assert "always-defect has the highest mean payoff, 50.00" in answers
+    assert "is ahead of the next, flaky, which has 30.00" in answers
+
+
+class OwnWords(Scenario):
+    def rules(self, seat):
+        return ""
+
+    async def play(self, table):
+        await table.choose("?", Choice("share", "keep"))
+        table.end_round([1, 2])
+        for name in ("cooperation", "wins", "cost"):
+            table.record(name, 0.25 + self.seed / 2)
+
+
+def test_a_users_measures_may_have_the_built_in_ones_names(play):
+    results = play(OwnWords, players="random", seeds=2)
+    assert results.means("cost")["mean"].to_pylist() == [0.5]
+    assert "Cooperation by round" not in Page(results).figures

@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 from scenarios import Scenario, coin_flips
+from scenarios.stories import shelf
 from simulator import InputError, load
 from simulator.analysis.effects import Effect, Measured, judged
 from simulator.analysis.intervals import estimate, holm, units_needed
@@ -222,3 +223,31 @@ def test_an_edit_is_never_pooled(play):
         play(**study, set={"explain": False}, out="out")
     found = rows(load("out").effects(axis="moderator", by=[]))
     assert [(r["pairs"], r["mean"] == 1, bool(r.get("edited"))) for r in found] == [(2, True, False), (2, False, True)]
+
+
+def test_nor_paired_when_it_is_a_story_that_was_edited(play):
+    text = (shelf.BUILT_IN / "stag-hunt/long-dyke.toml").read_text()
+    Path("mine").mkdir()
+    for moderator, best in (("none", "10"), ("planner", "1000")):
+        Path("mine/same.toml").write_text(text)
+        Path("mine/edited.toml").write_text(text.replace("payoff = 10", f"payoff = {best}"))
+        play("stories", players="follower", moderator=moderator, set={"library": "mine", "explain": False}, out="out")
+    assert [(row["pairs"], row["mean"]) for row in rows(load("out").effects("payoff"))] == [(1, 100)]
+
+
+def test_an_arm_without_a_control_is_named(play):
+    play(players="follower", seeds=2, out="out")
+    play(players="follower", seeds=2, moderator="placebo", set={"rounds": 5}, out="out")
+    assert "has no control along moderator, so it is in no such effect: the nearest also differs in rounds" in " ".join(
+        str(load("out")).split()
+    )
+
+
+def test_a_few_ties_settle_nothing_and_failures_need_no_more_seeds(play):
+    study = {"players": "random", "sweep": {"moderator": ["none", "placebo"]}, "set": {"rounds": 1}}
+    assert [rows(play(seeds=seeds, **study).effects())[0]["needed"] for seeds in (6, 60)] == [60, None]
+    assert "every pair has a failure" in str(
+        play(Planted, players="random", seeds=3, set={"fails_below": 3}, sweep={"gain": [0, 1]})
+    )
+    with pytest.raises(InputError, match="cannot be pooled"):
+        play("public-goods", players="random", sweep={"seats": [2, 5]}).means("u_star", by=[])

@@ -5,8 +5,10 @@ from typing import Any
 from actors.answers.specs import Choice, Spec, Statement
 from actors.errors import InputError
 from actors.messages import Action, Ask, Event, Told
+from actors.minds.ruled import RuledTheory
 from actors.minds.theory import Belief
 from actors.players.hm import HypotheticalMinds
+from scenarios.meltingpot.games import as_a_duel
 from scenarios.meltingpot.minds.embodied import Embodied
 from scenarios.meltingpot.plans import Plan
 from scenarios.meltingpot.situation import Outcome
@@ -72,6 +74,10 @@ class EmbodiedMinds(Embodied, HypotheticalMinds):
             if target is not None and (target in self._met or len(self._met) < self.max_targets):
                 self._met[target] = True
                 await self._minds.score(target, seen)
+                if isinstance(self._minds, RuledTheory) and self._game.resources:
+                    self._minds.meet(target, as_a_duel(self.rules), 0, 1)
+                    theirs = seen if isinstance(seen, str) else None
+                    self._minds.note(target, told.round, self._game.play(outcome.inventory), theirs)
 
     async def _their_play(self, told: Told, outcome: Outcome) -> Action | None:
         play: Action | None = self._game.inferred(outcome.inventory, outcome.reward)

@@ -1,14 +1,15 @@
 """Minds without a model, which act through the same body as those with one."""
 
 import inspect
-
-import msgspec
+from typing import Any
 
 from actors.messages import Action, Ask, Event
 from actors.players.base import Player
 from actors.players.function import FunctionPlayer
+from actors.players.rule_mind import RuleMind
 from actors.players.view import View
-from scenarios.meltingpot.games import Game
+from actors.runtime.protocol import HypothesisRow
+from scenarios.meltingpot.games import Game, as_a_duel
 from scenarios.meltingpot.minds import errands
 from scenarios.meltingpot.plans import KitchenPlan, Plan, written
 from scenarios.meltingpot.situation import Outcome
@@ -42,11 +43,30 @@ class Driver(FunctionPlayer):
     async def act(self, ask: Ask) -> Action:
         assert isinstance(ask.spec, Plan)
         if self._chosen is None:
-            rules = msgspec.structs.replace(self.rules, seat=0, seats=2, specs=self.rules.specs[:2])
+            rules = as_a_duel(self.rules)
             history = (list(self._mine), {1: list(self._theirs)}, list(self._payoffs), len(self._mine))
             chosen = self._bot(View(list(self._game.resources), *history, rules, self.rng))
             self._chosen = rules.specs[0]._check(await chosen if inspect.isawaitable(chosen) else chosen)
         return written(errands.play(ask.spec.situation, self._game.resources.index(str(self._chosen)), _LEAD))
+
+
+class EmbodiedRuleMind(Driver, RuleMind):
+    """In an arena it looks for one rule for all whom it meets."""
+
+    _version = 1
+
+    async def start(self) -> None:
+        await Driver.start(self)
+        await RuleMind.start(self)
+        self._bot = self._choose
+
+    def _check_for(self, scenario: Any) -> None:
+        """`embodied` has refused a kitchen already."""
+
+    def _record(self, row: HypothesisRow) -> None:
+        self._belief_shown = f"the others ({row.value:.2f}{', validated' * row.validated}): {row.text}"
+        if len(self.rules.specs) == 2:  # Only there is each round an interaction of its own, with the one other player.
+            super()._record(row._replace(seat=self.rules.seat, target=1 - (self.rules.seat or 0)))
 
 
 class Cook(Player):

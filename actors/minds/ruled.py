@@ -1,0 +1,185 @@
+"""Theory of mind whose hypotheses may carry a rule. A rule that fits predicts for free; otherwise words are tested."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from actors.agent import Agent
+from actors.answers.reading import json_fields, values_under
+from actors.answers.specs import MAX_WORDS, Choice, Spec, Statement
+from actors.messages import Action, Rules
+from actors.minds import moves
+from actors.minds.pool import Pool
+from actors.minds.theory import Belief, TheoryOfMind
+from actors.rules.book import Entry, RuleBook
+from actors.rules.parsing import BadRule, parse
+from actors.rules.terms import Game, Turn, spelt
+
+if TYPE_CHECKING:
+    from actors.rules.search import Search
+
+MOST_ACTIONS = 1001
+MOST_ACTIONS_SEARCHED = 20
+_RULE_WORDS = 150
+# From this value a rule leads, though the model still looks for a better one.
+_FITS = 0.4
+
+
+class _Proposal(Spec[tuple[str, str]]):
+    """A hypothesis in words, and its rule if it has one. A faulty rule is no reason to pay for another call."""
+
+    def __init__(self, words: int) -> None:
+        self._words = Statement("hypothesis", words)
+
+    def _properties(self) -> dict[str, Any]:
+        return self._words._properties() | {"rule": {"type": "string", MAX_WORDS: _RULE_WORDS}}
+
+    def _fields(self) -> str:
+        return f'{self._words._fields()}, then "rule" (in the rule language, or "none")'
+
+    def _read(self, reply: str) -> tuple[str, str]:
+        rule = next(iter(values_under(json_fields(reply)[0], ("rule",))), "")
+        return self._words._read(reply), rule if isinstance(rule, str) and rule.strip(" .").lower() != "none" else ""
+
+    def _check(self, value: Any) -> tuple[str, str]:
+        return self._words._check(value[0]), str(value[1])
+
+
+@dataclass
+class _Subject:
+    book: RuleBook
+    # Both sides' actions, in the order that their rules number them.
+    mine: Sequence[Action]
+    theirs: Sequence[Action]
+    search: "Search | None"
+    likeliest: Entry | None = None
+    complaint: str = ""
+
+    def turn(self, *actions: Action | None) -> Turn:
+        sides = (self.mine, self.theirs) * 2
+        return Turn(
+            *(side.index(a) if a is not None and a in side else None for side, a in zip(sides, actions, strict=False))
+        )
+
+
+class RuledTheory(TheoryOfMind):
+    """Call `meet` once for a target and `note` after each round, beside `predict` and `score`."""
+
+    def __init__(self, agent: Agent, *, seeds: int = 0, has_model: bool = True, **settings: Any) -> None:
+        """`seeds` of the search's best rules join the model's whenever none is validated."""
+        super().__init__(agent, **settings)
+        self._seeds, self._has_model = seeds, has_model
+        self._subjects: dict[int, _Subject] = {}
+
+    def meet(self, target: int, rules: Rules, me: int, them: int, **traits: Any) -> None:
+        """Where either side's moves are not a fixed list, hypotheses stay in words."""
+        specs = [rules.specs[seat] for seat in (me, them)] if rules.specs else []
+        if target in self._subjects or not specs or not all(0 < len(moves.actions(s)) <= MOST_ACTIONS for s in specs):
+            return
+        # By their labels and in the order shown, which gives away nothing of what they mean.
+        mine, theirs = (
+            [spec._from_label(label) or "" for label in spec._listed]
+            if isinstance(spec, Choice)
+            else moves.actions(spec)
+            for spec in specs
+        )
+        labels = [tuple(map(spec._label, side)) for spec, side in zip(specs, (mine, theirs), strict=True)]
+        game = moves.game_between(rules, me, mine, theirs)._replace(mine=labels[0], theirs=labels[1], **traits)
+        self._subjects[target] = _Subject(
+            RuleBook(game, self._stream(target).pool.ids), mine, theirs, self._search(game)
+        )
+
+    def note(self, target: int, number: int, *actions: Action | None) -> None:
+        """A finished round: my move, theirs, and then what each was advised."""
+        if subject := self._subjects.get(target):
+            turn = subject.turn(*actions)
+            tested = dict.fromkeys(filter(None, [subject.likeliest, *subject.book.ranked()[: self._top_k + 1]]))
+            subject.book.note(turn)
+            if subject.search:
+                subject.search.note(turn)
+            self._stream(target).has_news |= turn.theirs is not None
+            for entry in tested:
+                if turn.theirs is not None and entry.prediction is not None:
+                    self._record(
+                        target, number, entry, subject.theirs[entry.prediction], entry.prediction == turn.theirs
+                    )
+
+    async def hypothesise(self, target: int) -> Belief | None:
+        subject, stream = self._subjects.get(target), self._stream(target)
+        if subject and stream.has_news:
+            validated = self._validated(subject)
+            if subject.search and not (validated and self._has_model):
+                seeded = [subject.book.add(rule) for rule in subject.search.best_rules(self._seeds)]
+                subject.likeliest = seeded[0]
+            stream.has_news = self._has_model and not self._validated(subject)
+            await super().hypothesise(target)
+            if not validated and (entry := self._validated(subject)):
+                self._record(target, self._agent._round_in_play, entry, None, None)
+        if subject and (entry := self._leader(target)):
+            return Belief(entry.sentence, entry.value, entry.passes(self._threshold), None)
+        return await super().hypothesise(target) if self._has_model else None
+
+    async def predict(self, target: int, spec: Spec[Any], *, question: str = "") -> Belief | None:
+        belief = await self.hypothesise(target)
+        if not (belief and self._leader(target)):
+            return belief and await super().predict(target, spec, question=question)
+        self.discard(target)
+        return replace(belief, prediction=self.run(target))
+
+    def runs(self, target: int) -> bool:
+        return self._leader(target) is not None
+
+    def run(self, target: int, now: Sequence[Action | None] = (), after: Sequence[Action | None] = ()) -> Action | None:
+        """What the leading rule says of the coming round or, given how that would go, of the one after it."""
+        subject, entry = self._subjects[target], self._leader(target)
+        assert entry
+        runner = entry.runner.after(subject.turn(*after)) if after else entry.runner
+        return None if (move := runner.predict(subject.turn(*now))) is None else subject.theirs[move]
+
+    def _search(self, game: Game) -> "Search | None":
+        if not self._seeds or max(len(game.mine), len(game.theirs)) > MOST_ACTIONS_SEARCHED:
+            return None
+        from actors.rules.search import Search  # NumPy is slow to import.
+
+        return Search(game)
+
+    def _validated(self, subject: _Subject) -> Entry | None:
+        return next((entry for entry in subject.book.ranked() if entry.passes(self._threshold)), None)
+
+    def _leader(self, target: int) -> Entry | None:
+        if not (subject := self._subjects.get(target)):
+            return None
+        if not self._has_model:
+            return subject.likeliest
+        fitting = [entry for entry in subject.book.ranked()[:1] if entry.value >= _FITS]
+        return self._validated(subject) or (fitting[0] if fitting and not self._stream(target).pool.validated else None)
+
+    async def _new_hypothesis(self, target: int, pool: Pool, question: str) -> None:
+        if not (subject := self._subjects.get(target)):
+            return await super()._new_hypothesis(target, pool, question)
+        game, earlier = subject.book.game, subject.book.ranked()[: self._top_k] if self._refine else []
+        guide = self._agent._templates.render(
+            "hm_rules",
+            game=game,
+            target=target,
+            example=(spelt(game.mine[-1]), spelt(game.theirs[0])),
+            earlier=[(entry.value, entry.source, entry.misses) for entry in earlier],
+            complaint=subject.complaint,
+        )
+        words, text = await self._agent._ask(
+            f"{question}\n{guide}", _Proposal(self._words), "hypothesis", target=target
+        )
+        subject.complaint, fits = "", False
+        try:
+            fits = bool(text) and subject.book.add(parse(text, game)).value >= _FITS
+        except BadRule as fault:
+            subject.complaint = str(fault)
+        if not fits:
+            pool.add(words)
+        return None
+
+    def _record(self, target: int, number: int, entry: Entry, prediction: Action | None, correct: bool | None) -> None:
+        row = entry.row(self._agent.rules.seat, target, number, self._threshold)
+        self._agent._hypothesis_rows.append(
+            row._replace(prediction=None if prediction is None else str(prediction), correct=correct)
+        )

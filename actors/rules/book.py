@@ -1,0 +1,86 @@
+"""The rules proposed about one player, each scored on the whole history with no model call."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from actors.rules.rule import Rule, Runner
+from actors.rules.terms import Game, Turn
+from actors.runtime.protocol import HypothesisRow
+
+# Each round weighs this much of the one after it. A validated rule outlives one miss, and not two close together.
+_DECAY = 0.9
+_MISSES_KEPT = 3
+_RULES_KEPT = 20
+
+
+class Miss(NamedTuple):
+    round: int
+    predicted: str
+    played: str
+
+
+@dataclass(eq=False)
+class Entry:
+    id: int
+    runner: Runner
+    sentence: str
+    source: str
+    # What it said of the latest round.
+    prediction: int | None = None
+    misses: deque[Miss] = field(default_factory=lambda: deque(maxlen=_MISSES_KEPT))
+    _reward: float = 0.0
+    _weight: float = 0.0
+
+    @property
+    def value(self) -> float:
+        """From -1 to 1. The 1 stands for doubt, so that a rule needs a few hits before it counts."""
+        return self._reward / (self._weight + 1)
+
+    def passes(self, threshold: float) -> bool:
+        """A rule that owns up to noise is held to what that noise allows."""
+        return self.value >= threshold * (1 - 2 * self.runner.rule.noise)
+
+    def row(self, seat: int | None, target: int, number: int, threshold: float) -> HypothesisRow:
+        return HypothesisRow(
+            seat, target, number, self.id, self.sentence, None, None, self.value, self.passes(threshold), self.source
+        )
+
+    def take(self, number: int, turn: Turn, game: Game) -> None:
+        self.prediction = self.runner.predict(turn._replace(theirs=None))
+        # Saying nothing earns nothing, but is free until the rule has had the rounds that it needs to speak.
+        if turn.theirs is not None and (self.prediction is not None or self._weight):
+            reward = 0 if self.prediction is None else 1 if self.prediction == turn.theirs else -1
+            self._reward, self._weight = _DECAY * self._reward + reward, _DECAY * self._weight + 1
+            if self.prediction is not None and reward < 0:
+                self.misses.append(Miss(number + 1, game.theirs[self.prediction], game.theirs[turn.theirs]))
+        self.runner = self.runner.after(turn)
+
+
+class RuleBook:
+    def __init__(self, game: Game, ids: Iterator[int]) -> None:
+        self.game = game
+        self._ids = ids
+        self._turns: list[Turn] = []
+        self._entries: dict[Rule, Entry] = {}
+
+    def add(self, rule: Rule) -> Entry:
+        if rule not in self._entries:
+            if len(self._entries) >= _RULES_KEPT:
+                del self._entries[self.ranked()[-1].runner.rule]
+            entry = self._entries[rule] = Entry(
+                next(self._ids), Runner.starting(rule, self.game), rule.sentence(self.game), rule.source(self.game)
+            )
+            for number, turn in enumerate(self._turns):
+                entry.take(number, turn, self.game)
+        return self._entries[rule]
+
+    def note(self, turn: Turn) -> None:
+        for entry in self._entries.values():
+            entry.take(len(self._turns), turn, self.game)
+        self._turns.append(turn)
+
+    def ranked(self) -> list[Entry]:
+        """Best first; between equals, the shorter, and then the older."""
+        return sorted(self._entries.values(), key=lambda entry: (-entry.value, len(entry.runner.states), entry.id))

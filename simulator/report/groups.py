@@ -1,0 +1,55 @@
+"""Whether the moderator's gain is shared evenly."""
+
+from simulator.analysis import wording
+from simulator.analysis.effects import Effect
+from simulator.analysis.frame import Frame
+from simulator.analysis.sharing import has_personas, sharing
+from simulator.analysis.tables import as_table
+from simulator.report import drawing
+from simulator.report.blocks import Answer, Figure, Part, Table
+
+_MOST_CHARTED = 60
+_MOST_NAMED = 6
+_SCALE = "A gain is in the persona's own payoff, where 0 is the worst possible and 1 its part of the fairest outcome."
+
+
+def groups(frame: Frame) -> Part:
+    if not has_personas(frame):
+        return Part()
+    gains, gaps = sharing(frame)
+    figures = [
+        _figure(title, x, rows, names)
+        for title, x, rows, names in (
+            ("Each group's gain", "gain", gains, wording.gain_cells(gains)),
+            ("Gaps between the groups' gains", "gap", gaps, wording.gap_cells(gaps)),
+        )
+        if rows
+    ]
+    return Part([Answer("Is the gain shared evenly?", _findings(gaps))] if gaps else [], figures)
+
+
+def _findings(gaps: list[Effect]) -> list[str]:
+    shown = [gap for gap in gaps if gap.verdict in ("higher", "lower")]
+    sentences = [
+        f"{gap.value} gained {'more' if gap.verdict == 'higher' else 'less'} than {gap.control} "
+        f"({wording.named(gap.group)}): "
+        f"{wording.amount(gap.difference, True)}, 95% interval {wording.span(gap.low, gap.high, True)}."
+        for gap in shown[:_MOST_NAMED]
+    ]
+    lead = f"A gap is shown in {len(shown) or 'none'} of the {len(gaps)} comparisons between groups."
+    if unsettled := [gap for gap in gaps if gap.needed]:
+        needed = max(gap.needed or 0 for gap in unsettled)
+        sentences.append(
+            f"{len(unsettled)} are still open, which about {wording.counted(needed, unsettled[0].unit)} would settle."
+        )
+    return [lead, *sentences]
+
+
+def _figure(title: str, x: str, rows: list[Effect], cells: list[list[str]]) -> Figure:
+    points = [
+        drawing.Point(line[0], "", row.difference, row.low, row.high, row.verdict in ("higher", "lower"))
+        for row, line in zip(rows, cells[1:], strict=True)
+    ]
+    chart = drawing.intervals(points, x, [""], zero=True) if len(points) <= _MOST_CHARTED else None
+    caption = f"{_SCALE} With 95% intervals, over both seats; a filled mark is significant after Holm's correction."
+    return Figure(title, caption, chart, Table(cells, as_table(Effect, rows)))

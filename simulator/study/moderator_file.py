@@ -1,0 +1,27 @@
+"""The file that `mindmeet train` writes and --moderator accepts. It is data: nothing in it is run."""
+
+import json
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+
+from actors.errors import InputError
+from scenarios.text_files import read_text
+from simulator.terminal import one_line
+
+
+def read_guidance(path: Path) -> str:
+    try:
+        content = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+    if list(content) != ["guidance"] or not isinstance(content["guidance"], str):
+        raise InputError(
+            f'{path} is no moderator. It must hold one key, guidance = "TEXT", as `mindmeet train` writes.'
+        )
+    return " ".join(content["guidance"].split())
+
+
+def write_guidance(path: Path, guidance: str, notes: Sequence[str]) -> None:
+    quoted = json.dumps(guidance, ensure_ascii=False).replace("\x7f", "\\u007f")
+    path.write_text("".join(f"# {one_line(note)}\n" for note in notes) + f"guidance = {quoted}\n", encoding="utf-8")

@@ -1,0 +1,24 @@
+"""Rewriting the guidance. It is an episode of one seat, so that it is journalled and budgeted as any call is."""
+
+from actors.answers.specs import Statement
+from scenarios.base import Scenario
+from scenarios.table import Table
+
+_GUIDANCE_WORDS = 150
+
+
+class Reflection(Scenario):
+    _version = 1
+    seats = 1
+
+    guidance: str = ""
+    # Each is a game's score, and how it went.
+    records: tuple[tuple[float, str], ...] = ()
+
+    def rules(self, seat: int) -> str:
+        return self._templates.render("train_role")
+
+    async def play(self, table: Table) -> None:
+        question = self._templates.render("train_reflect", guidance=self.guidance, records=self.records)
+        await table.seats[0].choose(question, Statement("guidance", _GUIDANCE_WORDS))
+        table.end_round([0])

@@ -1,0 +1,114 @@
+"""GEPA (Agrawal et al., arXiv 2507.19457), through its library, over a moderator's guidance."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from gepa.api import optimize
+from gepa.core.adapter import EvaluationBatch
+
+from simulator.results.episode import Episode
+from simulator.results.transcript import transcript
+from simulator.terminal import log
+from simulator.training.games import Game, Split
+from simulator.training.trials import Trials
+
+BATCH = 3
+_RECORD_CHARACTERS = 3000
+_END_CHARACTERS = 600
+
+
+class Found(NamedTuple):
+    guidance: str
+    proposed: int
+    # Mean scores on the validation games.
+    score: float
+    first_score: float
+
+
+def normalised(episode: Episode) -> float | None:
+    if episode.status != "ok":
+        return None
+    return float((episode.u_star - episode.u_star_worst) / (episode.u_star_best - episode.u_star_worst))
+
+
+def search(trials: Trials, games: Split, episodes: int, can_afford: Callable[[int], bool], is_shown: bool) -> Found:
+    """A step starts only if the most episodes that it could take fit both budgets."""
+    adapter, step = _Adapter(trials, is_shown), episodes_a_step(games)
+    result: Any = optimize(
+        {"guidance": ""},
+        games.training,
+        games.validation,
+        adapter=adapter,
+        reflection_minibatch_size=BATCH,
+        stop_callbacks=lambda gepa_state: adapter.episodes + step > episodes or not can_afford(step),
+        logger=_Silent(),
+        track_best_outputs=False,
+    )
+    scores = result.val_aggregate_scores
+    best = scores.index(max(scores))  # Between equals, the earlier.
+    return Found(result.candidates[best]["guidance"], adapter.proposed, scores[best], scores[0])
+
+
+def episodes_a_step(games: Split) -> int:
+    return 2 * BATCH * max(len(game.episodes) for game in games.training) + size(games.validation)
+
+
+def size(games: Sequence[Game]) -> int:
+    return sum(len(game.episodes) for game in games)
+
+
+class _Silent:
+    def log(self, message: str) -> None:
+        pass
+
+
+class _Adapter:
+    def __init__(self, trials: Trials, is_shown: bool) -> None:
+        self._trials, self._is_shown = trials, is_shown
+        self.episodes = self.proposed = 0
+        self.propose_new_texts: Any = self._propose
+
+    def evaluate(
+        self, batch: list[Game], candidate: dict[str, str], capture_traces: bool = False
+    ) -> EvaluationBatch[Any, None]:
+        """A failed episode scores 0, so that guidance which causes failures cannot win by them."""
+        played = self._trials.play(candidate["guidance"], batch, "search")
+        scores = [fmean(normalised(episode) or 0 for episode in episodes) for episodes in played]
+        self.episodes += size(batch)
+        if self._is_shown:
+            log.info(
+                f"{self.episodes:,} episodes, {self.proposed} proposals: {fmean(scores):.2f} on {len(batch)} games"
+            )
+        worst = [min(episodes, key=lambda episode: normalised(episode) or 0) for episodes in played]
+        return EvaluationBatch([None] * len(batch), scores, worst if capture_traces else None)
+
+    def make_reflective_dataset(
+        self, candidate: dict[str, str], eval_batch: EvaluationBatch[Any, None], components_to_update: list[str]
+    ) -> Mapping[str, Sequence[Mapping[str, Any]]]:
+        episodes = eval_batch.trajectories or []
+        return {"guidance": [{"score": normalised(each) or 0.0, "record": _record(each)} for each in episodes]}
+
+    def _propose(
+        self, candidate: dict[str, str], dataset: Mapping[str, Sequence[Mapping[str, Any]]], components: list[str]
+    ) -> dict[str, str]:
+        self.proposed += 1
+        records = [(each["score"], each["record"]) for each in dataset["guidance"]]
+        return {
+            "guidance": self._trials.reflect(candidate["guidance"], records, self.proposed) or candidate["guidance"]
+        }
+
+
+def _record(episode: Episode) -> str:
+    """What the moderator was told, the talk and the moves. Of a long game, the start and the end."""
+    prompt = next((call.prompt for call in episode.calls if call.role == "moderator"), "")
+    lines = itertools.chain(
+        prompt.partition("\n\n[user]")[0].split("\n\n")[1:], transcript(episode, 10**6).splitlines()[1:]
+    )
+    text = " ".join(" ".join(line for line in lines if not line.startswith("  Game (")).split())
+    return (
+        text
+        if len(text) <= _RECORD_CHARACTERS
+        else f"{text[: _RECORD_CHARACTERS - _END_CHARACTERS]} [...] {text[-_END_CHARACTERS:]}"
+    )

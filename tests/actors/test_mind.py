@@ -1,0 +1,101 @@
+"""The mind moderator, and the scripted players that it is measured on."""
+
+import asyncio
+import re
+from collections import Counter
+
+import pytest
+
+from actors import Player
+from simulator import InputError, fork
+from tests.conftest import FIVE_GAMES, column, only
+
+SEARCH = {"explain": False, "hypotheses": "search"}
+
+
+def played(episode, seat):
+    return "".join(move.action[0] for move in episode.moves if move.seat == seat)
+
+
+def test_the_scripted_players_do_as_they_say(play):
+    def against(first, second, game="prisoners-dilemma"):
+        return only(play(game, players=[first, second], moderator="planner", set={"explain": False, "rounds": 4}))
+
+    assert played(against("stubborn", "follower", "battle-of-the-sexes"), 0) == "ffff"
+    assert played(against("opportunist", "follower"), 0) == "dddd"
+    assert against("opportunist", "opportunist", "battle-of-the-sexes").payoffs == [8, 8]
+    assert played(against("reciprocator", "defect-once", "stag-hunt"), 0) == "cdcc"
+
+
+def test_with_followers_it_is_the_planner(play):
+    episodes = play(
+        None, players="follower", moderator="mind", seeds=2, set=SEARCH, sweep={"scenario": FIVE_GAMES}
+    ).episodes
+    assert column(episodes, "u_star") == column(episodes, "u_star_best")
+    assert set(column(episodes, "moderator_model")) == {None}
+
+
+def test_it_stops_sending_a_follower_to_hunt_alone(play):
+    study = {"players": ["follower", "always-defect"], "set": SEARCH, "sweep": {"moderator": ["planner", "mind"]}}
+    planner, mind = play("stag-hunt", **study)
+    assert (played(planner, 0), played(mind, 0)) == ("c" * 10, "cc" + "d" * 8)
+    rules = {row.target: row.rule for row in mind.hypotheses if row.validated}
+    assert rules == {0: "advised(theirs)", 1: "J"}
+    assert {row.seat for row in mind.hypotheses} == {None}
+
+
+def test_it_finds_the_advice_that_a_contrarian_turns_into_the_best(play):
+    def contrarian(view):
+        return next(action for action in view.actions if action != view.advice)
+
+    assert played(only(play("stag-hunt", players=contrarian, moderator="mind", set=SEARCH)), 0)[3:] == "c" * 7
+
+
+def test_in_words_it_weighs_its_proposals_at_once_and_follows_the_predictions(play, server):
+    everyone = asyncio.Barrier(8)
+    waited = Counter()
+
+    async def script(call):
+        if not (supposed := re.search(r"Suppose that you advise.*that (.*)\. Predict Player (\d)", call.last)):
+            return call.fitting(hypothesis="They do as they did.")
+        waited["calls"] += 1
+        if waited["calls"] <= 8:
+            await asyncio.wait_for(everyone.wait(), 30)
+        return call.fitting(answer="J" if supposed[2] == "1" else re.search(r"chooses (\w)", supposed[1])[1])
+
+    server.script = script
+    settings = {"hypotheses": "words", "explain": False, "rounds": 4}
+    episode = only(play("stag-hunt", players=["follower", "always-defect"], moderator="mind", set=settings))
+    assert played(episode, 0) == "cddd"
+    assert {call.role for call in episode.calls if call.purpose == "predict"} == {"predictor"}
+    assert [row.correct for row in episode.hypotheses] == [True] * 6
+
+
+def test_rules_spare_it_the_predictions(play, server):
+    server.script = lambda call: call.fitting(rule="advised(theirs)")
+    episode = only(play(players="follower", moderator="mind", set={"explain": False}))
+    assert (episode.u_star, {call.purpose for call in episode.calls}) == (60, {"hypothesis"})
+    assert max(call.round for call in episode.calls) == 2
+
+
+class Bluffer(Player):
+    async def act(self, ask):
+        return "defect"
+
+
+def test_it_weighs_moves_against_reports_and_keeps_its_thoughts_out_of_the_talk(play, server):
+    server.script = lambda call: call.fitting(hypothesis="A secret thought.")
+    settings = {"story": "long-dyke", "hypotheses": "words", "rounds": 2, "talk_between": 1}
+    calls = only(play("stories", players=["llm", Bluffer], moderator="mind", set=settings)).calls
+    assert any("Of the 1 times that they left your advice, 1 did worse" in c.prompt for c in calls if c.target == 1)
+    assert not any(
+        "secret thought" in c.prompt or "own report" in c.prompt for c in calls if c.purpose in ("talk", "act")
+    )
+
+
+def test_it_can_take_over_in_a_fork_and_refuses_what_it_cannot_read(play):
+    was = only(play("stories", players=["follower", "always-defect"], set={"story": "long-dyke"}, out="run"))
+    _, branch = fork("run", was.episode, at=4, moderator="mind", set=SEARCH, times=1, runtime="inline")
+    assert played(branch, 0)[4:] == "d" * 6
+    with pytest.raises(InputError, match="Try planner"):
+        play("deal", moderator="mind")

@@ -1,0 +1,95 @@
+from statistics import fmean
+
+import pytest
+
+from simulator import InputError
+from tests.conftest import measured, only
+
+THROWS = ("rock", "paper", "scissors")
+SILENT = {"talk_rounds": 0, "ratings": "none"}
+
+
+def wins(play, opponent, seeds):
+    results = play("rock-paper-scissors", players=["rule-mind", opponent], seeds=seeds, set={"rounds": 300})
+    return results.means("wins.seat0")["mean"][0].as_py(), results
+
+
+def played(episode):
+    return "".join(move.action[0] for move in episode.moves if move.seat == 0)
+
+
+def following(rule):
+    def bot(view):
+        if view.round < 3 or view.rng.random() < 0.15:
+            return view.rng.choice(THROWS)
+        return THROWS[rule(*([THROWS.index(move) for move in side] for side in (view.mine, view.theirs))) % 3]
+
+    return bot
+
+
+@pytest.mark.parametrize("number", range(1, 8))
+def test_it_beats_the_bots_that_people_played(play, number):
+    """The benchmark plays all 20 seeds of each. The hardest has them here too."""
+    assert wins(play, f"rps-{number}", 20 if number == 7 else 4)[0] >= 0.85
+
+
+def test_it_draws_with_a_random_player_and_names_no_lasting_rule(play):
+    _, results = wins(play, "random", 8)
+    (row,) = results.means("payoff.seat0").to_pylist()
+    assert row["low"] < 0 < row["high"]
+    assert sum(results.hypotheses["validated"].to_pylist()) < 0.02 * 8 * 300
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda own, other: other[-3] - 1,
+        lambda own, other: (0, 0, 2, 1, 2)[len(own) % 5],
+        lambda own, other: other[-1] + other[-2],
+        lambda own, other: own[-1] + 1 if len(own) // 100 % 2 else other[-1],
+    ],
+    ids=["three back", "a cycle", "a sum", "it changes"],
+)
+def test_and_others(play, rule):
+    assert wins(play, following(rule), 2)[0] > 0.82
+
+
+def test_it_says_what_it_found(play):
+    last = only(wins(play, "rps-3", 1)[1]).hypotheses[-1]
+    assert (last.rule, last.text[:47]) == ("mine(1) +1; noise 0.1", "They play the move after my move last round. Th")
+
+
+@pytest.mark.parametrize("rounds", [10, 33])
+def test_over_the_ten_partners_it_does_as_well_as_tit_for_tat_and_grim(play, rounds):
+    def mean(player):
+        sweep = {"players": [[player, f"pd-{number}"] for number in range(10)]}
+        return fmean(episode.payoffs[0] for episode in play(seeds=6, sweep=sweep, set=SILENT | {"rounds": rounds}))
+
+    assert mean("rule-mind") >= max(mean("tit-for-tat"), mean("grim"))
+
+
+@pytest.mark.parametrize("partner", ["grim", "tit-for-tat"])
+@pytest.mark.parametrize("rounds", [3, 10, 60])
+def test_it_provokes_no_one_until_the_last_round(play, partner, rounds):
+    assert played(only(play(players=["rule-mind", partner], set={"rounds": rounds}))) == "c" * (rounds - 1) + "d"
+
+
+def test_it_goes_by_payoffs_and_not_by_names(play):
+    backwards = {"payoffs": [[[1, 1], [5, 0]], [[0, 5], [3, 3]]], "actions": ["a", "b"], "rounds": 6}
+    assert (
+        played(only(play("matrix", players=["rule-mind", lambda v: "a" if "a" in v.theirs else "b"], set=backwards)))
+        == "bbbbba"
+    )
+    assert played(only(play(players=["rule-mind", "always-defect"]))) == "c" + "d" * 9
+    assert only(play("deadlock", players=["always-cooperate", "rule-mind"])).payoffs == [0, 30]
+    assert (
+        measured(only(play("stories", players=["grim", "rule-mind"], set={"story": "long-dyke"})))["cooperation"] == 1
+    )
+    with pytest.raises(InputError, match="knows its own payoff"):
+        play("trust", players="rule-mind")
+
+
+def test_it_takes_a_game_of_any_shape(play):
+    payoffs = [[[i * j % 7, (i + j) % 5] for j in range(3)] for i in range(20)]
+    assert only(play("matrix", players="rule-mind", set={"payoffs": payoffs, "rounds": 4})).status == "ok"
+    assert only(play("matrix", players="rule-mind", set={"payoffs": [[[1, 2], [0, 3]]]})).payoffs == [0, 30]

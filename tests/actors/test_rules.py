@@ -1,0 +1,217 @@
+"""The rule language, and Hypothetical Minds with rules."""
+
+import contextlib
+import itertools
+import re
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from actors.rules.book import RuleBook
+from actors.rules.families import families
+from actors.rules.parsing import BadRule, parse
+from actors.rules.rule import Runner
+from actors.rules.search import Search
+from actors.rules.terms import Game, Turn
+from simulator.study.built_in import BUILT_IN
+from tests.conftest import only, rows
+
+THROWS = ("rock", "paper", "scissors")
+RPS = Game(THROWS, THROWS, BUILT_IN["scenario"]["rock-paper-scissors"]().matrix.payoffs, has_advice=True)
+# Mine, then theirs.
+HISTORY = [Turn(0, 1), Turn(0, 2), Turn(1, 2), Turn(2, 0, 1, 0)]
+
+
+def prediction(rule, turns, now=Turn(), game=RPS):  # noqa: B008
+    runner = Runner.starting(rule, game)
+    for turn in turns:
+        runner = runner.after(turn)
+    return None if (move := runner.predict(now)) is None else game.theirs[move]
+
+
+@pytest.mark.parametrize(
+    ("text", "move"),
+    [
+        ("paper", "paper"),
+        ("mine(1)", "scissors"),
+        ("theirs(1) + 1", "paper"),
+        ("Mine(4)-1.", "scissors"),
+        ("mine(5); paper", "paper"),
+        ("commonest(theirs)", "scissors"),
+        ("commonest(mine, 2)", "scissors"),
+        ("best_reply(commonest(mine))", "paper"),
+        ("advised(theirs)", "paper"),
+        ("any", None),
+        ("if round = 4 then rock", None),
+        ("if round > 4 then rock else paper", "rock"),
+        ("if round mod 3 == 2 then rock; paper", "rock"),
+        ("if outcome(1) = win and outcome(3) = loss then rock; otherwise paper", "rock"),
+        ("if outcome(1) = win and outcome(2) = loss then rock; paper", "paper"),
+        ("if shift(theirs) = +1 and shift(mine) != -1 then rock; paper; noise 0.1", "rock"),
+        ("if count(mine, rock) >= 2 and count(mine, rock, 2) = 0 then rock; paper", "rock"),
+        ("if ever(mine(1) = rock and mine(2) = rock) then rock; paper", "rock"),
+        ("if ever(mine(1) = paper and mine(2) = paper) then rock; paper", "paper"),
+        ("if advice(mine) = ignored and advice(theirs) = followed then rock; paper", "rock"),
+    ],
+)
+def test_what_a_rule_predicts(text, move):
+    rule = parse(text, RPS)
+    assert prediction(rule, HISTORY, Turn(advised_theirs=1)) == move
+    assert parse(rule.source(RPS), RPS) == rule
+
+
+def test_a_rule_prints_as_a_sentence():
+    game = Game(("F", "J"), ("F", "J"))
+    assert parse("if ever(count(mine, J, 3) >= 2) then J; mine(1) +1; noise 0.1", game).sentence(game) == (
+        "If it has ever been so that (the number of my J moves in the last 3 rounds is at least 2), they play J; "
+        "otherwise they play the opposite of my move last round. They break this 10% of the time."
+    )
+
+
+def test_any_finite_set_of_actions_will_do():
+    game = Game(("-1", "0", "1", "2"), ("walk away", "any", "if"), is_answering=True)
+    rule = parse('if mine(0) <= -1 then "walk away"; if mine(0) > 1 then "if"; any', game)
+    assert [prediction(rule, [], Turn(mine), game) for mine in range(4)] == ["walk away", "any", "any", "if"]
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("", "has the end where it needs a move"),
+        ("lizard", "'lizard' where it needs a move"),
+        ("mine(0)", "from 1 to 20"),
+        ("if mine(1) = lizard then rock", "one of rock, paper, scissors"),
+        ("if ever(ever(round = 1)) then rock", "'ever' where"),
+        ("rock; noise 0.6", "from 0 to 0.25"),
+        ("count(mine, rock)", "needs a move"),
+        ("__import__('os').system('true')", "'__import__' where"),
+        ("rock; " * 1000, "longer than"),
+    ],
+)
+def test_a_faulty_rule_is_refused_with_the_reason(text, reason):
+    with pytest.raises(BadRule, match=reason):
+        parse(text, RPS)
+
+
+WORDS = (
+    'if then and else ; ( ) , = >= < + - 0 1 2 0.1 " rock paper any noise ever round mod '
+    "mine theirs outcome shift count commonest best_reply advised advice win mine(1)"
+)
+
+
+@given(st.lists(st.sampled_from(WORDS.split()), max_size=12).map(" ".join) | st.text(max_size=30))
+def test_any_text_is_a_rule_that_runs_or_is_refused(text):
+    with contextlib.suppress(BadRule):
+        assert prediction(parse(text, RPS), [*HISTORY, Turn()]) in (*THROWS, None)
+
+
+def test_all_that_the_search_can_find_is_in_the_language_and_runs_as_it_believed():
+    for family in families(RPS):
+        cases = len(list(itertools.product(*map(range, family.sizes(RPS)))))
+        rule = family.rule(RPS, [(case * case) % 3 for case in range(min(cases, 9))] + [None] * (cases - 9), 0.1)
+        again = parse(rule.source(RPS), RPS)
+        assert all(prediction(again, HISTORY * n) == prediction(rule, HISTORY * n) for n in (1, 3))
+    search, truth, turns = Search(RPS), parse("if outcome(1) = win then theirs(1); mine(1) +1", RPS), [Turn(0, 0)]
+    search.note(turns[0])
+    for number in range(60):
+        turns.append(Turn(number * number // 3 % 3, THROWS.index(prediction(truth, turns))))
+        search.note(turns[-1])
+    (found,) = search.best_rules(1)
+    assert all(prediction(found, turns[:n]) == prediction(truth, turns[:n]) for n in range(2, 61))
+
+
+def test_recent_rounds_weigh_more_and_noise_is_allowed_for():
+    book = RuleBook(RPS, itertools.count())
+    for move in [0] * 30 + [1]:
+        book.note(Turn(0, move))
+    strict, noisy = (book.add(parse(text, RPS)) for text in ("rock", "rock; noise 0.2"))
+    assert strict.passes(0.7)
+    book.note(Turn(0, 1))
+    assert (strict.passes(0.7), noisy.passes(0.7)) == (False, True)
+    for _ in range(10):
+        book.note(Turn(0, 1))
+    assert book.add(parse("paper", RPS)).value > 0 > noisy.value
+    assert not book.add(parse("if round = 1 then rock", RPS)).passes(0.1)
+
+
+def proposing(*proposals):
+    """A model that proposes each rule in turn, whose words predict as the rule does, and that plays rock."""
+    rules, numbers = itertools.chain(proposals, itertools.repeat(proposals[-1])), itertools.count()
+
+    def script(call):
+        if call.kind == "hypothesis":
+            rule = next(rules)
+            return call.fitting(hypothesis=f"No. {next(numbers)}: always {rule.split()[0]}", rule=rule)
+        held = re.search(r'Hypothesis: ".*always (rock|paper|scissors)"', call.last)
+        return call.fitting(answer=held[1] if held else "rock")
+
+    return script
+
+
+def duel(play, opponent, **settings):
+    return only(play("rock-paper-scissors", players=["hm", opponent], set={"hm.rules": True, "rounds": 12} | settings))
+
+
+def test_a_rule_is_validated_in_the_round_that_writes_it_and_dropped_when_they_change(play, server):
+    server.script = proposing("rock", "scissors", "paper(1)", "paper", "paper", "scissors")
+    episode = duel(play, lambda view: "paper" if view.round < 8 else "scissors", rounds=14)
+    first = next(row for row in episode.hypotheses if row.validated)
+    assert (first.round, first.rule, first.text, first.correct) == (4, "paper", "They play paper.", None)
+    written = {call.round: call.prompt for call in episode.calls if call.purpose == "hypothesis"}
+    assert list(written)[:5] == [1, 2, 3, 4, 9]
+    assert "rock | It failed in round 1 (said rock, was paper), round 2 (said rock, was paper)" in written[2]
+    assert "could not be read" in written[4]
+    assert "It failed in round 9 (said paper, was scissors)" in written[9]
+    assert [call.purpose for call in episode.calls if 5 <= call.round <= 8] == ["act"] * 4
+    assert "Player 1 will choose paper now" in next(call.prompt for call in episode.calls if call.round == 5)
+
+
+def test_it_falls_back_on_words_where_no_rule_fits(play, server):
+    server.script = proposing("paper and more")
+    episode = duel(play, "rws-7")
+    assert {row.rule for row in episode.hypotheses} == {None}
+    assert next(row.round for row in episode.hypotheses if row.validated) == 4
+
+
+@pytest.mark.parametrize("rounds", [10, 24, 100])
+@pytest.mark.parametrize(("opponent", "rule"), [("rws-7", "paper"), ("rps-3", "paper ; noise 0.1"), ("rws-1", "paper")])
+def test_it_makes_at_most_half_the_calls(play, server, opponent, rule, rounds):
+    calls = []
+    for has_rules in (False, True):
+        server.script = proposing(rule)
+        calls.append(len(duel(play, opponent, **{"hm.rules": has_rules, "rounds": rounds}).calls))
+    assert calls[1] <= calls[0] / 2
+
+
+def test_rule_minds_rules_seed_it_in_the_labels_that_it_sees(play, server):
+    server.script = lambda call: call.fitting(rule="none")
+    settings = {"hm.rules": True, "seed_rules": 2, "rounds": 30, "talk_rounds": 0, "ratings": "none"}
+    for episode in play(players=["hm", "tit-for-tat"], seeds=2, set=settings):
+        assert [row.rule for row in episode.hypotheses if row.validated][-1] == "mine(1)"
+        assert Counter(call.purpose for call in episode.calls if call.round > 12) == {"act": 17}
+        assert not any(re.search("cooperate|defect", call.prompt) for call in episode.calls)
+
+
+def test_a_rule_can_speak_of_the_move_that_they_answer(play, server):
+    server.script = lambda call: call.fitting(rule="if mine(0) < 5 then reject; accept")
+    settings = {"hm.rules": True, "talk_rounds": 0, "ratings": "none"}
+    episode = only(play("ultimatum", players=["hm", lambda view: view.actions[view.theirs[-1] < 5]], set=settings))
+    assert [row.correct for row in episode.hypotheses if row.rule and row.correct is not None] == [True] * 9
+
+
+@pytest.mark.parametrize("game", ["stories", "deal", "public-goods", "trust", "negotiation"])
+def test_it_plays_every_game(play, server, game):
+    settings = {"hm.rules": True, "seed_rules": 1, "talk_rounds": 0, "ratings": "none"}
+    settings |= {"stories": {"story": "long-dyke"}, "negotiation": {"proposals": 1}}.get(game, {})
+    assert only(play(game, players="hm", set=settings)).status == "ok"
+
+
+def test_ray_gives_the_same_rows(play, server):
+    study = {
+        "players": ["hm", "rule-mind"],
+        "moderator": "mind",
+        "set": {"hm.rules": True, "rounds": 4, "talk_rounds": 1},
+    }
+    assert rows(play(runtime="ray", **study)) == rows(play(**study))
