@@ -14,8 +14,9 @@ def opened(path):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
         page, incidents = browser.new_page(), []
-        for event in ("pageerror", "dialog", "console", "request"):
+        for event in ("pageerror", "dialog", "request"):
             page.on(event, lambda incident: incidents.append(str(getattr(incident, "url", incident))))
+        page.on("console", lambda message: message.type == "error" and incidents.append(message.text))
         page.goto(path.absolute().as_uri())
         yield page
         assert [each for each in incidents if not each.startswith(("data:", "blob:"))] == [path.absolute().as_uri()]

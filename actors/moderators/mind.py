@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from actors.answers.asking import all_of
 from actors.errors import InputError
-from actors.messages import Action, Event, Observed
+from actors.messages import Action, Advice, Ask, Event, Observed, Told
 from actors.minds import moves
 from actors.minds.ruled import RuledTheory
 from actors.moderators.planner import Planner
@@ -51,6 +51,11 @@ class Mind(Planner):
                 self._unlearnt.append((event.round, played, self._advised))
                 if self._today:  # One that takes over in a fork first needs the reports.
                     self._learn()
+
+    async def advise(self, ask: Ask) -> list[Advice]:
+        advice, parts = await super().advise(ask), self._parts(await self._prepare(ask))
+        self._narrate(Told(ask.round, self._templates.render("mind_advised", round=ask.round + 1, parts=parts)))
+        return advice
 
     def _needs_model(self) -> bool:
         return self.explain or self.hypotheses != "search"

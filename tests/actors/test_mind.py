@@ -67,6 +67,9 @@ def test_in_words_it_weighs_its_proposals_at_once_and_follows_the_predictions(pl
     settings = {"hypotheses": "words", "explain": False, "rounds": 4}
     episode = only(play("stag-hunt", players=["follower", "always-defect"], moderator="mind", set=settings))
     assert played(episode, 0) == "cddd"
+    assert all(
+        "For round 1 you advise, and tell both, that everyone chooses F." in call.prompt for call in episode.calls
+    )
     assert {call.role for call in episode.calls if call.purpose == "predict"} == {"predictor"}
     assert [row.correct for row in episode.hypotheses] == [True] * 6
 

@@ -31,7 +31,7 @@ def rows(table):
 
 def verdicts(samples):
     found = [estimate(each, np.arange(len(each))) for each in samples]
-    effects = [Effect({}, "b", "a", 0, 0, 0, "seed", e.units, 0, 0, e.mean, e.low, e.high, e.p) for e in found]
+    effects = [Effect({}, "b", "a", e.units, 0, 0, "seed", e.units, 0, 0, e.mean, e.low, e.high, e.p) for e in found]
     return [
         row.verdict
         for row in judged([Measured(effect, e.spread, 0.05) for effect, e in zip(effects, found, strict=True)])

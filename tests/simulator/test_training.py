@@ -62,7 +62,7 @@ def test_it_finds_the_gain_on_unseen_games_and_writes_a_moderator(players, serve
 
 def test_with_players_that_ignore_advice_it_reports_none(players):
     players(heeds=False)
-    lucky = train(Study(**vars(study()) | {"seeds": 2}), "noisy", episodes=120, **QUICK)
+    lucky = train(Study(**vars(study()) | {"seeds": 4}), "noisy", episodes=250, **QUICK)
     assert (bool(lucky.guidance), lucky.verdict, lucky.low < 0 < lucky.high) == (True, "null", True)
     assert "no gain is shown" in " ".join(str(lucky).split())
     none = train(Study(**vars(study()) | {"players": "random"}), "bots", episodes=40, **QUICK)
