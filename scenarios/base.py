@@ -98,9 +98,9 @@ class Scenario(Configurable, ABC):
     def _warning_for(self, seeds: Sequence[int]) -> str | None:
         return None
 
-    def _sample_briefing(self, seat: int | None) -> Rules:
+    def _sample_briefing(self, seat: int | None, seed: int = 0) -> Rules:
         """For checks before a run."""
-        self._begin(0, templates(SCENARIO_TEMPLATES))
+        self._begin(seed, templates(SCENARIO_TEMPLATES))
         return self.briefing(seat)
 
     def _player_for(self, player: Any) -> Any:

@@ -11,6 +11,7 @@ except ModuleNotFoundError as error:
     raise ImportError("a file or folder of yours named 'actors' shadows mindmeet's package. Rename it.") from None
 
 if _typing.TYPE_CHECKING:
+    from simulator.conformance import Conformance, check
     from simulator.estimating import Estimate, estimate
     from simulator.forking import fork
     from simulator.results.episode import Episode
@@ -20,6 +21,7 @@ if _typing.TYPE_CHECKING:
     from simulator.training.training import Training, train
 
 __all__ = [
+    "Conformance",
     "Episode",
     "Estimate",
     "InputError",
@@ -27,6 +29,7 @@ __all__ = [
     "RunStopped",
     "Study",
     "Training",
+    "check",
     "estimate",
     "fork",
     "load",
@@ -36,6 +39,8 @@ __all__ = [
 
 # Imported on first use, so that neither `mindmeet --help` nor a Ray actor pays for Arrow.
 _HOMES = {
+    "Conformance": "conformance",
+    "check": "conformance",
     "Episode": "results.episode",
     "Estimate": "estimating",
     "estimate": "estimating",

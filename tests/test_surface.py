@@ -11,7 +11,9 @@ from simulator.cli.parser import build
 from simulator.study.built_in import BUILT_IN
 
 NAMES = {
-    simulator: "Episode Estimate InputError Results RunStopped Study Training estimate fork load run train",
+    simulator: (
+        "Conformance Episode Estimate InputError Results RunStopped Study Training check estimate fork load run train"
+    ),
     scenarios: "Matrix MatrixGame Scenario Seat Table",
     actors: "Advice Ask Belief Choice Event Integer InvalidAnswer Moderator Observed Player Rules Said Scored Text "
     "TheoryOfMind Told View",
@@ -42,6 +44,8 @@ ARGUMENTS = {
     simulator.load: "folder others measures",
     simulator.fork: "folder episode at moderator set move message nth times study out options",
     simulator.Study: "scenario players moderator model seeds set sweep arms models measures round_robin personas",
+    simulator.check: "scenario set seeds",
+    simulator.Conformance: "faults notes",
     simulator.train: "study out episodes coach options",
     simulator.Training: "path guidance gain low high verdict",
     simulator.Study.from_file: "path",
@@ -67,6 +71,7 @@ RUNNING = (
 FLAGS = {
     "run": f"-h --help --player --model --base-url --seeds --set --moderator --measure --out --round-robin {RUNNING}",
     "train": f"-h --help --player --model --base-url --seeds --set --episodes --coach --out {RUNNING}",
+    "check": "-h --help --set --seeds",
     "report": "-h --help --measure --out",
     "fork": (
         f"-h --help --at --moderator --model --set --move --message --nth --times --base-url --study --out {RUNNING}"

@@ -8,10 +8,11 @@ from typing import Annotated, Any, ClassVar, Literal
 from msgspec import Meta
 
 from actors.answers.asking import all_of
-from actors.answers.specs import Integer, Spec
+from actors.answers.specs import Spec
 from actors.errors import InputError, InvalidAnswer
 from actors.messages import Action, Ask, Event, Observed, Scored, Told
 from actors.minds import moves
+from actors.minds.hindsight import Hindsight
 from actors.minds.ruled import RuledTheory
 from actors.minds.theory import Belief, Judge, TheoryOfMind
 from actors.players.reasoner import Reasoner
@@ -60,7 +61,7 @@ class HypotheticalMinds(Reasoner):
         # The step at which each target's waiting predictions were made.
         self._predicted_at: dict[int, int] = {}
         self._ended: Scored | None = None
-        self._largest_payoff: float | None = None
+        self._hindsight = Hindsight(self)
         # The latest round of each target that its rules have been scored on.
         self._noted: dict[int, int] = {}
         self._moves_by_round: dict[tuple[int, int], Observed] = {}
@@ -74,7 +75,7 @@ class HypotheticalMinds(Reasoner):
                 await self._infer(event)
             self._note_round(event.round, is_last_chance=False)
             if self.variant == "he-hr":
-                self._largest_payoff = max(self._largest_payoff or 0, abs(event.payoffs[self._seat] or 0))
+                self._hindsight.saw(event)
                 await self._minds.score(self._seat, event)
 
     async def act(self, ask: Ask) -> Action:
@@ -84,7 +85,7 @@ class HypotheticalMinds(Reasoner):
             self._round_in_play = ask.round
         self._note_round(ask.round - 1, is_last_chance=True)
         self._asked = ask
-        if self.variant == "he-hr" and self._largest_payoff is not None:
+        if self.variant == "he-hr" and self._hindsight.largest_payoff is not None:
             strategy = await self._minds.predict(self._seat, ask.spec, question=ask.question)
             if strategy and strategy.prediction is not None:
                 return strategy.prediction
@@ -191,22 +192,7 @@ class HypotheticalMinds(Reasoner):
 
     async def _judge(self, prediction: Action, outcome: Observed | Scored) -> bool | float | None:
         if isinstance(outcome, Scored):
-            return await self._reward_of(prediction, outcome)
+            label = self._asked.spec._label(prediction) if self._asked else str(prediction)
+            own, theirs = self._latest[self._seat], self._latest.get(1 - self._seat)
+            return await self._hindsight.reward(prediction, label, own, theirs, outcome)
         return None if self.variant == "mmp" else moves.is_move(prediction, outcome)
-
-    async def _reward_of(self, proposed: Action, scored: Scored) -> float | None:
-        """For he-hr: what a strategy's move earned or would have earned, scaled from -1 to 1."""
-        table, own = moves.payoff_table(self.rules), self._latest[self._seat]
-        theirs = self._latest.get(1 - self._seat) if table else None
-        earned = scored.payoffs[self._seat] or 0.0
-        if proposed != own.action:
-            if not theirs or theirs.round != scored.round:
-                label = self._asked.spec._label(proposed) if self._asked else proposed
-                question = self._templates.render("hm_counterfactual", label=label)
-                earned = await self._ask(question, Integer(-(10**9), 10**9), "counterfactual")
-            else:
-                earned = table[proposed, theirs.action][0]
-        if not table:
-            return earned / max(self._largest_payoff or 0, abs(earned)) if earned else 0.0
-        lowest, highest = min(mine for mine, _ in table.values()), max(mine for mine, _ in table.values())
-        return max(-1, min(2 * (earned - lowest) / (highest - lowest) - 1, 1)) if highest > lowest else 0.0

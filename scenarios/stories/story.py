@@ -1,7 +1,6 @@
 """A story game, and its file."""
 
 import re
-import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 from actors.errors import InputError, unknown
 from scenarios.matrix import presets
 from scenarios.matrix.matrix import Payoffs
-from scenarios.text_files import read_text
+from scenarios.text_files import read_text, read_toml
 
 GAMES: Mapping[str, type[presets.NamedGame]] = {
     "prisoners-dilemma": presets.PrisonersDilemma,
@@ -57,13 +56,7 @@ class Filed(NamedTuple):
 
 
 def read_story(path: Path) -> Filed:
-    text = read_text(path)
-    try:
-        top = _Section(tomllib.loads(text), path, list(enumerate(text.split("\n"), 1)))
-    except tomllib.TOMLDecodeError as error:
-        found = re.search(r"line (\d+)", str(error))
-        line = found[1] if found else len(text.splitlines())
-        raise InputError(f"{path}:{line}: this is not valid TOML: {error}.") from None
+    top = _Section(read_toml(path), path, list(enumerate(read_text(path).split("\n"), 1)))
     top.allow("title", "game", "field", "split", "setting", "side")
     game = top.one_of("game", list(GAMES))
     sections = top.sections("side", "side", 2)

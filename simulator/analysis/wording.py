@@ -54,6 +54,8 @@ def counted(count: int, unit: str) -> str:
 def verdict(effect: Effect) -> str:
     if not effect.pairs:
         return "every pair has a failure"
+    if effect.verdict == "null" and effect.low == effect.high == 0:
+        return "no difference in any " + effect.unit
     words = {"null": "no clear effect" if effect.needed else "no effect"}.get(effect.verdict, effect.verdict)
     if effect.needed:
         return f"{words}; {'about' if effect.units > 1 else 'at least'} {counted(effect.needed, effect.unit)} needed"

@@ -14,9 +14,9 @@ from actors.settings import Setting, settings_of
 from scenarios.matrix.game import RepeatedGame
 from scenarios.matrix.matrix import Cell
 from simulator.results.summary_text import columns as aligned
-from simulator.study.arm import as_text
 from simulator.study.built_in import BUILT_IN
 from simulator.study.components import Component, component
+from simulator.study.deciding import as_text
 from simulator.study.user_files import UserFiles
 
 

@@ -14,6 +14,7 @@ _COMMANDS = {
     "show": "show",
     "report": "report",
     "fork": "fork",
+    "check": "check",
     "train": "train",
     "list": "listing",
     "install": "install",

@@ -169,6 +169,12 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
     add("--out", metavar="DIR", help="where it goes (default: runs/train-NAME); the same command again resumes it")
     _add_running(train)
 
+    summary = "check that a scenario plays, repeats, keeps its secrets and pays as it declares; no model is called"
+    add = commands.add_parser("check", help=summary, description=summary).add_argument
+    add("target", metavar="SCENARIO", help="FILE.py:Class, or a built-in name")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting of the scenario")
+    add("--seeds", default="8", metavar="N|A..B", help="the seeds to play (default: 8)")
+
     summary = "list the built-in names, or one's settings"
     listing = commands.add_parser("list", help=summary, description=summary)
     listing.add_argument("name", metavar="NAME", nargs="?", help="a scenario, player or moderator, or `model`")

@@ -125,7 +125,7 @@ class Results:
         `by` names the other axes or settings to keep apart: by default all, and `[]` pools everything.
         """
         from simulator.analysis import effects, tables
-        from simulator.study.arm import as_text
+        from simulator.study.deciding import as_text
 
         axes = self._frame.axes
         choices = [key for key in axes.declared if key != "scenario"] or axes.declared

@@ -26,6 +26,7 @@ from simulator.study.plan import models_of
 
 _BYTES_A_TOKEN = 4
 _SECONDS = 30
+_CALLS_KEPT = 2000
 
 
 class Rehearsal:
@@ -33,6 +34,7 @@ class Rehearsal:
 
     def __init__(self, arm: Arm, episode: Episode, replies: Replies) -> None:
         self.row: Row = {}
+        self.call_rows: list[Row] = []
         self.calls = self.input_tokens = self.output_tokens = 0
         self.cost: float | None = 0.0
         self.error: str | None = None
@@ -48,6 +50,7 @@ class Rehearsal:
 
     def add_call(self, row: Row) -> None:
         self.calls += 1
+        self.call_rows += [row] * (self.calls <= _CALLS_KEPT)
         self.input_tokens += row["input_tokens"]
         self.output_tokens += row["output_tokens"]
         self.cost = None if self.cost is None or row["cost"] is None else self.cost + row["cost"]

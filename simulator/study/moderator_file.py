@@ -1,20 +1,16 @@
 """The file that `mindmeet train` writes and --moderator accepts. It is data: nothing in it is run."""
 
 import json
-import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 
 from actors.errors import InputError
-from scenarios.text_files import read_text
+from scenarios.text_files import read_toml
 from simulator.terminal import one_line
 
 
 def read_guidance(path: Path) -> str:
-    try:
-        content = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
+    content = read_toml(path)
     if list(content) != ["guidance"] or not isinstance(content["guidance"], str):
         raise InputError(
             f'{path} is no moderator. It must hold one key, guidance = "TEXT", as `mindmeet train` writes.'

@@ -9,7 +9,8 @@ from typing import Any
 
 from actors.errors import InputError, explain
 from actors.models.config import ModelConfig
-from simulator.study.arm import Arm, ArmBuilder
+from simulator.study.arm import Arm
+from simulator.study.arm_builder import ArmBuilder
 from simulator.study.describing import described
 from simulator.study.design import StoredArm
 from simulator.study.grid import CAST, Flags, Grid

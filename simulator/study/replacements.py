@@ -15,6 +15,7 @@ from actors.moderators.planner import Planner
 from actors.players.baselines import ReAct
 from actors.prompts.library import AGENT_TEMPLATES, Replacements, environment
 from scenarios.base import SCENARIO_TEMPLATES
+from scenarios.text_files import read_text
 
 _BUILT_IN = {path.name: path for folder in (AGENT_TEMPLATES, SCENARIO_TEMPLATES) for path in folder.glob("*.jinja")}
 # Which agents use a template, by the start of its name, so that editing one repays no other arm.
@@ -47,11 +48,9 @@ def in_use(replacements: Replacements, agents: Sequence[type[Agent]]) -> Replace
 def _checked(path: Path) -> str:
     if path.name not in _BUILT_IN:
         raise InputError(f"in {path.parent}: {unknown('template', path.name, _BUILT_IN)}")
+    text = read_text(path)
     try:
-        text = path.read_text(encoding="utf-8-sig")
         used = _variables(text)
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
     except jinja2.TemplateSyntaxError as error:
         raise InputError(f"{path}:{error.lineno}: {error.message}") from None
     offered = _variables(_BUILT_IN[path.name].read_text(encoding="utf-8"))

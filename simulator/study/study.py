@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from actors.errors import InputError, unknown
+from scenarios.text_files import read_toml
 
 _LARGEST_SEED = 2**53
 _MOST_SEEDS = 10_000_000
@@ -60,14 +60,7 @@ class Study:
     @classmethod
     def from_file(cls, path: str | PathLike[str]) -> Self:
         path = Path(path)
-        try:
-            content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        except OSError as error:
-            raise InputError(f"cannot read the study file {path}: {error.strerror}.") from None
-        except UnicodeDecodeError:
-            raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{path} is not valid TOML: {error}.") from None
+        content = read_toml(path)
         known = [entry.name for entry in dataclasses.fields(cls) if not entry.name.startswith("_")]
         for key in content:
             if key not in known:

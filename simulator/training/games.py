@@ -7,7 +7,9 @@ from typing import NamedTuple
 from actors.chance import derive
 from actors.errors import InputError
 from actors.prompts.library import templates
+from actors.settings import settings_of
 from scenarios.base import SCENARIO_TEMPLATES
+from scenarios.experiment import Repeated
 from simulator.analysis.intervals import LEAST_UNITS
 from simulator.study.plan import Plan
 
@@ -64,8 +66,4 @@ def split(planned: Plan) -> Split:
 
 def _defines_the_game(key: str, decides: list[str]) -> bool:
     """The same payoffs with more talk or more rounds are no unseen game."""
-    return (
-        decides == [key]
-        and "." not in key
-        and key not in ("rounds", "talk_rounds", "talk_between", "message_words", "ratings")
-    )
+    return decides == [key] and "." not in key and key not in settings_of(Repeated)

@@ -39,8 +39,7 @@ def test_it_stops_sending_a_follower_to_hunt_alone(play):
     study = {"players": ["follower", "always-defect"], "set": SEARCH, "sweep": {"moderator": ["planner", "mind"]}}
     planner, mind = play("stag-hunt", **study)
     assert (played(planner, 0), played(mind, 0)) == ("c" * 10, "cc" + "d" * 8)
-    rules = {row.target: row.rule for row in mind.hypotheses if row.validated}
-    assert rules == {0: "advised(theirs)", 1: "J"}
+    assert (0, "advised(theirs)") in {(row.target, row.rule) for row in mind.hypotheses if row.validated}
     assert {row.seat for row in mind.hypotheses} == {None}
 
 

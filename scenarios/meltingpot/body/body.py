@@ -6,13 +6,12 @@ from scenarios.meltingpot.body.deeds import Deeds
 from scenarios.meltingpot.body.memory import Memory
 from scenarios.meltingpot.body.perception import Atlas
 from scenarios.meltingpot.body.planner import Doing, Failed, Planner
-from scenarios.meltingpot.body.sights import Sight
+from scenarios.meltingpot.body.sights import FLOOR
 from scenarios.meltingpot.engine.engine import NOOP, Observation
 from scenarios.meltingpot.geometry import Cell, Layout, apart, moved
 from scenarios.meltingpot.plans import Subgoal
 from scenarios.meltingpot.situation import Outcome, Situation
 
-_FLOOR = Sight()
 _PLACES_TO_EXPLORE = 3
 
 
@@ -44,7 +43,7 @@ class Body:
     def see(self, step: int, observation: Observation) -> Outcome | None:
         """Gives the outcome of an interaction or a delivery, at the step at which it is paid."""
         sights = self._atlas.read(observation.pixels)
-        was_on_the_map, self.is_on_the_map = self.is_on_the_map, sights.count(_FLOOR) < len(sights)
+        was_on_the_map, self.is_on_the_map = self.is_on_the_map, sights.count(FLOOR) < len(sights)
         self._earned += observation.reward
         if not self.is_on_the_map:  # The frame is all black.
             return self._end_interaction() if was_on_the_map else None

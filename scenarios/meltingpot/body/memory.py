@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-from scenarios.meltingpot.body.sights import OTHER, SELF, Sight
+from scenarios.meltingpot.body.sights import FLOOR, OTHER, SELF, Sight
 from scenarios.meltingpot.geometry import Cell, Layout
 
-_FLOOR = Sight()
 _LONG_AGO = 500
 _FORGOTTEN = ("wall", "beam", "unreadable")
 
@@ -34,7 +33,7 @@ class Memory:
         self.seen_at.update(dict.fromkeys(window, step))
         things = self.things
         for place, sight in zip(window, sights, strict=True):
-            if sight == _FLOOR or sight.kind == "player":
+            if sight == FLOOR or sight.kind == "player":
                 if place in things:
                     self.gone.add(place)
                 if sight.number == SELF:

@@ -28,6 +28,9 @@ class Sight(NamedTuple):
         return self.number == 3 and self.progress == 10
 
 
+FLOOR = Sight()
+
+
 _STATIONS = {
     "Wall": "wall",
     "counter": "counter",

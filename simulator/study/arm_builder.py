@@ -1,0 +1,156 @@
+"""From one cell of a study's grid to its arm, or to an arm for each of its stories."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from actors.errors import InputError
+from actors.moderators.base import Powers
+from actors.players.opponents.parts import Opponent
+from actors.prompts.library import Replacements
+from actors.runtime.sitting import Casting
+from actors.settings import Blueprint
+from scenarios.base import Item
+from scenarios.host import Staging
+from simulator.study.arm import Arm
+from simulator.study.components import Component
+from simulator.study.deciding import Decider
+from simulator.study.design import Choice
+from simulator.study.fingerprint import digest
+from simulator.study.grid import NO_SCENARIO, Cell, Grid
+from simulator.study.keys import Given, scope_of
+from simulator.study.model_table import ModelTable
+
+MOST_SEATS = 1000
+
+
+class ArmBuilder:
+    def __init__(self, cell: Cell, grid: Grid, models: ModelTable) -> None:
+        game, players = (cell.values[key].value if key in cell.values else None for key in ("scenario", "players"))
+        if not game:
+            raise InputError(NO_SCENARIO)
+        if game.cls._seats_follow_players and len(players or ()) > 1 and "seats" not in game.preset:
+            cell = replace(cell, values={"seats": Given(len(players or ()), Path.cwd()), **cell.values})
+        self._cell, self._grid, self._models = cell, grid, models
+        self._decider = Decider(cell, grid, models)
+        self.used = self._decider.used
+        self.warnings: list[str] = []
+
+    def build(self, seeds: Sequence[int]) -> list[Arm]:
+        game = self._cast("scenario")
+        blueprint, game_identity = self._decider.blueprint(game, scopes=[""], stored_as="")
+        scenario = blueprint.build()
+        players = self._lineup(game, scenario.seats)
+        self._decider.recipe.players = players
+        players = [self._grid.recast(player, scenario._player_for(player.cls)) for player in players]
+        moderator = self._cast("moderator") or None
+        self._note_cast(game, players, moderator)
+        replacements = self._decider.replacements(players, moderator)
+        seated = [self._casting(player, f"seat{seat}", game, replacements) for seat, player in enumerate(players)]
+        chair = self._casting(moderator, "moderator", game, replacements) if moderator else (None, None)
+        identity = (game_identity, [identity for _, identity in seated], chair[1], replacements)
+        name = self._name(game)
+        chairing: Any = chair[0].blueprint.build() if chair[0] else None
+        staging = Staging(blueprint, replacements, chairing._powers() if chairing else Powers())
+        if chairing and not (staging.powers.advises or getattr(scenario, "_has_talk", True)):
+            self.warnings.append(f"{game.name} is set to have no talk, so its moderator never speaks. Set talk_rounds")
+        self.warnings += filter(None, [scenario._warning_for(seeds)])
+        treatment = digest(identity)[:16]
+        named = {"arm": Choice(self._cell.name)} if self._cell.name else {}
+        choices = named | {
+            key: self._decider.choices[key]
+            for key in (*self._cell.axes, *self._decider.choices)
+            if key in self._decider.choices
+        }
+        cast = ([casting for casting, _ in seated], chair[0])
+        whole = Arm(
+            name, treatment, game.name, staging, *cast, self._decider.settings, treatment, choices, self._decider.recipe
+        )
+        arms = [_for_item(whole, item, game) for item in scenario._items()] or [whole]
+        for arm in arms:
+            _check_opponents(players, game, arm.staging.blueprint.build())
+        for casting in whole.castings.values():
+            casting.blueprint.build()._check_for(arms[0].staging.blueprint.build())
+        return arms
+
+    def _name(self, game: Component) -> str:
+        parts = [f"{key}={self.used[key]}" for key in self._cell.axes if key in self.used]
+        if persona := self._cell.persona:
+            if not self._decider.choices.pop(persona.key, None):
+                raise InputError(
+                    f"[personas] needs a player with a model in seats 0 and 1, and seat {persona.seat} has none."
+                )
+            self._decider.choices |= {
+                "persona": Choice(persona.group, digest(persona.text)[:8]),
+                "persona_seat": Choice(str(persona.seat)),
+            }
+            parts.insert(0, f"{persona.group} in seat {persona.seat}")
+        return ", ".join([self._cell.name, *parts] if self._cell.name else parts) or game.name
+
+    def _note_cast(self, game: Component, players: Sequence[Component], moderator: Component | None) -> None:
+        self._decider.recipe.scenario, self._decider.recipe.moderator = game, moderator
+        self._decider.note("scenario", game.label, game.identity)
+        given = self._cast("players") or players
+        # However many times the one player of all seats was named, it is the same line-up.
+        lineup = given[:1] if len({player.label for player in given}) == 1 else given
+        self._decider.note(
+            "players", "+".join(player.label for player in lineup), [player.identity for player in lineup]
+        )
+        self.used["players"] = "+".join(player.label for player in given)
+        self._decider.note(
+            "moderator", moderator.label if moderator else "none", moderator.identity if moderator else None
+        )
+        for seat, player in enumerate(self._decider.recipe.players if len(players) == 2 else ()):
+            self._decider.note(f"player{seat}", player.label, player.identity)
+
+    def _cast(self, key: str) -> Any:
+        return self._cell.values[key].value if key in self._cell.values else None
+
+    def _lineup(self, game: Component, seats: object) -> list[Component]:
+        if type(seats) is not int or not 1 <= seats <= MOST_SEATS:
+            raise InputError(f"{game.name}'s seats must be a whole number from 1 to {MOST_SEATS}, not {seats!r}.")
+        if self._grid.round_robin and seats != 2:
+            raise InputError(
+                f"a round robin plays pairs, and {game.name} has {seats} seats. Sweep the players instead."
+            )
+        players = self._cast("players") or [self._grid.component("player", game.cls.default_player)]
+        if len(players) not in (1, seats):
+            raise InputError(
+                f"{game.name} has {seats} seats, but {len(players)} players are given. Give {seats}, or one for all."
+            )
+        return list(players * seats if len(players) == 1 else players)
+
+    def _casting(
+        self, agent: Component, place: str, game: Component, replacements: Replacements
+    ) -> tuple[Casting, object]:
+        scopes = [f"{place}.", f"{scope_of(agent)}.", ""]
+        blueprint, identity = self._decider.blueprint(agent, scopes, stored_as=f"{place}.", taken=game.settings)
+        built = blueprint.build()
+        needs_predictors = built._needs_predictors()
+        model = self._decider.model(scopes, place) if built._needs_model() else None
+        model_identity = self._models.identity(model.config) if model else None
+        return Casting(agent.name, blueprint, model, replacements, needs_predictors), (identity, model_identity)
+
+
+def _for_item(arm: Arm, item: Item, game: Component) -> Arm:
+    """The item travels whole, so no worker reads the files that it came from."""
+    defaults = {name: game.settings[name].default for name in game.cls._choosers}
+    blueprint = Blueprint(game.cls, {**arm.staging.blueprint.settings, **defaults, "_content": item.content})
+    return replace(
+        arm,
+        condition=digest((arm.treatment, item.name, item.content))[:16],
+        staging=replace(arm.staging, blueprint=blueprint),
+        settings={**arm.settings, **item.tags},
+        item=item.name,
+        item_version=digest((item.name, item.content))[:12],
+        recipe=msgspec.structs.replace(arm.recipe, settings=arm.recipe.settings | {game.cls._choosers[0]: item.name}),
+    )
+
+
+def _check_opponents(players: Sequence[Component], game: Component, scenario: object) -> None:
+    for player, actions in zip(players, getattr(scenario, "action_names", ()), strict=False):
+        if isinstance(player.bot, Opponent) and not set(player.bot.needs) <= set(actions):
+            raise InputError(f"{player.name} plays {', '.join(player.bot.needs)}, which {game.name} does not have.")

@@ -1,0 +1,184 @@
+"""Deciding every setting of one arm."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from actors.errors import InputError, explain
+from actors.models.config import ACCESS_SETTINGS, DEFAULT_MODEL, ModelConfig
+from actors.prompts.library import Replacements
+from actors.runtime.sitting import NumberedModel
+from actors.settings import Blueprint, Setting, settings_of
+from simulator.paths import expanded
+from simulator.study.components import Component
+from simulator.study.design import Choice, Recipe
+from simulator.study.fingerprint import digest, setting_fingerprint
+from simulator.study.grid import Cell, Grid
+from simulator.study.keys import TEMPLATES, Given
+from simulator.study.model_table import ModelTable, stored_name, stored_settings
+from simulator.study.replacements import in_use, read_replacements
+
+
+class _Decision(NamedTuple):
+    key: str | None
+    text: str
+    value: Any
+    default: Any
+
+
+class Decider:
+    """Hands each value to whoever it is meant for, and notes what took effect. The most specific key wins."""
+
+    def __init__(self, cell: Cell, grid: Grid, models: ModelTable) -> None:
+        self._cell = cell
+        self._grid = grid
+        self._models = models
+        self.settings: dict[str, str] = {}
+        # The keys that took effect, each with its value as an arm's name shows it.
+        self.used: dict[str, str] = {}
+        self.choices: dict[str, Choice] = {}
+        self.recipe = Recipe(None, [], None, {}, {})
+
+    def note(self, key: str, text: str, version: object = None, decides: str | None = None) -> None:
+        """Record that a key took effect."""
+        self.used[key] = text
+        choice = Choice(text, "" if version is None else digest(version)[:8], [], key in self._cell.by_arms)
+        self.choices.setdefault(key, choice).decides.extend([decides] if decides else [])
+
+    def replacements(self, players: Sequence[Component], moderator: Component | None) -> Replacements:
+        if "templates" not in self._cell.values:
+            return ()
+        given = self._cell.values["templates"]
+        folder = _existing(given.converted(TEMPLATES, "templates"), given.folder, "templates")
+        replacements = in_use(read_replacements(folder), [agent.cls for agent in (*players, moderator) if agent])
+        if replacements:
+            self.settings["templates"] = str(given.value)
+            self.note("templates", str(given.value))
+        for name, text in replacements:
+            self.note(name, "replaced", text)
+        self.recipe.settings["templates"] = folder
+        return replacements
+
+    def blueprint(
+        self, component: Component, scopes: Sequence[str], stored_as: str, taken: Mapping[str, object] = {}
+    ) -> tuple[Blueprint[Any], object]:
+        """`taken` holds the scenario's settings, whose bare names do not reach an agent."""
+        decided = {
+            name: self._decide(component, setting, scopes, bare_is_taken=name in taken)
+            for name, setting in sorted(component.settings.items())
+        }
+        hidden = {"_bot": component.bot} if component.bot else {}
+        values = {name: decision.value for name, decision in decided.items()}
+        built = self._checked(component, Blueprint(component.cls, values | hidden))
+        unused = built._unused_settings()
+        for name, value in built._resolved_settings().items():
+            values[name], decided[name] = value, decided[name]._replace(text=as_text(value), value=value)
+        changed = []
+        for name, (key, text, value, default) in decided.items():
+            if name in unused:
+                values[name] = default
+                continue
+            # A path counts by its contents, so even the default one is hashed.
+            is_chooser = name in getattr(built, "_choosers", ())
+            fingerprint = None if is_chooser else setting_fingerprint(value)
+            if key or name in component.preset:
+                self.recipe.settings[stored_as + name] = value
+            if key and (key in self._cell.axes or not is_chooser):
+                self.note(key, text, fingerprint if isinstance(value, Path) else None, stored_as + name)
+            elif key:
+                self.used[key] = text
+            if not is_chooser:
+                self.settings[stored_as + name] = text
+                changed += [(name, fingerprint)] if fingerprint != _as_declared(default) else []
+        return Blueprint(component.cls, values | hidden), (component.identity, changed)
+
+    def _decide(self, component: Component, setting: Setting, scopes: Sequence[str], bare_is_taken: bool) -> _Decision:
+        name, default = setting.name, setting.default
+        bare_is_ours = component.kind == "scenario" or not (bare_is_taken or name in component.preset)
+        key = self._first([scope + name for scope in scopes if scope or bare_is_ours])
+        if default is not msgspec.NODEFAULT:
+            default = setting.convert(default, shown_as=f"the default of {component.name}.{name}")
+        if key:
+            value, folder = self._cell.values[key].converted(setting, key), self._cell.values[key].folder
+        else:
+            value, folder = setting.convert(component.preset[name]) if name in component.preset else default, Path.cwd()
+        if value is msgspec.NODEFAULT:
+            raise InputError(f"{component.name} needs the setting {name}. {setting.description}".strip())
+        return _Decision(key, as_text(value), _existing(value, folder, key or name), default)
+
+    def model(self, scopes: Sequence[str], place: str) -> NumberedModel:
+        key = self._first([f"{scope}model" for scope in scopes])
+        if place == "moderator" and self._grid.has_rival_models and key != "moderator.model":
+            raise InputError("in a round robin of models, the moderator needs one of its own. Set moderator.model.")
+        given = self._cell.values[key] if key else Given(DEFAULT_MODEL, Path.cwd())
+        settings = self._models.settings_for(given)
+        if key:
+            self.note(key, given.value, self._models.version(settings), f"{place}.model")
+        for name, setting in settings_of(ModelConfig).items():
+            key = self._first([f"{scope}model.{name}" for scope in scopes])
+            if key and not (key == "model.base_url" and settings["spec"].startswith(("local/", "vllm/"))):
+                settings[name] = self._cell.values[key].converted(setting, key)
+                self.used[key] = _shown(name, settings[name])
+                if name not in ACCESS_SETTINGS:
+                    self.note(key, self.used[key], decides=f"{place}.model.{name}")
+        self.recipe.models[place] = settings
+        model = self._models.numbered(settings)
+        self.settings[f"{place}.model"] = stored_name(model.config)
+        self.settings |= {f"{place}.model.{k}": as_text(v) for k, v in stored_settings(model.config).items()}
+        return model
+
+    def _first(self, keys: Sequence[str]) -> str | None:
+        return next((key for key in keys if key in self._cell.values), None)
+
+    @staticmethod
+    def _checked(component: Component, blueprint: Blueprint[Any]) -> Any:
+        try:
+            built = blueprint.build()
+            built.check()
+        except Exception as error:
+            plain = isinstance(error, InputError)
+            raise InputError(f"{component.name}: {error if plain else explain(error)}") from None
+        return built
+
+
+def _shown(name: str, value: Any) -> str:
+    """A model's setting as an arm's name may show it."""
+    if name == "engine":
+        return as_text({key: item for key, item in value.items() if key != "hf_token"})
+    return "(hidden)" if name == "base_url" else as_text(value)
+
+
+def as_text(value: object) -> str:
+    if isinstance(value, str | Path):
+        return str(value)
+    order: Any = "deterministic" if isinstance(value, set | frozenset) else None
+    try:
+        plain = msgspec.to_builtins(value, enc_hook=_name_of, str_keys=True, order=order)
+    except TypeError:  # Such as a dict keyed by tuples.
+        return repr(value)
+    return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+
+
+def _name_of(value: object) -> str:
+    return str(value) if isinstance(value, Path) else getattr(value, "__name__", type(value).__name__)
+
+
+def _as_declared(default: object) -> object:
+    return default if default is msgspec.NODEFAULT else setting_fingerprint(default, read_paths=False)
+
+
+def _existing(value: Any, folder: Path, key: str) -> Any:
+    """The value with each of its paths made absolute, for workers that start elsewhere."""
+    if type(value) in (list, tuple):
+        return type(value)(_existing(item, folder, key) for item in value)
+    if type(value) is dict:
+        return {name: _existing(item, folder, key) for name, item in value.items()}
+    if not isinstance(value, Path):
+        return value
+    path = (folder / expanded(value)).resolve()
+    if not path.exists():
+        raise InputError(f"{key} names {path}, which does not exist.")
+    return path

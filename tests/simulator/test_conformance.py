@@ -1,0 +1,92 @@
+import random
+
+import pytest
+
+from actors import Choice, Integer, Rules
+from scenarios import Scenario
+from simulator import check
+from tests.conftest import ROOT
+
+
+class Bids(Scenario):
+    slip: str = ""
+
+    def setup(self):
+        self.values = [self.rng(f"seat{seat}" if self.slip == "rules" else "values").randint(1, 50) for seat in (0, 1)]
+        self.noise = random.random() if self.slip == "chance" else 0
+
+    def rules(self, seat):
+        return f"It is worth {self.values if self.slip == 'rules' else self.values[seat]} to you."
+
+    def public_rules(self):
+        return "Two bid."
+
+    def u_star_range(self):
+        return 0, 5 if self.slip == "range" else 20
+
+    async def play(self, table):
+        await table.talk()
+        hint = f" The other's is {'high' if self.values[1] > 25 else 'low'}." * (self.slip == "question")
+        bids = await table.choose([f"Bid.{hint}", "Bid."], Integer(0, 9))
+        table.end_round([bid + self.noise / (1 - (self.slip == "crash")) for bid in bids])
+        table.announce(f"The values were {self.values}.")
+        await table.rate()
+
+
+class Transposed(Scenario):
+    """The moderator study's own slip: seat 1 is paid by the wrong cell."""
+
+    def rules(self, seat):
+        return ""
+
+    def briefing(self, seat):
+        return Rules(seat, 2, "", 1, (Choice("a", "b"),) * 2, (((3, 3), (0, 5)), ((5, 0), (1, 1))))
+
+    async def play(self, table):
+        i, j = map("ab".index, await table.choose("?", Choice("a", "b")))
+        payoffs = self.briefing(0).payoffs
+        table.end_round([payoffs[i][j][0], payoffs[j][i][1]])
+
+
+def test_a_sound_game_passes_and_says_who_knows_what():
+    found = check(Bids)
+    assert found.faults == []
+    assert found.notes == [
+        f"keeps secrets: Draw {seat + 1} of 'values' is in the rules of seat {seat}." for seat in (0, 1)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("slip", "fault"),
+    [
+        ("crash", "plays: 8 of 8 seeds fail. Seed 0: ZeroDivisionError"),
+        ("chance", "repeats: Seed 0 went differently"),
+        ("question", "keeps secrets: Draw 2 of 'values' is for seat 1, but reaches seat 0: Bid. The other's is"),
+        ("rules", "keeps secrets: Draw 1 of 'seat0' is for seat 0, but reaches seat 1"),
+        ("range", "pays as declared: Seed"),
+    ],
+)
+def test_each_slip_is_caught(slip, fault):
+    assert check(Bids, set={"slip": slip}).faults[0].startswith(fault)
+
+
+def test_so_is_paying_by_the_wrong_cell():
+    assert "seat 1 got" in check(Transposed).faults[0]
+
+
+@pytest.mark.parametrize(
+    "game",
+    [
+        "stag-hunt",
+        "stories",
+        "deal",
+        "public-goods",
+        "ultimatum",
+        "trust",
+        "negotiation",
+        f"{ROOT}/examples/sealed_bid.py:SealedBid",
+    ],
+)
+def test_our_own_games_pass(cli, game):
+    status, out, _ = cli("check", game, "--seeds", 2)
+    assert (status, "FAIL" in out, out.count("ok  ")) == (0, False, 4)
