@@ -25,6 +25,10 @@ _RULE_WORDS = 150
 _FITS = 0.4
 
 
+def can_have_rules(spec: Any) -> bool:
+    return 0 < len(moves.actions(spec)) <= MOST_ACTIONS
+
+
 class _Proposal(Spec[tuple[str, str]]):
     """A hypothesis in words, and its rule if it has one. A faulty rule is no reason to pay for another call."""
 
@@ -74,7 +78,7 @@ class RuledTheory(TheoryOfMind):
     def meet(self, target: int, rules: Rules, me: int, them: int, **traits: Any) -> None:
         """Where either side's moves are not a fixed list, hypotheses stay in words."""
         specs = [rules.specs[seat] for seat in (me, them)] if rules.specs else []
-        if target in self._subjects or not specs or not all(0 < len(moves.actions(s)) <= MOST_ACTIONS for s in specs):
+        if target in self._subjects or not specs or not all(map(can_have_rules, specs)):
             return
         # By their labels and in the order shown, which gives away nothing of what they mean.
         mine, theirs = (

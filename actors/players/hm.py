@@ -13,7 +13,7 @@ from actors.errors import InputError, InvalidAnswer
 from actors.messages import Action, Ask, Event, Observed, Scored, Told
 from actors.minds import moves
 from actors.minds.hindsight import Hindsight
-from actors.minds.ruled import RuledTheory
+from actors.minds.ruled import MOST_ACTIONS, RuledTheory, can_have_rules
 from actors.minds.theory import Belief, Judge, TheoryOfMind
 from actors.players.reasoner import Reasoner
 
@@ -120,6 +120,11 @@ class HypotheticalMinds(Reasoner):
     def _check_for(self, scenario: Any) -> None:
         if self.variant == "he-hr" and scenario._hides_payoffs:
             raise InputError("hm's variant he-hr scores strategies by their payoffs, which this game never shows.")
+        if self.runs_rules and not all(map(can_have_rules, scenario._sample_briefing(0).specs or [None])):
+            raise InputError(
+                f"hm.rules needs each seat's actions as a fixed list of at most {MOST_ACTIONS:,}, and this game gives "
+                "none. In a game of your own, put them in `briefing` as `specs`."
+            )
 
     def _needs_predictors(self) -> bool:
         return self.variant != "vmp"
@@ -143,12 +148,14 @@ class HypotheticalMinds(Reasoner):
         if not isinstance(self._minds, RuledTheory):
             return
         for seat in self._targets:
-            own, theirs = (self._moves_by_round.get((number, each)) for each in (self._seat, seat))
-            if self._noted.get(seat, -1) < number and (theirs or is_last_chance):
-                self._noted[seat] = number
-                is_answering = bool(own and theirs and own._step < theirs._step)
-                self._minds.meet(seat, self.rules, self._seat, seat, is_answering=is_answering)
-                self._minds.note(seat, number, *(move.action if move else None for move in (own, theirs)))
+            # A seat that was first seen late has the earlier rounds noted too, so that rules count rounds rightly.
+            for each in range(self._noted.get(seat, -1) + 1, number + 1):
+                own, theirs = (self._moves_by_round.get((each, mover)) for mover in (self._seat, seat))
+                if theirs or is_last_chance or each < number:
+                    self._noted[seat] = each
+                    is_answering = self._latest[seat]._step > self._latest.get(self._seat, self._latest[seat])._step
+                    self._minds.meet(seat, self.rules, self._seat, seat, is_answering=is_answering)
+                    self._minds.note(seat, each, *(move.action if move else None for move in (own, theirs)))
 
     async def _belief(self, seat: int, ask: Ask) -> dict[str, Any] | None:
         belief = await (self._predict(seat, ask) if seat in ask.alongside else self._minds.hypothesise(seat))

@@ -39,8 +39,8 @@ class Entry:
         return self._reward / (self._weight + 1)
 
     def passes(self, threshold: float) -> bool:
-        """A rule that owns up to noise is held to what that noise allows."""
-        return self.value >= threshold * (1 - 2 * self.runner.rule.noise)
+        """A rule that owns up to noise is held to less, as far as it has been tested on enough rounds to tell."""
+        return self.value >= threshold * (1 - self.runner.rule.noise * self._weight * (1 - _DECAY))
 
     def row(self, seat: int | None, target: int, number: int, threshold: float) -> HypothesisRow:
         return HypothesisRow(

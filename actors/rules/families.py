@@ -50,7 +50,7 @@ def _families(game: Game) -> Iterator[Family]:
     near: dict[Term | None, float] = {None: 0.0, **dict.fromkeys(last, 0.5)}
     recent: dict[Term, float] = {**last, Moved("mine", 2): 4, Moved("theirs", 2): 4}  # type: ignore[dict-item]
     recent |= {Shift("mine", len(game.mine)): 3.5, Shift("theirs", len(game.theirs)): 3.5}
-    far: dict[Term | None, float] = {Moved(side, lag): lag + 1 for side in ("mine", "theirs") for lag in range(2, 9)}
+    far: dict[Term | None, float] = {Moved(side, lag): lag + 1 for side in ("mine", "theirs") for lag in range(2, 13)}
     far |= {Commonest(side, window): 4 + bool(window) for side in ("mine", "theirs") for window in (None, 3, 5, 10, 20)}
     if game.payoffs:
         recent |= {Outcome.within(game, 1): 2.5, Outcome.within(game, 2): 4}
@@ -59,14 +59,20 @@ def _families(game: Game) -> Iterator[Family]:
         near |= {Advised("theirs"): -1} | ({BestReply.within(game, Advised("mine")): 0.5} if game.payoffs else {})
         recent |= {Strayed("mine"): 2.5, Strayed("theirs"): 4, Advised("mine"): 3, Advised("theirs"): 3}
     phases = _phases(game)
+    # These are tested only alone, to keep the families few.
+    remote: dict[Term, float] = {Moved(side, lag): lag + 2 for side in ("mine", "theirs") for lag in (3, 4)}
+    remote |= {Outcome.within(game, lag): lag + 2 for lag in (3, 4) if game.payoffs}
+    remote |= {Round(period): 3 + math.log2(period) for period in range(9, 17)}
     tests = [
-        *([entry] for entry in (recent | phases).items()),
+        *([entry] for entry in (recent | phases | remote).items()),
         *itertools.combinations(recent.items(), 2),
         *itertools.product(phases.items(), last.items()),
         *itertools.combinations([entry for entry in recent.items() if isinstance(entry[0], Moved)], 3),
         [entry for entry in recent.items() if isinstance(entry[0], Moved)],
     ]
     for reference, bits in (near | far).items():
+        if reference and reference.names(game) != game.theirs:
+            continue
         yield Family(reference, (), bits)
         for chosen in tests if reference in near else [[entry] for entry in recent.items() if bits <= 3]:
             terms = tuple(term for term, _ in chosen)

@@ -26,6 +26,9 @@ _TIE = 1e-9
 # A kind move that was given less chance than this is a gesture. Only the first few are answered.
 _SURPRISE = 0.3
 _MOST_GESTURES = 5
+# A feud teaches nothing of how they answer kindness, so it tries after so many rounds, then ever more rarely.
+_FIRST_PATIENCE = 8
+_ROUNDS_WORTH_AN_OVERTURE = 20
 
 
 class _Machine(NamedTuple):
@@ -48,7 +51,8 @@ class Foresight:
         # How much better than usual each move of theirs is for me.
         self._favour = self._grid.mean(axis=0) - self._grid.mean()
         self._expected = np.full(len(game.theirs), 1 / len(game.theirs))
-        self._gestures = 0
+        self._gestures = self._rounds_ill_treated = 0
+        self._patience = _FIRST_PATIENCE
         self._rounds_of_goodwill = 0
 
     def note(self, turn: Turn) -> None:
@@ -57,11 +61,15 @@ class Foresight:
         if is_kind and self._expected[turn.theirs] < _SURPRISE and self._gestures < _MOST_GESTURES:
             self._gestures += 1
             self._rounds_of_goodwill = 2  # One to answer, and one for them to answer that.
+        self._rounds_ill_treated = 0 if is_kind else self._rounds_ill_treated + 1
         self.search.note(turn)
 
     def best_move(self, rounds_left: int, rng: random.Random) -> int:
         self._expected = self.search.chances(Turn())
         worth = self._grid @ self._expected
+        if self._rounds_ill_treated >= self._patience and rounds_left >= _ROUNDS_WORTH_AN_OVERTURE:
+            self._patience *= 4
+            self._rounds_of_goodwill = 3
         # Where every move of theirs has an answer that pays the most there is, steering them gains nothing.
         if rounds_left > 1 and self._grid.max(axis=0).min() < self._grid.max():
             rounds = min(rounds_left, HORIZON) - 1

@@ -39,6 +39,9 @@ def parse(text: str, game: Game) -> Rule:
 
 class _Parser:
     def __init__(self, text: str, game: Game) -> None:
+        # Models also set clauses apart by lines, put a comma before "else", and wrap a rule as code.
+        text = re.sub(r"(?i),(?=\s*(?:else|otherwise|then|noise)\b)", "", text.strip(" \n`"))
+        text = re.sub(r"(?i);?\s*\n\s*(?!then\b|and\b|\s)", ";", text)
         self._tokens = ["=" if token == "==" else token for token in _TOKEN.findall(text.strip().rstrip(".;"))][::-1]
         self._game = game
 
@@ -65,6 +68,8 @@ class _Parser:
             return Clause(conditions, None, None)
         if self._peek(1) != "(" or not isinstance(term := self._term(), Moved | Commonest | Advised | BestReply):
             self._expected(f"a move, such as {self._game.theirs[0]} or mine(1)")
+        if term.names(self._game) != self._game.theirs:
+            raise BadRule(f"{term.source(self._game)} is not one of their moves, so it can stand only in a condition")
         steps = self._signed() if self._peek() in ("+", "-") else 0
         return Clause(conditions, term, steps % len(self._game.theirs))
 
@@ -76,7 +81,9 @@ class _Parser:
                 found.append(Ever(self._conditions(may_latch=False)))
                 self._expect(")")
             else:
-                found.append(self._comparison())
+                found.append(comparison := self._comparison())
+                if not may_latch and re.search(r"advised\(|mine\(0\)", comparison.source(self._game)):
+                    raise BadRule("ever looks at finished rounds, so it cannot hold advised or mine(0)")
         return tuple(found)
 
     def _comparison(self) -> Comparison:
@@ -130,9 +137,12 @@ class _Parser:
         return self._number(1, _LONGEST_WINDOW) if self._accept(",") else None
 
     def _noise(self) -> float:
-        if not re.fullmatch(r"[0-9]*\.?[0-9]+", self._peek()) or float(self._peek()) > MOST_NOISE:
+        scale = 100 if self._peek(1) == "%" else 1
+        if not re.fullmatch(r"[0-9]*\.?[0-9]+", self._peek()) or float(self._peek()) / scale > MOST_NOISE:
             self._expected(f"a share from 0 to {MOST_NOISE}")
-        return float(self._tokens.pop())
+        noise = float(self._tokens.pop()) / scale
+        self._accept("%")
+        return noise
 
     def _signed(self) -> int:
         return (-1 if not self._accept("+") and self._accept("-") else 1) * self._number(0, 10**6)

@@ -7,11 +7,13 @@ too little at the ten or twenty seeds that studies usually have.
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from statistics import NormalDist
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
+
+from simulator.analysis import student
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
@@ -52,7 +54,7 @@ def estimate(values: Floats, units: Ints) -> Estimate:
         floor = min(2.0 ** (1 - int((np.abs(np.bincount(unit, values)) > tiny).sum())), 1.0)
     if error <= tiny:
         return Estimate(mean, count, mean, mean, floor, 0.0)
-    reach, p = float(special.stdtrit(count - 1, 1 - LEVEL / 2)), 2 * float(special.stdtr(count - 1, -abs(mean) / error))
+    reach, p = student.critical(LEVEL, count - 1), student.tails(mean / error, count - 1)
     if LEAST_UNITS <= count <= _MOST_RESAMPLED:
         ratios = _resampled(residuals, sizes, error)
         reach, p = (
@@ -75,9 +77,9 @@ def holm(ps: Sequence[float | None]) -> list[float | None]:
 def units_needed(spread: float, difference: float, tests: int) -> int:
     """For an 80% chance to show such a difference, in a table of so many tests."""
     level = LEVEL / max(tests, 1)
-    z = float(special.ndtri(1 - level / 2))
+    z = NormalDist().inv_cdf(1 - level / 2)
     # The last term is Guenther's correction for not knowing the spread.
-    normal = ((z + float(special.ndtri(_POWER))) * spread / difference) ** 2 + z * z / 2 if spread else 0
+    normal = ((z + NormalDist().inv_cdf(_POWER)) * spread / difference) ** 2 + z * z / 2 if spread else 0
     return max(math.ceil(normal), math.ceil(1 - math.log2(level)))
 
 

@@ -166,7 +166,7 @@ class Results:
 
     @cached_property
     def _frame(self) -> "Frame":
-        from simulator.analysis.frame import Frame  # NumPy and SciPy are slow to import, and a run starts without them.
+        from simulator.analysis.frame import Frame  # NumPy is slow to import, and a run starts without it.
 
         return Frame(self._arms, self.episodes, lambda: self.measures, self._read)
 

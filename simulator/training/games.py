@@ -10,6 +10,8 @@ from actors.prompts.library import templates
 from actors.settings import settings_of
 from scenarios.base import SCENARIO_TEMPLATES
 from scenarios.experiment import Repeated
+from scenarios.matrix.game import RepeatedGame
+from scenarios.matrix.matrix import Matrix
 from simulator.analysis.intervals import LEAST_UNITS
 from simulator.study.plan import Plan
 
@@ -47,6 +49,7 @@ def split(planned: Plan) -> Split:
             f"{key}={choice.text}" for key, choice in arm.choices.items() if _defines_the_game(key, choice.decides)
         ]
         name = arm.item or scenario._item or ", ".join([arm.choices["scenario"].text, *settings])
+        name = name if arm.item or not isinstance(scenario, RepeatedGame) else _whichever_way_round(scenario.matrix)
         episodes[name].append((index, seed))
         fixed[name] = arm.settings.get("story.split")
     games = [Game(name, tuple(episodes[name])) for name in sorted(episodes, key=derive)]
@@ -62,6 +65,13 @@ def split(planned: Plan) -> Split:
         )
     chosen = round(_VALIDATION_SHARE * len(rest))
     return Split(rest[chosen:], rest[:chosen], test)
+
+
+def _whichever_way_round(matrix: Matrix) -> str:
+    """A matrix with its seats swapped, or its actions in the other order, is no unseen game."""
+    swapped = tuple(tuple(cell[::-1] for cell in column) for column in zip(*matrix.payoffs, strict=True))
+    ways = itertools.product((matrix.payoffs, swapped), (1, -1), (1, -1))
+    return str(min([row[::across] for row in grid[::down]] for grid, down, across in ways))
 
 
 def _defines_the_game(key: str, decides: list[str]) -> bool:

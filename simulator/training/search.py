@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from gepa.api import optimize
 from gepa.core.adapter import EvaluationBatch
 
+from actors.errors import InputError
 from simulator.results.episode import Episode
 from simulator.results.transcript import transcript
 from simulator.terminal import log
@@ -22,6 +23,9 @@ _END_CHARACTERS = 600
 class Found(NamedTuple):
     guidance: str
     proposed: int
+    unusable: int
+    played: int
+    failed: int
     # Mean scores on the validation games.
     score: float
     first_score: float
@@ -48,7 +52,15 @@ def search(trials: Trials, games: Split, episodes: int, can_afford: Callable[[in
     )
     scores = result.val_aggregate_scores
     best = scores.index(max(scores))  # Between equals, the earlier.
-    return Found(result.candidates[best]["guidance"], adapter.proposed, scores[best], scores[0])
+    return Found(
+        result.candidates[best]["guidance"],
+        adapter.proposed,
+        adapter.unusable,
+        adapter.episodes,
+        adapter.failed,
+        scores[best],
+        scores[0],
+    )
 
 
 def episodes_a_step(games: Split) -> int:
@@ -67,7 +79,7 @@ class _Silent:
 class _Adapter:
     def __init__(self, trials: Trials, is_shown: bool) -> None:
         self._trials, self._is_shown = trials, is_shown
-        self.episodes = self.proposed = 0
+        self.episodes = self.failed = self.proposed = self.unusable = 0
         self.propose_new_texts: Any = self._propose
 
     def evaluate(
@@ -77,6 +89,10 @@ class _Adapter:
         played = self._trials.play(candidate["guidance"], batch, "search")
         scores = [fmean(normalised(episode) or 0 for episode in episodes) for episodes in played]
         self.episodes += size(batch)
+        errors = [episode.error for episodes in played for episode in episodes if episode.error]
+        self.failed += len(errors)
+        if self.failed == self.episodes:
+            raise InputError(f"every episode under the llm moderator failed, as in: {errors[0]}")
         if self._is_shown:
             log.info(
                 f"{self.episodes:,} episodes, {self.proposed} proposals: {fmean(scores):.2f} on {len(batch)} games"
@@ -95,9 +111,9 @@ class _Adapter:
     ) -> dict[str, str]:
         self.proposed += 1
         records = [(each["score"], each["record"]) for each in dataset["guidance"]]
-        return {
-            "guidance": self._trials.reflect(candidate["guidance"], records, self.proposed) or candidate["guidance"]
-        }
+        guidance = self._trials.reflect(candidate["guidance"], records, self.proposed)
+        self.unusable += guidance is None
+        return {"guidance": guidance or candidate["guidance"]}
 
 
 def _record(episode: Episode) -> str:

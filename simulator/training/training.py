@@ -1,5 +1,6 @@
 """Improving a moderator's instructions, and testing the result on games that it never saw."""
 
+import contextlib
 import textwrap
 from dataclasses import dataclass, field
 from os import PathLike
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from actors.errors import InputError
 from simulator.analysis import wording
@@ -14,13 +16,17 @@ from simulator.analysis.effects import Effect, compared, judged
 from simulator.options import Options
 from simulator.paths import expanded
 from simulator.running import finished
+from simulator.runtime.joined_cluster import cluster_address
+from simulator.runtime.local_cluster import local_cluster
 from simulator.runtime.session import check_limits, check_runnable
+from simulator.store import parts
 from simulator.study.grid import Flags
 from simulator.study.moderator_file import write_guidance
 from simulator.study.study import Study
 from simulator.terminal import log, printable
 from simulator.training.games import Split, split
-from simulator.training.search import episodes_a_step, normalised, search, size
+from simulator.training.reflection import Reflection
+from simulator.training.search import Found, episodes_a_step, normalised, search, size
 from simulator.training.trials import Stopped, Trials
 
 EPISODES = 500
@@ -88,13 +94,21 @@ def train_with(study: Study, flags: Flags, out: Path, episodes: int, coach: str 
         return options.budget is None or trials.cost + ahead <= options.budget
 
     try:
-        found = search(trials, games, episodes, can_afford, options.progress)
-        effect = _tested(trials, games, found.guidance) if found.guidance else None
+        # One cluster serves every batch, which would otherwise each start their own.
+        with local_cluster() if options.on_ray and not cluster_address(options.address) else contextlib.nullcontext():
+            found = search(trials, games, episodes, can_afford, options.progress)
+            _refuse_if_empty(found, out)
+            effect = _tested(trials, games, found.guidance) if found.guidance else None
     except Stopped as stop:
         finished(stop.ending)
         raise
     counts = f"{len(games.training)} training, {len(games.validation)} validation and {len(games.test)} test games"
     notes = [f"{wording.counted(found.proposed, 'rewrite')} of the guidance tried, with {counts}."]
+    if found.failed or found.unusable:
+        notes += [
+            f"{found.failed:,} of the {found.played:,} episodes failed and scored 0; {found.unusable} "
+            "rewrites were unusable."
+        ]
     if effect:
         notes += [
             f"On the validation games, which chose it, it scored {found.score:.2f} against {found.first_score:.2f}.",
@@ -111,6 +125,20 @@ def train_with(study: Study, flags: Flags, out: Path, episodes: int, coach: str 
     )
     figures = (effect.difference, effect.low, effect.high, effect.verdict) if effect else (None, None, None, "null")
     return Training(path, found.guidance, *figures, printable(f"{text}\nUse it with --moderator {path}"))
+
+
+def _refuse_if_empty(found: Found, out: Path) -> None:
+    """Neither is a finding of no gain, and neither may replace a moderator that was found before."""
+    stored = parts.read(out / "search", "episodes", ["seed"], pc.field("scenario") == Reflection.__name__)
+    if (earlier := pc.max(stored["seed"]).as_py() or 0) > found.proposed:
+        raise InputError(
+            f"{out} holds a search of {earlier} rewrites, and these limits allow {found.proposed}. "
+            "Raise the episodes or the budget, or choose another folder."
+        )
+    if found.proposed and found.unusable == found.proposed:
+        raise InputError(
+            f"none of the coach's {found.proposed} replies was usable. Name another coach, or raise model.max_tokens."
+        )
 
 
 def _tested(trials: Trials, games: Split, guidance: str) -> Effect:

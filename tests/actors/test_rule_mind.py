@@ -74,6 +74,13 @@ def test_it_provokes_no_one_until_the_last_round(play, partner, rounds):
     assert played(only(play(players=["rule-mind", partner], set={"rounds": rounds}))) == "c" * (rounds - 1) + "d"
 
 
+def test_it_finds_the_way_out_of_a_feud(play):
+    def wary(view):
+        return "cooperate" if view.theirs[-2:] == ["cooperate"] * 2 else "defect"
+
+    assert only(play(players=["rule-mind", wary], set={"rounds": 100})).payoffs[0] > 240
+
+
 def test_it_goes_by_payoffs_and_not_by_names(play):
     backwards = {"payoffs": [[[1, 1], [5, 0]], [[0, 5], [3, 3]]], "actions": ["a", "b"], "rounds": 6}
     assert (

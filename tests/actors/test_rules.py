@@ -9,12 +9,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from actors import Choice, Rules
 from actors.rules.book import RuleBook
 from actors.rules.families import families
 from actors.rules.parsing import BadRule, parse
 from actors.rules.rule import Runner
 from actors.rules.search import Search
 from actors.rules.terms import Game, Turn
+from scenarios import Scenario
+from simulator import InputError
 from simulator.study.built_in import BUILT_IN
 from tests.conftest import only, rows
 
@@ -44,6 +47,7 @@ def prediction(rule, turns, now=Turn(), game=RPS):  # noqa: B008
         ("best_reply(commonest(mine))", "paper"),
         ("advised(theirs)", "paper"),
         ("any", None),
+        ("`if round = 1 then rock\nif round = 5\nthen paper, else rock;\nnoise 10%`", "paper"),
         ("if round = 4 then rock", None),
         ("if round > 4 then rock else paper", "rock"),
         ("if round mod 3 == 2 then rock; paper", "rock"),
@@ -74,6 +78,8 @@ def test_any_finite_set_of_actions_will_do():
     game = Game(("-1", "0", "1", "2"), ("walk away", "any", "if"), is_answering=True)
     rule = parse('if mine(0) <= -1 then "walk away"; if mine(0) > 1 then "if"; any', game)
     assert [prediction(rule, [], Turn(mine), game) for mine in range(4)] == ["walk away", "any", "any", "if"]
+    with pytest.raises(BadRule, match="not one of their moves"):
+        parse("mine(1)", game)
 
 
 @pytest.mark.parametrize(
@@ -84,6 +90,7 @@ def test_any_finite_set_of_actions_will_do():
         ("mine(0)", "from 1 to 20"),
         ("if mine(1) = lizard then rock", "one of rock, paper, scissors"),
         ("if ever(ever(round = 1)) then rock", "'ever' where"),
+        ("if ever(advised(mine) = rock) then rock", "finished rounds"),
         ("rock; noise 0.6", "from 0 to 0.25"),
         ("count(mine, rock)", "needs a move"),
         ("__import__('os').system('true')", "'__import__' where"),
@@ -124,9 +131,11 @@ def test_all_that_the_search_can_find_is_in_the_language_and_runs_as_it_believed
 
 def test_recent_rounds_weigh_more_and_noise_is_allowed_for():
     book = RuleBook(RPS, itertools.count())
+    book.note(Turn(0, 0))
+    assert not book.add(parse("rock; noise 0.25", RPS)).passes(0.7)
     for move in [0] * 30 + [1]:
         book.note(Turn(0, move))
-    strict, noisy = (book.add(parse(text, RPS)) for text in ("rock", "rock; noise 0.2"))
+    strict, noisy = (book.add(parse(text, RPS)) for text in ("rock", "rock; noise 0.25"))
     assert strict.passes(0.7)
     book.note(Turn(0, 1))
     assert (strict.passes(0.7), noisy.passes(0.7)) == (False, True)
@@ -201,11 +210,33 @@ def test_a_rule_can_speak_of_the_move_that_they_answer(play, server):
     assert [row.correct for row in episode.hypotheses if row.rule and row.correct is not None] == [True] * 9
 
 
-@pytest.mark.parametrize("game", ["stories", "deal", "public-goods", "trust", "negotiation"])
-def test_it_plays_every_game(play, server, game):
+@pytest.mark.parametrize("game", ["stories", "public-goods", "trust"])
+def test_it_plays_every_game_of_fixed_actions(play, server, game):
     settings = {"hm.rules": True, "seed_rules": 1, "talk_rounds": 0, "ratings": "none"}
-    settings |= {"stories": {"story": "long-dyke"}, "negotiation": {"proposals": 1}}.get(game, {})
+    settings |= {"stories": {"story": "long-dyke"}}.get(game, {})
     assert only(play(game, players="hm", set=settings)).status == "ok"
+
+
+class FirstHidden(Scenario):
+    def rules(self, seat):
+        return ""
+
+    def briefing(self, seat):
+        return Rules(seat, 2, "", 8, (Choice("x", "y"),) * 2)
+
+    async def play(self, table):
+        for number in range(8):
+            await table.choose("?", Choice("x", "y"))
+            table.reveal(None if number else [])
+            table.end_round([0, 0])
+
+
+def test_rounds_are_counted_from_the_games_start_and_a_game_without_lists_is_refused(play, server):
+    server.script = lambda call: call.fitting(rule="if round mod 2 = 1 then x; y")
+    episode = only(play(FirstHidden, players=["hm", "alternator"], set={"hm.rules": True}))
+    assert {row.correct for row in episode.hypotheses} == {True}
+    with pytest.raises(InputError, match="fixed list"):
+        play("deal", players="hm", set={"hm.rules": True})
 
 
 def test_ray_gives_the_same_rows(play, server):

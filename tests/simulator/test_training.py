@@ -1,6 +1,7 @@
 import random
 import re
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -96,7 +97,7 @@ def test_it_keeps_to_a_budget_and_still_tests(players, server):
     ("given", "sizes"),
     [
         ({"scenario": "stories"}, (50, 20, 30)),
-        ({"scenario": "ordinal", "sweep": {"game": range(1, 145), "talk_rounds": [1, 2]}, "seeds": 2}, (72, 29, 43)),
+        ({"scenario": "ordinal", "sweep": {"game": range(1, 145), "talk_rounds": [1, 2]}, "seeds": 2}, (39, 16, 23)),
         ({"scenario": "deal", "seeds": 20}, (10, 4, 6)),
     ],
 )
@@ -146,3 +147,18 @@ def test_slips(server, given, message):
     with pytest.raises(InputError, match=message):
         train(Study(model="openai/x", **given), "out", **QUICK)
     assert not server.calls
+
+
+def test_nothing_measured_is_no_finding_and_erases_nothing(players, server):
+    players(heeds=True)
+    working = server.script
+    kept = train(study(), "out", episodes=40, **QUICK).path.read_text()
+    with pytest.raises(InputError, match="holds a search of"):
+        train(study(), "out", episodes=14, **QUICK)
+    assert Path("out/moderator.toml").read_text() == kept
+    server.script = lambda call: "{" if "guidance" in call.schema["properties"] else working(call)
+    with pytest.raises(InputError, match="none of the coach's"):
+        train(study(), "mute", episodes=14, **QUICK)
+    server.script = lambda call: "{"
+    with pytest.raises(InputError, match="every episode"):
+        train(study(), "broken", episodes=14, **QUICK)
