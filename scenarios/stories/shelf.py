@@ -16,7 +16,8 @@ def chosen(library: Path | None, words: Sequence[str], split: str) -> list[Filed
     known = {word for each in stories for word in _keywords(each)}
     for word in words:
         if word not in known:
-            raise InputError(f"{unknown('story, game or field', word, known)} `mindmeet list stories` shows them.")
+            hint = f"Only those in {library} are in play." if library else "`mindmeet list stories` shows them."
+            raise InputError(f"{unknown('story, game or field', word, known)} {hint}")
     found = [each for each in stories if split in ("all", each.split) and _keywords(each).intersection(words)]
     if not found:
         raise InputError(f"none of the stories chosen is in the {split} split.")

@@ -1,5 +1,6 @@
 """The statistics at the end of a run."""
 
+import itertools
 import textwrap
 from collections.abc import Iterator, Sequence
 
@@ -8,14 +9,16 @@ import numpy as np
 from simulator.analysis import questions, wording
 from simulator.analysis.cautions import cautions
 from simulator.analysis.effects import Effect, effects
+from simulator.analysis.entrants import leagues
 from simulator.analysis.frame import FAIRNESS, Frame
 from simulator.analysis.intervals import LEAST_UNITS
 from simulator.analysis.means import means
-from simulator.analysis.sharing import has_personas, sharing
+from simulator.analysis.sharing import sharing
 from simulator.results.summary_text import columns
 from simulator.terminal import one_line
 
 _MOST_ROWS = 32
+_MOST_LEAGUES = 4
 _WIDTH = 110
 
 
@@ -44,27 +47,38 @@ def _tables(frame: Frame) -> Iterator[str]:
         scale = " (0 is the worst possible, 1 the best)" if measure == FAIRNESS else ""
         heading = f"Mean {wording.title(measure)}{scale}{questions.pooled_over(declared, by)}"
         yield _table(heading, wording.mean_cells(means(frame, measure, by)))
+    for league in itertools.islice(leagues(frame), _MOST_LEAGUES):
+        scores = [standing.score for standing in league.standings[:_MOST_ROWS]]
+        yield _table(f"Agents by mean {wording.title(league.measure)} in {league.game}", wording.mean_cells(scores))
     for axis in axes:
-        apart = frame.axes.apart(axis)
-        if (by := questions.finest(frame, measure, apart, [axis], _MOST_ROWS)) is not None:
-            what = wording.title(measure) + questions.pooled_over(apart, by)
-            yield from _effect_table(axis, what, effects(frame, measure, axis, by))
-        is_one_game = not set(apart) & set(questions.game_keys(frame))
-        others = [
-            name for name in questions.other_measures(frame) if is_one_game or questions.shares_a_scale(frame, name)
-        ]
-        if len(others) * (len(frame.axes.values[axis]) - 1) <= _MOST_ROWS:
-            rows = [
-                row._replace(group={"measure": wording.title(name), **row.group})
-                for name in others
-                for row in effects(frame, name, axis, [])
-            ]
-            what = f"the other measures{questions.pooled_over(apart, [])}, each corrected by itself"
-            yield from _effect_table(axis, what, rows)
-    if has_personas(frame):
+        yield from _effects(frame, measure, axis)
+    if questions.has_personas(frame):
         gains, gaps = sharing(frame)
         yield from [_table("Each group's gain in its own normalised payoff", wording.gain_cells(gains))] * bool(gains)
         yield from [_table("Gaps between those gains", wording.gap_cells(gaps))] * bool(gaps)
+
+
+def _effects(frame: Frame, measure: str, axis: str) -> Iterator[str]:
+    apart, pooled = frame.axes.apart(axis), questions.mostly_pooled(frame, axis)
+    if (by := questions.finest(frame, measure, apart, [axis], _MOST_ROWS)) is not None:
+        rows = effects(frame, measure, axis, by, questions.control(frame, axis))
+        yield from _effect_table(axis, wording.title(measure) + questions.pooled_over(apart, by), rows)
+    values = len(frame.axes.values[axis]) - 1
+    is_one_game = not set(apart) & set(questions.game_keys(frame))
+    names = [
+        *[measure] * bool(set(by or ()) & set(apart)),
+        *(n for n in questions.other_measures(frame) if n not in questions.RATINGS),
+    ]
+    names = [name for name in names if is_one_game or questions.shares_a_scale(frame, name)]
+    if len(names) * values <= _MOST_ROWS:
+        rows = [
+            row._replace(group={"measure": wording.title(name), **row.group})
+            for name in names
+            for row in questions.pooled_effects(frame, name, axis)
+        ]
+        yield from _effect_table(axis, f"each measure{pooled}, corrected one by one", rows[:_MOST_ROWS])
+    if len(questions.RATINGS) * values <= _MOST_ROWS:
+        yield from _effect_table(axis, f"the ratings{pooled}", questions.rating_effects(frame, axis)[:_MOST_ROWS])
 
 
 def _effect_table(axis: str, what: str, rows: Sequence[Effect]) -> Iterator[str]:

@@ -93,14 +93,15 @@ def compared(
     if not complete.any():
         return Measured(named)
     found = estimate((ours - theirs)[complete], units[complete])
+    reach = ceiling - floor if limits in ((0, 1), (1, 10)) else np.inf
     effect = named._replace(
         pairs=int(complete.sum()),
         units=found.units,
         mean=float(ours[complete].mean()),
         control_mean=float(theirs[complete].mean()),
         difference=found.mean,
-        low=found.low,
-        high=found.high,
+        low=found.low and max(found.low, -reach),
+        high=found.high and min(found.high, reach),
         p=found.p,
         least=float(np.nanmean(np.where(failed[0], floor, ours) - np.where(failed[1], ceiling, theirs))),
         most=float(np.nanmean(np.where(failed[0], ceiling, ours) - np.where(failed[1], floor, theirs))),

@@ -7,6 +7,7 @@ import numpy as np
 from actors.answers.forms import QUALITIES
 from actors.settings import settings_of
 from scenarios.experiment import Experiment
+from simulator.analysis.effects import Effect, effects, judged, measure_effects
 from simulator.analysis.frame import FAIRNESS, Frame
 
 EMBODIED_SCORE = "reward_per_1200_steps"
@@ -19,7 +20,7 @@ def headline(frame: Frame) -> str:
     if frame.has(EMBODIED_SCORE):
         return EMBODIED_SCORE
     if any(arm.moderator != "none" for arm in frame.arms) or all(len(set(arm.players)) == 1 for arm in frame.arms):
-        return FAIRNESS if frame.has(FAIRNESS) else "payoff"
+        return FAIRNESS if frame.has(FAIRNESS) else "u_star"
     return f"payoff.seat{focal_seat(frame)}"
 
 
@@ -39,12 +40,16 @@ def other_measures(frame: Frame) -> list[str]:
 def treatments(frame: Frame) -> list[str]:
     """The axes under study. The game is what a study is run in, rather than what it tests."""
     axes = [axis for axis in frame.axes.declared if axis not in _NOT_TREATMENTS]
-    # Beside a moderator, personas have an analysis of their own.
-    axes = [axis for axis in axes if axis != "persona" or "moderator" not in axes]
+    axes = [axis for axis in axes if not (axis == "persona" and has_personas(frame))]
     # Where agents meet the same opponents, it is the agents that are compared, not the line-ups.
     seat = f"player{focal_seat(frame)}"
     has_rivals = "players" in axes and seat in frame.axes.varying and frame.axes.controls(seat, None)[1]
     return [seat if axis == "players" and has_rivals else axis for axis in axes]
+
+
+def has_personas(frame: Frame) -> bool:
+    """Beside a moderator, they have an analysis of their own, and are pooled in the others."""
+    return "persona_seat" in frame.axes.values and "moderator" in frame.axes.varying
 
 
 def game_keys(frame: Frame) -> list[str]:
@@ -62,11 +67,41 @@ def shares_a_scale(frame: Frame, measure: str) -> bool:
 
 def finest(frame: Frame, measure: str, keys: Sequence[str], kept: Sequence[str], most: int) -> list[str] | None:
     """The most of `keys` that can be held apart, beside those `kept`, in so many rows. The rest are pooled."""
+    keys = [key for key in keys if not (key in ("persona", "persona_seat") and has_personas(frame))]
     games = [key for key in game_keys(frame) if key not in kept and (key in keys or key == "story.game")]
     levels = [[*games, *(key for key in keys if key not in games)], games]
     if shares_a_scale(frame, measure):
         levels += [[key for key in games if key == "scenario"], []]
+    levels = [list(dict.fromkeys([*by, *never_pooled(frame, keys)])) for by in levels]
     return next((by for by in levels if len(frame.groups([*by, *kept])[1]) <= most), None)
+
+
+def never_pooled(frame: Frame, keys: Sequence[str]) -> list[str]:
+    """A setting that only some agents have makes other agents of them: hm pooled with its ablations is not hm."""
+    games = game_keys(frame)
+    return [key for key in keys if key not in games and not all(key in place for place in frame.axes.places)]
+
+
+def pooled_effects(frame: Frame, measure: str, axis: str) -> list[Effect]:
+    return effects(frame, measure, axis, never_pooled(frame, frame.axes.apart(axis)), control(frame, axis))
+
+
+def rating_effects(frame: Frame, axis: str) -> list[Effect]:
+    """The five make one table, and are corrected together."""
+    by = never_pooled(frame, frame.axes.apart(axis))
+    return judged(
+        [
+            each._replace(effect=each.effect._replace(group={"measure": name.partition(".")[2], **each.effect.group}))
+            for name in RATINGS
+            if frame.has(name)
+            for each in measure_effects(frame, name, axis, by, control(frame, axis))
+        ]
+    )
+
+
+def mostly_pooled(frame: Frame, axis: str) -> str:
+    apart = frame.axes.apart(axis)
+    return pooled_over(apart, never_pooled(frame, apart))
 
 
 def pooled_over(keys: Sequence[str], by: Sequence[str]) -> str:

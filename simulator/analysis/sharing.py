@@ -28,13 +28,9 @@ class Sharing(NamedTuple):
     gaps: list[Effect]
 
 
-def has_personas(frame: Frame) -> bool:
-    return "persona" in frame.axes.varying and "moderator" in frame.axes.varying
-
-
 def sharing(frame: Frame, measure: str = OWN_SHARE, axis: str = "moderator") -> Sharing:
     """Each group's gain is that of the seat which holds its persona, over both seats and all else that varies."""
-    if "persona" not in frame.axes.values:
+    if "persona_seat" not in frame.axes.values:
         raise InputError("this study has no groups. List them under [personas].")
     control, controls = frame.axes.controls(axis, questions.control(frame, axis))
     samples = _samples(frame, measure, axis, *pairs(frame, controls))

@@ -95,7 +95,7 @@ def effect_cells(rows: Sequence[Effect]) -> list[list[str]]:
 
 
 def gain_cells(rows: Sequence[Effect]) -> list[list[str]]:
-    return effect_cells([row._replace(value=f"gain from {row.value}") for row in rows])
+    return effect_cells([row._replace(value=f"under {row.value}") for row in rows])
 
 
 def gap_cells(rows: Sequence[Effect]) -> list[list[str]]:

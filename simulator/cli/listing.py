@@ -9,15 +9,17 @@ from msgspec import inspect as kinds
 
 from actors.errors import InputError, unknown
 from actors.models.config import DEFAULT_MODEL, ModelConfig
+from actors.moderators.base import Moderator
 from actors.prompts.library import number
 from actors.settings import Setting, settings_of
+from scenarios.base import Scenario
 from scenarios.matrix.game import RepeatedGame
 from scenarios.matrix.matrix import Cell
 from simulator.results.summary_text import columns as aligned
-from simulator.study.built_in import BUILT_IN
+from simulator.study.built_in import BUILT_IN, Kind
 from simulator.study.components import Component, component
 from simulator.study.deciding import as_text
-from simulator.study.user_files import UserFiles
+from simulator.study.user_files import UserFiles, names_a_file
 
 
 def command(options: argparse.Namespace) -> int:
@@ -45,6 +47,13 @@ def _details(name: str) -> Iterator[str]:
         yield from _settings({f"model.{key}": s for key, s in settings_of(ModelConfig).items() if key != "spec"})
         return
     found = [component(kind, name, UserFiles(), Path.cwd()) for kind in BUILT_IN if name in BUILT_IN[kind]]
+    if names_a_file(name):
+        given = UserFiles().get(name, Path.cwd())
+        bases: dict[Kind, type] = {"scenario": Scenario, "moderator": Moderator}
+        kind = next(
+            (kind for kind, base in bases.items() if isinstance(given, type) and issubclass(given, base)), "player"
+        )
+        found = [component(kind, given, UserFiles(), Path.cwd())]  # type: ignore[arg-type]
     if not found:
         raise InputError(unknown("name", name, ["model", *(key for entries in BUILT_IN.values() for key in entries)]))
     for entry in found:

@@ -5,6 +5,7 @@ import dataclasses
 import shlex
 import sys
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow.compute as pc
@@ -27,16 +28,20 @@ _CAUSES_SHOWN = 3
 def command(options: argparse.Namespace) -> int:
     how = options_of(options)
     study, flags = study_and_flags(options)
+    folder = study._folder or Path.cwd()
     study = dataclasses.replace(
         study,
         round_robin=study.round_robin or options.round_robin,
-        measures=[*study.measures, *(str(expanded(measure).absolute()) for measure in options.measure)],
+        measures=[
+            *(str(folder / expanded(each)) if isinstance(each, str) else each for each in study.measures),
+            *(str(expanded(each).absolute()) for each in options.measure),
+        ],
     )
     planned = plan(study, dataclasses.replace(flags, moderator=options.moderator))
     if (shadow := shadow_in([str(Path.cwd())])) and shadow not in planned.warnings:
         planned = dataclasses.replace(planned, warnings=[*planned.warnings, shadow])
     out = run_folder(options.out or None, planned.arms[0].scenario if flags.scenario else Path(options.target).stem)
-    return play_and_print(planned, out, how, options.dry_run)
+    return play_and_print(planned, out, how, options.dry_run, study.measures)
 
 
 def study_and_flags(options: argparse.Namespace) -> tuple[Study, Flags]:
@@ -52,7 +57,7 @@ def options_of(options: argparse.Namespace) -> Options:
     return Options(**{name: value for name, value in given.items() if value is not None})
 
 
-def play_and_print(planned: Plan, out: Path, how: Options, is_dry: bool) -> int:
+def play_and_print(planned: Plan, out: Path, how: Options, is_dry: bool, measures: Sequence[object] = ()) -> int:
     if is_dry:
         print(forecast(planned, out, how))
         return 0
@@ -62,7 +67,9 @@ def play_and_print(planned: Plan, out: Path, how: Options, is_dry: bool) -> int:
     failures = _failures(results)
     if results.episodes.num_rows:
         print(results)
-        print(printable("\n".join([*failures, "", f"Tables (Parquet): {out}", _how_to_read(results, str(out))])))
+        print(
+            printable("\n".join([*failures, "", f"Tables (Parquet): {out}", _how_to_read(results, str(out), measures)]))
+        )
     if stopped:
         sys.stdout.flush()
         print(printable(f"mindmeet: stopped early: {stopped} Running it again resumes it."), file=sys.stderr)
@@ -91,6 +98,7 @@ def _failures(results: Results) -> list[str]:
     return ["", "Failed episodes are in no mean. Their causes:", *lines] if lines else []
 
 
-def _how_to_read(results: Results, out: str) -> str:
+def _how_to_read(results: Results, out: str, measures: Sequence[object]) -> str:
     folder, last = shlex.quote(out), results.episodes["episode"][-1].as_py()[:8]
-    return f"Charts:           mindmeet report {folder}\nRead an episode:  mindmeet show {folder} {last}"
+    flags = "".join(f" --measure {shlex.quote(str(measure))}" for measure in measures)
+    return f"Charts:           mindmeet report {folder}{flags}\nRead an episode:  mindmeet show {folder} {last}"

@@ -30,11 +30,12 @@ def agents(frame: Frame) -> Part:
 def _verdict(league: League) -> str:
     best, second = league.standings[:2]
     interval = "" if best.score.low is None else f" (95% interval {wording.span(best.score.low, best.score.high)})"
+    prices = [f", {_price(each)}" * (best.tokens != 0 or second.tokens != 0) for each in (best, second)]
     lead = "is ahead of" if league.p is not None and league.p <= LEVEL else "cannot yet be told apart from"
     return (
         f"In {league.game}, {best.entrant} has the highest mean {wording.title(league.measure)}, "
-        f"{wording.amount(best.score.mean)}{interval}, {_price(best)}. It {lead} the next, {second.entrant}, which has "
-        f"{wording.amount(second.score.mean)}, {_price(second)}."
+        f"{wording.amount(best.score.mean)}{interval}{prices[0]}. It {lead} the next, {second.entrant}, which has "
+        f"{wording.amount(second.score.mean)}{prices[1]}."
     )
 
 

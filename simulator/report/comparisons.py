@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from simulator.analysis import questions, wording
-from simulator.analysis.effects import Effect, effects, judged, measure_effects
+from simulator.analysis.effects import Effect, effects
 from simulator.analysis.entrants import leagues
 from simulator.analysis.frame import Frame, members
 from simulator.analysis.means import Mean, means
@@ -18,6 +18,7 @@ _MOST_CHARTED = 60
 _MOST_TABLED = 600
 _MOST_MEASURES = 12
 _MOST_AXES = 4
+_MOST_BESIDES = 4
 _TOGETHERNESS = ("cooperation", "coordination", "agreed")
 
 
@@ -31,7 +32,7 @@ def comparisons(frame: Frame) -> Part:
     axes = list(dict.fromkeys([*(["moderator"] if "moderator" in frame.axes.varying else []), *axes]))
     has_standings = any(axis.startswith("player") for axis in axes) and next(leagues(frame), None)
     for axis in axes[:_MOST_AXES]:
-        together = []
+        together, besides = [], []
         for measure in (headline, *others):
             if rows := _effects(frame, measure, axis, figures, is_headline=measure == headline):
                 if axis.startswith("player") and has_standings:
@@ -41,12 +42,16 @@ def comparisons(frame: Frame) -> Part:
                     answers.append(Answer(sentences.question(axis, measure), told))
                 elif measure in _TOGETHERNESS:
                     together += sentences.findings(axis, measure, rows)
+                elif shown := [row for row in rows if row.verdict in ("higher", "lower")]:
+                    besides += sentences.findings(axis, measure, shown)[:1]
         if together:
             answers.append(Answer(f"Did {sentences.subject(axis)} change how far the players cooperated?", together))
         if rows := _ratings(frame, axis, figures):
             answers.append(
                 Answer(f"Did {sentences.subject(axis)} move the ratings?", sentences.findings(axis, "ratings", rows))
             )
+        if besides:
+            answers.append(Answer(f"What else did {sentences.subject(axis)} change?", besides[:_MOST_BESIDES]))
     by_seat = [name for name in [f"wins.seat{questions.focal_seat(frame)}"] if frame.has(name)]
     for measure in (headline, *by_seat, *(name for name in others if not (by_seat and name == "wins"))):
         levels, figure = _means(frame, measure, axes[:1])
@@ -70,14 +75,9 @@ def _effects(frame: Frame, measure: str, axis: str, figures: list[Figure], is_he
 
 
 def _ratings(frame: Frame, axis: str, figures: list[Figure]) -> list[Effect]:
-    measured = [
-        each._replace(effect=each.effect._replace(group={"measure": name.partition(".")[2], **each.effect.group}))
-        for name in questions.RATINGS
-        if frame.has(name) and len(frame.axes.values[axis]) * len(questions.RATINGS) <= _MOST_CHARTED
-        for each in measure_effects(frame, name, axis, [], questions.control(frame, axis))
-    ]
-    if rows := judged(measured):
-        what = f"ratings{questions.pooled_over(frame.axes.apart(axis), [])}"
+    is_few = len(frame.axes.values[axis]) * len(questions.RATINGS) <= _MOST_CHARTED
+    if rows := questions.rating_effects(frame, axis) if is_few else []:
+        what = f"ratings{questions.mostly_pooled(frame, axis)}"
         figures.append(_effect_figure(frame, axis, what, rows, is_charted=True))
     return rows
 

@@ -3,7 +3,8 @@
 from simulator.analysis import wording
 from simulator.analysis.effects import Effect
 from simulator.analysis.frame import Frame
-from simulator.analysis.sharing import has_personas, sharing
+from simulator.analysis.questions import has_personas
+from simulator.analysis.sharing import sharing
 from simulator.analysis.tables import as_table
 from simulator.report import drawing
 from simulator.report.blocks import Answer, Figure, Part, Table

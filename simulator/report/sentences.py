@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from simulator.analysis import questions, wording
-from simulator.analysis.effects import Effect, effects
+from simulator.analysis.effects import Effect
 from simulator.analysis.frame import FAIRNESS, Frame
 from simulator.analysis.means import Mean
 
@@ -15,10 +15,8 @@ _FAIRNESS_IS = "Normalised U* is the worst-off player's total, from 0 at the wor
 def overall(frame: Frame, axis: str, measure: str, rows: Sequence[Effect]) -> list[str]:
     if len({row.value for row in rows}) == len(rows) or not questions.shares_a_scale(frame, measure):
         return []
-    pooled = [
-        row for row in effects(frame, measure, axis, [], questions.control(frame, axis)) if row.verdict != "too few"
-    ]
-    return [f"Overall, c{_finding(axis, measure, [row])[1:]}" for row in pooled[:_MOST_NAMED]]
+    pooled = questions.pooled_effects(frame, measure, axis)
+    return [f"Overall: {_finding(axis, measure, [row])}" for row in pooled[:_MOST_NAMED] if len(pooled) < len(rows)]
 
 
 def value_name(axis: str, value: str) -> str:
@@ -69,13 +67,22 @@ def _finding(axis: str, measure: str, rows: Sequence[Effect]) -> str:
     if lost := [row for row in rows if not row.pairs]:
         sentence += f" In {len(lost)} of the {len(rows)} comparisons every pair has a failed episode."
     if few := [row for row in rows if row.verdict == "too few" and row.pairs]:
-        scope = f"in {len(few)} of the {len(rows)} comparisons" if clauses else f"about {name}"
+        scope = (
+            f"in {len(few)} of the {len(rows)} comparisons"
+            if clauses
+            else f"about {name}" + (f" under {who}" if len(rows) == 1 else " in any one comparison")
+        )
         sentence += (
             f" There is too little to tell {scope}: {wording.counted(max(row.units for row in few), few[0].unit)}."
         )
-    if needed := sorted((row.needed or 0, row.unit, row.units) for row in rows if row.needed):
-        most, unit, units = needed[-1]
-        sentence += f" {'About' if units > 1 else 'At least'} {wording.counted(most, unit)} would settle what is open."
+    if needed := sorted(row.needed for row in rows if row.needed):
+        amount = wording.counted(needed[-1], first.unit)
+        if len(rows) == 1:
+            sentence += f" {'About' if first.units > 1 else 'At least'} {amount} would settle it."
+        else:
+            sentence += (
+                f" Settling each by itself would take about {f'{needed[0]:,} to ' * (needed[0] < needed[-1])}{amount}."
+            )
     return sentence.strip()
 
 

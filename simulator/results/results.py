@@ -109,7 +109,7 @@ class Results:
         """A row for each group, with a 95% interval. `by` names the axes or settings to keep apart: by default, all."""
         from simulator.analysis import means, tables
 
-        frame = self._frame
+        frame = self._with(measure)
         return tables.as_table(means.Mean, means.means(frame, measure, _listed(by, frame.axes.declared)))
 
     def effects(
@@ -127,7 +127,7 @@ class Results:
         from simulator.analysis import effects, tables
         from simulator.study.deciding import as_text
 
-        axes = self._frame.axes
+        axes = self._with(measure).axes
         choices = [key for key in axes.declared if key != "scenario"] or axes.declared
         if axis is None and len(choices) != 1:
             raise InputError(f"name an axis, from: {', '.join(choices)}." if choices else "there is only one arm.")
@@ -175,6 +175,14 @@ class Results:
         items = Counter(arm.name for arm in self._arms.values())
         planned = None if self._seeds is None else {arm: count * len(self._seeds) for arm, count in items.items()}
         return summarise(list(items), planned, self.episodes, self.measures, self._read)
+
+    def _with(self, measure: str) -> "Frame":
+        frame = self._frame
+        if measure == "u_star_normalised" and frame.ok.any() and not frame.has(measure):
+            raise InputError(
+                'this game has no u_star_range, so its U* cannot be normalised. Name a measure, such as "u_star".'
+            )
+        return frame
 
     def _some(self, positions: Sequence[int]) -> list[Episode]:
         """A few episodes, without reading the others' rows."""

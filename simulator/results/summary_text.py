@@ -9,6 +9,8 @@ from simulator.results.summary import Summary
 from simulator.terminal import one_line
 
 _MOST_COLUMNS = 4
+# Beyond this the table would be too wide to read, and measures are left to the statistics below it.
+_MOST_ARMS_IN_FULL = 12
 _COLUMN_WIDTH = 22
 _TITLES = {
     "episodes": "episodes finished",
@@ -37,6 +39,8 @@ _RARE = (
 def summary_text(summary: Summary) -> str:
     names = list(dict.fromkeys(name for values in summary.values() for name in values))
     names = [name for name in names if name not in _RARE or any(values[name] for values in summary.values())]
+    is_long = len(summary) > _MOST_ARMS_IN_FULL
+    names = [name for name in names if not (is_long and name.startswith(("measure.", "rating.", "payoff.")))]
     names.sort(key=lambda name: (*_SECTIONS, name.partition(".")[0]).index(name.partition(".")[0]))
     titles = [_title(name) for name in names]
     figures = {one_line(arm): [figure(values.get(name)) for name in names] for arm, values in summary.items()}

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from simulator import load
-from tests.conftest import KEY, MINDMEET
+from tests.conftest import KEY, MINDMEET, ROOT
 from tests.server import error
 
 PD = "prisoners-dilemma"
@@ -224,3 +224,8 @@ def test_a_file_beside_a_script_that_shadows_a_package_is_named(file, imported):
     last = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True).stderr.splitlines()[-1]
     assert "shadows mindmeet's package" in last
     assert file in last
+
+
+def test_list_shows_the_settings_of_ones_own_class(cli):
+    assert "pot = 10" in cli("list", f"{ROOT}/examples/ultimatum.py:Ultimatum")[1]
+    assert "tolerance = 3" in cli("list", f"{ROOT}/examples/own_moderator.py:Referee")[1]

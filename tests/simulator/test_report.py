@@ -10,7 +10,7 @@ import pytest
 
 from actors import Choice
 from scenarios import Scenario
-from simulator import load
+from simulator import InputError, load
 from simulator.analysis.questions import EMBODIED_SCORE
 from simulator.report import browser, published
 from simulator.store import parts
@@ -65,7 +65,9 @@ def test_it_first_says_whether_the_moderator_helped_and_where(play, server):
 
 
 def test_a_tournament_names_its_winner(play):
-    page = Page(play(players=["always-cooperate", "grim", "always-defect"], round_robin=True, seeds=10))
+    results = play(players=["always-cooperate", "grim", "always-defect"], round_robin=True, seeds=10)
+    assert re.search(r"Agents by mean payoff in prisoners-dilemma\n.*\nalways-defect .* 24.67", str(results))
+    page = Page(results)
     assert "always-defect has the highest mean payoff, 24.67" in page["answers"]
     assert "is ahead of the next, grim, which has 23.00" in page["answers"]
     assert {"agent": "grim", "opponent": "always-defect", "mean": "9.0"} in page.table("cross-play")
@@ -205,4 +207,7 @@ class OwnWords(Scenario):
 def test_a_users_measures_may_have_the_built_in_ones_names(play):
     results = play(OwnWords, players="random", seeds=2)
     assert results.means("cost")["mean"].to_pylist() == [0.5]
+    with pytest.raises(InputError, match="no u_star_range"):
+        results.means()
+    assert "Mean U*" in str(results)
     assert "Cooperation by round" not in Page(results).figures

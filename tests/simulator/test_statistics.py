@@ -259,3 +259,11 @@ def test_a_few_ties_settle_nothing_and_failures_need_no_more_seeds(play):
     )
     with pytest.raises(InputError, match="cannot be pooled"):
         play("public-goods", players="random", sweep={"seats": [2, 5]}).means("u_star", by=[])
+
+
+def test_an_agent_is_never_pooled_with_its_ablations(play, server):
+    lineups = [[agent, f"rws-{number}"] for agent in ("hm", "react") for number in range(9)]
+    sweep = {"players": lineups, "hm.variant": ["full", "vmp", "mmp"]}
+    text = " ".join(str(play("rock-paper-scissors", seeds=2, set={"rounds": 1}, sweep=sweep)).split())
+    assert "hm.variant=full, player0=hm" in text
+    assert not re.search("pooled over (player1 and )?hm.variant", text)
