@@ -76,9 +76,11 @@ def axelrod(folder: str) -> None:
 
     field = [strategy() for strategy in axelrod.short_run_time_strategies]
     settings, sweep = SILENT | {"rounds": AXELROD_ROUNDS}, {"number": range(len(field))}
-    ours = list(
-        played(folder, scenario="prisoners-dilemma", players=["rule-mind", FromAxelrod], set=settings, sweep=sweep)
-    )
+    game = {"scenario": "prisoners-dilemma", "set": settings, "sweep": sweep}
+    ours, control = (list(played(folder, players=[own, FromAxelrod], **game)) for own in ("rule-mind", "tit-for-tat"))
+    ours.sort(key=lambda episode: episode.settings["number"])
+    # It should score what the library's own Tit For Tat scores below.
+    print(f"our tit-for-tat, as a control: {fmean(each.payoffs[0] for each in control) / AXELROD_ROUNDS:.3f} a round")
     scores = defaultdict(list, {"rule-mind": [episode.payoffs[0] for episode in ours]})
     for index, first in enumerate(field):
         scores[str(first)].append(ours[index].payoffs[1])
@@ -88,7 +90,7 @@ def axelrod(folder: str) -> None:
             for player, score in zip((first, second), match.final_score(), strict=True):
                 scores[str(player)].append(score)
     ranked = sorted(scores, key=lambda name: -fmean(scores[name]))
-    for name in (ranked[0], "rule-mind", "Tit For Tat", "Grudger"):
+    for name in dict.fromkeys([*ranked[:3], "rule-mind", "Tit For Tat", "Grudger"]):
         print(f"{ranked.index(name) + 1} of {len(ranked)}: {name}, {fmean(scores[name]) / AXELROD_ROUNDS:.3f} a round")
 
 
