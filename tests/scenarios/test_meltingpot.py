@@ -494,6 +494,7 @@ def test_the_papers_table_is_one_study(cli):
     assert load(Path("out")).episodes.num_rows == 3
 
 
+@engine
 def test_the_report_replays_an_episode_as_the_engine_drew_it(play, server):
     results = play("meltingpot/prisoners_dilemma_in_the_matrix__repeated_5", set={"max_steps": 150})
     drawn = {
@@ -511,6 +512,7 @@ def test_the_report_replays_an_episode_as_the_engine_drew_it(play, server):
         assert "Plan: move_to" in page.locator(".film").inner_text()
 
 
+@engine
 def test_an_embodied_episode_forks(play, server):
     was = only(play("meltingpot/prisoners_dilemma_in_the_matrix__repeated_5", set={"max_steps": 400}, out="run"))
     for branch in fork("run", was.episode, at=2, moderator="llm", times=1, runtime="inline"):
@@ -518,6 +520,7 @@ def test_an_embodied_episode_forks(play, server):
         assert min(call.round for call in branch.calls) >= 1
 
 
+@engine
 def test_rule_mind_and_hms_rules_drive_the_body(play, server):
     name = "meltingpot/running_with_scissors_in_the_matrix__repeated_6"
     found = only(play(name, players="rule-mind", set={"max_steps": 600}))
