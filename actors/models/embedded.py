@@ -6,6 +6,8 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import psutil
+
 from actors.models import weights
 from actors.models.base import (
     OPEN_WEIGHTS_TEMPERATURE,
@@ -26,6 +28,10 @@ _CHARACTERS_PER_WORD = 5
 _ONE_LINE = {"whitespace_flexible": False, "key_separator": ": ", "item_separator": ", "}
 _SCRAMBLED_CALLS = 3
 _MOST_SKIPPED_DRAWS = 64
+# On a CPU the engine never evicts from its prefix cache (mistral.rs issue 1961), so it is reloaded at this growth.
+_MOST_GROWTH_BYTES = min(psutil.virtual_memory().total // 4, 4 << 30)
+# The allocator may keep what a reload frees, which must not set off one reload after another.
+_LEAST_CALLS_PER_LOAD = 20
 
 
 class Embedded:
@@ -35,15 +41,16 @@ class Embedded:
         self._thread = ThreadPoolExecutor(max_workers=1)
         self._runner: Any = None
         self._calls = 0
+        self._loaded_bytes = 0
 
     async def start(self) -> None:
         try:
-            self._runner = await asyncio.get_running_loop().run_in_executor(self._thread, self._load)
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._load)
         except (ValueError, RuntimeError) as error:
             raise self._unusable(error) from None
 
     async def complete(self, request: Request) -> Reply:
-        if not self._runner:
+        if not self._loaded_bytes:
             await self.start()
         return await asyncio.get_running_loop().run_in_executor(self._thread, self._complete, request)
 
@@ -54,6 +61,8 @@ class Embedded:
         name = weights.served_name(self._config.name)
         constrained = self._config.structured != "never"
         try:
+            if self._calls >= _LEAST_CALLS_PER_LOAD and _resident_bytes() - self._loaded_bytes > _MOST_GROWTH_BYTES:
+                self._load()
             self._scramble(request.seed)
             response = self._send(
                 messages=[{"role": message.role, "content": message.content} for message in request.messages],
@@ -83,12 +92,14 @@ class Embedded:
         cause = str(error).partition("\n")[0]
         return PermanentError(f"{self._config.spec} cannot be run ({cause}). Choose another model.")
 
-    def _load(self) -> Any:
+    def _load(self) -> None:
         os.environ.setdefault("RUST_LOG", "off")
         from mistralrs import ModelDType, Runner, Which
 
         which: Any = Which.Plain(model_id=str(weights.fetch(self._config.name)), dtype=ModelDType.F32)
-        return Runner(which=which, in_situ_quant="Q8_0", token_source="none", prefix_cache_n=_CACHED_PROMPTS)
+        self._runner = None  # Frees the last one first.
+        self._runner = Runner(which=which, in_situ_quant="Q8_0", token_source="none", prefix_cache_n=_CACHED_PROMPTS)
+        self._calls, self._loaded_bytes = 0, self._loaded_bytes or _resident_bytes()
 
     def _scramble(self, seed: int) -> None:
         """Skip some random draws.
@@ -105,6 +116,10 @@ class Embedded:
         from mistralrs import ChatCompletionRequest
 
         return self._runner.send_chat_completion_request(ChatCompletionRequest(model="default", **parameters))
+
+
+def _resident_bytes() -> int:
+    return psutil.Process().memory_info().rss
 
 
 def _grammar(schema: dict[str, Any]) -> str:

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from actors import Text
+from actors.models import embedded
 from actors.models.base import ChatMessage, PermanentError, Request
 from actors.models.config import ModelConfig
 from actors.models.embedded import Embedded
@@ -25,6 +26,19 @@ def test_fresh_engines_with_different_seeds_are_not_copies_of_each_other():
 def test_a_cut_off_and_an_overflow_are_told_apart():
     assert complete("Tell me a story.", max_tokens=3).stop_reason == "length"
     assert complete("word " * 9000).stop_reason == "overflow"
+
+
+def test_an_engine_that_has_grown_is_reloaded_with_an_empty_cache(monkeypatch):
+    model = Embedded(ModelConfig(spec=SMALLEST))
+
+    def cached(words):
+        request = Request((ChatMessage("user", "word " * words),), Text()._schema(0), 0, 2)
+        return asyncio.run(model.complete(request)).cached_tokens or 0
+
+    monkeypatch.setattr(embedded, "_LEAST_CALLS_PER_LOAD", 2)
+    assert cached(60) < 60 < min(cached(65), cached(70))
+    monkeypatch.setattr(embedded, "_resident_bytes", lambda: 1 << 50)
+    assert cached(75) < 60 < cached(80)
 
 
 def test_a_folder_that_is_no_model_stops_the_run_with_one_line(tmp_path):
