@@ -15,7 +15,7 @@ from statistics import median
 from benchmarks.timing_server import Probe, timing_server
 
 MINDMEET = str(Path(sys.executable).with_name("mindmeet"))
-REPEATS = 3
+REPEATS = 7
 
 
 def ours(server: Probe, episodes: int, in_flight: int, runtime: str = "ray") -> Probe:
