@@ -78,7 +78,7 @@ def axelrod(folder: str) -> None:
     settings, sweep = SILENT | {"rounds": AXELROD_ROUNDS}, {"number": range(len(field))}
     game = {"scenario": "prisoners-dilemma", "set": settings, "sweep": sweep}
     ours, control = (list(played(folder, players=[own, FromAxelrod], **game)) for own in ("rule-mind", "tit-for-tat"))
-    ours.sort(key=lambda episode: episode.settings["number"])
+    ours.sort(key=lambda episode: int(episode.settings["seat1.number"]))
     # It should score what the library's own Tit For Tat scores below.
     print(f"our tit-for-tat, as a control: {fmean(each.payoffs[0] for each in control) / AXELROD_ROUNDS:.3f} a round")
     scores = defaultdict(list, {"rule-mind": [episode.payoffs[0] for episode in ours]})
