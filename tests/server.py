@@ -18,6 +18,7 @@ class Call:
     headers: dict
     number: int
     sender: str
+    target: str
     time: float = field(default_factory=time.monotonic)
 
     @property
@@ -126,7 +127,7 @@ class Server:
 
     async def _start(self):
         app = web.Application(client_max_size=1 << 26)
-        app.router.add_post("/v1/{rest:.*}", self._handle)
+        app.router.add_post("/{rest:.*}", self._handle)
         self._runner = web.AppRunner(app, shutdown_timeout=0.1, handler_cancellation=True)
         await self._runner.setup()
         await web.TCPSite(self._runner, self._host, 0).start()
@@ -141,7 +142,7 @@ class Server:
 
     async def _handle(self, request):
         body = await request.json()
-        call = Call(body, dict(request.headers), len(self.calls), request.remote)
+        call = Call(body, dict(request.headers), len(self.calls), request.remote, request.path_qs)
         self.calls.append(call)
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)

@@ -13,7 +13,7 @@ from actors.models.base import Reply, Request, StopReason, Unheard, standard_sch
 from actors.models.config import ModelConfig
 from actors.models.http_errors import body_text, reply_or_raise, unreachable
 
-_KEYED: openai.RequestOptions = {"security": {"bearer_auth": True}}
+_PER_REQUEST_HEADERS = ("x-stainless-retry-count", "x-stainless-read-timeout")
 _STOP_REASONS: dict[str | None, StopReason] = {
     None: "stop",
     "stop": "stop",
@@ -79,6 +79,14 @@ class OpenAIChat:
             timeout=openai.Timeout(config.timeout, connect=min(config.timeout, 10)),
             http_client=openai.DefaultAioHttpClient(),
         )
+        base = self._client.base_url  # The SDK would join a relative path to it anew for every call.
+        self._url = str(base.copy_with(path=f"{base.path.rstrip('/')}/chat/completions"))
+        # These describe the user's machine to the server, and building them takes a tenth of a call's CPU time.
+        unsent = [name for name in self._client.default_headers if name.lower().startswith("x-stainless-")]
+        self._options: openai.RequestOptions = {
+            "security": {"bearer_auth": True},
+            "headers": dict.fromkeys([*unsent, *_PER_REQUEST_HEADERS], openai.omit),
+        }
 
     async def complete(self, request: Request) -> Reply:
         while True:
@@ -86,10 +94,10 @@ class OpenAIChat:
             try:
                 # The SDK's typed `create` would walk every message of the history in Python.
                 response = await self._client.post(
-                    "/chat/completions",
+                    self._url,
                     cast_to=httpx2.Response,
                     content=msgspec.json.encode(parameters),
-                    options=_KEYED,
+                    options=self._options,
                 )
             except openai.APIStatusError as error:
                 if not self._drop_rejected(parameters, error):
@@ -131,9 +139,8 @@ class OpenAIChat:
 
     def _reply(self, body: bytes, constrained: bool) -> Reply:
         try:
-            completion = msgspec.convert(
-                json.loads(body), _Completion
-            )  # msgspec's own parser refuses a lone surrogate.
+            # msgspec's own parser refuses a lone surrogate.
+            completion = msgspec.convert(json.loads(body), _Completion)
             choice = completion.choices[0]
         except (ValueError, IndexError):
             raise Unheard("the server's response is not a chat completion") from None

@@ -31,6 +31,22 @@ def test_answers_are_schema_constrained_and_tokens_are_true(play, server, model)
     assert "x-max-words" not in json.dumps(sent.body)
 
 
+@pytest.mark.parametrize(
+    ("given", "reached"),
+    [
+        ("", "/chat/completions"),
+        ("/v1", "/v1/chat/completions"),
+        ("/v1/", "/v1/chat/completions"),
+        ("/openai/v1?api-version=2", "/openai/v1/chat/completions?api-version=2"),
+    ],
+)
+def test_a_call_goes_under_the_base_url_and_says_nothing_of_the_machine(play, server, given, reached):
+    play(**solo(**{"model.base_url": server.root + given}))
+    (sent,) = server.calls
+    assert sent.target == reached
+    assert not [name for name in sent.headers if name.lower().startswith("x-stainless")]
+
+
 def test_sampling_parameters_are_sent_only_when_asked_for(play, server):
     play(**SOLO)
     play(**solo(**{"model.temperature": 0, "model.top_p": 0.5, "model.reasoning_effort": "low"}))
