@@ -26,6 +26,8 @@ _CACHED_PROMPTS = 20
 _CHARACTERS_PER_WORD = 5
 # Left free, a small model pads its JSON with blank lines until the cap.
 _ONE_LINE = {"whitespace_flexible": False, "key_separator": ": ", "item_separator": ", "}
+# JSON spends several tokens on each of these characters, so a run of them would reach the cap before the word limit.
+_ESCAPED = r'"\\\x00-\x1f\x7f'
 _SCRAMBLED_CALLS = 3
 _MOST_SKIPPED_DRAWS = 64
 # On a CPU the engine never evicts from its prefix cache (mistral.rs issue 1961), so it is reloaded at this growth.
@@ -129,4 +131,4 @@ def _grammar(schema: dict[str, Any]) -> str:
 def _within(words: int) -> str:
     """A small model does not stop when merely asked to, so past a quarter of the limit a full stop ends the text."""
     quarter = max(words * _CHARACTERS_PER_WORD // 4, 1)
-    return rf'^[^\s"\\][^"\\\n]{{0,{quarter}}}[^"\\\n.!?]{{0,{3 * quarter}}}[.!?]?$'
+    return rf"^[^\s{_ESCAPED}][^{_ESCAPED}]{{0,{quarter}}}[^{_ESCAPED}.!?]{{0,{3 * quarter}}}[.!?]?$"

@@ -1,6 +1,8 @@
 """The real engine, on the smallest model."""
 
 import asyncio
+import json
+import re
 
 import pytest
 
@@ -19,8 +21,14 @@ def complete(text, seed=0, max_tokens=200, spec=SMALLEST):
 
 
 def test_fresh_engines_with_different_seeds_are_not_copies_of_each_other():
-    first, again, second = (Text()._read(complete("Tell me a story.", seed).text) for seed in (1, 1, 40))
+    first, again, second = (complete("Tell me a story.", seed, max_tokens=30).text for seed in (1, 1, 40))
     assert first == again != second
+
+
+def test_the_grammar_allows_no_character_that_json_would_escape():
+    allowed = [chr(code) for code in range(256) if re.fullmatch(embedded._within(40), f"a{chr(code)}b")]
+    assert {" ", "é", "."} < set(allowed)
+    assert [c for c in allowed if json.dumps(c, ensure_ascii=False) != f'"{c}"'] == []
 
 
 def test_a_cut_off_and_an_overflow_are_told_apart():
