@@ -32,8 +32,8 @@ class Job:
     def actors(self, role):
         return [process for process in self.processes() if role_of(process) == role]
 
-    def finish(self):
-        self.out, self.err = self.process.communicate(timeout=200)
+    def finish(self, timeout=200):
+        self.out, self.err = self.process.communicate(timeout=timeout)
         return self.process.returncode
 
 

@@ -177,10 +177,11 @@ def test_under_uv_run_from_another_folder_that_holds_a_shadowing_file(start):
     assert job.err.count("shadows mindmeet's package") == 1
 
 
+@pytest.mark.timeout(660)  # The model takes minutes on a slow processor.
 def test_the_real_small_model_plays_on_real_ray(start):
     settings = ["--set", "rounds=2", "--set", "talk_rounds=1"]
     job = start(MINDMEET, "run", "prisoners-dilemma", "--moderator", "llm", *settings, "--out", "out")
-    assert job.finish() == 0
+    assert job.finish(timeout=600) == 0
     (episode,) = load("out")
     assert (len(episode.messages), len(episode.moves), len(episode.ratings)) == (3, 4, 10)
     assert all(move.valid for move in episode.moves)
