@@ -1,5 +1,6 @@
 """Turns a reply's schema into the form that both embedded engines enforce through llguidance."""
 
+import math
 from typing import Any
 
 from actors.models.provider import standard_schema
@@ -9,6 +10,8 @@ _ONE_LINE = {"whitespace_flexible": False, "key_separator": ": ", "item_separato
 # JSON spends several tokens on each of these, so a run of them would reach the cap before the word limit.
 _CONTROL = r"\x00-\x1f\x7f"
 _ESCAPED = rf'"\\{_CONTROL}'
+_CHARACTERS_PER_WORD = 7
+_LONGEST_SENTENCE = 150
 
 
 def enforced_schema(schema: dict[str, Any], obeys_word_limits: bool) -> dict[str, Any]:
@@ -18,15 +21,20 @@ def enforced_schema(schema: dict[str, Any], obeys_word_limits: bool) -> dict[str
 
 
 def _lenient_pattern(words: int) -> str:
-    """Return a pattern that ends only an overlong text, at a sentence's end. It allows quotes and line breaks."""
-    free = 7 * words
-    return rf"^[^\s{_CONTROL}](?:[^{_CONTROL}]|\n){{0,{free}}}[^{_CONTROL}.!?]{{0,{free // 2}}}[.!?]?$"
+    """Return a pattern that ends only an overlong text. It allows quotes and line breaks."""
+    return _text_pattern(_CONTROL, rf"(?:[^{_CONTROL}]|\n)", _CHARACTERS_PER_WORD * words, words)
 
 
 def _well_within(words: int) -> str:
-    """Return a pattern in which a full stop ends the text once it is past a quarter of the limit.
+    """Return a pattern that ends a text after a sentence or two, since a small model goes on until it is stopped."""
+    return _text_pattern(_ESCAPED, f"[^{_ESCAPED}]", math.isqrt(20 * words), words)
 
-    A small model does not stop when it is merely asked to.
+
+def _text_pattern(banned: str, character: str, free: int, words: int) -> str:
+    """Return a pattern for a text that is not blank, and ends with the sentence in which it passes `free` characters.
+
+    The last sentence starts at one fixed place. If it could start anywhere, llguidance would track every such place
+    at once, and give up at about a thousand characters.
     """
-    quarter = max(5 * words // 4, 1)
-    return rf"^[^\s{_ESCAPED}][^{_ESCAPED}]{{0,{quarter}}}[^{_ESCAPED}.!?]{{0,{3 * quarter}}}[.!?]?$"
+    last_sentence = rf"[^{banned}.!?]{{0,{min(4 * words, _LONGEST_SENTENCE)}}}[.!?]?"
+    return rf"^[^\s{banned}](?:{character}{{0,{free}}}|{character}{{{free}}}{last_sentence})$"
