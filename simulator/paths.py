@@ -1,9 +1,14 @@
-"""Paths as users type them."""
+"""Paths as users type them, and writing to them safely."""
 
 import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 
+from actors.base.errors import InputError
 from simulator.terminal import log
 
 
@@ -20,3 +25,27 @@ def run_folder(out: str | PathLike[str] | None, name: str) -> Path:
         path = Path.home() / path
         log.warning(f"this job's working folder is temporary, so the run folder is {path}")
     return path
+
+
+@contextmanager
+def written_aside(path: Path) -> Iterator[Path]:
+    """Yield a place at which to make a file or a folder, which becomes `path` once the block has ended well.
+
+    So a failure leaves what was there before, and nothing that looks whole.
+    """
+    target = Path(os.path.realpath(path))  # A link stays a link.
+    try:
+        if target.exists() and not (target.is_file() or target.is_dir()):  # A device or a pipe cannot be replaced.
+            yield path
+            return
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".draft-") as scratch:
+            yield (draft := Path(scratch, target.name))
+            if draft.is_file():
+                with draft.open("rb+") as file:
+                    os.fsync(file.fileno())
+            if target.exists() and target.is_dir() == draft.is_dir():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+    except OSError as error:
+        cause = error.strerror or error
+        raise InputError(f"cannot write {path}: {cause}. Mend that, or choose another place.") from None

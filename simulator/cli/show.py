@@ -6,7 +6,7 @@ from pathlib import Path
 
 from actors.base.errors import InputError
 from scenarios.meltingpot.animation import animate
-from simulator.paths import expand_user
+from simulator.paths import expand_user, written_aside
 from simulator.results.episode import Episode
 from simulator.results.run_data import find_episodes, open_folders
 from simulator.results.transcript import transcript
@@ -35,10 +35,7 @@ def _animate(episode: Episode, path: Path) -> int:
         raise InputError(f"episode {episode.episode} has no steps to replay. Only Melting Pot episodes are animated.")
     if path.suffix.lower() != ".gif":
         raise InputError(f"an animation is a GIF, so its name must end in .gif, unlike {path}.")
-    try:
-        path.open("ab").close()  # Refused now, rather than after the replay.
-        frames = animate(episode, path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror or error}.") from None
+    with written_aside(path) as draft:
+        frames = animate(episode, draft)
     print(printable(f"Wrote {frames} frames of episode {episode.episode} to {path}"))
     return 0
