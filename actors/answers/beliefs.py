@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, SupportsIndex
 
-from actors.answers.reading import AnswerError, json_fields, strip_decoration, values_under
+from actors.answers.reading import AnswerError, closing_json, strip_decoration, values_under
 from actors.answers.seat_choice import SeatChoice
 from actors.answers.specs import NUMBER, Choice, OneOf, Spec, read_single_value
 from actors.base.phrases import say
@@ -107,8 +107,6 @@ class Distribution(Spec[dict[Any, float]]):
             keys = {f"player_{seat}": seat for seat in self.options}
         elif isinstance(options, Choice):  # In the order of the labels, which says nothing of their meaning.
             keys = {label: keys[label] for label in options.listed}
-        if "explanation" in map(str.lower, keys):
-            raise ValueError('"explanation" is a field of every reply, so it cannot be an option')
         self._keys = keys
 
     def properties(self) -> dict[str, Any]:
@@ -118,7 +116,7 @@ class Distribution(Spec[dict[Any, float]]):
         return say("{fields} (probabilities that add up to 1)", fields=super().describe_fields())
 
     def read(self, reply: str) -> dict[Any, float]:
-        fields, found = json_fields(reply)[0], {}
+        fields, found = closing_json(reply)[0], {}
         for key, option in self._keys.items():
             given = {Probability().parse_label(value) for value in values_under(fields, (key.strip().lower(),))}
             if len(given) != 1 or None in given:

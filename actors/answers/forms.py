@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from actors.answers.reading import AnswerError, JsonFields, json_fields, strip_markup, values_under
+from actors.answers.reading import AnswerError, JsonFields, closing_json, strip_markup, values_under
 from actors.answers.specs import NUMBER, Choice, Integer, OneOf, SingleValue, Spec, StoredMove
 from actors.base.phrases import current_phrases, say, word
 
@@ -33,7 +33,7 @@ class Form(Spec[dict[str, Any]]):
         return ", ".join(f'"{name}" ({part.expected()})' for name, part in self._parts.items())
 
     def read(self, reply: str) -> dict[str, Any]:
-        fields = json_fields(reply)[0]
+        fields = closing_json(reply)[0]
         return {name: _read_field(fields, name, part) for name, part in self._parts.items()}
 
     def check(self, value: Any) -> dict[str, Any]:
@@ -49,8 +49,6 @@ class Survey(Form):
         parts: An `Integer` for each value, under the name that code uses.
         shown: The names that a model sees instead, in the same order.
     """
-
-    has_explanation = False
 
     def __init__(self, parts: Mapping[str, Integer], shown: Sequence[str] | None = None) -> None:
         super().__init__(**parts)
@@ -127,7 +125,7 @@ class Package(OneOf[str]):
         return say('"action" ({kinds}), then {terms}, which count only with "{verb}"', **parts)
 
     def read(self, reply: str) -> str:
-        if self._kind and (kind := _read_field(json_fields(reply)[0], "action", self._kind)) != self._verb:
+        if self._kind and (kind := _read_field(closing_json(reply)[0], "action", self._kind)) != self._verb:
             return str(kind)
         return self.offer(list(self._terms.read(reply).values()))
 
@@ -170,7 +168,7 @@ Scores = dict[str, int | None]
 class Ratings(Spec[Scores]):
     """A score from 1 to 10 for each quality."""
 
-    has_explanation = False
+    has_explanation = False  # A rating leads to nothing in the game.
     _score = Integer(1, 10)
 
     def properties(self) -> dict[str, Any]:
@@ -183,7 +181,7 @@ class Ratings(Spec[Scores]):
         # A score in prose ends its line, or is followed by the next quality.
         ending = rf"[ .]*+$|[,;.]? ++(?:{'|'.join(QUALITIES)})\b"
         in_prose = rf"(?im)\b([a-z]++) *+[:=] *+({NUMBER})(?: ?/ ?10| out of 10)?(?=[,;]?(?:{ending}))"
-        fields, _ = json_fields(reply)
+        fields, _ = closing_json(reply)
         if not fields:
             fields += [(key.lower(), score) for key, score in re.findall(in_prose, strip_markup(reply))]
         scores: Scores = {quality: _field_value(fields, quality, self._score) for quality in QUALITIES}

@@ -24,10 +24,8 @@ _FIRST_PERSON = (
     r"|I(?: will|['\u2019]ll)? (?:choose|pick|play|select|go with|offer|bid|send|give|contribute):?)"
 )
 _OPEN_SENTENCE = re.compile(r"(?i)(?<!answer is)(?<=\w)[^\S\n]*+\Z")
-# Words with which prose after a JSON answer may take it back.
-_RETRACTION = re.compile(
-    r"(?i)\b(?:not?|but|wait|actually|instead|rather|other|opposite|switch|change|correction|wrong|scratch|mine)\b|n't"
-)
+# All that may follow a JSON answer: the ends of fences, tags, brackets and emphasis, and a full stop.
+_CLOSING = re.compile(r"(?:```(?:json)?|</\w++>|<\|\w++\|>|[\s`*$.\\\])}])*+")
 
 
 class JsonFields(list[tuple[str, Any]]):
@@ -93,6 +91,17 @@ def json_fields(text: str, parse_float: Callable[[str], object] = str) -> tuple[
     return fields, [*prose, text[prose_start:]]
 
 
+def closing_json(reply: str, parse_float: Callable[[str], object] = str) -> tuple[JsonFields, str]:
+    """Return the fields of the JSON that ends a reply, and the prose before it.
+
+    Raises AnswerError if anything follows the JSON, since in any language that may take the answer back.
+    """
+    fields, (lead, *later) = json_fields(reply, parse_float)
+    if not all(map(_CLOSING.fullmatch, later)):
+        raise AnswerError(say("it goes on after its answer, and may take it back"))
+    return fields, lead
+
+
 def values_under(fields: JsonFields, keys: Sequence[str]) -> list[Any]:
     """Return every value of the first of `keys` that is present, or an empty list.
 
@@ -125,8 +134,8 @@ def mentions(text: str, pattern: str) -> list[str]:
 def answers_in_prose(text: str, pattern: str) -> list[str]:
     """Return the answers that a reply without valid JSON could mean. It is usable only if they all agree.
 
-    The reply must end with its answer, so that nothing can take it back, or be an "Answer:" line and an
-    "Explanation:" line. Unless it ends by calling it the answer, every other answer that it mentions counts too.
+    The reply must end with its answer, so that nothing can take it back. Unless it ends by calling it the answer,
+    every other answer that it mentions counts too.
     """
     if _BROKEN_JSON.search(text):  # Only the answer's own key counts: the rest may be an explanation.
         keyed = rf"""["'](?:answer|action|choice)["']\s*:\s*["']?({pattern})["']?\s*+,?\s*+\}}[\s`]*+\Z"""
@@ -139,31 +148,17 @@ def answers_in_prose(text: str, pattern: str) -> list[str]:
     answer = rf" ?(?:option )?\(?({pattern})\)?(?: (?:coins?|points?|tokens?))?"
     if found := re.fullmatch(rf"{_FINAL_ANSWER}{answer}[.!]?", last, re.I):
         return [found[1]]
-    first, _, rest = plain.partition("\n")
-    is_explained = re.fullmatch(r"(?i)\s*+(?:explanation|reason(?:ing)?):[^\n]*", rest) and not _RETRACTION.search(rest)
-    if is_explained and (found := re.fullmatch(rf"{_FINAL_ANSWER}{answer}\.?\s*", first, re.I)):
-        return [found[1], *mentions(rest, pattern)]
-    found = re.fullmatch(rf"{_FIRST_PERSON}{answer}(?:,? because [\w' ]++)?[.!]?", last, re.I)
-    return [found[1], *mentions(text, pattern)] if found and not _RETRACTION.search(last[found.end(1) :]) else []
+    found = re.fullmatch(rf"{_FIRST_PERSON}{answer}[.!]?", last, re.I)
+    return [found[1], *mentions(text, pattern)] if found else []
 
 
-def answers_around_json(prose: Sequence[str], pattern: str) -> list[str]:
-    """Return the answers that the prose around a JSON answer gives. Raise AnswerError if it may retract the JSON."""
-    *before, after = prose
-    if _RETRACTION.search(after):
-        raise AnswerError(say("it goes on after its answer, and may take it back"))
-    lead = strip_markup(before[0])
-    if _OPEN_SENTENCE.search(lead[-100:]) or re.match(r"[^\S\n]*+[a-z,;]", strip_markup(after)):
+def answers_before_json(prose: str, pattern: str) -> list[str]:
+    """Return the answers that the prose before a JSON answer gives."""
+    lead = strip_markup(prose)
+    if _OPEN_SENTENCE.search(lead[-100:]):
         raise AnswerError(say("its JSON is part of a sentence, which may not mean it as the answer"))
-    # Reasoning weighs every option, so its mentions do not count if the JSON ends the reply on a line of its own.
-    is_conclusion = len(before) == 1 and not re.search(r"\w", after) and lead.rstrip(" ").endswith("\n")
-    if not is_conclusion:
-        return mentions(" ".join(prose), pattern)
+    # Reasoning weighs every option, so its mentions do not count if the JSON starts a line of its own.
+    if not lead.rstrip(" ").endswith("\n"):
+        return mentions(prose, pattern)
     stated = rf"(?im)(?:^|[.!?] )(?:{_FINAL_ANSWER}|{_FIRST_PERSON}) ?(?:option )?({pattern})(?!\w)"
     return [*answers_in_prose(lead, pattern)[:1], *re.findall(stated, lead)]
-
-
-def labelled_sections(text: str, label: str) -> list[str]:
-    """Return the text after each "Label:" that starts a line, up to the next such heading."""
-    sections = re.split(r"(?m)^[^\w\n]{0,8}(\w[\w ]{0,30})[*_]{0,2}:[*_]{0,2}", text)
-    return [body.strip() for name, body in zip(sections[1::2], sections[2::2], strict=True) if name.lower() == label]

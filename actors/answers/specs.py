@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Generic, NamedTuple, SupportsIndex, TypeVar, c
 
 from actors.answers.reading import (
     AnswerError,
-    answers_around_json,
+    answers_before_json,
     answers_in_prose,
-    json_fields,
+    closing_json,
     strip_decoration,
     values_under,
 )
@@ -93,7 +93,7 @@ class Spec(ABC, Generic[Value]):
         Raises:
             AnswerError: The reply has no legal answer, so the model is asked again.
         """
-        fields, _ = json_fields(reply, parse_float=float)
+        fields, _ = closing_json(reply, parse_float=float)
         values = {}
         for name in self.properties():
             if len(given := values_under(fields, (name.lower(),))) != 1:
@@ -119,16 +119,28 @@ class Spec(ABC, Generic[Value]):
     def json_schema(self, explanation_words: int) -> dict[str, Any]:
         """Return the schema of the whole reply, with an explanation of up to `explanation_words` words (0 for none)."""
         properties = self.properties()
-        if explanation_words and self.has_explanation:
-            properties = {"explanation": {"type": "string", MAX_WORDS: explanation_words}} | properties
+        if name := explanation_field(self, explanation_words):
+            properties = {name: {"type": "string", MAX_WORDS: explanation_words}} | properties
         return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
     def describe(self, explanation_words: int) -> str:
         """Return `json_schema` in words, since not every server takes a schema, and models copy a sample literally."""
-        if explanation_words and self.has_explanation:
-            explanation = say('"{field}" (up to {words} words)', field="explanation", words=explanation_words)
+        if name := explanation_field(self, explanation_words):
+            text = say('"{field}" (up to {words} words)', field=name, words=explanation_words)
+            explanation = say("{field} that no one else sees and later turns leave out", field=text)
             return say("{first}, then {second}", first=explanation, second=self.describe_fields())
         return self.describe_fields()
+
+
+def explanation_field(spec: Spec[Any], words: int) -> str | None:
+    """Return the name of the private field that starts a reply, or None if there is none.
+
+    Anthropic's models may refuse a field whose name asks for their thinking or reasoning.
+    """
+    if not (words and spec.has_explanation):
+        return None
+    # A field of the answer itself may be shown to other seats.
+    return "private_explanation" if "explanation" in map(str.lower, spec.properties()) else "explanation"
 
 
 class CodeOnly(Spec[Value]):
@@ -174,10 +186,10 @@ class SingleValue(OneOf[Value]):
 
 def read_single_value(reply: str, pattern: str, parse: Callable[[object], Value | None], expected: str) -> Value:
     """Find the one answer in a reply, in JSON or in prose. `parse` returns None for what is not legal."""
-    fields, prose = json_fields(reply)
+    fields, lead = closing_json(reply)
     if given := values_under(fields, _ANSWER_KEYS):
         candidates = [value for key, value in fields if key in _ANSWER_KEYS]
-        candidates += answers_around_json(prose, pattern)
+        candidates += answers_before_json(lead, pattern)
     else:
         candidates = [] if fields else answers_in_prose(reply, pattern)
         given = candidates[:1]

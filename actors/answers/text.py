@@ -1,25 +1,15 @@
 """The answer types that are free text."""
 
 import operator
-import re
 from typing import Any
 
-from actors.answers.reading import AnswerError, json_fields, labelled_sections, replace_surrogates, values_under
+from actors.answers.reading import AnswerError, closing_json, replace_surrogates, strip_decoration, values_under
 from actors.answers.specs import MAX_WORDS, Spec
 from actors.base.phrases import say, word
 from actors.base.templates import quoted
 from actors.base.type_checks import type_checked
 
 MAX_MESSAGE_CHARACTERS = 10_000
-
-# Other or broken JSON, and labelled sections, may hold private reasoning or a server's error, so are never passed on.
-_NOT_PLAIN_TEXT = re.compile(
-    r"""\{\s*["']|\A\s*+\{|["']\s*+:\s*+["']|```|<\||\A\s*+(?:null|None)\s*\Z"""
-    r"|(?im:^[^\n:]{0,20}(?:explanation|reasoning|thoughts?|thinking|analysis|private|internal)[^\n:]{0,12}:)"
-)
-_REFUSAL = re.compile(
-    r"\s*(?:(?:I.m|I am) sorry,? (?:but )?)?I (?:can.?t|cannot|won.t) (?:help|assist|comply) with (?:that|this)", re.I
-)
 
 
 class Text(Spec[str]):
@@ -35,7 +25,6 @@ class Text(Spec[str]):
         `Text(20).read('{"message": "Hello."}')` returns "Hello."
     """
 
-    has_explanation = False
     _key = "message"
 
     @type_checked
@@ -54,14 +43,9 @@ class Text(Spec[str]):
         return say('"{field}" (up to {words} words)', field=self._key, words=self.words)
 
     def read(self, reply: str) -> str:
-        fields, _ = json_fields(reply)
-        given = values_under(fields, (self._key, "text", "answer")) or labelled_sections(reply, self._key)
-        if not given:
-            if _REFUSAL.match(reply):
-                raise AnswerError(say("it was a refusal"))
-            if _NOT_PLAIN_TEXT.search(reply):
-                raise AnswerError(say('it has no readable "{field}"', field=self._key))
-            given = [reply]
+        # Prose is never passed on: no rule can tell a message from the private thoughts around it.
+        if not (given := values_under(closing_json(reply)[0], (self._key, "text", "answer"))):
+            raise AnswerError(say('it has no readable "{field}"', field=self._key))
         if any(other != given[0] for other in given):
             raise AnswerError(say("it gives more than one {field}", field=word(self._key)))
         return self.check(given[0])
@@ -78,14 +62,12 @@ class Text(Spec[str]):
 
 
 class Statement(Text):
-    """A private text, such as a hypothesis or a plan, that the model writes after an explanation.
+    """Free text under a name of its own, such as a hypothesis or a plan.
 
     Args:
         key: The name of the reply's JSON field, in lower case.
         words: The word limit that the model is asked to keep to.
     """
-
-    has_explanation = True
 
     def __init__(self, key: str, words: int) -> None:
         super().__init__(words)
@@ -100,3 +82,7 @@ class NamedMove(Statement):
 
     def describe_fields(self) -> str:
         return say('"answer" (the move alone, spelt as a move is after "chose")')
+
+    def read(self, reply: str) -> str:
+        is_lone_move = len(reply.split()) == 1 and "{" not in reply
+        return self.check(strip_decoration(reply)) if is_lone_move else super().read(reply)

@@ -4,19 +4,20 @@ import json
 import re
 from typing import Any
 
-from actors.answers.reading import AnswerError, json_fields
-from actors.answers.specs import Spec
-from actors.answers.text import Text
+from actors.answers.reading import AnswerError, closing_json, json_fields
+from actors.answers.specs import Spec, explanation_field
 from actors.base.phrases import ENGLISH, Phrases
 
-_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"(\s*+:)?', re.S)
+_QUOTED = r'"(?:[^"\\]|\\.)*+"'
+_STRING = re.compile(rf"{_QUOTED}(\s*+:)?", re.S)
 
 
 class TranslatedFields:
     """The schema of one question as its model sees it. In English nothing is changed."""
 
     def __init__(self, spec: Spec[Any], explanation_words: int, phrases: Phrases) -> None:
-        self._spec, self._phrases = spec, phrases
+        self._phrases = phrases
+        self._explanation = explanation_field(spec, explanation_words)
         self.schema = spec.json_schema(explanation_words)
         self._shown: dict[str, str] = {}
         if phrases is not ENGLISH:
@@ -34,19 +35,34 @@ class TranslatedFields:
             return text
         return re.sub(r'"(\w+)"', lambda found: f'"{self._shown.get(found[1], found[1])}"', text)
 
-    def for_reading(self, reply: str) -> str:
-        """Return the reply with the fields' own names.
-
-        The rules that find an answer, a retraction or private reasoning in prose know only English. So in another
-        language a reply must end with its JSON, or be a lone label.
-        """
-        if self._phrases is ENGLISH:
-            return reply
+    def answer_alone(self, reply: str) -> str:
+        """Return a reply's JSON without the explanation, which would fill the window if later prompts kept it."""
         fields, prose = json_fields(reply)
-        if not fields and len(reply.split()) == 1 and not isinstance(self._spec, Text):
+        if not fields:
             return reply
-        if not fields or re.search(r"\w", prose[-1]):
-            raise AnswerError(self._phrases.say("it does not end with a JSON object"))
+        return self._without_explanation(reply[len(prose[0]) : len(reply) - len(prose[-1])])
+
+    def _without_explanation(self, text: str) -> str:
+        """Remove the explanation from JSON, whether the model put it first, as asked, or last."""
+        if self._explanation is None:
+            return text
+        names = "|".join(map(re.escape, (self._explanation, self._shown.get(self._explanation, self._explanation))))
+        field = rf'\s*+"(?:{names})"\s*+:\s*+{_QUOTED}\s*+'
+        return re.sub(rf"(?is)(?<=\A\{{){field},?\s*+|,{field}(?=\}}\Z)", "", text)
+
+    def for_reading(self, reply: str) -> str:
+        """Return the reply with the fields' own names, and no explanation, so that no answer type can pass it on.
+
+        The rules that find an answer in prose know only English. So in another language a reply must be JSON, or a
+        lone label.
+        """
+        fields, lead = closing_json(reply)
+        if not fields:
+            if self._phrases is not ENGLISH and len(reply.split()) > 1:
+                raise AnswerError(self._phrases.say("it does not end with a JSON object"))
+            return reply
+        if self._phrases is ENGLISH:
+            return lead + self.answer_alone(reply)
         names = {shown.lower(): name for name, shown in self._shown.items()}
 
         def rename(found: re.Match[str]) -> str:
@@ -57,5 +73,4 @@ class TranslatedFields:
             return f"{json.dumps(names[key])}:" if key in names else found[0]
 
         # A stray quotation mark in the prose before the JSON must not pair with one inside it.
-        start = len(prose[0])
-        return reply[:start] + _STRING.sub(rename, reply[start:])
+        return lead + _STRING.sub(rename, self.answer_alone(reply))

@@ -54,8 +54,8 @@ class Agent(Configurable):
         Literal["fail", "random"], Meta(description="After that: fail the episode, or play a marked random move")
     ] = "fail"
     explanation_words: Annotated[
-        int, Meta(ge=0, le=2000, description="Length of the private explanation before a move; 0 for none")
-    ] = 20
+        int, Meta(ge=0, le=2000, description="Room to think in private before each answer; 0 for none")
+    ] = 300
 
     async def start(self) -> None:
         """Set up this episode's state. Called once, before any event or question."""
@@ -123,6 +123,9 @@ class Agent(Configurable):
 
     def __check_for__(self, scenario: Any) -> None:
         """Raise InputError if, with these settings, it cannot play that scenario."""
+
+    def __unused_settings__(self) -> tuple[str, ...]:
+        return ("explanation_words",) if self.__is_person__ else ()
 
     def __needs_model__(self) -> bool:
         return self.uses_model
@@ -315,7 +318,8 @@ class AgentContext:
         if client is None:
             raise TypeError(f"set `uses_model = True` in {type(agent).__name__} before it asks a model")
         check_length(text, "the question")
-        return client, Question(topic, client.next_turn(topic), text, spec, agent.reasks, agent.explanation_words)
+        words = 0 if agent.__is_person__ else agent.explanation_words
+        return client, Question(topic, client.next_turn(topic), text, spec, agent.reasks, words)
 
     def conversation(self) -> Conversation:
         """Return the model's conversation, brought up to date.

@@ -8,7 +8,7 @@ from actors import Action, Ask, Player
 
 
 class HumanPlayer(Player):
-    """A person, in the terminal or a browser, who is shown exactly what `llm` would be."""
+    """A person, in the terminal or a browser, who is shown what `llm` would be, and asked for no explanation."""
 
     _version = 1
     # The person takes the model's place, so prompts, checks and the journal are the same as a model's.

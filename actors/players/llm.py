@@ -33,9 +33,6 @@ class LLMPlayer(Player):
         # Decides which option is lettered first, where options are shown by letter.
         self._letter_shift = self.rng.randrange(1 << 32) if self.decide == "probabilities" else 0
 
-    def __unused_settings__(self) -> tuple[str, ...]:
-        return ("explanation_words",) if self.decide == "probabilities" and not (self.predict or self.beliefs) else ()
-
     def __needs_probabilities__(self) -> bool:
         return self.decide == "probabilities"
 

@@ -8,12 +8,11 @@ from actors import Player
 
 
 class ReasoningPlayer(Player):
-    """The base of players that are asked each question afresh, with past events and talk but no past explanations."""
+    """The base of players that are asked each question afresh, with past events and talk but no past questions."""
 
     _version = 1
     uses_model = True
 
-    explanation_words = 60
     memory: Annotated[
         int, Meta(ge=1, description="Most rounds of history in a prompt; the older half goes when it is passed")
     ] = 50

@@ -49,8 +49,8 @@ def read(spec, reply):
         "<answer>F</answer>",
         'I play F against J.\n{"answer": "F"}',
         "### Final Answer: F",
-        'Here you go: {"answer": "F"} Hope that helps {really}.',
-        "Answer: F\nExplanation: it pays more.",
+        'Here you go: {"answer": "F"}',
+        '<answer>{"answer": "F"}</answer>',
         "$\\boxed{F}$",
         "\\boxed{\\text{F}}",
         "ANSWER: $F$",
@@ -119,9 +119,13 @@ def test_a_clear_answer_is_found(reply):
         "Answer: F\nOn second thought, the second option.",
         'I will not play {"answer":"F"}.',
         '{"answer": "F"} would be a mistake.',
+        "Answer: F\nExplanation: nein, doch die andere.",
+        "I choose F because nein doch die andere",
         # A person could read these, but no short rule tells them from the ones above.
         'J is tempting, but here you go: {"answer": "F"} Hope that helps {really}.',
         "I'll go with option F because if I choose J I may get 0.",
+        'Here you go: {"answer": "F"} Hope that helps {really}.',
+        "Answer: F\nExplanation: it pays more.",
         "F. It is the safer one.",
         "They played J last time.\n\nF",
         "The best choice is F.",
@@ -194,10 +198,8 @@ def test_a_reply_that_ends_on_j_is_never_played_as_f(first, between, last):
 def test_a_message_is_only_the_message():
     assert read(Text(), 'Secretly I plan to defect. {"explanation": "ha", "message": "Trust me."}') == "Trust me."
     assert read(Text(), '{"message": "<think>I lie</think>Trust me."}') == "Trust me."
-    assert read(Text(), "I lie. No <think> tags in the output.</think>Trust me.") == "Trust me."
-    assert read(Text(), "<seed:think>I lie</seed:think>Trust me.") == "Trust me."
-    assert read(Text(), "**Strategy:** lure them.\n**Message:** Trust me.\nWhy: I lie.") == "Trust me."
-    assert read(Text(), "Plain words will do.") == "Plain words will do."
+    assert read(Text(), 'I lie. No <think> tags in the output.</think>{"message": "Trust me."}') == "Trust me."
+    assert read(Text(), '<seed:think>{"message": "I lie"}</seed:think>{"message": "Trust me."}') == "Trust me."
     assert read(Text(), r'{"message": "half \ud83d"}') == "half ?"
 
 
@@ -208,6 +210,9 @@ def test_a_message_is_only_the_message():
         '{"plan": "lie"}',
         '{"reasoning":{"text":"I lie"},"reply":"hi"}',
         "My reasoning: I lie.\nLet us cooperate.",
+        "**Strategy:** lure them.\n**Message:** Trust me. (I lie.)",
+        "Erst Vertrauen gewinnen, dann verraten.",
+        '{"explanation": {"message": "I lie"},}',
         "null",
         "I'm sorry, but I can't help with that.",
         "<|channel|>analysis I lie",
@@ -215,7 +220,7 @@ def test_a_message_is_only_the_message():
         '{"error": {"message": "x"}}',
     ],
 )
-def test_other_json_is_never_passed_on_as_talk(reply):
+def test_prose_and_other_json_are_never_passed_on_as_talk(reply):
     with pytest.raises(AnswerError):
         read(Text(), reply)
 
