@@ -52,7 +52,8 @@ class JsonClient:
             self._urls[route] = (self._base / route).with_query(self._base.query)
         method, data = ("GET", None) if body is None else ("POST", msgspec.json.encode(body))
         try:
-            async with self._session.request(method, self._urls[route], data=data) as response:
+            # Never the session's headers: aiohttp copies those into a proxy's CONNECT, which is sent before TLS begins.
+            async with self._session.request(method, self._urls[route], data=data, headers=self._headers) as response:
                 content = await response.read()
         except (aiohttp.ClientError, OSError) as error:
             text = f"no reply from {self._config.server}: {str(error) or type(error).__name__}"
@@ -76,7 +77,6 @@ class JsonClient:
             connector=aiohttp.TCPConnector(
                 limit=0, ssl=httpx2.create_ssl_context(), keepalive_timeout=_KEEP_ALIVE_SECONDS
             ),
-            headers=self._headers,
             proxy=_proxy_for(self._base),
             timeout=aiohttp.ClientTimeout(sock_connect=min(seconds, CONNECT_SECONDS), sock_read=seconds),
         )
