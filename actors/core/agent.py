@@ -21,7 +21,7 @@ from actors.core.model_client import ModelClient
 Value = TypeVar("Value")
 
 # Part of the id wherever an agent uses a model: raise it when the shared prompts or the reading of replies change.
-PROMPTS_VERSION = 2
+PROMPTS_VERSION = 3
 
 
 class Agent(Configurable):

@@ -116,7 +116,7 @@ class Conversation:
             messages = self._assemble(tail)
             if not config.context_window:
                 return messages
-            max_characters = (config.context_window - config.max_tokens) * _CHARACTERS_PER_TOKEN
+            max_characters = (config.context_window - (config.max_tokens or config.context_window // 2)) * _CHARACTERS_PER_TOKEN
             if sum(len(message.content) for message in messages) <= max_characters or not self.cut():
                 return messages
 

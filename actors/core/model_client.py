@@ -64,14 +64,14 @@ class ModelClient:
         fields = TranslatedFields(spec, explanation_words, conversation.templates.phrases)
         schema, form = fields.schema, fields.in_text(spec.describe(explanation_words))
         tail = [PromptEntry("user", text, render("form", form=form))]
-        max_tokens = self.config.max_tokens
+        max_tokens = self.config.reply_cap
         calls = rejected = 0
         may_raise_cap = True
         partial: object = None
         while True:
             messages = conversation.messages(tail, self.config)
             cuts = conversation.cuts
-            is_cap_raised = max_tokens > self.config.max_tokens
+            is_cap_raised = max_tokens > self.config.reply_cap
             key = CallKey(topic, turn, calls)
             aside_from = 0 if remember else max(messages[-1].content.rfind(text), 0)
             seed, route = self._seed_and_route(key)

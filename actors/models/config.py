@@ -69,6 +69,9 @@ _RESERVED_FIELDS = {
 }
 
 
+# Only tokens that are written are paid for, so a cap that no model's thinking reaches costs nothing.
+_THINKING_CAP, _ANSWERING_CAP = 32_768, 2048
+
 _Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 
 
@@ -105,18 +108,22 @@ class ModelConfig(Configurable):
         InputError: A setting is unknown, or its value does not fit its type.
 
     Example:
-        `ModelConfig(spec="openai/gpt-4o", temperature=0.5).name` is "gpt-4o".
+        `ModelConfig(spec="openai/NAME", temperature=0.5).name` is "NAME".
     """
 
     spec: Annotated[str, Meta(description="PROVIDER/NAME")] = DEFAULT_MODEL
+    revision: Annotated[
+        str | None, Meta(description="Your name for the weights behind spec. For local/ and vllm/, the Hub's revision")
+    ] = None
     temperature: Annotated[
         Annotated[float, Meta(ge=0, le=2)] | None,
         Meta(description="Unset: the server's own, or 0.7 for local/ and vllm/"),
     ] = None
     top_p: Annotated[Annotated[float, Meta(gt=0, le=1)] | None, Meta(description="Unset: the server's own")] = None
     max_tokens: Annotated[
-        int, Meta(ge=1, le=1_000_000, description="Cap on a reply, thinking included; doubled after a cut-off")
-    ] = 1024
+        Annotated[int, Meta(ge=1, le=1_000_000)] | None,
+        Meta(description="Cap on a reply, thinking included; doubled after a cut-off. Unset: room for long thinking"),
+    ] = None
     reasoning_effort: Annotated[
         Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None,
         Meta(description="Unset: the server's own; local/ and vllm/ answer at once"),
@@ -172,6 +179,12 @@ class ModelConfig(Configurable):
         if self.provider == "anthropic" and self.reasoning_effort:
             return 2  # Version 1 sent the effort without turning thinking on.
         return 2 if self.provider == "local" and self.backend != "mistral.rs" else 1
+
+    @property
+    def reply_cap(self) -> int:
+        """The cap on a reply: `max_tokens`, or else enough for a model that may think at length."""
+        may_think = not self.has_weights or self.reasoning_effort not in (None, "none")
+        return self.max_tokens or (_THINKING_CAP if may_think else _ANSWERING_CAP)
 
     @property
     def unsupported_settings(self) -> tuple[str, ...]:
@@ -277,7 +290,7 @@ class ModelConfig(Configurable):
             raise InputError("the engine's max_num_seqs must be a whole number, at least 1.")
         if self.provider == "anthropic" and self.reasoning_effort in ("none", "minimal"):
             raise InputError(f"anthropic/ models take no reasoning_effort below 'low'. Change it for {self.spec}.")
-        if self.context_window is not None and self.context_window <= self.max_tokens:
+        if self.context_window and self.max_tokens and self.context_window <= self.max_tokens:
             raise InputError(
                 f"context_window ({self.context_window}) leaves no room for a prompt beside max_tokens "
                 f"({self.max_tokens}). Raise the one or lower the other."

@@ -54,6 +54,7 @@ class Request(Struct, frozen=True, array_like=True):
         shortest: Set when there is no history left to cut, so that an overflow is a fault of the settings.
         aside_from: Where, in the last message, a question starts that later prompts will not hold. 0 if they will.
         top_logprobs: How many of the likeliest first tokens to report. Such a request has an empty schema.
+        dropped: How many entries of the history this prompt leaves out to fit the window.
     """
 
     messages: tuple[ChatMessage, ...]
@@ -67,6 +68,7 @@ class Request(Struct, frozen=True, array_like=True):
     shortest: bool = False
     aside_from: int = 0
     top_logprobs: int = 0
+    dropped: int = 0
 
 
 class Reply(Struct, frozen=True, array_like=True):

@@ -158,7 +158,7 @@ class VllmEngine(Provider):
 
     def _schema(self, request: Request) -> dict[str, Any]:
         # xgrammar allows no quote or line break in a string of bounded length, so the bound waits for a cut-off.
-        was_cut_off = request.max_tokens > self.config.max_tokens
+        was_cut_off = request.max_tokens > self.config.reply_cap
         return standard_schema(
             request.schema, lambda words: {"maxLength": words * _CHARACTERS_PER_WORD} if was_cut_off else {}
         )

@@ -69,4 +69,4 @@ async def describe_window(client: DirectClient) -> str:
 
 async def _ask(client: DirectClient, question: str, schema: dict[str, object], seed: int) -> Reply:
     config, messages = client.config, (_SYSTEM, ChatMessage("user", question))
-    return await client.complete(Request(messages, schema, seed, config.max_tokens, 1.0, None, config.reasoning_effort))
+    return await client.complete(Request(messages, schema, seed, config.reply_cap, 1.0, None, config.reasoning_effort))

@@ -46,7 +46,7 @@ def check_limits(models: Collection[ModelConfig], options: Options) -> None:
     """Raise InputError if a token limit cannot fit one reply, or a budget lacks a model's price."""
     for config in models:
         tpm = min(filter(None, (config.tpm, options.tpm)), default=None)
-        if tpm and tpm <= config.max_tokens and not (config.has_weights or config.is_person):
+        if tpm and tpm <= (config.max_tokens or 0) and not (config.has_weights or config.is_person):
             raise InputError(
                 f"a limit of {tpm:,} tokens a minute leaves no room for one reply of {config.spec}, which may take "
                 f"{config.max_tokens:,}. Raise tpm, or lower model.max_tokens."

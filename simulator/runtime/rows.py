@@ -64,6 +64,7 @@ def call_row(call: CallModel, spec: str, reply: Reply, cost: float | None, laten
         seed=call.request.seed,
         request_hash=call.request_hash,
         order=call.order,
+        dropped=call.request.dropped,
         request=call.request,
     )
     return row

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-FORMAT = 3
+FORMAT = 4
 
 _TEXT, _INT, _COUNT, _NUMBER, _FLAG = pa.string(), pa.int32(), pa.int64(), pa.float64(), pa.bool_()
 
@@ -148,6 +148,7 @@ CALLS = _table(
     messages=pa.list_(pa.struct({"role": _TEXT, "text": pa.large_string()})),
     # JSON, since a schema has no fixed shape.
     schema=_TEXT,
+    dropped=_INT,
 )
 
 # Folders of formats 1 and 2 lack these.

@@ -113,7 +113,7 @@ def wait_before_retry(tries: int, retry_after: float | None) -> float:
 
 
 def _reply_for_rejection(call: Call, config: ModelConfig, cause: str) -> UseReply | None:
-    if call.request.max_tokens > config.max_tokens:
+    if call.request.max_tokens > config.reply_cap:
         return UseReply(empty_reply("overflow", config.name))  # The same request was taken before we raised its cap.
     return _lost_prediction(call, config, cause) if call.message.role == "predictor" else None
 
