@@ -33,6 +33,8 @@ class Question(NamedTuple):
     reasks: int
     explanation_words: int
     remember: bool = False
+    # For a predictor, the cap that its agent has come to need.
+    max_tokens: int | None = None
 
 
 class MoveProbabilities(NamedTuple):

@@ -1,6 +1,7 @@
 """Builds one agent's prompt, which grows only at the end so that prefix caches hit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Literal, NamedTuple
 
 from actors.base.templates import Templates
@@ -29,6 +30,8 @@ class PromptEntry(NamedTuple):
     # For a question, the instructions on how to answer.
     form: str = ""
     ends_round: bool = False
+    # For what is never cut, the round in which it was learnt.
+    lasts_from: int | None = None
 
 
 class ConversationSnapshot(NamedTuple):
@@ -37,10 +40,15 @@ class ConversationSnapshot(NamedTuple):
     instructions: str
     entries: list[PromptEntry]
     cuts: int
+    recalled: tuple[PromptEntry, ...]
+    dropped: int
 
 
 class Conversation:
-    """An agent's system prompt and its history as text. `max_rounds` limits how many rounds are kept."""
+    """An agent's system prompt and its history as text. `max_rounds` limits how many rounds are kept.
+
+    Roles, secrets and the moderator's words outlast every cut, and are then recalled at the start.
+    """
 
     def __init__(
         self, instructions: str, seat: int | None, templates: Templates, max_rounds: int | None = None
@@ -53,25 +61,30 @@ class Conversation:
         self._last_answer: object = None
         self._announced_round = -1
         self.cuts = 0
+        self._recalled: tuple[PromptEntry, ...] = ()
+        # How many entries have been left out to fit the window.
+        self.dropped = 0
         self._turns: _Turns | None = None
 
     @classmethod
     def restored(cls, snapshot: ConversationSnapshot, seat: int | None, templates: Templates) -> "Conversation":
         conversation = cls(snapshot.instructions, seat, templates)
         conversation._entries, conversation.cuts = snapshot.entries, snapshot.cuts
+        conversation._recalled, conversation.dropped = snapshot.recalled, snapshot.dropped
         return conversation
 
     @property
     def snapshot(self) -> ConversationSnapshot:
-        return ConversationSnapshot(self._instructions, self._entries, self.cuts)
+        return ConversationSnapshot(self._instructions, self._entries, self.cuts, self._recalled, self.dropped)
 
     def copy(self) -> "Conversation":
         """Return a copy for a question that must leave no trace, not even a cut."""
         return self.restored(self.snapshot._replace(entries=list(self._entries)), self._seat, self.templates)
 
     @property
-    def is_empty(self) -> bool:
-        return not self._entries
+    def is_shortest(self) -> bool:
+        """Whether nothing is left that may be cut."""
+        return all(entry.lasts_from is not None for entry in reversed(self._entries))
 
     def narrate(self, event: Event) -> None:
         """Add an event to the history as text."""
@@ -87,12 +100,12 @@ class Conversation:
         text = self.templates.render(_EVENT_TEMPLATES[type(event)], event=event, me=self._seat)
         ends_round = isinstance(event, Scored) or (isinstance(event, Told) and bool(event.data))
         if text:
-            self._entries.append(PromptEntry("user", text, ends_round=ends_round))
+            lasts_from = event.round if _is_lasting(event) else None
+            self._entries.append(PromptEntry("user", text, ends_round=ends_round, lasts_from=lasts_from))
         if self._max_rounds and ends_round:
             ends = [index for index, entry in enumerate(self._entries) if entry.ends_round]
             if len(ends) > self._max_rounds:
-                del self._entries[: ends[len(ends) // 2 - 1] + 1]
-                self.cuts += 1
+                self._forget_first(ends[len(ends) // 2 - 1] + 1)
 
     def remember(self, question: PromptEntry, reply: str, answer: object) -> None:
         """Add a question and the model's accepted reply to the history."""
@@ -100,33 +113,55 @@ class Conversation:
         self._last_answer = answer
 
     def cut(self) -> bool:
-        """Drop the older half of the history, and return whether there was any.
+        """Drop the older half of what may be cut, and return whether there was any.
 
         One large cut keeps the prefix stable for long afterwards.
         """
-        if not self._entries:
-            return False
-        del self._entries[: (len(self._entries) + 1) // 2]
+        passing = [index for index, entry in enumerate(self._entries) if entry.lasts_from is None]
+        if passing:
+            self.dropped += self._forget_first(passing[(len(passing) - 1) // 2] + 1)
+        return bool(passing)
+
+    def _forget_first(self, count: int) -> int:
+        """Take the first entries out of the history, and return how many of them are not recalled."""
+        before = len(self._recalled) + count
+        lasting = [*self._recalled, *(entry for entry in self._entries[:count] if entry.lasts_from is not None)]
+        # What was said in the same words several times is recalled once, where it was last said.
+        latest = {entry.text: entry for entry in lasting}
+        self._recalled = tuple(entry for entry in lasting if latest[entry.text] is entry)
+        del self._entries[:count]
         self.cuts += 1
-        return True
+        return before - len(self._recalled)
 
     def messages(self, tail: Sequence[PromptEntry], config: ModelConfig) -> tuple[ChatMessage, ...]:
         """Return the prompt with `tail` at its end. The history is cut until the prompt and a reply fit the window."""
-        while True:
-            messages = self._assemble(tail)
-            if not config.context_window:
-                return messages
-            max_characters = (config.context_window - (config.max_tokens or config.context_window // 2)) * _CHARACTERS_PER_TOKEN
-            if sum(len(message.content) for message in messages) <= max_characters or not self.cut():
-                return messages
+        messages = self._assemble(tail)
+        if config.context_window:
+            reply_tokens = config.max_tokens or min(config.reply_cap, config.context_window // 2)
+            max_characters = (config.context_window - reply_tokens) * _CHARACTERS_PER_TOKEN
+            while sum(len(message.content) for message in messages) > max_characters and self.cut():
+                messages = self._assemble(tail)
+        return messages
+
+    def _in_place_of_cuts(self) -> Iterator[PromptEntry]:
+        for number, entries in groupby(self._recalled, key=lambda entry: entry.lasts_from or 0):
+            yield PromptEntry("user", self.templates.render("round", round=number + 1))
+            yield from entries
+        yield PromptEntry("user", self.templates.render("cut"))
 
     def _assemble(self, tail: Sequence[PromptEntry]) -> tuple[ChatMessage, ...]:
         if self._turns is None or self._turns.cuts != self.cuts:
             self._turns = _Turns(self._instructions, self.cuts)
-            self._turns.add([PromptEntry("user", self.templates.render("cut"))] if self.cuts else [])
+            self._turns.add(list(self._in_place_of_cuts()) if self.cuts else [])
         self._turns.add(self._entries[self._turns.entries :])
         self._turns.entries = len(self._entries)
         return self._turns.followed_by(tail)
+
+
+def _is_lasting(event: Event) -> bool:
+    if isinstance(event, Said):
+        return event.sender is None or event.private_to is not None
+    return event.lasting if isinstance(event, Told) else isinstance(event, Assigned | Eliminated | Advice)
 
 
 class _Turns:

@@ -34,10 +34,9 @@ async def ask_for_probabilities(
     while True:
         messages = conversation.messages(tail, client.config)
         key = CallKey(topic, question.turn, calls)
-        reply = await client.first_token(key, messages, MAX_OPTIONS, conversation.is_empty)
+        reply = await client.first_token(key, messages, MAX_OPTIONS, conversation)
         calls += 1
-        if reply.stop_reason == "overflow":
-            conversation.cut()
+        if reply.stop_reason == "overflow" and conversation.cut():
             continue
         logprobs = reply.logprobs if reply.stop_reason in ("stop", "length") else None
         if logprobs and (distribution := _read_distribution(logprobs, actions)):

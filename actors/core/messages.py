@@ -106,11 +106,13 @@ class Told(_CheckedMessage, frozen=True):
 
     Attributes:
         data: If the text reports a round's outcome, the same as data, for agents that are written for that game.
+        lasting: Whether it stays in a model's prompt when the history around it is cut.
     """
 
     round: int
     text: str
     data: bytes = b""
+    lasting: bool = False
 
 
 class Observed(_CheckedMessage, frozen=True):

@@ -23,6 +23,9 @@ SendToPredictor = Callable[[ConversationSnapshot, Question], asyncio.Future[Acti
 Value = TypeVar("Value")
 
 _MAX_ECHOED_CHARACTERS = 1000
+# A reply that passes this many tokens is going in circles, so its cap is not doubled.
+_RUNAWAY_TOKENS = 65_536
+_CUT_OFF_HINTS = {"length": ". Raise model.max_tokens", "overflow": ". Give the model a longer window"}
 
 
 class ModelClient:
@@ -47,6 +50,10 @@ class ModelClient:
         self.is_replaying = False
         # The `order` of the move, message or plan that the agent is being asked for.
         self.order: int | None = None
+        # A cap that a reply has needed holds from the agent's next `order` on. Questions that are asked together
+        # would otherwise depend on which of them was answered first.
+        self._cap = self._next_cap = config.reply_cap
+        self._cap_order: int | None = None
 
     def next_turn(self, topic: Topic) -> int:
         """Number the next question on a topic, to distinguish, say, the three messages before round 0."""
@@ -58,33 +65,36 @@ class ModelClient:
 
         Only the accepted exchange is remembered, and only if the question says so.
         """
-        topic, turn, text, spec, reasks, explanation_words, remember = question
+        topic, turn, text, spec, reasks, explanation_words, remember, given_cap = question
         render = conversation.templates.render
         current_phrases.set(conversation.templates.phrases)  # A predictor has no session that would set it.
         fields = TranslatedFields(spec, explanation_words, conversation.templates.phrases)
         schema, form = fields.schema, fields.in_text(spec.describe(explanation_words))
         tail = [PromptEntry("user", text, render("form", form=form))]
-        max_tokens = self.config.reply_cap
+        cap = given_cap or self._current_cap()
         calls = rejected = 0
         may_raise_cap = True
         partial: object = None
         while True:
             messages = conversation.messages(tail, self.config)
             cuts = conversation.cuts
-            is_cap_raised = max_tokens > self.config.reply_cap
+            is_cap_raised = cap > self.config.reply_cap
             key = CallKey(topic, turn, calls)
             aside_from = 0 if remember else max(messages[-1].content.rfind(text), 0)
             seed, route = self._seed_and_route(key)
-            sampling = (max_tokens, self.config.temperature, self.config.top_p, self.config.reasoning_effort)
-            is_shortest = conversation.is_empty and not is_cap_raised
-            reply = await self._request(key, Request(messages, schema, seed, *sampling, route, is_shortest, aside_from))
+            sampling = (cap, self.config.temperature, self.config.top_p, self.config.reasoning_effort)
+            is_shortest = conversation.is_shortest and not is_cap_raised
+            request = Request(
+                messages, schema, seed, *sampling, route, is_shortest, aside_from, dropped=conversation.dropped
+            )
+            reply = await self._request(key, request)
             calls += 1
             if reply.stop_reason == "overflow":
-                if is_cap_raised:  # The larger cap caused the overflow, so the history is not cut.
-                    max_tokens, may_raise_cap = max_tokens // 2, False
-                elif conversation.cuts == cuts:
-                    conversation.cut()
-                continue
+                if is_cap_raised and not reply.output_tokens:  # The larger cap did not fit, so the history stays.
+                    cap, may_raise_cap = cap // 2, False
+                    continue
+                if _would_cutting_help(reply) and (conversation.cuts != cuts or conversation.cut()):
+                    continue
             if reply.stop_reason == "error":
                 raise InvalidAnswer("the server would not answer this one call")
             try:
@@ -93,29 +103,37 @@ class ModelClient:
                 rejected += 1
                 partial = problem.partial or partial
                 if rejected > reasks:
-                    hint = ". Raise model.max_tokens" if reply.stop_reason == "length" else ""
+                    hint = _CUT_OFF_HINTS.get(reply.stop_reason, "")
                     raise no_usable_reply(topic, rejected, f"{problem}{hint}", partial) from None
-                if reply.stop_reason == "length" and may_raise_cap:
-                    max_tokens *= 2
-                elif reply.stop_reason == "stop" and reply.text:
+                if reply.stop_reason == "length" and may_raise_cap and cap < _RUNAWAY_TOKENS:
+                    cap *= 2  # The model did nothing wrong, so it is asked in the same words.
+                    continue
+                if reply.stop_reason == "stop" and reply.text:
                     tail.append(PromptEntry("assistant", reply.text[:_MAX_ECHOED_CHARACTERS].strip()))
                 tail.append(PromptEntry("user", render("reask", reason=fields.in_text(str(problem)), form=form)))
             else:
+                self._next_cap = max(self._next_cap, cap)
                 if remember:
                     conversation.remember(tail[0], reply.text, answer)
                 return answer
 
     async def first_token(
-        self, key: CallKey, messages: tuple[ChatMessage, ...], alternatives: int, shortest: bool
+        self, key: CallKey, messages: tuple[ChatMessage, ...], alternatives: int, conversation: Conversation
     ) -> Reply:
         """Request one token, with the probabilities of its likeliest `alternatives`.
 
         Some servers report probabilities after applying the temperature, so it is 1 here whatever the setting.
         """
         seed, route = self._seed_and_route(key)
-        effort = self.config.reasoning_effort
-        request = Request(messages, {}, seed, 1, 1.0, None, effort, route, shortest, top_logprobs=alternatives)
+        sampling = (1, 1.0, None, self.config.reasoning_effort)
+        shortest, dropped = conversation.is_shortest, conversation.dropped
+        request = Request(messages, {}, seed, *sampling, route, shortest, top_logprobs=alternatives, dropped=dropped)
         return await self._request(key, request)
+
+    def _current_cap(self) -> int:
+        if self._cap_order != self.order:
+            self._cap, self._cap_order = self._next_cap, self.order
+        return self._cap
 
     def _seed_and_route(self, key: CallKey) -> tuple[int, Route]:
         episode, attempt = self._origin if self._origin and self.is_replaying else self._episode
@@ -132,6 +150,7 @@ class ModelClient:
             raise asyncio.CancelledError
         if self.send_to_predictor is None:
             raise TypeError("set `uses_predictors = True` in the class that uses TheoryOfMind")
+        question = question._replace(max_tokens=self._current_cap())
         return await self._wait_for(self.send_to_predictor(snapshot, question))
 
     async def _wait_for(self, pending: asyncio.Future[Value]) -> Value:
@@ -171,8 +190,13 @@ def no_usable_reply(topic: Topic, tries: int, cause: str, partial: object = None
     return InvalidAnswer(f"no usable reply to {where}; try {tries} of {tries} failed because {cause}", partial)
 
 
+def _would_cutting_help(overflow: Reply) -> bool:
+    """Whether the prompt took over a quarter of the window. If not, it was the reply that ran on."""
+    return not (overflow.input_tokens and overflow.output_tokens) or 3 * overflow.input_tokens > overflow.output_tokens
+
+
 def _read_answer(reply: Reply, spec: Spec[Value], fields: TranslatedFields, purpose: str) -> Value:
-    if reply.stop_reason == "length":
+    if reply.stop_reason in ("length", "overflow"):
         raise AnswerError(say("it was cut off before it ended"))
     if reply.stop_reason != "stop":
         raise AnswerError(say("it was a refusal") if reply.stop_reason == "refusal" else say("it did not end normally"))

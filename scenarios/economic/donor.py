@@ -47,7 +47,8 @@ class Donor(Scenario):
             pairs = dict(zip(donors, self.rng("pairs").sample(recipients, len(recipients)), strict=True))
             for donor, recipient in pairs.items():
                 news = {"round": number, "rounds": self.rounds, "theirs": wealth[recipient], "trace": traces[recipient]}
-                table.seats[donor].tell(render(self, "donor_met", **news), data=msgspec.json.encode(traces[recipient]))
+                trace = msgspec.json.encode(traces[recipient])
+                table.seats[donor].tell(render(self, "donor_met", **news), data=trace, lasting=False)
             questions = [render(self, "donor_choose", wealth=wealth[donor]) for donor in donors]
             shares = await table.choose(questions, _PERCENT, seats=donors, secret=True)
             for (donor, recipient), share in zip(pairs.items(), shares, strict=True):
@@ -57,7 +58,7 @@ class Donor(Scenario):
                 traces[donor] = [share, *traces[recipient]][: self.reputation]
                 received = {"share": share, "gift": self.multiplier * gift, "wealth": wealth[recipient]}
                 table.seats[recipient].tell(
-                    render(self, "donor_received", round=number, rounds=self.rounds, **received)
+                    render(self, "donor_received", round=number, rounds=self.rounds, **received), lasting=False
                 )
             for donor, share in zip(donors, shares, strict=True):
                 table.record("cooperation", share / 100, seat=donor)

@@ -51,9 +51,9 @@ class Channel:
         """Ask one member for a message to the channel. Return it, or None if the player stays silent."""
         return await say(self._state, self._state.roster.numbers(seat)[0], question, words, self._audience)
 
-    def announce(self, text: str) -> None:
-        """Tell the channel `text`, in the game's own voice."""
-        self._state.tell(text, self._audience)
+    def announce(self, text: str, *, lasting: bool = True) -> None:
+        """Tell the channel `text`, in the game's own voice. `lasting` is as in `Seat.tell`."""
+        self._state.tell(text, self._audience, lasting=lasting)
 
     @must_be_awaited
     @type_checked

@@ -221,9 +221,9 @@ class EpisodeState:
         moderators = self.everyone[len(self.players) :] if audience.has_moderator else []
         return [*(self.players[seat] for seat in sorted(seats)), *moderators]
 
-    def tell(self, text: str, audience: Audience | None, data: bytes = b"") -> None:
+    def tell(self, text: str, audience: Audience | None, data: bytes = b"", lasting: bool = False) -> None:
         """Tell an audience, or everyone, in the game's own voice."""
-        self.publish(Told(self.round, checked_text(text), data), checked_text(text), audience)
+        self.publish(Told(self.round, checked_text(text), data, lasting), checked_text(text), audience)
 
     def publish(self, event: Event, text: str, audience: Audience | None) -> None:
         """Send an event to an audience, or to everyone, and store it as `text`."""

@@ -87,6 +87,9 @@ class Seat:
         return await say(self._state, self.index, question, words, audience)
 
     @type_checked
-    def tell(self, text: str, *, data: bytes = b"") -> None:
-        """Tell this seat alone `text`, in the game's own voice. `data` reaches its code as `Told.data`."""
-        self._state.tell(text, Audience((self.index,)), data)
+    def tell(self, text: str, *, data: bytes = b"", lasting: bool = True) -> None:
+        """Tell this seat alone `text`, in the game's own voice. `data` reaches its code as `Told.data`.
+
+        It may be a secret, so it is never cut from a long prompt. For a round's news, pass `lasting=False`.
+        """
+        self._state.tell(text, Audience((self.index,)), data, lasting)

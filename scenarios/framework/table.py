@@ -245,14 +245,17 @@ class Table:
             )
 
     @type_checked
-    def announce(self, text: str, *, data: bytes = b"") -> None:
-        """Tell everyone `text`, in the game's own voice. `data` reaches their code as `Told.data`."""
-        self._state.tell(text, None, data)
+    def announce(self, text: str, *, data: bytes = b"", lasting: bool = False) -> None:
+        """Tell everyone `text`, in the game's own voice. `data` reaches their code as `Told.data`.
 
-    def tell_moderator(self, text: str) -> None:
-        """Tell the moderator alone `text`, if there is one. It is not stored."""
+        What is announced before the first move, or with `lasting=True`, is never cut from a long prompt.
+        """
+        self._state.tell(text, None, data, lasting or not self._state.records.moves)
+
+    def tell_moderator(self, text: str, *, lasting: bool = True) -> None:
+        """Tell the moderator alone `text`, if there is one. It is not stored. `lasting` is as in `Seat.tell`."""
         # A row would make an episode's `order` differ with a moderator and without.
-        event = Told(self.round, checked_text(text))
+        event = Told(self.round, checked_text(text), lasting=bool(lasting))
         for connection in self._state.everyone[len(self.seats) :]:
             connection.tell(event)
 

@@ -122,7 +122,7 @@ class Mechanism:
         net = []
         for seat in self._table.seats:
             spent, fined = sum(given[seat].values()), fine * sum(each.get(f"player_{seat.index}", 0) for each in given)
-            seat.tell(render(game, "mechanism_punished", spent=spent, fined=fined))
+            seat.tell(render(game, "mechanism_punished", spent=spent, fined=fined), lasting=False)
             self._table.record("punishment_spent", spent, seat=seat)
             net.append(payoffs[seat] - spent - fined)
         return net

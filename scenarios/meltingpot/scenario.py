@@ -204,7 +204,7 @@ class MeltingPot(Scenario):
             outcome = outcome._replace(step=step, met=opponent)
             self._outcomes_seen[seat] += 1
             text = prompts.describe_outcome(self, outcome, self._game, self._outcomes_seen[seat])
-            table.seats[seat].tell(text, data=outcome.encoded())
+            table.seats[seat].tell(text, data=outcome.encoded(), lasting=False)
         table.tell_moderator(prompts.describe_for_moderator(self, settled.shares, self._game, step))
         table.end_round(settled.outcomes[seat].reward if seat in settled.outcomes else 0 for seat in range(self.seats))
 

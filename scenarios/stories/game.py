@@ -93,11 +93,12 @@ class Stories(RepeatedGame):
     def __pay_as_seen__(self, table: Table, played: tuple[int, int], seen: Sequence[tuple[int, int]]) -> None:
         row, column = played
         for seat, (side, cell) in enumerate(zip(self.__item__.sides, seen, strict=True)):
-            table.seats[seat].tell(side.outcomes[cell[seat]][cell[1 - seat]])
+            table.seats[seat].tell(side.outcomes[cell[seat]][cell[1 - seat]], lasting=False)
         self._tally[self._label(row), self._label(column)] += 1
         tally = [(*labels, count) for labels, count in sorted(self._tally.items())]
         template = "story_tally" if self.__continuation__ is None else "noise_tally"
-        table.tell_moderator(render(self, template, tally=tally, round=table.round + 1, rounds=self.rounds))
+        news = render(self, template, tally=tally, round=table.round + 1, rounds=self.rounds)
+        table.tell_moderator(news, lasting=False)
         table.end_round(self.matrix.payoffs[row][column], hidden=True)
 
     def __record__(self, table: Table, history: list[tuple[str, str]]) -> None:

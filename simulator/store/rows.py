@@ -10,7 +10,7 @@ Row = dict[str, Any]
 # By episode and attempt, and then by key and request hash.
 Replies = defaultdict[tuple[str, int], dict[tuple[CallKey, str], Reply]]
 
-_REPLY_COLUMNS = ("reply", "stop_reason", "model", "logprobs")
+_REPLY_COLUMNS = ("reply", "stop_reason", "model", "logprobs", "input_tokens", "output_tokens")
 # A Topic's fields in order, under their stored names. One added later is null in older rows, so its default is None.
 TOPIC_COLUMNS = ("seat", "purpose", "round", "target", "hypothesis")
 REPLAY_COLUMNS = ["episode", "attempt", *TOPIC_COLUMNS, "turn", "reask", "request_hash", *_REPLY_COLUMNS]

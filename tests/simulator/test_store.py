@@ -41,7 +41,7 @@ def test_other_tools_read_every_table_even_an_empty_one(play, server):
     query = "select distinct settings['rounds'], players[1] from 'out/episodes/*.parquet'"
     assert duckdb.sql(query).fetchall() == [("3", "llm")]
     manifest = json.loads(Path("out/manifest.json").read_text())
-    assert (manifest["format"], manifest["studies"][0]["seeds"]) == (3, "0..2")
+    assert (manifest["format"], manifest["studies"][0]["seeds"]) == (4, "0..2")
     assert {"mindmeet", "ray", "python"} <= set(manifest["studies"][0]["packages"])
 
 

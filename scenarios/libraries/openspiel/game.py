@@ -121,7 +121,7 @@ class OpenSpielGame(LibraryGame):
         if data or (view != self._seen.get(seat) and not self._is_one_shot):
             self._seen[seat] = view
             text = render(self, "library_view", view=view, reward=0, is_over=self._state.is_terminal())
-            table.seats[seat].tell(text, data=data)
+            table.seats[seat].tell(text, data=data, lasting=False)
 
     def _show_everyone(self, table: Table) -> None:
         # Once a game is over, some views show every hand, or cannot be asked for.

@@ -152,7 +152,7 @@ class PettingZooGame(LibraryGame):
                 observation, info = self._env.observe(agent), self._env.infos[agent]
         reward, self._untold[seat] = self._untold[seat], 0.0
         view = self.describe(seat, observation)
-        table.seats[seat].tell(render(self, "library_view", view=view, reward=reward, is_over=False))
+        table.seats[seat].tell(render(self, "library_view", view=view, reward=reward, is_over=False), lasting=False)
         return observation, info
 
     def _show_everyone(self, table: Table) -> None:

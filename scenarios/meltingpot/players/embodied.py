@@ -115,7 +115,7 @@ class EmbodiedReAct(Embodied, ReAct):
     def __shown__(self, event: Event) -> Event | None:
         """Hide a cooking partner's actions, as in the paper. They follow the outcome's first line."""
         if isinstance(event, Told) and event.data and not self.sees_others:
-            event = Told(event.round, event.text.partition("\n")[0], event.data)
+            event = Told(event.round, event.text.partition("\n")[0], event.data, event.lasting)
         return super().__shown__(event)
 
 

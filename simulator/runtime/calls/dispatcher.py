@@ -22,7 +22,6 @@ from simulator.runtime.calls.person_calls import question_for_person
 from simulator.runtime.calls.queues import Call, ModelQueue, identity
 from simulator.runtime.calls.retries import Evidence, Fail, Outage, Retry, Stop, UseReply, Verdict, decide_retry
 from simulator.runtime.calls.run_state import RunState
-from simulator.runtime.calls.truncation import TruncationWatch
 from simulator.runtime.rows import call_row
 from simulator.runtime.topology import Topology
 from simulator.runtime.workers.messages import (
@@ -69,7 +68,6 @@ class Dispatcher:
         self._sink = run_state.sink
         self._progress = run_state.progress
         self._people = run_state.people
-        self._truncation = TruncationWatch(self._progress.warn)
         self._unanswered: dict[tuple[object, ...], Call] = {}
         self.in_flight = CallsInFlight(listener.send, self._budget, topology.has_router)
         self._flights = self.in_flight.flights
@@ -142,7 +140,6 @@ class Dispatcher:
     def forget(self, episode: EpisodeRef) -> None:
         replies = self._replies.pop((episode.id, episode.attempt), {})
         self._answered_by.pop(episode.id, None)
-        self._truncation.forget(episode.id)
         self.in_flight.forget(episode.id)
         if self._budget:
             self._budget.episode_ended(len(replies))
@@ -268,9 +265,7 @@ class Dispatcher:
     def accept(self, call: Call, reply: Reply, cost: float | None, latency: float | None) -> None:
         """Check a reply and deliver it. One from a batch has no latency, so its wait counts towards no time limit."""
         config = self._models[call.message.model]
-        if call.queue.may_truncate and reply.input_tokens:
-            reply = self._truncation.checked(call.message, config, reply)
-        if reply.stop_reason == "overflow" and call.request.shortest:
+        if reply.stop_reason == "overflow" and call.request.shortest and not reply.output_tokens:
             self._listener.halt(
                 f"the rules and one question do not fit the window of {config.spec} beside a reply of "
                 f"{call.request.max_tokens} tokens. Lower model.max_tokens, or give the model a longer window."
@@ -288,7 +283,8 @@ class Dispatcher:
             latency = None  # A person has a time limit of their own.
         else:
             self._progress.called(reply, cost, latency or 0.0)
-        trimmed = Reply(reply.text, reply.stop_reason, reply.model, logprobs=reply.logprobs)
+        tokens = reply.input_tokens, reply.output_tokens
+        trimmed = Reply(reply.text, reply.stop_reason, reply.model, None, *tokens, logprobs=reply.logprobs)
         if (replies := self._replies.get((episode.id, episode.attempt))) is not None:
             replies[message.key, message.request_hash] = trimmed
         if episode.ticket in self._live:

@@ -82,11 +82,6 @@ class ModelQueue:
     def has_weights(self) -> bool:
         return self.config.has_weights
 
-    @cached_property
-    def may_truncate(self) -> bool:
-        """Whether its server may be one that silently drops part of a long prompt."""
-        return self.config.provider == "openai"
-
     def has_room(self, gateways: int) -> bool:
         """Whether another call may be sent.
 

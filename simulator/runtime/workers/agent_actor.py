@@ -181,7 +181,7 @@ class AgentActor(CallingActor):
         earlier, sent, kept = agent.contexts.get(predictor), context, None
         if earlier and earlier.instructions == context.instructions:
             kept = shared_length(earlier.entries, context.entries)
-            sent = ConversationSnapshot("", context.entries[kept:], context.cuts)
+            sent = context._replace(instructions="", entries=context.entries[kept:])
         fields = (join.episode, sent, kept, question, client.is_replaying, client.order)
         answer = self.request(predictor, join.episode, lambda number: Predict(self.address, number, *fields))
         agent.contexts[predictor] = context._replace(entries=list(context.entries))
@@ -213,7 +213,7 @@ class PredictorActor(CallingActor):
         if message.entries_kept is not None:
             earlier = self._contexts[key]
             entries = earlier.entries[: message.entries_kept] + context.entries
-            context = ConversationSnapshot(earlier.instructions, entries, context.cuts)
+            context = context._replace(instructions=earlier.instructions, entries=entries)
         self._contexts[key] = context
         return context._replace(entries=list(context.entries))  # A call may cut its own.
 
