@@ -1,5 +1,6 @@
 """What each seat was shown and answered, as conversations for fine-tuning."""
 
+import itertools
 import operator
 import re
 from collections.abc import Iterator, Sequence
@@ -23,10 +24,13 @@ PURPOSES = ("act", "talk")
 
 
 class Exchange(NamedTuple):
-    """The prompt behind one move or message, and the reply that was accepted."""
+    """The first call for one move or message, and the reply that was accepted."""
 
-    prompt: Turns
+    call: Any
     reply: str
+
+    def prompt(self) -> Turns:
+        return [{"role": turn["role"], "content": turn["text"]} for turn in self.call.messages]
 
 
 def conversations(data: RunData, where: Sequence[str], seat: int | str | None) -> Iterator[dict[str, Turns]]:
@@ -40,10 +44,12 @@ def conversations(data: RunData, where: Sequence[str], seat: int | str | None) -
     chosen = np.flatnonzero(np.any(list(passes.values()), axis=0)).tolist()
     for start in range(0, len(chosen), _EPISODES_AT_ONCE):
         positions = chosen[start : start + _EPISODES_AT_ONCE]
-        for position, episode in zip(positions, data.episodes_at(positions), strict=True):
+        episodes = data.episodes_at(positions)
+        for position in positions:
+            episode = episodes.pop(0)  # An episode keeps the rows that it has read.
             for each in (each for each in passes if passes[each][position]):
-                whole = [[*prompt, said(reply)] for prompt, reply in exchanges(episode, each).values()]
-                for turns, following in zip(whole, [*whole[1:], []], strict=False):
+                whole = ([*exchange.prompt(), said(exchange.reply)] for exchange in exchanges(episode, each).values())
+                for turns, following in itertools.pairwise(itertools.chain(whole, [[]])):
                     if following[: len(turns)] != turns:
                         yield {"messages": turns}
 
@@ -58,10 +64,9 @@ def exchanges(episode: Episode, seat: int | None) -> dict[int, Exchange]:
     found: dict[int, Exchange] = {}
     for call in episode.calls:
         is_own = (call.attempt, call.seat) == (episode.attempt, seat) and call.purpose in PURPOSES
-        if is_own and call.order in made and call.messages and call.spec != PERSON:
-            prompt = [{"role": turn["role"], "content": turn["text"]} for turn in call.messages]
+        if is_own and call.order in made and call.spec != PERSON:
             # After a re-ask, the first prompt is kept, so that no unusable reply is taught.
-            found[call.order] = Exchange(found[call.order].prompt if call.reask else prompt, call.reply)
+            found[call.order] = Exchange(found[call.order].call if call.reask else call, call.reply)
     return dict(sorted(found.items()))
 
 

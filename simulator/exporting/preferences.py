@@ -38,7 +38,7 @@ def preference_pairs(
             gain, better = _gain(frame, arm, control, measure, where, mover)
             if abs(gain) > margin and better:
                 chosen, rejected = (after, before) if gain > 0 else (before, after)
-                yield _pair(exchange.prompt, [said(chosen)], [said(rejected)], reader)
+                yield _pair(exchange.prompt(), [said(chosen)], [said(rejected)], reader)
 
 
 def _answers(episode: Episode, order: int, edit: str) -> tuple[int | None, str, str]:

@@ -3,7 +3,7 @@
 import base64
 import gzip
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -64,9 +64,10 @@ def _by_priority(frame: Frame, headline: ListedMeasure | None) -> list[int]:
     return list(dict.fromkeys([by_seed[0], *extremes[:2], *failed, *extremes, *by_seed]))
 
 
-def _pages(episodes: Sequence[Episode]) -> Iterator[tuple[str, str]]:
+def _pages(episodes: list[Episode]) -> Iterator[tuple[str, str]]:
     size = rows = replays = 0
-    for count, episode in enumerate(episodes):
+    for count in range(len(episodes)):
+        episode = episodes.pop(0)  # An episode keeps the rows that it has read.
         page = episode_page(episode)
         if episode.replays:
             replays += 1

@@ -1,23 +1,30 @@
 """One stored episode, with its rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from simulator.results.call_rows import CallRows, CallStream
+from simulator.store.call_stream import ROWS_AT_ONCE
 from simulator.store.schemas import TABLES
 
 
 class RowsByEpisode:
-    """Reads a table once, when any episode first needs it."""
+    """Reads a table once, when any episode first needs it. Without `stream`, the calls too are read whole."""
 
-    def __init__(self, read_sorted: Callable[[str], pa.Table]) -> None:
+    def __init__(self, read_sorted: Callable[[str], pa.Table], stream: CallStream | None = None) -> None:
         self._read_sorted = read_sorted
+        whole = cache(lambda: read_sorted("calls"))
+        self._calls = CallRows(stream or (lambda columns: whole().select(columns).to_batches(ROWS_AT_ONCE)))
         self._tables: dict[str, tuple[pa.Table, dict[str, tuple[int, int]]]] = {}
 
-    def rows(self, name: str, episode: str) -> list[SimpleNamespace]:
+    def rows(self, name: str, episode: str) -> Sequence[SimpleNamespace]:
+        if name == "calls":
+            return self._calls.of(episode)
         if name not in self._tables:
             table = self._read_sorted(name)
             spans, start = {}, 0  # Each episode's first row and row count.

@@ -1,0 +1,103 @@
+"""Gives each episode its calls. They are sorted out on disk, so that memory holds only the ones in use."""
+
+import sqlite3
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from actors.base.errors import InputError
+from simulator.store.schemas import CALLS
+
+# Given some columns, it yields the calls in small batches.
+CallStream = Callable[[Sequence[str]], Iterable[pa.RecordBatch]]
+
+CALL_ORDER = ("episode", "attempt", "round", "seat", "purpose", "target", "hypothesis", "turn", "reask")
+_PROMPT_COLUMNS = ("prompt", "messages")
+
+
+class Call(SimpleNamespace):
+    """A row of `calls`. Its `prompt` and `messages` are fetched at each use."""
+
+    __slots__ = ("_rows",)
+
+    def __init__(self, rows: "CallRows", columns: dict[str, Any]) -> None:
+        super().__init__(**columns)
+        self._rows = rows
+
+    @property
+    def prompt(self) -> str:
+        return self._rows.prompt_of(self)[0]
+
+    @property
+    def messages(self) -> list[dict[str, str]] | None:
+        prompt, lengths = self._rows.prompt_of(self)
+        messages, start = [], 0
+        for length in lengths or ():  # A prompt is each message under a line "[role]", with blank lines between.
+            text = prompt.index("]\n", start) + 2
+            messages.append({"role": prompt[start + 1 : text - 2], "text": prompt[text : text + length]})
+            start = text + length + 2
+        return None if lengths is None else messages
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SimpleNamespace, (), vars(self) | {name: getattr(self, name) for name in _PROMPT_COLUMNS}
+
+
+class CallRows:
+    """Reads the calls once when any is first needed, and their prompts likewise."""
+
+    def __init__(self, stream: CallStream) -> None:
+        self._stream = stream
+
+    def of(self, episode: str) -> list[Call]:
+        rows = self._by_episode.get(episode)
+        rows.sort(key=lambda row: [(row[name] is None, row[name]) for name in CALL_ORDER])
+        return [Call(self, row) for row in rows]
+
+    def prompt_of(self, call: Call) -> tuple[str, list[int] | None]:
+        """Return a call's prompt, and the length of each of its messages unless its format stored none."""
+        packed, size, lengths = self._prompts.get(f"{call.episode} {call.request_hash}")[0]
+        return pa.decompress(packed, size, "zstd", asbytes=True).decode(), lengths
+
+    @cached_property
+    def _by_episode(self) -> "_OnDisk":
+        batches = self._stream([name for name in CALLS.names if name not in _PROMPT_COLUMNS])
+        return _OnDisk((row["episode"], row) for batch in batches for row in batch.to_pylist())
+
+    @cached_property
+    def _prompts(self) -> "_OnDisk":
+        batches = self._stream(["episode", "request_hash", *_PROMPT_COLUMNS])
+        return _OnDisk(entry for batch in batches for entry in _packed_prompts(batch))
+
+
+def _packed_prompts(batch: pa.RecordBatch) -> Iterable[tuple[str, object]]:
+    lengths, start = pc.utf8_length(batch["messages"].flatten().field("text")).to_numpy(), 0
+    counts, prompts = pc.list_value_length(batch["messages"]), batch["prompt"].cast(pa.large_binary())
+    columns = (batch["episode"], batch["request_hash"], counts, prompts)
+    for episode, request_hash, count, prompt in zip(*(column.to_pylist() for column in columns), strict=True):
+        own = None if count is None else lengths[start : start + count].tolist()
+        start += count or 0
+        yield f"{episode} {request_hash}", (pa.compress(prompt, "zstd", asbytes=True), len(prompt), own)
+
+
+class _OnDisk:
+    """Values by key, in a temporary database that SQLite moves to disk once it is large, and deletes."""
+
+    def __init__(self, entries: Iterable[tuple[str, object]]) -> None:
+        self._database = sqlite3.connect("", check_same_thread=False)
+        weakref.finalize(self, self._database.close)
+        try:
+            self._database.executescript("CREATE TABLE entries (key, value); CREATE INDEX by_key ON entries (key)")
+            encoded = ((key, msgspec.msgpack.encode(value)) for key, value in entries)
+            self._database.executemany("INSERT INTO entries VALUES (?, ?)", encoded)
+        except sqlite3.OperationalError as error:
+            raise InputError(f"cannot write a temporary file: {error}. Free some space, or set TMPDIR.") from None
+
+    def get(self, key: str) -> list[Any]:
+        found = self._database.execute("SELECT value FROM entries WHERE key = ? ORDER BY rowid", (key,))
+        return [msgspec.msgpack.decode(value) for (value,) in found]
