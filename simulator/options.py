@@ -23,6 +23,8 @@ class Options:
     tpm: int | None = None
     budget: float | None = None
     retry_failed: bool = False
+    # Whether to go on where that pays again for what the folder holds: after an edit, an upgrade or damage.
+    pay_again: bool = False
     episode_timeout: float = EPISODE_TIMEOUT
     stall_timeout: float = STALL_TIMEOUT
     progress: bool = True
@@ -42,7 +44,7 @@ class Options:
             value = getattr(self, name)
             if value is not None and not (type(value) is int and 1 <= value <= most):
                 raise InputError(f"{name.replace('_', '-')} must be a whole number from 1 to {most:,}, not {value!r}.")
-        for name in ("retry_failed", "progress", "wait"):
+        for name in ("retry_failed", "pay_again", "progress", "wait"):
             if not isinstance(getattr(self, name), allowed_types(bool)):
                 raise InputError(f"{name} is True or False, not {getattr(self, name)!r}.")
         if self.budget is not None and not (_is_number(self.budget) and 0 <= self.budget < math.inf):

@@ -54,6 +54,7 @@ def run(
     tpm: int | None = None,
     budget: float | None = None,
     retry_failed: bool = False,
+    pay_again: bool = False,
     episode_timeout: float = EPISODE_TIMEOUT,
     stall_timeout: float = STALL_TIMEOUT,
     progress: bool = True,
@@ -72,6 +73,7 @@ def run(
         tpm: Tokens a minute to each provider, in and out.
         budget: The most US dollars that the folder's calls may cost, those of earlier runs included.
         retry_failed: Whether to play the folder's failed episodes again, as new attempts.
+        pay_again: Whether to go on where an edit, an upgrade or a damaged journal makes paid calls repeat.
         episode_timeout: Seconds after which an episode fails, not counting its time in queues.
         stall_timeout: Seconds after which a stuck actor is replaced.
         progress: Whether to show progress on standard error.
@@ -101,6 +103,7 @@ def run(
         tpm=tpm,
         budget=budget,
         retry_failed=retry_failed,
+        pay_again=pay_again,
         episode_timeout=episode_timeout,
         stall_timeout=stall_timeout,
         progress=progress,
@@ -130,7 +133,7 @@ def execute(planned: Plan, path: Path, options: Options, kept: KeptRuntime | Non
         check_runnable(planned.arms, options)
         spent = require_probabilities(planned.arms, planned.seeds[0], options)
     interrupts, stopped, seconds_per_call = Interrupts(), None, None
-    with open_folder(path.absolute()) as folder:
+    with open_folder(path.absolute(), options.pay_again) as folder:
         backlog = Backlog(planned, parts.read(folder.path, "episodes", STORED_COLUMNS), options.retry_failed)
         if backlog.missing and (notice := upgrade_warning(folder.manifest.arms, planned.stored_arms)):
             log.warning(notice)

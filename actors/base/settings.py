@@ -47,6 +47,10 @@ class Configurable:
         """Return the settings that have no effect given the others, so that sweeping them adds no episodes."""
         return ()
 
+    def __revision__(self) -> int:
+        """Return a number that counts in the id as `_version` does, for a change that only some settings meet."""
+        return 0
+
 
 def method_of(owner: Configurable, name: str) -> Any:
     """Return the bound method, even if the object has since stored a value of its own under that name."""

@@ -72,6 +72,7 @@ def _add_run_flags(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--dry-run", action="store_true", help="count the episodes and estimate calls and cost; call nothing")
     add("--retry-failed", action="store_true", help="play the folder's failed episodes again, as new attempts")
+    add("--pay-again", action="store_true", help="go on though an edit, an upgrade or damage makes paid calls repeat")
     add(
         "--no-wait",
         dest="wait",
@@ -93,7 +94,12 @@ def _add_run_flags(command: argparse.ArgumentParser) -> None:
     )
     add("--rpm", type=int, metavar="N", help="requests a minute to each provider")
     add("--tpm", type=int, metavar="N", help="tokens a minute to each provider, in and out")
-    add("--budget", type=float, metavar="USD", help="stop before the folder's calls, earlier runs' too, cost more")
+    add(
+        "--budget",
+        type=float,
+        metavar="USD",
+        help="stop before the folder's calls, earlier runs' too, cost more (needed above about $20)",
+    )
     add(
         "--episode-timeout",
         type=float,

@@ -107,7 +107,7 @@ def estimate(study: Study, out: str | PathLike[str] | None = None, *, retry_fail
 
     Example:
         ```python
-        print(estimate(Study(scenario="prisoners-dilemma", model="openai/gpt-4o-mini", seeds=100)))
+        print(estimate(Study(scenario="prisoners-dilemma", model="openai/gpt-6-luna", seeds=100)))
         ```
     """
     planned = plan(study)

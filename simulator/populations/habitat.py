@@ -12,7 +12,8 @@ from simulator.populations.handover import Handover
 from simulator.populations.selection import NEGATIVE_PAYOFFS
 from simulator.study.fingerprint import digest
 from simulator.study.grid import COMPONENT_KEYS, Cell, Flags, Grid
-from simulator.study.plan import Plan, plan
+from simulator.study.plan import Plan, plan_part
+from simulator.study.setting_keys import seat_of
 from simulator.study.study import Study
 from simulator.study.user_files import UserFiles
 
@@ -55,6 +56,13 @@ class Habitat:
         self.samples = {name: trial.arms[0] for name, trial in trials.items()}
         found = [trial.warnings for trial in trials.values()]
         self.warnings = [w for each in found for w in each if "no arm uses" not in w or all(w in o for o in found)]
+        # What one kind has no use for may be meant for another, unless it is among that kind's own settings.
+        self.unused = {
+            key: refusal
+            for trial in trials.values()
+            for key, refusal in trial.unused.items()
+            if all(key in other.unused for other in trials.values()) or (seat_of(key) == 0 and key not in cell.values)
+        }
         self._scenario = self.samples[kinds[0].name].scenario_config.factory.build()
         self._check()
 
@@ -89,7 +97,7 @@ class Habitat:
             arms[name] = {"name": name, "model": model, "set": own}
             named.append((name, seed))
         study = dataclasses.replace(self._study, scenario=Handover, models=models, set=shared, arms=[*arms.values()])
-        return _batch(plan(study), named)
+        return _batch(plan_part(study), named)
 
     def _arm(self, lineup: Sequence[Genome]) -> dict[str, Any]:
         settings: dict[str, Any] = dict(self._settings)
@@ -104,7 +112,7 @@ class Habitat:
         return self._game | {"name": name, "players": [self._players[each.kind] for each in lineup], "set": settings}
 
     def _plan(self, arms: Sequence[Mapping[str, Any]]) -> Plan:
-        return plan(dataclasses.replace(self._study, arms=arms))
+        return plan_part(dataclasses.replace(self._study, arms=arms))
 
     def _check(self) -> None:
         design, size = self._design, sum(kind.number for kind in self._kinds.values())
@@ -136,6 +144,9 @@ def habitats(study: Study, flags: Flags, design: PopulationDesign, kinds: Sequen
     found = [Habitat(study, cell, design, kinds) for cell in grid.cells()]
     if len({habitat.name for habitat in found}) < len(found):
         raise InputError("two arms of this study have the same name. Remove the repeated value from its sweep.")
+    for key, refusal in found[0].unused.items():
+        if all(key in habitat.unused for habitat in found):
+            raise InputError(refusal)
     found[0].warnings += files.warnings + grid.warnings
     return found
 

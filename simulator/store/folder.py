@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from actors.base.errors import InputError
 from simulator.store import manifest, parts
+from simulator.store.damaged_journals import find_damage, keep
 from simulator.store.journal import JournalWriter, journal_path
 from simulator.store.journalled_prompts import add_prompt_change
 from simulator.store.lost_parts import lost_parts
@@ -21,6 +22,7 @@ from simulator.store.prompt_changes import PromptEncoder
 from simulator.store.rows import REPLAY_COLUMNS, Replies, Row, stored_key, stored_reply
 from simulator.store.schemas import FORMAT, TABLES
 from simulator.study.plan import Plan
+from simulator.terminal import log
 
 
 def is_run_folder(path: Path) -> bool:
@@ -30,17 +32,27 @@ def is_run_folder(path: Path) -> bool:
 class RunFolder:
     """Opening one checks it, upgrades its format and folds any journals that a killed run left."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, pay_again: bool) -> None:
         self.path = path
         self.manifest = Manifest.read(path) if is_run_folder(path) else Manifest(FORMAT)
         if lost := lost_parts(path, self.manifest.parts):
             raise InputError(f"{lost}. Restore that from a copy, or run into another folder.")
         parts.check(path)
+        self._keep_damaged_journals(pay_again)
         if self.manifest.format < FORMAT:  # The number is raised last, so that a crash here is repaired next time.
             parts.upgrade(path)
             self.manifest.format = FORMAT
         self.manifest.write(path)
         self._fold()
+
+    def _keep_damaged_journals(self, pay_again: bool) -> None:
+        for damage in sorted(find_damage(self.path), key=lambda damage: not damage.loses_replies):
+            if damage.loses_replies and not pay_again:
+                raise InputError(
+                    f"{damage}, and they held replies. Nothing has been changed. Restore the file from a copy, or add "
+                    "--pay-again (pay_again=True) to use every reply that can be read and pay for the rest again."
+                )
+            log.warning(f"{damage}. It is kept as {keep(damage).name}, and its episodes are played from their replies")
 
     def _fold(self) -> None:
         parts.fold(self.path)
@@ -76,6 +88,7 @@ class RunFolder:
             yield opened
         finally:
             opened.close()
+            self._keep_damaged_journals(pay_again=True)
             self._fold()
 
 
@@ -117,7 +130,7 @@ class Journals:
 
 
 @contextmanager
-def open_folder(path: Path) -> Iterator[RunFolder]:
+def open_folder(path: Path, pay_again: bool = False) -> Iterator[RunFolder]:
     """Create or open a run folder, and lock it. The operating system frees the lock however the process ends."""
     lock = filelock.FileLock(path / "journal" / "lock", blocking=False, fallback_to_soft=False)
     try:
@@ -135,7 +148,7 @@ def open_folder(path: Path) -> Iterator[RunFolder]:
         raise _unwritable(path, error) from None
     try:
         try:
-            folder = RunFolder(path)
+            folder = RunFolder(path, pay_again)
         except OSError as error:
             raise _unwritable(path, error) from None
         yield folder

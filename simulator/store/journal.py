@@ -1,6 +1,7 @@
 """Append-only Arrow IPC streams, which hold a run's rows until they are folded into Parquet."""
 
 import io
+import itertools
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from simulator.store.journal_records import BLANK_CHECKSUM, Gap, read_records, with_checksum
 from simulator.store.rows import Row
 from simulator.store.schemas import JOURNALS, RECORDS, TABLES, with_all_columns
 
@@ -38,8 +40,8 @@ class JournalWriter:
     def flush(self) -> None:
         """Write and sync the rows. After an OSError the file ends in a torn record, which the next flush completes."""
         if self.rows:
-            self._stream.write_batch(pa.RecordBatch.from_pylist(self.rows, self._schema))
-            self._unwritten += self._encoded.getvalue()
+            self._stream.write_batch(pa.RecordBatch.from_pylist(self.rows, self._schema), BLANK_CHECKSUM)
+            self._unwritten += with_checksum(self._encoded.getvalue())
             self._encoded.truncate(self._encoded.seek(0))
             self.rows.clear()
         if self._unwritten:
@@ -52,15 +54,9 @@ class JournalWriter:
 
 
 def read_journal(path: Path) -> Iterator[pa.RecordBatch]:
-    """Yield every whole batch. A torn one at the end, from a kill or a full disk, is left out."""
-    with path.open("rb") as file:
-        try:
-            for batch in pa.ipc.open_stream(file, options=pa.ipc.IpcReadOptions(use_threads=False)):
-                batch.validate(full=True)
-                yield batch
-        except (pa.ArrowException, OSError, MemoryError) as error:  # A torn length can ask for any amount.
-            if getattr(error, "errno", None):  # The disk's fault, not the record's.
-                raise
+    """Yield the batches before the first that is torn or damaged. Later ones build on it, so they cannot stand."""
+    records = read_records(path, JOURNALS[path.name.partition("-")[0]])
+    return itertools.takewhile(lambda record: not isinstance(record, Gap), records)
 
 
 def journal_batches(path: Path) -> Iterator[pa.RecordBatch]:

@@ -20,7 +20,7 @@ class PartWriter:
         self._path = folder / name / f"part-{label}.parquet"
         # Written beside the journals, so that a reader of the table's folder never sees half a file.
         self._draft = folder / "journal" / f"{name}.tmp"
-        self._writer = pq.ParquetWriter(self._draft, TABLES[name], compression="zstd")
+        self._writer = pq.ParquetWriter(self._draft, TABLES[name], compression="zstd", write_page_checksum=True)
         self._is_wanted = even_if_empty
         self._group: list[pa.RecordBatch] = []
         self._size = 0

@@ -15,6 +15,8 @@ from simulator.store.part_writer import PartWriter
 from simulator.store.schemas import TABLES, with_all_columns
 
 _BATCH_ROWS = 4096
+# Each holds a whole prompt.
+_CALL_ROWS = 256
 _MAX_PARTS = 6
 _MERGED = "-merged"
 
@@ -38,10 +40,8 @@ def is_merged(path: Path) -> bool:
 def check(folder: Path) -> None:
     """Raises InputError if a part has lost its end, where Parquet keeps its index."""
     for path in (path for name in TABLES for path in parts(folder, name).values()):
-        try:
+        with _reading(path):
             pq.read_metadata(path)
-        except (pa.ArrowException, OSError):
-            raise _damaged(path) from None
 
 
 def fold(folder: Path) -> None:
@@ -107,8 +107,8 @@ def read(
 def batches(paths: Iterable[Path], name: str) -> Iterator[pa.RecordBatch]:
     """Yield the rows of some parts, a few at a time."""
     for path in paths:
-        with pq.ParquetFile(path) as file:
-            for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
+        with _reading(path), pq.ParquetFile(path, page_checksum_verification=True) as file:
+            for batch in file.iter_batches(_CALL_ROWS if name == "calls" else _BATCH_ROWS, use_threads=False):
                 yield with_all_columns(batch, TABLES[name])
 
 
@@ -125,22 +125,26 @@ def _journalled(journal: Path, columns: Sequence[str], episodes: pa.Array | None
 def _read_part(
     path: Path, schema: pa.Schema, columns: list[str], where: pc.Expression, episodes: pa.Array | None = None
 ) -> pa.Table:
-    try:
+    with _reading(path):
         if episodes is not None and "prompt" in columns:  # Prompts are most of a folder, and few may be wanted.
-            with pq.ParquetFile(path) as file:
+            with pq.ParquetFile(path, page_checksum_verification=True) as file:
                 groups = range(file.num_row_groups)
                 held = (n for n in groups if file.read_row_group(n, ["episode"]).filter(where).num_rows)
                 found = (with_all_columns(file.read_row_group(n), schema).filter(where).select(columns) for n in held)
                 return pa.concat_tables([schema.empty_table().select(columns), *found])
-        return pq.read_table(path, columns=columns, filters=where, schema=schema, partitioning=None)
+        return pq.read_table(
+            path, columns=columns, filters=where, schema=schema, partitioning=None, page_checksum_verification=True
+        )
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (pa.ArrowException, OSError) as error:
         if isinstance(error, FileNotFoundError | MemoryError) or getattr(error, "errno", None):
             raise
-        raise _damaged(path) from None
-
-
-def _damaged(path: Path) -> InputError:
-    return InputError(f"{path} is damaged: it is cut short, or is no Parquet file. Restore it from a copy.")
+        raise InputError(f"{path} is damaged: it is cut short or corrupt. Restore it from a copy.") from None
 
 
 def _retried_episodes(journalled: Iterable[pa.RecordBatch]) -> pa.Array:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from actors.base.hash_encoding import hashed_as
 from actors.base.random_streams import derive_seed
 from simulator.study.configs import FORMER_MODERATOR, NO_TICKET, AgentConfig, EpisodeRef, ScenarioConfig
-from simulator.study.stored_arm import AxisValue, Recipe
+from simulator.study.stored_arm import AxisValue, Recipe, StoredArm
 
 
 @hashed_as("Origin", "episode", "attempt", "draw")
@@ -48,6 +48,16 @@ class Arm:
     former_moderator: AgentConfig | None = None
     # The versions of its built-ins, by name, where any is above 1.
     versions: Mapping[str, list[int]] = field(default_factory=dict)
+    # A digest of each of the user's files that it counts, by absolute path.
+    files: Mapping[str, str] = field(default_factory=dict)
+    has_user_code: bool = False
+    # Up to format 3, comments counted. These are its treatment and its choices' versions, by what they were then.
+    former_digests: Mapping[str, str] = field(default_factory=dict)
+
+    def is_stored_as(self, condition: str, stored: StoredArm) -> bool:
+        """Whether a folder's arm is this one, perhaps under the condition that an earlier format gave it."""
+        treatment = self.former_digests.get(stored.treatment, stored.treatment)
+        return condition == self.condition or (treatment, stored.item_version) == (self.treatment, self.item_version)
 
     @cached_property
     def seed_offset(self) -> int:

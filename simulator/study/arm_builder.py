@@ -18,7 +18,7 @@ from scenarios.meltingpot.scenario import MeltingPot
 from simulator.study.arm import Arm
 from simulator.study.component_loader import Component
 from simulator.study.configs import AgentConfig, ScenarioConfig
-from simulator.study.fingerprint import digest
+from simulator.study.fingerprint import digest, templates_fingerprint
 from simulator.study.grid import NO_SCENARIO, Cell, Grid
 from simulator.study.model_table import ModelTable
 from simulator.study.setting_keys import GivenValue, scope_of
@@ -64,18 +64,22 @@ class ArmBuilder:
             replacements = self._with_variant(replacements, game, [*players, *filter(None, [moderator])])
             seated = [(replace(config, replacements=replacements), identity) for config, identity in seated]
             moderator_config = moderator_config and replace(moderator_config, replacements=replacements)
-        identity = (game_identity, [identity for _, identity in seated], moderator_identity, replacements)
+        templates = templates_fingerprint(replacements)
+        identity = (game_identity, [identity for _, identity in seated], moderator_identity, templates)
         name = self._name(game)
         moderator_agent: Any = moderator_config.factory.build() if moderator_config else None
         abilities = moderator_agent.__abilities__() if moderator_agent else ModeratorAbilities()
         if moderator_agent and not (abilities.advises or scenario.__has_talk__()):
             self.warnings.append(f"{game.name} is set to have no talk, so its moderator never speaks. Set talk_rounds")
         self.warnings += filter(None, [scenario.__warning_for__(seeds)])
-        treatment = digest(identity)[:16]
+        treatment = self._resolver.digest(identity, 16)
         choices = {"arm": AxisValue(self._cell.name)} if self._cell.name else {}
         recorded = self._resolver.choices
         choices |= {key: recorded[key] for key in (*self._cell.axes, *recorded) if key in recorded}
-        components = filter(None, (game, *players, moderator))
+        components = [component for component in (game, *players, moderator) if component]
+        versions = {f"the {c.kind} {c.name}": c.versions for c in components if max(c.versions) > 1}
+        if revision := scenario.__revision__():
+            versions[f"the scenario {game.name}"] = [*game.versions, revision]
         base = Arm(
             name=name,
             condition=treatment,
@@ -87,7 +91,10 @@ class ArmBuilder:
             treatment=treatment,
             choices=choices,
             recipe=self._resolver.recipe,
-            versions={f"the {c.kind} {c.name}": c.versions for c in components if max(c.versions) > 1},
+            versions=versions,
+            files={str(path): self._grid.file_digest(path) for path in sorted(self._resolver.files)},
+            has_user_code=any(c.is_users for c in components) or bool(self._resolver.former_digests),
+            former_digests=self._resolver.former_digests,
         )
         arms = [_arm_for_item(base, item, game) for item in scenario.__items__()] or [base]
         for arm in arms:

@@ -12,6 +12,7 @@ from scenarios.framework.report_spec import ReportSpec
 from scenarios.framework.scenario import Scenario
 from simulator.study.arm import Arm
 from simulator.study.component_loader import Component
+from simulator.study.fingerprint import file_digest
 from simulator.study.registry import registered
 from simulator.study.setting_keys import GivenValue
 from simulator.study.stored_arm import Recipe, StoredArm
@@ -35,7 +36,13 @@ def stored_arm(arm: Arm) -> StoredArm:
         versions=dict(arm.versions),
         report=_checked_report(scenario),
         template_groups=groups_used([agent_config.factory.cls for agent_config in arm.agent_configs.values()]),
+        files=dict(arm.files),
     )
+
+
+def changed_files(arm: StoredArm) -> list[Path]:
+    """Return the arm's files that have been edited or lost since it was stored. None of them is run."""
+    return [Path(path) for path, stored in (arm.files or {}).items() if file_digest(Path(path)) != stored]
 
 
 def report_spec(arm: StoredArm) -> ReportSpec:

@@ -45,6 +45,8 @@ class Component:
     reference: str | None = None
     # Shown in arm names instead of its name and settings.
     title: str | None = None
+    # The user's files that it is made of. Working out `identity` adds those of its code.
+    files: set[Path] = field(default_factory=set)
 
     @cached_property
     def settings(self) -> dict[str, Setting]:
@@ -53,7 +55,7 @@ class Component:
             return declared
         # The base classes' settings all concern a model.
         own = {name for cls in self.cls.__mro__ if cls not in (Agent, Player) for name in inspect.get_annotations(cls)}
-        return {name: setting for name, setting in declared.items() if name in own}
+        return {name: setting for name, setting in declared.items() if name in own or name in self.cls.__attributes__}
 
     @cached_property
     def versions(self) -> list[int]:
@@ -63,8 +65,11 @@ class Component:
 
     @cached_property
     def identity(self) -> object:
-        code = self.bot or self.cls
-        return self.name, self.versions, None if _is_built_in(code) else code_fingerprint(code)
+        return self.name, self.versions, code_fingerprint(self.bot or self.cls, self.files) if self.is_users else None
+
+    @property
+    def is_users(self) -> bool:
+        return not _is_built_in(self.bot or self.cls)
 
     @property
     def label(self) -> str:
@@ -82,7 +87,7 @@ def component(kind: Kind, given: Any, files: UserFiles, folder: Path) -> Compone
         if kind == "moderator" and given.lower().endswith(".toml"):
             path = (folder / expand_user(given)).resolve()
             preset = {"guidance": read_guidance(path)}
-            return Component(kind, "trained", TrainedModerator, preset, reference=str(path), title=given)
+            return Component(kind, "trained", TrainedModerator, preset, reference=str(path), title=given, files={path})
         if ".py:" not in given and given not in registered(kind) and (catalogue := catalogue_of(kind, given)):
             given = catalogue.load(given.partition("/")[2], partial(files.module, folder=folder))
             name, reference = given.__name__, vars(given).get("__reference__", given.__name__)
@@ -164,5 +169,5 @@ def _settings_of_instance(given: Configurable) -> dict[str, Any]:
     return preset
 
 
-def _state_digest(instance: object) -> str:
+def _state_digest(instance: object) -> object:
     return code_fingerprint(sorted(vars(instance).items()))

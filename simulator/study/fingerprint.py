@@ -2,24 +2,31 @@
 
 Code in a module counts by that file and the user's other files that it imports. Code in the running script or
 notebook counts by its own text and what it refers to, so that changing `seeds=` further down replays nothing.
+Comments, docstrings and layout do not count. They did up to format 3, so a verbatim digest finds those folders' arms.
 """
 
 import ast
+import contextlib
 import dis
 import functools
 import hashlib
 import inspect
 import random
 import sys
+import tomllib
 import types
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+from jinja2 import TemplateSyntaxError
 
 from actors.base.errors import PACKAGES, InputError
 from actors.base.hash_encoding import literal
 from actors.base.settings import Configurable
+from actors.base.templates import Replacements
 from simulator.study.installed_code import own_files
+from simulator.study.source_text import DOCSTRING_READERS, parse_code, parse_template
 from simulator.study.user_files import is_user_module, user_file_of
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range)
@@ -29,27 +36,80 @@ _NOISE_PREFIXES = ("_abc_", "__abstract", "__annotat", "__dataclass_", "__slotna
 _digests_at_import: dict[str, tuple[object, str]] = {}
 
 
-def digest(value: object) -> str:
-    return hashlib.sha256(literal(value).encode(errors="backslashreplace")).hexdigest()
+class Fingerprint(NamedTuple):
+    """Stands for some of the user's code or data in what is hashed."""
+
+    meaning: object
+    verbatim: object
 
 
-def code_fingerprint(value: object) -> str:
-    return digest(_Fingerprinter(root=value).describe(value))
+def digest(value: object, verbatim: bool = False) -> str:
+    return hashlib.sha256(literal(_with_one_form(value, verbatim)).encode(errors="backslashreplace")).hexdigest()
 
 
-def setting_fingerprint(value: object, read_paths: bool = True) -> object:
+def _with_one_form(value: Any, verbatim: bool) -> Any:
+    if type(value) is Fingerprint:
+        return value.verbatim if verbatim else value.meaning
+    return type(value)(_with_one_form(item, verbatim) for item in value) if type(value) in (list, tuple) else value
+
+
+def code_fingerprint(value: object, files: set[Path] | None = None) -> Fingerprint:
+    """Return the digests of a class or a function. Its source files are added to `files`."""
+    forms = (_Fingerprinter(root=value, files=files), _Fingerprinter(root=value, verbatim=True))
+    return Fingerprint(*(digest(form.describe_whole(value)) for form in forms))
+
+
+def setting_fingerprint(value: object, read_paths: bool = True, files: set[Path] | None = None) -> object:
     """Describe a setting's value for hashing, with each path standing for the contents that it names."""
-    return _Fingerprinter(read_paths).describe(value)
+    if type(value) in _PLAIN:
+        return value
+    meaning = _Fingerprinter(read_paths, files=files).describe_whole(value)
+    verbatim = _Fingerprinter(read_paths, verbatim=True).describe_whole(value)
+    return meaning if meaning == verbatim else Fingerprint(meaning, verbatim)
+
+
+def template_fingerprint(name: str, text: str) -> Fingerprint:
+    return Fingerprint(parse_template(text) if name.endswith(".jinja") else text, text)
+
+
+def templates_fingerprint(replacements: Replacements) -> object:
+    return tuple((name, template_fingerprint(name, text)) for name, text in replacements)
+
+
+def file_digest(path: Path) -> str:
+    """Return a short digest of a file or a folder, less any comments, or "" if it is gone. Nothing of it is run."""
+    readers: dict[str, Callable[[str], object]] = {
+        ".py": lambda text: parse_code(text.encode()).tree,
+        ".jinja": parse_template,
+        ".toml": tomllib.loads,
+    }
+    try:
+        if path.suffix in readers and path.is_file():
+            with contextlib.suppress(SyntaxError, ValueError, TemplateSyntaxError):
+                return digest(readers[path.suffix](path.read_text(encoding="utf-8-sig")))[:8]
+        return digest(_contents(path))[:8]
+    except OSError:
+        return ""
 
 
 class _Fingerprinter:
     """Reduces any object to plain values that are the same in every process."""
 
-    def __init__(self, read_paths: bool = False, root: object = None) -> None:
+    def __init__(
+        self, read_paths: bool = False, root: object = None, files: set[Path] | None = None, verbatim: bool = False
+    ) -> None:
         self._root = root
         self._read_paths = read_paths
+        self._files = set() if files is None else files
+        self._verbatim = verbatim
         self._in_progress: list[int] = []
         self._described: dict[int, tuple[object, object]] = {}
+        self._docstrings: set[str] = set()
+        self._reads_docstrings = False
+
+    def describe_whole(self, value: Any) -> object:
+        described = self.describe(value)
+        return (described, sorted(self._docstrings)) if self._reads_docstrings else described
 
     def describe(self, value: Any) -> object:
         if type(value) in _PLAIN:
@@ -69,10 +129,13 @@ class _Fingerprinter:
             return sorted(repr(self.describe(item)) for item in value)
         if isinstance(value, dict | types.MappingProxyType):
             return [(self.describe(key), self.describe(item)) for key, item in value.items()]
+        if isinstance(value, Path) and self._read_paths:
+            self._files.add(value.absolute())
+            return _contents(value)
         if isinstance(value, Path):
-            return _contents(value) if self._read_paths else str(value)
+            return str(value)
         if isinstance(value, types.ModuleType):
-            return _module_digests(value) if is_user_module(value) else value.__name__
+            return self._module_digests(value) if is_user_module(value) else value.__name__
         if isinstance(value, type | types.FunctionType):
             return digest(self._definition(value))
         return self.describe(_object_state(value))
@@ -83,13 +146,15 @@ class _Fingerprinter:
         if package in PACKAGES or package in sys.stdlib_module_names:
             return value.__qualname__
         in_a_file = value.__module__ != "__main__" and str(getattr(module, "__file__", "")).endswith(".py")
-        files = _module_digests(module) if module and in_a_file else None
+        files = self._module_digests(module) if module and in_a_file else None
         if module and files and not is_user_module(module):
             if value is self._root or (isinstance(value, type) and issubclass(value, Configurable)):
-                files = _source_digests(own_files(module), follow_imports=False)
+                files = self._source_digests(own_files(module), follow_imports=False)
             return value.__qualname__, files
         if isinstance(value, type):
             body = {k: v for k, v in vars(value).items() if k not in _CLASS_NOISE and not k.startswith(_NOISE_PREFIXES)}
+            if not self._verbatim:
+                self._docstrings.add(str(body.pop("__doc__", None) or ""))
             # A class made by a function can differ from another of its name in what it closed over.
             if files and "<locals>" not in value.__qualname__:
                 body = _reassignable(body, module)
@@ -101,10 +166,49 @@ class _Fingerprinter:
         used = {name: value.__globals__[name] for name in read if name in value.__globals__}
         if files:
             reassignable = self.describe(_reassignable(used, module))
-            return value.__qualname__, files, code.co_firstlineno, _lambda_bytecode(code), reassignable, inputs
+            return value.__qualname__, files, self._place(code), _lambda_bytecode(code), reassignable, inputs
         imported_files = map(user_file_of, sorted(_names(code, "IMPORT_NAME")))
-        imported = [_source_digests([file]) for file in imported_files if file]
-        return value.__qualname__, _source(value), self.describe(used), imported, inputs
+        imported = [self._source_digests([file]) for file in imported_files if file]
+        return value.__qualname__, self._source(code), self.describe(used), imported, inputs
+
+    def _place(self, code: types.CodeType) -> int:
+        """Return what tells a function from others of its name in its file."""
+        if self._verbatim:
+            return code.co_firstlineno
+        path = Path(code.co_filename)
+        functions = parse_code(_read_source(path)).functions if path.is_file() else ()
+        return sum(name == code.co_name and line < code.co_firstlineno for name, line in functions)
+
+    def _source(self, code: types.CodeType) -> object:
+        try:
+            source = inspect.getsource(code)
+        except OSError:  # Typed at a prompt.
+            return _bytecode(code)
+        if self._verbatim:
+            return source, _lambda_bytecode(code)
+        if code.co_name == "<lambda>":  # Its lines hold other code too.
+            self._reads_docstrings |= not DOCSTRING_READERS.isdisjoint(code.co_names)
+            return _bytecode(code)
+        return self._tree(source)
+
+    def _tree(self, source: str | bytes) -> str:
+        parsed = parse_code(source)
+        self._docstrings.update(parsed.docstrings)
+        self._reads_docstrings |= parsed.reads_docstrings
+        return parsed.tree
+
+    def _module_digests(self, module: types.ModuleType) -> list[str]:
+        return self._source_digests([Path(str(module.__file__))], follow_imports=is_user_module(module))
+
+    def _source_digests(self, first: Iterable[Path], follow_imports: bool = True) -> list[str]:
+        """Return the digests of some files and of the user's files that they import, however indirectly."""
+        found = sources(first, follow_imports)
+        if self._verbatim:
+            return sorted(map(digest, found.values()))
+        digests = {path: digest(self._tree(source)) for path, source in found.items()}
+        _check_not_stale(digests)
+        self._files.update(found)
+        return sorted(digests.values())
 
 
 def _reassignable(attributes: Mapping[str, Any], module: types.ModuleType | None) -> dict[str, Any]:
@@ -151,13 +255,6 @@ def _lambda_bytecode(code: types.CodeType) -> object:
     return _bytecode(code) if code.co_name == "<lambda>" else None
 
 
-def _source(function: types.FunctionType) -> object:
-    try:
-        return inspect.getsource(function.__code__), _lambda_bytecode(function.__code__)
-    except OSError:  # Typed at a prompt.
-        return _bytecode(function.__code__)
-
-
 def _bytecode(code: types.CodeType) -> object:
     constants = [
         _bytecode(c) if isinstance(c, types.CodeType) else _Fingerprinter().describe(c) for c in code.co_consts
@@ -175,24 +272,17 @@ def _contents(path: Path) -> object:
         visible = [child for child in sorted(path.iterdir()) if child.exists() and not child.name.startswith(".")]
         return [(child.name, _contents(child)) for child in visible]
     status = path.stat()
-    return _file_digest(path, status.st_mtime_ns, status.st_size)
+    return _bytes_digest(path, status.st_mtime_ns, status.st_size)
 
 
 @functools.cache
-def _file_digest(path: Path, *_version: int) -> str:
+def _bytes_digest(path: Path, *_version: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _module_digests(module: types.ModuleType) -> list[str]:
-    return _source_digests([Path(str(module.__file__))], follow_imports=is_user_module(module))
-
-
-def _source_digests(first: Iterable[Path], follow_imports: bool = True) -> list[str]:
-    """Return the digests of some files and of the user's files that they import, however indirectly."""
-    found = {path: digest(source) for path, source in sources(first, follow_imports).items()}
-    _check_not_stale(found)
-    return sorted(found.values())
+def _read_source(path: Path) -> bytes:
+    return path.read_bytes().replace(b"\r\n", b"\n")
 
 
 def sources(first: Iterable[Path], follow_imports: bool = True) -> dict[Path, bytes]:
@@ -202,7 +292,7 @@ def sources(first: Iterable[Path], follow_imports: bool = True) -> dict[Path, by
     while waiting:
         path = waiting.pop().resolve()
         if path not in found:
-            found[path] = path.read_bytes().replace(b"\r\n", b"\n")
+            found[path] = _read_source(path)
             if follow_imports:
                 waiting += _imported_files(path, found[path])
     return found

@@ -1,5 +1,6 @@
 """Expands a study, and the flags that override it, into one flat table of values for each arm."""
 
+import functools
 import itertools
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 
 from actors.base.errors import InputError, describe_unknown
 from simulator.study.component_loader import Component, component
+from simulator.study.fingerprint import file_digest
 from simulator.study.registry import Kind, registered
 from simulator.study.setting_keys import (
     LANGUAGE,
@@ -72,6 +74,7 @@ class Grid:
         self._cwd = Path.cwd()
         self.base_folder = study.base_folder or self._cwd
         self._resolved: dict[tuple[Kind, object], tuple[object, Component]] = {}
+        self.file_digest = functools.cache(file_digest)
         self._with_class: dict[tuple[Component, Any], Component] = {}
 
         # The scenario, players and moderator come first, because they decide which settings exist.
@@ -93,6 +96,9 @@ class Grid:
         # The settings of the study's agents. One keeps its bare name from a setting that a game gained later.
         agents = [found for _, found in self._resolved.values() if found.kind != "scenario"]
         self.agent_settings = {name: agent.name for agent in agents for name in agent.settings}
+        games = [found for _, found in self._resolved.values() if found.kind == "scenario"]
+        self.game_settings = {name for game in games for name in game.settings}
+        self.flags_name_agents = bool(from_flags.keys() & {"players", "moderator"})
         agent_kinds: tuple[Kind, ...] = ("player", "moderator")
         built_ins = [component(kind, name, files, self._cwd) for kind in agent_kinds for name in registered(kind)]
         self.known_settings = KnownSettings([*built_ins, *(found for _, found in self._resolved.values())])

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from actors.base.errors import InputError
 from scenarios.framework.text_files import read_toml
+from simulator.paths import written_aside
 from simulator.terminal import one_line
 
 
@@ -20,4 +21,6 @@ def read_guidance(path: Path) -> str:
 
 def write_guidance(path: Path, guidance: str, notes: Sequence[str]) -> None:
     quoted = json.dumps(guidance, ensure_ascii=False).replace("\x7f", "\\u007f")
-    path.write_text("".join(f"# {one_line(note)}\n" for note in notes) + f"guidance = {quoted}\n", encoding="utf-8")
+    comments = "".join(f"# {one_line(note)}\n" for note in notes)
+    with written_aside(path) as draft:
+        draft.write_text(f"{comments}guidance = {quoted}\n", encoding="utf-8")

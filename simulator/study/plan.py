@@ -16,12 +16,12 @@ from simulator.study.analysis_plan import AnalysisPlan, analysis_plan, resolved
 from simulator.study.arm import Arm
 from simulator.study.arm_builder import ArmBuilder
 from simulator.study.arm_storage import stored_arm
-from simulator.study.grid import COMPONENT_KEYS, Flags, Grid
+from simulator.study.grid import Flags, Grid
 from simulator.study.model_table import ModelTable
-from simulator.study.prompt_variants import find_language
-from simulator.study.setting_keys import LANGUAGE, MAX_ARMS, MODEL, GivenValue, seat_of
+from simulator.study.setting_keys import MAX_ARMS
 from simulator.study.stored_arm import StoredArm
 from simulator.study.study import Study, parse_seeds
+from simulator.study.unused_settings import UnusedSettings
 from simulator.study.user_files import UserFiles, names_a_file
 
 Measure = Callable[[Any], Any]
@@ -40,6 +40,8 @@ class Plan:
     # For a pilot, the seeds that each arm plays, by its position.
     seeds_by_arm: Mapping[int, Set[int]] | None = None
     analysis: AnalysisPlan = dataclasses.field(default_factory=AnalysisPlan)
+    # What was asked for and cannot apply, by key, each with the message that refuses it.
+    unused: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @cached_property
     def stored_arms(self) -> dict[str, StoredArm]:
@@ -53,7 +55,15 @@ def models_of(arms: Iterable[Arm]) -> dict[int, ModelConfig]:
 
 
 def plan(study: Study, flags: Flags | None = None) -> Plan:
-    """Resolve a study into arms. Raises InputError if anything in it is invalid."""
+    """Resolve a study into arms. Raises InputError if anything in it is invalid, or cannot apply."""
+    planned = plan_part(study, flags)
+    if planned.unused:
+        raise InputError(next(iter(planned.unused.values())))
+    return planned
+
+
+def plan_part(study: Study, flags: Flags | None = None) -> Plan:
+    """Like `plan`, for a study that we make of a part of the user's, and which may use only some of its settings."""
     if not isinstance(study, Study):
         raise InputError(f"expected a Study, not {study!r}. For a file, use Study.from_file(PATH).")
     if study.population:
@@ -73,16 +83,13 @@ def _plan(study: Study, flags: Flags) -> Plan:
     seeds = parse_seeds(study.seeds)
     arms: dict[str, Arm] = {}
     names: set[str] = set()
-    given: dict[str, dict[int, GivenValue]] = {}
-    used: set[str] = set()
+    unused = UnusedSettings(grid, models)
     warnings: list[str] = []
     for cell in grid.cells():
         builder = ArmBuilder(cell, grid, models)
         built = builder.build(seeds)
-        used |= set(builder.used)
+        unused.add(cell, builder.used)
         warnings += builder.warnings
-        for key, value in cell.values.items():
-            given.setdefault(key, {})[id(value)] = value
         name = unused_name(built[0].name, names.__contains__)
         for arm in built:
             if arm.condition not in arms:
@@ -95,15 +102,12 @@ def _plan(study: Study, flags: Flags) -> Plan:
                     warnings.append(f"the arm {arm.name!r} {shares} {existing!r}; played once")
         if len(arms) > MAX_ARMS:
             raise InputError(f"this study has over {MAX_ARMS:,} arms, counting each story as one. Split it.")
-    for key in given:
-        if key not in used and key not in COMPONENT_KEYS:
-            _check_unused(key, given[key].values(), list(arms.values()), grid, models)
-            warnings.append(f"no arm uses {key}, so it changes nothing")
+    unused.finish(list(arms.values()), study.models)
     measures = load_measures(study.measures, files, grid.base_folder)
     unique = _with_unique_choice_texts(list(arms.values()))
     stored_arm(unique[0])  # Rejects an invalid report spec before anything is played.
-    warnings, analysis = list(dict.fromkeys(files.warnings + grid.warnings + warnings)), study_analysis(study, unique)
-    return Plan(unique, seeds, measures, warnings, analysis=analysis)
+    warnings = list(dict.fromkeys(files.warnings + grid.warnings + warnings + unused.warnings))
+    return Plan(unique, seeds, measures, warnings, analysis=study_analysis(study, unique), unused=unused.refusals)
 
 
 def study_analysis(study: Study, arms: Sequence[Arm]) -> AnalysisPlan:
@@ -150,20 +154,3 @@ def load_measures(given: Iterable[str | Measure], files: UserFiles, folder: Path
     if len({measure.__name__ for measure in measures}) < len(measures):
         raise InputError("two measures have the same name. Rename one of the functions.")
     return measures
-
-
-def _check_unused(key: str, values: Iterable[GivenValue], arms: Sequence[Arm], grid: Grid, models: ModelTable) -> None:
-    """Raise InputError if a setting that no arm uses is a mistake. A valid one is harmless."""
-    seats = max(len(arm.players) for arm in arms)
-    if (seat_of(key) or 0) >= seats:
-        raise InputError(f"{key} names a seat that does not exist: the seats are seat0 to seat{seats - 1}.")
-    if key == "model.base_url" and not all(config.is_person for config in models_of(arms).values()):
-        raise InputError("a base URL is given, but no model is on a server. Name one, as in --model openai/NAME.")
-    setting = grid.known_settings.require(key)
-    for value in values:
-        if setting is MODEL:
-            models.numbered(models.settings_for(value))
-        elif setting is LANGUAGE:
-            find_language(str(value.value), value.folder)
-        else:
-            value.converted(setting, key)

@@ -14,7 +14,7 @@ from actors.models.config import ACCESS_SETTINGS, DEFAULT_MODEL, ModelConfig
 from simulator.paths import expand_user
 from simulator.study.component_loader import Component
 from simulator.study.configs import NumberedModel
-from simulator.study.fingerprint import digest, setting_fingerprint
+from simulator.study.fingerprint import digest, setting_fingerprint, template_fingerprint
 from simulator.study.grid import Cell, Grid
 from simulator.study.model_table import ModelTable, stored_name, stored_settings
 from simulator.study.prompt_variants import PromptVariant, find_language
@@ -45,11 +45,20 @@ class SettingResolver:
         self.used: dict[str, str] = {}
         self.choices: dict[str, AxisValue] = {}
         self.recipe = Recipe(None, [], None, {}, {})
+        self.files: set[Path] = set()
+        self.former_digests: dict[str, str] = {}
+
+    def digest(self, value: object, length: int) -> str:
+        """Return a digest, and note what earlier formats had in its place."""
+        present, former = (digest(value, verbatim)[:length] for verbatim in (False, True))
+        if former != present:
+            self.former_digests[former] = present
+        return present
 
     def record(self, key: str, text: str, version: object = None, decides: str | None = None) -> None:
         """Record that a key took effect."""
         self.used[key] = text
-        choice = AxisValue(text, "" if version is None else digest(version)[:8], [], key in self._cell.arm_keys)
+        choice = AxisValue(text, "" if version is None else self.digest(version, 8), [], key in self._cell.arm_keys)
         choice = self.choices.setdefault(key, choice)
         if decides:
             choice.decides.append(decides)
@@ -68,7 +77,8 @@ class SettingResolver:
         else:
             del self.used["templates"]
         for name, text in replacements:
-            self.record(name, "replaced", text)
+            self.record(name, "replaced", template_fingerprint(name, text))
+            self.files.add(folder / name)
         self.recipe.settings["templates"] = folder
         return replacements
 
@@ -114,19 +124,19 @@ class SettingResolver:
         for name, value in built.__resolved_settings__().items():
             values[name] = value
             resolved[name] = resolved[name]._replace(text=as_text(value), value=value)
-        changed = []
+        changed: list[tuple[str, object]] = []
         for name, (key, text, value, default) in resolved.items():
             if name in unused:
                 values[name] = default
                 continue
             # A path counts by its contents, so even the default one is hashed.
             is_chooser = name in getattr(built, "__choosers__", ())
-            fingerprint = None if is_chooser else setting_fingerprint(value)
+            fingerprint = setting_fingerprint(value, files=self.files)
             if key or name in component.preset:
                 self.recipe.settings[stored_as + name] = value
             if key and (key in self._cell.axes or not is_chooser):
                 file = str(self._cell.values[key].value) if name in from_files else None
-                version = fingerprint if file or not _shows_as_text(value) else None
+                version = fingerprint if not is_chooser and (file or not _shows_as_text(value)) else None
                 self.record(key, file or text, version, stored_as + name)
             elif key:
                 self.used[key] = text
@@ -134,7 +144,11 @@ class SettingResolver:
                 self.settings[stored_as + name] = text
                 if default is msgspec.NODEFAULT or fingerprint != setting_fingerprint(default, read_paths=False):
                     changed.append((name, fingerprint))
-        return Factory(component.cls, values | bot), (component.identity, changed)
+        if revision := built.__revision__():
+            changed.append(("__revision__", revision))
+        identity = (component.identity, changed)
+        self.files |= component.files
+        return Factory(component.cls, values | bot), identity
 
     def _read_from_files(self, component: Component) -> dict[str, _ResolvedSetting]:
         """Read the settings that a file gives, where one is named in place of a value. They count as given values."""
@@ -146,6 +160,7 @@ class SettingResolver:
             path = given.folder / expand_user(given.value)
             if "," in str(given.value) and not path.exists():
                 raise InputError(f"{key} names {given.value}, which does not exist. {sweep_hint(key)}")
+            self.files.add(path.resolve())
             for name, content in read(path).items():
                 if name == key or name not in self._cell.values:
                     setting = component.settings[name]

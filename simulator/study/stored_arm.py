@@ -53,6 +53,8 @@ class StoredArm(Struct):
     report: ReportSpec | None = None
     # The groups of templates that its agents use. Earlier formats do not say.
     template_groups: list[str] | None = None
+    # A digest of each of the user's files, by absolute path, to name an edit. Earlier formats have none.
+    files: dict[str, str] | None = None
 
     @property
     def item_keys(self) -> list[str]:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from actors.base.errors import InputError
 from actors.moderators.trained import TrainedModerator
 from simulator.options import Options
 from simulator.results.episode import Episode
@@ -17,7 +18,7 @@ from simulator.store.folder import is_run_folder
 from simulator.study.component_loader import Component
 from simulator.study.fingerprint import digest
 from simulator.study.grid import Flags
-from simulator.study.plan import Plan, models_of, plan
+from simulator.study.plan import Plan, models_of, plan_part
 from simulator.study.study import Study
 from simulator.training.reflection import Reflection
 from simulator.training.splits import TrainingGame
@@ -40,6 +41,9 @@ class TrainingRunner:
         # Play within its block, which holds the cluster and the loaded models from one batch to the next.
         self.runtime = KeptRuntime()
         self.start = self._plan("")
+        for key, refusal in self.start.unused.items():
+            if key != f"models.{coach}":
+                raise InputError(refusal)
         model = self.start.arms[0].recipe.models["moderator"]
         self._base_url_setting = {key: flags.settings[key] for key in ("model.base_url",) if key in flags.settings}
         self._coach = Study(
@@ -79,14 +83,14 @@ class TrainingRunner:
     def _plan(self, guidance: str) -> Plan:
         label = f"guidance {digest(guidance)[:6]}" if guidance else "no guidance"
         moderator = Component("moderator", "trained", TrainedModerator, {"guidance": guidance}, title=label)
-        planned = plan(dataclasses.replace(self._study, moderator=moderator), self._flags)
+        planned = plan_part(dataclasses.replace(self._study, moderator=moderator), self._flags)
         return dataclasses.replace(
             planned, arms=[dataclasses.replace(arm, name=f"{label}, {arm.name}") for arm in planned.arms]
         )
 
     def _reflection_plan(self, guidance: str, records: Sequence[tuple[float, str]], number: int) -> Plan:
         settings = {"guidance": guidance, "records": records, "explanation_words": 100, **self._base_url_setting}
-        return plan(dataclasses.replace(self._coach, scenario=Reflection, seeds=[number], set=settings))
+        return plan_part(dataclasses.replace(self._coach, scenario=Reflection, seeds=[number], set=settings))
 
     def _execute(self, planned: Plan, phase: str) -> RunData:
         options = dataclasses.replace(self._options, progress=False)

@@ -45,11 +45,6 @@ def test_each_seat_can_be_an_axis():
 def test_a_setting_that_an_arm_does_not_use_adds_no_episodes():
     sweep = {"moderator": ["none", "llm"], "moderator.model": ["openai/a", "openai/b"]}
     assert names(sweep=sweep) == ["moderator=none", *(f"moderator=llm, moderator.model=openai/{m}" for m in "ab")]
-    planned = plan(
-        Study(scenario=PD, players="grim", sweep={"model.temperature": [0, 1], "llm.predict": [True, False]})
-    )
-    assert len(planned.arms) == 1
-    assert "no arm uses llm.predict, so it changes nothing" in planned.warnings
 
 
 def test_a_seats_setting_beats_an_agents_which_beats_the_general_one():
