@@ -27,7 +27,8 @@ class PromptEntry(NamedTuple):
 
     role: Literal["user", "assistant"]
     text: str
-    # For a question, the instructions on how to answer.
+    # For a question, the instructions on how to answer. Without them, a model would copy its earlier
+    # replies, which are remembered without their explanations.
     form: str = ""
     ends_round: bool = False
     # For what is never cut, the round in which it was learnt.
@@ -167,7 +168,7 @@ def _is_lasting(event: Event) -> bool:
 class _Turns:
     """Entries joined into messages. Only the last message can still grow, so no other is built twice."""
 
-    __slots__ = ("closed", "cuts", "entries", "form", "role", "text")
+    __slots__ = ("closed", "cuts", "entries", "role", "text")
 
     def __init__(self, instructions: str, cuts: int) -> None:
         self.cuts = cuts
@@ -175,8 +176,6 @@ class _Turns:
         self.closed: tuple[ChatMessage, ...] = ()
         self.role: Literal["system", "user", "assistant"] = "system"
         self.text = instructions
-        # The instructions on how to answer are repeated only when they change.
-        self.form = ""
 
     def add(self, entries: Sequence[PromptEntry]) -> None:
         closed, lines = [], [self.text]
@@ -185,14 +184,13 @@ class _Turns:
                 closed.append(ChatMessage(self.role, "\n".join(lines)))
                 self.role, lines = entry.role, []
             lines.append(entry.text)
-            if entry.form and entry.form != self.form:
-                self.form = entry.form
+            if entry.form:
                 lines.append(entry.form)
         self.closed, self.text = self.closed + tuple(closed), "\n".join(lines)
 
     def followed_by(self, tail: Sequence[PromptEntry]) -> tuple[ChatMessage, ...]:
-        before = self.closed, self.role, self.text, self.form
+        before = self.closed, self.role, self.text
         self.add(tail)
         messages = (*self.closed, ChatMessage(self.role, self.text))
-        self.closed, self.role, self.text, self.form = before
+        self.closed, self.role, self.text = before
         return messages

@@ -1,7 +1,9 @@
 """Draws a decision from a model's next-token probabilities, rather than reading it from text that the model writes."""
 
+import contextlib
 import math
 import random
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +19,13 @@ MAX_OPTIONS = 20
 NO_FIRST_TOKEN = "decide=probabilities reads one token, so it needs a choice among at most 20 actions"
 # A and I are left out, since they also begin sentences.
 _LETTERS = "BCDEFGHJKLMNPQRSTUVW"
-_LABEL_DECORATION = " \t\n\"'*`([.)]"
+# Some servers give tokens as their vocabulary spells them. Byte-level BPE has a character for each byte.
+_UNPRINTABLE_BYTES = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
+_BYTE_OF_CHARACTER = {0x100 + index: byte for index, byte in enumerate(_UNPRINTABLE_BYTES)}
+_BYTE_TOKEN = re.compile(r"<0x([0-9A-Fa-f]{2})>")
+# Spaces, quotes and emphasis, with SentencePiece's space, WordPiece's ## and BPE's end of a word.
+_DECORATION = r"""[\s\u2581"'\u2018\u2019\u201c-\u201e\xab\xbb*_`#()\[\].]*+"""
+_LABEL_TOKEN = re.compile(rf"{_DECORATION}([0-9A-Za-z]){_DECORATION}(?:</w>)?")
 
 
 async def ask_for_probabilities(
@@ -59,12 +67,21 @@ def _read_distribution(logprobs: Sequence[tuple[str, float]], actions: dict[str,
     """
     masses = dict.fromkeys(map(str, actions.values()), 0.0)
     for token, logprob in logprobs:
-        if (label := token.strip(_LABEL_DECORATION)) in actions:
+        if (label := _label_in(token)) in actions:
             masses[str(actions[label])] += math.exp(min(logprob, 0))
     legal = sum(masses.values())
     if not legal:
         return None
     return MoveProbabilities({action: mass / legal for action, mass in masses.items()}, max(1 - legal, 0))
+
+
+def _label_in(token: str) -> str:
+    """Return the one letter or digit that a token stands for, or "" if it is something else."""
+    token = _BYTE_TOKEN.sub(lambda byte: chr(int(byte[1], 16)), token)
+    with contextlib.suppress(UnicodeError):
+        token = token.translate(_BYTE_OF_CHARACTER).encode("latin-1").decode()
+    found = _LABEL_TOKEN.fullmatch(token)
+    return found[1] if found else ""
 
 
 def _single_token_labels(spec: Spec[Any], shift: int) -> tuple[dict[str, Action], list[tuple[str, str]]]:

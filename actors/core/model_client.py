@@ -22,6 +22,7 @@ Send = Callable[[CallKey, str, Request], asyncio.Future[Reply]]
 SendToPredictor = Callable[[ConversationSnapshot, Question], asyncio.Future[Action | None]]
 Value = TypeVar("Value")
 
+# Of a rejected reply, the model is shown the end, where its answer is.
 _MAX_ECHOED_CHARACTERS = 1000
 # A reply that passes this many tokens is going in circles, so its cap is not doubled.
 _RUNAWAY_TOKENS = 65_536
@@ -63,7 +64,7 @@ class ModelClient:
     async def ask(self, conversation: Conversation, question: Question) -> Any:
         """Return the model's answer, or raise InvalidAnswer when the re-asks run out.
 
-        Only the accepted exchange is remembered, and only if the question says so.
+        Only the question and its accepted answer are remembered, and only if the question says so.
         """
         topic, turn, text, spec, reasks, explanation_words, remember, given_cap = question
         render = conversation.templates.render
@@ -109,12 +110,12 @@ class ModelClient:
                     cap *= 2  # The model did nothing wrong, so it is asked in the same words.
                     continue
                 if reply.stop_reason == "stop" and reply.text:
-                    tail.append(PromptEntry("assistant", reply.text[:_MAX_ECHOED_CHARACTERS].strip()))
+                    tail.append(PromptEntry("assistant", reply.text[-_MAX_ECHOED_CHARACTERS:].strip()))
                 tail.append(PromptEntry("user", render("reask", reason=fields.in_text(str(problem)), form=form)))
             else:
                 self._next_cap = max(self._next_cap, cap)
                 if remember:
-                    conversation.remember(tail[0], reply.text, answer)
+                    conversation.remember(tail[0], fields.answer_alone(reply.text), answer)
                 return answer
 
     async def first_token(

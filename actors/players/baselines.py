@@ -30,6 +30,7 @@ class ReAct(ReasoningPlayer):
         return super().instructions() + ("" if self.sees_others else f"\n{render(self, 'react_rules')}")
 
     async def act(self, ask: Ask) -> Action:
+        await self._state_beliefs(ask)
         try:
             note = await self._think(ask)
         except InvalidAnswer:

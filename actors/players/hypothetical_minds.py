@@ -123,6 +123,7 @@ class HypotheticalMinds(ReasoningPlayer):
             context.round = ask.round
         self._score_rules(ask.round - 1, is_last_chance=True)
         self._last_ask = ask
+        await self._state_beliefs(ask)
         if self._seat in loop.targets:
             strategy = (await loop.think({self._seat: (ask.spec, ask.question)})).get(self._seat)
             if strategy and strategy.prediction is not None:

@@ -4,14 +4,13 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from actors import Player
+from actors.players.belief_player import BeliefPlayer
 
 
-class ReasoningPlayer(Player):
+class ReasoningPlayer(BeliefPlayer):
     """The base of players that are asked each question afresh, with past events and talk but no past questions."""
 
     _version = 1
-    uses_model = True
 
     memory: Annotated[
         int, Meta(ge=1, description="Most rounds of history in a prompt; the older half goes when it is passed")

@@ -6,7 +6,6 @@ from typing import Any, SupportsIndex, TypeVar, cast
 
 from actors.answers.forms import Ratings
 from actors.answers.specs import Spec
-from actors.base.errors import user_code_location
 from actors.base.type_checks import type_checked
 from actors.core.messages import Ask, Eliminated, Told
 from scenarios.framework.agent_connection import ask_all
@@ -230,19 +229,15 @@ class Table:
         Args:
             seats: The seat or seats whose moves are shown. By default all.
             to: The seats that see them. By default everyone, including the moderator.
-            name: Show only the answers to questions of this name. By default all but the secret ones.
+            name: Show only the answers to questions of this name. By default each seat's last that is not secret.
 
         Raises:
-            ValueError: If no question has that name, or a seat is unknown or repeated.
+            ValueError: If no question has that name, or a seat is unknown or repeated. Also if `name` is needed: a seat
+                has an earlier answer that is not yet shown, or all seats are meant and their questions' names differ.
         """
         state = self._state
         listeners = state.everyone if to is None else [state.players[seat] for seat in self._state.roster.numbers(to)]
-        shown = range(len(self.seats)) if seats is None else state.roster.numbers(seats)
-        if state.visibility.reveal(shown, listeners, name or None):
-            state.warn(
-                f"table.reveal{user_code_location()} shows several answers of one seat. If some should stay hidden, "
-                "ask with secret=True, or give each question a name=... and reveal by that name"
-            )
+        state.visibility.reveal(None if seats is None else state.roster.numbers(seats), listeners, name or None)
 
     @type_checked
     def announce(self, text: str, *, data: bytes = b"", lasting: bool = False) -> None:

@@ -15,6 +15,7 @@ async def hold_talk(
     audience: Audience | None = None,
 ) -> None:
     """Let each speaker talk in turn, and then the moderator if it listens. Without an `audience`, all hear."""
+    state.moderation.words = words
     for turn in range(rounds):
         if audience is None and question is None:
             clock = {"round": state.round + 1, "rounds": state.rounds_announced}

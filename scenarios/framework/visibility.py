@@ -68,25 +68,28 @@ class Visibility:
         self.answers.append(TrackedAnswer(move, question, is_secret, {move.seat}, audience, steps))
         self._latest.setdefault(move.seat, []).append(self.answers[-1])
 
-    def reveal(self, seats: Sequence[int], listeners: Sequence[AgentConnection], name: str | None) -> bool:
-        """Show the answers of `seats` that have this name or, without a name, all that are not secret.
-
-        Returns whether a reveal without a name showed someone several answers of one seat.
-        """
+    def reveal(self, seats: Sequence[int] | None, listeners: Sequence[AgentConnection], name: str | None) -> None:
+        """Show the answers of `seats`, or of all, that have this name or, without a name, are not secret."""
         if name is not None and name not in self.question_names:
             advice = "Give the question that name when you ask it, as in table.choose(..., name=...)"
             raise ValueError(f"{describe_unknown('question', name, self.question_names - {''})} {advice}")
-        showed_several = False
-        for seat in seats:
-            shown: set[int | None] = set()
-            for answer in self._latest.get(seat, ()):
-                is_selected = not answer.is_secret if name is None else answer.move.name == name
-                if not is_selected:
-                    continue
-                new = _show(answer, listeners)
-                showed_several |= not shown.isdisjoint(new)
-                shown.update(new)
-        return showed_several and name is None
+        audience = {listener.seat for listener in listeners}
+        shown, earlier = [], []
+        for seat in sorted(self._latest) if seats is None else seats:
+            own = self._latest.get(seat, ())
+            selected = [answer for answer in own if (answer.move.name == name if name else not answer.is_secret)]
+            shown += [answer for answer in selected if not audience <= answer.seen_by]
+            earlier += [answer for answer in selected[:-1] if not audience <= answer.seen_by]
+        if name is None:
+            differently_named = seats is None and len({answer.move.name for answer in shown}) > 1
+            if doubtful := shown if differently_named else earlier:
+                raise ValueError(
+                    "table.reveal is ambiguous: it may or may not be meant to show the answer to "
+                    f"{doubtful[0].question[:60]!r}. Give each question a name=... and reveal by that name, or ask "
+                    "with secret=True what is to stay hidden"
+                )
+        for answer in shown:
+            _show(answer, listeners)
 
     def show_latest(self, seats: Sequence[int], listeners: Sequence[AgentConnection]) -> None:
         """Show the very last answer of each of `seats`, and no earlier one."""
@@ -99,14 +102,11 @@ class Visibility:
         _show(replace(answer, move=structs.replace(answer.move, action=action, label=label)), [listener])
 
 
-def _show(answer: TrackedAnswer, listeners: Sequence[AgentConnection]) -> list[int | None]:
-    """Show an answer to those listeners that have not seen it, and return their seats."""
-    new = []
+def _show(answer: TrackedAnswer, listeners: Sequence[AgentConnection]) -> None:
+    """Show an answer to those listeners that have not seen it."""
     for listener in listeners:
         if (seat := listener.seat) not in answer.seen_by:
             answer.seen_by.add(seat)
-            new.append(seat)
             listener.tell(answer.move_for(seat))
             if seat is not None:
                 answer.audience.append(seat)
-    return new

@@ -76,7 +76,7 @@ def _findings(arm: Arm, seeds: list[int]) -> Iterator[Finding]:
         return
     yield Finding(PLAYS, "", "proof")
     for text in (text for trial in trials for text in trial.warnings):
-        yield Finding(SECRETS if text.startswith("table.reveal") else PLAYS, f"{text}.", "warning")
+        yield Finding(PLAYS, f"{text}.", "warning")
     for seed, trial in zip(seeds, trials, strict=True):
         again = play_trial(arm, seed)
         if (trial.row, prompts_of(trial)) != (again.row, prompts_of(again)):

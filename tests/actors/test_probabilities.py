@@ -47,6 +47,20 @@ def test_the_distribution_is_stored_by_meaning_and_scored_at_its_mean(play, serv
     assert {(c.body["top_logprobs"], c.body["max_tokens"], c.schema) for c in server.calls} == {(20, 1, None)}
 
 
+@pytest.mark.parametrize(
+    ("token", "share"),
+    [
+        *((token, 0.65) for token in ("ĠF", "▁F", "ĊF", "ĉF", "Ġ**F", '▁"F', "<0x46>", "##F", "F</w>", "ÂłF", "ĠâĢľF")),
+        *((token, 0.25 / 0.6) for token in ("ĠFor", "▁", "F@@", "ÃīF", "ĠFĠJ", "<0x20>", "éF")),
+    ],
+)
+def test_a_token_counts_for_its_label_however_its_vocabulary_spells_it(play, server, token, share):
+    server.script = lambda call: first_token({token: 0.4, "J": 0.35, "F": 0.25})
+    episode = only(play(players=["llm", "random"], set=DRAWN | ONE_MOVE))
+    action = next(action for action, label in episode.labels[0] if label == "F")
+    assert dict(episode.moves[0].probabilities)[action] == pytest.approx(share)
+
+
 def test_moves_follow_the_probabilities_and_the_seed_whatever_the_server_sampled(play, server):
     server.script = leaning
     first = play(seeds=8, set=DRAWN | {"rounds": 25})

@@ -23,7 +23,7 @@ def heard(episode):
 
 
 @pytest.mark.parametrize("shows", ["by name", "secret"])
-def test_other_seats_see_the_revealed_votes_and_nothing_else(play, server, capsys, shows):
+def test_other_seats_see_the_revealed_votes_and_nothing_else(play, server, shows):
     episode = only(play(Wolves, set={"shows": shows}))
     wolves = {move.seat for move in episode.moves if move.name == "kill"}
     assert heard(episode) == {
@@ -33,13 +33,74 @@ def test_other_seats_see_the_revealed_votes_and_nothing_else(play, server, capsy
     }
     for move in episode.moves:
         assert set(move.audience) == {"kill": wolves, None: set(), "vote": set(range(5))}[move.name] - {move.seat}
-    assert "several answers" not in capsys.readouterr().err
 
 
-def test_a_bare_reveal_still_shows_everything_and_warns_once(play, server, capsys):
-    episode, *_ = play(Wolves, set={"shows": "bare"}, seeds=4)
-    assert all(heard(episode)["suspect"].values())
-    assert len(re.findall(r"table.reveal at games.py:\d+ shows several answers", capsys.readouterr().err)) == 1
+def test_an_ambiguous_reveal_fails_the_episode_and_the_check(play, server):
+    episode = only(play(Wolves, set={"shows": "bare"}))
+    assert episode.status == "failed"
+    assert re.search(r"table.reveal is ambiguous.*Whom do you.*games.py:\d+", episode.error)
+    (fault,) = check(Wolves, set={"shows": "bare"}).faults
+    assert "table.reveal is ambiguous" in fault
+
+
+EVEN = Choice("a", "b")
+
+
+async def then_bid(table):
+    await table.choose("Bid?", EVEN)
+    table.reveal()
+
+
+async def then_bid_shown_to_one(table):
+    await table.choose("Bid?", EVEN)
+    table.reveal(0, to=[1])
+
+
+async def then_bid_shown_twice(table):
+    await table.choose("Bid?", EVEN, name="bid")
+    table.reveal(name="bid")
+    table.reveal()
+
+
+async def then_vote(table):
+    await table.vote("Which?", EVEN)
+    table.reveal()
+
+
+async def then_another_bids(table):
+    await table.seats[1].choose("Bid?", EVEN, name="bid")
+    table.reveal()
+
+
+def after_a_reserve(script, **asking):
+    class Auction(Scenario):
+        def rules(self, seat):
+            return ""
+
+        async def play(self, table):
+            await table.seats[0].choose("Your reserve?", Choice("hidden"), **asking)
+            await script(table)
+            await table.choose("Again?", EVEN)
+            table.end_round([0, 0])
+
+    return Auction
+
+
+@pytest.mark.parametrize(
+    "script", [then_bid, then_bid_shown_to_one, then_bid_shown_twice, then_vote, then_another_bids]
+)
+def test_an_earlier_answer_is_never_shown_by_a_reveal_without_a_name(play, server, script):
+    assert "the answer to 'Your reserve?'" in only(play(after_a_reserve(script))).error
+    assert only(play(after_a_reserve(script, secret=True))).status == "ok"
+    assert not any("hidden" in call.prompt for call in server.calls if call.seat == 1)
+
+
+def test_seats_that_move_one_by_one_are_revealed_together(play, server):
+    async def script(table):
+        await table.seats[1].choose("Yours?", EVEN)
+        table.reveal()
+
+    assert [move.audience for move in only(play(after_a_reserve(script))).moves[:2]] == [[1], [0]]
 
 
 def test_a_name_that_was_never_asked_is_refused(play):
@@ -70,12 +131,11 @@ def test_neither_an_empty_name_nor_a_list_of_truth_values_shows_a_secret(play):
 
 
 def test_the_check_prints_who_saw_what_and_does_not_vouch_for_it():
-    sound, leaky = (str(check(Wolves, set={"shows": shows})) for shows in ("by name", "bare"))
+    sound = str(check(Wolves))
     assert re.search(r"Whom do you kill\? +seats 1, 3 +seats 1, 3\n", sound)
     assert re.search(r"Whom do you suspect\? +seats 0, 1, 2, 3, 4 +no one else", sound)
-    assert re.search(r"Whom do you kill\? +seats 1, 3 +all seats and the moderator", leaky)
-    assert re.search(r"warn  secrets\n +table.reveal at games.py", leaky)
-    assert "keeps secrets" not in sound + leaky
+    assert re.search(r"vote: Vote\. +seats 0, 1, 2, 3, 4 +all seats and the moderator", sound)
+    assert "keeps secrets" not in sound
 
 
 def test_the_check_lists_what_a_seat_is_told_and_does_not_call_it_safe():
