@@ -19,7 +19,8 @@ REPEATS = 3
 
 
 def command(server: Probe, episodes: int, in_flight: int, folder: str, runtime: str = "ray") -> list[str]:
-    study = ["prisoners-dilemma", "--moderator", "llm", "--model", "openai/m", "--seeds", str(episodes)]
+    study = ["prisoners-dilemma", "--moderator", "llm", "--set", "speaks=talk-only"]
+    study += ["--model", "openai/m", "--seeds", str(episodes)]
     how = ["--base-url", server.url, "--max-in-flight", str(in_flight), "--runtime", runtime]
     return [MINDMEET, "run", *study, *how, "--out", folder]
 

@@ -74,7 +74,8 @@ def window(counts: Iterator[int], kinds: dict[psutil.Process, str], lines: int) 
 
 
 def measure(address: str, replicas: int, scratch: Path, baseline: float) -> None:
-    study = ["prisoners-dilemma", "--moderator", "llm", "--model", "vllm/quiet", "--seeds", "1000000"]
+    study = ["prisoners-dilemma", "--moderator", "llm", "--set", "speaks=talk-only"]
+    study += ["--model", "vllm/quiet", "--seeds", "1000000"]
     how = ["--set", f'model.engine={{"max_num_seqs": {SEQUENCES}}}', "--address", address, "--stall-timeout", "900"]
     command = [MINDMEET, "run", *study, *how, "--out", scratch / "run"]
     run = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)

@@ -1,13 +1,17 @@
 """The base class of every moderator."""
 
+import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+
+from msgspec import Meta
 
 from actors.answers.reading import AnswerError
 from actors.answers.specs import CodeOnly
-from actors.answers.text import MAX_MESSAGE_CHARACTERS
+from actors.answers.text import MAX_MESSAGE_CHARACTERS, Text
 from actors.base.hash_encoding import hashed_as
+from actors.base.settings import method_of
 from actors.base.templates import render
 from actors.core.agent import Agent, rules_of
 from actors.core.messages import Advice, Ask
@@ -18,14 +22,16 @@ class ModeratorAbilities(NamedTuple):
     """What a table must do for a moderator, besides giving it turns to talk.
 
     Attributes:
-        advises: Ask it for private advice before the players move.
+        advises: Give it a turn before the players move.
         surveys: Ask the players to report their private values to it.
         takes_moves: Ask the players whether they delegate their moves to it.
+        advises_in_words: Its turn before a move is one message to those who move, and not an `Advice` for each.
     """
 
     advises: bool = False
     surveys: bool = False
     takes_moves: bool = False
+    advises_in_words: bool = False
 
 
 class AdviceList(CodeOnly[list[Advice]]):
@@ -49,10 +55,19 @@ class AdviceList(CodeOnly[list[Advice]]):
         return list(value)
 
 
+class _SpeaksSetting:
+    """Keeps the setting `speaks` as `__speaks__`, unless a subclass has a setting of its own by that name."""
+
+    def __get__(self, instance: object, owner: type) -> Mapping[str, str]:
+        is_taken = any("speaks" in inspect.get_annotations(base) for base in owner.__mro__)
+        return {} if is_taken else {"speaks": "__speaks__"}
+
+
 class Moderator(Agent, ABC):
     """The base class of moderators. Subclass it and write `speak`.
 
-    A moderator hears public talk, revealed moves and public payoffs.
+    A moderator hears public talk, revealed moves and public payoffs. It has a turn in each round of talk, and one
+    before every move. With the setting `speaks="talk-only"` it has only the first kind.
 
     Example:
         ```python
@@ -62,6 +77,14 @@ class Moderator(Agent, ABC):
         ```
     """
 
+    _version = 2
+    __attributes__: ClassVar[Any] = _SpeaksSetting()
+
+    __speaks__: Annotated[
+        Literal["every-move", "talk-only"],
+        Meta(description="In the rounds of talk and before every move, or in the rounds of talk alone"),
+    ] = "every-move"
+
     @abstractmethod
     async def speak(self, ask: Ask) -> str | None:
         """Return a message to every player, or None to stay silent."""
@@ -70,12 +93,16 @@ class Moderator(Agent, ABC):
         """Return a private question for the seat `ask.target`, or None. Its answer arrives as an event."""
         return None
 
-    async def advise(self, ask: Ask) -> Sequence[Advice] | None:
-        """Return private advice for any of the seats in `ask.alongside`, which are about to move, or None."""
-        return None
+    async def advise(self, ask: Ask) -> Sequence[Advice] | str | None:
+        """Return private advice for any of the seats in `ask.alongside`, which are about to move, or None.
+
+        A moderator that does not override this takes that turn with `speak`, and all who are about to move hear it.
+        """
+        return await method_of(self, "speak")(ask) if isinstance(ask.spec, Text) else None
 
     def instructions(self) -> str:
         return render(self, "moderator", rules=rules_of(self))
 
     def __abilities__(self) -> ModeratorAbilities:
-        return ModeratorAbilities(advises=type(self).advise is not Moderator.advise)
+        in_words = type(self).advise is Moderator.advise
+        return ModeratorAbilities(advises=self.__speaks__ == "every-move", advises_in_words=in_words)

@@ -9,9 +9,6 @@ class LLMModerator(Moderator):
     _version = 1
     uses_model = True
 
-    def __unused_settings__(self) -> tuple[str, ...]:
-        return ("explanation_words",)
-
     async def speak(self, ask: Ask) -> str:
         message: str = await self.ask_model(ask.question, ask.spec, purpose="talk", remember=True)
         return message

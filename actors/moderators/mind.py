@@ -48,6 +48,7 @@ class Mind(Planner):
             agent_context(self).warn("mind cannot simulate other play in this game, so it advises as planner does")
 
     def check(self) -> None:
+        super().check()
         if not self.replan:
             raise InputError("mind adapts its plan. For a fixed plan, use planner with replan=false.")
 

@@ -52,6 +52,10 @@ class Planner(Moderator):
     explain: Annotated[bool, Meta(description="Its model explains the plan. If false, it needs no model")] = True
     replan: Annotated[bool, Meta(description="If false, it keeps to its first plan whatever the players do")] = True
 
+    def check(self) -> None:
+        if self.__speaks__ == "talk-only" and (self.delegation or self.advice == "correlated"):
+            raise InputError("delegation and correlated advice need a turn before each move. Drop speaks=talk-only.")
+
     async def start(self) -> None:
         game_model = game_model_of(self.rules)
         assert game_model
@@ -91,16 +95,22 @@ class Planner(Moderator):
         elif isinstance(event, Scored):
             self._scored = event
 
-    async def speak(self, ask: Ask) -> str | None:
-        await self._option_for(ask)
+    async def speak(self, ask: Ask) -> str:
+        planned = await self._option_for(ask)
+        if self.__speaks__ == "talk-only" and isinstance(self._game_model, MatrixModel | Simulation):
+            self._advised = dict(enumerate(planned.moves))  # The public plan is all the advice that there is.
         is_new = None in self._uninformed
         self._uninformed.discard(None)
         plan = self._plan_in_words()
         if not self.explain:
-            return plan if is_new else None
+            return plan
         question = render(self, "planner_explain", plan=plan, is_new=is_new, question=ask.question)
         message: str = await self.ask_model(question, ask.spec, purpose="talk", remember=True)
         return message
+
+    async def question(self, ask: Ask) -> str:
+        await self._option_for(ask)
+        return self._plan_in_words()
 
     async def advise(self, ask: Ask) -> list[Advice]:
         planned, advice = await self._option_for(ask), []
@@ -122,13 +132,13 @@ class Planner(Moderator):
         return advice
 
     def __abilities__(self) -> ModeratorAbilities:
-        return ModeratorAbilities(advises=True, surveys=True, takes_moves=self.delegation)
+        return super().__abilities__()._replace(surveys=True, takes_moves=self.delegation)
 
     def __needs_model__(self) -> bool:
         return self.explain
 
     def __unused_settings__(self) -> tuple[str, ...]:
-        return ("explanation_words",) if self.__needs_model__() else _MODEL_SETTINGS
+        return () if self.__needs_model__() else _MODEL_SETTINGS
 
     def __check_for__(self, scenario: Any) -> None:
         if chance := scenario.__chance_settings__():
@@ -240,7 +250,7 @@ class Planner(Moderator):
             )
         self._totals = tuple(total + payoff for total, payoff in zip(self._totals, paid, strict=True))
         # A guard may have been its own move, made for a seat that delegated.
-        self._last_deviators = [seat for seat in self._deviators(moves) if moves[seat] != self._guards[seat]]
+        self._last_deviators = [seat for seat in self._deviators(moves) if moves[seat] != self._guards.get(seat)]
         self._deviating_rounds.update(self._last_deviators)
         is_off_plan = not planned or list(map(float, paid)) != list(map(float, planned.payoffs))
         if isinstance(self._game_model, Simulation) and self.replan:

@@ -17,6 +17,7 @@ from actors.core.moderator import AdviceList, ModeratorAbilities
 from actors.planning.matrix_model import game_model_of
 from scenarios.framework.agent_connection import AgentConnection
 from scenarios.framework.records import MeasureRow
+from scenarios.framework.roster import Audience
 
 if TYPE_CHECKING:
     from scenarios.framework.episode_state import EpisodeState
@@ -32,6 +33,8 @@ class Moderation:
     def __init__(self, state: "EpisodeState") -> None:
         self._state = state
         self.abilities = ModeratorAbilities()
+        # The length that its message before a move is asked to keep to: that of the latest talk.
+        self.words = 40
         self._pending_surveys: Sequence[tuple[str, Survey]] = ()
         # A script may put several questions at once, and the moderator takes one at a time.
         self._lock = asyncio.Lock()
@@ -66,6 +69,9 @@ class Moderation:
         state, seats = self._state, list(spec_of)
         async with self._lock:
             await self.survey()
+            if self.abilities.advises_in_words:
+                await self._speak_to(seats)
+                return {}
             ask = Ask(state.round, "", AdviceList(seats), alongside=tuple(seats))
             (answer,) = await state.ask("advise", [(self._moderator, ask)])
             given = answer.value if isinstance(answer.value, list) else []
@@ -95,6 +101,19 @@ class Moderation:
         at = self._state.round_just_played
         for name, by_seat in (("compliance", followed), ("delegation", delegated)):
             records.measures += [MeasureRow(at, seat, name, fmean(by_seat[seat])) for seat in sorted(by_seat)]
+
+    async def _speak_to(self, seats: Sequence[int]) -> None:
+        """Only those who move hear it, so that a seat hears a moderator as often whether it advises or speaks."""
+        state, audience = self._state, None
+        if set(seats) == set(state.roster.alive()):
+            question = state.templates.render(
+                "talk", turn=1, turns=1, round=state.round + 1, rounds=state.rounds_announced
+            )
+        else:
+            audience = Audience(tuple(seats), has_moderator=True)
+            question = state.templates.render("talk_turn", turn=1, turns=1, question="")
+            question = state.templates.render("talk_private", question=question, others=sorted(seats))
+        await state.speak(self._moderator, question, self.words, method="advise", audience=audience)
 
     def _deliver(self, advice: Advice, spec: Spec[Any]) -> Advice:
         state = self._state

@@ -4,8 +4,9 @@ from scenarios import Published
 
 _MODERATOR_STUDY = (
     "Arpan et al. 2024",
-    "is the moderator study's U* on announced actions, recomputed from its logs. It pools 1 to 10 rounds of talk, and "
-    "its second player was told the wrong payoffs in four of the five games.",
+    "is the moderator study's U* on announced actions, recomputed from its logs. It pools 1 to 10 rounds of talk, its "
+    "moderator spoke only in those (speaks=talk-only), and its second player was told the wrong payoffs in four of the "
+    "five games.",
 )
 # By source and note, the share of 300 rounds won against the bots rps-1 to rps-7.
 _WINS = {
