@@ -31,7 +31,7 @@ class RuleLearner:
     def __init__(self, rules: Rules) -> None:
         from actors.minds.rule_language.lookahead import Lookahead  # NumPy is slow to import, and rarely needed.
         from actors.minds.rule_language.move_selector import MoveSelector
-        from actors.minds.rule_language.patterns import is_strictly_competitive
+        from actors.minds.rule_language.patterns import is_competitive
 
         self._seat = seat = rules.seat or 0
         self._mine, self._theirs = listed_actions(rules.specs[seat]), listed_actions(rules.specs[1 - seat])
@@ -39,7 +39,7 @@ class RuleLearner:
         self._lookahead = Lookahead(game, tuple(tuple(own[a, b] for b in self._theirs) for a in self._mine))
         self._book = RuleBook(game, itertools.count())
         self._likeliest: ScoredRule | None = None
-        self._selector = MoveSelector(game) if is_strictly_competitive(game) else None
+        self._selector = MoveSelector(game) if is_competitive(game) else None
         self._pattern_value = 0.0
         self.rounds = 0
         self._vote()

@@ -11,7 +11,7 @@ from actors.minds import RecursiveLearner, RuleLearner, own_payoffs, payoff_tabl
 class RuleMind(Player):
     """Searches for the rule that the other player follows, and plans against it. It needs no model."""
 
-    _version = 3
+    _version = 4
 
     depth: Annotated[int, Meta(ge=1, le=2, description="2 also models an opponent who is modelling it")] = 1
 

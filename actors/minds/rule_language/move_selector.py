@@ -1,4 +1,4 @@
-"""Chooses a move in a strictly competitive game, from the rule search and the patterns, or else plays safe."""
+"""Chooses a move in a competitive game, from the rule search and the patterns, or else plays safe."""
 
 import random
 

@@ -24,7 +24,7 @@ from actors.minds.rule_language.terms import (
     Term,
 )
 
-_TOKEN = re.compile(r'"[^"]*"|[0-9]*\.[0-9]+|\w+|[!<>=]=|\S')
+_TOKEN = re.compile(r'"[^"]*"|[0-9]*\.[0-9]+|\w+|[!<>=]=|\S|\n')
 _MAX_CHARACTERS = 4000
 _MAX_LAG = 20
 _MAX_CONTEXT = 4
@@ -41,13 +41,26 @@ def parse(text: str, game: RuleGame) -> Rule:
     return _RuleParser(text, game).rule()
 
 
+def _tokens_of(text: str) -> list[str]:
+    """Models also separate clauses by line breaks, put a comma before "else", and wrap a rule as code."""
+    tokens: list[str] = []
+    starts_line = False
+    for token in _TOKEN.findall(text.strip(" \n`").strip().rstrip(".;")):
+        if token != "\n":
+            word = token.casefold()
+            if word in ("else", "otherwise", "then", "noise") and tokens[-1:] == [","]:
+                tokens.pop()
+            if starts_line and word not in ("then", "and", ";") and tokens[-1:] != [";"]:
+                tokens.append(";")
+            tokens.append("=" if token == "==" else token)
+        starts_line = token == "\n"
+    return tokens
+
+
 class _RuleParser:
     def __init__(self, text: str, game: RuleGame) -> None:
-        # Models also separate clauses by line breaks, put a comma before "else", and wrap a rule as code.
-        text = re.sub(r"(?i),(?=\s*(?:else|otherwise|then|noise)\b)", "", text.strip(" \n`"))
-        text = re.sub(r"(?i);?\s*\n\s*(?!then\b|and\b|\s)", ";", text)
         # Reversed, so that the next token is the last.
-        self._tokens = ["=" if token == "==" else token for token in _TOKEN.findall(text.strip().rstrip(".;"))][::-1]
+        self._tokens = _tokens_of(text)[::-1]
         self._game = game
 
     def rule(self) -> Rule:
@@ -182,7 +195,7 @@ class _RuleParser:
 
     def _share(self, most: float) -> float:
         scale = 100 if self._peek(1) == "%" else 1
-        if not re.fullmatch(r"[0-9]*\.?[0-9]+", self._peek()) or float(self._peek()) / scale > most:
+        if not re.fullmatch(r"[0-9]+|[0-9]*\.[0-9]+", self._peek()) or float(self._peek()) / scale > most:
             self._fail(say("a share from 0 to {most}", most=most))
         share = float(self._tokens.pop()) / scale
         self._accept("%")

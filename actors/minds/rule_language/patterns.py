@@ -1,4 +1,4 @@
-"""Forecasts an opponent who follows no simple rule, in a game where its gain is the player's loss.
+"""Forecasts an opponent who follows no simple rule, in a game where each tries to outguess the other.
 
 Each pattern is a term of the rule language. One about "mine" is a second guess: they forecast my move, and answer it.
 """
@@ -22,10 +22,19 @@ _SWITCH_CHANCE = 0.002
 _MIN_PURE_SHARE = 0.75
 
 
-def is_strictly_competitive(game: RuleGame) -> bool:
-    """Return whether the payoffs always add up to the same, in a game that is small enough for patterns."""
-    sums = [sum(cell) for row in game.payoffs for cell in row]
-    return bool(sums) and max(len(game.mine), len(game.theirs)) <= _MAX_MOVES and bool(np.ptp(sums) < 1e-9)
+def is_competitive(game: RuleGame) -> bool:
+    """Return whether the players have nothing to settle on, in a game that is small enough for patterns.
+
+    That is so if no outcome is better than another for both, or if one of them would always rather have moved
+    otherwise. Only the order of each player's payoffs counts, and not what they add up to.
+    """
+    if not game.payoffs or max(len(game.mine), len(game.theirs)) > _MAX_MOVES:
+        return False
+    payoffs = np.array(game.payoffs)
+    cells, mine, theirs = payoffs.reshape(-1, 2), payoffs[:, :, 0], payoffs[:, :, 1]
+    has_mutual_gain = (cells[:, None] > cells).all(axis=2).any()
+    has_pure_equilibrium = ((mine == mine.max(axis=0)) & (theirs == theirs.max(axis=1, keepdims=True))).any()
+    return not (has_mutual_gain and has_pure_equilibrium)
 
 
 class Patterns:
