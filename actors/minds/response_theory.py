@@ -1,6 +1,6 @@
 """Hypotheses about how each seat of a group answers a moderator's advice. No model is involved."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from actors.core.messages import Action, HypothesisRow
@@ -48,7 +48,7 @@ class ResponseTheory:
         self._rounds = [*self._rounds[-_ROUNDS_SCORED:], played]
         for seat, move in moves.items():
             led = self.leading.get(seat, (None, 0.0))[0]
-            values = {response: self._value(seat, response) for response in (None, led, *self._candidates(seat))}
+            values = self._values(seat, dict.fromkeys((None, led, *self._candidates(seat))))
             best = max(values, key=values.__getitem__)
             self.leading[seat] = best, values[best]
             text = _TEXTS[led.kind].format(led.amount) if led else "They follow their advice."
@@ -71,11 +71,17 @@ class ResponseTheory:
                 if len(game.specs_at(game.state)[seat].actions) <= _MAX_MOVES_TO_EXPLOIT:
                     yield Response("exploit")
 
-    def _value(self, seat: int, response: Response | None) -> float:
-        value = 0.0
+    def _values(self, seat: int, responses: Collection[Response | None]) -> dict[Response | None, float]:
+        """A response earns nothing where it only predicted the advice, nor following where all of them did."""
+        values = dict.fromkeys(responses, 0.0)
         for played in (played for played in self._rounds if seat in played.moves):
-            value += ALPHA * ((1 if _predict(seat, response, played) == played.moves[seat] else -1) - value)
-        return value
+            move = played.moves[seat]
+            hits = {response: _predict(seat, response, played) == move for response in responses}
+            for response, is_hit in hits.items():
+                is_shared = all(hits.values()) if response is None else is_hit and hits[None]
+                if not is_shared:
+                    values[response] += ALPHA * ((1 if is_hit else -1) - values[response])
+        return values
 
 
 def _predict(seat: int, response: Response | None, played: _AdvisedRound) -> Action:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta
@@ -15,16 +15,25 @@ from actors.planning import MatrixModel, Option, Response, Simulation, add_payof
 
 _SEATS = (0, 1)
 _SEED_RULES = 3
+# One refusal may be a lapse.
+_REFUSALS_TO_GIVE_WAY = 2
 
 
-def _judge(prediction: Action, move: Observed) -> bool | None:
-    return is_move(prediction, move.action, move.label)
+class _Refusals(NamedTuple):
+    """How many times in a row a seat has refused one move of the fair plan, and the round of the last."""
+
+    times: int
+    round: int
+
+    def holds_in(self, number: int) -> bool:
+        """Giving way tests nothing, so a refusal goes stale and the move is asked for again, ever more rarely."""
+        return bool(number - self.round <= 2**self.times)
 
 
 class Mind(Planner):
-    """Keeps hypotheses about each player, and makes the proposal whose predicted U* is best."""
+    """Keeps to the planner's plan until it is refused, then makes the proposal whose predicted U* is best."""
 
-    _version = 2
+    _version = 3
     uses_predictors = True
 
     advice: Annotated[Literal["schedule"], Meta(description="Its proposals are told to all")] = "schedule"
@@ -38,7 +47,12 @@ class Mind(Planner):
     async def start(self) -> None:
         await super().start()
         has_model, seeds = self.hypotheses != "search", 0 if self.hypotheses == "words" else _SEED_RULES
-        self._theory = RuleTheoryOfMind(self, seeds=seeds, has_model=has_model, top_k=self.top_k, judge=_judge)
+        self._theory = RuleTheoryOfMind(
+            self, seeds=seeds, has_model=has_model, top_k=self.top_k, lead="best", judge=self._judge
+        )
+        # By seat and move. Code keeps this record, so that no hypothesis can claim a refusal that never happened.
+        self._refusals: dict[tuple[int, Action], _Refusals] = {}
+        self._gives_way = False
         # By seat: how often it ignored its advice, and how often that cost it by its own report.
         self._deviations, self._costly_deviations = Counter[int](), Counter[int]()
         # The number, moves and advice of each round that the rules have not been scored on.
@@ -82,6 +96,23 @@ class Mind(Planner):
         assert isinstance(self._game_model, MatrixModel)
         return self._game_model
 
+    def _judge(self, prediction: Action, move: Observed) -> bool | None:
+        """A hypothesis earns nothing for a move that its standing rival, that the seat follows, predicted too."""
+        is_right = is_move(prediction, move.action, move.label)
+        return None if is_right and move.action == self._advised.get(move.seat) else is_right
+
+    def _close_round(self) -> None:
+        super()._close_round()
+        for seat, move in () if self._gives_way else self._advised.items():
+            earlier = self._refusals.pop((seat, move), None)
+            if seat in self._last_deviators:
+                self._refusals[seat, move] = _Refusals(earlier.times + 1 if earlier else 1, self._round)
+        self._gives_way = False
+
+    def _is_refused(self, planned: Option) -> bool:
+        records = filter(None, map(self._refusals.get, enumerate(planned.moves)))
+        return any(record.times >= _REFUSALS_TO_GIVE_WAY and record.holds_in(self._round) for record in records)
+
     def _score_rules(self) -> None:
         cells, specs = self._matrix.cells, self._matrix.specs
         payoffs = tuple(
@@ -103,32 +134,40 @@ class Mind(Planner):
 
     async def _choose_option(self) -> Option:
         planned = await super()._choose_option()
-        if not self._past_moves:  # With nothing seen yet, it expects to be followed.
-            return planned
         if isinstance(self._game_model, Simulation):
             return await self._choose_in_group(self._game_model, planned)
         if not isinstance(self._game_model, MatrixModel):
             return planned
         self._score_rules()
-        await gather_all(self._hypothesise(seat) for seat in _SEATS)
+        # A refusal that has just gone stale counts too, since this is the round that tests the hypotheses.
+        seats = sorted({seat for (seat, _), record in self._refusals.items() if record.holds_in(self._round - 1)})
+        await gather_all(map(self._hypothesise, seats))
+        chosen = await self._best_proposal(planned, seats) if self._is_refused(planned) else planned
+        if chosen != planned:
+            self._gives_way = True
+            self._set_schedule(Counter([chosen]), is_fairest=False)
+        await gather_all(
+            self._theory.predict(s, self._matrix.specs[s], question=self._what_if_question(s, chosen)) for s in seats
+        )
+        return chosen
+
+    async def _best_proposal(self, planned: Option, doubted: Sequence[int]) -> Option:
         cells = self._matrix.cells.values()
         others = sorted(cells, key=lambda option: sorted(add_payoffs(self._totals, option)), reverse=True)
         proposals = list(dict.fromkeys([planned, *others]))[: self.candidates]
-        outcomes = dict(zip(proposals, await gather_all(map(self._predict_outcome, proposals)), strict=True))
-        chosen = max(proposals, key=lambda proposal: self._final_totals(proposal, outcomes))
-        if chosen != planned:
-            self._set_schedule(Counter([chosen]), is_fairest=False)
-        await gather_all(
-            self._theory.predict(s, self._matrix.specs[s], question=self._what_if_question(s, chosen)) for s in _SEATS
-        )
-        return chosen
+        predicted = await gather_all(self._predict_outcome(proposal, doubted) for proposal in proposals)
+        outcomes = dict(zip(proposals, predicted, strict=True))
+        return max(proposals, key=lambda proposal: self._final_totals(proposal, outcomes, doubted))
 
     def _update_responses(self, moves: dict[int, Action]) -> None:
         """Expect of each seat the response that has best explained its moves."""
         game, theory = self._game_model, self._response_theory
         self._deviations.update(self._last_deviators)
+        if self.hypotheses == "words":
+            super()._update_responses(moves)
+            return
         self._responses = {}
-        if isinstance(game, Simulation) and self.hypotheses != "words" and self._option:
+        if isinstance(game, Simulation) and self._option:
             advice = tuple(self._advised.get(s, moves.get(s, move)) for s, move in enumerate(self._option.moves))
             advised_moves = {seat: move for seat, move in moves.items() if seat in self._advised}
             agent_context(self).hypothesis_rows += theory.add_round(self._round, game, advice, advised_moves)
@@ -136,14 +175,15 @@ class Mind(Planner):
             self._responses = {seat: response for seat in doubted if (response := theory.leading[seat][0])}
 
     async def _choose_in_group(self, game: Simulation, planned: Option) -> Option:
-        """Have the model predict each seat that has ever deviated, and plan again where it is to be trusted."""
-        seats, specs = sorted(self._deviations) if self.hypotheses != "search" else [], game.specs_at(game.state)
+        """Have the model predict each seat that has just deviated, and plan again where it is to be trusted."""
+        seats, specs = sorted(self._last_deviators) if self.hypotheses != "search" else [], game.specs_at(game.state)
         beliefs = await gather_all(self._hypothesise(seat) for seat in seats)
         leading = self._response_theory.leading
         trusted = [
             seat
             for seat, belief in zip(seats, beliefs, strict=True)
             if belief
+            and belief.value > 0
             and self._may_doubt(seat)
             and (seat not in leading or (belief.validated and belief.value > leading[seat][1]))
         ]
@@ -165,17 +205,19 @@ class Mind(Planner):
         self._theory.focus = render(self, "mind_focus", is_private=bool(self._game_model.surveys), **counts)
         return await self._theory.hypothesise(seat)
 
-    async def _predict_outcome(self, proposal: Option) -> Option:
-        """Predict the cell that is played if this proposal is made."""
+    async def _predict_outcome(self, proposal: Option, doubted: Sequence[int]) -> Option:
+        """Predict the cell that is played if this proposal is made. A seat that is not doubted follows."""
 
         async def answer(seat: int) -> Action | None:
+            if seat not in doubted:
+                return None
             if self._theory.has_leading_rule(seat):
                 return self._theory.predict_by_rule(seat, _advice_only(seat, proposal))
             return await self._theory.suppose(seat, self._matrix.specs[seat], self._what_if_question(seat, proposal))
 
         return self._cell(await gather_all(map(answer, _SEATS)), proposal)
 
-    def _final_totals(self, proposal: Option, outcomes: dict[Option, Option]) -> list[Fraction]:
+    def _final_totals(self, proposal: Option, outcomes: dict[Option, Option], doubted: Sequence[int]) -> list[Fraction]:
         """Return the final totals, lowest first, if the outcomes reachable after this proposal stay reachable.
 
         `outcomes` has the predicted outcome of each candidate. A rule also says how this round would change a seat's
@@ -185,7 +227,7 @@ class Mind(Planner):
         totals = add_payoffs(self._totals, outcome)
 
         def next_answer(seat: int, later: Option) -> Action | None:
-            if not self._theory.has_leading_rule(seat):
+            if seat not in doubted or not self._theory.has_leading_rule(seat):
                 return outcomes[later].moves[seat]
             this_round = (outcome.moves[1 - seat], outcome.moves[seat], proposal.moves[1 - seat], proposal.moves[seat])
             return self._theory.predict_by_rule(seat, _advice_only(seat, later), after=this_round)

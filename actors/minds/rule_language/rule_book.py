@@ -68,6 +68,9 @@ class ScoredRule:
         # Not predicting earns 0, but does not count before the rule's first prediction, which may need some history.
         if played.theirs is None or (self.prediction is None and not self._weight):
             return
+        # That they follow advice is a rival of every rule, and a round that both got right tells them apart in nothing.
+        if self.prediction == played.theirs == played.advised_theirs:
+            return
         self._reward, self._weight = _DECAY * self._reward, _DECAY * self._weight + 1
         if self.prediction is None:
             return
