@@ -1,4 +1,4 @@
-"""Plays every listed game of the outside libraries, and replays the stored moves in the bare library.
+"""Plays every listed game of the outside libraries, and replays the stored moves in the library, with only its mends.
 
 Each game is played by `random` in 64 episodes at once, and two of those seeds are played again alone.
 
@@ -16,6 +16,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 
+from scenarios.libraries.textarena.referee import mended_env
 from simulator import Episode, Study, run
 from simulator.study.registry import catalogues
 
@@ -51,11 +52,9 @@ def openspiel(episode: Episode) -> list[float]:
 
 
 def textarena(episode: Episode) -> list[float]:
-    import textarena
-
     name, seed = note_of(episode, r"TextArena's game was (.*), and its seed (\d+)\.")
     random.seed(int(seed))
-    env, is_over = textarena.make(f"{name}-raw"), False
+    env, is_over = mended_env(name, {}), False
     env.reset(num_players=len(episode.players), seed=int(seed))
     for move in episode.moves:
         assert not is_over and env.get_observation()[0] == move.seat

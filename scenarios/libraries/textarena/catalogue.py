@@ -12,6 +12,7 @@ from scenarios import Catalogue
 from scenarios.libraries.game import game_class
 from scenarios.libraries.library import TEXTARENA, spelt_like, unknown
 from scenarios.libraries.textarena.game import TextArenaGame
+from scenarios.libraries.textarena.mends import MENDS
 from scenarios.libraries.textarena.notation import NOTATIONS
 
 _NEEDS_PYTHON_3_12 = ("Checkers", "Chess", "IteratedStagHunt", "ReverseTicTacToe")
@@ -23,7 +24,12 @@ _REFUSED = {
     "the library raises an error in the course of it": ("CharacterConclave", "Stratego", "Tak"),
     "it can reach a position from which it never ends": ("SpiteAndMalice",),
     "its moves are numbers in a menu, which cannot be checked before they are made": ("SettlersOfCatan",),
+    "it pays pots wrongly, having no side pots, and skips seats' turns. Use openspiel/universal_poker": ("Poker",),
 }
+# The games that play otherwise than they first did.
+_SECOND_VERSIONS = {*MENDS, "Breakthrough", "Othello"}
+# Arguments that the library takes and never looks at.
+_IGNORED = {"Chess": "max_turns", "MarketEntryGame": "default_num_players", "PublicGoodsGame": "num_players"}
 
 
 class TextArenaGames(Catalogue):
@@ -58,7 +64,9 @@ def _registry() -> Mapping[str, Any]:
 def _scenario(name: str) -> type:
     game = name.partition("-v0")[0]
     fewest, usual, most = NOTATIONS[game].seats
-    defaults = {key: value for key, value in _registry()[name].kwargs.items() if not key.endswith("num_players")}
+    defaults = {key: value for key, value in _registry()[name].kwargs.items() if key != _IGNORED.get(game)}
     members = {"_game": game, "_id": name, "__short_name__": name, "seats": usual}
+    if game in _SECOND_VERSIONS:
+        members["_version"] = 2
     seats = usual if most > fewest else None
     return game_class(f"textarena/{name}", TextArenaGame, NOTATIONS[game].summary, defaults, seats, **members)

@@ -12,9 +12,11 @@ from scenarios.libraries.game import LibraryGame, MaxMoves, Rounds
 from scenarios.libraries.library import TEXTARENA
 from scenarios.libraries.textarena.notation import NOTATIONS, Notation
 from scenarios.libraries.textarena.referee import GameMessage, Referee
+from scenarios.libraries.textarena.rules import added_rules
 from scenarios.libraries.textarena.specs import ANY_LEGAL_MOVE, BracketedChoice, Remark, WrittenMove
 
 _MAX_LISTED = 200
+_MAX_TRIED = 30
 _DEALS_COMPARED = 4
 _ROUND_KEYS = ("round", "current_round", "round_number", "day_number")
 # In these phases the library would take a message for a decision.
@@ -32,8 +34,12 @@ class TextArenaGame(LibraryGame):
         fewest, _, most = self._notation.seats
         if not fewest <= self.seats <= most:
             raise InputError(f"it takes {fewest} to {most} players, not {self.seats}.")
+        for name, value in self.__parameters__().items():
+            if name.endswith(("rounds", "turns")) and value < 1:
+                raise InputError(f"{name} must be at least 1, since TextArena cannot leave them out.")
         try:
-            Referee(self._id, self.__parameters__(), self.seats, 0, random.Random())
+            referee = Referee(self._id, self.__parameters__(), self.seats, 0, random.Random())
+            list(referee.legal(itertools.islice(self._notation.moves(referee.env), _MAX_TRIED)))
         except Exception as error:  # The library checks its arguments with assertions, or not at all.
             raise InputError(f"TextArena refuses these settings: {error or type(error).__name__}") from None
 
@@ -44,9 +50,7 @@ class TextArenaGame(LibraryGame):
         self._opening = self._referee.new_messages()
 
     def rules(self, seat: int) -> str:
-        prompts = "\n".join(message.text for message in self._opening[seat] if message.kind == "PROMPT")
-        text = render(self, "textarena_rules", prompt=prompts, may_stick=self._notation.may_stick)
-        return self._with_schedule(text, is_player=True)
+        return self._completed(self._prompt(self._opening[seat]), is_player=True)
 
     def public_rules(self) -> str:
         """Return the lines that every seat is told alike in some fixed deals, since the rest may be secret."""
@@ -54,9 +58,9 @@ class TextArenaGame(LibraryGame):
             Referee(self._id, self.__parameters__(), self.seats, n, random.Random()) for n in range(_DEALS_COMPARED)
         )
         openings = (own for deal in deals for own in deal.new_messages())
-        texts = ["\n".join(m.text for m in own if m.kind == "PROMPT").splitlines() for own in openings]
+        texts = [self._prompt(own).splitlines() for own in openings]
         shared = "\n".join(line for line in texts[0] if all(line in text for text in texts))
-        return self._with_schedule(
+        return self._completed(
             render(self, "textarena_public", game=self._game, summary=self._notation.summary, shared=shared),
             is_player=False,
         )
@@ -89,7 +93,8 @@ class TextArenaGame(LibraryGame):
             moves = referee.legal(self._notation.moves(referee.env))
             legal = list(itertools.islice(moves, _MAX_LISTED + 1 if self._notation.is_complete else 1))
             if not legal and self._notation.may_stick:
-                self._forfeit(table)
+                table.note(f"{seat} has no legal move, and so loses.")
+                referee.forfeit()
                 return
             if not legal:
                 raise RuntimeError(f"TextArena accepts no move of {seat}, and does not end the game")
@@ -112,12 +117,6 @@ class TextArenaGame(LibraryGame):
                 raise RuntimeError(f"TextArena hid the move {move!r}, but shows others like it")
             table.reveal(seat)
         self._deliver(table, messages, skipped=seat.index if is_public else None)
-
-    def _forfeit(self, table: Table) -> None:
-        """The library ends such a game only once the seat has used up its tries."""
-        table.note(f"Player {self._referee.mover} has no legal move, and TextArena scores that as a loss.")
-        for _ in range(self._referee.env.state.error_allowance + 1):
-            self._referee.step("")
 
     def _is_talk(self) -> bool:
         if not self._notation.has_talk or self._referee.env.state.game_state.get("phase") in _DECISION_PHASES:
@@ -149,7 +148,7 @@ class TextArenaGame(LibraryGame):
         for seat, own in zip(table.seats, messages, strict=True):
             new = [m for m in own if not (m.kind == "PLAYER_ACTION" and m.sender in (seat.index, skipped))]
             if text := self._worded(new):
-                seat.tell(text)
+                seat.tell(text, lasting=any(map(self._is_secret, new)))
         # The joint games deal no secrets, and send their public news to each seat by itself.
         news = (
             m
@@ -158,7 +157,10 @@ class TextArenaGame(LibraryGame):
         )
         shared = [m for m in news if all(m in own for own in messages)]
         if text := self._worded([m for m in shared if not (m.kind == "PLAYER_ACTION" and m.sender == skipped)]):
-            table.tell_moderator(text)
+            table.tell_moderator(text, lasting=False)
+
+    def _is_secret(self, message: GameMessage) -> bool:
+        return message.kind == self._notation.secret_kind and message.text not in self._referee.broadcasts
 
     def _worded(self, messages: Sequence[GameMessage]) -> str:
         lines = []
@@ -184,7 +186,12 @@ class TextArenaGame(LibraryGame):
         state = self._referee.env.state.game_state
         return next((state[key] for key in _ROUND_KEYS if key in state), None)
 
-    def _with_schedule(self, text: str, is_player: bool) -> str:
+    def _prompt(self, opening: Sequence[GameMessage]) -> str:
+        return added_rules(self._game).corrected("\n".join(m.text for m in opening if m.kind == "PROMPT"))
+
+    def _completed(self, prompt: str, is_player: bool) -> str:
+        """Add what the library leaves untold, and when there is talk."""
+        text = render(self, "textarena_rules", prompt=prompt, added=added_rules(self._game).text(self._referee.env))
         talk = {"talk_rounds": self.talk_rounds, "talk_between": self.talk_between}
         return render(self, "library_rules", rules=text, changed=None, seats=self.seats, is_player=is_player, **talk)
 

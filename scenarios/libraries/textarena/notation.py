@@ -23,7 +23,8 @@ class Notation(NamedTuple):
         has_talk: Whether some turns are messages.
         is_joint: Whether the seats choose unseen, and the library then announces every choice.
         counts_turns: Whether the library calls each turn a round.
-        may_stick: Whether a seat can be left with no legal move, which the library scores as a loss.
+        may_stick: Whether a seat can be left with no legal move. It then loses.
+        secret_kind: The kind of the messages that tell a seat a secret which is not repeated at each turn.
         objection: For free text, why a move that the library would let pass is unclear, if it is.
     """
 
@@ -35,6 +36,7 @@ class Notation(NamedTuple):
     is_joint: bool = False
     counts_turns: bool = False
     may_stick: bool = False
+    secret_kind: str | None = None
     objection: Callable[[Any, str], str | None] = lambda env, text: (
         "it has more than one move in brackets" if text.count("[") > 1 else None
     )
@@ -90,7 +92,19 @@ def _golf(env: Any) -> Iterator[str]:
 
 def _poker(env: Any) -> Iterator[str]:
     yield from _each("[{}]", ("Check", "Call", "Fold"))
-    yield from _each("[{} {}]", ("Bet", "Raise"), (1, 2) if hasattr(env, "ante") else (env.big_blind, 100))
+    yield from _each("[{} {}]", ("Bet", "Raise"), (1, 2))
+
+
+def _othello(env: Any) -> list[str]:
+    """With nowhere to place a piece, the library would take any square, and place nothing."""
+    return [f"[{row}, {column}]" for row, column in env.state.game_state["valid_moves"]] or ["[pass]"]
+
+
+def _mafia_targets(env: Any) -> Iterator[str]:
+    """List the targets that the seat is told of. At night the library would also take itself, or its own side."""
+    mover, roles = env.state.current_player_id, env.player_roles
+    seats = range(env.state.num_players)
+    return _each("[{}]", (seat for seat in seats if env.phase.name == "DAY_VOTING" or roles[seat] != roles[mover]))
 
 
 def _liars_dice(env: Any) -> Iterator[str]:
@@ -117,8 +131,6 @@ def _unanswered_offer(env: Any, text: str) -> str | None:
         return "write at most one offer, in whole numbers, as in [Offer: 3 Sheep, 2 Ore -> 5 Brick]"
     if not offer:
         return "there is no offer to accept or deny" if answers else None
-    if offer["to_player"] != env.state.current_player_id:
-        return "the only open offer is your own, which you cannot accept" if "accept" in answers else None
     return None if answers or "[offer" in text.lower() else "it must have [Accept], [Deny] or a new [Offer: ...]"
 
 
@@ -146,9 +158,11 @@ NOTATIONS = {
         "Sink the hidden ships.",
         lambda env: _each("[{}{}]", string.ascii_uppercase[: env.grid_size], range(env.grid_size)),
     ),
-    "Breakthrough": Notation("Race a pawn to the far row.", lambda env: _steps("[{}{}]", env.board_size, _as_a_pawn)),
+    "Breakthrough": Notation(
+        "Race a pawn to the far row.", lambda env: _steps("[{}{}]", env.board_size, _as_a_pawn), may_stick=True
+    ),
     "Briscola": Notation("A game of tricks.", lambda env: _each("[play {}]", range(1, 4))),
-    "Checkers": Notation("Checkers.", lambda env: _each("[{} {} {} {}]", *[range(8)] * 4)),
+    "Checkers": Notation("Checkers.", lambda env: _each("[{} {} {} {}]", *[range(8)] * 4), may_stick=True),
     "Chess": Notation("Chess.", lambda env: (f"[{move.uci()}]" for move in env.state.game_state["board"].legal_moves)),
     "Chopsticks": Notation(
         "The finger game.",
@@ -161,7 +175,9 @@ NOTATIONS = {
     "GermanWhist": Notation("A game of tricks.", lambda env: _each("[play {}]", range(1, 14))),
     "Golf": Notation("Swap cards for the lowest total.", _golf),
     "HighSociety": Notation("Bid money cards for prestige.", _one_of(*range(1, 12)), is_joint=True),
-    "IndianPoker": Notation("Bet on a card that only the other sees.", _poker, is_complete=False),
+    "IndianPoker": Notation(
+        "Bet on a card that only the other sees.", _poker, is_complete=False, secret_kind="GAME_MESSAGE"
+    ),
     "IteratedMatchingPennies": Notation("Matching pennies.", _one_of("heads", "tails"), is_joint=True),
     "IteratedPrisonersDilemma": Notation(
         "The Prisoner's Dilemma, with talk.", _one_of("Cooperate", "Defect"), has_talk=True, is_joint=True
@@ -179,9 +195,11 @@ NOTATIONS = {
         lambda env: ["[Accept]", "[Reject]", *_each("[Offer: ${}]", range(env.pool + 1))],
         is_complete=False,
     ),
-    "KuhnPoker": Notation("Poker with three cards.", _one_of("check", "bet", "call", "fold")),
-    "LiarsDice": Notation("Bid on hidden dice.", _liars_dice, seats=(2, 2, 15)),
-    "LinesOfAction": Notation("Join your pieces.", lambda env: _steps("[{}{}]", 8, _in_a_line)),
+    "KuhnPoker": Notation(
+        "Poker with three cards.", _one_of("check", "bet", "call", "fold"), secret_kind="GAME_MESSAGE"
+    ),
+    "LiarsDice": Notation("Bid on hidden dice.", _liars_dice, seats=(2, 2, 15), secret_kind="GAME_BOARD"),
+    "LinesOfAction": Notation("Join your pieces.", lambda env: _steps("[{}{}]", 8, _in_a_line), may_stick=True),
     "MarketEntryGame": Notation(
         "Enter a crowded market or not, with talk.", _one_of("E", "S"), seats=(2, 4, 15), has_talk=True, is_joint=True
     ),
@@ -196,9 +214,8 @@ NOTATIONS = {
         "Take the last object.",
         lambda env: _each("[{} {}]", range(len(env.initial_piles)), range(1, max(env.initial_piles) + 1)),
     ),
-    "Othello": Notation("Flip the most discs.", lambda env: _each("[{}, {}]", range(env.N), range(env.N))),
+    "Othello": Notation("Flip the most discs.", _othello),
     "PigDice": Notation("Roll or hold.", _one_of("roll", "hold")),
-    "Poker": Notation("Texas hold'em.", _poker, is_complete=False, seats=(2, 2, 15)),
     "PublicGoodsGame": Notation(
         "Give to a common pot, with talk.",
         lambda env: _each("[{}]", range(env.endowment + 1)),
@@ -209,7 +226,6 @@ NOTATIONS = {
     "QuantumTicTacToe": Notation(
         "Tic-tac-toe with marks in two places.",
         lambda env: (f"[{first},{second}]" for first, second in itertools.combinations(range(9), 2)),
-        may_stick=True,
     ),
     "ReverseTicTacToe": Notation("Avoid three in a row.", _one_of(*range(9))),
     "SantoriniBaseFixed": Notation(
@@ -219,8 +235,9 @@ NOTATIONS = {
     ),
     "SecretMafia": Notation(
         "The village votes by day to find the mafia, who kill by night.",
-        lambda env: _each("[{}]", range(env.state.num_players)),
+        _mafia_targets,
         seats=(6, 6, 15),
+        secret_kind="GAME_MESSAGE",
         has_talk=True,
     ),
     "SimpleBlindAuction": Notation(
@@ -239,6 +256,7 @@ NOTATIONS = {
         _one_of("word"),
         is_complete=False,
         seats=(4, 4, 14),
+        secret_kind="GAME_ACTION_DESCRIPTION",
         has_talk=True,
     ),
     "ThreePlayerGOPS": Notation("Bid cards for prizes, for three.", _one_of(*_CARDS), seats=(3, 3, 3), is_joint=True),
@@ -257,6 +275,6 @@ NOTATIONS = {
         counts_turns=True,
         objection=_one_move_of(r"\[Propose\] ?\$\d+(?:\.\d\d?)?(?![.,]?\d)", "[Propose] $1.50"),
     ),
-    "UltimateTicTacToe": Notation("Nine boards.", lambda env: _each("[{} {}]", range(9), range(9)), may_stick=True),
+    "UltimateTicTacToe": Notation("Nine boards.", lambda env: _each("[{} {}]", range(9), range(9))),
     "WildTicTacToe": Notation("Either player places either mark.", lambda env: _each("[{} {}]", "XO", range(9))),
 }

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 from actors import AnswerError
 from scenarios.libraries.global_random import global_random
 from scenarios.libraries.library import TEXTARENA
+from scenarios.libraries.textarena.mends import MENDS
 
 
 class GameMessage(NamedTuple):
@@ -23,10 +24,10 @@ class Referee:
     """`rng` becomes this environment's state of the module `random`, which is all that TextArena draws from."""
 
     def __init__(self, name: str, parameters: Mapping[str, Any], seats: int, seed: int, rng: random.Random) -> None:
-        library, self._rng = TEXTARENA.module("textarena"), rng
+        self._rng = rng
         rng.seed(seed)
         with _isolated(rng):
-            self.env = library.make(f"{name}-raw", **parameters)
+            self.env = mended_env(name, parameters)
             self.env.reset(num_players=seats, seed=seed)
         self.is_over = False
         # What the last move made the library send to everyone. Two seats' secrets can be alike by chance.
@@ -53,6 +54,11 @@ class Referee:
         with _isolated(self._rng):
             self.is_over, _ = self.env.step(move)
         del state.add_observation
+
+    def forfeit(self) -> None:
+        """End a game of two in which the mover has no legal move, which the library does not notice."""
+        self.env.state.set_winner(1 - self.mover, f"Player {self.mover} has no legal move.")
+        self.is_over = True
 
     def legal(self, moves: Iterable[str]) -> Iterator[str]:
         """Yield those of the moves that the library accepts."""
@@ -91,6 +97,12 @@ class Referee:
             if made is None:
                 return
             yield made, copy
+
+
+def mended_env(name: str, parameters: Mapping[str, Any]) -> Any:
+    env = TEXTARENA.module("textarena").make(f"{name}-raw", **parameters)
+    mend = MENDS.get(name.partition("-v0")[0])
+    return mend.of(env) if mend else env
 
 
 class _Refusal(BaseException):

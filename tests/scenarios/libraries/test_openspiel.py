@@ -194,6 +194,6 @@ def test_an_axelrod_strategy_plays_as_in_its_own_library(play, name):
 
 @pytest.mark.slow
 def test_ray_gives_the_same_rows(play, server):
-    games = ["openspiel/hanabi", "textarena/SecretMafia", "textarena/Poker", "pettingzoo/leduc_holdem_v4"]
+    games = ["openspiel/hanabi", "textarena/SecretMafia", "textarena/IndianPoker", "pettingzoo/leduc_holdem_v4"]
     study = {"scenario": None, "players": "random", "seeds": 3, "sweep": {"scenario": games}}
     assert rows(play(runtime="ray", **study)) == rows(play(**study))

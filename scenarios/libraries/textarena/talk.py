@@ -1,0 +1,17 @@
+"""Finds the talk among the stored moves of TextArena's games, which have no channel for it."""
+
+import re
+from typing import Any
+
+_NOTATION = re.compile(r"\[Propose\] ?(?:\$[\d.]+|[A-E](?: ?[A-E]){7})|\[[^\[\]]*\]", re.IGNORECASE)
+
+
+def is_talk(scenario: str, move: Any) -> bool:
+    """Return whether a move is a turn of talk, or has words beside its notation that another seat was shown."""
+    if move.name == "message":
+        return True
+    if scenario.startswith("textarena/TwoDollar"):  # It hides the move, and repeats the words before the bracket.
+        shown = move.action.partition("[")[0]
+    else:
+        shown = _NOTATION.sub("", move.action) if move.audience and "[" in move.action else ""
+    return any(character.isalpha() for character in shown)
