@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from simulator.analysis import default_comparisons, omissions, wording
 from simulator.analysis.frame import Frame, group_positions
+from simulator.analysis.missing_text import what_is_missing
 
 _MOST_AXES = 8
 _LEAST_MOVES = 20
@@ -17,7 +18,8 @@ _MOST_OUTSIDE_MASS = 0.5
 
 def cautions(frame: Frame) -> list[str]:
     declared = dict.fromkeys(caution for report in frame.reports for caution in report.cautions)
-    return [*_omissions(frame), *_label_bias(frame), *_drawn_moves(frame), *_several_providers(frame), *declared]
+    found = (what_is_missing, _omissions, _label_bias, _drawn_moves, _several_providers)
+    return [*(sentence for find in found for sentence in find(frame)), *declared]
 
 
 def _drawn_moves(frame: Frame) -> Iterator[str]:

@@ -14,6 +14,7 @@ from simulator.analysis.means import has_mixed_scales
 
 _NOT_TREATMENTS = ("scenario", "game", "version", "fork", "persona_seat")
 RATINGS = [f"rating.{quality}" for quality in QUALITIES]
+MOST_MAIN_ROWS = 60
 
 
 def headline(frame: Frame) -> str:
@@ -112,6 +113,12 @@ def never_pooled(frame: Frame, keys: Sequence[str]) -> list[str]:
     return [key for key in keys if key not in games and not all(key in coords for coords in frame.axes.coordinates)]
 
 
+def main_effects(frame: Frame, measure: str, axis: str) -> tuple[list[str] | None, list[Effect]]:
+    """Return the keys and rows of a measure's first table. Every output uses it, so Holm's correction is the same."""
+    by = best_grouping(frame, measure, frame.axes.grouping_keys(axis), [axis], MOST_MAIN_ROWS)
+    return by, [] if by is None else effects(frame, measure, axis, by, control(frame, axis))
+
+
 def pooled_effects(frame: Frame, measure: str, axis: str) -> list[Effect]:
     by = never_pooled(frame, frame.axes.grouping_keys(axis))
     return effects(frame, measure, axis, by, control(frame, axis)) if _can_pool(frame, measure, [*by, axis]) else []
@@ -121,9 +128,9 @@ def rating_effects(frame: Frame, axis: str) -> list[Effect]:
     """Return the effects on the five ratings, corrected together as one table."""
     by = never_pooled(frame, frame.axes.grouping_keys(axis))
     measured = [
-        UnjudgedEffect(effect._replace(group={"measure": name.partition(".")[2], **effect.group}), negligible)
+        UnjudgedEffect(effect._replace(group={"measure": name.partition(".")[2], **effect.group}), evidence)
         for name in filter(frame.has, RATINGS)
-        for effect, negligible in measure_effects(frame, name, axis, by, control(frame, axis))
+        for effect, evidence in measure_effects(frame, name, axis, by, control(frame, axis))
     ]
     return with_verdicts(measured)
 

@@ -2,24 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from simulator.analysis import ranges
+from simulator.analysis import gate, ranges
 from simulator.analysis.arm_differences import Change
 from simulator.analysis.frame import NORMALISED_U_STAR, Frame, group_positions
-from simulator.analysis.intervals import MIN_UNITS, SIGNIFICANCE_LEVEL, Floats, Ints, estimate, holm, units_needed
+from simulator.analysis.gate import Evidence, Verdict
+from simulator.analysis.intervals import Floats, Ints, holm, units_needed
 from simulator.analysis.means import Label, refuse_mixed_scales
+from simulator.analysis.missing import Missing
 from simulator.analysis.pairing import pairs
+from simulator.analysis.samples import Sample, sample_of
 from simulator.analysis.templates_used import BUILT_IN_TEMPLATES
 
-Flags = NDArray[np.bool_]
-Verdict = Literal["higher", "lower", "null", "too few", "not applied"]
-
-# A difference below this share of a measure's range is too small to need settling.
-NEGLIGIBLE = 0.05
 _SPENDING = ("calls", "tokens", "cost")
 
 
@@ -41,13 +38,13 @@ class Effect(NamedTuple):
     high: float | None = None
     p: float | None = None
     p_holm: float | None = None
-    # The difference over all pairs, had each failed episode gone as badly, or as well, for `value` as it could.
+    # The difference over all pairs, had all that is missing gone as badly, or as well, for `value` as it could.
     least: float | None = None
     most: float | None = None
     verdict: Verdict = "too few"
     # The total number of units that would probably settle an open verdict.
     needed: int | None = None
-    # Finished episodes, of either side, that have no partner or no such measure.
+    # Finished episodes, of either side, that have no partner or no such measure, or that ended out of turn.
     left_out: int = 0
     # The pairs whose difference is zero.
     ties: int = 0
@@ -57,19 +54,25 @@ class Effect(NamedTuple):
     unapplied: Change | None = None
     # Where arms are pooled, the pairs from those in which the treatment never happened. They dilute the difference.
     untreated: int = 0
-    # The difference that counts as no effect, if the user set one.
+    # The difference that counts as no effect.
     margin: float | None = None
+    # On both sides together. Its counts are columns too.
+    missing: Missing = Missing()
 
     @property
     def is_significant(self) -> bool:
         return self.verdict in ("higher", "lower")
 
+    @property
+    def is_within_margin(self) -> bool:
+        return self.low is not None and max(abs(self.low), abs(self.high or 0)) <= (self.margin or 0)
+
 
 class UnjudgedEffect(NamedTuple):
-    """An effect that has no verdict yet, with the largest difference that counts as negligible."""
+    """An effect that has no verdict yet, with what will decide it."""
 
     effect: Effect
-    negligible: float = 0.0
+    evidence: Evidence = Evidence()
 
 
 def effects(frame: Frame, measure: str, axis: str, by: Sequence[str], control: str | None = None) -> list[Effect]:
@@ -98,26 +101,26 @@ def measure_effects(
         blank = Effect(label, str(label.pop(axis)), control)
         measured.append(_compare_pairs(frame, measure, treated[rows], partners[rows], involved, blank))
     always_exists = measure in (NORMALISED_U_STAR, "u_star") or measure.startswith("payoff")
-    return [m for m in measured if m.effect.pairs or (always_exists and (m.effect.failed or m.effect.control_failed))]
+    return [each for each in measured if each.effect.pairs or _is_worth_a_row(each.effect.missing, always_exists)]
+
+
+def _is_worth_a_row(missing: Missing, always_exists: bool) -> bool:
+    """Whether a comparison without pairs lost them, as against being of arms that have no such measure."""
+    return bool(missing.unread or missing.unfinished or (always_exists and missing.failed))
 
 
 def _compare_pairs(
     frame: Frame, measure: str, treated: Ints, partners: Ints, episodes: Ints, blank: Effect
 ) -> UnjudgedEffect:
-    values = frame.values(measure)[treated], frame.values(measure)[partners]
-    failed = ~frame.ok[treated], ~frame.ok[partners]
-    complete = ~np.isnan(values[0] - values[1])
+    scale = ranges.scale_of(frame, measure, np.concatenate([treated, partners]))
+    ours, theirs = (sample_of(frame, measure, side, scale) for side in (treated, partners))
+    complete = ours.is_known & theirs.is_known
     refuse_mixed_scales(frame, measure, treated[complete])
-    units, unit = np.zeros(len(treated), np.int64), "seed"
-    if complete.any():
-        units[complete], unit = frame.units(partners[complete])
-    counted = complete | failed[0] | failed[1]
+    counted = complete | ~frame.ok[treated] | ~frame.ok[partners]
     blank = blank._replace(
-        failed=len(np.unique(treated[failed[0]])),
-        control_failed=len(np.unique(partners[failed[1]])),
-        unit=unit,
         left_out=len(np.setdiff1d(episodes[frame.ok[episodes]], np.concatenate([treated[counted], partners[counted]]))),
         unapplied=unapplied_change(frame, measure, treated, partners),
+        margin=ranges.margin(frame, measure, (treated, partners)),
     )
     if not blank.unapplied:
         arms = group_positions(frame.arm[treated] * len(frame.arms) + frame.arm[partners]).values()
@@ -125,15 +128,7 @@ def _compare_pairs(
             untreated = [rows for rows in arms if unapplied_change(frame, measure, treated[rows], partners[rows])]
             blank = blank._replace(untreated=sum(int(complete[rows].sum()) for rows in untreated))
     (low, high), (their_low, their_high) = (ranges.possible_range(frame, measure, side) for side in (treated, partners))
-    limits = ranges.limits(frame, measure, np.concatenate([treated, partners]))
-    found = compare_values(blank, values, failed, units, limits, (low - their_high, high - their_low))
-    return with_margin(frame, measure, found)
-
-
-def with_margin(frame: Frame, measure: str, measured: UnjudgedEffect) -> UnjudgedEffect:
-    """Put the user's margin for this measure, if there is one, in place of the share of its range."""
-    margin = frame.margins.get(measure)
-    return measured if margin is None else UnjudgedEffect(measured.effect._replace(margin=margin), margin)
+    return compare(frame, blank, ours, theirs, (low - their_high, high - their_low))
 
 
 def unapplied_change(frame: Frame, measure: str, treated: Ints, partners: Ints) -> Change | None:
@@ -149,45 +144,45 @@ def unapplied_change(frame: Frame, measure: str, treated: Ints, partners: Ints) 
     return None if can_still_differ and (np.abs(values[treated] - values[partners]) > 0).any() else missing
 
 
-def compare_values(
-    blank: Effect,
-    values: tuple[Floats, Floats],
-    failed: tuple[Flags, Flags],
-    units: Ints,
-    limits: ranges.Range,
-    bounds: ranges.Range,
-) -> UnjudgedEffect:
-    """Fill in an effect's figures from paired values.
-
-    `values` and `failed` are the treated side's and then the control's, pair by pair. `limits` is the range that a
-    failed episode could have given, and `bounds` is the range of a difference.
-    """
-    (ours, theirs), (floor, ceiling) = values, limits
-    complete = ~np.isnan(ours - theirs)
-    if not complete.any():
-        return UnjudgedEffect(blank._replace(unapplied=None))
+def compare(frame: Frame, blank: Effect, ours: Sample, theirs: Sample, ends: ranges.Range) -> UnjudgedEffect:
+    """Fill in an effect's figures from the two sides of its pairs. `ends` is the range of a difference."""
+    gaps = ours.minus(theirs)
     # A difference that is only rounding error is a tie.
-    gaps = np.where(np.isclose(ours, theirs, rtol=1e-12, atol=0), 0, ours - theirs)[complete]
-    found = estimate(gaps, units[complete])
-    effect = blank._replace(
-        pairs=len(gaps),
-        ties=int((gaps == 0).sum()),
-        units=found.units,
+    is_tie = np.isclose(ours.values, theirs.values, rtol=1e-12, atol=0)
+    values, least, most = (
+        np.where(is_tie & (each == gaps.values), 0, each) for each in (gaps.values, gaps.least, gaps.most)
+    )
+    evidence = gate.weigh(frame, gaps._replace(values=values, least=least, most=most))
+    failed, control_failed = (frame.missing.failed(side.episodes, side.measures) for side in (ours, theirs))
+    blank = blank._replace(failed=failed, control_failed=control_failed, ties=int(is_tie.sum()))
+    return with_evidence(blank, ours.values, theirs.values, evidence, ends)
+
+
+def with_evidence(
+    blank: Effect, ours: Floats, theirs: Floats, evidence: Evidence, ends: ranges.Range
+) -> UnjudgedEffect:
+    effect, complete = blank._replace(unit=evidence.unit, missing=evidence.missing), ~np.isnan(ours - theirs)
+    if not (seen := evidence.seen):
+        return UnjudgedEffect(effect._replace(unapplied=None))
+    effect = effect._replace(
+        pairs=int(complete.sum()),
+        units=seen.units,
         mean=float(ours[complete].mean()),
         control_mean=float(theirs[complete].mean()),
     )
     if effect.unapplied:
-        return UnjudgedEffect(effect._replace(verdict="not applied", difference=None if gaps.any() else 0.0))
+        difference = 0.0 if effect.ties == effect.pairs else None
+        return UnjudgedEffect(effect._replace(verdict="not applied", difference=difference))
     effect = effect._replace(
-        difference=found.mean,
-        low=ranges.clip(found.low, bounds),
-        high=ranges.clip(found.high, bounds),
-        p=found.p,
-        spread=found.spread,
-        least=float(np.nanmean(np.where(failed[0], floor, ours) - np.where(failed[1], ceiling, theirs))),
-        most=float(np.nanmean(np.where(failed[0], ceiling, ours) - np.where(failed[1], floor, theirs))),
+        difference=seen.mean,
+        low=ranges.clip(evidence.low, ends),
+        high=ranges.clip(evidence.high, ends),
+        p=evidence.p,
+        spread=seen.spread,
+        least=evidence.least,
+        most=evidence.most,
     )
-    return UnjudgedEffect(effect, NEGLIGIBLE * (ceiling - floor))
+    return UnjudgedEffect(effect, evidence)
 
 
 def with_verdicts(measured: Sequence[UnjudgedEffect]) -> list[Effect]:
@@ -197,16 +192,14 @@ def with_verdicts(measured: Sequence[UnjudgedEffect]) -> list[Effect]:
 
 
 def _with_verdict(measured: UnjudgedEffect, p: float | None, tests: int) -> Effect:
-    effect, negligible = measured
-    if effect.unapplied or not effect.pairs:  # More seeds would help in neither case.
+    effect, evidence = measured
+    if effect.unapplied or not effect.pairs:
         return effect
-    effect, difference = effect._replace(p_holm=p), effect.difference or 0.0
-    if p is not None and p <= SIGNIFICANCE_LEVEL:
-        return effect._replace(verdict="higher" if difference > 0 else "lower")
-    is_too_few = effect.units < MIN_UNITS
-    if effect.spread == 0:  # Without any spread, there is nothing from which to tell how many units it would take.
-        return effect._replace(verdict="too few" if is_too_few or difference else "null")
-    if not is_too_few and max(abs(effect.low or 0), abs(effect.high or 0)) <= negligible:
-        return effect._replace(verdict="null")
-    needed = units_needed(effect.spread or 0, max(abs(difference), negligible, 1e-12), tests)
-    return effect._replace(verdict="too few" if is_too_few else "null", needed=max(needed, effect.units + 1))
+    margin = effect.margin or 0.0
+    effect = effect._replace(p_holm=p, verdict=gate.verdict(evidence, p, margin))
+    is_settled = effect.is_significant or (effect.verdict == "null" and effect.is_within_margin)
+    # More seeds mend neither what is missing nor copies, and without any spread nothing tells how many it would take.
+    if is_settled or effect.verdict == "inconclusive" or effect.missing.repeated or effect.spread == 0:
+        return effect
+    needed = units_needed(effect.spread or 0, max(evidence.least or 0, -(evidence.most or 0), margin, 1e-12), tests)
+    return effect._replace(needed=max(needed, effect.units + 1))

@@ -6,24 +6,19 @@ Each is a weighted sum of arms, taken within one seed and story. Those sums are 
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
 
 import numpy as np
 
 from actors.base.errors import InputError
 from simulator.analysis import ranges
 from simulator.analysis.arm_differences import Change
-from simulator.analysis.effects import (
-    Effect,
-    UnjudgedEffect,
-    compare_values,
-    unapplied_change,
-    with_margin,
-    with_verdicts,
-)
+from simulator.analysis.effects import Effect, UnjudgedEffect, compare, unapplied_change, with_verdicts
 from simulator.analysis.frame import Frame, group_positions
 from simulator.analysis.intervals import Floats, Ints
 from simulator.analysis.means import refuse_mixed_scales
 from simulator.analysis.pairing import pairs
+from simulator.analysis.samples import Sample, sample_of, stacked
 from simulator.study.analysis_plan import Contrast, resolved
 
 MOST_TERMS = 500
@@ -119,45 +114,40 @@ def _estimates(
     for group, blocks in parts.items():
         blank = Effect({**labels[group], "term": kind}, describe(contrast), "")
         found = _estimate(frame, measure, blank, blocks, contrast)
-        if found.effect.pairs or found.effect.failed or found.effect.control_failed:
+        if found.effect.pairs or found.effect.missing.failed or found.effect.missing.unfinished:
             yield found
 
 
 def _estimate(
     frame: Frame, measure: str, blank: Effect, blocks: Sequence[tuple[Ints, Floats]], contrast: Contrast
 ) -> UnjudgedEffect:
-    values, sums, failed, failures = frame.values(measure), [], [], []
-    for sign in (1, -1):
-        sides = [(episodes[:, weights * sign > 0], abs(weights[weights * sign > 0])) for episodes, weights in blocks]
-        sums.append(np.concatenate([values[episodes] @ weights for episodes, weights in sides]))
-        failed.append(np.concatenate([~frame.ok[episodes].all(axis=1) for episodes, _ in sides]))
-        failures.append(len(np.unique(np.concatenate([episodes[~frame.ok[episodes]] for episodes, _ in sides]))))
     involved = np.unique(np.concatenate([episodes.ravel() for episodes, _ in blocks]))
-    firsts, complete = np.concatenate([episodes[:, 0] for episodes, _ in blocks]), ~np.isnan(sums[0] - sums[1])
-    refuse_mixed_scales(frame, measure, firsts[complete])
-    units, unit = np.zeros(len(firsts), np.int64), "seed"
-    if complete.any():
-        units[complete], unit = frame.units(firsts[complete])
-    used = np.concatenate([episodes[~np.isnan(values[episodes]).any(axis=1)].ravel() for episodes, _ in blocks])
+    scale = ranges.scale_of(frame, measure, involved)
+
+    def side(episodes: Ints, weights: Floats) -> Sample:
+        columns = np.flatnonzero(weights > 0)
+        return reduce(
+            Sample.plus, (sample_of(frame, measure, episodes[:, at], scale).times(weights[at]) for at in columns)
+        )
+
+    ours, theirs = (stacked([side(episodes, sign * weights) for episodes, weights in blocks]) for sign in (1, -1))
+    complete = ours.is_known & theirs.is_known
+    refuse_mixed_scales(frame, measure, theirs.episodes[complete, 0])
+    used = np.hstack([ours.episodes, theirs.episodes])[complete]
     of_arms = np.concatenate([frame.episodes_of[arm] for arm in np.unique(frame.arm[involved]).tolist()])
     in_group = of_arms[np.isin(frame.condition[of_arms], frame.condition[involved]) & frame.ok[of_arms]]
     blank = blank._replace(
-        failed=failures[0],
-        control_failed=failures[1],
-        unit=unit,
         left_out=len(np.setdiff1d(in_group, used)),
         unapplied=next(filter(None, (_unapplied(frame, measure, *each, involved) for each in contrast.items())), None),
+        margin=_margin(frame, measure, blocks),
     )
-    total = float(abs(blocks[0][1]).sum() / 2)
-    (floor, ceiling), (low, high) = (
-        ranges.limits(frame, measure, involved),
-        ranges.possible_range(frame, measure, involved),
-    )
-    bounds = (total * (low - high), total * (high - low))
-    found = compare_values(
-        blank, (sums[0], sums[1]), (failed[0], failed[1]), units, (total * floor, total * ceiling), bounds
-    )
-    return with_margin(frame, measure, found._replace(negligible=found.negligible / total))
+    reach = float(abs(blocks[0][1]).sum() / 2) * (scale.possible[1] - scale.possible[0])
+    return compare(frame, blank, ours, theirs, (-reach, reach))
+
+
+def _margin(frame: Frame, measure: str, blocks: Sequence[tuple[Ints, Floats]]) -> float:
+    cells = range(min(len(weights) for _, weights in blocks))
+    return ranges.margin(frame, measure, (np.concatenate([episodes[:, at] for episodes, _ in blocks]) for at in cells))
 
 
 def _unapplied(frame: Frame, measure: str, axis: str, weights: Mapping[str, float], involved: Ints) -> Change | None:

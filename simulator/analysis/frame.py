@@ -1,9 +1,9 @@
 """Holds a run's episodes as arrays, and computes any measure as one number per episode."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,42 +14,34 @@ from actors.answers.forms import QUALITIES
 from actors.base.errors import InputError, describe_unknown
 from actors.models.config import PERSON
 from simulator.analysis.axes import ArmAxes
-from simulator.analysis.intervals import Floats, Ints
+from simulator.analysis.copies import Copies
+from simulator.analysis.intervals import Flags, Floats, Ints
+from simulator.analysis.missing import MissingData
 from simulator.analysis.treatment_check import TreatmentCheck
+from simulator.analysis.units import Units, units_of
 from simulator.judging.code_table import MODEL_LABELLED
-from simulator.study.analysis_plan import AnalysisPlan
 from simulator.study.arm_storage import report_spec
 from simulator.study.stored_arm import StoredArm
+
+if TYPE_CHECKING:
+    from simulator.results.run_data import RunData
 
 NORMALISED_U_STAR = "u_star_normalised"
 # A seat's total on the scale of normalised U*, so that 1 is what the worst-off gets at best.
 NORMALISED_PAYOFF = "payoff_normalised"
-# Reads a table, given its name, its columns and optionally the ids of the episodes wanted.
-Read = Callable[..., pa.Table]
+_Numbers = Callable[[pa.ChunkedArray], Floats]
 
 
 class Frame:
     """The episodes as NumPy arrays. `arm`, `condition`, `item`, `seed` and `ok` have one entry per episode."""
 
-    def __init__(
-        self,
-        arms: Mapping[str, StoredArm],
-        episodes: pa.Table,
-        measures: Callable[[], pa.Table],
-        read: Read,
-        user_measures: Sequence[str] = (),
-        analysis: AnalysisPlan | None = None,
-    ) -> None:
-        """Index the episodes.
-
-        `arms` is keyed by condition. Conditions that share a name, and differ in their story, are one arm here.
-        `user_measures` names the measures that a user's functions compute.
-        """
-        self.user_measures, self.analysis = user_measures, analysis or AnalysisPlan()
+    def __init__(self, data: "RunData") -> None:
+        """Index the episodes. Conditions that share a name, and differ in their story, are one arm here."""
+        arms, episodes, self._data = data.arms, data.episodes, data
+        self.user_measures, self.analysis, self.losses = data.user_measures, data.analysis, data.losses
         # By measure, the difference that counts as no effect. `RunData` fills it in.
         self.margins: dict[str, float] = {}
-        self.treatment_check = TreatmentCheck(self)
-        self.episodes, self.read, self._measures = episodes, read, measures
+        self.episodes, self.read, self.stream_calls = episodes, data.read, data.stream_calls
         self.conditions = list(arms.values())
         named: dict[str, StoredArm] = {}
         for stored in self.conditions:
@@ -64,12 +56,23 @@ class Frame:
         self.ok = pc.equal(episodes["status"], "ok").to_numpy()
         self.item = _positions(episodes["item"], pc.unique(episodes["item"]).drop_null())
         self.has_item = np.array([stored.item is not None for stored in self.conditions], bool)[self.condition]
+        # Whether an episode is in the unbroken run of finished seeds, and so may be used in an estimate.
+        self.in_turn: Flags = ~np.array(data.completion.is_out_of_turn, bool)
+        # By arm, the episodes that have not ended, and those of them at which that run broke off.
+        self.unfinished = np.array([data.completion.unfinished[name] for name in named], np.int64)
+        self.broke_off = np.array([data.completion.broke_off[name] for name in named], np.int64)
+        # The number of the population that played each episode, or -1.
+        self.population = np.array(data.populations(), np.int64)
+        self.treatment_check, self.missing, self.copies = TreatmentCheck(self), MissingData(self), Copies(self)
         # Cached, since a report asks for each many times.
-        self.values, self.spent = cache(self._values), cache(self._spent)
+        self.values, self.null_share, self.spent = cache(self._values), cache(self._null_share), cache(self._spent)
         self.random_baseline, self._cached_groups = cache(self._random_baseline), cache(self._groups)
 
     def __len__(self) -> int:
         return len(self.seed)
+
+    def measure_rows(self) -> pa.Table:
+        return self._data.measures
 
     @cached_property
     def episodes_of(self) -> dict[int, Ints]:
@@ -92,13 +95,13 @@ class Frame:
     @cached_property
     def recorded(self) -> list[str]:
         """The names of what scenarios recorded and measure functions gave."""
-        return sorted(pc.unique(self._measures()["name"]).to_pylist())
+        return sorted(pc.unique(self.measure_rows()["name"]).to_pylist())
 
     @cached_property
     def names(self) -> list[str]:
         """The names of all measures that can be asked for."""
         seats = range(max(len(arm.players) for arm in self.arms))
-        rows = self._measures().filter(pc.field("seat").is_valid()).group_by(["name", "seat"]).aggregate([])
+        rows = self.measure_rows().filter(pc.field("seat").is_valid()).group_by(["name", "seat"]).aggregate([])
         by_seat = [f"{row['name']}.seat{row['seat']}" for row in rows.to_pylist()]
         suffixes = ["", *(f".seat{seat}" for seat in seats)]
         payoffs = [kind + suffix for kind in ("payoff", NORMALISED_PAYOFF) for suffix in suffixes]
@@ -133,7 +136,7 @@ class Frame:
             (group for group in self.seat_groups if name.endswith(f".{group}") and name not in self.recorded), None
         )
 
-    def _mean_in_group(self, kind: str, group: str) -> Floats:
+    def _mean_in_group(self, kind: str, group: str, read: _Numbers) -> Floats:
         """Return each episode's mean of a payoff or a measure, over the seats of one team or role."""
         column, _, wanted = group.partition(".")
         lists = self.episodes[f"{column}s"].combine_chunks()
@@ -145,17 +148,22 @@ class Frame:
             payoffs = np.column_stack([self._payoffs(seat) for seat in range(seats.max() + 1)])
             return self.per_episode(members, np.where(is_member, payoffs[at, seats], np.nan))
         rows = (
-            self._measures()
+            self.measure_rows()
             .filter(pc.field("name") == kind)
             .join(members.filter(is_member), ["episode", "seat"], join_type="inner", use_threads=False)
         )
-        return self.per_episode(rows, floats(rows["value"]))
+        return self.per_episode(rows, read(rows["value"]))
 
     def _values(self, name: str) -> Floats:
         """Return a measure for each episode, with NaN where it failed or has no such number."""
         if name not in self.names and name.removeprefix("measure.") not in self.names:
             raise InputError(describe_unknown("measure", name, self.measured, list_all=True))
-        return np.where(self.ok, self._compute(name), np.nan)
+        return np.where(self.ok, self._compute(name, floats), np.nan)
+
+    def _null_share(self, name: str) -> Floats:
+        """Return the share of each episode's rows of a rating or a code that have no value."""
+        shares = self._compute(name, lambda column: floats(pc.is_null(column)))
+        return np.where(self.ok, np.nan_to_num(shares), 0.0)
 
     def full_name(self, name: str) -> str:
         """Return a measure's name. A judge's code may be given without the words that mark it as a model's."""
@@ -171,13 +179,9 @@ class Frame:
         chance = self._column("u_star_random")
         return {"u_star": chance, NORMALISED_U_STAR: self._normalised(chance)}.get(name)
 
-    def units(self, among: Ints) -> tuple[Ints, str]:
-        """Return each episode's resampling unit and its name: the story or context if several, or else the seed."""
-        item, seed = self.item[among], self.seed[among]
-        if len(np.unique(item[item >= 0])) < 2:
-            return seed, "seed"
-        kind = next(iter(self.item_keys), "item") if self.has_item[among].any() else "context"
-        return np.where(item >= 0, -1 - item, seed), kind if (item >= 0).all() else f"{kind} or seed"
+    def units(self, among: Ints) -> Units:
+        """Return each episode's independent unit, and the name of that kind of unit."""
+        return units_of(self, among[:, None])
 
     def groups(self, by: Sequence[str], besides: Sequence[str] = ()) -> tuple[Ints, list[dict[str, str | None]]]:
         """Return each episode's group and each group's label. Edited code or data always makes its own group."""
@@ -206,6 +210,9 @@ class Frame:
         """Return the position of the episode that each row of a table belongs to, or -1."""
         return _positions(table["episode"], self.episodes["episode"].combine_chunks())
 
+    def has_rows_in(self, table: pa.Table) -> Flags:
+        return np.isin(np.arange(len(self)), self.episode_of(table))
+
     def per_episode(self, table: pa.Table, values: Floats, total: bool = False) -> Floats:
         """Return each episode's mean of the known values, or its total, which one unknown value makes unknown."""
         at = self.episode_of(table)
@@ -230,18 +237,18 @@ class Frame:
     def _ratings(self) -> pa.Table:
         return self.read("ratings", ["episode", "quality", "score"])
 
-    def _compute(self, name: str) -> Floats:
+    def _compute(self, name: str, read: _Numbers) -> Floats:
         name = name if name in self.names else name.removeprefix("measure.")
         if group := self.group_in(name):
-            return self._mean_in_group(name.removesuffix(f".{group}"), group)
+            return self._mean_in_group(name.removesuffix(f".{group}"), group, read)
         found = None if name in self.recorded else re.fullmatch(r"(?s)(.*)\.seat(\d+)", name)
         kind, seat = (found[1], int(found[2])) if found else (name, None)
         # A game's own measure comes before a built-in one of the same name.
         if kind in self.recorded and kind != NORMALISED_U_STAR:
-            rows = self._measures().filter(pc.field("name") == kind)
+            rows = self.measure_rows().filter(pc.field("name") == kind)
             rows = rows if seat is None else rows.filter(pc.field("seat") == seat)
             if rows.num_rows or kind not in ("payoff", NORMALISED_PAYOFF):
-                return self.per_episode(rows, floats(rows["value"]))
+                return self.per_episode(rows, read(rows["value"]))
         if kind in ("payoff", NORMALISED_PAYOFF):
             seats = floats(pc.list_value_length(self.episodes["players"]))
             return self._payoffs(seat) if kind == "payoff" else self._normalised(seats * self._payoffs(seat))
@@ -250,7 +257,7 @@ class Frame:
         if kind in ("calls", "tokens", "cost"):
             return self.spent(kind)
         rows = self._ratings.filter(pc.field("quality") == kind.removeprefix("rating."))
-        return self.per_episode(rows, floats(rows["score"]))
+        return self.per_episode(rows, read(rows["score"]))
 
     def _payoffs(self, seat: int | None) -> Floats:
         payoffs = self.episodes["payoffs"].combine_chunks()

@@ -2,25 +2,25 @@
 
 import itertools
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from actors.base.errors import InputError
 from simulator.analysis import ranges
-from simulator.analysis.effects import Effect, Flags, UnjudgedEffect, compare_values, unapplied_change, with_verdicts
+from simulator.analysis.effects import Effect, compare, unapplied_change, with_verdicts
 from simulator.analysis.frame import NORMALISED_PAYOFF, Frame
-from simulator.analysis.intervals import Floats, Ints
+from simulator.analysis.intervals import Ints
 from simulator.analysis.pairing import pairs
+from simulator.analysis.samples import Sample, sample_of, stacked
 
 
 class _GroupSample(NamedTuple):
     """A group's pairs under one treatment. `keys` numbers all else about a pair: its seat, game, seed and story."""
 
-    treated: Ints
-    partners: Ints
-    ours: Floats
-    theirs: Floats
+    ours: Sample
+    theirs: Sample
     keys: Ints
 
 
@@ -34,52 +34,34 @@ def group_gains(frame: Frame, measure: str = NORMALISED_PAYOFF, axis: str = "mod
     if "persona_seat" not in frame.axes.values:
         raise InputError("this study has no groups. List them under [personas].")
     control, controls = frame.axes.controls(axis, frame.axes.usual_control(axis))
-    samples = _group_samples(frame, measure, axis, *pairs(frame, controls))
-    names, everywhere = (f"{measure}.seat0", f"{measure}.seat1"), np.arange(len(frame))
-    limits = ranges.union(ranges.limits(frame, name, everywhere) for name in names)
-    least, most = ranges.union(ranges.possible_range(frame, name, everywhere) for name in names)
-    missing = {key: unapplied_change(frame, f"{measure}.seat0", s.treated, s.partners) for key, s in samples.items()}
-    gains = []
-    for (value, rest, persona), sample in samples.items():
-        blank = Effect({"persona": persona, **dict(rest)}, value, control, unapplied=missing[value, rest, persona])
-        values, failed = (sample.ours, sample.theirs), (~frame.ok[sample.treated], ~frame.ok[sample.partners])
-        gains.append(_compare(frame, blank, sample.partners, values, failed, limits, most - least))
+    treated, partners = pairs(frame, controls)
+    names = (f"{measure}.seat0", f"{measure}.seat1")
+    scales = [ranges.scale_of(frame, name, np.arange(len(frame))) for name in names]
+    scale = ranges.Scale(*map(ranges.union, zip(*scales, strict=True)))
+    reach = scale.possible[1] - scale.possible[0]
+    margin = min(ranges.margin(frame, name, (treated, partners)) for name in names)
+    samples, gains, unapplied = _group_samples(frame, names, scale, axis, treated, partners), [], {}
+    for key, (ours, theirs, _) in samples.items():
+        value, rest, persona = key
+        unapplied[key] = unapplied_change(frame, names[0], ours.episodes[:, 0], theirs.episodes[:, 0])
+        blank = Effect({"persona": persona, **dict(rest)}, value, control, unapplied=unapplied[key], margin=margin)
+        gains.append(compare(frame, blank, ours, theirs, (-reach, reach)))
     gaps = []
     for (first, one), (second, other) in itertools.combinations(samples.items(), 2):
         (trait, _, group), (other_trait, _, other_group) = first[2].partition(": "), second[2].partition(": ")
         if first[:2] == second[:2] and trait == other_trait:
             _, at, other_at = np.intersect1d(one.keys, other.keys, return_indices=True)
-            sides = ((other, other_at), (one, at))
-            other_gains, own_gains = ((s.ours - s.theirs)[rows] for s, rows in sides)
-            other_failed, own_failed = (~(frame.ok[s.treated] & frame.ok[s.partners])[rows] for s, rows in sides)
-            blank = Effect({"trait": trait, axis: first[0], **dict(first[1])}, other_group, group)
-            blank = blank._replace(unapplied=missing[first] and missing[second])
-            reach = limits[1] - limits[0]
-            values, failed = (other_gains, own_gains), (other_failed, own_failed)
-            gap = _compare(frame, blank, one.partners[at], values, failed, (-reach, reach), 2 * (most - least))
-            gaps.append(gap._replace(negligible=gap.negligible / 2))
+            other_gains, own_gains = other.ours.minus(other.theirs).rows(other_at), one.ours.minus(one.theirs).rows(at)
+            blank = Effect({"trait": trait, axis: first[0], **dict(first[1])}, other_group, group, margin=margin)
+            blank = blank._replace(unapplied=unapplied[first] and unapplied[second])
+            gaps.append(compare(frame, blank, other_gains, own_gains, (-2 * reach, 2 * reach)))
     return GroupGains(with_verdicts(gains), with_verdicts(gaps))
 
 
-def _compare(
-    frame: Frame,
-    blank: Effect,
-    episodes: Ints,
-    values: tuple[Floats, Floats],
-    failed: tuple[Flags, Flags],
-    limits: ranges.Range,
-    reach: float,
-) -> UnjudgedEffect:
-    units, unit = frame.units(episodes)
-    blank = blank._replace(failed=int(failed[0].sum()), control_failed=int(failed[1].sum()), unit=unit)
-    return compare_values(blank, values, failed, units, limits, (-reach, reach))
-
-
 def _group_samples(
-    frame: Frame, measure: str, axis: str, treated: Ints, partners: Ints
+    frame: Frame, by_seat: Sequence[str], scale: ranges.Scale, axis: str, treated: Ints, partners: Ints
 ) -> dict[tuple[str, tuple[tuple[str, str | None], ...], str], _GroupSample]:
     seat = np.array([int(coords.get("persona_seat", 0)) for coords in frame.axes.coordinates])[frame.arm]
-    own = np.where(seat, frame.values(f"{measure}.seat1"), frame.values(f"{measure}.seat0"))
     groups, labels = frame.groups([axis, "persona"])
     others = frame.groups([key for key in frame.axes.grouping_keys(axis) if key != "persona"], ["persona", axis])[0]
     keys = np.unique(np.column_stack([others, frame.pairing_key]), axis=0, return_inverse=True)[1].ravel()
@@ -88,7 +70,12 @@ def _group_samples(
         label = dict(labels[number])
         if persona := label.pop("persona"):
             rows[str(label.pop(axis)), tuple(label.items()), persona].append(row)
+
+    def in_own_seat(episodes: Ints) -> Sample:
+        both = stacked([sample_of(frame, name, episodes, scale) for name in by_seat])
+        return both.rows(np.arange(len(episodes)) + len(episodes) * seat[episodes])
+
     return {
-        key: _GroupSample(treated[at], partners[at], own[treated[at]], own[partners[at]], keys[treated[at]])
+        key: _GroupSample(in_own_seat(treated[at]), in_own_seat(partners[at]), keys[treated[at]])
         for key, at in rows.items()
     }

@@ -15,6 +15,7 @@ from scipy import special
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
 
 SIGNIFICANCE_LEVEL = 0.05
 # With fewer, not even a difference of the same sign in every unit reaches that level.
@@ -66,6 +67,11 @@ def estimate(values: Floats, units: Ints) -> MeanEstimate:
 def critical_t(freedom: int) -> float:
     """Return Student's t for a 95% interval. `scipy.stats` has the same, but takes a second to import."""
     return float(special.stdtrit(freedom, 1 - SIGNIFICANCE_LEVEL / 2))
+
+
+def unseen_share(units: int) -> float:
+    """Return how common an outcome can be, by the exact binomial interval, that none of so many units showed."""
+    return float(1 - (SIGNIFICANCE_LEVEL / 2) ** (1 / units))
 
 
 def holm(ps: Sequence[float | None]) -> list[float | None]:

@@ -7,9 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from actors.base.errors import InputError
-from simulator.analysis import ranges
+from simulator.analysis import gate, ranges
 from simulator.analysis.frame import NORMALISED_U_STAR, Frame, group_positions
-from simulator.analysis.intervals import SIGNIFICANCE_LEVEL, Floats, Ints, estimate
+from simulator.analysis.intervals import Ints, unseen_share
+from simulator.analysis.missing import Missing
+from simulator.analysis.samples import Sample, sample_of
+from simulator.judging.code_table import MODEL_LABELLED
 
 Label = dict[str, str | None]
 
@@ -25,6 +28,11 @@ class Mean(NamedTuple):
     high: float | None
     # What random players would get, for U*.
     random: float | None
+    # The mean, had all that is missing been as low, or as high, as it could.
+    least: float | None = None
+    most: float | None = None
+    # Its counts are columns too.
+    missing: Missing = Missing()
 
 
 def means(frame: Frame, measure: str, by: Sequence[str]) -> list[Mean]:
@@ -34,13 +42,14 @@ def means(frame: Frame, measure: str, by: Sequence[str]) -> list[Mean]:
 
 
 def mean_of(frame: Frame, measure: str, episodes: Ints, label: Label) -> Mean:
-    values = frame.values(measure)[episodes]
-    known = episodes[~np.isnan(values)]
+    scale = ranges.scale_of(frame, measure, episodes)
+    sample = sample_of(frame, measure, episodes, scale)
+    known = episodes[sample.is_known]
     refuse_mixed_scales(frame, measure, known)
-    found = mean_of_values(frame, episodes, values, label, ranges.possible_range(frame, measure, known))
+    found = mean_of_sample(frame, sample, label, scale.possible)
     if found.low == found.high and found.low in (0, 1) and _is_yes_or_no(frame, measure):
         # Resampling outcomes that are all alike shows no spread, so this is the exact binomial interval.
-        margin = 1 - (SIGNIFICANCE_LEVEL / 2) ** (1 / found.units)
+        margin = unseen_share(found.units)
         found = found._replace(high=margin) if found.mean == 0 else found._replace(low=1 - margin)
     chance = frame.random_baseline(measure)
     if chance is None or not len(known) or np.isnan(chance[known]).any():
@@ -49,9 +58,10 @@ def mean_of(frame: Frame, measure: str, episodes: Ints, label: Label) -> Mean:
 
 
 def _is_yes_or_no(frame: Frame, measure: str) -> bool:
-    """Whether the measure is a game's headline, or a team's or role's result, and is 0 or 1 in every episode."""
+    """Whether the measure is a game's headline, a team's or role's result or a code, and is 0 or 1 in every episode."""
     values = frame.values(measure)
-    is_result = frame.group_in(measure) or any(measure == report.headline for report in frame.reports)
+    is_headline = any(measure == report.headline for report in frame.reports)
+    is_result = is_headline or frame.group_in(measure) or MODEL_LABELLED in measure
     return (
         bool(is_result)
         and bool(np.isin(values[~np.isnan(values)], (0, 1)).all())
@@ -59,14 +69,13 @@ def _is_yes_or_no(frame: Frame, measure: str) -> bool:
     )
 
 
-def mean_of_values(frame: Frame, episodes: Ints, values: Floats, label: Label, ends: ranges.Range) -> Mean:
-    known, failed = ~np.isnan(values), int((~frame.ok[episodes]).sum())
-    if not known.any():
-        return Mean(label, 0, failed, "seed", 0, None, None, None, None)
-    units, unit = frame.units(episodes[known])
-    found = estimate(values[known], units)
-    low, high = ranges.clip(found.low, ends), ranges.clip(found.high, ends)
-    return Mean(label, int(known.sum()), failed, unit, found.units, found.mean, low, high, None)
+def mean_of_sample(frame: Frame, sample: Sample, label: Label, ends: ranges.Range) -> Mean:
+    seen, least, most, low, high, _, unit, missing = gate.weigh(frame, sample)
+    failed = frame.missing.failed(sample.episodes, sample.measures)
+    if seen is None:
+        return Mean(label, 0, failed, unit, 0, None, None, None, None, missing=missing)
+    low, high, count = ranges.clip(low, ends), ranges.clip(high, ends), int(sample.is_known.sum())
+    return Mean(label, count, failed, unit, seen.units, seen.mean, low, high, None, least, most, missing)
 
 
 def refuse_mixed_scales(frame: Frame, measure: str, among: Ints) -> None:

@@ -3,12 +3,13 @@
 import math
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from scenarios.framework.belief_scores import SCORE_RANGES
 from simulator.analysis.frame import NORMALISED_PAYOFF, NORMALISED_U_STAR, Frame, floats
-from simulator.analysis.intervals import Ints
+from simulator.analysis.intervals import Floats, Ints
 from simulator.study.arm_storage import report_spec
 from simulator.study.stored_arm import StoredArm
 
@@ -17,6 +18,14 @@ Range = tuple[float, float]
 UNLIMITED = (-math.inf, math.inf)
 _FIXED = {NORMALISED_U_STAR: (0, 1), **dict.fromkeys(("calls", "tokens", "cost"), (0, math.inf))}
 _TOLERANCE = 1e-9
+# A difference below this share of a measure's nominal scale is too small to need settling.
+NEGLIGIBLE = 0.05
+
+
+class Scale(NamedTuple):
+    possible: Range
+    # The same, with the most extreme value seen in place of an unknown end.
+    seen: Range
 
 
 def possible_range(frame: Frame, measure: str, among: Ints) -> Range:
@@ -25,17 +34,36 @@ def possible_range(frame: Frame, measure: str, among: Ints) -> Range:
     seen = frame.values(measure)[among]
     if np.isnan(seen).all():
         return UNLIMITED
-    low, high = _declared_range(frame, measure if measure in frame.names else measure.removeprefix("measure."), among)
+    low, high = _declared_range(frame, measure, among)
     slack = _TOLERANCE * np.nanmax(np.abs(seen))
     return low if np.nanmin(seen) >= low - slack else -math.inf, high if np.nanmax(seen) <= high + slack else math.inf
 
 
-def limits(frame: Frame, measure: str, among: Ints) -> Range:
-    """Return the `possible` range, with the most extreme value seen in place of an unknown end."""
-    seen, (low, high) = frame.values(measure)[among], possible_range(frame, measure, among)
-    if np.isnan(seen).all():
-        return 0, 1
-    return float(np.nanmin(seen)) if math.isinf(low) else low, float(np.nanmax(seen)) if math.isinf(high) else high
+def scale_of(frame: Frame, measure: str, among: Ints) -> Scale:
+    values, possible = frame.values(measure)[among], possible_range(frame, measure, among)
+    if np.isnan(values).all():
+        return Scale(possible, (0, 1))
+    return Scale(possible, _closed(possible, values))
+
+
+def margin(frame: Frame, measure: str, sides: Iterable[Ints]) -> float:
+    """Return the difference that counts as no effect: the study's own, or else a share of the nominal scale.
+
+    Fines and the like go beyond a game's scale and must not widen this, so the narrowest side's scale counts.
+    """
+    if measure in frame.margins:
+        return frame.margins[measure]
+    values, spans = frame.values(measure), []
+    for side in sides:
+        if len(known := side[~np.isnan(values[side])]):
+            low, high = _closed(_declared_range(frame, measure, known), values[known])
+            spans.append(high - low)
+    return NEGLIGIBLE * min(filter(None, spans), default=0.0)
+
+
+def _closed(ends: Range, values: Floats) -> Range:
+    low, high = ends
+    return float(np.nanmin(values)) if math.isinf(low) else low, float(np.nanmax(values)) if math.isinf(high) else high
 
 
 def union(ranges: Iterable[Range]) -> Range:
@@ -48,6 +76,7 @@ def clip(value: float | None, ends: Range) -> float | None:
 
 
 def _declared_range(frame: Frame, measure: str, among: Ints) -> Range:
+    measure = measure if measure in frame.names else measure.removeprefix("measure.")
     if group := frame.group_in(measure):  # A team or role can be as extreme as a single seat.
         measure = measure.removesuffix(group) + "seat0"
     kind = measure if measure in frame.recorded else re.sub(r"\.seat\d+$", "", measure)

@@ -3,14 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import reduce
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from simulator.analysis import default_comparisons, ranges, wording
+from simulator.analysis import default_comparisons, gate, ranges, wording
 from simulator.analysis.frame import Frame
-from simulator.analysis.intervals import Floats, Ints, estimate
-from simulator.analysis.means import Mean, mean_of_values
+from simulator.analysis.intervals import Floats, Ints
+from simulator.analysis.means import Mean, mean_of_sample
+from simulator.analysis.samples import Sample, sample_of, stacked
 
 
 class Standing(NamedTuple):
@@ -28,7 +30,7 @@ class League(NamedTuple):
     measure: str
     standings: list[Standing]
     # Whether the best beats the second, corrected for every pair that could have been compared.
-    p: float | None
+    lead: gate.Verdict
     # Each entrant's mean against each opponent, for two seats.
     against: dict[tuple[str, str], float]
     is_tournament: bool
@@ -46,10 +48,10 @@ class _Seating(NamedTuple):
 
 
 class _EntrantSample(NamedTuple):
-    played: Ints
+    scores: Sample
+    ends: ranges.Range
     # The same number for the same opponent, seat, settings, seed and story.
     keys: Ints
-    values: Floats
     cost: Floats
     tokens: Floats
 
@@ -86,50 +88,52 @@ def _league(frame: Frame, game: str, arms: list[int]) -> League | None:
     if not shared or not frame.has(measure if is_self_play else f"{measure}.seat{seats[0]}"):
         return None
 
-    def scores(seating: _Seating) -> Floats:
-        return frame.values(measure if is_self_play else f"{measure}.seat{seating.seat}")[seating.episodes]
+    def scored_by(seating: _Seating) -> str:
+        return measure if is_self_play else f"{measure}.seat{seating.seat}"
+
+    played = np.concatenate([frame.episodes_of[arm] for arm in arms])
+    scales = {name: ranges.scale_of(frame, name, played) for name in {scored_by(s) for s in chain(*seatings.values())}}
+
+    def scores(seating: _Seating) -> Sample:
+        return sample_of(frame, scored_by(seating), seating.episodes, scales[scored_by(seating)])
 
     numbers = {each: number for number, each in enumerate(sorted(shared))}
     samples, against = {}, defaultdict(list)
     for entrant, own in seatings.items():
-        columns = (
-            (
-                seating.episodes,
-                numbers[seating.circumstances] * len(frame) + frame.pairing_key[seating.episodes],
-                scores(seating),
-                *(frame.spent(name, seating.seat)[seating.episodes] for name in ("cost", "tokens")),
-            )
-            for seating in own
-            if seating.circumstances in shared
-        )
-        samples[entrant] = _EntrantSample(*map(np.concatenate, zip(*columns, strict=True)))
         for seating in own:
-            against[entrant, seating.opponent].append(scores(seating))
+            against[entrant, seating.opponent].append(scores(seating).values)
+        own = [seating for seating in own if seating.circumstances in shared]
+        samples[entrant] = _EntrantSample(
+            stacked([*map(scores, own)]),
+            ranges.union(scales[scored_by(seating)].possible for seating in own),
+            np.concatenate([numbers[s.circumstances] * len(frame) + frame.pairing_key[s.episodes] for s in own]),
+            *(np.concatenate([frame.spent(name, s.seat)[s.episodes] for s in own]) for name in ("cost", "tokens")),
+        )
     # An agent must not rise by failing, or not yet playing, where it would have done badly.
-    samples = {entrant: sample for entrant, sample in samples.items() if not np.isnan(sample.values).all()}
-    completed = [sample.keys[~np.isnan(sample.values)] for sample in samples.values()]
+    samples = {entrant: sample for entrant, sample in samples.items() if sample.scores.is_known.any()}
+    completed = [sample.keys[sample.scores.is_known] for sample in samples.values()]
     if len(samples) < 2 or not len(common := reduce(np.intersect1d, completed)):
         return None
     standings = []
     for entrant, sample in samples.items():
         counted = np.isin(sample.keys, common)
-        names = [measure] if is_self_play else [f"{measure}.seat{seating.seat}" for seating in seatings[entrant]]
-        ends = ranges.union(ranges.possible_range(frame, name, sample.played) for name in set(names))
-        values = np.where(counted, sample.values, np.nan)
-        score = mean_of_values(frame, sample.played, values, {"agent": entrant}, ends)
+        samples[entrant] = sample = sample._replace(scores=sample.scores.known_only_in(counted))
+        score = mean_of_sample(frame, sample.scores, {"agent": entrant}, sample.ends)
         cost, tokens = float(sample.cost[counted].mean()), float(sample.tokens[counted].mean())
         standings.append(Standing(entrant, score, cost, tokens))
     standings.sort(key=lambda standing: -(standing.score.mean or 0))
     best, second = (samples[standing.entrant] for standing in standings[:2])
-    at, other_at = (np.intersect1d(sample.keys, common, return_indices=True)[1] for sample in (best, second))
-    lead = estimate(best.values[at] - second.values[other_at], frame.units(best.played[at])[0])
+    _, at, other_at = np.intersect1d(best.keys, second.keys, return_indices=True)
+    gaps = best.scores.rows(at).minus(second.scores.rows(other_at))
+    lead = gate.weigh(frame, gaps)
     p = None if lead.p is None else min(lead.p * len(standings) * (len(standings) - 1) / 2, 1)
     means_against = {}
     for (entrant, opponent), parts in against.items():
         values = np.concatenate(parts)
         if opponent and len(known := values[~np.isnan(values)]):
             means_against[entrant, opponent] = float(known.mean())
-    return League(game, measure, standings, p, means_against, is_tournament, lead.spread == 0)
+    is_steady = len(np.unique(frame.seed[gaps.episodes])) > 1 and np.nanmin(gaps.least) == np.nanmax(gaps.most)
+    return League(game, measure, standings, gate.verdict(lead, p, 0), means_against, is_tournament, bool(is_steady))
 
 
 def entrant_name(frame: Frame, arm: int, seat: int) -> str:

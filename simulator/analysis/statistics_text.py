@@ -8,12 +8,13 @@ import numpy as np
 from simulator.analysis import default_comparisons, wording
 from simulator.analysis.cautions import cautions
 from simulator.analysis.default_factorial import default_factorial
-from simulator.analysis.effects import Effect, effects
+from simulator.analysis.effects import Effect
 from simulator.analysis.frame import NORMALISED_U_STAR, Frame
 from simulator.analysis.group_gains import group_gains
 from simulator.analysis.intervals import MIN_UNITS
 from simulator.analysis.means import means
 from simulator.analysis.standings import leagues
+from simulator.analysis.units import drawn_units
 from simulator.results.summary_text import columns
 from simulator.terminal import one_line, wrapped
 
@@ -25,7 +26,7 @@ _TOO_FEW = "One {} is too few for an interval, which takes two. Showing a differ
 def statistics_text(frame: Frame) -> str:
     if not frame.ok.any():
         return ""
-    units, unit = frame.units(np.flatnonzero(frame.ok))
+    units, unit = drawn_units(frame, np.flatnonzero(frame.ok))
     sections = list(_tables(frame)) if len(np.unique(units)) > 1 else [wrapped(_TOO_FEW.format(unit, MIN_UNITS))]
     return "".join(f"\n\n{text}" for text in [*sections, *map(wrapped, cautions(frame))])
 
@@ -55,9 +56,8 @@ def _tables(frame: Frame) -> Iterator[str]:
 
 def _effect_tables(frame: Frame, measure: str, axis: str) -> Iterator[str]:
     apart, pooled = frame.axes.grouping_keys(axis), default_comparisons.pooling_phrase(frame, axis)
-    if (by := default_comparisons.best_grouping(frame, measure, apart, [axis], _MOST_ROWS)) is not None:
-        rows = effects(frame, measure, axis, by, frame.axes.usual_control(axis))
-        yield from _effect_table(axis, wording.title(measure) + default_comparisons.pooled_over(apart, by), rows)
+    by, rows = default_comparisons.main_effects(frame, measure, axis)
+    yield from _effect_table(axis, wording.title(measure) + default_comparisons.pooled_over(apart, by or []), rows)
     values = len(frame.axes.values[axis]) - 1
     is_one_game = not set(apart) & set(default_comparisons.game_keys(frame))
     names = default_comparisons.other_measures(frame)

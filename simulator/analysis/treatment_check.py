@@ -1,21 +1,18 @@
 """Checks whether a treatment happened at all. One that did not has no effect to estimate, only noise."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from simulator.analysis.arm_differences import Change
 from simulator.analysis.intervals import Ints
+from simulator.analysis.row_digests import Digests, call_digests, digests
 
 if TYPE_CHECKING:
     from simulator.analysis.frame import Frame
-
-Digests = NDArray[np.uint64]
 
 _PLAY_COLUMNS = {
     "rounds": ("round",),
@@ -26,7 +23,6 @@ _PLAY_COLUMNS = {
 }
 _PROMPT_COLUMNS = ("seat", "purpose", "round", "prompt")
 _PAIRS_AT_ONCE = 500
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class TreatmentCheck:
@@ -96,27 +92,11 @@ class TreatmentCheck:
 
     @cached_property
     def _play_digests(self) -> Digests:
-        read = self._frame.read
-        digests = [self._digests(read(name, ["episode", *columns]), columns) for name, columns in _PLAY_COLUMNS.items()]
-        total: Digests = np.sum(digests, axis=0, dtype=np.uint64)
+        frame = self._frame
+        found = [digests(frame, frame.read(name, ["episode", *own]), own) for name, own in _PLAY_COLUMNS.items()]
+        total: Digests = np.sum(found, axis=0, dtype=np.uint64)
         return total
 
     def _have_same_prompts(self, treated: Ints, partners: Ints) -> bool:
-        frame = self._frame
-        ids = pc.unique(frame.episodes["episode"].take(np.concatenate([treated, partners])))
-        calls = frame.read("calls", ["episode", "attempt", *_PROMPT_COLUMNS], ids)
-        last_attempt = frame.episodes["attempt"].to_numpy()[frame.episode_of(calls)]
-        calls = calls.filter(calls["attempt"].to_numpy() == last_attempt)
-        digests = self._digests(calls, _PROMPT_COLUMNS)
-        return bool((digests[treated] == digests[partners]).all())
-
-    def _digests(self, rows: pa.Table, columns: Sequence[str]) -> Digests:
-        """Hash each episode's rows, regardless of their order."""
-        mixed = np.ones(len(rows), np.uint64)
-        for name in columns:
-            codes = pc.index_in(rows[name], pc.unique(rows[name])).to_numpy().astype(np.uint64)
-            mixed = (mixed + codes) * _MIXER
-            mixed ^= mixed >> np.uint64(29)
-        digests = np.zeros(len(self._frame) + 1, np.uint64)  # The last is for the rows of other episodes.
-        np.add.at(digests, self._frame.episode_of(rows), mixed)
-        return digests[:-1]
+        prompts = call_digests(self._frame, np.union1d(treated, partners), _PROMPT_COLUMNS)
+        return bool((prompts[treated] == prompts[partners]).all())

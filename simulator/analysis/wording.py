@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from simulator.analysis.effects import NEGLIGIBLE, Effect
+from simulator.analysis.effects import Effect
 from simulator.analysis.frame import NORMALISED_U_STAR
 from simulator.analysis.intervals import SIGNIFICANCE_LEVEL
 from simulator.analysis.means import Label, Mean
+from simulator.analysis.missing import Missing
 from simulator.study.registry import registered
 
 Outcome = Literal[
@@ -21,6 +22,7 @@ Outcome = Literal[
     "cancelled",
     "same",
     "too few",
+    "inconclusive",
     "lost",
     "not applied",
 ]
@@ -75,7 +77,7 @@ def format_number(value: float | None, signed: bool = False, decimals: int | Non
         return "-"
     value = round(value, 12) + 0.0
     sign = "+" if signed and value else ""
-    if abs(value) >= 1e15:
+    if abs(value) >= 1e15:  # An unlimited end too.
         return f"{value:{sign}.3g}"
     if decimals is not None:
         return f"{value:{sign},.{decimals}f}"
@@ -105,27 +107,31 @@ def outcome(effect: Effect) -> Outcome:
     """Classify an effect. Every sentence about one starts here, so that none can contradict its figures."""
     if not effect.pairs:
         return "lost"
-    if effect.verdict in ("higher", "lower", "not applied"):
+    if effect.verdict in ("higher", "lower", "inconclusive", "not applied"):
         return effect.verdict
     if effect.ties == effect.pairs:
         return "same"
+    if effect.missing.repeated and effect.verdict == "too few":
+        return "too few"
     if effect.spread == 0:
         return "constant" if effect.difference else "cancelled"
     if effect.low is not None and effect.high is not None and (effect.low > 0 or effect.high < 0):
         return "uncorrected" if effect.p is not None and effect.p <= SIGNIFICANCE_LEVEL else "coarse"
     if effect.verdict == "too few":
         return "too few"
-    return "unclear" if effect.needed else "negligible"
+    return "negligible" if effect.is_within_margin else "unclear"
 
 
 def verdict(effect: Effect) -> str:
     found, unit = outcome(effect), effect.unit
     if effect.unapplied:
-        ties = f"; no difference in any {unit}" if effect.ties == effect.pairs else ""
+        ties = f"; no difference in any {tie_unit(effect)}" if effect.ties == effect.pairs else ""
         return f"not estimated: {UNAPPLIED[effect.unapplied]}{ties}"
     words = {
-        "lost": "every pair has a failure" if effect.failed or effect.control_failed else "no seed has all its arms",
-        "same": f"no difference in any {unit}",
+        "lost": lost_phrase(effect),
+        "inconclusive": f"inconclusive: {doubt_phrase(effect)}",
+        "too few": f"too few: the seeds repeat {counted(effect.units, unit)}" if effect.missing.repeated else found,
+        "same": f"no difference in any {tie_unit(effect)}",
         "cancelled": f"differences cancel out in every {unit}",
         "constant": f"the same in all {counted(effect.units, unit)}, too few for a test",
         "uncorrected": "significant only before correction",
@@ -133,33 +139,53 @@ def verdict(effect: Effect) -> str:
         "unclear": "no clear effect",
         "negligible": f"no effect above {margin_phrase(effect)}",
     }.get(found, found)
-    if effect.is_significant and max(abs(effect.low or 0), abs(effect.high or 0)) <= (effect.margin or 0):
+    if effect.is_significant and effect.is_within_margin:
         words += f", but by less than {margin_phrase(effect)}"
     if effect.needed:
         words += f"; {'about' if effect.units > 1 else 'at least'} {counted(effect.needed, unit)} needed"
-    elif is_fragile(effect):
-        words += ", unless failures hide it"
     return f"{words}; not applied in {effect.untreated:,} of the pairs" if effect.untreated else words
 
 
-def margin_phrase(effect: Effect, whose: str = "the") -> str:
-    return f"{NEGLIGIBLE:.0%} of {whose} range" if effect.margin is None else f"the margin of {effect.margin:g}"
+def tie_unit(effect: Effect) -> str:
+    return "seed" if effect.missing.repeated else effect.unit
+
+
+def lost_phrase(effect: Effect) -> str:
+    if effect.missing.unfinished:
+        return "the run stopped before its first pair"
+    return "every pair has a failure" if effect.failed or effect.control_failed else "no seed has all its arms"
+
+
+def doubt_phrase(effect: Effect) -> str:
+    """Say why an effect is inconclusive."""
+    is_shown = effect.pairs > effect.ties and effect.difference
+    return f"what is missing could {'explain' if is_shown else 'hide'} a difference"
+
+
+def margin_phrase(effect: Effect) -> str:
+    return f"the margin of {float(f'{effect.margin or 0:.3g}'):g}"
+
+
+def missing_phrase(missing: Missing) -> str:
+    """List the counts that are not 0, as in "3 failed, 19 retried"."""
+    words = {"fallback": "with fallbacks"}
+    return ", ".join(f"{count:,} {words.get(kind, kind)}" for kind, count in missing._asdict().items() if count)
 
 
 def interval_phrase(row: Mean) -> str:
     """Describe a mean's interval, in words that follow the mean in a sentence."""
+    if row.missing.repeated and row.low is None:
+        return f", but the seeds repeat {counted(row.units, row.unit)}, too few for an interval"
     if row.units > 1 and row.low == row.high:
         return f", the same in every {row.unit}"
-    return ", too few for an interval" if row.low is None else f" (95% interval {format_interval(row.low, row.high)})"
-
-
-def is_fragile(effect: Effect) -> bool:
-    """Whether the failed episodes could have overturned a difference."""
-    return effect.is_significant and (effect.least or 0) <= 0 <= (effect.most or 0)
+    if row.low is None:
+        return ", too few for an interval"
+    allowing = f", allowing for {phrase}" if (phrase := missing_phrase(row.missing)) else ""
+    return f" (95% interval {format_interval(row.low, row.high)}{allowing})"
 
 
 def mean_cells(rows: Sequence[Mean], decimals: int | None = None) -> list[list[str]]:
-    cells = [["", "episodes", "failed", "resampled", "mean", "95% interval", "coin flips"]]
+    cells = [["", "episodes", "failed", "resampled", "mean", "95% interval", "coin flips", "missing"]]
     for row in rows:
         counts = (f"{row.episodes:,}", f"{row.failed:,}", counted(row.units, row.unit))
         cells.append(
@@ -169,15 +195,15 @@ def mean_cells(rows: Sequence[Mean], decimals: int | None = None) -> list[list[s
                 format_number(row.mean, decimals=decimals),
                 format_interval(row.low, row.high, decimals=decimals),
                 format_number(row.random, decimals=decimals),
+                missing_phrase(row.missing._replace(failed=0)) or "-",
             ]
         )
     return _without_empty(cells)
 
 
 def effect_cells(rows: Sequence[Effect], decimals: int | None = None) -> list[list[str]]:
-    cells = [["", "pairs", "left out", "difference", "95% interval", "p (Holm)", "failed", "with failures", "verdict"]]
+    cells = [["", "pairs", "left out", "difference", "95% interval", "p (Holm)", "missing", "bounds", "verdict"]]
     for row in rows:
-        has_failures = row.failed + row.control_failed
         cells.append(
             [
                 effect_name(row),
@@ -186,8 +212,8 @@ def effect_cells(rows: Sequence[Effect], decimals: int | None = None) -> list[li
                 format_number(None if row.unapplied else row.difference, True, decimals),
                 format_interval(row.low, row.high, True, decimals),
                 p_value(row.p_holm),
-                f"{row.failed:,} and {row.control_failed:,}" if has_failures else "-",
-                format_interval(row.least, row.most, True, decimals) if has_failures else "-",
+                missing_phrase(row.missing) or "-",
+                format_interval(row.least, row.most, True, decimals) if row.least != row.most else "-",
                 verdict(row),
             ]
         )

@@ -1,6 +1,6 @@
 """A methods paragraph, filled from a folder's manifest and tables."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow.compute as pc
@@ -8,10 +8,12 @@ import pyarrow.compute as pc
 from actors.models.config import PERSON
 from simulator.analysis import default_comparisons, wording
 from simulator.analysis.default_factorial import default_factorial
+from simulator.analysis.frame import Frame
 from simulator.results.run_data import RunData
 from simulator.store.manifest import Manifest
 
 _MOST_NAMED = 12
+_MOST_AXES = 4
 
 
 def methods(data: RunData) -> str:
@@ -47,10 +49,8 @@ def methods(data: RunData) -> str:
         text.append("Every agent was scripted, and no language model took part.")
     if by_people:
         text.append(f"People gave {wording.counted(by_people, 'answer')}, to the prompts that a model would be shown.")
-    fallbacks = data.read("moves", ["episode", "valid"]).filter(~pc.field("valid")).num_rows
-    text.append(f"{wording.counted(failed, 'episode')} failed, and failed episodes are in no mean.")
-    if fallbacks:
-        text.append(f"{wording.counted(fallbacks, 'move')} were drawn at random in place of an unusable reply.")
+    text += [] if failed or frame.missing.retried.any() else ["0 episodes failed."]
+    text += data.what_is_missing()
     if frame.ok.any():
         unit = frame.units(np.flatnonzero(frame.ok))[1]
         text.append(
@@ -59,6 +59,7 @@ def methods(data: RunData) -> str:
         )
         if default_comparisons.treatments(frame):
             text.append("Effects are paired by seed, and p-values have Holm's correction within each table.")
+            text += _verdicts(frame)
         if table := default_factorial(frame):
             contrasts = [row.value for row in table.rows if row.group["term"] == "planned"]
             text += [f"The planned contrasts were {_named(contrasts)}."] if contrasts else []
@@ -67,6 +68,15 @@ def methods(data: RunData) -> str:
         names, judges = (_named(pc.unique(codes[column]).to_pylist()) for column in ("code", "judge"))
         text.append(f"The codes {names} are model-labelled, by {judges}, which was not told the arm.")
     return " ".join(text)
+
+
+def _verdicts(frame: Frame) -> Iterator[str]:
+    """Give the main measure's verdicts, from the same tables as the terminal's."""
+    measure = default_comparisons.headline(frame)
+    for axis in default_comparisons.treatments(frame)[:_MOST_AXES]:
+        if rows := default_comparisons.main_effects(frame, measure, axis)[1]:
+            found = [f"{wording.effect_name(row)} ({wording.verdict(row)})" for row in rows]
+            yield f"Against {axis}={rows[0].control}, the verdicts on it were {_named(found)}."
 
 
 def _named(names: Iterable[str]) -> str:

@@ -33,14 +33,18 @@ LINEAGE = pa.schema(
 _GENERATIONS_SHOWN = 6
 
 
-POPULATION_CAUTION = (
-    "This folder holds a population. Each game has a seed of its own, and the games of one population depend on each "
-    "other, so no interval over them is valid. Take your figures from the table lineage."
-)
-
-
 def holds_population(folder: Path) -> bool:
     return (folder / "lineage").is_dir()
+
+
+def population_seeds(folder: Path, episodes: Sequence[str]) -> dict[str, int]:
+    """Return the seed of each episode's population. Games that the lineage does not list yet go with its first."""
+    seeds: dict[str, int] = {}
+    for path in (folder / "lineage").glob("*.parquet"):
+        for row in pq.read_table(path, columns=["seed", "episodes"]).to_pylist():
+            seeds |= dict.fromkeys(row["episodes"], row["seed"])
+    first = min(seeds.values(), default=0)
+    return {episode: seeds.get(episode, first) for episode in episodes}
 
 
 def mark_as_population(folder: Path) -> None:

@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from simulator.analysis import wording
 from simulator.analysis.frame import Frame
-from simulator.analysis.intervals import SIGNIFICANCE_LEVEL
 from simulator.analysis.standings import League, Standing, leagues
 from simulator.report import charts
 from simulator.report.elements import (
@@ -48,10 +47,12 @@ def _ranking_sentence(league: League) -> str:
         names += [f"{len(tied) - _MOST_TIED} more"] if len(tied) > _MOST_TIED else []
         winners = wording.listed(names)
         return f"In {league.game}, {winners} tie for the highest mean {title}, {wording.format_number(top)}.{costs}"
-    if league.p is not None and league.p <= SIGNIFICANCE_LEVEL:
+    if league.lead == "higher":
         lead = "is ahead of"
     elif league.is_steady:
-        lead = f"leads, by the same margin in every {best.score.unit},"
+        lead = "leads, by the same margin in every seed,"
+    elif league.lead == "inconclusive":
+        lead = "cannot, given the episodes that are missing, be told apart from"
     else:
         lead = "cannot yet be told apart from"
     return (

@@ -26,7 +26,7 @@ _SCORES = {
 
 def beliefs_section(frame: Frame) -> Section:
     rows = frame.read("beliefs", ["episode", "name", "kind", "value", "probabilities", "valid", "truth", "true_value"])
-    rows = rows.filter(np.append(frame.ok, False)[frame.episode_of(rows)])
+    rows = rows.filter(np.append(frame.ok & frame.in_turn, False)[frame.episode_of(rows)])
     names = sorted(pc.unique(rows["name"]).to_pylist())
     sentences, figures = [], list[Figure]()
     for name in names[:_MOST_NAMES]:

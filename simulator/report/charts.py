@@ -176,7 +176,7 @@ def intervals(
     for point in sorted(points, key=lambda point: (drawn.index(point.series), not point.is_filled)):
         if point.value is not None:
             style = series_style(series.index(point.series) if len(series) > 1 else 1)
-            if point.low is not None and point.high is not None:
+            if point.low is not None and point.high is not None and math.isfinite(point.high - point.low):
                 axes.plot([point.low, point.high], [height(point)] * 2, color=style["color"], linewidth=1.6)
             label = None if point.series in named else legend_name(point.series)
             named.add(point.series)

@@ -15,7 +15,7 @@ from simulator.report.charts import Point
 from simulator.report.elements import Answer, Figure, Section, effect_table, mean_table
 from simulator.study.stored_arm import StoredArm
 
-_MOST_CHARTED = 60
+_MOST_CHARTED = default_comparisons.MOST_MAIN_ROWS
 _MOST_TABLED = 600
 _MOST_MEASURES = 12
 _MOST_AXES = 4
@@ -174,7 +174,7 @@ def _mean_figure(frame: Frame, measure: str, axis: Sequence[str]) -> tuple[list[
     chart = charts.intervals(points, wording.title(measure), series_names, marks) if is_charted else None
     rows = [row for row in rows if row.episodes or (row.failed and measure == default_comparisons.headline(frame))]
     title = f"Mean {wording.title(measure)}{default_comparisons.pooled_over(keys, by)}"
-    caption = f"With 95% intervals. Failed episodes are in no mean.{''.join(sources.values())}"
+    caption = f"With 95% intervals, which allow for whatever is missing.{''.join(sources.values())}"
     return rows, Figure(title, caption, chart, mean_table(rows))
 
 

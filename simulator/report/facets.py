@@ -31,7 +31,7 @@ def facets(frame: Frame, wanted: NDArray[np.bool_], besides: Sequence[str] = (),
     if not options and not besides:  # Arms with no control are separate studies, which are never pooled.
         games = list(dict.fromkeys([*games, *frame.axes.declared]))
     axis = [k for k in options if k not in (*games, *besides) and len(frame.axes.values[k]) <= len(charts.COLOURS)][:1]
-    (groups, labels), chosen = frame.groups([*games, *axis], besides), np.flatnonzero(wanted)
+    (groups, labels), chosen = frame.groups([*games, *axis], besides), np.flatnonzero(wanted & frame.in_turn)
     panels: dict[str, list[Series]] = {}
     default_colour = 0 if axis else 1  # The first colour is for controls.
     for number, rows in group_positions(groups[chosen]).items():

@@ -31,7 +31,7 @@ def tested_hypotheses(frame: Frame) -> pa.Table:
     rows = rows.set_column(1, "seat", rows["seat"].fill_null(MODERATOR))
     rows = rows.set_column(2, "depth", rows["depth"].fill_null(1))
     at = frame.episode_of(rows)
-    return rows.drop_columns("episode").append_column("at", [at]).filter(np.append(frame.ok, False)[at])
+    return rows.drop_columns("episode").append_column("at", [at]).filter(np.append(frame.ok & frame.in_turn, False)[at])
 
 
 def hypotheses_section(frame: Frame) -> Section:

@@ -29,7 +29,6 @@ def leaderboard_section(frame: Frame) -> Section:
     verb = "has" if len(leaders) == 1 else "tie for"
     top = rows[0]
     interval = "" if top["low"] is None else f" (95% interval {round(top['low'])} to {round(top['high'])})"
-    interval = ", the same in every seed" if top["low"] == top["high"] == top["rating"] else interval
     winners = f"{wording.listed(leaders)} {verb} the highest rating, {round(top['rating'])}{interval}"
     sentences = [f"In {games_phrase(board)}, {winners}.", *caveats(board), _DUELS]
     if len(rows) > _MOST_IN_ANSWER:

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import re
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,7 +13,8 @@ from actors.base.errors import InputError
 from simulator.analysis import wording
 from simulator.analysis.cautions import cautions
 from simulator.analysis.frame import Frame
-from simulator.populations.lineage import POPULATION_CAUTION, holds_population
+from simulator.analysis.missing_text import failure_cause
+from simulator.paths import written_aside
 from simulator.report import charts
 from simulator.report.agents import agents_section
 from simulator.report.asset_files import EPISODE_SCRIPTS, assets
@@ -31,8 +31,6 @@ from simulator.report.play_charts import play_section
 from simulator.report.roles import roles_section
 from simulator.report.sweeps import sweeps_section
 from simulator.results.run_data import RunData
-from simulator.store.manifest import Manifest
-from simulator.study.study import parse_seeds
 from simulator.terminal import printable
 
 _MOST_LISTED = 6
@@ -60,10 +58,8 @@ def write_report(data: RunData, path: Path) -> Path:
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"a report is a web page, so its name must end in .html, unlike {path}.")
     page = render_report(data)
-    try:
-        path.write_text(page, encoding="utf-8", newline="\n")
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}. Choose another place with --out.") from None
+    with written_aside(path) as draft:
+        draft.write_text(page, encoding="utf-8", newline="\n")
     return path
 
 
@@ -85,7 +81,7 @@ def render_report(data: RunData, is_served: bool = False) -> str:
         title=", ".join(folder.name for folder in data.episodes_by_folder),
         scope=_scope(frame),
         answers=[answer for name in answer_order for answer in built[name].answers],
-        cautions=[*_data_cautions(data), *_substituted_moves(frame), *cautions(frame), *left_out],
+        cautions=[*cautions(frame), *failure_cause(frame), *_data_cautions(data), *left_out],
         sections=sections,
         rows_shown=lambda table: min(MOST_ROWS_SHOWN, _MOST_CELLS_SHOWN // len(table.cells[0])),
         sampling=sampling,
@@ -142,36 +138,10 @@ def _scope(frame: Frame) -> str:
 
 
 def _data_cautions(data: RunData) -> Iterator[str]:
-    frame, planned = data.frame, Counter[str]()
-    for study in (study for folder in data.episodes_by_folder for study in Manifest.read(folder).studies):
-        planned |= Counter(dict.fromkeys(study.arms.keys() & data.arms.keys(), len(parse_seeds(study.seeds))))
-    played = Counter(frame.episodes["condition"].to_pylist())
-    yield from data.losses
-    if any(map(holds_population, data.episodes_by_folder)):
-        yield POPULATION_CAUTION
-    elif data.seeds is None and (missing := (planned - played).total()):
-        yield (
-            f"The run is unfinished, with at least {wording.counted(missing, 'episode')} still to play. Effects use "
-            "complete pairs."
-        )
-    if causes := Counter(pc.drop_null(frame.episodes["error"]).to_pylist()):
-        ((cause, count),) = causes.most_common(1)
-        yield (
-            f"{wording.counted(causes.total(), 'episode')} failed, and no mean includes a failure. "
-            f"The {f'commonest cause ({count:,})' if len(causes) > 1 else 'cause'}: {cause[:400]}"
-        )
-    if retried := pc.sum(pc.greater(frame.episodes["attempt"], 0)).as_py():
-        yield f"{wording.counted(retried, 'failed episode')} got another attempt, which selects for replies that work."
     if data.repeats:
         repeats = wording.counted(data.repeats, "episode")
         yield f"More than one folder holds {repeats}. Each counts once, from the first."
-
-
-def _substituted_moves(frame: Frame) -> Iterator[str]:
-    moves = frame.read("moves", ["episode", "valid", "delegated"])
-    if count := pc.sum(pc.invert(moves["valid"])).as_py():
-        were = "were random fallbacks" if count > 1 else "was a random fallback"
-        yield f"{count:,} of the {len(moves):,} moves {were}, not a player's choice."
+    moves = data.read("moves", ["episode", "delegated"])
     if count := pc.sum(moves["delegated"]).as_py():
         were = "were" if count > 1 else "was"
         maker = "a moderator, mediator or contract"

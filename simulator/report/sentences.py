@@ -58,9 +58,6 @@ def findings(axis: str, measure: str, rows: Sequence[Effect], is_defined: bool =
     sentences = [_finding(axis, measure, own) for own in list(by_value.values())[:_MOST_NAMED]]
     if len(by_value) > _MOST_NAMED:
         sentences.append(f"The table has {wording.counted(len(by_value) - _MOST_NAMED, 'more value')} of {axis}.")
-    if fragile := [row for row in rows if wording.is_fragile(row)]:
-        which = f"{len(fragile)} of these differences" if len(rows) > 1 else "this difference"
-        sentences.append(f"Failed episodes could overturn {which}.")
     if measure == "ratings" and any(row.verdict == "higher" for row in rows):
         sentences.append("Ratings are opinions, and can rise where outcomes do not.")
     return [*sentences, _FAIRNESS_DEFINITION] if measure == NORMALISED_U_STAR and not is_defined else sentences
@@ -73,7 +70,7 @@ def _finding(axis: str, measure: str, rows: Sequence[Effect]) -> str:
     for row in rows:
         by_outcome[wording.outcome(row)].append(row)
     clauses = [
-        phrase.format(name=name, unit=own[0].unit, margin=wording.margin_phrase(own[0], "its"))
+        phrase.format(name=name, unit=wording.tie_unit(own[0]), margin=wording.margin_phrase(own[0]))
         + _where(own, preposition, sizes=outcome not in ("same", "cancelled"))
         for outcome, phrase in _PHRASES.items()
         if (own := by_outcome[outcome])
@@ -81,17 +78,35 @@ def _finding(axis: str, measure: str, rows: Sequence[Effect]) -> str:
     sentences = [f"Compared with {control}, {who} {'; and '.join(clauses)}."] if clauses else []
     for cause, words in wording.UNAPPLIED.items():
         if own := [row for row in by_outcome["not applied"] if row.unapplied == cause]:
-            ties = f" There was no difference in any {first.unit}." if all(r.ties == r.pairs for r in own) else ""
+            ties = (
+                f" There was no difference in any {wording.tie_unit(first)}."
+                if all(r.ties == r.pairs for r in own)
+                else ""
+            )
             sentences.append(f"No effect of {who} is estimated{_where(own, preposition, sizes=False)}: {words}.{ties}")
+    if doubtful := by_outcome["inconclusive"]:
+        sentences.append(_no_verdict(f"the effect of {who} on {name}", doubtful, preposition))
     if lost := by_outcome["lost"]:
-        where = f"In {len(lost)} of the {len(rows)} comparisons every" if len(rows) > 1 else f"Under {who}, every"
-        sentences.append(f"{where} pair has a failed episode.")
+        where = f"In {len(lost)} of the {len(rows)} comparisons" if len(rows) > 1 else f"Under {who},"
+        sentences.append(f"{where} {wording.lost_phrase(lost[0])}.")
     if few := by_outcome["too few"]:
         scope = f"about {name} under {who}" if len(rows) == 1 else f"about {name} in any one comparison"
         scope = f"in {len(few)} of the {len(rows)} comparisons" if len(few) < len(rows) else scope
         units = wording.counted(max(row.units for row in few), few[0].unit)
-        sentences.append(f"There is too little to tell {scope}: {units}.")
+        repeat = "the seeds repeat " if all(row.missing.repeated for row in few) else ""
+        sentences.append(f"There is too little to tell {scope}: {repeat}{units}.")
     return " ".join([*sentences, *_units_needed(rows), *_left_out(rows)])
+
+
+def _no_verdict(subject: str, rows: Sequence[Effect], preposition: str) -> str:
+    start, row = f"There is no verdict on {subject}{_where(rows, preposition, sizes=False)}", rows[0]
+    if len(rows) > 1:
+        return f"{start}: too much is missing."
+    bounds = wording.format_interval(row.least, row.most, signed=True)
+    return (
+        f"{start}: {wording.doubt_phrase(row)}. Given the episodes that are not whole "
+        f"({wording.missing_phrase(row.missing)}), it could be anywhere from {bounds}."
+    )
 
 
 def _units_needed(rows: Sequence[Effect]) -> Iterator[str]:
@@ -109,7 +124,8 @@ def _left_out(rows: Sequence[Effect]) -> Iterator[str]:
         yield f"That includes {wording.counted(untreated, 'pair')} from arms in which the treatment never happened."
     if most := max(row.left_out for row in rows):
         count = f"{'Up to ' if len(rows) > 1 else ''}{wording.counted(most, 'finished episode')}"
-        yield f"{count}{' a comparison' if len(rows) > 1 else ''} had no twin or no such measure, and went unused."
+        each = " a comparison" if len(rows) > 1 else ""
+        yield f"{count}{each} had no usable twin or no such measure, and went unused."
 
 
 def _where(rows: Sequence[Effect], preposition: str, sizes: bool) -> str:

@@ -16,7 +16,7 @@ LEGEND = (
 )
 _MOST_AGENTS = 20
 _MOST_GAMES_NAMED = 6
-_TOTALS = ("episodes", "failed", "unfinished", "fallback_moves", "missing_messages", "calls")
+_TOTALS = ("episodes", "failed", "unfinished", "retried", "fallback_moves", "missing_messages", "calls")
 
 
 def leaderboard_text(board: Leaderboard, summary: Summary) -> str:
@@ -49,9 +49,11 @@ def standings_cells(board: Leaderboard) -> list[list[str]]:
 
 def caveats(board: Leaderboard) -> Iterator[str]:
     if board.seeds < MIN_UNITS:
-        yield f"With {wording.counted(board.seeds, 'seed')}, there are too few to tell agents apart."
+        yield f"With {wording.counted(board.seeds, board.unit)}, there are too few to tell agents apart."
     if not board.is_competitive:
         yield "Not every game is zero-sum. The rating rewards beating the opponent, and the score earning much."
+    if missing := wording.missing_phrase(board.missing._replace(repeated=0)):
+        yield f"The intervals allow for what is missing from the episodes: {missing}."
     if board.left_out:
         yield (
             f"It leaves out {wording.counted(board.left_out, 'episode')}: those of a duel that did not finish, or of a "

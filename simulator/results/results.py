@@ -1,6 +1,5 @@
 """The public interface to stored results: tables, statistics and the report."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from os import PathLike
@@ -244,10 +243,7 @@ class Results:
 
     @cached_property
     def _summary(self) -> dict[str, dict[str, float | None]]:
-        items = Counter(arm.name for arm in self._data.arms.values())
-        seeds = self._data.seeds
-        planned = None if seeds is None else {arm: count * len(seeds) for arm, count in items.items()}
-        return summarise(list(items), planned, self.episodes, self.measures, self._data.read)
+        return summarise(self._data)
 
     def _group_gains(self, measure: str, axis: str) -> Any:
         frame, name = self._frame_with(f"{measure}.seat0")
@@ -261,7 +257,7 @@ class Results:
             raise InputError(
                 'this game has no u_star_range, so its U* cannot be normalised. Name a measure, such as "u_star".'
             )
-        if frame.ok.any() and np.isnan(frame.values(measure)).all():
+        if frame.ok.any() and np.isnan(frame.values(measure)).all() and not frame.missing.unread(measure).any():
             raise InputError(f"no episode has the measure {measure!r}. Choose from: {', '.join(frame.measured)}.")
         return frame, measure
 

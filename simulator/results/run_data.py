@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,16 +12,21 @@ import pyarrow.compute as pc
 
 from actors.base.errors import InputError, describe_error, describe_unknown
 from scenarios.framework.episode_state import checked_number
-from simulator.judging.code_table import code_measures, read_codes
+from simulator.judging.code_table import MODEL_LABELLED, code_measures, read_codes
 from simulator.paths import expand_user
+from simulator.populations.lineage import holds_population, population_seeds
+from simulator.results.call_rows import CALL_ORDER
+from simulator.results.completion import Completion, Planned, completion
 from simulator.results.episode import Episode, RowsByEpisode
 from simulator.store import parts
+from simulator.store.call_stream import stream_calls
 from simulator.store.lost_parts import lost_parts
 from simulator.store.manifest import Manifest
 from simulator.store.schemas import FORMAT, TABLES
 from simulator.study.analysis_plan import AnalysisPlan
 from simulator.study.plan import Measure, load_measures
 from simulator.study.stored_arm import StoredArm
+from simulator.study.study import parse_seeds
 from simulator.study.user_files import UserFiles
 from simulator.terminal import log
 
@@ -30,7 +35,7 @@ if TYPE_CHECKING:
 
 _SORTED_BY = {
     "beliefs": ("episode", "before"),
-    "calls": ("episode", "attempt", "round", "seat", "purpose", "target", "hypothesis", "turn", "reask"),
+    "calls": CALL_ORDER,
 }
 
 
@@ -49,6 +54,7 @@ class RunData:
         self.arms = arms
         self.seeds = seeds
         self._measures = measures
+        self.user_measures = [measure.__name__ for measure in measures]
         self.losses = losses
         self._analysis = analysis
         conditions, names = pa.array(arms, pa.string()), pa.array([arm.name for arm in arms.values()], pa.string())
@@ -85,11 +91,34 @@ class RunData:
         for measure in self._measures:
             if measure.__name__ in recorded["name"].unique().to_pylist():
                 raise InputError(f"the scenario already records a measure called {measure.__name__!r}. Rename yours.")
-        coded = code_measures(self.read("codes"))
-        return pa.concat_tables([recorded, pa.Table.from_pylist(computed, TABLES["measures"]), coded])
+        codes = self.read("codes")
+        own = pa.Table.from_pylist(computed, TABLES["measures"])
+        return pa.concat_tables([recorded, own, code_measures(codes), _unread_codes(codes)])
+
+    @cached_property
+    def completion(self) -> Completion:
+        studies: list[Planned] = [(self.arms, self.seeds)] if self.seeds is not None else []
+        for folder in self.episodes_by_folder if self.seeds is None else ():
+            if not holds_population(folder):  # Its games are drawn as it goes.
+                studies += [(study.arms, parse_seeds(study.seeds)) for study in Manifest.read(folder).studies]
+        return completion(self.episodes, {condition: arm.name for condition, arm in self.arms.items()}, studies)
+
+    def populations(self) -> list[int]:
+        """Return the seed of the population that played each episode, or -1."""
+        seeds: dict[str, int] = {}
+        for folder, held in self.episodes_by_folder.items():
+            if holds_population(folder):
+                seeds |= population_seeds(folder, held.to_pylist())
+        return [seeds.get(episode, -1) for episode in self.episodes["episode"].to_pylist()]
+
+    def what_is_missing(self) -> list[str]:
+        """Say in sentences what the run has lost, left unfinished, or had to do without. A whole run has none."""
+        from simulator.analysis.missing_text import what_is_missing  # Slow to import, and rows do not need it.
+
+        return what_is_missing(self.frame)
 
     def __iter__(self) -> Iterator[Episode]:
-        rows = RowsByEpisode(self.read_sorted)
+        rows = RowsByEpisode(self.read_sorted, self.stream_calls)
         for batch in self.episodes.to_batches(max_chunksize=1000):
             for row in batch.to_pylist():
                 yield Episode(row, rows)
@@ -99,8 +128,7 @@ class RunData:
         from simulator.analysis.default_comparisons import headline  # Slow to import, and rows do not need them.
         from simulator.analysis.frame import Frame
 
-        names = [measure.__name__ for measure in self._measures]
-        frame = Frame(self.arms, self.episodes, lambda: self.measures, self.read, names, self.analysis)
+        frame = Frame(self)
         for name, margin in self.analysis.margins.items() if frame.ok.any() else ():
             frame.margins[measure := frame.full_name(name) if name else headline(frame)] = margin
             if not frame.has(measure):
@@ -119,7 +147,8 @@ class RunData:
     def episodes_at(self, positions: Sequence[int]) -> list[Episode]:
         """Return the episodes at these positions, without reading the others' rows."""
         chosen = self.episodes.take(pa.array(positions, pa.int64()))
-        rows = RowsByEpisode(lambda name: self.read_sorted(name, chosen["episode"].combine_chunks()))
+        only = chosen["episode"].combine_chunks()
+        rows = RowsByEpisode(partial(self.read_sorted, only=only), partial(self.stream_calls, only=only))
         return [Episode(row, rows) for row in chosen.to_pylist()]
 
     def read(self, name: str, columns: Sequence[str] | None = None, only: pa.Array | None = None) -> pa.Table:
@@ -136,8 +165,21 @@ class RunData:
             for folder, held in self.episodes_by_folder.items()
         )
 
+    def stream_calls(self, columns: Sequence[str], only: pa.Array | None = None) -> Iterator[pa.RecordBatch]:
+        """Yield the episodes' calls a few at a time, which is how prompts must be read."""
+        for folder, held in self.episodes_by_folder.items():
+            yield from stream_calls(folder, columns, held if only is None else only.filter(pc.is_in(only, held)))
+
     def read_sorted(self, name: str, only: pa.Array | None = None) -> pa.Table:
         return in_stable_order(name, self.read(name, only=only))
+
+
+def _unread_codes(codes: pa.Table) -> pa.Table:
+    """Return the codes that a model failed to give, as rows of `measures` without a value."""
+    rows = codes.filter((pc.field("labelled_by") == "model") & pc.field("value").is_null())
+    names = pc.binary_join_element_wise(rows["code"], MODEL_LABELLED, "")
+    columns = [rows["episode"], rows["round"], rows["seat"], names, rows["value"].cast("float64")]
+    return pa.table(columns, TABLES["measures"].names)
 
 
 def in_stable_order(name: str, rows: pa.Table) -> pa.Table:

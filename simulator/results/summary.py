@@ -1,9 +1,12 @@
-"""Each arm's counts and means. Every episode weighs the same, and a failed one is counted but is in no mean."""
+"""Each arm's counts and means. Every episode weighs the same.
+
+One that failed, or that ended out of turn in a stopped run, is counted but is in no mean.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,19 +14,23 @@ import pyarrow.compute as pc
 from actors.answers.forms import QUALITIES
 from actors.models.config import PERSON
 
+if TYPE_CHECKING:
+    from simulator.results.run_data import RunData
+
 _MOST_SEATS_APART = 4
 _MOST_SEATS_LISTED = 8
 
 Summary = dict[str, dict[str, float | None]]
-Read = Callable[[str, Sequence[str]], pa.Table]
 
 
-def summarise(
-    arms: Sequence[str], planned: Mapping[str, int] | None, episodes: pa.Table, measures: pa.Table, read: Read
-) -> Summary:
+def summarise(data: "RunData") -> Summary:
+    episodes, measures, read = data.episodes, data.measures, data.read
+    arms = list(dict.fromkeys(arm.name for arm in data.arms.values()))
     summary: Summary = {arm: {} for arm in arms}
+    is_ok = pc.equal(episodes["status"], "ok")
     finished = episodes.select(["episode", "arm", "payoffs", "u_star", "u_star_best", "roles", "teams"])
-    finished = finished.filter(pc.equal(episodes["status"], "ok"))
+    in_turn = finished.filter(pc.and_not(is_ok, pa.array(data.completion.is_out_of_turn, pa.bool_())))
+    finished = finished.filter(is_ok)
 
     def count(name: str, rows: pa.Table, among: pa.Table) -> None:
         counted = _with_arm(rows.select(["episode"]), among).group_by("arm").aggregate([([], "count_all")])
@@ -33,12 +40,12 @@ def summarise(
 
     count("episodes", finished, episodes)
     count("failed", episodes.filter(pc.not_equal(episodes["status"], "ok")), episodes)
-    if planned is not None:
-        for arm, values in summary.items():
-            values["unfinished"] = planned[arm] - (values["episodes"] or 0) - (values["failed"] or 0)
+    for arm in arms:
+        summary[arm]["unfinished"] = data.completion.unfinished[arm]
+    count("retried", episodes.filter(is_ok).filter(pc.field("attempt") > 0), episodes)
 
     outcomes: dict[tuple[str, str], list[float | None]] = defaultdict(list)
-    for row in finished.to_pylist():
+    for row in in_turn.to_pylist():
         named = {"u_star": row["u_star"], "u_star_best": row["u_star_best"]}
         if row["roles"] or row["teams"]:
             named |= _payoffs_by_group(row)
@@ -57,12 +64,12 @@ def summarise(
     mixed = {arm for arm, players in lineups if len(set(players)) > 1 and len(players) <= _MOST_SEATS_APART}
     seated = measures.filter(pc.field("seat").is_valid())
     labels = pc.binary_join_element_wise(seated["name"], pc.cast(seated["seat"], pa.string()), ".seat")
-    by_seat = _means(seated.append_column("label", labels), "label", "value", finished)
+    by_seat = _means(seated.append_column("label", labels), "label", "value", in_turn)
     shown_by_seat = [row for row in by_seat if row[0] in mixed or row[1].startswith("expected_payoff.")]
-    for arm, name, mean in sorted(_means(measures, "name", "value", finished) + shown_by_seat):
+    for arm, name, mean in sorted(_means(measures, "name", "value", in_turn) + shown_by_seat):
         summary[arm][f"measure.{name}"] = mean
     ratings = read("ratings", ["episode", "quality", "score"])
-    by_quality = _means(ratings, "quality", "score", finished)
+    by_quality = _means(ratings, "quality", "score", in_turn)
     for arm, name, mean in sorted(by_quality, key=lambda row: QUALITIES.index(row[1])):
         summary[arm][f"rating.{name}"] = mean
 
@@ -77,6 +84,7 @@ def summarise(
     count("calls", calls, episodes)
     count("reasks", calls.filter(pc.field("reask") > 0), episodes)
     count("prompts_too_long", calls.filter(pc.field("stop_reason") == "overflow"), episodes)
+    count("episodes_cut", episodes.filter(data.frame.missing.cut), episodes)
     count("predictions_lost", calls.filter(pc.field("stop_reason") == "error"), episodes)
     # One call without a count or a price makes the total unknown, not smaller.
     keep_nulls = pc.ScalarAggregateOptions(skip_nulls=False)

@@ -16,6 +16,8 @@ _TITLES = {
     "episodes": "episodes finished",
     "failed": "episodes failed",
     "unfinished": "episodes unfinished",
+    "retried": "episodes retried",
+    "episodes_cut": "episodes with history cut",
     "u_star": "U*",
     "measure.expected_u_star": "expected U*",
     "measure.outside_mass": "mass outside the labels",
@@ -23,10 +25,12 @@ _TITLES = {
     "reasks": "asked again",
     "cost": "cost (USD)",
 }
-_SECTIONS = ("episodes", "failed", "unfinished", "u_star", "u_star_best", "payoff", "measure", "rating")
+_SECTIONS = ("episodes", "failed", "unfinished", "retried", "u_star", "u_star_best", "payoff", "measure", "rating")
 # Shown only where there are some.
 _RARE = (
     "unfinished",
+    "retried",
+    "episodes_cut",
     "unreadable_ratings",
     "unreadable_beliefs",
     "fallback_moves",

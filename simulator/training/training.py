@@ -12,7 +12,10 @@ import pyarrow.compute as pc
 from actors.base.errors import InputError
 from actors.base.type_checks import type_checked
 from simulator.analysis import wording
-from simulator.analysis.effects import Effect, compare_values, with_verdicts
+from simulator.analysis.effects import Effect, with_evidence, with_verdicts
+from simulator.analysis.gate import bounded_estimate
+from simulator.analysis.intervals import Floats
+from simulator.analysis.ranges import NEGLIGIBLE
 from simulator.options import Options, options_from
 from simulator.paths import expand_user
 from simulator.running import results_or_raise
@@ -171,15 +174,21 @@ def _check_search_result(found: SearchResult, out: Path) -> None:
 def _test_guidance(trials: TrainingRunner, games: Split, guidance: str) -> Effect:
     """Compare the guidance with none on the test games. Whole games are resampled: the claim is about unseen ones."""
 
-    def scores(text: str) -> Any:
-        played = trials.play(text, games.test, "test")
-        return np.array([normalised_u_star(episode) for episodes in played for episode in episodes], float)
+    def scores(text: str) -> tuple[Floats, Floats, Floats]:
+        """Return each episode's score, with the least and the most that it could have been."""
+        played = [episode for episodes in trials.play(text, games.test, "test") for episode in episodes]
+        values = np.array([normalised_u_star(episode) for episode in played], float)
+        is_doubtful = [episode.episode in trials.doubtful for episode in played]
+        return values, np.where(is_doubtful, 0, values), np.where(is_doubtful, 1, values)
 
-    baseline, trained = scores(""), scores(guidance)
+    (baseline, floor, ceiling), (trained, least, most) = scores(""), scores(guidance)
     units = np.repeat(np.arange(len(games.test)), [len(game.episodes) for game in games.test])
-    failed = np.isnan(trained), np.isnan(baseline)
-    named = Effect({}, "trained", "llm", 0, int(failed[0].sum()), int(failed[1].sum()), unit="game")
-    return with_verdicts([compare_values(named, (trained, baseline), failed, units, (0, 1), (-1, 1))])[0]
+    evidence = bounded_estimate(trained - baseline, least - ceiling, most - floor, units)._replace(unit="game")
+    failed, control_failed = (int(np.isnan(side).sum()) for side in (trained, baseline))
+    named = Effect(
+        {}, "trained", "llm", 0, failed, control_failed, ties=int((trained == baseline).sum()), margin=NEGLIGIBLE
+    )
+    return with_verdicts([with_evidence(named, trained, baseline, evidence, (-1, 1))])[0]
 
 
 def _verdict(effect: Effect) -> str:

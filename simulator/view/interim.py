@@ -44,7 +44,6 @@ class InterimAnalysis:
     def _take(self) -> InterimStatistics:
         # Slow to import, and the first page does without them.
         from simulator.analysis import default_comparisons, wording
-        from simulator.analysis.effects import effects
         from simulator.analysis.leaderboard import leaderboard
         from simulator.analysis.leading_hypotheses import leading_hypotheses
         from simulator.analysis.means import means
@@ -69,8 +68,8 @@ class InterimAnalysis:
             axes = [axis for axis in axes if not axis.startswith("player")]
         for axis in axes[:_MOST_AXES]:
             keys = frame.axes.grouping_keys(axis)
-            by = default_comparisons.best_grouping(frame, measure, keys, [axis], _MOST_ROWS)
-            if by is not None and (rows := effects(frame, measure, axis, by, frame.axes.usual_control(axis))):
+            by, rows = default_comparisons.main_effects(frame, measure, axis)
+            if by is not None and rows:
                 what = f"{wording.title(measure)}{default_comparisons.pooled_over(keys, by)}"
                 add(f"Effect of {axis} on {what}, against {axis}={rows[0].control}", wording.effect_cells(rows))
         keys = frame.axes.declared
@@ -81,4 +80,6 @@ class InterimAnalysis:
             answer, _ = leaders_parts(frame, leading_hypotheses(tested))
             part = {"title": answer.question, "sentences": list(map(printable, answer.sentences))}
             tables.insert(len(tables) if board or has_moderators else 0, part)
+        if missing := data.what_is_missing():
+            tables.append({"title": "What is missing", "sentences": list(map(printable, missing))})
         return InterimStatistics(ids, measures, tables)

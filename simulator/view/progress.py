@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from simulator.populations.lineage import POPULATION_CAUTION, holds_population
+from simulator.populations.lineage import holds_population
 from simulator.store.lost_parts import lost_parts
 from simulator.terminal import one_line
 from simulator.view.watched_run import WatchedRun
@@ -33,7 +33,7 @@ def progress(run: WatchedRun) -> dict[str, Any]:
         "version": str(hash(state)),
         # A population's games are drawn as it goes, so their number is not known.
         "planned": len(ended) if is_population else max(run.planned(), len(ended)),
-        "population": POPULATION_CAUTION if is_population else None,
+        "population": is_population,
         "finished": len(ended) - causes.total(),
         "failed": causes.total(),
         "causes": causes.most_common(_MOST_CAUSES),

@@ -65,7 +65,8 @@ class WatchedRun:
         return Episode(row, RowsByEpisode(lambda name: in_stable_order(name, self.files.rows(name, episode))))
 
     def calls_of(self, episode: str) -> list[SimpleNamespace]:
-        return [SimpleNamespace(**row) for row in self.files.rows("calls", episode).to_pylist()]
+        calls = self.files.rows("calls", episode).drop_columns("messages")  # Unused, and most of the memory.
+        return [SimpleNamespace(**row) for row in calls.to_pylist()]
 
     def _manifest_state(self) -> Hashable:
         try:

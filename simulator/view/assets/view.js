@@ -51,9 +51,8 @@ function showProgress() {
 function showEffects() {
   const isInterim = statistics.episodes < progress.planned || progress.unfinished > 0;
   byId("effects-title").textContent = isInterim ? "Results so far (interim)" : "Results";
-  if (progress.population) return fill("effects", element("p", { className: "warning" }, progress.population));
   const caution =
-    `Interim, from ${whole(statistics.episodes)} of ${counted(progress.planned, "episode")}. Short episodes end first, and the ` +
+    `Interim, from ${whole(statistics.episodes)} of ${counted(progress.planned, "episode")}. The ` +
     "intervals and verdicts do not allow for looking repeatedly, so do not stop the run because of them.";
   const tables = statistics.tables.flatMap(({ title, cells, sentences }) => [
     element("h3", {}, title),
