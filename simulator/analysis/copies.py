@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from actors.models.config import PERSON
 from simulator.analysis.intervals import Flags, Ints
 from simulator.analysis.row_digests import Digests, call_digests, calls_of, digests, text_digest
+from simulator.study.registry import catalogue_of, registered
 
 if TYPE_CHECKING:
     from simulator.analysis.frame import Frame
@@ -46,11 +47,17 @@ class Copies:
         return self._first_alike(replies + prompts, wanted & ~is_sampled)
 
     def are_one_game(self, episodes: Ints) -> bool:
-        """Whether no model took part in these episodes, and the seed changed nothing in any of their conditions."""
+        """Whether a user's player, with no model, went through one and the same game in every seed.
+
+        It may be replaying a log. A registered bot stands for nothing but itself, so what it always does is exact.
+        """
         frame = self._frame
         episodes = np.unique(episodes[frame.ok[episodes]])
         _, firsts, at = np.unique(frame.condition[episodes], return_index=True, return_inverse=True)
         if len(firsts) == len(episodes) or self._has_calls[episodes].any():
+            return False
+        players = {name for arm in np.unique(frame.arm[episodes]) for name in frame.arms[arm].players}
+        if all(name in registered("player") or catalogue_of("player", name) for name in players):
             return False
         payoffs, originals = frame.episodes["payoffs"], episodes[firsts][at]
         if not payoffs.take(episodes).equals(payoffs.take(originals)):

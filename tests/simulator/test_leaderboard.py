@@ -82,7 +82,8 @@ def test_equal_agents_draw_and_an_unbeaten_one_has_a_finite_rating(play):
 
 def test_half_a_duel_is_left_out_and_said_so(play):
     results = tournament(play, [steady(1), steady(2)], 4, set={"fails_for": 0})
-    assert (results.leaderboard().left_out, results.leaderboard().seeds) == (4, 3)
+    board = results.leaderboard()
+    assert (board.left_out, board.seeds, board.unit) == (4, 1, "distinct game")
     assert "It leaves out 4 episodes" in " ".join(str(results).split()) and "failed 6" in str(results)
 
 

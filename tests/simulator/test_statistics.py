@@ -11,8 +11,10 @@ from scenarios import Scenario
 from scenarios.framework import random_baseline
 from scenarios.stories import selection
 from simulator import InputError, load
-from simulator.analysis.effects import Effect, UnjudgedEffect, with_verdicts
+from simulator.analysis.effects import Effect, with_evidence, with_verdicts
+from simulator.analysis.gate import bounded_estimate
 from simulator.analysis.intervals import estimate, holm, units_needed
+from simulator.analysis.ranges import UNLIMITED
 from tests.conftest import FIVE_GAMES, ONE_MOVE, QUIET_PLANNER, column
 
 # Each draws so many values, and gives their true mean.
@@ -31,11 +33,9 @@ def rows(table):
 
 
 def verdicts(samples):
-    found = [estimate(each, np.arange(len(each))) for each in samples]
-    effects = [Effect({}, "b", "a", e.units, 0, 0, "seed", e.units, 0, 0, e.mean, e.low, e.high, e.p) for e in found]
-    measured = [
-        UnjudgedEffect(effect._replace(spread=e.spread), 0.05) for effect, e in zip(effects, found, strict=True)
-    ]
+    blank = Effect({}, "b", "a", margin=0.05)
+    found = [bounded_estimate(each, each, each, np.arange(len(each))) for each in samples]
+    measured = [with_evidence(blank, s, 0 * s, e, UNLIMITED) for s, e in zip(samples, found, strict=True)]
     return [row.verdict for row in with_verdicts(measured)]
 
 
@@ -164,10 +164,10 @@ def test_failures_are_counted_and_bound_the_effect(play):
     results = play(Planted, players="random", seeds=20, set={"fails_below": 8}, sweep={"gain": [0, 0.1]})
     (row,) = rows(results.effects("share"))
     lost = sum(Random(seed).uniform(0, 0.5) for seed in range(8))
-    assert (row["pairs"], row["failed"], row["control_failed"], row["verdict"]) == (12, 8, 0, "higher")
+    assert (row["pairs"], row["failed"], row["control_failed"], row["verdict"]) == (12, 8, 0, "inconclusive")
     assert (row["difference"], row["least"], row["most"]) == pytest.approx((0.1, (1.2 - lost) / 20, (9.2 - lost) / 20))
     assert [(r["episodes"], r["failed"]) for r in rows(results.means("share"))] == [(20, 0), (12, 8)]
-    assert "higher, unless failures hide it" in str(results)
+    assert "inconclusive: what is missing could explain a difference" in str(results)
 
 
 def test_too_few_seeds_are_called_so(play):

@@ -94,7 +94,7 @@ def test_so_was_one_that_changes_only_ratings(play):
         warmth: int = 5
 
         async def act(self, ask):
-            return "cooperate"
+            return self.rng.choice(["cooperate", "defect"])
 
         async def rate(self, ask):
             return {"trust": self.warmth}
