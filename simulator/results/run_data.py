@@ -20,6 +20,7 @@ from simulator.results.completion import Completion, Planned, completion
 from simulator.results.episode import Episode, RowsByEpisode
 from simulator.store import parts
 from simulator.store.call_stream import stream_calls
+from simulator.store.damaged_journals import find_damage
 from simulator.store.lost_parts import lost_parts
 from simulator.store.manifest import Manifest
 from simulator.store.schemas import FORMAT, TABLES
@@ -199,6 +200,9 @@ def open_folders(
         if lost := lost_parts(path, manifest.parts):
             losses.append(f"{lost}, so its tables are incomplete, and so is any figure that is taken from them.")
             log.warning(f"{losses[-1]} Restore that from a copy.")
+        for damage in find_damage(path):
+            losses.append(f"{damage}, so the rows after that are missing.")
+            log.warning(f"{losses[-1]} Run the study again to recover them.")
     functions = load_measures(measures, UserFiles(), Path.cwd()) if measures else ()
     return RunData(paths, merged.arms, None, functions, losses, analysis)
 
