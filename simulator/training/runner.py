@@ -52,8 +52,6 @@ class TrainingRunner:
         self.models = [*models_of(self.start.arms).values(), *models_of(self._reflection_plan("", (), 0).arms).values()]
         # What the episodes asked for so far cost, whether in this run or an earlier one.
         self._costs: dict[str, float] = {}
-        # Those of them that failed, were retried, or had a fallback or a cut.
-        self.doubtful: set[str] = set()
 
     @property
     def mean_cost(self) -> float:
@@ -106,5 +104,4 @@ class TrainingRunner:
         frame = outcome.data.frame
         costs = zip(frame.episodes["episode"].to_pylist(), frame.spent("cost").tolist(), strict=True)
         self._costs |= {episode: cost for episode, cost in costs if not math.isnan(cost)}
-        self.doubtful.update(frame.episodes["episode"].filter(frame.missing.doubtful).to_pylist())
         return outcome.data

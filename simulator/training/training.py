@@ -2,6 +2,7 @@
 
 import textwrap
 from dataclasses import dataclass, field
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from simulator.analysis.intervals import Floats
 from simulator.analysis.ranges import NEGLIGIBLE
 from simulator.options import Options, options_from
 from simulator.paths import expand_user
+from simulator.results.run_data import open_folders
 from simulator.running import results_or_raise
 from simulator.runtime.launch import check_limits, check_runnable
 from simulator.store import parts
@@ -125,7 +127,7 @@ def train_with(study: Study, flags: Flags, out: Path, episodes: int, coach: str 
         with trials.runtime.with_cluster(options):
             found = search(trials, games, episodes, can_afford, options.progress)
             _check_search_result(found, out)
-            effect = _test_guidance(trials, games, found.guidance) if found.guidance else None
+            effect = _test_guidance(trials, games, found.guidance, out) if found.guidance else None
     except TrainingStopped as stop:
         results_or_raise(stop.outcome)
         raise
@@ -171,14 +173,17 @@ def _check_search_result(found: SearchResult, out: Path) -> None:
         )
 
 
-def _test_guidance(trials: TrainingRunner, games: Split, guidance: str) -> Effect:
+def _test_guidance(trials: TrainingRunner, games: Split, guidance: str, out: Path) -> Effect:
     """Compare the guidance with none on the test games. Whole games are resampled: the claim is about unseen ones."""
+
+    played = {text: list(chain(*trials.play(text, games.test, "test"))) for text in ("", guidance)}
+    frame = open_folders([out / "test"]).frame
+    doubtful = set(frame.episodes["episode"].filter(frame.missing.doubtful).to_pylist())
 
     def scores(text: str) -> tuple[Floats, Floats, Floats]:
         """Return each episode's score, with the least and the most that it could have been."""
-        played = [episode for episodes in trials.play(text, games.test, "test") for episode in episodes]
-        values = np.array([normalised_u_star(episode) for episode in played], float)
-        is_doubtful = [episode.episode in trials.doubtful for episode in played]
+        values = np.array([normalised_u_star(episode) for episode in played[text]], float)
+        is_doubtful = [episode.episode in doubtful for episode in played[text]]
         return values, np.where(is_doubtful, 0, values), np.where(is_doubtful, 1, values)
 
     (baseline, floor, ceiling), (trained, least, most) = scores(""), scores(guidance)
