@@ -6,8 +6,9 @@ from actors.base.errors import InputError
 from actors.core.drawn_moves import NO_FIRST_TOKEN
 from actors.models.config import ModelConfig
 from actors.models.local.preparation import prepare
+from actors.models.local.template import always_thinks
 from actors.models.provider import ModelError
-from actors.models.thinking import always_thinks, thinking_arguments
+from actors.models.thinking import thinking_arguments
 from simulator.model_check.direct_client import DirectClient
 from simulator.model_check.server_features import why_no_probabilities
 from simulator.options import Options

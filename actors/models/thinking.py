@@ -40,7 +40,6 @@ _REPLY_TAGS = re.compile(
     r"|\[END FINAL RESPONSE\](?:\s*<\|end\|>)?)\s*\Z"
 )
 _MAX_OBJECTS = 100
-_TEMPLATE_SWITCH = re.compile(r"""enable_thinking|\{%-? *(?:el)?if [^%]*(?<![.\w"'])thinking\b""")
 
 
 def split_thinking(text: str) -> tuple[str, str]:
@@ -80,12 +79,6 @@ def open_thinking_tag(prompt: str) -> str:
     """Return the opening thinking tag with which a chat template has ended the prompt, or ""."""
     end = prompt.rstrip()[-40:]
     return next((found[0] for found in _OPENING.finditer(end) if found.end() == len(end)), "")
-
-
-def always_thinks(chat_template: str) -> bool:
-    """Whether a template has no switch for thinking, and either has channels or opens the thinking itself."""
-    opens = "<|channel|>" in chat_template or _OPENING.search(chat_template.rpartition("add_generation_prompt")[2])
-    return bool(opens) and not _TEMPLATE_SWITCH.search(chat_template)
 
 
 def thinking_arguments(reasoning_effort: str | None) -> dict[str, object]:

@@ -15,29 +15,32 @@ from concurrent.futures import Future
 from typing import Any
 
 from actors.models import weights
+from actors.models.chat_template import ThinkingSwitch, format_fixed_date, messages_of
 from actors.models.config import ModelConfig
 from actors.models.provider import (
-    NO_SYSTEM_ROLE,
     OPEN_WEIGHTS_TEMPERATURE,
     Abilities,
     PermanentError,
     Provider,
     Reply,
     Request,
+    TransientError,
     empty_reply,
     engine_stop_reason,
     standard_schema,
-    without_system_role,
 )
-from actors.models.thinking import open_thinking_tag, thinking_arguments
+from actors.models.thinking import open_thinking_tag
+from actors.models.vllm_progress import CallStalled, ProgressWatch
 from actors.models.vllm_trace import TRACE_VARIABLE, CallTiming, EngineCall, TracedCall, TraceWriter
 
 NOT_INSTALLED = "vllm/ models need vLLM, which is not installed. Install it with `uv sync --extra vllm`."
 
 # Far above what a capable model needs, so that the limit only stops one that would never end.
 _CHARACTERS_PER_WORD = 12
-# vLLM's own default for offline work. An engine that is started as ours is would get 2,048.
-_BATCHED_TOKENS = 8192
+# A reply is streamed only to show that it is moving. A step for every token would keep this process busy.
+_TOKENS_PER_OUTPUT = 32
+# Enough to hold a tag that opens the thinking.
+_PROMPT_END_TOKENS = 16
 _TOO_LONG = re.compile(r"maximum (?:model|context) length|max_model_len", re.I)
 _TELEMETRY_OFF = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 # A replica never spans machines. Left to itself, vLLM finds its address by opening a socket towards the internet.
@@ -67,18 +70,40 @@ def engine_environment() -> dict[str, str]:
 
 def engine_arguments(config: ModelConfig) -> dict[str, Any]:
     """Return vLLM's engine arguments: our defaults, overridden by the setting `engine`."""
-    is_chunked = config.engine.get("enable_chunked_prefill", not is_cpu_build())
+    is_pinned = config.revision and not weights.is_path(config.name)
     return {
         "model": config.name,
+        **(dict.fromkeys(("revision", "tokenizer_revision", "code_revision"), config.revision) if is_pinned else {}),
+        # Unset, vLLM refuses to start unless the model's whole window fits. With -1 it takes the longest that does.
+        "max_model_len": config.context_window or -1,
         "tensor_parallel_size": config.tensor_parallel,
         "enable_prefix_caching": True,
         # The actor already holds all of its GPUs, so the engine must not ask Ray for more.
         **({"distributed_executor_backend": "mp"} if config.tensor_parallel > 1 else {}),
         # On a CPU the engine dies when it reads a seeded request's prompt in chunks.
-        **({"max_num_batched_tokens": _BATCHED_TOKENS} if is_chunked else {"enable_chunked_prefill": False}),
+        **({"enable_chunked_prefill": False} if is_cpu_build() else {}),
         **config.engine,
         "structured_outputs_config": _structured_outputs(config),
     }
+
+
+def load_engine(config: ModelConfig) -> Any:
+    """Load vLLM's async engine, with the batch sizes that vLLM chooses for offline work on this hardware."""
+    from vllm import AsyncEngineArgs
+    from vllm.usage.usage_lib import UsageContext
+    from vllm.v1.engine.async_llm import AsyncLLM
+
+    return AsyncLLM.from_engine_args(AsyncEngineArgs(**engine_arguments(config)), usage_context=UsageContext.LLM_CLASS)
+
+
+def batch_size(engine: Any) -> int:
+    """Return how many calls a loaded engine decodes at once."""
+    return int(engine.vllm_config.scheduler_config.max_num_seqs)
+
+
+def with_queue(batch: int) -> int:
+    """Return how many calls to give an engine, so that one is always waiting for the next free place in its batch."""
+    return batch + math.ceil(batch / 4)
 
 
 class VllmEngine(Provider):
@@ -87,9 +112,10 @@ class VllmEngine(Provider):
     def __init__(self, config: ModelConfig, warn: Callable[[str], None] = print) -> None:
         super().__init__(config, warn)
         self._loading: asyncio.Future[Any] | None = None
-        self._has_system_role = True
         structured = config.engine.get("structured_outputs_config") or {}
         self._parser = config.engine.get("reasoning_parser") or structured.get("reasoning_parser")
+        self._switch = ThinkingSwitch(config, self._render_text, thinks_by_default=bool(self._parser))
+        self._progress = ProgressWatch(config.timeout)
         self._trace = TraceWriter(path) if (path := os.environ.get(TRACE_VARIABLE)) else None
 
     async def start(self) -> Any:
@@ -97,49 +123,27 @@ class VllmEngine(Provider):
         self._loading = self._loading or asyncio.ensure_future(self._load_with_timeout())
         return await asyncio.shield(self._loading)
 
+    async def calls_at_once(self) -> int:
+        return with_queue(batch_size(await self.start()))
+
     async def complete(self, request: Request) -> Reply:
-        engine = await self.start()
-        name, template_arguments = weights.served_name(self.config.name), self._template_arguments(request)
-        thinks = bool(template_arguments.get("enable_thinking", self._parser))
-        # A schema would bind from the first token, unless a parser tells vLLM where the thinking ends.
-        schema_waits = self._parser not in (None, "", "openai_gptoss")
-        constrained = bool(request.schema) and self.config.structured != "never" and (schema_waits or not thinks)
-        parser_arguments = {"chat_template_kwargs": template_arguments}
-        options = {"reasoning_ended": not thinks, "reasoning_parser_kwargs": parser_arguments} if schema_waits else {}
-        sent = request if self._has_system_role else without_system_role(request)
-        messages = [{"role": message.role, "content": message.content} for message in sent.messages]
-        schema, started = self._schema(request) if constrained else None, time.monotonic()
+        engine, spec = await self.start(), self.config.spec
         try:
-            sampling = self._sampling(request, shows_markers=thinks or not constrained)
-            call = EngineCall(messages, template_arguments, sampling, schema, options)
-            result = await _generate(engine, call)
+            return await self._complete(engine, request)
+        except CallStalled:
+            silence = f"{spec} wrote nothing within {self.config.timeout:g} s."
+            if self._progress.earliest_writer() is None and not await self._is_alive(engine):
+                raise EngineDied(f"the engine of {silence}") from None
+            raise TransientError(silence) from None
+        except PermanentError:
+            raise
         except Exception as error:  # vLLM raises its own, Jinja's and the grammar compiler's errors.
             cause = _summarise(error.__cause__ or error)
             if getattr(engine, "errored", False) or type(error).__name__ == "EngineDeadError":
-                raise EngineDied(f"the engine of {self.config.spec} died ({cause}).") from None
+                raise EngineDied(f"the engine of {spec} died ({cause}).") from None
             if _TOO_LONG.search(cause):
-                return empty_reply("overflow", name)
-            if NO_SYSTEM_ROLE.search(cause) and sent is request:
-                self._has_system_role = False
-                return await self.complete(request)
-            raise PermanentError(f"{self.config.spec} rejected the request ({cause}). Check its settings.") from None
-        completion = result.outputs[0]
-        if self._trace:
-            tokens = len(result.prompt_token_ids), result.num_cached_tokens or 0, len(completion.token_ids)
-            self._trace.add(TracedCall(request.route.episode, call, CallTiming(started, time.monotonic(), *tokens)))
-        opening = open_thinking_tag(getattr(result, "prompt", None) or "") if thinks or not constrained else ""
-        top_tokens = completion.logprobs[0].values() if request.top_logprobs and completion.logprobs else ()
-        logprobs = [(token.decoded_token or "", token.logprob) for token in top_tokens if math.isfinite(token.logprob)]
-        return Reply(
-            text=opening + completion.text,
-            stop_reason=engine_stop_reason(completion.finish_reason, len(completion.token_ids), request),
-            model=name,
-            input_tokens=len(result.prompt_token_ids),
-            output_tokens=len(completion.token_ids),
-            cached_tokens=result.num_cached_tokens,
-            constrained=constrained,
-            logprobs=logprobs or None,
-        )
+                return empty_reply("overflow", weights.served_name(self.config.name))
+            raise PermanentError(f"{spec} rejected the request ({cause}). Check its settings.") from None
 
     async def window(self) -> int | None:
         return int((await self.start()).model_config.max_model_len)
@@ -150,22 +154,90 @@ class VllmEngine(Provider):
         if self._loading and self._loading.done() and not self._loading.cancelled() and not self._loading.exception():
             self._loading.result().shutdown()
 
-    def _template_arguments(self, request: Request) -> dict[str, Any]:
-        arguments: dict[str, Any] = {"add_generation_prompt": True}
-        if request.reasoning_effort or request.top_logprobs:
-            arguments |= thinking_arguments(request.reasoning_effort)
-        return arguments | dict(self.config.extra_body.get("chat_template_kwargs", {}))
-
-    def _schema(self, request: Request) -> dict[str, Any]:
-        # xgrammar allows no quote or line break in a string of bounded length, so the bound waits for a cut-off.
+    async def _complete(self, engine: Any, request: Request) -> Reply:
+        name, started = weights.served_name(self.config.name), time.monotonic()
+        # A parser turns thinking on, but not where the first token is to be the decision.
+        unset = "none" if request.top_logprobs and self._parser else None
+        mode = await self._switch.mode(request.reasoning_effort or unset)
         was_cut_off = request.max_tokens > self.config.reply_cap
-        return standard_schema(
-            request.schema, lambda words: {"maxLength": words * _CHARACTERS_PER_WORD} if was_cut_off else {}
+        request = mode.adapt(request, self.config)
+        messages, arguments = messages_of(request), _all_template_arguments(mode.arguments)
+        prompt = await _render(engine, messages, arguments)
+        prompt_tokens = prompt["prompt_token_ids"]
+        if (room := engine.model_config.max_model_len - len(prompt_tokens)) < 1:
+            return empty_reply("overflow", name)
+        # A schema would bind from the first token, unless a parser tells vLLM where the thinking ends.
+        waits = self._parser not in (None, "", "openai_gptoss")
+        constrained = bool(request.schema) and self.config.structured != "never" and (waits or not mode.thinks)
+        parsing = {
+            "reasoning_ended": not mode.thinks,
+            "reasoning_parser_kwargs": {"chat_template_kwargs": mode.arguments},
+        }
+        sampling = self._sampling(request, shows_markers=mode.thinks or not constrained)
+        sampling["max_tokens"] = min(request.max_tokens, room)
+        schema = self._schema(request, was_cut_off) if constrained else None
+        call = EngineCall(messages, arguments, sampling, schema, parsing if waits else {})
+        outputs = await self._generate(engine, prompt, call)
+        parts = [output.outputs[0] for output in outputs]
+        written, cached = sum(len(part.token_ids) for part in parts), outputs[-1].num_cached_tokens
+        if self._trace:
+            timing = CallTiming(started, time.monotonic(), len(prompt_tokens), cached or 0, written)
+            self._trace.add(TracedCall(request.route.episode, call, timing))
+        # Without the tag that the template opened, thinking that is never closed would pass for the reply.
+        opening = open_thinking_tag(_decode(engine, prompt_tokens[-_PROMPT_END_TOKENS:])) if mode.thinks else ""
+        top_tokens = parts[0].logprobs[0].values() if request.top_logprobs and parts[0].logprobs else ()
+        logprobs = [(token.decoded_token or "", token.logprob) for token in top_tokens if math.isfinite(token.logprob)]
+        return Reply(
+            text=opening + "".join(part.text for part in parts),
+            stop_reason=engine_stop_reason(parts[-1].finish_reason, written, request),
+            model=name,
+            input_tokens=len(prompt_tokens),
+            output_tokens=written,
+            cached_tokens=cached,
+            constrained=constrained,
+            logprobs=logprobs or None,
         )
+
+    async def _generate(self, engine: Any, prompt: Any, call: EngineCall) -> list[Any]:
+        """Return vLLM's outputs, each of which holds the next part of the reply."""
+        from vllm import SamplingParams
+        from vllm.sampling_params import RequestOutputKind, StructuredOutputsParams
+
+        ours = {
+            "structured_outputs": StructuredOutputsParams(json=call.schema) if call.schema else None,
+            "output_kind": RequestOutputKind.DELTA,
+            "stream_interval": _TOKENS_PER_OUTPUT,
+        }
+        stream = engine.generate(prompt, SamplingParams(**call.sampling | ours), uuid.uuid4().hex, **call.options)
+        return await self._progress.collect(stream)
+
+    async def _is_alive(self, engine: Any) -> bool:
+        """Ask for one token, since a silent engine may have had nothing to do but the call that stalled."""
+        call = EngineCall([{"role": "user", "content": "Hello."}], {}, {"max_tokens": 1, "seed": 0}, None, {})
+        try:
+            await self._generate(engine, await _render(engine, call.messages, _all_template_arguments({})), call)
+        except Exception:  # It stalled too, or vLLM raised an error of its own.
+            return False
+        return True
+
+    async def _render_text(self, messages: list[dict[str, str]], arguments: dict[str, Any]) -> str:
+        engine = await self.start()
+        prompt = await _render(engine, messages, _all_template_arguments(arguments))
+        return _decode(engine, prompt["prompt_token_ids"])
+
+    def _schema(self, request: Request, was_cut_off: bool) -> dict[str, Any]:
+        """Return the schema. Counting characters slows every step of the batch, so a bound waits for a cut-off."""
+
+        def limit(words: int) -> dict[str, Any]:
+            most = words * _CHARACTERS_PER_WORD
+            if _grammar_backend(self.config) != "guidance":  # xgrammar allows no quote in a text that has any rule.
+                return {"minLength": 1, "maxLength": most} if was_cut_off else {}
+            return {"pattern": rf"^\S[\s\S]{{0,{most}}}$" if was_cut_off else r"^\S[\s\S]*$"}
+
+        return standard_schema(request.schema, limit)
 
     def _sampling(self, request: Request, shows_markers: bool) -> dict[str, Any]:
         ours = {
-            "max_tokens": request.max_tokens,
             "seed": request.seed,
             "temperature": OPEN_WEIGHTS_TEMPERATURE if request.temperature is None else request.temperature,
             "top_p": request.top_p or 1.0,
@@ -202,10 +274,7 @@ class VllmEngine(Provider):
         try:
             if not is_installed():
                 raise EngineDied(NOT_INSTALLED)
-            from vllm import AsyncEngineArgs
-            from vllm.v1.engine.async_llm import AsyncLLM
-
-            return AsyncLLM.from_engine_args(AsyncEngineArgs(**engine_arguments(self.config)))
+            return load_engine(self.config)
         except EngineDied:
             raise
         except Exception as error:
@@ -213,30 +282,36 @@ class VllmEngine(Provider):
             raise EngineDied(f"{self.config.spec} could not be loaded ({_summarise(error)}).{gated}") from None
 
 
-async def _generate(engine: Any, call: EngineCall) -> Any:
-    """Send a call to the engine, and return vLLM's RequestOutput."""
-    from vllm import SamplingParams
-    from vllm.renderers import ChatParams
-    from vllm.sampling_params import RequestOutputKind, StructuredOutputsParams
+def _all_template_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {"add_generation_prompt": True, "strftime_now": format_fixed_date} | arguments
 
-    chat = ChatParams(chat_template_kwargs=call.template_arguments)
-    _, (prompt,) = await engine.renderer.render_chat_async([call.messages], chat)
-    structured = StructuredOutputsParams(json=call.schema) if call.schema else None
-    # By default vLLM builds an output, and wakes this task, for every token.
-    ours = {"structured_outputs": structured, "output_kind": RequestOutputKind.FINAL_ONLY}
-    outputs = engine.generate(prompt, SamplingParams(**ours | call.sampling), uuid.uuid4().hex, **call.options)
-    return [output async for output in outputs][-1]
+
+async def _render(engine: Any, messages: list[dict[str, str]], arguments: dict[str, Any]) -> Any:
+    from vllm.renderers import ChatParams
+
+    _, (prompt,) = await engine.renderer.render_chat_async([messages], ChatParams(chat_template_kwargs=arguments))
+    return prompt
+
+
+def _decode(engine: Any, tokens: list[int]) -> str:
+    return str(engine.renderer.tokenizer.decode(tokens, skip_special_tokens=False))
+
+
+def _grammar_backend(config: ModelConfig) -> str:
+    # vLLM's guidance backend cannot read Mistral's older tokenizers.
+    default = "xgrammar" if re.search("mi[sx]tral", config.name, re.I) else "guidance"
+    return str((config.engine.get("structured_outputs_config") or {}).get("backend", default))
 
 
 def _structured_outputs(config: ModelConfig) -> Any:
+    backend = _grammar_backend(config)
     # Left free, a model pads its JSON with blank lines.
-    ours = {"backend": "xgrammar", "disable_any_whitespace": True}
+    ours = {"backend": backend, "disable_any_whitespace": backend in ("guidance", "xgrammar")}
     if not config.engine.keys() & {"structured_outputs_config", "reasoning_parser", "reasoning_parser_plugin"}:
         return ours
     from vllm.config import StructuredOutputsConfig  # vLLM sets the parser as an attribute, which a dict cannot take.
 
-    given = config.engine.get("structured_outputs_config") or {}
-    return StructuredOutputsConfig(**(ours if given.get("backend", "xgrammar") == "xgrammar" else {}) | given)
+    return StructuredOutputsConfig(**ours | (config.engine.get("structured_outputs_config") or {}))
 
 
 def _summarise(error: BaseException) -> str:

@@ -29,12 +29,12 @@ def served_name(name: str) -> str:
     return Path(name).name if is_path(name) else name
 
 
-def fetch(name: str) -> Path:
+def fetch(name: str, revision: str | None = None) -> Path:
     """Return the folder of the weights. The hub is contacted only if the cache lacks them."""
-    folder = Path(name) if is_path(name) else cached_folder(name)
+    folder = Path(name) if is_path(name) else cached_folder(name, revision)
     if folder is None:
         with hub_errors(name) as hub:
-            folder = Path(hub.snapshot_download(name, allow_patterns=_FILE_PATTERNS))
+            folder = Path(hub.snapshot_download(name, revision=revision, allow_patterns=_FILE_PATTERNS))
     if not is_complete(folder):
         raise InputError(
             f"{name} is not a whole model: it needs config.json, tokenizer.json and .safetensors weights, or a .gguf."
@@ -56,10 +56,10 @@ def fingerprint(model: Path) -> str:
     return digest.hexdigest()
 
 
-def cached_folder(repository: str) -> Path | None:
+def cached_folder(repository: str, revision: str | None = None) -> Path | None:
     """Return the folder of a repository's safetensors weights, or None unless the cache holds them all."""
     with hub_errors(repository) as hub:
-        found = hub.try_to_load_from_cache(repository, "config.json")
+        found = hub.try_to_load_from_cache(repository, "config.json", revision=revision)
     return Path(found).parent if isinstance(found, str) and is_complete(Path(found).parent) else None
 
 
@@ -76,7 +76,7 @@ def hub_errors(repository: str) -> Iterator[Any]:
         cause = " ".join(str(error).split())[:200]
         raise InputError(
             f"local/{repository} is no folder, and could not be downloaded from huggingface.co ({cause}). "
-            "Check the name, the network, and HF_TOKEN if the model is gated."
+            "Check the name and the revision, the network, and HF_TOKEN if the model is gated."
         ) from None
 
 

@@ -16,7 +16,7 @@ from typing import Any
 
 import msgspec
 
-from actors.models.vllm_engine import engine_arguments
+from actors.models.vllm_engine import batch_size, load_engine
 from actors.models.vllm_trace import CallTiming, EngineCall
 from simulator.benchmarking.workload import RecordedWorkload, Step
 
@@ -47,16 +47,15 @@ async def play_workload(engine: Any, workload: RecordedWorkload) -> list[CallTim
                 await asyncio.gather(*map(send_in_turn, step))
 
     waiting = iter(workload.episodes)
-    await asyncio.gather(*(play_episodes(waiting) for _ in range(workload.live_episodes)))
+    # Never fewer than fill its batch, or a limit of ours would slow the baseline too, and so not show.
+    at_once = max(workload.live_episodes, batch_size(engine))
+    await asyncio.gather(*(play_episodes(waiting) for _ in range(at_once)))
     return timings
 
 
 async def _main(workload_file: Path, timings_file: Path) -> None:
-    from vllm import AsyncEngineArgs
-    from vllm.v1.engine.async_llm import AsyncLLM
-
     config, workload = pickle.loads(workload_file.read_bytes())
-    engine = AsyncLLM.from_engine_args(AsyncEngineArgs(**engine_arguments(config)))
+    engine = load_engine(config)
     try:
         timings_file.write_bytes(msgspec.json.encode(await play_workload(engine, workload)))
     finally:

@@ -56,7 +56,9 @@ def compare_with_bare_engine(settings: dict[str, str], episodes: int | None) -> 
 
 
 def _plan(settings: dict[str, str], episodes: int) -> Plan:
-    return plan(Study(seeds=episodes), Flags("prisoners-dilemma", moderator="llm", settings=settings))
+    # Short replies are the hard case for us, since our own work goes by the call.
+    study = Study(seeds=episodes, set={"explanation_words": 20})
+    return plan(study, Flags("prisoners-dilemma", moderator="llm", settings=settings))
 
 
 def _checked_model(settings: dict[str, str]) -> ModelConfig:

@@ -2,6 +2,7 @@
 
 import ipaddress
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from urllib.parse import urlsplit
@@ -9,6 +10,7 @@ from urllib.parse import urlsplit
 from actors.models.config import ModelConfig
 from simulator.prices import Usage, pricing_of
 from simulator.runtime.backend import Node
+from simulator.runtime.calls.limits import Concurrency
 from simulator.runtime.calls.queues import ENGINES, SERVERS, ModelQueue
 from simulator.runtime.replicas.gateway import ReplicaGateway
 from simulator.runtime.replicas.load_schedule import Phase
@@ -30,7 +32,6 @@ _PREDICTORS = 2
 _LIVE_PER_GROUP = 256
 # They never wait, so this only has to cover the time that a new episode takes to arrive.
 _LIVE_PER_TABLE_OF_BOTS = 32
-_LIVE_WITH_LOCAL_MODELS = 4
 # A step of a batched run can take a day, so as many episodes take it together as memory surely allows.
 _LIVE_WITH_BATCHES = 10_000
 _MIN_EPISODES_PER_NODE = 4
@@ -52,6 +53,7 @@ class Topology:
     ) -> None:
         """Without `asks_people`, a person's calls go to a gateway as a model's do, for a stand-in to answer."""
         self.arms = arms
+        self._shares = phase.shares
         active = {index: arms[index] for index in phase.arms}
         agent_configs = {
             (index, seat): config for index, arm in active.items() for seat, config in arm.agent_configs.items()
@@ -100,15 +102,18 @@ class Topology:
             return _LIVE_PER_GROUP * groups
         if self.is_batched:
             return _LIVE_WITH_BATCHES
-        if batches := [queue.config.batch for queue in self._distinct_queues if queue.config.provider == "local"]:
-            # More would push each other's prompts out of the cache. With other models, some can wait for those.
-            return max(*batches, 1 if len(self._distinct_queues) == 1 else _LIVE_WITH_LOCAL_MODELS)
-        if engines := [queue for queue in self._distinct_queues if queue.config.has_weights]:
-            # No more than can be decoded at once, or their prompts would push each other out of the prefix cache.
-            batched = sum(queue.capacity or queue.config.sequences_at_once for queue in engines)
-            return min(batched, engines[0].concurrency.most)
-        # Twice the calls, so that the slots stay full while some episodes are between calls.
-        return 2 * self._server_calls()
+        # Each model adds what keeps it busy, so that a slow one does not hold back the others' episodes. A server gets
+        # twice its calls, since some episodes are between calls. An engine gets no more than it holds, or their prompts
+        # would push each other out of its cache.
+        engines: dict[Concurrency, int] = Counter()
+        for queue in self._distinct_queues:
+            if queue.has_weights:
+                engines[queue.concurrency] += queue.capacity or self._expected_capacity(queue.config)
+        return 2 * self._server_calls() + sum(min(calls, limit.most) for limit, calls in engines.items())
+
+    def _expected_capacity(self, config: ModelConfig) -> int:
+        share = self._shares.get(config.engine_key)
+        return config.sequences_at_once * (share.replicas if share else 1)
 
     def group_nodes(self, nodes: Sequence[Node], episodes: int) -> list[str]:
         """Return a node for each worker group. Every node gets one before any gets a second, which needs more work."""

@@ -126,16 +126,19 @@ def hub(monkeypatch, tmp_path):
     listed += [f"F16/m-F16-0000{n}-of-00002.gguf" for n in (1, 2)]
     fetched = []
 
-    def download(repository, file):
-        path = tmp_path / "hub/models--org--m/snapshots/1" / file
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch()
+    def download(repository, file, revision):
+        commit = "a" if revision else "b"
+        path = tmp_path / "hub/models--org--m/snapshots" / commit / file
+        reference = tmp_path / "hub/models--org--m/refs" / (revision or "main")
+        for made in (path, reference):
+            made.parent.mkdir(parents=True, exist_ok=True)
+            made.write_text(commit)
         fetched.append(file)
         return str(path)
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda repository: fetched.append("list") or listed)
+    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda *_, **__: fetched.append("list") or listed)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
     return fetched
 
@@ -157,8 +160,13 @@ def test_only_the_wanted_file_of_a_repository_is_fetched_and_only_once(hub, name
     assert hub == ["list", *files]
 
 
+def test_a_cached_revision_never_stands_in_for_another(hub):
+    found = [gguf_files.find_gguf("org/m", None, revision).read_text() for revision in ("v1", None, "v1", None)]
+    assert (found, hub.count("list")) == (["a", "b", "a", "b"], 2)
+
+
 def test_a_repository_with_one_file_is_listed_only_once(hub, monkeypatch):
-    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda repository: hub.append("list") or ["m-Q3_K.gguf"])
+    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda *_, **__: hub.append("list") or ["m-Q3_K.gguf"])
     assert gguf_files.find_gguf("org/m", None) == gguf_files.find_gguf("org/m", None)
     assert hub == ["list", "m-Q3_K.gguf"]
 
@@ -174,6 +182,7 @@ def test_a_quantisation_that_a_repository_lacks_lists_those_it_has(hub):
         ({"model.quantisation": "Q4_K_M"}, "converted to Q8_0.*name a GGUF repository"),
         ({"model.engine": {"n_thread": 1}}, "Did you mean 'n_threads'"),
         ({"model.engine": {"n_ctx": 1}}, "Use context_window"),
+        ({"model.reasoning_effort": "high"}, "cannot be made to think"),
         ({"model.backend": "mistral.rs", "model.batch": 2}, "takes no batch"),
     ],
 )
@@ -206,6 +215,44 @@ def test_only_a_small_model_is_stopped_within_its_word_limit():
 
     message = 'We both do best with F in each round.\nI say "F" now. Will you join me? I hope so.'
     assert (allows(message, True), allows(message, False), allows(message * 3, True)) == (True, False, False)
+
+
+@pytest.mark.parametrize("parameters", [10**8, 10**10])
+def test_the_grammar_takes_any_word_limit(monkeypatch, parameters):
+    prepared = preparation.prepare(ModelConfig())._replace(parameters=parameters)
+    monkeypatch.setattr("actors.models.local.engine.prepare", lambda config: prepared)
+    for reply in replies(*(replace(request(), schema=Text(words).json_schema(0)) for words in (1, 150, 2000))):
+        assert re.match(r'\{"message": "[^\s"]', reply.text)
+
+
+def test_a_reply_that_runs_out_of_window_is_an_overflow():
+    endless = replace(request(max_tokens=32_768), schema={})
+    (reply,) = replies(endless, context_window=256, extra_body={"ignore_eos": True})
+    assert (reply.stop_reason, reply.input_tokens + reply.output_tokens) == ("overflow", 256)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "engine", "layers"),
+    [(8e9, {}, -1), (8e9, {"n_gpu_layers": 0}, 0), (1e8, {}, 0), (1e8, {"n_gpu_layers": 9}, 9)],
+)
+def test_a_gpu_is_used_for_a_large_model_and_never_with_mixed_cache_types(
+    monkeypatch, gguf, parameters, engine, layers
+):
+    import xllamacpp
+
+    gpu = {"type": xllamacpp.ggml_backend_dev_type.GGML_BACKEND_DEVICE_TYPE_GPU}
+    monkeypatch.setattr(xllamacpp, "get_device_info", lambda: [gpu])
+    given = server_parameters(
+        ModelConfig(engine=engine), preparation.PreparedModel("llama.cpp", "", gguf, parameters, 512)
+    )
+    assert (given.n_gpu_layers, given.cache_type_k == given.cache_type_v) == (layers, layers != 0)
+
+
+def test_a_model_that_can_think_has_a_window_for_it(gguf):
+    prepared = preparation.PreparedModel("llama.cpp", "", gguf, 1, 131_072)
+    templates = ("assistant", "assistant<think>", "{{ enable_thinking }}")
+    windows = [server_parameters(ModelConfig(), prepared._replace(chat_template=each)).n_ctx for each in templates]
+    assert windows == [16_384, 32_768, 32_768]
 
 
 def test_the_engines_port_is_closed_to_others():

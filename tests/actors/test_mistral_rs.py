@@ -13,6 +13,7 @@ from actors.models import weights
 from actors.models.config import ModelConfig
 from actors.models.local import grammar, mistral_rs
 from actors.models.local.mistral_rs import MistralRs
+from actors.models.local.preparation import prepare
 from actors.models.provider import ChatMessage, PermanentError, Request
 from simulator import InputError, Study
 from simulator.study.arm_storage import stored_arm
@@ -25,9 +26,14 @@ pytestmark = pytest.mark.slow
 SMALLEST = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
+def engine_of(spec):
+    config = ModelConfig(spec=spec, backend="mistral.rs")
+    return MistralRs(config, prepare(config))
+
+
 def complete(text, seed=0, max_tokens=200, spec=SMALLEST):
     request = Request((ChatMessage("user", text),), Text().json_schema(0), seed, max_tokens, temperature=1.0)
-    return asyncio.run(MistralRs(ModelConfig(spec=spec)).complete(request))
+    return asyncio.run(engine_of(spec).complete(request))
 
 
 def test_fresh_engines_with_different_seeds_are_not_copies_of_each_other():
@@ -47,7 +53,7 @@ def test_a_cut_off_and_an_overflow_are_told_apart():
 
 
 def test_an_engine_that_has_grown_is_reloaded_with_an_empty_cache(monkeypatch):
-    model = MistralRs(ModelConfig(spec=SMALLEST))
+    model = engine_of(SMALLEST)
 
     def cached(words):
         request = Request((ChatMessage("user", "word " * words),), Text().json_schema(0), 0, 2)

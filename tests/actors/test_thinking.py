@@ -2,7 +2,8 @@
 
 import pytest
 
-from actors.models.thinking import always_thinks, open_thinking_tag, split_thinking
+from actors.models.local.template import always_thinks
+from actors.models.thinking import open_thinking_tag, split_thinking
 from tests.conftest import ONE_MOVE, only
 from tests.server import Says
 
@@ -70,9 +71,12 @@ def test_json_that_ends_unmarked_thinking_is_the_reply(opening):
     ("template", "thinks"),
     [
         ("{% if add_generation_prompt %}<|Assistant|><think>\n{% endif %}", True),
-        ("{% if message.thinking %}<|channel|>analysis{% endif %}{% if add_generation_prompt %}{% endif %}", True),
+        ("{% if add_generation_prompt %}<|start|>assistant{% endif %}", True),
         ("{% if add_generation_prompt %}{% if not enable_thinking %}<think></think>{% endif %}{% endif %}", False),
-        ("{{ content.split('</think>')[-1] }}<think>{% if add_generation_prompt %}assistant{% endif %}", False),
+        (
+            "{{ messages[0].content.split('</think>')[-1] }}<think>{% if add_generation_prompt %}assistant{% endif %}",
+            False,
+        ),
     ],
 )
 def test_a_template_shows_whether_its_model_always_thinks(template, thinks):

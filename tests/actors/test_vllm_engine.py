@@ -1,11 +1,18 @@
 """What vLLM is asked to do, seen by a stand-in for it. tests/simulator/test_real_vllm.py has the real engine."""
 
+import asyncio
 import json
 import os
+import re
 import sys
 
 import pytest
 
+from actors.models.config import ModelConfig
+from actors.models.provider import ChatMessage, Request, TransientError
+from actors.models.vllm_engine import EngineDied, VllmEngine
+from actors.models.vllm_progress import CallStalled, ProgressWatch
+from simulator import RunStopped
 from tests.conftest import ONE_MOVE, ROOT, only
 
 TALK = ONE_MOVE | {"talk_rounds": 1}
@@ -22,11 +29,99 @@ def last(monkeypatch, tmp_path):
         del sys.modules[name]
 
 
-def test_by_default_the_schema_binds_but_leaves_room_for_quotes(play, last):
+def complete(model, max_tokens=None, **settings):
+    async def main():
+        config = ModelConfig(spec=f"vllm/{model}", **settings)
+        engine = VllmEngine(config)
+        try:
+            return await engine.complete(Request((ChatMessage("user", "Hi"),), {}, 0, max_tokens or config.reply_cap))
+        finally:
+            await engine.close()
+
+    return asyncio.run(main())
+
+
+def test_by_default_a_text_may_hold_quotes_but_may_not_be_blank(play, last):
     play(model="vllm/m", set=ONE_MOVE)
-    assert last("generate")["sampling"]["structured_outputs"]["json"]["properties"]["explanation"] == {"type": "string"}
-    assert last("load")["arguments"]["max_num_batched_tokens"] == 8192
-    assert last("generate")["sampling"]["output_kind"] == "final only"
+    pattern = last("generate")["sampling"]["structured_outputs"]["json"]["properties"]["explanation"]["pattern"]
+    assert [bool(re.search(pattern, text)) for text in ('I say "F".\nYes.', "", " ")] == [True, False, False]
+
+
+def test_by_default_the_template_is_told_not_to_think_and_that_the_date_is_fixed(play, last):
+    play(model="vllm/m", set=ONE_MOVE)
+    arguments = last("render")["arguments"]
+    assert (arguments["enable_thinking"], arguments["thinking"]) == (False, False)
+    assert (arguments["date_string"], "strftime_now" in arguments) == ("01 Jan 2025", True)
+
+
+@pytest.mark.parametrize(
+    ("settings", "window"), [({}, -1), ({"context_window": 4096}, 4096), ({"engine": {"max_model_len": 900}}, 900)]
+)
+def test_the_window_is_what_was_asked_for_or_what_fits(last, settings, window):
+    complete("m", **settings)
+    assert last("load")["arguments"]["max_model_len"] == window
+
+
+def test_a_revision_pins_the_weights_and_the_template(last):
+    complete("org/m", revision="abc")
+    assert (last("load")["arguments"]["revision"], last("load")["arguments"]["tokenizer_revision"]) == ("abc", "abc")
+
+
+def test_a_reply_gets_what_is_left_of_the_window(last):
+    complete("m", max_tokens=32_768, context_window=1000)
+    assert last("generate")["sampling"]["max_tokens"] == 900
+    assert complete("m", context_window=100).stop_reason == "overflow"
+
+
+def test_an_engine_is_given_its_own_batch_and_a_queue(last):
+    async def main():
+        engine = VllmEngine(ModelConfig(spec="vllm/m"))
+        try:
+            return await engine.calls_at_once()
+        finally:
+            await engine.close()
+
+    assert asyncio.run(main()) == 256 + 64
+
+
+def test_a_model_that_always_thinks_gets_room_and_thinking_that_it_never_closes_stays_private(play, last):
+    episode = only(play(model="vllm/r1", set=TALK | {"reasks": 0}))
+    assert (episode.status, list(episode.messages)) == ("failed", [])
+    assert (episode.calls[0].thinking, episode.calls[0].output_tokens) == (" ".join(["PRIVATE"] * 6), 54)
+    assert last("generate")["sampling"]["max_tokens"] == 32_768
+
+
+@pytest.mark.parametrize(("model", "effort", "said"), [("r1", "none", "always thinks"), ("plain", "low", "no switch")])
+def test_an_effort_that_the_template_ignores_stops_the_run(play, last, model, effort, said):
+    with pytest.raises(RunStopped, match=said):
+        play(model=f"vllm/{model}", set=ONE_MOVE | {"model.reasoning_effort": effort})
+
+
+def test_a_stuck_call_is_tried_again_and_only_a_frozen_engine_is_given_up(last, monkeypatch):
+    with pytest.raises(TransientError, match="wrote nothing"):
+        complete("stuck", timeout=0.5)
+
+    async def frozen(*_):
+        yield await asyncio.Event().wait()
+
+    monkeypatch.setattr("vllm.v1.engine.async_llm.AsyncLLM.generate", frozen)
+    with pytest.raises(EngineDied):
+        complete("m", timeout=0.05)
+
+
+def test_a_call_may_write_or_wait_its_turn_for_longer_than_the_timeout_but_not_be_passed_over():
+    async def writing(seconds, after=0.0):
+        await asyncio.sleep(after)
+        for _ in range(int(seconds * 100)):
+            await asyncio.sleep(0.01)
+            yield
+
+    async def main():
+        watch = ProgressWatch(0.3)
+        passed_over, long, queued = writing(1, after=60), writing(0.7), writing(0.01, after=0.7)
+        return await asyncio.gather(*map(watch.collect, (passed_over, long, queued)), return_exceptions=True)
+
+    assert list(map(type, asyncio.run(main()))) == [CallStalled, list, list]
 
 
 @pytest.mark.parametrize(
@@ -44,7 +139,7 @@ def test_a_model_that_thinks_is_not_bound_by_the_schema_and_keeps_its_thoughts(p
         ("PRIVATE", False, False)
     }
     assert last("generate")["sampling"]["skip_special_tokens"] is False
-    assert last("render")["arguments"].get("enable_thinking", "model.engine" in settings)
+    assert last("render")["arguments"]["enable_thinking"] is True
 
 
 @pytest.mark.parametrize(
@@ -53,7 +148,7 @@ def test_a_model_that_thinks_is_not_bound_by_the_schema_and_keeps_its_thoughts(p
 def test_with_a_parser_the_schema_binds_after_the_thinking(play, last, engine):
     play(model="vllm/m", set=ONE_MOVE | {"model.engine": engine})
     given = last("load")["arguments"]["structured_outputs_config"]
-    assert given == {"backend": "xgrammar", "disable_any_whitespace": True, "reasoning_parser": "qwen3"}
+    assert given == {"backend": "guidance", "disable_any_whitespace": True, "reasoning_parser": "qwen3"}
     assert last("generate")["sampling"]["structured_outputs"]
     assert last("generate")["reasoning"]["reasoning_ended"] is False
 

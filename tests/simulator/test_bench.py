@@ -1,14 +1,18 @@
 """`mindmeet bench`, against the stand-in for vLLM."""
 
+import asyncio
+import itertools
 import json
 import sys
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from actors.models.vllm_trace import CallTiming, EngineCall, TracedCall
+from simulator.benchmarking.bare_engine import play_workload
 from simulator.benchmarking.throughput import throughput_of
-from simulator.benchmarking.workload import arrange
+from simulator.benchmarking.workload import RecordedWorkload, arrange
 from tests.conftest import ROOT
 
 
@@ -26,20 +30,50 @@ def events(monkeypatch, tmp_path):
 @pytest.mark.slow
 def test_both_engines_get_the_same_arguments_and_calls_and_neither_is_left_running(cli, events):
     settings = ["--set", 'model.engine={"max_num_seqs": 2}', "--set", 'model.extra_body={"logit_bias": {"7": 1}}']
-    status, out, _ = cli("bench", "--model", "vllm/m", "--episodes", 3, *settings)
+    status, out, _ = cli("bench", "--model", "vllm/m", "--episodes", 4, *settings)
     assert status == 0
-    assert "93 calls. Episodes: 3, up to 2 at once." in out
+    assert "124 calls. Episodes: 4, up to 3 at once." in out
     assert [line.split()[-2:] for line in out.splitlines() if "cache" in line] == [["64.0%", "64.0%"]]
     assert "% of the bare engine's speed" in out
 
     ours, bare = events("load")
     assert ours["arguments"] == bare["arguments"]
     assert (bool(ours["node"]), bare["node"], bare["quiet"]) == (True, None, "1")
-    sent = [{e["seed"]: e["sampling"] for e in events("generate") if e["pid"] == load["pid"]} for load in (ours, bare)]
-    assert len(sent[0]) == 93
+    delivery = {"output_kind": None, "stream_interval": None}
+    sent = [
+        {e["seed"]: e["sampling"] | delivery for e in events("generate") if e["pid"] == load["pid"]}
+        for load in (ours, bare)
+    ]
+    assert len(sent[0]) == 124
     assert sent[0] == sent[1]
     assert not psutil.pid_exists(ours["core"])
     assert not psutil.pid_exists(bare["core"])
+
+
+def test_the_bare_engine_is_kept_full_whatever_we_reached(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tests/stand_in_vllm")
+    held = []
+
+    class Engine:
+        vllm_config = SimpleNamespace(scheduler_config=SimpleNamespace(max_num_seqs=8))
+
+        async def render_chat_async(self, conversations, options):
+            return conversations, conversations
+
+        async def generate(self, prompt, sampling, number):
+            held.append(1)
+            await asyncio.sleep(0)
+            held.append(-1)
+            yield SimpleNamespace(prompt_token_ids=[], num_cached_tokens=0, outputs=[SimpleNamespace(token_ids=[])])
+
+    engine = Engine()
+    engine.renderer = engine
+    try:
+        asyncio.run(play_workload(engine, RecordedWorkload([[[[EngineCall([], {}, {}, None, {})]]]] * 20, 2)))
+    finally:
+        for name in [name for name in sys.modules if name.partition(".")[0] == "vllm"]:
+            del sys.modules[name]
+    assert max(itertools.accumulate(held)) == 8
 
 
 @pytest.mark.slow

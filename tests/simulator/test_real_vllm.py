@@ -17,7 +17,7 @@ ON_A_CPU = {"dtype": "float32", "enforce_eager": True, "kv_cache_memory_bytes": 
 @pytest.mark.skipif(not MODEL, reason="set MINDMEET_TEST_VLLM to a model's name, where vLLM is installed")
 @pytest.mark.timeout(3600)
 def test_hm_plays_on_the_real_engine_and_its_predictions_hit_the_prefix_cache(play):
-    engine = {"max_model_len": 4096, "max_num_seqs": 16} | (ON_A_CPU if is_cpu_build() else {})
+    engine = {"max_num_seqs": 16} | (ON_A_CPU if is_cpu_build() else {})
     results = play(
         "rock-paper-scissors",
         runtime="ray",
@@ -42,16 +42,12 @@ def test_hm_plays_on_the_real_engine_and_its_predictions_hit_the_prefix_cache(pl
 @pytest.mark.timeout(3600)
 def test_probabilities_and_a_reasoning_parser_on_the_real_engine(play):
     """Granite's parser needs no special tokens, so any model loads with it."""
-    engine = {
-        "max_model_len": 1024,
-        "reasoning_parser": "granite",
-        "structured_outputs_config": {"backend": "xgrammar"},
-    }
+    engine = {"reasoning_parser": "granite"}
     settings = {"model.engine": engine | (ON_A_CPU if is_cpu_build() else {}), "model.max_tokens": 24}
     settings |= {"explanation_words": 0, "on_invalid": "random", "reasks": 0, "model.extra_body": {"top_k": 50}}
     arms = [
         {"name": "bound", "set": {"model.reasoning_effort": "none"}},
-        {"name": "thinking", "set": {"model.reasoning_effort": "low"}},
+        {"name": "thinking", "set": {}},
         {"name": "drawn", "set": {"decide": "probabilities"}},
     ]
     study = {"players": ["llm", "grim"], "set": ONE_MOVE | settings, "arms": arms}

@@ -28,9 +28,9 @@ def request(episode, length=4000, fan_out=False):
 
 
 def router(replicas=2, capacity=128):
-    made = Router(capacity)
+    made = Router()
     for replica in range(replicas):
-        made.add(replica)
+        made.add(replica, capacity)
     return made
 
 
@@ -47,6 +47,14 @@ def test_episodes_spread_and_then_stay_where_their_prefix_is():
 def test_an_episode_leaves_an_overloaded_replica(capacity, stay):
     routes = router(capacity=capacity)
     assert [routes.begin(request("a")) for _ in range(stay + 1)] == [0] * stay + [1]
+
+
+def test_a_larger_card_gets_more_of_the_episodes():
+    routes = router(1, capacity=256)
+    routes.add(1, 1024)
+    for episode in range(1000):
+        routes.begin(request(str(episode)))
+    assert routes.load == {0: 200, 1: 800}
 
 
 @pytest.mark.parametrize(("length", "others_busy", "replicas"), [(1000, 0, 4), (100_000, 0, 1), (1000, 20, 1)])
@@ -175,6 +183,17 @@ def test_the_only_replica_is_replaced_when_it_dies_or_falls_silent(play, events,
     settings = {"rounds": 2, "model.replicas": 1, "model.timeout": 3}
     results = play(runtime="ray", model=f"vllm/{model}", set=settings, episode_timeout=6)
     assert (column(results.episodes, "status"), results.calls.num_rows, len(events("load"))) == (["ok"], 12, 2)
+
+
+def test_a_replica_is_kept_when_one_call_is_stuck(play, events):
+    results = play(runtime="ray", model="vllm/stuck", set={"rounds": 2, "model.replicas": 1, "model.timeout": 2})
+    assert (column(results.episodes, "status"), len(events("load"))) == (["ok"], 1)
+
+
+def test_a_load_that_fails_on_a_busy_gpu_does_not_end_the_replacements(play, events):
+    results = play(runtime="ray", model="vllm/crowded", set={"rounds": 2, "model.replicas": 1})
+    assert column(results.episodes, "status") == ["ok"]
+    assert [event["event"] for event in events("load", "busy")] == ["load", "busy", "load"]
 
 
 @pytest.mark.parametrize(("model", "message"), [("stillborn", "died"), ("broken", "not enough memory")])

@@ -1,13 +1,15 @@
 """The provider of `local/` models, which runs each on whichever engine can load it."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from actors.base.errors import InputError
+from actors.models.chat_template import ThinkingSwitch
 from actors.models.config import ModelConfig
-from actors.models.local.llama_cpp import LlamaCpp
+from actors.models.local.llama_cpp import LlamaCpp, server_parameters
 from actors.models.local.mistral_rs import MistralRs
-from actors.models.local.preparation import prepare
+from actors.models.local.preparation import PreparedModel, prepare
+from actors.models.local.template import thinking_switch
 from actors.models.provider import Abilities, PermanentError, Provider, Reply, Request
 
 
@@ -26,6 +28,10 @@ class LocalEngine(Provider):
             self._loaded = await asyncio.shield(self._loading)
         return self._loaded
 
+    async def calls_at_once(self) -> int:
+        await self.start()
+        return self.config.batch
+
     async def complete(self, request: Request) -> Reply:
         return await (await self.start()).complete(request)
 
@@ -41,6 +47,22 @@ class LocalEngine(Provider):
             prepared = await asyncio.to_thread(prepare, self.config)
         except InputError as error:
             raise PermanentError(str(error)) from None
-        engine = LlamaCpp(self.config, prepared) if prepared.backend == "llama.cpp" else MistralRs(self.config)
+        engine = (LlamaCpp if prepared.backend == "llama.cpp" else MistralRs)(self.config, prepared)
         await engine.start()
         return engine
+
+
+async def check_local_models(models: Iterable[tuple[ModelConfig, PreparedModel]]) -> None:
+    """Raise InputError for a setting that one of these models cannot follow. None is loaded."""
+    switches: dict[str, ThinkingSwitch] = {}
+    for config, prepared in models:
+        if prepared.backend != "llama.cpp":
+            continue
+        if config.engine:
+            server_parameters(config, prepared)
+        try:
+            await switches.setdefault(config.engine_key, thinking_switch(config, prepared)).mode(
+                config.reasoning_effort
+            )
+        except PermanentError as error:
+            raise InputError(str(error)) from None

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from urllib.parse import quote
 
 from actors.base.errors import InputError
 from actors.models import weights
@@ -13,7 +14,7 @@ _NOT_A_MODEL = re.compile(r"mmproj|imatrix\.gguf$", re.I)
 DEFAULT_QUANTISATION = "Q8_0"
 
 
-def find_gguf(name: str, quantisation: str | None) -> Path | None:
+def find_gguf(name: str, quantisation: str | None, revision: str | None = None) -> Path | None:
     """Return the file, downloaded if need be, or None for a safetensors model. A cached model needs no network."""
     if weights.is_path(name):
         path = Path(name)
@@ -24,32 +25,40 @@ def find_gguf(name: str, quantisation: str | None) -> Path | None:
     owner, _, rest = name.partition("/")
     model, _, file = rest.partition("/")
     repository, _, tag = f"{owner}/{model}".removesuffix("/").partition(":")
-    if not file and weights.cached_folder(repository):
+    if not file and weights.cached_folder(repository, revision):
         return None
     wanted = tag or quantisation
     # Which file the bare name means is remembered, so that a repository is listed only once.
     flat_name = repository.replace("/", "--")
-    choice_file = weights.cache_folder() / f"{flat_name}.txt"
+    choice_file = weights.cache_folder() / (
+        f"{flat_name}@{quote(revision, safe='')}.txt" if revision else f"{flat_name}.txt"
+    )
     is_bare = not (file or wanted)
     if is_bare and choice_file.exists():
         file = choice_file.read_text(encoding="utf-8")
     with weights.hub_errors(repository) as hub:
-        for snapshot in sorted(Path(hub.constants.HF_HUB_CACHE, f"models--{flat_name}", "snapshots").glob("*")):
-            # What happens to be cached must not decide which file a name means.
-            files = [file] if file else _with_quantisation(_files_in(snapshot), wanted or DEFAULT_QUANTISATION)
-            if len(files) == 1 and all((snapshot / shard).exists() for shard in _shards(files[0])):
-                return snapshot / files[0]
-        listed = hub.list_repo_files(repository)
+        snapshot = _snapshot(Path(hub.constants.HF_HUB_CACHE, f"models--{flat_name}"), revision or "main")
+        # What happens to be cached must not decide which file a name means.
+        files = [file] if file else _with_quantisation(_files_in(snapshot), wanted or DEFAULT_QUANTISATION)
+        if len(files) == 1 and all((snapshot / shard).exists() for shard in _shards(files[0])):
+            return snapshot / files[0]
+        listed = hub.list_repo_files(repository, revision=revision)
     use_safetensors = not wanted and any(entry.endswith(".safetensors") for entry in listed)
     if not file and (use_safetensors or not _model_files(listed)):
         return None
     chosen = file or _choose_file(name, _model_files(listed), wanted)
     with weights.hub_errors(repository) as hub:
-        first, *_ = [hub.hf_hub_download(repository, shard) for shard in _shards(chosen)]
+        first, *_ = [hub.hf_hub_download(repository, shard, revision=revision) for shard in _shards(chosen)]
     if is_bare:
         choice_file.parent.mkdir(parents=True, exist_ok=True)
         choice_file.write_text(chosen, encoding="utf-8")
     return Path(first)
+
+
+def _snapshot(cached_repository: Path, revision: str) -> Path:
+    """Return the folder in which the Hugging Face cache keeps a branch, a tag or a commit."""
+    reference = cached_repository / "refs" / revision
+    return cached_repository / "snapshots" / (reference.read_text().strip() if reference.is_file() else revision)
 
 
 def _choose_file(name: str, files: list[str], quantisation: str | None) -> str:

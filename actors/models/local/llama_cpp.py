@@ -7,7 +7,6 @@ import re
 import secrets
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
 from importlib.metadata import version
 from typing import Any
 
@@ -17,9 +16,11 @@ import psutil
 from actors.base.errors import InputError, describe_unknown
 from actors.models import weights
 from actors.models.chat_completions import read_response, request_body, response_format
+from actors.models.chat_template import ThinkingMode, format_fixed_date
 from actors.models.config import ModelConfig
 from actors.models.local.grammar import enforced_schema
 from actors.models.local.preparation import PreparedModel
+from actors.models.local.template import can_think, thinking_switch
 from actors.models.provider import (
     OPEN_WEIGHTS_TEMPERATURE,
     PermanentError,
@@ -30,18 +31,14 @@ from actors.models.provider import (
     merged,
     standard_schema,
 )
-from actors.models.thinking import always_thinks, thinking_arguments
+from actors.models.thinking import split_thinking
 
 # Memory for a whole window is taken at the start, for each call of a batch.
-_DEFAULT_WINDOW = 16_384
+_DEFAULT_WINDOW, _THINKING_WINDOW = 16_384, 32_768
 _MAX_CACHE_MIB = 2048
-# Some chat templates write today's date into the prompt, which would change the replies from day to day.
-_FIXED_DATE = datetime(2025, 1, 1)
 _DATE_CALL = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 # llama.cpp's own defaults would cut off the unlikely tokens.
 _WHOLE_DISTRIBUTION = {"temperature": OPEN_WEIGHTS_TEMPERATURE, "top_p": 1.0, "top_k": 0, "min_p": 0.0}
-# Smaller models ignore a word limit, and mostly repeat their prompt until they are stopped.
-_SMALL_MODEL_PARAMETERS = 1e9
 
 
 class LlamaCpp:
@@ -54,8 +51,9 @@ class LlamaCpp:
         self._seen_seats: deque[tuple[str, int | None]] = deque(maxlen=1024)
         self._name = weights.served_name(config.name)
         self._served_by = f"llama.cpp (xllamacpp {version('xllamacpp')}), {prepared.quantisation}"
-        self._is_small = prepared.parameters < _SMALL_MODEL_PARAMETERS
-        self._always_thinks = always_thinks(prepared.chat_template)
+        if _uses_gpu(config, prepared):
+            self._served_by += ", on a GPU"
+        self._switch = thinking_switch(config, prepared)
 
     async def start(self) -> None:
         import xllamacpp
@@ -67,16 +65,24 @@ class LlamaCpp:
             raise self._permanent_error(error) from None
 
     async def complete(self, request: Request) -> Reply:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, self._complete, request)
+        mode = await self._switch.mode(request.reasoning_effort)
+        request = mode.adapt(request, self._config)
+        constrained = bool(request.schema) and self._config.structured != "never"
+        loop = asyncio.get_running_loop()
+        reply = await loop.run_in_executor(self._threads, self._complete, request, mode, constrained)
+        has_thought = reply.thinking or split_thinking(reply.text)[1]
+        if mode.thinks and constrained and reply.output_tokens and not has_thought:
+            # llama.cpp applies a schema from the first token where it does not know how the model marks its thinking.
+            return await loop.run_in_executor(self._threads, self._complete, request, mode, False)
+        return reply
 
     async def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
         self._server = None
 
-    def _complete(self, request: Request) -> Reply:
-        constrained = bool(request.schema) and self._config.structured != "never"
+    def _complete(self, request: Request, mode: ThinkingMode, constrained: bool) -> Reply:
         try:
-            response = self._server.handle_chat_completions(self._body(request, constrained))
+            response = self._server.handle_chat_completions(self._body(request, mode, constrained))
         except (ValueError, RuntimeError) as error:
             raise self._permanent_error(error) from None
         if failure := response.get("error"):
@@ -89,20 +95,20 @@ class LlamaCpp:
         stop_reason = engine_stop_reason(reply.stop_reason, reply.output_tokens or 0, request)
         return msgspec.structs.replace(reply, model=self._name, stop_reason=stop_reason, served_by=self._served_by)
 
-    def _body(self, request: Request, constrained: bool) -> dict[str, Any]:
-        template_arguments = thinking_arguments(request.reasoning_effort) | {"date_string": f"{_FIXED_DATE:%d %b %Y}"}
-        ours = {"max_tokens": request.max_tokens, "chat_template_kwargs": template_arguments}
-        body = merged(_WHOLE_DISTRIBUTION | request_body(request) | ours, self._config.extra_body)
+    def _body(self, request: Request, mode: ThinkingMode, constrained: bool) -> dict[str, Any]:
+        body = merged(_WHOLE_DISTRIBUTION | request_body(request), self._config.extra_body)
+        body |= {"max_tokens": request.max_tokens, "chat_template_kwargs": mode.arguments}
         if self._should_skip_cache(request):
             body["cache_prompt"] = False
         if request.top_logprobs:  # Probabilities are left out if the sampled token is only a part of a character.
             return body | {"top_k": 1}
         if not constrained:
             return body
-        if self._always_thinks or body["chat_template_kwargs"]["enable_thinking"]:
-            # llama.cpp then applies the schema only after the thinking.
-            return body | {"response_format": response_format(standard_schema(request.schema))}
-        schema = enforced_schema(request.schema, obeys_word_limits=not self._is_small)
+        if mode.thinks:  # llama.cpp applies a response_format only after the thinking.
+            return body | {
+                "response_format": response_format(standard_schema(request.schema, lambda _: {"minLength": 1}))
+            }
+        schema = enforced_schema(request.schema, obeys_word_limits=not self._prepared.is_small)
         # Its grammar for a response_format would also allow a code fence, which small models waste tokens on.
         return body | {"grammar": f"%llguidance {{}}\nstart: %json {json.dumps(schema)}"}
 
@@ -113,7 +119,7 @@ class LlamaCpp:
         reads it again in a second, and then even the counts of cached tokens repeat.
         """
         seat = (request.route.episode, request.route.seat)
-        if not self._is_small or not request.route.episode or seat in self._seen_seats:
+        if not self._prepared.is_small or not request.route.episode or seat in self._seen_seats:
             return False
         self._seen_seats.append(seat)
         return True
@@ -129,22 +135,25 @@ def server_parameters(config: ModelConfig, prepared: PreparedModel) -> Any:
 
     parameters = xllamacpp.CommonParams()
     parameters.model.path = str(prepared.path)
-    parameters.chat_template = _DATE_CALL.sub(lambda call: repr(_FIXED_DATE.strftime(call[2])), prepared.chat_template)
+    parameters.chat_template = _DATE_CALL.sub(lambda call: repr(format_fixed_date(call[2])), prepared.chat_template)
     parameters.n_parallel = config.batch
     parameters.n_ctx = config.batch * _window(config, prepared)
-    parameters.n_gpu_layers, parameters.fit_params = 0, False
+    uses_gpu = _uses_gpu(config, prepared)
+    # With -1, llama.cpp moves as many layers to the GPU as fit.
+    parameters.n_gpu_layers, parameters.fit_params = (-1, True) if uses_gpu else (0, False)
     parameters.verbosity, parameters.offline = 0, True
     # The server always opens a port on loopback. We call it directly, and the key keeps everyone else out.
     parameters.api_keys, parameters.ui, parameters.endpoint_slots = [secrets.token_hex()], False, False
     parameters.cache_ram_mib = min(psutil.virtual_memory().total >> 23, _MAX_CACHE_MIB)
     # Otherwise a prompt that resembles the last one overwrites it, instead of fetching its own from the cache.
     parameters.slot_prompt_similarity = 0.0
-    if config.batch == 1:
+    if config.batch == 1 and not uses_gpu:
         # With two different cache types one attention kernel does all the work, so a token's values do not depend on
         # what was cached or on how the prompt was split. Otherwise faster kernels take turns, and round differently.
+        # CUDA builds lack that kernel, and would silently run it on the CPU.
         parameters.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_ENABLED
         parameters.cache_type_k = xllamacpp.ggml_type.GGML_TYPE_BF16
-    if prepared.parameters < _SMALL_MODEL_PARAMETERS:
+    if prepared.is_small:
         # Guessing that the text repeats itself, and checking several tokens at once, changes no reply.
         parameters.speculative.types = [xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE]
         parameters.speculative.ngram_simple.size_n, parameters.speculative.ngram_simple.size_m = 4, 8
@@ -162,7 +171,17 @@ def server_parameters(config: ModelConfig, prepared: PreparedModel) -> Any:
 
 
 def _window(config: ModelConfig, prepared: PreparedModel) -> int:
-    return min(config.context_window or _DEFAULT_WINDOW, prepared.window)
+    default = _THINKING_WINDOW if can_think(prepared.chat_template) else _DEFAULT_WINDOW
+    return min(config.context_window or default, prepared.window)
+
+
+def _uses_gpu(config: ModelConfig, prepared: PreparedModel) -> bool:
+    """Whether any layer runs on a GPU. A small model is fast enough on the CPU, where its runs repeat exactly."""
+    import xllamacpp
+
+    if config.engine.get("n_gpu_layers", 0 if prepared.is_small else -1) == 0:
+        return False
+    return any(device["type"].name.endswith("GPU") for device in xllamacpp.get_device_info())
 
 
 def _thread_count() -> int:

@@ -12,6 +12,7 @@ import psutil
 from actors.models import weights
 from actors.models.config import ModelConfig
 from actors.models.local.grammar import enforced_schema
+from actors.models.local.preparation import PreparedModel
 from actors.models.provider import (
     NO_SYSTEM_ROLE,
     OPEN_WEIGHTS_TEMPERATURE,
@@ -33,8 +34,9 @@ _LEAST_CALLS_PER_LOAD = 20
 
 
 class MistralRs:
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: ModelConfig, prepared: PreparedModel) -> None:
         self._config = config
+        self._prepared = prepared
         self.window: int | None = None
         # A Runner takes one request at a time.
         self._thread = ThreadPoolExecutor(max_workers=1)
@@ -59,6 +61,7 @@ class MistralRs:
     def _complete(self, request: Request) -> Reply:
         name = weights.served_name(self._config.name)
         constrained = self._config.structured != "never"
+        schema = enforced_schema(request.schema, obeys_word_limits=not self._prepared.is_small)
         try:
             if self._calls >= _LEAST_CALLS_PER_LOAD and _resident_bytes() - self._loaded_bytes > _MOST_GROWTH_BYTES:
                 self._load()
@@ -68,7 +71,8 @@ class MistralRs:
                 max_tokens=request.max_tokens,
                 temperature=OPEN_WEIGHTS_TEMPERATURE if request.temperature is None else request.temperature,
                 top_p=request.top_p,
-                grammar=json.dumps(enforced_schema(request.schema, obeys_word_limits=False)) if constrained else None,
+                enable_thinking=False,
+                grammar=json.dumps(schema) if constrained else None,
                 grammar_type="json_schema" if constrained else None,
             )
         except (ValueError, RuntimeError) as error:
@@ -98,7 +102,7 @@ class MistralRs:
         os.environ.setdefault("RUST_LOG", "off")
         from mistralrs import ModelDType, Runner, Which
 
-        which: Any = Which.Plain(model_id=str(weights.fetch(self._config.name)), dtype=ModelDType.F32)
+        which: Any = Which.Plain(model_id=str(self._prepared.path), dtype=ModelDType.F32)
         self._runner = None  # Frees the last one first.
         self._runner = Runner(which=which, in_situ_quant="Q8_0", token_source="none", prefix_cache_n=_CACHED_PROMPTS)
         self._calls, self._loaded_bytes = 0, self._loaded_bytes or _resident_bytes()

@@ -22,7 +22,7 @@ _CONVERSION_VERSION = 1
 
 
 class PreparedModel(NamedTuple):
-    """A model on disk and the engine that loads it. The last three fields are known only for a GGUF file."""
+    """A model on disk and the engine that loads it. The last two fields are known only for a GGUF file."""
 
     backend: Literal["llama.cpp", "mistral.rs"]
     quantisation: str
@@ -31,13 +31,18 @@ class PreparedModel(NamedTuple):
     window: int = 0
     chat_template: str = ""
 
+    @property
+    def is_small(self) -> bool:
+        """Whether the model is of a size that ignores word limits, and mostly repeats its prompt until stopped."""
+        return self.parameters < 1e9
+
 
 def prepare(config: ModelConfig, progress: bool = False) -> PreparedModel:
     """Get the model ready to load, or raise InputError. Only the first call for a model is slow."""
     try:
-        if config.backend != "mistral.rs" and (path := find_gguf(config.name, config.quantisation)):
+        if config.backend != "mistral.rs" and (path := find_gguf(config.name, config.quantisation, config.revision)):
             return _describe_gguf(path)
-        folder = weights.fetch(config.name)
+        folder = weights.fetch(config.name, config.revision)
         if config.backend == "mistral.rs":
             return _prepare_for_mistral_rs(config, folder, "its backend is set so")
         return _convert(config, folder, progress)
@@ -91,7 +96,8 @@ def _prepare_for_mistral_rs(config: ModelConfig, folder: Path, reason: str) -> P
     if not importlib.util.find_spec("mistralrs"):
         raise InputError(f"{config.spec} needs mistral.rs, since {reason}. {_HOW_TO_INSTALL}, or name a GGUF of it.")
     config.check_for_mistral_rs()
-    return PreparedModel("mistral.rs", "Q8_0", folder)
+    weight_bytes = sum(file.stat().st_size for file in folder.glob("*.safetensors"))
+    return PreparedModel("mistral.rs", "Q8_0", folder, parameters=weight_bytes // 2)  # Most are stored in 16 bits.
 
 
 def _describe_gguf(path: Path) -> PreparedModel:

@@ -6,6 +6,7 @@ import itertools
 import os
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -27,8 +28,23 @@ _SECONDS_BEFORE_FIRST_LINE = 5
 _SECONDS_BETWEEN_LINES = 30
 # A replica's node has its own folders, but not the right to download a gated model.
 _HUB_ACCESS = ("HF_TOKEN", "HF_ENDPOINT")
-# Replicas in a row that died before they answered anything, after which no more are started.
 _MAX_FAILED_STARTS = 3
+_LONGEST_PAUSE_SECONDS = 300
+_SECONDS_BETWEEN_PINGS = 1
+_LEAST_SECONDS_FOR_A_PING = 20
+
+
+@dataclass
+class _Slot:
+    """One place in the pool, which replica after replica fills."""
+
+    holds_gpus: bool = False
+    # Its replicas in a row that ended before they answered anything.
+    failed_starts: int = 0
+
+    @property
+    def is_failing(self) -> bool:
+        return self.failed_starts >= _MAX_FAILED_STARTS
 
 
 class ReplicaPool:
@@ -47,14 +63,15 @@ class ReplicaPool:
         self._warn = warn
         self._show = show
         self._report_capacity = report_capacity
-        self.calls = ReplicaCalls(share.config, report_result, self._lose)
+        self.calls = ReplicaCalls(report_result, self._lose)
         self._numbers = itertools.count()
         self._groups: set[PlacementGroup] = set()
         # The replicas that hold their GPUs, and for each the fault that will end it.
         self._actors: dict[int, Any] = {}
         self._failures: dict[int, asyncio.Future[str]] = {}
         self._has_answered: set[int] = set()
-        self._failed_starts = 0
+        self._slots: list[_Slot] = []
+        self._has_loaded = False
         self._last_fault = ""
 
     def reserve(self) -> PlacementGroup:
@@ -66,17 +83,22 @@ class ReplicaPool:
 
     async def maintain_replica(self, group: PlacementGroup | None = None) -> None:
         """Keep one replica running, replacing it when it is lost and there are GPUs for it."""
-        while self._failed_starts < _MAX_FAILED_STARTS:
+        slot = _Slot()
+        self._slots.append(slot)
+        while True:
             group = group or self.reserve()
             await group.ready()
-            replica = next(self._numbers)
-            self._last_fault = await self._run_replica(replica, group)
+            replica, slot.holds_gpus = next(self._numbers), True
+            self._last_fault = await self._run_replica(replica, group, slot)
             ray.kill(self._actors.pop(replica))
+            slot.failed_starts = 0 if replica in self._has_answered else slot.failed_starts + 1
+            if not self._is_hopeless():
+                self._warn(f"{self._last_fault} Its calls go to other replicas ({len(self._failures)} are up).")
+            if slot.failed_starts:  # A GPU that is busy now may be free later.
+                await asyncio.sleep(min(2**slot.failed_starts, _LONGEST_PAUSE_SECONDS))
             self._groups.discard(group)
             remove_placement_group(group)
-            group = None
-            if self._failed_starts < _MAX_FAILED_STARTS or self._actors:
-                self._warn(f"{self._last_fault} Its calls go to other replicas ({len(self._failures)} are up).")
+            group, slot.holds_gpus = None, False
 
     async def wait_until_unavailable(self) -> str:
         """Wait until the model has no replica and can get none, and return the reason."""
@@ -87,11 +109,10 @@ class ReplicaPool:
         autoscaler_hint = " The autoscaler has been asked; see `ray status`." if self.share.can_grow else ""
         while True:
             await asyncio.sleep(0.25)
-            self.calls.lose_silent_replicas()
             waited = time.monotonic() - last_seen
-            if self._actors:
+            if self._failures or any(slot.holds_gpus and not slot.is_failing for slot in self._slots):
                 last_seen, lines_shown = time.monotonic(), 0
-            elif self._failed_starts >= _MAX_FAILED_STARTS:
+            elif self._is_hopeless() or (waited > timeout and any(slot.is_failing for slot in self._slots)):
                 return self._last_fault
             elif waited > timeout:
                 return (
@@ -115,7 +136,10 @@ class ReplicaPool:
         for group in groups:
             remove_placement_group(group)
 
-    async def _run_replica(self, replica: int, group: PlacementGroup) -> str:
+    def _is_hopeless(self) -> bool:
+        return not self._failures and bool(self._slots) and all(slot.is_failing for slot in self._slots)
+
+    async def _run_replica(self, replica: int, group: PlacementGroup, slot: _Slot) -> str:
         """Start a replica, route calls to it until it fails, and return the cause."""
         options: dict[str, Any] = {
             "num_cpus": 0,
@@ -128,21 +152,24 @@ class ReplicaPool:
         actor = self._actors[replica] = remote.remote(self.share.config)
         progress = asyncio.ensure_future(self._show_loading(replica, actor))
         try:
-            await actor.start.remote({name: os.environ[name] for name in _HUB_ACCESS if name in os.environ})
+            access = {name: os.environ[name] for name in _HUB_ACCESS if name in os.environ}
+            batch_size = await actor.start.remote(access)
         except RayError as error:
-            # An engine that says why it cannot load would say so again.
-            self._failed_starts += _MAX_FAILED_STARTS if isinstance(error, RayTaskError) else 1
+            # An engine that says why it cannot load would say so again, unless the same model has loaded before.
+            if isinstance(error, RayTaskError) and not self._has_loaded:
+                slot.failed_starts += _MAX_FAILED_STARTS
             return self._describe(error)
         finally:
             progress.cancel()
+        self._has_loaded = True
         failure: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._failures[replica] = failure
-        channel, outbox = ActorChannel(f"replica/{replica}", actor), self.calls.add(replica)
-        self._report_capacity(len(self._failures) * self.share.config.sequences_at_once)
+        channel, outbox = ActorChannel(f"replica/{replica}", actor), self.calls.add(replica, batch_size)
+        self._report_capacity(self.calls.capacity())
         work = (
             outbox.pump(channel.transmit),
             channel.listen(partial(self._deliver, replica)),
-            actor.wait_forever.remote(),  # A connection to a node that has vanished would only be silent.
+            self._ping(replica, actor),  # A connection to a node that has vanished would only be silent.
         )
         tasks = [asyncio.ensure_future(self._watch(replica, each)) for each in work]
         try:
@@ -153,9 +180,17 @@ class ReplicaPool:
             channel.close()
 
     async def _deliver(self, replica: int, batch: list[bytes]) -> None:
-        if self.calls.receive(replica, batch) and replica not in self._has_answered:
+        if self.calls.receive(replica, batch):
             self._has_answered.add(replica)
-            self._failed_starts = 0
+
+    async def _ping(self, replica: int, actor: Any) -> None:
+        """Give up on an actor that is frozen. One that is not watches its own engine."""
+        seconds = max(self.share.config.timeout, _LEAST_SECONDS_FOR_A_PING)
+        with contextlib.suppress(TimeoutError):
+            while True:
+                await asyncio.wait_for(actor.ping.remote(), seconds)
+                await asyncio.sleep(_SECONDS_BETWEEN_PINGS)
+        self._lose(replica, f"a replica of {self._spec} was silent for {seconds:g} s.")
 
     async def _show_loading(self, replica: int, actor: Any) -> None:
         """Show progress, but only for the oldest of the replicas that are loading."""
@@ -179,9 +214,7 @@ class ReplicaPool:
 
     def _lose(self, replica: int, fault: str) -> None:
         if (failure := self._failures.pop(replica, None)) and not failure.done():
-            if replica not in self._has_answered:
-                self._failed_starts += 1
-            self._report_capacity(len(self._failures) * self.share.config.sequences_at_once)
+            self._report_capacity(self.calls.capacity(without=replica))
             self.calls.remove(replica, fault)
             failure.set_result(fault)
 

@@ -13,7 +13,7 @@ import psutil
 from actors.core.wire_format import decoder, encode
 from actors.models.config import ModelConfig
 from actors.models.provider import CallLostError, Reply, Request
-from actors.models.vllm_engine import EngineDied, VllmEngine
+from actors.models.vllm_engine import EngineDied, VllmEngine, batch_size
 from simulator.runtime.on_ray import cleanup
 from simulator.runtime.on_ray.channels import ChannelServer
 from simulator.runtime.workers.actor import GC_THRESHOLD, Batch
@@ -42,12 +42,14 @@ class Replica(ChannelServer):
         for stream in (1, 2):
             os.dup2(self._output.fileno(), stream)
 
-    async def start(self, environment: dict[str, str]) -> None:
+    async def start(self, environment: dict[str, str]) -> int:
+        """Load the engine, and return how many calls it decodes at once."""
         os.environ.update(environment)
         with self._with_root_cause():
-            await self._engine.start()
+            engine = await self._engine.start()
         gc.freeze()
         gc.set_threshold(GC_THRESHOLD)
+        return batch_size(engine)
 
     async def deliver(self, batch: Batch) -> None:
         for message in map(_decode, batch):
@@ -74,9 +76,8 @@ class Replica(ChannelServer):
         lines = [line.strip() for line in re.split(r"[\r\n]", _COLOUR.sub("", self._tail()))]
         return next((line[-200:] for line in reversed(lines) if line), "")
 
-    async def wait_forever(self) -> None:
-        """Never returns, so that its caller hears at once when this actor dies."""
-        await asyncio.Event().wait()
+    async def ping(self) -> None:
+        """Returns at once, unless this actor is dead or frozen."""
 
     async def close(self) -> None:
         try:

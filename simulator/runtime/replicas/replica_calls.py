@@ -1,12 +1,11 @@
 """Passes one model's calls to its replicas and their replies back. It holds no task for a call, only a record."""
 
-import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 from actors.core.wire_format import decoder, encode
-from actors.models.config import ModelConfig
 from actors.models.provider import Request
+from actors.models.vllm_engine import with_queue
 from simulator.runtime.replicas.routing import Router
 from simulator.runtime.workers.actor import Batch, Outbox
 from simulator.runtime.workers.gateway import cancelled
@@ -24,22 +23,20 @@ class _ReplicaChannel(NamedTuple):
 class ReplicaCalls:
     def __init__(
         self,
-        config: ModelConfig,
         report_result: Callable[[CallCompleted | CallFailed], None],
         lose_replica: Callable[[int, str], None],
     ) -> None:
-        self._config = config
         self._report_result = report_result
         self._lose_replica = lose_replica
-        self._router = Router(config.sequences_at_once)
+        self._router = Router()
         self._channels: dict[int, _ReplicaChannel] = {}
-        # Each call's replica and the time at which it was sent, oldest first.
-        self._in_flight: dict[int, tuple[int, float]] = {}
+        # Each call's replica.
+        self._in_flight: dict[int, int] = {}
         self._last_fault = ""
 
-    def add(self, replica: int) -> Outbox:
+    def add(self, replica: int, batch_size: int) -> Outbox:
         """Start routing to a replica, and return the messages for it."""
-        self._router.add(replica)
+        self._router.add(replica, batch_size)
         self._channels[replica] = _ReplicaChannel(Outbox(), PromptEncoder())
         return self._channels[replica].outbox
 
@@ -48,8 +45,12 @@ class ReplicaCalls:
         self._router.remove(replica)
         del self._channels[replica]
         self._last_fault = fault
-        for number in [number for number, (held_by, _) in self._in_flight.items() if held_by == replica]:
+        for number in [number for number, held_by in self._in_flight.items() if held_by == replica]:
             self._end(CallFailed(number, "lost", fault))
+
+    def capacity(self, without: int | None = None) -> int:
+        """Return how many calls the replicas should hold, decoding or queued."""
+        return sum(with_queue(size) for replica, size in self._router.batch_sizes.items() if replica != without)
 
     def send(self, number: int, request: Request) -> None:
         if not self._channels:
@@ -58,7 +59,7 @@ class ReplicaCalls:
         replica = self._router.begin(request)
         outbox, prompts = self._channels[replica]
         outbox.put(encode(SendCall(number, 0, *prompts.shorten(request.route.episode, request), 0)))
-        self._in_flight[number] = replica, time.monotonic()
+        self._in_flight[number] = replica
 
     def receive(self, replica: int, batch: Batch) -> bool:
         """Pass on a replica's results, and return whether any was a reply."""
@@ -72,25 +73,15 @@ class ReplicaCalls:
         return has_answered
 
     def cancel(self, number: int) -> None:
-        if flight := self._in_flight.get(number):
-            self._channels[flight[0]].outbox.put(encode(CancelCall(number)))
+        if number in self._in_flight:
+            self._channels[self._in_flight[number]].outbox.put(encode(CancelCall(number)))
             self._end(cancelled(number))
 
     def forget(self, episode: str) -> None:
         for replica in self._router.forget(episode) & self._channels.keys():
             self._channels[replica].prompts.forget(episode)
 
-    def lose_silent_replicas(self) -> None:
-        """Give up on each replica that has held a call for longer than the model's timeout."""
-        while self._in_flight:
-            number, (replica, sent) = next(iter(self._in_flight.items()))
-            if time.monotonic() - sent <= self._config.timeout:
-                return
-            silence = f"a replica of {self._config.spec} gave no reply within {self._config.timeout:g} s."
-            self._end(CallFailed(number, "transient", silence))
-            self._lose_replica(replica, silence)
-
     def _end(self, result: CallCompleted | CallFailed) -> None:
-        replica, _ = self._in_flight.pop(result.number)
+        replica = self._in_flight.pop(result.number)
         self._router.end(replica, result.reply.output_tokens if isinstance(result, CallCompleted) else None)
         self._report_result(result)

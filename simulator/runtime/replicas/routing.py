@@ -19,19 +19,21 @@ class _EpisodeRoute:
 
 
 class Router:
-    def __init__(self, capacity: int) -> None:
-        """`capacity` is how many calls a replica decodes at once; more wait in its queue."""
+    def __init__(self) -> None:
         self.load: dict[int, int] = {}
-        self._capacity = capacity
+        # How many calls each replica decodes at once. More wait in its queue.
+        self.batch_sizes: dict[int, int] = {}
         self._episodes: dict[str, _EpisodeRoute] = {}
         self._episodes_homed: dict[int, int] = {}
         self._mean_reply_tokens = 60.0
 
-    def add(self, replica: int) -> None:
+    def add(self, replica: int, batch_size: int) -> None:
+        self.batch_sizes[replica] = batch_size
         self.load[replica] = self._episodes_homed[replica] = 0
 
     def remove(self, replica: int) -> None:
         self.load.pop(replica, None)
+        self.batch_sizes.pop(replica, None)
 
     def begin(self, request: Request) -> int:
         """Choose a replica for a call, and count the call in its load. An episode's home is preferred for its cache."""
@@ -62,21 +64,23 @@ class Router:
             self._mean_reply_tokens += (output_tokens - self._mean_reply_tokens) / 16
 
     def _idlest(self) -> int:
-        least = min(self.load.values())
-        return min(
-            [replica for replica, load in self.load.items() if load == least], key=self._episodes_homed.__getitem__
-        )
+        """Return the replica whose batch is the least full. Cards of different sizes have different batches."""
+        return min(self.load, key=lambda replica: (self._fullness(replica), self._episodes_homed[replica]))
+
+    def _fullness(self, replica: int) -> float:
+        return self.load[replica] / self.batch_sizes[replica]
 
     def _overloaded(self, home: int) -> bool:
-        load = self.load[home]
-        if load <= _SLACK and load < self._capacity:
+        load, batch = self.load[home], self.batch_sizes[home]
+        if load <= _SLACK and load < batch:
             return False
-        least = min(self.load.values())
-        queueing_needlessly = load >= self._capacity > least
-        return queueing_needlessly or load > 2 * least + _SLACK
+        least = min(map(self._fullness, self.load))
+        queueing_needlessly = load >= batch and least < 1
+        return queueing_needlessly or load > 2 * least * batch + _SLACK
 
     def _cost_in_steps(self, replica: int, unread: int) -> float:
         """Estimate what one more call costs on a replica. Reading a prompt holds up every call in the batch."""
         load = self.load[replica]
         reading = max(unread, 0) / _CHARACTERS_READ_PER_STEP * (1 + load)
-        return reading + self._mean_reply_tokens * (load / _SEQUENCES_THAT_DOUBLE_A_STEP + load // self._capacity)
+        batches_ahead = load // self.batch_sizes[replica]
+        return reading + self._mean_reply_tokens * (load / _SEQUENCES_THAT_DOUBLE_A_STEP + batches_ahead)

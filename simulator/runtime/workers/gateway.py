@@ -102,11 +102,11 @@ class Gateway(Actor):
         engine: Any = self._models[number]
         config = self.configs[number]
         try:
-            await engine.start()
+            calls = await engine.calls_at_once()
         except PermanentError as error:
             self.halt(str(error))
         else:
-            self.send(ORCHESTRATOR, Capacity(config.engine_key, config.sequences_at_once))
+            self.send(ORCHESTRATOR, Capacity(config.engine_key, calls))
 
     def _open(self, config: ModelConfig) -> Model:
         return create_provider(config, self.warn)

@@ -1,4 +1,4 @@
 from types import SimpleNamespace
 
 StructuredOutputsParams = SimpleNamespace
-RequestOutputKind = SimpleNamespace(FINAL_ONLY="final only")
+RequestOutputKind = SimpleNamespace(FINAL_ONLY="final only", DELTA="delta")

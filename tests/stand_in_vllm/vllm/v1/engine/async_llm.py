@@ -14,13 +14,21 @@ from vllm.v1.engine.quiet import QuietLLM
 
 class AsyncLLM:
     errored = False
+    tokenizer = SimpleNamespace(decode=lambda tokens, skip_special_tokens: "".join(map(chr, tokens)))
 
     @classmethod
-    def from_engine_args(cls, arguments):
+    def from_engine_args(cls, arguments, usage_context=None):
         if arguments.model == "quiet":
             return QuietLLM()
         engine = cls()
         engine.renderer, engine.model, engine.served = engine, arguments.model, 0
+        window = arguments.max_model_len
+        engine.model_config = SimpleNamespace(max_model_len=50_000 if window == -1 else window)
+        batch = getattr(arguments, "max_num_seqs", 256 if usage_context else 128)
+        engine.vllm_config = SimpleNamespace(scheduler_config=SimpleNamespace(max_num_seqs=batch))
+        if engine.model == "crowded" and len(engine.events("load")) == 1 and not engine.events("busy"):
+            engine.log("busy")
+            raise RuntimeError("Free memory on the device is less than desired.")
         if "broken" in engine.model or (engine.model == "once" and "RAY_JOB_ID" not in os.environ):
             os.write(2, b"ValueError: not enough memory\n")
             raise RuntimeError("Engine core initialization failed. See root cause above.")
@@ -55,7 +63,10 @@ class AsyncLLM:
         if "gemma" in self.model and conversations[0][0]["role"] == "system":
             raise ValueError("System role not supported")
         self.log("render", arguments=options.chat_template_kwargs, first=conversations[0][0])
-        return conversations, conversations
+        # Like vLLM's, the prompt holds tokens and no text. It is always 100 long, and has what Qwen3's ends with.
+        is_on = options.chat_template_kwargs.get("enable_thinking", True)
+        ending = {"plain": "", "r1": "<think>\n"}.get(self.model, "" if is_on else "<think>\n\n</think>\n\n")
+        return conversations, [{"prompt_token_ids": list(map(ord, f"assistant\n{ending}".rjust(100)))}]
 
     async def generate(self, prompt, sampling, request_id, **reasoning):
         while len(self.events("load")) < {"four": 4, "pair": 2}.get(self.model, 0):
@@ -64,10 +75,21 @@ class AsyncLLM:
             raise TypeError("'<' not supported between instances of 'str' and 'int'")
         self.served += 1
         is_worn_out = (
-            self.model in ("mortal", "frozen") and self.served > 5 and self.events("load")[0]["pid"] == os.getpid()
+            self.model in ("mortal", "frozen", "crowded")
+            and self.served > 5
+            and self.events("load")[0]["pid"] == os.getpid()
         )
-        if "stillborn" in self.model or ("mortal" in self.model and is_worn_out):
+        if "stillborn" in self.model or (self.model in ("mortal", "crowded") and is_worn_out):
             os.kill(os.getpid(), 9)
+        if self.model == "stuck" and self.served == 1:
+            await asyncio.Event().wait()
+        if self.model == "r1":  # It thinks on and on, and never closes what the template opened.
+            for part in range(1, 7):
+                await asyncio.sleep(0.05)
+                text = SimpleNamespace(text="PRIVATE ", finish_reason="stop" if part == 6 else None, token_ids=[0] * 9)
+                yield SimpleNamespace(outputs=[text], num_cached_tokens=0)
+            self.log("generate", sampling=sampling)
+            return
         if "frozen" in self.model and is_worn_out:
             await asyncio.Event().wait()
         await asyncio.sleep(0.05)

@@ -11,6 +11,9 @@ SECONDS = 0.5
 
 class QuietLLM:
     errored = False
+    tokenizer = SimpleNamespace(decode=lambda tokens, skip_special_tokens: "")
+    model_config = SimpleNamespace(max_model_len=8192)
+    vllm_config = SimpleNamespace(scheduler_config=SimpleNamespace(max_num_seqs=128))
 
     def __init__(self):
         self.renderer, self._begun = self, None
@@ -19,7 +22,7 @@ class QuietLLM:
             file.write("loaded\n")
 
     async def render_chat_async(self, conversations, options):
-        return conversations, conversations
+        return conversations, [{"prompt_token_ids": [0] * 600}]
 
     async def _wait_to_begin(self):
         """Calls would leave no CPU time for the replicas that are still starting."""

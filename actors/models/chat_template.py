@@ -1,0 +1,128 @@
+"""Finds out from a model's chat template whether it will think, and refuses a setting that the template ignores."""
+
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from msgspec import structs
+
+from actors.models.config import ModelConfig
+from actors.models.provider import NO_SYSTEM_ROLE, ChatMessage, PermanentError, Request, without_system_role
+from actors.models.thinking import open_thinking_tag, thinking_arguments
+
+# Returns the prompt that the template makes of some messages and its own arguments.
+Render = Callable[[list[dict[str, str]], dict[str, Any]], Awaitable[str]]
+
+# Some chat templates write today's date into the prompt, which would change the replies from day to day.
+_FIXED_DATE = datetime(2025, 1, 1)
+_SAMPLE = Request((ChatMessage("system", "You play a game."), ChatMessage("user", "Choose a move.")), {}, 0, 1)
+_SWITCHES = ("enable_thinking", "thinking")
+_THINKING_CAP = 32_768
+
+
+def format_fixed_date(pattern: str) -> str:
+    """Stands for `strftime_now` in every template."""
+    return _FIXED_DATE.strftime(pattern)
+
+
+def messages_of(request: Request) -> list[dict[str, str]]:
+    return [{"role": message.role, "content": message.content} for message in request.messages]
+
+
+def opens_thinking(prompt: str) -> bool:
+    """Whether a prompt leaves the model no way but to think: it ends in an opening tag, or before gpt-oss's channel."""
+    return bool(open_thinking_tag(prompt)) or prompt.endswith("<|start|>assistant")
+
+
+class ThinkingMode(NamedTuple):
+    """How to prompt a model so that it thinks, or does not."""
+
+    thinks: bool
+    # The template's arguments.
+    arguments: dict[str, Any]
+    has_system_role: bool = True
+
+    def adapt(self, request: Request, config: ModelConfig) -> Request:
+        """Return the request as the engine is to get it."""
+        if self.thinks and request.top_logprobs:
+            raise PermanentError(
+                f"{config.spec} thinks first, so its first token is no decision. "
+                "Choose another model, or remove decide=probabilities."
+            )
+        if self.thinks and config.max_tokens is None and request.max_tokens >= config.reply_cap:
+            # The default cap was chosen before anyone knew that this model thinks unasked.
+            request = structs.replace(request, max_tokens=max(request.max_tokens, _THINKING_CAP))
+        has_system_prompt = request.messages[0].role == "system"
+        return without_system_role(request) if has_system_prompt and not self.has_system_role else request
+
+
+class ThinkingSwitch:
+    """Tries a template on a sample prompt, once for each reasoning effort."""
+
+    def __init__(self, config: ModelConfig, render: Render, thinks_by_default: bool = False) -> None:
+        self._config = config
+        self._render = render
+        self._thinks_by_default = thinks_by_default
+        self._modes: dict[str | None, ThinkingMode] = {}
+        self._effort_by_prompt: dict[str, str | None] = {}
+
+    async def mode(self, effort: str | None) -> ThinkingMode:
+        """Return how to prompt for this effort, or raise PermanentError if the template cannot give it."""
+        if effort not in self._modes:
+            mode = await self._find_mode(effort)
+            if mode.thinks and (other := self._effort_by_prompt.setdefault(await self._prompt(mode), effort)) != effort:
+                raise PermanentError(
+                    f"{self._config.spec} gets the same prompt with reasoning_effort {other or 'unset'} and "
+                    f"{effort or 'unset'}, since its chat template has no such levels. Use only one of them."
+                )
+            self._modes[effort] = mode
+        return self._modes[effort]
+
+    async def _find_mode(self, effort: str | None) -> ThinkingMode:
+        spec, wanted = self._config.spec, self._wants_thinking(effort)
+        off = ThinkingMode(False, self._arguments(None, thinks=False))
+        try:
+            prompt = await self._prompt(off)
+        except Exception as error:  # A template raises whatever it likes, and says why only in words.
+            if not NO_SYSTEM_ROLE.search(f"{error} {error.__cause__}"):
+                raise
+            off = off._replace(has_system_role=False)
+            prompt = await self._prompt(off)
+        on = ThinkingMode(True, self._arguments(effort, thinks=True), off.has_system_role)
+        if opens_thinking(prompt):
+            if wanted is False:
+                raise PermanentError(
+                    f"{spec} always thinks, so its reasoning cannot be turned off. "
+                    "Remove that setting, or choose a model whose chat template has a switch."
+                )
+            return on
+        if not wanted:
+            return on if wanted is None and self._thinks_by_default else off
+        if await self._prompt(on) != prompt:
+            return on
+        # Granite 3.3 reads its switch only when it writes the system prompt itself.
+        on, off = on._replace(has_system_role=False), off._replace(has_system_role=False)
+        if await self._prompt(on) != await self._prompt(off):
+            return on
+        raise PermanentError(
+            f"{spec} cannot be made to think, since its chat template has no switch for it. "
+            "Remove reasoning_effort, or choose a model that thinks."
+        )
+
+    def _wants_thinking(self, effort: str | None) -> bool | None:
+        given = self._config.extra_body.get("chat_template_kwargs", {})
+        wishes = {bool(given[name]) for name in _SWITCHES if name in given} | ({effort != "none"} if effort else set())
+        if len(wishes) > 1:
+            raise PermanentError(
+                f"the settings of {self._config.spec} turn thinking both on and off. "
+                "Use reasoning_effort alone, and remove the switch from chat_template_kwargs."
+            )
+        return wishes.pop() if wishes else None
+
+    def _arguments(self, effort: str | None, thinks: bool) -> dict[str, Any]:
+        ours = {"date_string": format_fixed_date("%d %b %Y")} | thinking_arguments(effort)
+        given: dict[str, Any] = self._config.extra_body.get("chat_template_kwargs", {})
+        return ours | given | dict.fromkeys(_SWITCHES, thinks)
+
+    async def _prompt(self, mode: ThinkingMode) -> str:
+        return await self._render(messages_of(mode.adapt(_SAMPLE, self._config)), mode.arguments)

@@ -1,0 +1,56 @@
+"""Tells a call that is stuck from one that is merely long, or is waiting its turn in the engine."""
+
+import asyncio
+import itertools
+import time
+from collections import deque
+from collections.abc import AsyncIterator
+from typing import TypeVar
+
+Output = TypeVar("Output")
+
+_CHECKS_PER_TIMEOUT = 4
+
+
+class CallStalled(Exception):
+    """Neither a call nor any that came before it has written a token for the whole timeout."""
+
+
+class ProgressWatch:
+    """vLLM serves calls in order of arrival, so a call is healthy while it, or any earlier one, is writing."""
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._numbers = itertools.count()
+        # The latest output of each call that has written since all earlier ones did, as (call, time). Both rise.
+        self._writers: deque[tuple[int, float]] = deque()
+
+    async def collect(self, stream: AsyncIterator[Output]) -> list[Output]:
+        """Return all of a call's outputs, or cancel it and raise CallStalled."""
+        number = next(self._numbers)
+        reading = asyncio.ensure_future(self._read(number, stream))
+        try:
+            await asyncio.wait([reading], timeout=self._timeout)
+            while not reading.done():
+                if (writer := self.earliest_writer()) is None or writer > number:
+                    raise CallStalled
+                await asyncio.wait([reading], timeout=self._timeout / _CHECKS_PER_TIMEOUT)
+            return reading.result()
+        finally:
+            reading.cancel()
+
+    def earliest_writer(self) -> int | None:
+        """Return the earliest call that has written within the timeout, or None if the engine has been silent."""
+        while self._writers and self._writers[0][1] < time.monotonic() - self._timeout:
+            self._writers.popleft()
+        return self._writers[0][0] if self._writers else None
+
+    async def _read(self, number: int, stream: AsyncIterator[Output]) -> list[Output]:
+        outputs = []
+        async for output in stream:
+            outputs.append(output)
+            self.earliest_writer()  # Forgets old outputs.
+            while self._writers and self._writers[-1][0] >= number:
+                self._writers.pop()
+            self._writers.append((number, time.monotonic()))
+        return outputs
