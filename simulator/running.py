@@ -2,25 +2,36 @@
 
 import signal
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from actors.base.errors import InputError
+from simulator.beliefs_check import require_beliefs
+from simulator.estimating.copies import copy_warnings
+from simulator.estimating.paid_episodes import PaidEpisodes
+from simulator.estimating.repeats import find_repeats
+from simulator.estimating.replay_check import check_replays
+from simulator.estimating.spending import cost_to_approve, require_budget
 from simulator.human.seating import seating_from
 from simulator.options import EPISODE_TIMEOUT, STALL_TIMEOUT, Options
 from simulator.paths import run_folder
+from simulator.prices import Usage, pricing_of
 from simulator.probabilities_check import require_probabilities
 from simulator.results.results import Results
 from simulator.results.run_data import RunData
+from simulator.runtime.allowance import Allowance
+from simulator.runtime.calls.budget import Budget
 from simulator.runtime.interrupts import Interrupts
 from simulator.runtime.kept_runtime import KeptRuntime
 from simulator.runtime.launch import check_runnable, play_missing
 from simulator.store import parts
 from simulator.store.folder import is_run_folder, open_folder
 from simulator.study.backlog import STORED_COLUMNS, Backlog
-from simulator.study.plan import Plan, plan
+from simulator.study.earlier_arms import with_stored_ids
+from simulator.study.plan import Plan, models_of, plan
 from simulator.study.study import Study
-from simulator.study.upgrades import upgrade_warning
 from simulator.terminal import log
 
 
@@ -41,6 +52,17 @@ class RunOutcome(NamedTuple):
     stopped: str | None
     by_ctrl_c: bool
     seconds_per_call: float | None
+    # The plan, with the conditions under which the folder holds its arms.
+    planned: Plan
+
+
+@dataclass
+class RunSeries:
+    """What the many runs of one training or evolution share. Its caller asks for a budget, for the whole of it."""
+
+    allowance: Allowance
+    # The treatments that have been seen to play as the folder has them.
+    checked: set[str] = field(default_factory=set)
 
 
 def run(
@@ -71,7 +93,8 @@ def run(
         max_in_flight: Calls at once to each provider. The default is 64 to a server, and what vLLM replicas can batch.
         rpm: Requests a minute to each provider.
         tpm: Tokens a minute to each provider, in and out.
-        budget: The most US dollars that the folder's calls may cost, those of earlier runs included.
+        budget: The most US dollars that the folder's calls may cost, those of earlier runs included. A run
+            that would cost over 20 by its estimate needs one.
         retry_failed: Whether to play the folder's failed episodes again, as new attempts.
         pay_again: Whether to go on where an edit, an upgrade or a damaged journal makes paid calls repeat.
         episode_timeout: Seconds after which an episode fails, not counting its time in queues.
@@ -86,7 +109,8 @@ def run(
         The study's episodes. A failed episode raises nothing: it is a row with the status "failed".
 
     Raises:
-        InputError: The study or an option is invalid. This is raised before any episode is played.
+        InputError: The study or an option is invalid, the run needs a budget, or something has changed under the
+            folder's episodes. This is raised before any episode is played.
         RunStopped: Some episodes are left unfinished.
 
     Example:
@@ -123,29 +147,63 @@ def results_or_raise(outcome: RunOutcome) -> Results:
     return Results(outcome.data)
 
 
-def execute(planned: Plan, path: Path, options: Options, kept: KeptRuntime | None = None) -> RunOutcome:
+def execute(
+    planned: Plan, path: Path, options: Options, kept: KeptRuntime | None = None, series: RunSeries | None = None
+) -> RunOutcome:
     """Play the plan's missing episodes into the folder at `path`."""
     for warning in planned.warnings:
         log.warning(warning)
     seating_from(options.people).check_for(planned.arms)
     is_new, spent = not is_run_folder(path), 0.0
     if is_new:  # Checked first, so that bad input leaves no empty folder behind.
-        check_runnable(planned.arms, options)
-        spent = require_probabilities(planned.arms, planned.seeds[0], options)
+        spent = _check_backlog(planned, Backlog(planned, None, options.retry_failed), path, options, series)
     interrupts, stopped, seconds_per_call = Interrupts(), None, None
     with open_folder(path.absolute(), options.pay_again) as folder:
+        planned, paid = with_stored_ids(planned, folder.manifest.arms), PaidEpisodes(folder.path)
         backlog = Backlog(planned, parts.read(folder.path, "episodes", STORED_COLUMNS), options.retry_failed)
-        if backlog.missing and (notice := upgrade_warning(folder.manifest.arms, planned.stored_arms)):
-            log.warning(notice)
+        check_replays(planned, backlog, paid, series.checked if series else set())
+        if repeats := find_repeats(planned, backlog, folder.manifest.arms, paid):
+            if repeats.advice and not options.pay_again:
+                raise InputError(f"{repeats.text} {repeats.advice}")
+            log.warning(repeats.text)
         if options.progress and (backlog.skipped or backlog.retried):
             log.info(backlog.describe(path))
         if backlog.missing and not is_new:
-            arms = [planned.arms[arm] for arm in backlog.missing]
-            check_runnable(arms, options)
-            spent = require_probabilities(arms, planned.seeds[0], options)
+            spent = _check_backlog(planned, backlog, path, options, series)
         if backlog.missing:
-            stopped, seconds_per_call = play_missing(planned, folder, backlog, options, interrupts, spent, kept)
+            budget = _budget(planned, backlog, paid, options, series)
+            if budget:
+                budget.add_unjournalled(spent)
+            stopped, seconds_per_call = play_missing(planned, folder, backlog, options, interrupts, budget, kept)
         else:
             folder.register(planned)
     data = RunData([path.absolute()], planned.stored_arms, planned.seeds, planned.measures)
-    return RunOutcome(data, stopped, interrupts.received == signal.SIGINT, seconds_per_call)
+    return RunOutcome(data, stopped, interrupts.received == signal.SIGINT, seconds_per_call, planned)
+
+
+def _check_backlog(planned: Plan, backlog: Backlog, path: Path, options: Options, series: RunSeries | None) -> float:
+    """Raise InputError if the missing episodes cannot or should not be played. Return what checking has cost."""
+    arms = [planned.arms[arm] for arm in backlog.missing]
+    check_runnable(arms, options)
+    require_beliefs(arms, planned.seeds[0])
+    if not (series and series.checked):
+        for warning in copy_warnings(planned, backlog):
+            log.warning(warning)
+    if not series:
+        require_budget(cost_to_approve(planned, backlog, path, options), arms)
+    return require_probabilities(arms, planned.seeds[0], options)
+
+
+def _budget(
+    planned: Plan, backlog: Backlog, paid: PaidEpisodes, options: Options, series: RunSeries | None
+) -> Budget | None:
+    models = models_of(planned.arms).values()
+    if options.budget is not None:
+        return Budget(options.budget, paid.folder, models)
+    if not any(pricing(Usage(1, 1)) for pricing in map(pricing_of, models) if pricing):
+        return None
+    allowance = series.allowance if series else Allowance(paid.folder)
+    # Otherwise a batched run, which may be a command for each step, would start its count again at every one.
+    for arm in backlog.missing:
+        allowance.spent += sum(each.cost or 0 for each in paid.unfinished(planned.arms[arm].condition, backlog, arm))
+    return allowance

@@ -11,7 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from actors.base.type_checks import type_checked
+from simulator.estimating.copies import copy_warnings
+from simulator.estimating.paid_episodes import PaidEpisodes
 from simulator.estimating.past_workload import predict_workload, stored_workloads
+from simulator.estimating.repeats import find_repeats
 from simulator.estimating.trials import SEEDS_TRIED, TrialResults, run_trials
 from simulator.estimating.workload import Workload, WorkloadRange, range_around, sum_ranges
 from simulator.human.seating import seating_from
@@ -19,6 +22,7 @@ from simulator.options import Options
 from simulator.paths import run_folder
 from simulator.prices import pricing_of
 from simulator.results.summary_text import columns, figure
+from simulator.runtime.allowance import UNBUDGETED_DOLLARS
 from simulator.runtime.calls.batch_journal import batch_records, describe_batches
 from simulator.runtime.calls.budget import spent_so_far
 from simulator.runtime.launch import check_limits
@@ -27,9 +31,9 @@ from simulator.store.folder import is_run_folder
 from simulator.store.manifest import Manifest
 from simulator.study.arm import Arm
 from simulator.study.backlog import STORED_COLUMNS, Backlog
+from simulator.study.earlier_arms import with_stored_ids
 from simulator.study.plan import Plan, models_of, plan
 from simulator.study.study import Study
-from simulator.study.upgrades import upgrade_warning
 from simulator.terminal import log, printable, wrapped
 
 _SECONDS_OF_TRIALS = 20
@@ -77,6 +81,8 @@ class Forecast(NamedTuple):
     depends_on_play: bool
     table: str
     notes: list[str]
+    # The cost of the models that have a price.
+    known_cost: float
 
     def estimate(self, text: str) -> Estimate:
         planned, least, most = self.workloads
@@ -118,24 +124,33 @@ def dry_run(planned: Plan, path: Path, options: Options) -> Estimate:
     """Log the plan's warnings, and estimate it."""
     for warning in planned.warnings:
         log.warning(warning)
-    if is_run_folder(path) and (notice := upgrade_warning(Manifest.read(path).arms, planned.stored_arms)):
-        log.warning(notice)
-    found = forecast(planned, path, options)
+    stored = Manifest.read(path).arms if is_run_folder(path) else {}
+    found = forecast(planned := with_stored_ids(planned, stored), path, options)
+    if repeats := find_repeats(planned, found.backlog, stored, PaidEpisodes(path)):
+        log.warning(f"{repeats.text} {repeats.advice or ''}".strip())
+    for warning in copy_warnings(planned, found.backlog):
+        log.warning(warning)
     notes = ["A dry run: no model was called, and nothing was written.", *found.notes]
     return found.estimate("\n".join([found.table, "", *map(wrapped, notes)]))
 
 
-def forecast(planned: Plan, path: Path, options: Options) -> Forecast:
+def forecast(planned: Plan, path: Path, options: Options, seconds: float | None = None) -> Forecast:
+    """Estimate the plan's missing episodes, with about so many `seconds` of trials."""
     seating_from(options.people).check_for(planned.arms)
     exists = is_run_folder(path)
     backlog = Backlog(planned, parts.read(path, "episodes", STORED_COLUMNS) if exists else None, options.retry_failed)
     models = models_of(planned.arms[arm] for arm in backlog.missing).values()
     check_limits(models, options)
-    found = _EpisodeWorkloads(planned, backlog, stored_workloads(path, planned) if exists else {})
+    stored = stored_workloads(path, planned) if exists else {}
+    found = _EpisodeWorkloads(planned, backlog, stored, seconds or _SECONDS_OF_TRIALS)
     workloads = {arm: found.by_arm[arm].times(count) for arm, count in backlog.missing.items()}
     overall, notes = sum_ranges(workloads.values()), found.notes()
+    known_cost = overall.planned.cost or 0.0
     if unpriced := sorted({config.spec for config in models if not pricing_of(config)}):
-        overall = WorkloadRange(*(workload._replace(cost=None) for workload in overall))
+        overall = _without_cost(overall)
+        for arm, workload in workloads.items():
+            if any(config.spec in unpriced for config in models_of([planned.arms[arm]]).values()):
+                workloads[arm] = _without_cost(workload)
         notes.append(f"The cost is unknown, since there is no price for {', '.join(unpriced)}. Set model.price.")
     if seats := sum(len(planned.arms[arm].people) * count for arm, count in backlog.missing.items()):
         notes.append(f"People take {seats:,} of the seats. No one was asked, and their answers are in no figure.")
@@ -151,17 +166,23 @@ def forecast(planned: Plan, path: Path, options: Options) -> Forecast:
             notes.append(
                 f"With ${spent:,.2f} spent, {passes} the budget of ${options.budget:g}: the run {would} stop early."
             )
+    elif known_cost > UNBUDGETED_DOLLARS:
+        notes.append(f"Above ${UNBUDGETED_DOLLARS}, a run needs --budget.")
     if backlog.skipped or backlog.retried:
         notes.insert(0, f"It is {backlog.describe(path)}.")
     table = _table(planned, backlog, workloads, found.guessed, overall)
-    return Forecast(backlog, overall, found.depends_on_play, table, notes)
+    return Forecast(backlog, overall, found.depends_on_play, table, notes, known_cost)
+
+
+def _without_cost(workloads: WorkloadRange) -> WorkloadRange:
+    return WorkloadRange(*(workload._replace(cost=None) for workload in workloads))
 
 
 class _EpisodeWorkloads:
     """The workload of one episode of each unfinished arm: from the folder, from trials, or guessed from other arms."""
 
-    def __init__(self, planned: Plan, backlog: Backlog, stored: Mapping[str, list[Workload]]) -> None:
-        self._arms = planned.arms
+    def __init__(self, planned: Plan, backlog: Backlog, stored: Mapping[str, list[Workload]], seconds: float) -> None:
+        self._arms, self._seconds = planned.arms, seconds
         self.by_arm = dict.fromkeys(backlog.missing, WorkloadRange())
         self.guessed: set[int] = set()
         self._trials: dict[int, TrialResults] = {}
@@ -187,7 +208,7 @@ class _EpisodeWorkloads:
 
     def _run_trials(self, unknown: list[int], planned: Plan, backlog: Backlog) -> None:
         """Try as many arms as there is time for, and give each of the rest the mean of the most similar ones."""
-        deadline = time.monotonic() + _SECONDS_OF_TRIALS
+        deadline = time.monotonic() + self._seconds
         # The workloads tried, under three keys: the line-up with its settings, the line-up, and () for all.
         tried, lineups_tried = defaultdict[object, list[WorkloadRange]](list), set[object]()
         first_trials: dict[object, TrialResults] = {}
@@ -196,7 +217,7 @@ class _EpisodeWorkloads:
             lineup, agents = _lineup(arm), _lineup_with_settings(arm)
             # Agents differ too much for one to stand for another, so a new line-up gets time of its own.
             has_own_time = lineup not in lineups_tried and len(lineups_tried) < _LINEUPS_ALWAYS_TRIED
-            until = now + _SECONDS_OF_TRIALS if has_own_time else deadline
+            until = now + self._seconds if has_own_time else deadline
             if now >= until:
                 self.guessed.add(index)
                 continue
@@ -236,8 +257,8 @@ class _EpisodeWorkloads:
             notes.append(
                 "Trials are against stand-ins that choose at random, or keep to low, middle or high "
                 "options, at four bytes a token. An arm's figures are those of its longest trial, with replies of full "
-                "length, and the least is its shortest, with short replies. Thinking, re-asks and cache discounts are "
-                "left out. --pilot 3 measures real episodes instead."
+                "length, and the least is its shortest, with short replies. Thinking is a guess from reasoning_effort, "
+                "and re-asks and cache discounts are left out. --pilot 3 measures real episodes instead."
             )
         if self._trials and not any(trials.tried_all_styles for trials in self._trials.values()):
             notes.append("There was no time to try every way of playing, so the range may be too narrow.")

@@ -20,7 +20,10 @@ _COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens
 
 
 def stored_workloads(path: Path, planned: Plan) -> Mapping[str, list[Workload]]:
-    """Return, by arm name and at current prices, the workload of each finished episode whose tokens were counted."""
+    """Return, by arm name and at current prices, the workload of each finished episode whose tokens were counted.
+
+    A model without a price adds no cost.
+    """
     arms = {arm.condition: arm for arm in planned.arms}
     episodes = parts.read(path, "episodes", ["episode", "attempt", "condition"], pc.field("status") == "ok")
     calls = parts.read(path, "calls", ["episode", "attempt", "spec", "latency", *_COUNTS], pc.field("spec") != PERSON)
@@ -34,7 +37,7 @@ def stored_workloads(path: Path, planned: Plan) -> Mapping[str, list[Workload]]:
             read, written, *cached = (row[f"{name}_mean"] for name in _COUNTS)
             pricing = pricing_of(config) if None not in (read, written) else None
             # A price can depend on the length of a prompt, so it is taken of the mean call.
-            cost = pricing(Usage(*(round(count or 0) for count in (read, written, *cached)))) if pricing else None
+            cost = pricing(Usage(*(round(count or 0) for count in (read, written, *cached)))) if pricing else 0.0
             workload = Workload(1, read, written, cost).times(row["count_all"])._replace(seconds=row["latency_sum"])
             by_episode[arm.name, row["episode"]].append(workload)
     by_arm = defaultdict(list)

@@ -21,6 +21,8 @@ from simulator.paths import run_folder
 from simulator.results.results import Results
 from simulator.running import RunOutcome, execute, results_or_raise
 from simulator.runtime.calls.queues import DEFAULT_MAX_IN_FLIGHT
+from simulator.store.manifest import Manifest
+from simulator.study.earlier_arms import with_stored_ids
 from simulator.study.plan import Plan, models_of, plan
 from simulator.study.study import Study
 from simulator.terminal import wrapped
@@ -91,7 +93,7 @@ def project_from_pilot(
     planned: Plan, path: Path, options: Options, outcome: RunOutcome, effect: float | None, measure: str | None
 ) -> Estimate:
     """Estimate the rest of a study from its finished pilot."""
-    results, found = Results(outcome.data), forecast(planned, path, options)
+    results, found = Results(outcome.data), forecast(with_stored_ids(planned, Manifest.read(path).arms), path, options)
     failed, cost = pc.sum(pc.not_equal(results.episodes["status"], "ok")).as_py() or 0, results.calls["cost"]
     spent = "an unknown cost" if cost.null_count else f"${pc.sum(cost).as_py() or 0:,.2f}"
     opening = (

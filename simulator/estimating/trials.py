@@ -20,6 +20,7 @@ _STEADY_STYLES = (
     StandInStyle(0.5),
 )
 _SECONDS_OF_STEADY_PLAY = 10
+_LEAST_SECONDS = 2
 SEEDS_TRIED = 1 + len(_STEADY_STYLES)
 
 
@@ -47,12 +48,13 @@ def run_trials(
     """
     # Chance too can decide the length, so each way of playing gets another seed.
     episode_for = dict(zip((StandInStyle(), *_STEADY_STYLES), itertools.cycle(episodes), strict=False))
-    trials = {StandInStyle(): TrialEpisode(arm, episode_for[StandInStyle()], replies)}
+    seconds = min(max(deadline - time.monotonic(), _LEAST_SECONDS), _SECONDS_OF_STEADY_PLAY)
+    trials = {StandInStyle(): TrialEpisode(arm, episode_for[StandInStyle()], replies, seconds=3 * seconds)}
     is_full_length = str(len(trials[StandInStyle()].row.get("rounds", ()))) == arm.settings.get("rounds")
     is_settled = is_full_length and similar is not None and similar.tried_all_styles and not similar.depends_on_play
     for style in _STEADY_STYLES:
         if not is_settled and time.monotonic() < deadline:
-            trials[style] = TrialEpisode(arm, episode_for[style], replies, style, _SECONDS_OF_STEADY_PLAY)
+            trials[style] = TrialEpisode(arm, episode_for[style], replies, style, seconds)
     workloads = {style: _workload_of(trial) for style, trial in trials.items()}
     ended = [style for style, trial in trials.items() if not trial.error] or list(trials)
     shortest = min(ended, key=lambda style: trials[style].input_tokens)

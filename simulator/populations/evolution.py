@@ -10,18 +10,22 @@ import pyarrow as pa
 
 from actors.base.type_checks import type_checked
 from simulator.estimating.forecast import dry_run
+from simulator.estimating.spending import cost_to_approve, require_budget
 from simulator.options import Options, options_from
 from simulator.paths import expand_user
 from simulator.populations.design import MemberKind, PopulationDesign, read_design
 from simulator.populations.habitat import Habitat, habitats
 from simulator.populations.lineage import LINEAGE, describe_shares, mark_as_population, shares_of, write_lineage
 from simulator.populations.population import Population
-from simulator.populations.runner import GenerationRunner
-from simulator.running import RunStopped
+from simulator.populations.runner import STRATEGIES, GenerationRunner
+from simulator.running import RunSeries, RunStopped
+from simulator.runtime.allowance import Allowance
 from simulator.runtime.launch import check_runnable
 from simulator.runtime.on_ray.joined_cluster import cluster_address
 from simulator.runtime.on_ray.local_cluster import local_cluster
+from simulator.study.backlog import Backlog
 from simulator.study.grid import Flags
+from simulator.study.plan import models_of
 from simulator.study.study import Study, parse_seeds
 from simulator.terminal import log, printable
 
@@ -79,14 +83,16 @@ def evolve(study: Study, out: str | PathLike[str], **options: Any) -> Evolution:
 
 
 def evolve_with(study: Study, flags: Flags, out: Path, options: Options) -> Evolution:
-    design, kinds, arms = _prepare(study, flags)
+    design, kinds, arms = prepared = _prepare(study, flags)
     check_runnable([arm for habitat, _ in arms for arm in habitat.samples.values()], options)
+    series = RunSeries(Allowance(out))
+    runners = [GenerationRunner(habitat, design, out, options, series) for habitat, _ in arms]
+    _require_budget(runners, prepared, out, options)
     tables: list[pa.Table] = []
     # One cluster serves every arm, which would otherwise each start their own.
     with local_cluster() if options.on_ray and not cluster_address(options.address) else contextlib.nullcontext():
         try:
-            for habitat, populations in arms:
-                runner = GenerationRunner(habitat, design, out, options)
+            for runner, (_, populations) in zip(runners, arms, strict=True):
                 with runner.runtime:
                     _evolve_arm(runner, populations, design, tables, out, options)
         except (RunStopped, KeyboardInterrupt):
@@ -103,7 +109,7 @@ def estimate_evolution(study: Study, flags: Flags, out: Path, options: Options) 
     design, kinds, arms = _prepare(study, flags)
     firsts, handovers = [], 0
     for habitat, populations in arms:
-        batch, _ = GenerationRunner(habitat, design, out, options).games(populations)
+        batch, _ = GenerationRunner(habitat, design, out, options, RunSeries(Allowance(out))).games(populations)
         firsts.append(dry_run(batch.plan, out / "unwritten", options))
         if design.handover and any(habitat.uses_model(kind.name) for kind in kinds):
             parents = 1 if design.selection == "moran" else len(populations[0].members)
@@ -113,6 +119,19 @@ def estimate_evolution(study: Study, flags: Flags, out: Path, options: Options) 
     cost = "at an unknown cost" if any(each.cost is None for each in firsts) else f"for about ${dollars:,.2f}"
     text = f"At most {episodes:,} games. If every generation is like the first, they take {calls:,} calls, {cost}."
     return text + (f" Writing strategies adds up to {handovers:,} calls, and lengthens prompts." if handovers else "")
+
+
+def _require_budget(runners: list[GenerationRunner], prepared: _Prepared, out: Path, options: Options) -> None:
+    """Raise InputError if the run needs a budget, supposing that every generation is like the first."""
+    samples = [arm for habitat, _ in prepared.arms for arm in habitat.samples.values()]
+    if options.budget is None and models_of(samples):
+        firsts = [runner.games(living)[0].plan for runner, (_, living) in zip(runners, prepared.arms, strict=True)]
+        # Each arm is estimated as if all were like it, so that many small ones are not each taken for harmless.
+        times = prepared.design.generations * len(firsts)
+        costs = [
+            cost_to_approve(each, Backlog(each, None, False), out / "unwritten", options, times) for each in firsts
+        ]
+        require_budget(sum(costs) / len(costs), samples, [out, out / STRATEGIES])
 
 
 def _prepare(study: Study, flags: Flags) -> _Prepared:

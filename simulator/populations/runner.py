@@ -11,7 +11,7 @@ from simulator.populations.habitat import Batch, Genome, Habitat
 from simulator.populations.handover import GAMES_RECALLED, recollection
 from simulator.populations.population import Birth, Member, Played, Population
 from simulator.results.episode import Episode
-from simulator.running import execute, results_or_raise
+from simulator.running import RunSeries, execute, results_or_raise
 from simulator.runtime.calls.budget import spent_so_far
 from simulator.runtime.kept_runtime import KeptRuntime
 from simulator.store.folder import is_run_folder
@@ -23,8 +23,11 @@ STRATEGIES = "strategies"
 class GenerationRunner:
     """Advances the populations of one habitat in step, so that a generation of all of them is one batch."""
 
-    def __init__(self, habitat: Habitat, design: PopulationDesign, out: Path, options: Options) -> None:
+    def __init__(
+        self, habitat: Habitat, design: PopulationDesign, out: Path, options: Options, series: RunSeries
+    ) -> None:
         self._habitat, self._design, self._out, self._options = habitat, design, out, options
+        self._series = series
         self._models = list(models_of(habitat.samples.values()).values())
         # Play within its block, which holds the cluster and the loaded models from one generation to the next.
         self.runtime = KeptRuntime()
@@ -91,11 +94,14 @@ class GenerationRunner:
         other = self._out / STRATEGIES if folder == self._out else self._out
         if options.budget is not None and is_run_folder(other):  # One budget covers both folders.
             options = dataclasses.replace(options, budget=max(options.budget - spent_so_far(other, self._models), 0))
-        outcome = execute(batch.plan, folder, options, self.runtime)
+        outcome = execute(batch.plan, folder, options, self.runtime, self._series)
         # To select without a failed game would favour whoever was about to lose it.
         if not outcome.stopped and (errors := outcome.data.episodes["error"].drop_null()):
             outcome = outcome._replace(
                 stopped=f"selection needs every episode, and {len(errors)} in {folder} failed, as in: "
                 f"{' '.join(errors[0].as_py().split()).rstrip('.')}. Add --retry-failed to play those again."
             )
-        return {(episode.condition, episode.seed): episode for episode in results_or_raise(outcome)}
+        planned_as = {
+            now.condition: arm.condition for now, arm in zip(outcome.planned.arms, batch.plan.arms, strict=True)
+        }
+        return {(planned_as[episode.condition], episode.seed): episode for episode in results_or_raise(outcome)}

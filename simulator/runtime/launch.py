@@ -11,7 +11,7 @@ from functools import partial
 from actors.base.errors import InputError
 from actors.models import vllm_engine
 from actors.models.config import ModelConfig
-from actors.models.local.llama_cpp import server_parameters
+from actors.models.local.engine import check_local_models
 from actors.models.local.preparation import prepare
 from simulator.human.hosting import SeatHost
 from simulator.human.seating import seating_from
@@ -80,22 +80,17 @@ def play_missing(
     backlog: Backlog,
     options: Options,
     interrupts: Interrupts,
-    spent: float,
+    budget: Budget | None,
     kept: KeptRuntime | None,
 ) -> tuple[str | None, float | None]:
     """Play the backlog. Return why episodes are left unfinished, if any are, and the seconds per call.
 
-    `spent` is the cost of the checks before the run. With `kept`, the cluster and the actors outlast it.
+    With `kept`, the cluster and the actors outlast it.
     """
     models = models_of(planned.arms[arm] for arm in backlog.missing)
-    budget = None
-    if options.budget is not None:
-        budget = Budget(options.budget, folder.path, models_of(planned.arms).values())
-        budget.add_unjournalled(spent)
     local = {number: prepare(c, options.progress) for number, c in models.items() if c.provider == "local"}
-    for number, prepared in local.items():
-        if prepared.backend == "llama.cpp" and models[number].engine:
-            server_parameters(models[number], prepared)  # Bad parameters are refused before anything starts.
+    if local:
+        run_coroutine(partial(check_local_models, [(models[number], prepared) for number, prepared in local.items()]))
     queues, stopped = queues_for(models, options), None
     try:
         host = None

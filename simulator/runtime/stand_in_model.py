@@ -8,11 +8,15 @@ from typing import Any, NamedTuple
 
 from actors.answers.beliefs import Probability
 from actors.answers.specs import MAX_WORDS, ONLY, STAND_IN
+from actors.models.config import ModelConfig
 from actors.models.provider import Reply, Request
 
 _BYTES_PER_TOKEN = 4
 _LABELS = string.ascii_letters + string.digits
 _BRIEF_SHARE = 0.25
+# Guesses at the tokens of thinking in one reply. A pilot measures them.
+_THINKING = {"none": 0, "minimal": 250, "low": 1000, "medium": 2000, "high": 4000, "xhigh": 8000, "max": 8000}
+_UNASKED_THINKING = 1000
 
 
 class StandInStyle(NamedTuple):
@@ -22,11 +26,14 @@ class StandInStyle(NamedTuple):
     is_brief: bool = False
     # Whether every other agent chooses from the far end instead.
     is_opposed: bool = False
+    # Whether the same prompt always gets the same reply, as at temperature 0.
+    is_greedy: bool = False
 
 
 class StandInModel:
-    def __init__(self, style: StandInStyle) -> None:
+    def __init__(self, style: StandInStyle, config: ModelConfig) -> None:
         self._style = style
+        self._thinking = _thinking_tokens(config, style.is_brief)
         self._position = style.position
         self._agents: dict[str, int] = {}
 
@@ -44,8 +51,10 @@ class StandInModel:
         if self._style.is_opposed and self._style.position is not None:
             agent = self._agents.setdefault(request.messages[0].content, len(self._agents))
             self._position = 1 - self._style.position if agent % 2 else self._style.position
-        text = json.dumps(self._value_for(request.schema, random.Random(request.seed)))
-        return Reply(text, "stop", "", input_tokens=input_tokens, output_tokens=len(text) // _BYTES_PER_TOKEN)
+        rng = random.Random(repr(request.messages) if self._style.is_greedy else request.seed)
+        text = json.dumps(self._value_for(request.schema, rng))
+        written = min(len(text) // _BYTES_PER_TOKEN + self._thinking, request.max_tokens)
+        return Reply(text, "stop", "", input_tokens=input_tokens, output_tokens=written)
 
     def _value_for(self, schema: dict[str, Any], rng: random.Random) -> object:
         if STAND_IN in schema:
@@ -80,6 +89,13 @@ class StandInModel:
     def _pick(self, low: int, high: int, rng: random.Random) -> int:
         position = self._position
         return rng.randint(low, high) if position is None else min(low + int(position * (high - low)), high)
+
+
+def _thinking_tokens(config: ModelConfig, is_brief: bool) -> int:
+    if config.reasoning_effort:
+        return int(_THINKING[config.reasoning_effort] * (_BRIEF_SHARE if is_brief else 1))
+    # The vendors' own models mostly think unasked. Nothing is known of a model at another address.
+    return 0 if is_brief or config.has_weights or config.address else _UNASKED_THINKING
 
 
 def _with_shares_summing_to_one(schema: dict[str, Any], reply: dict[str, Any]) -> dict[str, Any]:

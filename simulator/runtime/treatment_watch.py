@@ -12,7 +12,7 @@ from typing import Any
 from actors.models.provider import Reply
 from scenarios.framework.branching import Branch
 from simulator.analysis.axes import ArmAxes
-from simulator.runtime.trial_episode import TrialEpisode
+from simulator.runtime.trial_episode import TrackedReplies, TrialEpisode
 from simulator.store.folder import Sink
 from simulator.store.rows import Replies, Row
 from simulator.study.arm import Arm
@@ -133,18 +133,6 @@ class TreatmentWatch:
             self._warn(text)
 
 
-class _TrackedReplies(dict[Any, Reply]):
-    """Replies that record which of them were never looked up."""
-
-    def __init__(self, replies: dict[Any, Reply]) -> None:
-        super().__init__(replies)
-        self.unused = set(replies)
-
-    def get(self, key: Any, default: Any = None) -> Any:
-        self.unused.discard(key)
-        return super().get(key, default)
-
-
 def _comparisons(plan: Plan) -> list[_ArmComparison]:
     arms = {arm.name: arm for arm in plan.arms}
     if len(arms) < 2 or any(arm.origin for arm in arms.values()):
@@ -176,7 +164,7 @@ def _digest(row: Row) -> int:
 
 
 def _replays_identically(control: Arm, row: Row, replies: dict[Any, Reply]) -> bool:
-    origin, tracked = (row["episode"], row["attempt"]), _TrackedReplies(replies)
+    origin, tracked = (row["episode"], row["attempt"]), TrackedReplies(replies)
     config = dataclasses.replace(control.scenario_config, branch=_NEVER_DIVERGES)
     arm = dataclasses.replace(control, scenario_config=config)
     trial = TrialEpisode(arm, arm.episode(row["seed"], 0, 0)._replace(origin=origin), {origin: tracked})

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from actors.models.config import PERSON, ModelConfig
-from actors.models.provider import Model
+from actors.models.provider import Model, Reply
 from simulator.options import Options
 from simulator.progress import Progress
 from simulator.runtime.backend import InlineBackend
@@ -29,8 +29,23 @@ _CALLS_KEPT = 2000
 _AT_RANDOM = StandInStyle()
 
 
+class TrackedReplies(dict[Any, Reply]):
+    """Replies that record which of them were never looked up, and which were looked up in vain."""
+
+    def __init__(self, replies: Mapping[Any, Reply]) -> None:
+        super().__init__(replies)
+        self.unused = set(replies)
+        self.missed: set[Any] = set()
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        self.unused.discard(key)
+        if key not in self:
+            self.missed.add(key)
+        return super().get(key, default)
+
+
 class TrialEpisode:
-    """Plays the episode when constructed. `cost` is None if a price is unknown; `error` is set if it failed."""
+    """Plays the episode when constructed. `cost` is that of the calls with a price; `error` is set if it failed."""
 
     def __init__(
         self,
@@ -43,7 +58,7 @@ class TrialEpisode:
         self.row: Row = {}
         self.call_rows: list[Row] = []
         self.calls = self.input_tokens = self.output_tokens = 0
-        self.cost: float | None = 0.0
+        self.cost = 0.0
         self.error: str | None = None
         self.warnings: list[str] = []
         models = models_of([arm])
@@ -65,7 +80,7 @@ class TrialEpisode:
             self.call_rows.append(row)
         self.input_tokens += row["input_tokens"]
         self.output_tokens += row["output_tokens"]
-        self.cost = None if self.cost is None or row["cost"] is None else self.cost + row["cost"]
+        self.cost += row["cost"] or 0.0
 
     def add_episode(self, row: Row) -> None:
         self.row, self.error = row, row["error"]
@@ -92,4 +107,4 @@ class _StandInGateway(Gateway):
         super().__init__(models)
 
     def _open(self, config: ModelConfig) -> Model:
-        return StandInModel(self._style)
+        return StandInModel(self._style, config)

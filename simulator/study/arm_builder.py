@@ -42,7 +42,7 @@ class ArmBuilder:
         if self._seats_follow:
             self._cell = replace(cell, values={"seats": GivenValue(len(players), Path.cwd()), **cell.values})
         self._resolver = SettingResolver(self._cell, grid, models)
-        self.used = self._resolver.used
+        self.used, self.switched_off = self._resolver.used, self._resolver.switched_off
         self.warnings: list[str] = []
 
     def build(self, seeds: Sequence[int]) -> list[Arm]:
@@ -70,7 +70,9 @@ class ArmBuilder:
         moderator_agent: Any = moderator_config.factory.build() if moderator_config else None
         abilities = moderator_agent.__abilities__() if moderator_agent else ModeratorAbilities()
         if moderator_agent and not (abilities.advises or scenario.__has_talk__()):
-            self.warnings.append(f"{game.name} is set to have no talk, so its moderator never speaks. Set talk_rounds")
+            raise InputError(
+                f"{game.name} has no talk here, so its moderator would never speak. Set talk_rounds, or speaks."
+            )
         self.warnings += filter(None, [scenario.__warning_for__(seeds)])
         treatment = self._resolver.digest(identity, 16)
         choices = {"arm": AxisValue(self._cell.name)} if self._cell.name else {}

@@ -43,6 +43,9 @@ class Plan:
     # What was asked for and cannot apply, by key, each with the message that refuses it.
     unused: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
+    def seeds_of(self, arm: int) -> Iterable[int]:
+        return self.seeds if self.seeds_by_arm is None else sorted(self.seeds_by_arm.get(arm, ()))
+
     @cached_property
     def stored_arms(self) -> dict[str, StoredArm]:
         """The stored form of each arm, by condition."""
@@ -88,7 +91,7 @@ def _plan(study: Study, flags: Flags) -> Plan:
     for cell in grid.cells():
         builder = ArmBuilder(cell, grid, models)
         built = builder.build(seeds)
-        unused.add(cell, builder.used)
+        unused.add(cell, builder.used, builder.switched_off)
         warnings += builder.warnings
         name = unused_name(built[0].name, names.__contains__)
         for arm in built:

@@ -43,6 +43,8 @@ class SettingResolver:
         self.settings: dict[str, str] = {}
         # The keys that took effect, each with its value as an arm's name shows it.
         self.used: dict[str, str] = {}
+        # The keys that would take effect but for another setting that was given, as `rounds` beside `continuation`.
+        self.switched_off: set[str] = set()
         self.choices: dict[str, AxisValue] = {}
         self.recipe = Recipe(None, [], None, {}, {})
         self.files: set[Path] = set()
@@ -128,6 +130,8 @@ class SettingResolver:
         for name, (key, text, value, default) in resolved.items():
             if name in unused:
                 values[name] = default
+                if key and name not in _unused_by_default(component):
+                    self.switched_off.add(key)
                 continue
             # A path counts by its contents, so even the default one is hashed.
             is_chooser = name in getattr(built, "__choosers__", ())
@@ -225,6 +229,14 @@ class SettingResolver:
             plain = isinstance(error, InputError)
             raise InputError(f"{component.name}: {error if plain else describe_error(error)}") from None
         return built
+
+
+def _unused_by_default(component: Component) -> Sequence[str]:
+    try:
+        unused: Sequence[str] = Factory(component.cls, {}).build().__unused_settings__()
+    except Exception:  # It has a setting with no default.
+        return ()
+    return unused
 
 
 def _display_text(name: str, value: Any) -> str:

@@ -19,10 +19,12 @@ class UnusedSettings:
         # Each value and its first cell, by its key and its identity.
         self._given: dict[tuple[str, int], tuple[GivenValue, Cell]] = {}
         self._used: set[tuple[str, int]] = set()
+        self._switched_off: set[str] = set()
         self.refusals: dict[str, str] = {}
         self.warnings: list[str] = []
 
-    def add(self, cell: Cell, used: Collection[str]) -> None:
+    def add(self, cell: Cell, used: Collection[str], switched_off: Collection[str]) -> None:
+        self._switched_off.update(switched_off)
         game = cell.values["scenario"].value
         for key, value in cell.values.items():
             self._given.setdefault((key, id(value)), (value, cell))
@@ -54,8 +56,10 @@ class UnusedSettings:
                 )
 
     def _is_harmless(self, key: str, value: GivenValue, cell: Cell, has_models: bool) -> bool:
-        """Whether a value only says which model to reach where none is needed, or flags replaced its agent."""
+        """Whether the user's own flag or setting has set a value aside, or it names a model where none is needed."""
         if self._grid.flags_name_agents and not value.typed:
+            return True
+        if key in self._switched_off and key not in (*cell.axes, *cell.arm_keys):
             return True
         scope, _, name = key.partition(".")
         is_for_any_model = scope == "model" and (not name or name in ACCESS_SETTINGS)

@@ -8,13 +8,16 @@ from pathlib import Path
 
 from actors.base.errors import InputError
 from actors.moderators.trained import TrainedModerator
+from simulator.estimating.spending import cost_to_approve, require_budget
 from simulator.options import Options
 from simulator.results.episode import Episode
 from simulator.results.run_data import RunData
-from simulator.running import RunOutcome, execute
+from simulator.running import RunOutcome, RunSeries, execute
+from simulator.runtime.allowance import Allowance
 from simulator.runtime.calls.budget import spent_so_far
 from simulator.runtime.kept_runtime import KeptRuntime
 from simulator.store.folder import is_run_folder
+from simulator.study.backlog import Backlog
 from simulator.study.component_loader import Component
 from simulator.study.fingerprint import digest
 from simulator.study.grid import Flags
@@ -40,6 +43,7 @@ class TrainingRunner:
         self._study, self._flags, self._out, self._options = study, flags, out, options
         # Play within its block, which holds the cluster and the loaded models from one batch to the next.
         self.runtime = KeptRuntime()
+        self._series = RunSeries(Allowance(out))
         self.start = self._plan("")
         for key, refusal in self.start.unused.items():
             if key != f"models.{coach}":
@@ -60,6 +64,12 @@ class TrainingRunner:
     @property
     def cost(self) -> float:
         return sum(self._costs.values())
+
+    def require_budget(self, episodes: int) -> None:
+        """Raise InputError if a training of so many episodes needs a budget, and has none."""
+        whole = Backlog(self.start, None, retry_failed=False)
+        cost = cost_to_approve(self.start, whole, self._out / "unwritten", self._options, episodes / whole.to_play)
+        require_budget(cost, self.start.arms, [self._out / phase for phase in _PHASES])
 
     def play(self, guidance: str, games: Sequence[TrainingGame], phase: str) -> list[list[Episode]]:
         """Return the episodes of each game under the guidance. `phase` is the subfolder that stores them."""
@@ -98,7 +108,7 @@ class TrainingRunner:
             others = [self._out / other for other in _PHASES if other != phase and is_run_folder(self._out / other)]
             elsewhere = sum(spent_so_far(folder, self.models) for folder in others)
             options = dataclasses.replace(options, budget=max(options.budget - elsewhere, 0))
-        outcome = execute(planned, self._out / phase, options, self.runtime)
+        outcome = execute(planned, self._out / phase, options, self.runtime, self._series)
         if outcome.stopped:
             raise TrainingStopped(outcome)
         frame = outcome.data.frame

@@ -16,6 +16,7 @@ from simulator.study.plan import plan
 from tests.conftest import column
 
 PD = "prisoners-dilemma"
+MODERATED = {"moderator": ["none", "llm"]}
 
 
 def arms(flags=None, **study):
@@ -113,7 +114,7 @@ def test_flags_override_the_files_values_and_axes():
 def test_an_id_ignores_how_a_study_is_spelt_and_how_a_model_is_reached():
     plain = condition(model="openai/m")
     assert condition(model="openai/m", players=["llm", "llm"], moderator="none", set={"rounds": 10}) == plain
-    assert condition(model="openai/m", set={"moderator.model": "openai/other"}) == plain
+    assert arms(model="openai/m", set={"moderator.model": "openai/other"}, sweep=MODERATED)[0].condition == plain
     reached = {"spec": "openai/m", "base_url": "http://localhost:1/v1", "api_key_env": "K", "retries": 1, "timeout": 5}
     assert condition(model="mine", models={"mine": reached}) == plain
     typed = arms(Flags("matrix", settings={"payoffs": "[[[1, 2]]]"}))[0].condition
@@ -158,7 +159,7 @@ class Game(Scenario):
 def test_editing_source_an_imported_file_or_data_makes_new_episodes_in_a_new_arm(play, tmp_path):
     files = {"game.py": GAME, "prizes.py": "PRIZE = 1", "table.txt": "2"}
     payoffs = []
-    for name, text in [("game.py", GAME), ("prizes.py", "PRIZE = 3"), ("table.txt", "4"), ("game.py", GAME + "#")]:
+    for name, text in [("game.py", GAME), ("prizes.py", "PRIZE = 3"), ("table.txt", "4"), ("game.py", GAME + "A = 1")]:
         for file, content in (files := files | {name: text}).items():
             (tmp_path / file).write_text(content)
         for _ in range(2):
@@ -247,9 +248,3 @@ def test_a_modules_constant_reassigned_in_a_notebook_and_a_wrappers_state_count(
         def __call__(self, view): ...
 
     assert condition(players=Noisy(0)) != condition(players=Noisy(1))
-
-
-def test_a_moderator_that_would_never_speak_draws_a_warning():
-    planned = plan(Study(scenario=PD, moderator="llm", set={"talk_rounds": 0}, sweep={"message_words": [10, 40]}))
-    assert len(planned.arms) == 1
-    assert any("never speaks" in warning for warning in planned.warnings)

@@ -1,0 +1,91 @@
+"""Matches a study's arms with those that a folder holds under other conditions.
+
+One is the same arm if only the way of hashing has changed. After an edit or an upgrade it is an outdated one.
+"""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from simulator.study.plan import Plan
+from simulator.study.stored_arm import StoredArm
+
+
+class OutdatedArm(NamedTuple):
+    # The position in the plan of the arm that replaces it.
+    arm: int
+    condition: str
+    # The built-ins whose versions have been raised since, and what the user has edited.
+    upgraded: list[str]
+    edited: list[str]
+
+
+def with_stored_ids(planned: Plan, stored: Mapping[str, StoredArm]) -> Plan:
+    """Return the plan with the conditions that the folder knows its arms by.
+
+    The stored arms' other digests are changed to today's, so that they are found again after a change of comments.
+    """
+    present = {former: now for arm in planned.arms for former, now in arm.former_digests.items()}
+    if not present:
+        return planned
+    for arm in stored.values():
+        arm.treatment = present.get(arm.treatment, arm.treatment)
+        for choice in arm.choices.values():
+            choice.version = present.get(choice.version, choice.version)
+    conditions = {(arm.treatment, arm.item_version): condition for condition, arm in stored.items()}
+    arms = list(planned.arms)
+    for index, each in enumerate(arms):
+        if each.condition not in stored and (condition := conditions.get((each.treatment, each.item_version))):
+            arms[index] = dataclasses.replace(each, condition=condition)
+            stored[condition].files = stored[condition].files or dict(each.files)
+    is_same = all(new is old for new, old in zip(arms, planned.arms, strict=True))
+    return planned if is_same else dataclasses.replace(planned, arms=arms)
+
+
+def outdated_arms(planned: Plan, stored: Mapping[str, StoredArm]) -> Iterator[OutdatedArm]:
+    """Yield the stored arms that a study asked for in the same words as one of the plan's new arms."""
+    by_request = defaultdict(list)
+    for condition, arm in stored.items():
+        if condition not in planned.stored_arms:
+            by_request[_request(arm)].append(condition)
+    for index, each in enumerate(planned.arms if by_request else ()):
+        new = planned.stored_arms[each.condition]
+        for condition in () if each.condition in stored else by_request[_request(new)]:
+            old = stored[condition]
+            upgraded = [name for name, version in new.versions.items() if old.versions.get(name) != version]
+            if _has_same_models(old, new, is_upgraded=bool(upgraded)):
+                edited = _edited_files(old, new)
+                yield OutdatedArm(index, condition, upgraded, edited if edited or upgraded else _edited_parts(old, new))
+
+
+def _request(arm: StoredArm) -> tuple[object, ...]:
+    """Return the names and values that the study gave, without what is behind them."""
+    given = {key: choice.text for key, choice in arm.choices.items() if key != "arm" and not key.endswith(".jinja")}
+    return arm.scenario, tuple(arm.players), arm.moderator, arm.item, frozenset(given.items())
+
+
+def _has_same_models(old: StoredArm, new: StoredArm, is_upgraded: bool) -> bool:
+    """Whether an entry of [models] still says the same. After an upgrade its defaults may differ, but not its name."""
+    keys = [key for key in new.settings if key.endswith(".model") or (".model." in key and not is_upgraded)]
+    return all(old.settings.get(key, new.settings[key]) == new.settings[key] for key in keys)
+
+
+def _edited_files(old: StoredArm, new: StoredArm) -> list[str]:
+    """Return the files that differ. They are matched by content, since a project may have been moved."""
+    if old.files is None or new.files is None:
+        return []
+    changed = [path for path, version in new.files.items() if version not in old.files.values()]
+    return changed or [path for path, version in old.files.items() if version not in new.files.values()]
+
+
+def _edited_parts(old: StoredArm, new: StoredArm) -> list[str]:
+    """Name an edit that no digest of a file shows: one in a script, in weights, or since an earlier format."""
+    if old.files is None and new.files:
+        return [" or ".join(Path(path).name for path in new.files)]
+    changed = [
+        key for key, choice in new.choices.items() if choice.version != getattr(old.choices.get(key), "version", "")
+    ]
+    named = [f"the {key} {new.choices[key].text:.60}" for key in changed if key not in ("player0", "player1")]
+    return named or [f"the story {new.item}" if old.item_version != new.item_version else "a default, or the model"]
