@@ -16,6 +16,8 @@ from simulator.analysis.samples import Sample
 from simulator.analysis.units import DISTINCT_GAME, units_of
 
 Verdict = Literal["higher", "lower", "null", "too few", "inconclusive", "not applied"]
+# With this many unknown rows to each known one, the bounds are all but the whole range, and more would only take room.
+_MOST_UNPLAYED_A_ROW = 1000
 
 
 class Evidence(NamedTuple):
@@ -41,14 +43,14 @@ def weigh(frame: Frame, sample: Sample) -> Evidence:
     units, unit = units_of(frame, sample.episodes)
     if unit == DISTINCT_GAME:
         missing = missing._replace(repeated=frame.copies.count(sample.episodes.ravel()))
-    # The episodes at which a stopped run broke off are unknown rows, and together one more unit.
+    # The episodes at which a stopped run broke off are more rows, of which nothing is known.
     arms = np.unique(frame.arm[sample.episodes], axis=0) if missing.unfinished else np.zeros((0, 1), np.int64)
-    unplayed = int(frame.broke_off[arms].max(axis=1).sum())
+    unplayed = min(int(frame.broke_off[arms].max(axis=1).sum()), _MOST_UNPLAYED_A_ROW * len(units))
     values, least, most = (
         np.append(column, np.full(unplayed, filler))
         for column, filler in zip((sample.values, sample.least, sample.most), (np.nan, *sample.limits), strict=True)
     )
-    units = np.append(units, np.full(unplayed, units.max() + 1))
+    units = np.append(units, units.max() + 1 + np.arange(unplayed))
     return bounded_estimate(values, least, most, units)._replace(unit=unit, missing=missing)
 
 

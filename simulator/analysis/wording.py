@@ -77,7 +77,7 @@ def format_number(value: float | None, signed: bool = False, decimals: int | Non
         return "-"
     value = round(value, 12) + 0.0
     sign = "+" if signed and value else ""
-    if abs(value) >= 1e15:  # An unlimited end too.
+    if abs(value) >= 1e15:  # An unlimited end too, which prints as inf.
         return f"{value:{sign}.3g}"
     if decimals is not None:
         return f"{value:{sign},.{decimals}f}"
@@ -151,8 +151,6 @@ def tie_unit(effect: Effect) -> str:
 
 
 def lost_phrase(effect: Effect) -> str:
-    if effect.missing.unfinished:
-        return "the run stopped before its first pair"
     return "every pair has a failure" if effect.failed or effect.control_failed else "no seed has all its arms"
 
 

@@ -5,6 +5,8 @@ Short episodes end first, so those that a stopped run has finished are no fair s
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from itertools import product, takewhile
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -20,6 +22,8 @@ class Completion(NamedTuple):
     broke_off: Counter[str]
     # For each episode, whether it ended out of turn, after that break.
     is_out_of_turn: list[bool]
+    # The arms whose very first seed has not ended.
+    without_a_seed: set[str]
 
 
 def completion(episodes: pa.Table, arm_of: Mapping[str, str], studies: Iterable[Planned]) -> Completion:
@@ -28,7 +32,7 @@ def completion(episodes: pa.Table, arm_of: Mapping[str, str], studies: Iterable[
     ended: dict[str, set[int]] = defaultdict(set)
     for condition, seed in places:
         ended[condition].add(seed)
-    waiting, broke_off = Counter[str](), Counter[str]()
+    waiting, broke_off, begun = Counter[str](), Counter[str](), set[str]()
     planned, in_turn = set[tuple[str, int]](), set[tuple[str, int]]()
     for conditions, seeds in studies:
         wanted, by_arm = seeds if isinstance(seeds, range) else set(seeds), defaultdict(list)
@@ -38,19 +42,20 @@ def completion(episodes: pa.Table, arm_of: Mapping[str, str], studies: Iterable[
             waiting[condition] = max(waiting[condition], len(seeds) - len(own))
             planned.update(own)
         for arm, stories in by_arm.items():
-            unbroken, lacking = _unbroken_run(seeds, [ended[condition] for condition in stories])
-            in_turn.update((condition, seed) for condition in stories for seed in unbroken)
-            broke_off[arm] = max(broke_off[arm], lacking)
+            whole = list(takewhile(partial(_has_ended, [ended[condition] for condition in stories]), seeds))
+            if whole:
+                in_turn.update(product(stories, whole))
+                broke_off[arm] = max(broke_off[arm], int(len(whole) < len(seeds)))
+                begun.add(arm)
     unfinished = Counter[str]()
     for condition, count in waiting.items():
         unfinished[arm_of[condition]] += count
-    return Completion(+unfinished, +broke_off, [place in planned and place not in in_turn for place in places])
+    # Without one whole seed there is no such run. What has ended is then all there is, and all the rest is unknown.
+    unbegun = set(+unfinished) - begun
+    broke_off |= Counter({arm: unfinished[arm] for arm in unbegun})
+    is_late = [place in planned and place not in in_turn and arm_of[place[0]] in begun for place in places]
+    return Completion(+unfinished, +broke_off, is_late, unbegun)
 
 
-def _unbroken_run(seeds: Sequence[int], ended: Sequence[set[int]]) -> tuple[Sequence[int], int]:
-    """Return the first seeds that ended in all of an arm's stories, and how many unknown episodes go with them."""
-    for position, seed in enumerate(seeds):
-        if lacking := sum(seed not in own for own in ended):
-            # Without one whole seed, the first seed's stories are all that there is.
-            return (seeds[:position], 1) if position else (seeds[:1], lacking)
-    return seeds, 0
+def _has_ended(ended: Sequence[set[int]], seed: int) -> bool:
+    return all(seed in own for own in ended)

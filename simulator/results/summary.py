@@ -30,6 +30,7 @@ def summarise(data: "RunData") -> Summary:
     is_ok = pc.equal(episodes["status"], "ok")
     finished = episodes.select(["episode", "arm", "payoffs", "u_star", "u_star_best", "roles", "teams"])
     in_turn = finished.filter(pc.and_not(is_ok, pa.array(data.completion.is_out_of_turn, pa.bool_())))
+    in_turn = in_turn.filter(~pc.field("arm").isin(pa.array(data.completion.without_a_seed, pa.string())))
     finished = finished.filter(is_ok)
 
     def count(name: str, rows: pa.Table, among: pa.Table) -> None:
