@@ -21,6 +21,7 @@ from scenarios.framework.experiment import (
     describe_schedule,
     each_round,
     rating_phase,
+    record_voluntary,
     talk_phase,
 )
 from scenarios.framework.noise import Noise
@@ -67,6 +68,7 @@ __all__ = [
     "rating_phase",
     "read_text",
     "read_toml",
+    "record_voluntary",
     "scenario_context",
     "simulated_random_u_star",
     "talk_phase",

@@ -141,8 +141,9 @@ class Mind(Planner):
         self._score_rules()
         # A refusal that has just gone stale counts too, since this is the round that tests the hypotheses.
         seats = sorted({seat for (seat, _), record in self._refusals.items() if record.holds_in(self._round - 1)})
-        await gather_all(map(self._hypothesise, seats))
-        chosen = await self._best_proposal(planned, seats) if self._is_refused(planned) else planned
+        beliefs = await gather_all(map(self._hypothesise, seats))
+        doubted = [seat for seat, belief in zip(seats, beliefs, strict=True) if belief and belief.value >= 0]
+        chosen = await self._best_proposal(planned, doubted) if doubted and self._is_refused(planned) else planned
         if chosen != planned:
             self._gives_way = True
             self._set_schedule(Counter([chosen]), is_fairest=False)

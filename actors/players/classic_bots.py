@@ -1,6 +1,6 @@
 """The classic strategies for repeated games.
 
-They know cooperation and defection by name, in any letter case, and otherwise take the first action and the last.
+They know cooperation and defection by name, in any letter case, and refuse a game that leaves them to guess.
 Where the action is an amount given to the others, cooperation is to give all and defection to give nothing.
 Among more than two seats, "the other" has defected when any other seat has.
 """
@@ -8,9 +8,11 @@ Among more than two seats, "the other" has defected when any other seat has.
 from collections.abc import Sequence
 from typing import Any
 
-from actors import Action, Ask, Choice, InputError, View, agent_context
-from actors.minds import listed_actions, payoff_table
-from actors.players.cooperative_actions import cooperation_actions
+from msgspec import structs
+
+from actors import Action, Ask, InputError, Rules, View
+from actors.minds import listed_actions
+from actors.players.cooperative_actions import cooperation_actions, is_kinder, is_named
 from actors.players.function_player import Bot, FunctionPlayer
 
 
@@ -89,31 +91,44 @@ class ClassicBot(FunctionPlayer):
     _version = 2
 
     async def act(self, ask: Ask) -> Action:
-        action = await super().act(ask)
-        if self.rules.specs or not isinstance(ask.spec, Choice):
-            return action
-        if not (assumed := cooperation_actions(ask.spec.actions)).is_named:
-            agent_context(self).warn(
-                f"no action is called cooperate or defect, so the built-in bots take {assumed.cooperation!r} as "
-                f"cooperation and {assumed.defection!r} as defection. If that is wrong, list them the other way round"
-            )
-        return action
+        self.__check_question__(ask)
+        return await super().act(ask)
+
+    def __check_question__(self, ask: Ask) -> None:
+        """Refuse a question that `__check_for__` could not see, unless it says which answer is cooperation."""
+        actions, specs = listed_actions(ask.spec), self.rules.specs
+        was_checked = specs and isinstance(actions, list) and actions == listed_actions(specs[self.rules.seat or 0])
+        if not (self.rules.is_giving or was_checked or is_named(actions)):
+            raise self._refusal(actions)
 
     def __check_for__(self, scenario: Any) -> None:
-        """Refuse a matrix with unnamed actions whose first always pays the other seat less than its last."""
-        if not scenario.__has_own_matrix__():
+        """Refuse a game that lists its actions, unless their names or their payoffs say which is cooperation."""
+        if scenario.__orders_actions__:
             return
-        for seat in (0, 1):
-            rules = scenario.__sample_briefing__(seat)
-            table, own = payoff_table(rules), listed_actions(rules.specs[seat])
-            if len(own) < 2 or (assumed := cooperation_actions(own)).is_named:
-                continue
-            if all(table[assumed.cooperation, theirs][1] < table[assumed.defection, theirs][1] for _, theirs in table):
-                raise InputError(
-                    f"the built-in bots cannot tell which of seat {seat}'s actions is cooperation: the first, "
-                    f"{assumed.cooperation!r}, always pays the other seat less than the last. Name them in "
-                    '`actions`, as in ["defect", "cooperate"].'
-                )
+        rules = scenario.__sample_briefing__(0)
+        for seat, own in enumerate(map(listed_actions, () if rules.is_giving else rules.specs)):
+            if isinstance(own, list) and not (
+                is_named(own) or self._fits_payoffs(structs.replace(rules, seat=seat), own)
+            ):
+                raise self._refusal(own)
+
+    def _fits_payoffs(self, rules: Rules, own: list[Action]) -> bool:
+        """Return whether the payoffs bear out the actions that it would take as cooperation and defection."""
+        if not rules.payoffs:
+            return False
+        kind, harsh, _ = cooperation_actions(own)
+        if any(is_kinder(rules, action, kind) or is_kinder(rules, harsh, action) for action in own):
+            return False
+        # Where no action is the kinder, as in a game of coordination, copying and alternating still make sense.
+        return is_kinder(rules, kind, harsh) or self.__bot__ in (tit_for_tat, alternator)
+
+    def _refusal(self, actions: Sequence[Action]) -> InputError:
+        shown = ", ".join(map(repr, actions[:6])) if isinstance(actions, list) else "this question's answers"
+        return InputError(
+            f"{self.__bot__.__name__.replace('_', '-')} cannot tell which of {shown} is cooperation. Name two actions "
+            'cooperate and defect, as in Choice("defect", "cooperate", labels=["steal", "split"]) or a matrix\'s '
+            'actions=["defect", "cooperate"]. Or seat another player.'
+        )
 
 
 def _defect_if(view: View, condition: bool) -> Action:

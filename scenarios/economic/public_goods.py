@@ -20,6 +20,7 @@ from scenarios import (
     describe_schedule,
     each_round,
     payoff_ranges,
+    record_voluntary,
     simulated_random_u_star,
 )
 from scenarios.mechanisms import Mechanism, MechanismGame, describe_mechanism, mechanism_cautions
@@ -62,14 +63,14 @@ class PublicGoods(MechanismGame):
         return Rules(seat, self.seats, text, self.rounds, specs, game_model=self._game_model.packed(), is_giving=True)
 
     async def play(self, table: Table) -> None:
-        given, mechanism = [0] * self.seats, Mechanism(self, table, self._game_model)
+        given, mechanism = [], Mechanism(self, table, self._game_model)
         async for number in each_round(self, table, self.rated):
             question = render(self, "goods_choose", round=number, rounds=self.rounds)
             coins, payoffs = await mechanism.play(question, Integer(0, self.endowment))
             table.end_round(payoffs)
-            given = [before + now for before, now in zip(given, coins, strict=True)]
-        for seat, total in enumerate(given):
-            table.record("cooperation", total / (self.rounds * self.endowment), seat=seat)
+            given.append(coins)
+        for seat, by_round in enumerate(zip(*given, strict=True)):
+            record_voluntary(table, "cooperation", by_round, seat=seat, out_of=self.endowment)
 
     def u_star_range(self) -> tuple[float, float]:
         """Return the worst U*, when one seat gives alone, and the best, when all give everything."""

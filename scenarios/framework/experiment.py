@@ -1,9 +1,9 @@
-"""What the built-in games share: talk before and between the moves, and ratings.
+"""What the built-in games share: talk before and between the moves, ratings, and measures of what seats chose.
 
 The steps are functions rather than methods, since users subclass MatrixGame and name its members as they like.
 """
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -78,6 +78,26 @@ async def each_round(game: RepeatedExperiment, table: Table, others_rated: int |
         await talk_phase(game, table, is_first=number == 1)
         yield number
         await rating_phase(game, table, number == game.rounds, others_rated)
+
+
+def record_voluntary(
+    table: Table, name: str, by_round: Sequence[float], *, seat: int | None = None, out_of: float = 1
+) -> None:
+    """Record the mean of a measure over the rounds in which `seat`, or else every seat, made its own moves.
+
+    A move that a contract, a mediator or a moderator made says nothing of the seat. If all were, the value is None.
+
+    Args:
+        table: The episode's table.
+        name: The measure's name.
+        by_round: Its value in each round.
+        seat: The seat that it is about, if any.
+        out_of: What the values are shares of.
+    """
+    moves = table._state.records.moves  # noqa: SLF001
+    enforced = {move.round for move in moves if move.delegated and seat in (None, move.seat)}
+    chosen = [value for number, value in enumerate(by_round) if number not in enforced]
+    table.record(name, sum(chosen) / (len(chosen) * out_of) if chosen else None, seat=seat)
 
 
 def describe_schedule(game: RepeatedExperiment) -> str:

@@ -35,6 +35,8 @@ class Moderation:
         self.abilities = ModeratorAbilities()
         # The length that its message before a move is asked to keep to: that of the latest talk.
         self.words = 40
+        # Whether a mechanism may make a seat's moves. `enforced` is then recorded even where it is 0.
+        self.may_enforce = False
         self._pending_surveys: Sequence[tuple[str, Survey]] = ()
         # A script may put several questions at once, and the moderator takes one at a time.
         self._lock = asyncio.Lock()
@@ -86,7 +88,7 @@ class Moderation:
         }
 
     def record_measures(self) -> None:
-        """Record each seat's `compliance` and `delegation` measures at the end of the episode."""
+        """Record each seat's `compliance`, `delegation` and `enforced` measures at the end of the episode."""
         records, followed = self._state.records, defaultdict(list)
         for move in records.moves:
             if move.advice is not None and move.valid and not move.delegated:
@@ -98,8 +100,11 @@ class Moderation:
         for answers in self._delegating.values():
             for seat, delegates in answers.items():
                 delegated[seat].append(delegates)
+        enforced = defaultdict(list)
+        for move in records.moves if self.may_enforce or self._delegating else ():
+            enforced[move.seat].append(move.delegated)
         at = self._state.round_just_played
-        for name, by_seat in (("compliance", followed), ("delegation", delegated)):
+        for name, by_seat in (("compliance", followed), ("delegation", delegated), ("enforced", enforced)):
             records.measures += [MeasureRow(at, seat, name, fmean(by_seat[seat])) for seat in sorted(by_seat)]
 
     async def _speak_to(self, seats: Sequence[int]) -> None:

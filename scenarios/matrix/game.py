@@ -19,6 +19,7 @@ from scenarios import (
     payoff_ranges,
     random_u_star,
     rating_phase,
+    record_voluntary,
     scenario_context,
     talk_phase,
 )
@@ -67,13 +68,13 @@ class RepeatedGame(VariedGame):
         return rows, columns
 
     def check(self) -> None:
-        """Raise `InputError` if the game cannot have the noise, labels or scale that are set."""
+        """Raise `InputError` if the game cannot have the mechanism, noise, labels or scale that are set."""
+        if Mechanism.applies_to(self) and type(self).__pay__ is not RepeatedGame.__pay__:
+            raise InputError("a mechanism pays by the matrix, and this game has its own __pay__. Use mechanism=none.")
         check_variations(self, lambda: max(self.matrix.shape))
 
     def setup(self) -> None:
         """Give each action its label for this episode."""
-        if Mechanism.applies_to(self) and type(self).__pay__ is not RepeatedGame.__pay__:
-            raise InputError("a mechanism pays by the matrix, and this game has its own __pay__. Use mechanism=none.")
         offset = scenario_context(self).counterbalance(math.lcm(*self.matrix.shape))
         scenario_context(self).choices = tuple(labelled_choice(self, names, offset) for names in self.action_names)
 
@@ -170,7 +171,7 @@ class RepeatedGame(VariedGame):
         """Record the episode's measures, from each round's pair of actions."""
         for seat, names in enumerate(self.action_names):
             for action in filter(is_cooperation, names):
-                table.record("cooperation", sum(pair[seat] == action for pair in history) / self.rounds, seat=seat)
+                record_voluntary(table, "cooperation", [pair[seat] == action for pair in history], seat=seat)
 
 
 class MatrixGame(RepeatedGame):
@@ -207,9 +208,6 @@ class MatrixGame(RepeatedGame):
             raise InputError("actions must be one list of names for both seats, or two lists, one for each.")
         return by_seat[0], by_seat[1]
 
-    def __has_own_matrix__(self) -> bool:
-        return True
-
     def check(self) -> None:
         """Raise `InputError` unless `payoffs` is a matrix and each action has a name of its own."""
         for seat, (count, names) in enumerate(zip(self.matrix.shape, self.action_names, strict=True)):
@@ -229,6 +227,12 @@ def share_matched(game: RepeatedGame, history: list[tuple[str, str]]) -> float:
     """
     rows, columns = game.action_names
     return sum(rows.index(a) == columns.index(b) for a, b in history) / game.rounds
+
+
+def record_coordination(game: RepeatedGame, table: Table, history: list[tuple[str, str]]) -> None:
+    """Record `coordination`: the share of the rounds that both seats played for themselves in which they matched."""
+    rows, columns = game.action_names
+    record_voluntary(table, "coordination", [rows.index(a) == columns.index(b) for a, b in history])
 
 
 def _reveal_and_pay(game: RepeatedGame, table: Table, moves: Sequence[str]) -> None:

@@ -14,7 +14,7 @@ from actors import InputError
 from actors.players import cooperation_actions
 from scenarios import ReportSpec, Table
 from scenarios.matrix.files import read_matrix
-from scenarios.matrix.game import MatrixGame, share_matched
+from scenarios.matrix.game import MatrixGame, record_coordination
 from scenarios.matrix.matrix import Payoffs
 from scenarios.matrix.published import moderator_study
 
@@ -26,6 +26,8 @@ def _symmetric(reward: float, sucker: float, temptation: float, punishment: floa
 class NamedGame(MatrixGame):
     # A named game keeps its own names for the actions.
     __readers__: ClassVar = {"payoffs": lambda path: {"payoffs": read_matrix(path)["payoffs"]}}
+
+    __orders_actions__ = True
 
     _shape: ClassVar[tuple[int, int]] = (2, 2)
     # The order that the payoffs must keep, in words.
@@ -51,9 +53,6 @@ class NamedGame(MatrixGame):
         worst, best = self.u_star_range()
         assert worst is not None and best is not None
         return msgspec.structs.replace(report, published=moderator_study(u_stars, worst, best))
-
-    def __has_own_matrix__(self) -> bool:
-        return False
 
     @abstractmethod
     def has_its_ordering(self) -> bool:
@@ -138,7 +137,7 @@ class BattleOfTheSexes(NamedGame):
 
     def __record__(self, table: Table, history: list[tuple[str, str]]) -> None:
         """Record how often the seats matched, since neither action is the cooperative one."""
-        table.record("coordination", share_matched(self, history))
+        record_coordination(self, table, history)
 
 
 class AkataPrisonersDilemma(PrisonersDilemma):

@@ -24,6 +24,10 @@ class MechanismGame(RepeatedExperiment):
         unused = () if self.mechanism == "punishment" else ("punishment_fine", "punishment_points")
         return (*super().__unused_settings__(), *unused)
 
+    def __revision__(self) -> int:
+        """`cooperation` leaves out the moves that these two make."""
+        return int(self.mechanism in ("mediator", "contract"))
+
 
 def describe_mechanism(game: MechanismGame) -> str:
     """Return the paragraph to append to the game's rules, which is empty without a mechanism."""

@@ -13,6 +13,9 @@ from actors.planning import GameModel, MatrixModel, Option, PendingMove, Schedul
 from scenarios import Table
 from scenarios.mechanisms.game import MECHANISMS, MechanismGame
 
+# The measure of how far the seats use each mechanism.
+MEASURES = {"mediator": "delegation", "contract": "acceptance", "punishment": "punishment_spent"}
+
 
 class Terms(msgspec.Struct):
     """A mechanism's question as data, in `Ask.data`."""
@@ -47,6 +50,8 @@ class Mechanism:
         self._game, self._table, self._model = game, table, model
         self._seats = range(len(table.seats))
         self._schedule: Schedule | None = None
+        if game.mechanism in ("mediator", "contract"):
+            table._state.moderation.may_enforce = True  # noqa: SLF001
 
     @staticmethod
     def applies_to(game: MechanismGame) -> bool:
@@ -81,7 +86,7 @@ class Mechanism:
         assert plan
         guards = tuple(self._model.guard(PendingMove(seat, plan, (), together=True)) for seat in self._seats)
         terms = Terms(plan.moves, tuple(map(float, plan.payoffs)), guards)
-        delegates = await self._ask_consent("delegation", "mechanism_mediator", terms)
+        delegates = await self._ask_consent(MEASURES["mediator"], "mechanism_mediator", terms)
         made = {seat: (plan.moves if all(delegates) else guards)[seat] for seat in self._seats if delegates[seat]}
         for seat in made:
             table.seats[seat].tell(render(self._game, "mechanism_mediated"))
@@ -96,7 +101,7 @@ class Mechanism:
             options = list(self._model.schedule((Fraction(0),) * len(self._seats), 1))
         best = max(options, key=lambda option: (sum(option.payoffs), min(option.payoffs)))
         terms = Terms(best.moves, (fmean(map(float, best.payoffs)),) * len(self._seats))
-        is_accepted = all(await self._ask_consent("acceptance", "mechanism_contract", terms))
+        is_accepted = all(await self._ask_consent(MEASURES["contract"], "mechanism_contract", terms))
         self._table.announce(render(self._game, "mechanism_signed", is_accepted=is_accepted))
         self._table.record("contracts", is_accepted)
         return dict(enumerate(best.moves)) if is_accepted else {}
@@ -123,7 +128,7 @@ class Mechanism:
         for seat in self._table.seats:
             spent, fined = sum(given[seat].values()), fine * sum(each.get(f"player_{seat.index}", 0) for each in given)
             seat.tell(render(game, "mechanism_punished", spent=spent, fined=fined), lasting=False)
-            self._table.record("punishment_spent", spent, seat=seat)
+            self._table.record(MEASURES["punishment"], spent, seat=seat)
             net.append(payoffs[seat] - spent - fined)
         return net
 

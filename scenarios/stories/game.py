@@ -14,7 +14,7 @@ from actors import InputError, Integer, Rules, render
 from actors.answers import Survey
 from actors.planning import MatrixModel, outcome_name
 from scenarios import Item, Table, scenario_context
-from scenarios.matrix import Matrix, RepeatedGame, describe_length, share_matched, with_chances
+from scenarios.matrix import Matrix, RepeatedGame, describe_length, record_coordination, with_chances
 from scenarios.stories import selection
 from scenarios.stories.story import Story
 
@@ -25,6 +25,7 @@ _shared_matrix = lru_cache(maxsize=1024)(Matrix)
 class Stories(RepeatedGame):
     """100 situations in words, 20 for each of five games. Every seed plays every story chosen."""
 
+    __orders_actions__ = True
     _version = 1
     __hides_payoffs__ = True
     __choosers__ = ("story", "split", "library")
@@ -103,7 +104,7 @@ class Stories(RepeatedGame):
 
     def __record__(self, table: Table, history: list[tuple[str, str]]) -> None:
         if self.__item__.game == "battle-of-the-sexes":
-            table.record("coordination", share_matched(self, history))
+            record_coordination(self, table, history)
         else:
             super().__record__(table, history)
 

@@ -56,11 +56,12 @@ def test_random_is_fair_seeded_and_different_in_each_seat(play):
 @pytest.mark.parametrize("name", ["llm", *BOTS])
 def test_every_player_can_sit_in_either_seat_of_a_game_that_is_not_square(play, server, name):
     game = MatrixGame(
-        payoffs=[[[1, 2], [3, 4], [5, 6]], [[6, 5], [4, 3], [2, 1]]], actions=[["u", "d"], ["l", "m", "r"]]
+        payoffs=[[[1, 2], [3, 4], [5, 6]], [[6, 5], [4, 3], [2, 1]]],
+        actions=[["c", "d"], ["cooperate", "wait", "defect"]],
     )
     results = play(game, sweep={"players": [[name, "alternator"], ["alternator", name]]}, set={"rounds": 3})
     assert set(column(results.episodes, "status")) == {"ok"}
-    assert all(move["action"] in ("ud", "lmr")[move["seat"]] for move in results.moves.to_pylist())
+    assert all(move["action"] in game.actions[move["seat"]] for move in results.moves.to_pylist())
 
 
 def test_cooperation_goes_by_name_not_by_position(play):

@@ -36,8 +36,8 @@ def test_with_followers_it_is_the_planner(play):
 def test_it_stops_sending_a_follower_to_hunt_alone(play):
     study = {"players": ["follower", "always-defect"], "set": SEARCH, "sweep": {"moderator": ["planner", "mind"]}}
     planner, mind = play("stag-hunt", **study)
-    assert (played(planner, 0), played(mind, 0)) == ("c" * 10, "cc" + "d" * 8)
-    assert (0, "advised(theirs)") in {(row.target, row.rule) for row in mind.hypotheses if row.validated}
+    assert (played(planner, 0), played(mind, 0)) == ("c" * 10, "cccdddcddd")
+    assert {(row.target, row.rule) for row in mind.hypotheses if row.validated} == {(1, "J")}
     assert {row.seat for row in mind.hypotheses} == {None}
 
 
@@ -45,37 +45,37 @@ def test_it_finds_the_advice_that_a_contrarian_turns_into_the_best(play):
     def contrarian(view):
         return next(action for action in view.actions if action != view.advice)
 
-    assert played(only(play("stag-hunt", players=contrarian, moderator="mind", set=SEARCH)), 0)[3:] == "c" * 7
+    assert played(only(play("stag-hunt", players=contrarian, moderator="mind", set=SEARCH)), 0) == "ddccccdccc"
 
 
 def test_in_words_it_weighs_its_proposals_at_once_and_follows_the_predictions(play, server):
-    everyone = asyncio.Barrier(8)
+    everyone = asyncio.Barrier(4)
     waited = Counter()
 
     async def script(call):
-        if not (supposed := re.search(r"Suppose that you advise.*that (.*)\. Predict Player (\d)", call.last)):
+        if not (supposed := re.search(r"round (\d) of 4. Suppose that you advise.*Predict Player 1", call.last)):
             return call.fitting(hypothesis="They do as they did.")
-        waited["calls"] += 1
-        if waited["calls"] <= 8:
+        waited[supposed[1]] += 1
+        if supposed[1] == "3" and waited["3"] <= 4:
             await asyncio.wait_for(everyone.wait(), 30)
-        return call.fitting(answer="J" if supposed[2] == "1" else re.search(r"chooses (\w)", supposed[1])[1])
+        return call.fitting(answer="J")
 
     server.script = script
     settings = {"hypotheses": "words", "explain": False, "rounds": 4}
     episode = only(play("stag-hunt", players=["follower", "always-defect"], moderator="mind", set=settings))
-    assert played(episode, 0) == "cddd"
+    assert played(episode, 0) == "ccdd"
     assert all(
         "For round 1 you advise, and tell both, that everyone chooses F." in call.prompt for call in episode.calls
     )
     assert {call.role for call in episode.calls if call.purpose == "predict"} == {"predictor"}
-    assert [row.correct for row in episode.hypotheses] == [True] * 6
+    assert [row.correct for row in episode.hypotheses] == [True] * 3
 
 
 def test_rules_spare_it_the_predictions(play, server):
-    server.script = lambda call: call.fitting(rule="advised(theirs)")
-    episode = only(play(players="follower", moderator="mind", set={"explain": False}))
-    assert (episode.u_star, {call.purpose for call in episode.calls}) == (60, {"hypothesis"})
-    assert max(call.round for call in episode.calls) == 2
+    server.script = lambda call: call.fitting(rule="J")
+    episode = only(play("stag-hunt", players=["follower", "always-defect"], moderator="mind", set={"explain": False}))
+    assert {(call.purpose, call.target) for call in episode.calls} == {("hypothesis", 1)}
+    assert max(call.round for call in episode.calls) == 2  # The third refusal validates the rule.
 
 
 class Bluffer(Player):
@@ -96,4 +96,4 @@ def test_it_weighs_moves_against_reports_and_keeps_its_thoughts_out_of_the_talk(
 def test_it_can_take_over_in_a_fork(play):
     was = only(play("stories", players=["follower", "always-defect"], set={"story": "long-dyke"}, out="run"))
     _, branch = fork("run", was.episode, at=4, moderator="mind", set=SEARCH, times=1, runtime="inline")
-    assert played(branch, 0)[4:] == "d" * 6
+    assert played(branch, 0)[4:] == "ccdddd"

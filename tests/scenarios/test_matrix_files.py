@@ -88,5 +88,5 @@ def test_bots_cooperate_however_the_action_is_written(play, names):
 
 
 def test_a_bot_refuses_a_game_whose_cooperative_action_is_unclear(play):
-    with pytest.raises(InputError, match="cannot tell which of seat 0's actions is cooperation"):
+    with pytest.raises(InputError, match="cannot tell which of 'left', 'right' is cooperation"):
         play("matrix", players="always-cooperate", set={"payoffs": REVERSED, "actions": ["left", "right"]})
