@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from actors.base.errors import InputError
 from actors.base.type_checks import type_checked
+from actors.models.config import PERSON
 from scenarios.framework.branching import Branch, Edit
 from scenarios.framework.records import MoveRow
 from simulator.options import options_from
@@ -23,6 +24,7 @@ from simulator.runtime.trial_episode import TrialEpisode
 from simulator.store.rows import Replies, stored_key, stored_reply
 from simulator.study.arm import Arm, Origin
 from simulator.study.fingerprint import digest
+from simulator.study.named_code import names_code
 from simulator.study.plan import Plan
 from simulator.study.rebuild import rebuild_arms
 from simulator.study.stored_arm import AxisValue
@@ -134,6 +136,26 @@ def plan_fork(
         _check_replay(arm, original, replies)
     path = expand_user(folder) / "forks" / f"{original.episode[:8]}-at-{change.at}"
     return Plan(arms, parse_seeds(times), (), warnings, replies), path
+
+
+def estimate_without_code(folder: str | PathLike[str], episode: str, change: Change, times: int) -> str | None:
+    """Estimate a fork from the original's calls, if planning it would run code that the folder names."""
+    data = open_folders([folder])
+    (original,) = data.episodes_at(find_episodes(data, episode or "?"))
+    if not ((recipe := data.arms[original.condition].recipe) and names_code(recipe)):
+        return None
+    _check_change(original, change, times)
+    changed = len(change.moderators) or int(bool(_find_edit(original, change) or change.settings))
+    episodes = times * (1 + changed)
+    calls = [c for c in original.calls if c.attempt == original.attempt and c.round >= change.at and c.spec != PERSON]
+    tokens = sum((call.input_tokens or 0) + (call.output_tokens or 0) for call in calls)
+    costs = [call.cost for call in calls]
+    cost = "an unknown cost" if None in costs else f"${episodes * sum(costs):,.2f}"
+    return (
+        f"The fork has {episodes:,} episodes. If each goes on as the original did, they take {episodes * len(calls):,} "
+        f"calls and {episodes * tokens:,} tokens, at {cost}. A dry run runs none of the code that a folder names, so "
+        "the change itself was not tried. To try it, give your own study file with --study."
+    )
 
 
 def _check_change(original: Episode, change: Change, times: int) -> None:

@@ -28,7 +28,7 @@ def run_folder(out: str | PathLike[str] | None, name: str) -> Path:
 
 
 @contextmanager
-def written_aside(path: Path) -> Iterator[Path]:
+def written_aside(path: Path, make_parents: bool = False) -> Iterator[Path]:
     """Yield a place at which to make a file or a folder, which becomes `path` once the block has ended well.
 
     So a failure leaves what was there before, and nothing that looks whole.
@@ -38,6 +38,8 @@ def written_aside(path: Path) -> Iterator[Path]:
         if target.exists() and not (target.is_file() or target.is_dir()):  # A device or a pipe cannot be replaced.
             yield path
             return
+        if make_parents:
+            target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".draft-") as scratch:
             yield (draft := Path(scratch, target.name))
             if draft.is_file():

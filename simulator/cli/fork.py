@@ -5,10 +5,11 @@ from pathlib import Path
 
 from actors.base.errors import InputError
 from simulator.cli.run import parse_settings, play_and_print, run_options
-from simulator.forking import Change, plan_fork
+from simulator.forking import Change, estimate_without_code, plan_fork
 from simulator.paths import expand_user
 from simulator.study.setting_keys import GivenValue, split_names
 from simulator.study.study import Study
+from simulator.terminal import wrapped
 
 
 def command(args: argparse.Namespace) -> int:
@@ -25,8 +26,16 @@ def command(args: argparse.Namespace) -> int:
         nth=args.nth,
     )
     study = Study.from_file(args.study) if args.study else None
+    options = run_options(args)
+    if (
+        args.dry_run
+        and not study
+        and (estimate := estimate_without_code(args.folder, args.episode, change, args.times))
+    ):
+        print(wrapped(estimate))
+        return 0
     planned, out = plan_fork(args.folder, args.episode, change, args.times, study, args.base_url)
-    return play_and_print(planned, expand_user(args.out) if args.out else out, run_options(args), args.dry_run)
+    return play_and_print(planned, expand_user(args.out) if args.out else out, options, args.dry_run)
 
 
 def _seat_and_text(flag: str, given: str | None) -> tuple[int | None, str] | None:

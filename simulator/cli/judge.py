@@ -6,7 +6,7 @@ from actors.base.errors import InputError
 from simulator.cli.run import exit_status, failure_lines, parse_settings, run_options
 from simulator.estimating.forecast import dry_run
 from simulator.judging.agreement import agreement, agreement_cells
-from simulator.judging.code_summary import code_cells
+from simulator.judging.code_summary import code_cells, describe_unread
 from simulator.judging.code_table import read_codes
 from simulator.judging.judging import JUDGES_FOLDER, Judging
 from simulator.judging.sheets import write_sheet
@@ -25,7 +25,7 @@ def command(args: argparse.Namespace) -> int:
         raise InputError(f"--sample is the number of rows of the sheet, at least 1, not {args.sample}.")
     options, judging = run_options(args), Judging(args.folder, args.codebook)
     settings = parse_settings([("model", args.model), ("model.base_url", args.base_url)], args.set)
-    planned = judging.plan(Study(), Flags(settings=settings)) if args.model else None
+    planned = judging.plan(Study(), Flags(settings=settings), options.retry_failed) if args.model else None
     if args.dry_run:
         print(dry_run(planned, judging.folder / JUDGES_FOLDER, options) if planned else "No model would be called.")
         return 0
@@ -40,6 +40,8 @@ def command(args: argparse.Namespace) -> int:
         if len(cells) > 1:
             print(columns([[one_line(cell) for cell in row] for row in cells]), end="\n\n")
     failures = failure_lines(Results(outcome.data)) if outcome else []
+    if outcome and (unread := describe_unread(codes)):
+        failures.append(f"{unread} Add --retry-failed to ask for those again.")
     if outcome:
         print(printable("\n".join([*failures, f"The codes are now measures: mindmeet report {args.folder}"])))
     return exit_status(outcome.stopped if outcome else None, failures)

@@ -1,6 +1,5 @@
 """Writes a replication bundle: the study, the user's files, the versions, and the tables with their replies."""
 
-import json
 import os
 import re
 import shutil
@@ -9,24 +8,30 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import pyarrow.parquet as pq
+import pyarrow as pa
 
-from actors.base.errors import InputError
+from actors.base.errors import InputError, is_user_file
+from actors.base.keys import find_key_in_setting
+from simulator.exporting.key_check import key_in_file
 from simulator.exporting.methods import methods
+from simulator.exporting.unchanged import check_by_planning, check_by_reading
 from simulator.judging.judging import JUDGES_FOLDER
+from simulator.results.hidden_keys import setting_without_keys, settings_without_keys, without_keys
 from simulator.results.run_data import RunData, open_folders
-from simulator.store import parts
 from simulator.store.manifest import Manifest
+from simulator.store.part_writer import PartWriter
 from simulator.store.schemas import FORMAT, TABLES
 from simulator.study.fingerprint import sources
-from simulator.study.plan import plan
+from simulator.study.named_code import names_code
 from simulator.study.stored_arm import StoredArm
 from simulator.study.study import Study
+from simulator.terminal import log
 
 STUDY, TABLES_FOLDER, FILES = "study.toml", "tables", "files"
 # A setting or a name that is a path: alone, as FILE.py:name, or after a prefix.
 _PATH = re.compile(r"(pettingzoo/)?((?:/|[A-Za-z]:\\).*?)(:\w+)?", re.S)
-_SECRET_FIELD = re.compile(r'"([\w-]*(?:key|token|secret|password|authorization))":', re.I)
+# The columns that play does not depend on, so that a key in them can be hidden.
+_HIDDEN_IN = {"episodes": ("arm", "settings", "error"), "calls": ("thinking", "stop_details")}
 _README = """\
 # Replication bundle
 
@@ -36,6 +41,10 @@ To play every episode again from the stored replies, with no key and no model ca
     mindmeet replay . --out replayed
 
 `study.toml` runs the study anew, with a model of your own. `tables` is the original run folder.
+
+## What is missing
+
+{missing}
 
 ## The study's own files
 
@@ -50,13 +59,13 @@ To play every episode again from the stored replies, with no key and no model ca
 def write_bundle(data: RunData, out: Path) -> int:
     """Write the bundle into the empty folder `out`, and return the number of its episodes."""
     stored = Manifest.read(data.folder)
+    judges = open_folders([data.folder / JUDGES_FOLDER]) if (data.folder / JUDGES_FOLDER).is_dir() else None
+    if losses := [*data.losses, *(judges.losses if judges else ())]:
+        raise InputError(f"{losses[0]} Restore that from a copy before you bundle it.")
     played = set(data.episodes["condition"].to_pylist())
     arms = {condition: arm for condition, arm in stored.arms.items() if condition in played}
     study = _study(arms, sorted(set(data.episodes["seed"].to_pylist())))
-    _check_unchanged(study, arms)
-    named: set[Path] = set()
-    _with_paths(study["arms"], lambda path: named.add(path) or str(path))  # type: ignore[func-returns-value]
-    files = named | set(sources(path for path in named if path.suffix == ".py"))
+    files = _unchanged_files(stored, arms)
     root = Path(os.path.commonpath([path.parent for path in files])) if files else out
 
     template_folders = [arm["set"].get("templates") for arm in study["arms"]]
@@ -74,10 +83,9 @@ def write_bundle(data: RunData, out: Path) -> int:
             shutil.copyfile(path, out / moved(path))
     study |= {"margin": data.analysis.margins} if data.analysis.margins else {}
     (out / STUDY).write_bytes(msgspec.toml.encode(study | {"arms": _with_paths(study["arms"], moved)}))
-    _copy_tables(data, stored, out / TABLES_FOLDER)
-    if (data.folder / JUDGES_FOLDER).is_dir():
-        judges = open_folders([data.folder / JUDGES_FOLDER])
-        _copy_tables(judges, Manifest.read(judges.folder), out / TABLES_FOLDER / JUDGES_FOLDER)
+    _copy_tables(data, out / TABLES_FOLDER)
+    if judges:
+        _copy_tables(judges, out / TABLES_FOLDER / JUDGES_FOLDER)
     packages = stored.studies[-1].packages
     pins = [
         f"{name}=={version}" for name, version in packages.items() if version != "not installed" and name != "python"
@@ -85,8 +93,55 @@ def write_bundle(data: RunData, out: Path) -> int:
     (out / "requirements.txt").write_text("\n".join([f"# Python {packages['python']}", *pins, ""]), encoding="utf-8")
     copied = sorted(path.relative_to(out).as_posix() for path in (out / FILES).rglob("*") if path.is_file())
     listed = "\n".join(f"    {name}" for name in copied) or "There are none."
-    (out / "README.md").write_text(_README.format(methods=methods(data), files=listed), encoding="utf-8")
+    missing = data.what_is_missing()
+    readme = _README.format(missing=" ".join(missing) or "Nothing.", files=listed, methods=methods(data))
+    (out / "README.md").write_text(without_keys(readme), encoding="utf-8")
+    _refuse_keys(out, root)
+    for sentence in missing:
+        log.warning(sentence)
     return int(data.episodes.num_rows)
+
+
+def _unchanged_files(stored: Manifest, arms: Mapping[str, StoredArm]) -> set[Path]:
+    """Return the user's files that the arms need. Raises InputError unless each arm would play as it did."""
+    files: set[Path] = set()
+    installed = {}
+    for condition, arm in arms.items():
+        assert arm.recipe
+        own = _files_of(arm)
+        files |= own
+        if names_code(arm.recipe):
+            started = min((study.started for study in stored.studies if condition in study.arms), default="")
+            check_by_reading(arm, arm.recipe, own, started)
+        else:
+            installed[condition] = arm
+    if installed:
+        check_by_planning(Study(**_study(installed, [0])), installed)
+    return files
+
+
+def _files_of(arm: StoredArm) -> set[Path]:
+    named: set[Path] = set()
+    _with_paths(msgspec.to_builtins(arm.recipe) | {"models": {}}, lambda path: named.add(path) or str(path))  # type: ignore[func-returns-value]
+    if not (code := [path for path in named if path.suffix == ".py"]):
+        return named
+    if arm.files is not None:
+        return named | {path for path in map(Path, arm.files) if path.suffix == ".py" and is_user_file(str(path))}
+    try:
+        return named | set(sources(code))
+    except (SyntaxError, ValueError) as error:
+        raise InputError(f"the code of the arm {arm.name!r} has changed, and cannot be read: {error}.") from None
+
+
+def _refuse_keys(bundle: Path, root: Path) -> None:
+    for path in sorted(path for path in bundle.rglob("*") if path.is_file()):
+        if found := key_in_file(path):
+            name = path.relative_to(bundle)
+            place = root.joinpath(*name.parts[1:]) if name.parts[0] == FILES else f"the bundle's {name.as_posix()}"
+            raise InputError(
+                f"{place} holds {found}, so no bundle was written. Keep keys in environment variables, out of files, "
+                "settings and prompts, and run the study again."
+            )
 
 
 def _all_but_templates(folder: str, names: list[str]) -> list[str]:
@@ -110,25 +165,16 @@ def _study(arms: Mapping[str, StoredArm], seeds: list[int]) -> dict[str, Any]:
         settings = {key: value for key, value in recipe.settings.items() if value is not None}
         for place, model in recipe.models.items():
             own = {key: value for key, value in model.items() if key != "base_url" and value is not None}
-            if secret := _SECRET_FIELD.search(json.dumps(own.get("extra_body", {}))):
+            if found := find_key_in_setting(own):
                 raise InputError(
-                    f"the extra_body of {own['spec']} has the field {secret[1]}, which may be a key, and is in the "
-                    "tables too. Run the study with the key in an environment variable, and bundle that."
+                    f"the settings of {own['spec']} hold {found}, so no bundle was written. Run the study with the "
+                    "key in an environment variable, and bundle that."
                 )
             models += [own] if own not in models else []
             settings[f"{place}.model"] = f"model{models.index(own)}"
         components = {"scenario": recipe.scenario, "players": recipe.players, "moderator": recipe.moderator or "none"}
         listed.append({"name": name, **components, "set": settings})
     return {"seeds": seeds, "models": {f"model{at}": model for at, model in enumerate(models)}, "arms": listed}
-
-
-def _check_unchanged(study: Mapping[str, Any], arms: Mapping[str, StoredArm]) -> None:
-    planned = {arm.condition for arm in plan(Study(**study)).arms}
-    if changed := [arm.name for condition, arm in arms.items() if condition not in planned]:
-        raise InputError(
-            f"the arm {changed[0]!r} cannot be played again as it was: its code, its data or mindmeet's version of it "
-            "has changed. Restore that, or run the study into a new folder."
-        )
 
 
 def _with_paths(value: Any, change: Callable[[Path], str]) -> Any:
@@ -141,14 +187,26 @@ def _with_paths(value: Any, change: Callable[[Path], str]) -> Any:
     return value
 
 
-def _copy_tables(data: RunData, stored: Manifest, out: Path) -> None:
+def _copy_tables(data: RunData, out: Path) -> None:
     """Copy through our reader, so that the folder may be running, killed or of an older format."""
     (out / "journal").mkdir(parents=True)
-    for name in TABLES:
-        (out / name).mkdir()
-        rows = parts.read(data.folder, name, episodes=data.episodes["episode"].combine_chunks())
-        pq.write_table(rows, out / name / "part-00001.parquet", compression="zstd")
+    for name, schema in TABLES.items():
+        with PartWriter(out, name, "00001", even_if_empty=True) as writer:
+            for batch in data.stream_calls(schema.names) if name == "calls" else data.read(name).to_batches(1000):
+                writer.add(_with_keys_hidden(batch, name))
     if (data.folder / "codes").is_dir():
         shutil.copytree(data.folder / "codes", out / "codes")
-    arms = {condition: msgspec.structs.replace(arm, recipe=None) for condition, arm in stored.arms.items()}
-    Manifest(FORMAT, arms, stored.studies, {name: [1] for name in TABLES}).write(out)
+    stored = Manifest.read(data.folder)
+    arms = {condition: msgspec.structs.replace(arm, recipe=None, files=None) for condition, arm in stored.arms.items()}
+    settings_without_keys(Manifest(FORMAT, arms, stored.studies, {name: [1] for name in TABLES}), Manifest).write(out)
+
+
+def _with_keys_hidden(batch: pa.RecordBatch, table: str) -> pa.RecordBatch:
+    for name in _HIDDEN_IN.get(table, ()):
+        values = batch[name].to_pylist()
+        if name == "settings":
+            values = [[(key, setting_without_keys(text)) for key, text in pairs] for pairs in values]
+        else:
+            values = list(map(setting_without_keys, values)) if name == "arm" else without_keys(values)
+        batch = batch.set_column(batch.schema.get_field_index(name), name, pa.array(values, batch[name].type))
+    return batch

@@ -1,9 +1,8 @@
 """What each seat was shown and answered, as conversations for fine-tuning."""
 
-import itertools
 import operator
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +33,7 @@ class Exchange(NamedTuple):
 
 
 def conversations(data: RunData, where: Sequence[str], seat: int | str | None) -> Iterator[dict[str, Turns]]:
-    """Yield each seat's conversations. One that only continues another replaces it."""
+    """Yield each seat's conversations."""
     frame, passes = data.frame, {}
     seats: list[int | None] = [None] if seat == "moderator" else list(range(max(len(a.players) for a in frame.arms)))
     for each in (each for each in seats if seat in (None, "moderator", each)):
@@ -48,10 +47,25 @@ def conversations(data: RunData, where: Sequence[str], seat: int | str | None) -
         for position in positions:
             episode = episodes.pop(0)  # An episode keeps the rows that it has read.
             for each in (each for each in passes if passes[each][position]):
-                whole = ([*exchange.prompt(), said(exchange.reply)] for exchange in exchanges(episode, each).values())
-                for turns, following in itertools.pairwise(itertools.chain(whole, [[]])):
-                    if following[: len(turns)] != turns:
-                        yield {"messages": turns}
+                yield from ({"messages": turns} for turns in _joined(exchanges(episode, each).values()))
+
+
+def _joined(made: Iterable[Exchange]) -> Iterator[Turns]:
+    """Join each exchange to the one whose prompt it continues.
+
+    A prompt shows the seat's earlier replies without their explanations. Here each is whole, as the model wrote it.
+    """
+    shown: Turns = []
+    whole: Turns = []
+    for exchange in made:
+        prompt = exchange.prompt()
+        roles = [turn["role"] for turn in prompt[len(shown) :]]
+        if whole and (prompt[: len(shown)] != shown or roles[:1] != ["assistant"]):
+            yield whole
+            whole = []
+        shown, whole = prompt, [*whole, *prompt[len(whole) :], said(exchange.reply)]
+    if whole:
+        yield whole
 
 
 def exchanges(episode: Episode, seat: int | None) -> dict[int, Exchange]:

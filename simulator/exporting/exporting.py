@@ -3,7 +3,6 @@
 import json
 import math
 import shutil
-import tempfile
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
@@ -14,8 +13,9 @@ from simulator.exporting.bundle import write_bundle
 from simulator.exporting.chat import conversations
 from simulator.exporting.methods import methods
 from simulator.exporting.preferences import preference_pairs
-from simulator.paths import expand_user
+from simulator.paths import expand_user, written_aside
 from simulator.populations.lineage import holds_population
+from simulator.results.hidden_keys import without_keys
 from simulator.results.run_data import RunData, open_folders
 
 FORMATS, READERS = ("chat", "preference", "bundle", "methods"), ("trl", "openai")
@@ -40,7 +40,7 @@ def export(
         format: What to write.
         where: Conditions on the outcome, such as "payoff>=20". Where each seat has the measure, it is the seat's own.
         seat: Only this seat's view. By default every player's.
-        reader: The layout of preference pairs. Both read the same conversations.
+        reader: The layout of preference pairs: TRL's, or "openai" for the one that Together AI and Fireworks read.
         measure: The measure by which a fork's better branch is chosen.
         margin: The difference in that measure that a pair must exceed.
 
@@ -70,28 +70,24 @@ def export(
         raise InputError(f"{data.folder} holds a population, whose selection the format {format} cannot describe.")
     if format in ("chat", "preference") and _has_only_unlinked_calls(data):
         raise InputError(f"no call in {data.folder} is linked to a move or a message, as none is before format 3.")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        # Written aside, so that a failure leaves nothing that looks whole.
-        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-            draft = Path(scratch, "draft")
-            if format == "bundle":
-                draft.mkdir()
-                count = write_bundle(data, draft)
-                draft = (
-                    Path(shutil.make_archive(str(draft), "zip", draft)) if target.suffix.lower() == ".zip" else draft
-                )
-            elif format == "methods":
-                draft.write_text(methods(data) + "\n", encoding="utf-8")
-                count = data.episodes.num_rows
-            elif format == "chat":
-                count = _write_lines(draft, conversations(data, where, seat), "no model's move or message meets that")
-            else:
-                pairs = preference_pairs(data, measure, margin, where, seat, reader)
-                count = _write_lines(draft, pairs, f"no fork of a model's move or message changed its {measure} enough")
-            draft.rename(target)
-    except OSError as error:
-        raise InputError(f"cannot write {target}: {error.strerror or error}.") from None
+    with written_aside(target, make_parents=True) as draft:
+        if format == "bundle":
+            return _write_bundle(data, draft)
+        if format == "methods":
+            draft.write_text(without_keys(methods(data)) + "\n", encoding="utf-8")
+            return int(data.episodes.num_rows)
+        if format == "chat":
+            return _write_lines(draft, conversations(data, where, seat), "no model's move or message meets that")
+        pairs = preference_pairs(data, measure, margin, where, seat, reader)
+        return _write_lines(draft, pairs, f"no fork of a model's move or message changed its {measure} enough")
+
+
+def _write_bundle(data: RunData, path: Path) -> int:
+    folder = path.with_suffix(".unpacked") if path.suffix.lower() == ".zip" else path
+    folder.mkdir()
+    count = write_bundle(data, folder)
+    if folder != path:
+        Path(shutil.make_archive(str(folder), "zip", folder)).rename(path)
     return count
 
 
@@ -104,7 +100,7 @@ def _write_lines(path: Path, rows: Iterable[object], cause_if_none: str) -> int:
     count = 0
     with path.open("w", encoding="utf-8", newline="\n") as file:
         for row in rows:
-            file.write(json.dumps(row) + "\n")
+            file.write(json.dumps(without_keys(row)) + "\n")
             count += 1
     if not count:
         raise InputError(f"there is nothing to write: {cause_if_none}.")

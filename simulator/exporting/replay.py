@@ -4,7 +4,7 @@ import dataclasses
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -15,7 +15,7 @@ from actors.models.provider import Model, PermanentError, Reply, Request
 from simulator.exporting.bundle import STUDY, TABLES_FOLDER, arm_names
 from simulator.judging.judging import JUDGES_FOLDER
 from simulator.options import Options
-from simulator.paths import expand_user
+from simulator.paths import expand_user, written_aside
 from simulator.progress import Progress
 from simulator.results.results import Results, load
 from simulator.results.run_data import RunData, open_folders
@@ -30,10 +30,11 @@ from simulator.runtime.topology import Topology
 from simulator.runtime.workers.gateway import Gateway
 from simulator.store.folder import Journals, open_folder
 from simulator.store.manifest import Manifest
-from simulator.store.rows import REPLAY_COLUMNS, Replies, Row, stored_key, stored_reply
-from simulator.store.schemas import RECORDS
+from simulator.store.rows import Replies, Row, stored_key, stored_reply
+from simulator.store.schemas import EPISODES, RECORDS
 from simulator.study.arm import Arm
-from simulator.study.plan import models_of, plan
+from simulator.study.configs import EpisodeRef
+from simulator.study.plan import models_of, plan_part
 from simulator.study.study import Study
 
 # The columns of `episodes` that say what was played, and not how it went.
@@ -83,7 +84,8 @@ def replay(bundle: str | PathLike[str], out: str | PathLike[str]) -> Results:
                 shutil.unpack_archive(source, unpacked, "zip")
             except shutil.ReadError:
                 raise InputError(f"{source} is not a zip file.") from None
-        _replay(Path(unpacked) if source.is_file() else source, target)
+        with written_aside(target, make_parents=True) as draft:
+            _replay(Path(unpacked) if source.is_file() else source, draft)
     return load(target)
 
 
@@ -115,7 +117,7 @@ def _arms(bundle: Path, original: RunData) -> list[Arm]:
     listed = {arm["name"]: arm for arm in study.arms}
     if missing := set(names.values()) - listed.keys():
         raise InputError(f"{STUDY} has lost the arm {min(missing)!r}.")
-    planned = {arm.name: arm for arm in plan(dataclasses.replace(study, models=models)).arms}
+    planned = {arm.name: arm for arm in plan_part(dataclasses.replace(study, models=models)).arms}
     return [dataclasses.replace(planned[name], condition=condition) for condition, name in names.items()]
 
 
@@ -126,26 +128,32 @@ def _without_weights(spec: str) -> str:
 
 def _play(original: RunData, arms: Sequence[Arm], journals: Journals) -> str | None:
     replies: Replies = defaultdict(dict)
-    for call in original.read("calls", REPLAY_COLUMNS).to_pylist():
-        replies[call["episode"], call["attempt"]][stored_key(call)] = stored_reply(call)
-    numbers, waiting = {arm.condition: at for at, arm in enumerate(arms)}, []
+    numbers, count = {arm.condition: at for at, arm in enumerate(arms)}, 0
     columns: list[Row] = [{} for _ in arms]
-    for row, episode in zip(original.episodes.to_pylist(), original, strict=True):
-        if row["status"] == "ok":
-            at = numbers[row["condition"]]
+    for episode in original:
+        row = {name: getattr(episode, name) for name in EPISODES.names}
+        if episode.status == "ok":
+            at, count = numbers[episode.condition], count + 1
             columns[at] = {name: row[name] for name in _GIVEN} | {"item": arms[at].item}
-            waiting.append(arms[at].episode(row["seed"], row["attempt"], at))
         else:
             records = {name: [tuple(vars(each).values())[1:] for each in getattr(episode, name)] for name in RECORDS}
             journals.add_episode(row | records)
+
+    def waiting() -> Iterator[EpisodeRef]:
+        """An episode's replies are read as it starts, and are dropped as it ends."""
+        for episode in (episode for episode in original if episode.status == "ok"):
+            calls = (vars(call) for call in episode.calls if call.attempt == episode.attempt)
+            replies[episode.episode, episode.attempt] = {stored_key(call): stored_reply(call) for call in calls}
+            yield arms[at := numbers[episode.condition]].episode(episode.seed, episode.attempt, at)
+
     models = models_of(arms)
     queues = {number: ModelQueue(config, Concurrency(64), []) for number, config in models.items()}
     topology = Topology(arms, Phase(list(range(len(arms))), {}), queues, on_ray=False)
     builders = topology.builders | dict.fromkeys(topology.gateway_roles, partial(_OfflineGateway, models))
     same_under = dict(zip(*original.episodes.select(["episode", "same_under"]).to_pydict().values(), strict=True))
-    with Progress(len(waiting), shown=False) as progress:
+    with Progress(count, shown=False) as progress:
         state = RunState(columns, replies, None, _WithTreatmentChecks(journals, same_under), progress)
-        orchestrator = Orchestrator(iter(waiting), len(waiting), topology, state, Options(runtime="inline"))
+        orchestrator = Orchestrator(waiting(), count, topology, state, Options(runtime="inline"))
         run_coroutine(partial(orchestrator.run, InlineBackend(orchestrator, builders)))
     return orchestrator.stopped
 

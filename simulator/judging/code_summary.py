@@ -7,12 +7,18 @@ from simulator.judging.code_table import PROMISES_KEPT
 
 
 def code_cells(codes: pa.Table) -> list[list[str]]:
-    cells = [["model-labelled code", "judge", "coded", "left out", "share of yes"]]
+    """Return the counts. Rates are left to the statistics, which know what the missing codes could change."""
+    cells = [["model-labelled code", "judge", "yes", "no", "unknown"]]
     codes = codes.filter(pc.field("labelled_by") == "model")
     for column, rows in (("value", codes), ("kept", codes.filter(pc.field("promised_move").is_valid()))):
-        counts = [(column, "count"), (column, "mean"), ([], "count_all")]
+        counts = [(column, "count"), (column, "sum"), ([], "count_all")]
         for row in rows.group_by(["code", "judge"], use_threads=False).aggregate(counts).to_pylist():
-            coded, share = row[f"{column}_count"], row[f"{column}_mean"]
-            figures = (f"{coded:,}", f"{row['count_all'] - coded:,}", "-" if share is None else f"{share:.0%}")
+            known, yes = row[f"{column}_count"], row[f"{column}_sum"] or 0
+            figures = (f"{count:,}" for count in (yes, known - yes, row["count_all"] - known))
             cells.append([row["code"] if column == "value" else PROMISES_KEPT, row["judge"], *figures])
     return cells
+
+
+def describe_unread(codes: pa.Table) -> str | None:
+    values = codes.filter(pc.field("labelled_by") == "model")["value"]
+    return f"{values.null_count:,} of the {len(values):,} codes are unread." if values.null_count else None

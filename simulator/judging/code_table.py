@@ -1,6 +1,6 @@
 """The table `codes` of a run folder. It is derived from the judges' own folders, and from people's sheets."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import pyarrow as pa
@@ -9,7 +9,6 @@ import pyarrow.parquet as pq
 
 from actors.base.errors import InputError
 from simulator.store.part_writer import replace_durably
-from simulator.store.rows import Row
 from simulator.store.schemas import TABLES
 
 MODEL_LABELLED = " (model-labelled)"
@@ -22,7 +21,7 @@ CODES = pa.schema(
         "order": pa.int32(),
         "seat": pa.int32(),
         "code": pa.string(),
-        # Null where the judge gave no usable reply.
+        # Null where it is unread: the judge gave no usable reply, or stopped before it came to this.
         "value": pa.bool_(),
         "promised_move": pa.string(),
         "kept": pa.bool_(),
@@ -44,22 +43,23 @@ def read_codes(folder: Path) -> pa.Table:
         raise InputError(f"{path} is damaged. Delete it and judge again, which calls no model twice.") from None
 
 
-def store_codes(folder: Path, judge: str, definitions: dict[str, str], rows: Sequence[Row], *, is_whole: bool) -> None:
-    """Replace one judge's rows for these codes: all of them if `is_whole`, or else those of the episodes in `rows`.
+def store_codes(folder: Path, definitions: Mapping[str, str], rows: pa.Table, uncoded: pa.Table) -> None:
+    """Replace one judge's rows for these codes: all of a person's, or a model's for the episodes in `rows`.
 
-    Once there are new rows, models' rows under another description of a code are dropped.
+    Models' rows under another description of a code are dropped. `uncoded` has null rows for the episodes that the
+    judge has not finished. They are stored unless it has coded those before, so that they count as missing.
     """
-    if not rows:
-        return
-    old = read_codes(folder)
+    old, whose = read_codes(folder), rows.slice(0, 1).to_pylist()[0]
     is_redefined = ~pc.field("definition").isin(list(definitions.values())) & (pc.field("labelled_by") == "model")
-    is_own = pc.field("judge") == judge
-    if not is_whole:
-        is_own &= pc.field("episode").isin(list({row["episode"] for row in rows}))
-    is_replaced = pc.field("code").isin(list(definitions)) & (is_own | is_redefined)
+    is_own = (pc.field("judge") == whose["judge"]) & (pc.field("labelled_by") == whose["labelled_by"])
+    is_renewed = is_own
+    if whose["labelled_by"] == "model":
+        is_renewed &= pc.field("episode").isin(rows["episode"].unique())
+    kept = old.filter(~(pc.field("code").isin(list(definitions)) & (is_renewed | is_redefined)))
+    missing = uncoded.join(kept.filter(is_own), ["episode", "code"], join_type="left anti", use_threads=False)
     _path(folder).parent.mkdir(exist_ok=True)
     draft = folder / "journal" / "codes.tmp"
-    pq.write_table(pa.concat_tables([old.filter(~is_replaced), pa.Table.from_pylist(list(rows), CODES)]), draft)
+    pq.write_table(pa.concat_tables([kept, rows, missing]), draft)
     replace_durably(draft, _path(folder))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from actors.answers.reading import strip_decoration
 from scenarios.framework.records import MoveRow
-from simulator.judging.coding import NO_MOVE
+from simulator.judging.answers import NO_MOVE
 from simulator.judging.transcripts import Line, decision_of
 from simulator.results.episode import Episode
 from simulator.store.rows import Row

@@ -2,15 +2,18 @@
 
 import csv
 import io
+import itertools
 import random
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from actors.base.errors import InputError
+from actors.base.keys import hide_keys
 from actors.base.templates import templates
 from scenarios.framework.text_files import read_text
 from simulator.judging.codebook import Codebook
 from simulator.judging.transcripts import BlindTranscript, Line
+from simulator.paths import written_aside
 from simulator.store.rows import Row
 from simulator.study.fingerprint import digest
 
@@ -25,22 +28,21 @@ def write_sheet(path: Path, transcripts: Mapping[str, BlindTranscript], codebook
     """Write a shuffled sample of what there is to code, with empty columns for the codes. Return its size."""
     items = sorted(_items(transcripts, codebook))
     chosen = random.Random(0).sample(items, min(size, len(items)))
-    try:
-        # With a byte-order mark, since Excel would otherwise not read it as UTF-8.
-        with path.open("x", encoding="utf-8-sig", newline="") as file:
-            writer = csv.writer(file)
-            writer.writerow(["id", "context", "message", *codebook])
-            for name, (episode, line) in ((name, _items_by_name(transcripts, name)) for name in chosen):
-                lines = transcripts[episode].lines
-                before = [each for each in lines if each.order < line.order][-_LINES_OF_CONTEXT:] if line else lines
-                # Each cell starts with the word "Round", so a spreadsheet takes none for a formula.
-                context, message = ("\n".join(map(_worded, part)) for part in (before, [line] if line else []))
-                level = "message" if line else "episode"
-                writer.writerow(
-                    [_blind_id(name), context, message, *("" if c.level == level else "-" for c in codebook.values())]
-                )
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}. Choose another name.") from None
+    if path.exists():
+        raise InputError(f"{path} exists already, and may hold a person's codes. Choose another name.")
+    # With a byte-order mark, since Excel would otherwise not read it as UTF-8.
+    with written_aside(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["id", "context", "message", *codebook])
+        for name, (episode, line) in ((name, _items_by_name(transcripts, name)) for name in chosen):
+            lines = transcripts[episode].lines
+            before = [each for each in lines if each.order < line.order][-_LINES_OF_CONTEXT:] if line else lines
+            # Each cell starts with the word "Round", so a spreadsheet takes none for a formula.
+            context, message = ("\n".join(map(_worded, part)) for part in (before, [line] if line else []))
+            level = "message" if line else "episode"
+            writer.writerow(
+                [_blind_id(name), context, message, *("" if c.level == level else "-" for c in codebook.values())]
+            )
     return len(chosen)
 
 
@@ -72,9 +74,13 @@ def _rows(path: Path, codebook: Codebook) -> Iterator[tuple[int, dict[str, str]]
     """Yield the rows below the heading, in lower case. The heading also tells which separator the file has."""
     text = read_text(path)
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    for separator in ",;\t":
-        rows = [[cell.strip().lower() for cell in row] for row in csv.reader(io.StringIO(text), delimiter=separator)]
-        for at, heading in enumerate(rows):
+    readings = [
+        [[cell.strip().lower() for cell in row] for row in csv.reader(io.StringIO(text), delimiter=separator)]
+        for separator in ",;\t"
+    ]
+    # The earliest heading under any separator, since a message further down may pose as one.
+    for at, headings in enumerate(itertools.zip_longest(*readings, fillvalue=list[str]())):
+        for rows, heading in zip(readings, headings, strict=True):
             if {"id", "episode"} & set(heading) and len(heading) > 1 and not set(heading).isdisjoint(codebook):
                 for number, row in enumerate(rows[at + 1 :], at + 2):
                     if any(row):
@@ -105,4 +111,4 @@ def _items_by_name(transcripts: Mapping[str, BlindTranscript], name: str) -> tup
 
 
 def _worded(line: Line) -> str:
-    return templates().render("judge_line", line=line)
+    return hide_keys(templates().render("judge_line", line=line))

@@ -9,7 +9,6 @@ from simulator.report.elements import Figure, ReportTable, Section, even_texts
 def codes_section(frame: Frame) -> Section:
     codes, figures = frame.read("codes"), []
     if len(cells := code_cells(codes)) > 1:
-        cells = [[code, share, *rest, judge] for code, judge, *rest, share in cells]  # The finding comes first.
         caption = "A model gave these codes, without knowing the arm. Their means and effects are with the others."
         counts = codes.group_by(["code", "judge", "labelled_by", "value", "kept"], use_threads=False)
         figures.append(

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from actors.base.keys import hide_keys
 from simulator.study.stored_arm import StoredArm
 from simulator.terminal import one_line
 
@@ -52,7 +53,7 @@ def list_row(row: dict[str, Any], condition: int) -> dict[str, Any]:
         "seed": row["seed"],
         "status": row["status"],
         "payoffs": row["payoffs"] and list(map(as_number, row["payoffs"])),
-        "error": row["error"] and one_line(row["error"][:_MOST_ERROR_CHARACTERS]),
+        "error": row["error"] and one_line(hide_keys(row["error"])[:_MOST_ERROR_CHARACTERS]),
     }
 
 

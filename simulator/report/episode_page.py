@@ -10,6 +10,7 @@ from actors.base.errors import InputError
 from scenarios.framework.scenario import Scenario
 from simulator.results.call_links import CallLinks, in_order_asked
 from simulator.results.episode import Episode
+from simulator.results.hidden_keys import without_keys
 from simulator.results.transcript import transcript_parts
 from simulator.study.registry import registered
 from simulator.terminal import printable
@@ -36,7 +37,7 @@ def episode_page(episode: Episode) -> dict[str, Any]:
         ]
         for row in episode.hypotheses
     ]
-    return {
+    page = {
         "heading": [printable(line.strip()) for line in parts.heading[1:]],
         "rounds": rounds,
         "ending": list(map(printable, parts.ending)),
@@ -44,6 +45,7 @@ def episode_page(episode: Episode) -> dict[str, Any]:
         "hasReplay": bool(episode.replays),
         **_prompts(calls, episode.attempt),
     }
+    return without_keys(page)
 
 
 def unfinished_page(stored_calls: Sequence[Any]) -> dict[str, Any]:
@@ -52,7 +54,7 @@ def unfinished_page(stored_calls: Sequence[Any]) -> dict[str, Any]:
     attempt = calls[-1].attempt
     for at, own in itertools.groupby((call for call in calls if call.attempt == attempt), lambda call: call.round):
         rounds.append([f"Round {at + 1}", [[_kind(call), _reply_line(call), [_address(call)]] for call in own]])
-    return {
+    page = {
         "heading": [
             "This episode has not ended. These are the replies so far, not yet checked against the rules. "
             "Any bot's moves and the payoffs are stored when it ends."
@@ -63,6 +65,7 @@ def unfinished_page(stored_calls: Sequence[Any]) -> dict[str, Any]:
         "hasReplay": False,
         **_prompts(calls, attempt),
     }
+    return without_keys(page)
 
 
 def replay(episode: Episode) -> dict[str, Any]:
@@ -99,7 +102,8 @@ def _kind(call: Any) -> str:
 def _reply_line(call: Any) -> str:
     text = call.reply
     with contextlib.suppress(AnswerError):
-        text = "; ".join(f"{name}: {value}" for name, value in dict(json_fields(text)[0]).items()) or text
+        fields = dict(json_fields(text)[0]).items()
+        text = "; ".join(f"{name}{' (private)' if name == 'explanation' else ''}: {v}" for name, v in fields) or text
     return printable(f"{_speaker(call)} ({_topic(call)}) replies: {text}")
 
 

@@ -17,6 +17,9 @@ _LAST = float("inf")
 _VERBS = {
     "act": "explains",
     "subgoals": "explains",
+    "talk": "thinks before it speaks",
+    "question": "thinks before it asks",
+    "report": "thinks before it answers",
     "hypothesis": "writes a hypothesis",
     "strategy": "sets a strategy",
     "reflect": "reflects",

@@ -6,7 +6,7 @@ from typing import Any
 
 from actors.base.errors import InputError
 from simulator.study.arm import Arm
-from simulator.study.plan import plan
+from simulator.study.plan import plan, plan_part
 from simulator.study.setting_keys import GivenValue
 from simulator.study.stored_arm import Recipe, StoredArm
 from simulator.study.study import Study
@@ -49,15 +49,15 @@ def rebuild_arms(
         {"name": f"variant {index}", "moderator": moderator, "set": given | changes}
         for index, moderator in enumerate(moderators)
     ]
-    planned = plan(Study(scenario=recipe.scenario, players=recipe.players, arms=[base, *variants], models=models))
-    first, *others = planned.arms
-    if first.condition != condition:
+    rebuilt = Study(scenario=recipe.scenario, players=recipe.players, arms=[base, *variants], models=models)
+    first, *others = plan_part(rebuilt).arms
+    if not first.is_stored_as(condition, stored):
         raise InputError(f"this episode cannot be replayed: {_CHANGED}.")
     if len(others) < len(variants):
         raise InputError("a branch has the same moderator as the episode had, or as another branch. Drop it.")
     values = {key: value.value if isinstance(value, GivenValue) else value for key, value in settings.items()}
     suffix = "".join(f", {key}={value}" for key, value in values.items())
-    return first, [
+    return replace(first, condition=condition), [
         replace(arm, name=f"moderator={arm.choices['moderator'].text}{suffix if arm.moderator else ''}")
         for arm in others
     ]
@@ -66,7 +66,7 @@ def rebuild_arms(
 def _recipe(stored: StoredArm, condition: str, study: Study | None) -> Recipe:
     if study is not None:
         for arm in plan(study).arms:
-            if arm.condition == condition:
+            if arm.is_stored_as(condition, stored):
                 return arm.recipe
         raise InputError(f"the study has no arm that gives this episode. It is another study, or {_CHANGED}.")
     if stored.recipe is None:

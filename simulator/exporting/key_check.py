@@ -1,0 +1,59 @@
+"""Searches a finished bundle for keys. Hiding one in its code or its play would keep it from replaying."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from actors.base.keys import find_key
+from simulator.store.call_stream import ROWS_AT_ONCE
+
+_BYTES_AT_ONCE, _LONGEST_KEY = 1 << 22, 1 << 13
+_LINES_REMEMBERED = 100_000
+
+
+def key_in_file(path: Path) -> str | None:
+    """Return words for the first key in a file of any kind, or None."""
+    if path.suffix == ".parquet":
+        try:
+            return _key_in_table(path)
+        except pa.ArrowException:
+            pass  # A user's file of that name.
+    with path.open("rb") as file:
+        end = b""
+        while block := file.read(_BYTES_AT_ONCE):
+            # Without zeros, UTF-16 reads as ASCII does.
+            if found := find_key((end + block).replace(b"\0", b"").decode(errors="replace")):
+                return found
+            end = block[-_LONGEST_KEY:]
+    return None
+
+
+def _key_in_table(path: Path) -> str | None:
+    seen: set[str] = set()  # Prompts repeat each other's lines.
+    with pq.ParquetFile(path) as file:
+        names = file.schema_arrow.names
+        # A call's `prompt` has all that its `messages` have.
+        columns = [name for name in names if name != "messages" or "request_hash" not in names]
+        for batch in file.iter_batches(ROWS_AT_ONCE * (1 if "prompt" in names else 64), columns=columns):
+            for texts in (texts for column in batch.columns for texts in _texts(column)):
+                lines = set(pc.list_flatten(pc.split_pattern(texts, "\n")).unique().to_pylist()) - seen
+                if lines and (found := find_key("\n".join(lines))):
+                    return found
+                seen |= lines
+            if len(seen) > _LINES_REMEMBERED:
+                seen.clear()
+    return None
+
+
+def _texts(column: pa.Array) -> Iterator[pa.Array]:
+    if column.type in (pa.string(), pa.large_string()):
+        yield column
+    elif pa.types.is_struct(column.type):
+        yield from (texts for field in column.flatten() for texts in _texts(field))
+    elif isinstance(column, pa.ListArray | pa.LargeListArray):  # Maps are lists too.
+        yield from _texts(column.values)
+    elif pa.types.is_dictionary(column.type):
+        yield from _texts(column.dictionary)

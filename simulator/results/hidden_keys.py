@@ -1,0 +1,52 @@
+"""Takes keys out of what is written for publication. Older folders stored some, and a model may repeat one."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import msgspec
+
+from actors.base.keys import find_key, find_key_in_setting, hide_keys
+
+Value = TypeVar("Value")
+
+_TABLE_ENTRY = re.compile(r'"([\w-]{1,60})": ?"((?:[^"\\]|\\.)+)"')
+
+
+def without_keys(value: Value) -> Value:
+    """Return a text, or lists and dicts of texts, with [key] in place of each key."""
+    hidden: Value = _each_text(value, hide_keys) if find_key("\n".join(_texts(value))) else value
+    return hidden
+
+
+def settings_without_keys(value: Value, kind: Any) -> Value:
+    """The same for stored settings of the type `kind`, where any value under a name such as `api_key` is a key."""
+    hidden: Value = msgspec.convert(_each_text(msgspec.to_builtins(value), setting_without_keys), kind)
+    return hidden
+
+
+@lru_cache(maxsize=1 << 16)
+def setting_without_keys(text: str) -> str:
+    """Hide the keys in one setting as it is shown, which for a table is as JSON."""
+
+    def hide_entry(entry: re.Match[str]) -> str:
+        return f'"{entry[1]}": "[key]"' if find_key_in_setting({entry[1]: entry[2]}) else entry[0]
+
+    return hide_keys(_TABLE_ENTRY.sub(hide_entry, text))
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+
+
+def _each_text(value: Any, change: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _each_text(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_each_text(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
