@@ -6,12 +6,13 @@ from actors.base.errors import InputError
 from simulator.cli.run import exit_status, failure_lines, parse_settings, run_options
 from simulator.estimating.forecast import dry_run
 from simulator.judging.agreement import agreement, agreement_cells
-from simulator.judging.code_summary import code_cells, describe_unread
+from simulator.judging.code_summary import code_cells, describe_unread, rate_cells
 from simulator.judging.code_table import read_codes
 from simulator.judging.judging import JUDGES_FOLDER, Judging
 from simulator.judging.sheets import write_sheet
 from simulator.paths import expand_user
 from simulator.results.results import Results
+from simulator.results.run_data import open_folders
 from simulator.results.summary_text import columns
 from simulator.study.grid import Flags
 from simulator.study.study import Study
@@ -36,7 +37,11 @@ def command(args: argparse.Namespace) -> int:
         judging.add_sheet(expand_user(args.codes))
     outcome = judging.run(planned, options) if planned else None
     codes = read_codes(judging.folder)
-    for cells in (code_cells(codes), agreement_cells(agreement(codes))):
+    for cells in (
+        code_cells(codes),
+        rate_cells(open_folders([judging.folder]).frame),
+        agreement_cells(agreement(codes)),
+    ):
         if len(cells) > 1:
             print(columns([[one_line(cell) for cell in row] for row in cells]), end="\n\n")
     failures = failure_lines(Results(outcome.data)) if outcome else []

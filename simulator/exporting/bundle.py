@@ -121,8 +121,14 @@ def _unchanged_files(stored: Manifest, arms: Mapping[str, StoredArm]) -> set[Pat
 
 
 def _files_of(arm: StoredArm) -> set[Path]:
+    assert arm.recipe
     named: set[Path] = set()
-    _with_paths(msgspec.to_builtins(arm.recipe) | {"models": {}}, lambda path: named.add(path) or str(path))  # type: ignore[func-returns-value]
+
+    def note(path: Path) -> str:
+        named.add(path)
+        return str(path)
+
+    _with_paths([arm.recipe.scenario, arm.recipe.players, arm.recipe.moderator, arm.recipe.settings], note)
     if not (code := [path for path in named if path.suffix == ".py"]):
         return named
     if arm.files is not None:

@@ -1,9 +1,13 @@
 """The codes of a folder, counted for each judge."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from simulator.judging.code_table import PROMISES_KEPT
+from simulator.analysis import wording
+from simulator.analysis.frame import Frame
+from simulator.analysis.means import mean_of
+from simulator.judging.code_table import MODEL_LABELLED, PROMISES_KEPT
 
 
 def code_cells(codes: pa.Table) -> list[list[str]]:
@@ -17,6 +21,13 @@ def code_cells(codes: pa.Table) -> list[list[str]]:
             figures = (f"{count:,}" for count in (yes, known - yes, row["count_all"] - known))
             cells.append([row["code"] if column == "value" else PROMISES_KEPT, row["judge"], *figures])
     return cells
+
+
+def rate_cells(frame: Frame) -> list[list[str]]:
+    """Return each code's mean over the whole folder, with its interval and what is missing from it."""
+    names = [name for name in frame.recorded if name.endswith(MODEL_LABELLED)]
+    rows = [mean_of(frame, name, np.arange(len(frame)), {"share of yes": name}) for name in names]
+    return wording.mean_cells(rows) if rows else []
 
 
 def describe_unread(codes: pa.Table) -> str | None:

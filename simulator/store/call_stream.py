@@ -39,7 +39,7 @@ def _from_journal(path: Path, columns: Sequence[str], episodes: pa.Array | None)
 def _from_part(path: Path, columns: Sequence[str], episodes: pa.Array | None) -> Iterator[pa.RecordBatch]:
     schema = pa.schema([CALLS.field(name) for name in columns])
     try:
-        with pq.ParquetFile(path) as file:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
             held = [name for name in file.schema_arrow.names if name in ("episode", *columns)]
             for group in range(file.num_row_groups):
                 if episodes is not None and not _of_episodes(file.read_row_group(group, ["episode"]), episodes):
@@ -52,7 +52,7 @@ def _from_part(path: Path, columns: Sequence[str], episodes: pa.Array | None) ->
     except (pa.ArrowException, OSError) as error:
         if isinstance(error, MemoryError) or getattr(error, "errno", None):
             raise
-        raise InputError(f"{path} is damaged: it is cut short, or is no Parquet file. Restore a copy.") from None
+        raise InputError(f"{path} is damaged: it is cut short or corrupt. Restore it from a copy.") from None
 
 
 def _of_episodes(rows: pa.RecordBatch, episodes: pa.Array | None) -> pa.RecordBatch:

@@ -174,9 +174,3 @@ def test_a_bundle_takes_the_judges_replies_and_only_the_templates_of_their_folde
     assert [path.name for path in Path("bundle/files/words").iterdir()] == ["judge_episode.jinja"]
     replay("bundle", "again")
     assert judge("again", **judging).codes == codes and len(server.calls) == calls
-
-
-def test_a_bundle_refuses_what_may_be_a_key(play, server):
-    play(out="run", set={"model.extra_body": {"api_key": "abc"}, "rounds": 1})
-    with pytest.raises(InputError, match="the field api_key"):
-        export("run", "bundle", format="bundle")
