@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
+_NO_PART_OF_A_REPLY = ("max_tokens", "max_completion_tokens", "cache_control")
+
 
 @dataclass
 class Call:
@@ -67,9 +69,7 @@ class Call:
 
     def fitting(self, **fields):
         """A reply that fits the schema, and depends on nothing but the request."""
-        body = dict(self.body)
-        if "max_tokens" in body and "system" not in body:  # The cap's two names give the same reply.
-            body["max_completion_tokens"] = body.pop("max_tokens")
+        body = {name: value for name, value in self.body.items() if name not in _NO_PART_OF_A_REPLY}
         digest = int(hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest(), 16)
         if self.schema is None:
             options = {"answer": {"enum": ["F", "J"]}, "message": {"type": "string"}}
@@ -138,6 +138,8 @@ class Server:
         self.clock = time.monotonic
         self.answered = []
         self.script = lambda call: None
+        # What a GET of each path returns.
+        self.pages = {}
         self.in_flight = self.most_in_flight = 0
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -154,13 +156,16 @@ class Server:
         self.url = f"{self.root}/v1"
 
     def routes(self):
-        return [web.post("/{rest:.*}", self._handle)]
+        return [web.post("/{rest:.*}", self._handle), web.get("/{rest:.*}", self._page)]
 
     def close(self):
         asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
+
+    async def _page(self, request):
+        return web.json_response(self.pages[request.path]) if request.path in self.pages else error(404)
 
     async def _handle(self, request):
         body = await request.json()

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
+from actors.base.keys import hide_keys
+
 PACKAGES = ("simulator", "scenarios", "actors")
 _LIBRARY_FOLDERS = (
     *(f"{Path(__file__).resolve().parents[2] / package}{os.sep}" for package in (*PACKAGES, "mindmeet")),
@@ -17,6 +19,9 @@ _LIBRARY_FOLDERS = (
 
 class InputError(ValueError):
     """The study cannot be run as given. The message names the cause and the fix."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(hide_keys(message))  # Messages quote what was given, which may hold a key.
 
 
 class InvalidAnswer(Exception):

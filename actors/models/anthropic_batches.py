@@ -1,7 +1,7 @@
 """Anthropic's Message Batches."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import anthropic
@@ -14,14 +14,13 @@ from actors.models.batches import (
     CLOCK_MARGIN,
     BatchSearch,
     EndedBatch,
-    NewFormError,
     broken_connection,
     lookup_error,
     submission_error,
 )
 from actors.models.config import ModelConfig
-from actors.models.http_errors import body_text, error_as_reply, reply_or_raise
-from actors.models.provider import ModelError, NoReplyError, Reply, Request, TransientError
+from actors.models.hosted_batches import HostedBatches
+from actors.models.provider import ModelError, NoReplyError, Request, TransientError
 
 # A result names its error's type. This is the status that an ordinary call would have got with it.
 _STATUS_OF_ERROR = {
@@ -35,24 +34,19 @@ _STATUS_OF_ERROR = {
 }
 
 
-class AnthropicBatches(AnthropicMessages):
+class AnthropicBatches(AnthropicMessages, HostedBatches[Any]):
     max_calls = 100_000
     max_bytes = 255_000_000
+    # The cache would expire before the next batch, and writing it costs extra.
+    _caches = False
 
     def __init__(self, config: ModelConfig, warn: Callable[[str], None] = print) -> None:
         super().__init__(config, warn)
         # For each ended batch that a search has opened, the id of one of its requests.
         self._first_ids: dict[str, str] = {}
 
-    def learned(self) -> dict[str, Any]:
-        return {"constrained": self._constrained, "adaptive": self._thinks_adaptively, "effort": self._takes_effort}
-
-    def recall(self, learned: Mapping[str, Any]) -> None:
-        self._constrained, self._takes_effort = learned["constrained"], learned["effort"]
-        self._thinks_adaptively = learned["adaptive"]
-
     def line(self, custom_id: str, request: Request) -> bytes:
-        return msgspec.json.encode({"custom_id": custom_id, "params": self._parameters(request)})
+        return msgspec.json.encode({"custom_id": custom_id, "params": self._written_for_batch(request).body})
 
     async def submit(self, name: str, lines: Sequence[bytes]) -> str:
         with self._errors(submission_error):
@@ -85,33 +79,19 @@ class AnthropicBatches(AnthropicMessages):
                 return None
             lines = await self._client.messages.batches.results(batch_id)
             results = {line.custom_id: line.result async for line in lines}
+        await self._look_for_thinking(results, "v1/messages")
         return EndedBatch(results, NoReplyError("its result is missing"))
 
-    def read(self, requests: Mapping[str, Request], ended: EndedBatch) -> list[Reply | ModelError]:
-        sent_with = self.learned()  # Taken first, since an error may change it.
-        outcomes: list[Reply | ModelError] = []
-        for custom_id, request in requests.items():
-            try:
-                result = ended.results.get(custom_id)
-                outcomes.append(self._read_result(result, request, sent_with) if result else ended.otherwise)
-            except ModelError as error:
-                outcomes.append(error)
-            except (ValueError, AttributeError, TypeError):
-                outcomes.append(NoReplyError("its result cannot be read"))
-        return outcomes
-
-    def _read_result(self, result: Any, request: Request, sent_with: dict[str, Any]) -> Reply:
-        if result.type == "succeeded":
-            return self._read_reply(result.message, sent_with["constrained"] and bool(request.schema))
-        if result.type != "errored":
-            raise TransientError("expired" if result.type == "expired" else "cancelled")
-        error = result.error.error
-        status, body = _STATUS_OF_ERROR.get(error.type, 500), {"error": {"type": error.type, "message": error.message}}
-        if status == 400 and not error_as_reply(self.config, request, status, body):
-            self._adapt(body_text(body))
-            if self.learned() != sent_with:
-                raise NewFormError("the model does not take one of its parameters")
-        return reply_or_raise(self.config, request, status, {}, body)
+    def _response(self, result: Any) -> tuple[int, Any]:
+        try:
+            if result.type == "succeeded":
+                return 200, result.message
+            if result.type != "errored":
+                raise TransientError("expired" if result.type == "expired" else "cancelled")
+            error = result.error.error
+            return _STATUS_OF_ERROR.get(error.type, 500), {"error": {"type": error.type, "message": error.message}}
+        except (AttributeError, TypeError):
+            raise NoReplyError("its result cannot be read") from None
 
     async def _first_id(self, batch_id: str) -> str:
         if batch_id not in self._first_ids:

@@ -8,14 +8,15 @@ import anthropic
 import msgspec
 from anthropic.types import Message
 
+from actors.models import prompt_cache
 from actors.models.config import ModelConfig
-from actors.models.http_client import CONNECT_SECONDS, JsonClient
-from actors.models.http_errors import body_text, error_as_reply, reply_or_raise
+from actors.models.hosted import SCHEMA, HostedProvider, Learned, Written
+from actors.models.http_client import JsonClient, sdk_options
+from actors.models.http_errors import body_text, error_message, safe_excerpt
 from actors.models.provider import (
     Abilities,
     NoReplyError,
     PermanentError,
-    Provider,
     Reply,
     Request,
     StopReason,
@@ -29,112 +30,132 @@ _STOP_REASONS: dict[str | None, StopReason] = {
     "refusal": "refusal",
     "model_context_window_exceeded": "overflow",
 }
+_WITHHELD = "[thinking that the server withheld]"
 _CACHE_CONTROL = {"type": "ephemeral"}
-_MIN_CACHED_CHARACTERS = 1000
-_NO_SCHEMAS = re.compile(r"output_config\.format|output.format|structured output", re.I)
-_NO_ADAPTIVE_THINKING = re.compile(r"adaptive.{0,20} not supported", re.I)
+_NO_SCHEMAS = re.compile(r"output_config\.format|output.format|structured output|schema|grammar", re.I)
+_NO_ADAPTIVE_THINKING = re.compile(r"adaptive.{0,20} not supported|tag .{1,2}adaptive", re.I)
 _NO_EFFORT = re.compile(r"not support the effort parameter", re.I)
+# Later models think unasked, and leave out the text of their thinking unless it is asked for.
+_THINKS_ONLY_IF_ASKED = re.compile(r"claude-(?:[a-z]+-)?[1-4](?!\d)")
+_SHOWN_THINKING = {"type": "adaptive", "display": "summarized"}
 # For models that take a number of thinking tokens instead of an effort: the share of the cap, and the API's minimum.
-_THINKING_SHARE = {"low": 0.25, "medium": 0.5, "high": 0.75, "xhigh": 0.8, "max": 0.8}
+_THINKING_SHARE = {"low": 0.25, "medium": 0.5, "high": 0.75, "xhigh": 0.85, "max": 0.95}
 _MIN_THINKING_TOKENS = 1024
 
 
-class AnthropicMessages(Provider):
+class _Learned(Learned):
+    adaptive: bool = True
+    effort: bool = True
+    # The type of thinking that means none. Models differ in which they take, and some take neither.
+    off: str = "disabled"
+
+
+class AnthropicMessages(HostedProvider[_Learned]):
     abilities = Abilities(schema=True)
+    _requires_cap = True
+    _caches = True
 
     def __init__(self, config: ModelConfig, warn: Callable[[str], None] = print) -> None:
-        super().__init__(config, warn)
-        self._constrained = config.structured != "never"
-        self._thinks_adaptively = self._takes_effort = True
-        is_token = config.key_variable == "ANTHROPIC_AUTH_TOKEN"
+        super().__init__(config, warn, _Learned())
+        # Without a key of ours, the SDK would look for one itself.
+        is_token, key = config.key_variable == "ANTHROPIC_AUTH_TOKEN", config.key or "none"
         self._client = anthropic.AsyncAnthropic(
-            api_key=None if is_token else config.key,
-            auth_token=config.key if is_token else None,
-            base_url=config.address,
-            max_retries=0,
-            timeout=anthropic.Timeout(config.timeout, connect=min(config.timeout, CONNECT_SECONDS)),
+            api_key=None if is_token else key,
+            auth_token=key if is_token else None,
             open_telemetry=False,
+            **sdk_options(config),
         )
         self._http = JsonClient(config, self._client.base_url, self._client.default_headers)
 
-    async def complete(self, request: Request) -> Reply:
-        while True:
-            parameters, constrained = self._parameters(request), self._constrained and bool(request.schema)
-            status, headers, body = await self._http.send("v1/messages", parameters)
-            if status < 300:
-                try:
-                    return self._read_reply(Message.model_construct(**body), constrained)
-                except (ValueError, AttributeError, TypeError, RecursionError) as error:  # The SDK checks no field.
-                    raise NoReplyError(f"the server's response is not a message ({type(error).__name__})") from None
-            if status == 400 and not error_as_reply(self.config, request, 400, body):
-                self._adapt(body_text(body))
-            if self._parameters(request) == parameters:
-                return reply_or_raise(self.config, request, status, headers, body)
-
     async def window(self) -> int | None:
-        try:
-            return getattr(await self._client.models.retrieve(self.config.name), "max_input_tokens", None)
-        except (anthropic.APIError, ValueError):
-            return None
+        tokens = (await self._http.look_up(f"v1/models/{self.config.name}")).get("max_input_tokens")
+        return tokens if isinstance(tokens, int) else None
 
     async def close(self) -> None:
         await self._http.close()
         await self._client.close()
 
-    def _adapt(self, error_text: str) -> None:
-        """Stop sending a feature that the server's error says the model lacks."""
-        if _NO_ADAPTIVE_THINKING.search(error_text):
-            self._thinks_adaptively = False
-        elif _NO_EFFORT.search(error_text):
-            self._takes_effort = False
-        elif _NO_SCHEMAS.search(error_text) and self._constrained and self.config.structured == "auto":
-            self._constrained = False
-            self.warn(f"{self.config.spec} does not take a schema; going on without it")
+    def _adapt(self, request: Request, sent: Written, error_body: object) -> bool:
+        text, thinking = body_text(error_body), sent.body.get("thinking", {})
+        is_about_thinking = thinking and "thinking" in text and "thinking" not in self.config.extra_body
+        if _NO_ADAPTIVE_THINKING.search(text) or (is_about_thinking and not request.reasoning_effort):
+            self._learned.adaptive = False
+        elif _NO_EFFORT.search(text):
+            self._learned.effort = False
+        elif is_about_thinking and request.reasoning_effort == "none":
+            if thinking["type"] == "between_tools" or "between_tools" not in text:
+                raise PermanentError(
+                    f"{self.config.spec} cannot stop thinking ({safe_excerpt(self.config, error_message(error_body))})."
+                    " Give it a reasoning_effort other than none, or choose another model."
+                )
+            self._learned.off = "between_tools"
+        else:
+            return False
+        return True
 
-    def _thinking_parameters(self, request: Request) -> dict[str, Any]:
-        if not request.reasoning_effort or "thinking" in self.config.extra_body:
-            return {}
-        if self._thinks_adaptively:  # Newer models leave out the text of their thinking unless it is asked for.
-            return {"thinking": {"type": "adaptive", "display": "summarized"}}
-        if request.max_tokens <= _MIN_THINKING_TOKENS:
+    def _blames_schema(self, error_body: object) -> bool:
+        return bool(_NO_SCHEMAS.search(body_text(error_body)))
+
+    def _thinking(self, request: Request, cap: int) -> dict[str, Any] | None:
+        effort, learned = request.reasoning_effort, self._learned
+        if "thinking" in self.config.extra_body:
+            return None
+        if effort == "none":
+            return {"type": learned.off}
+        if not effort:
+            return _SHOWN_THINKING if learned.adaptive and not _THINKS_ONLY_IF_ASKED.search(self.config.name) else None
+        if learned.adaptive:
+            return _SHOWN_THINKING
+        # Not a share of `cap`, which a tight budget lowers, since the arm would then think less.
+        usual_cap = min(self.config.reply_cap, learned.fitted_cap.limit or self.config.reply_cap)
+        tokens = max(int(usual_cap * _THINKING_SHARE[effort]), _MIN_THINKING_TOKENS)
+        if usual_cap <= tokens:
             raise PermanentError(
                 f"{self.config.spec} thinks for at least {_MIN_THINKING_TOKENS} tokens, which leaves none for a reply. "
                 "Raise model.max_tokens, say to 4096."
             )
-        tokens = max(int(request.max_tokens * _THINKING_SHARE[request.reasoning_effort]), _MIN_THINKING_TOKENS)
-        return {"thinking": {"type": "enabled", "budget_tokens": tokens}}
+        if cap < min(request.max_tokens, usual_cap):  # Near the end of the window.
+            tokens = max(min(tokens, cap // 2), _MIN_THINKING_TOKENS)
+        return {"type": "enabled", "budget_tokens": tokens}
 
-    def _parameters(self, request: Request) -> dict[str, Any]:
+    def _write(self, request: Request) -> Written:
         system, *turns = request.messages
+        cap, effort = self._cap(request) or request.max_tokens, request.reasoning_effort
         output: dict[str, Any] = {}
-        if self._constrained and request.schema:
+        if request.schema and SCHEMA not in self._learned.dropped:
             schema = anthropic.transform_schema(standard_schema(request.schema))
             output["format"] = {"type": "json_schema", "schema": schema}
-        if request.reasoning_effort and self._takes_effort:
-            output["effort"] = request.reasoning_effort
+        if effort not in (None, "none") and self._learned.effort:
+            output["effort"] = effort
         messages: list[dict[str, Any]] = [{"role": turn.role, "content": turn.content} for turn in turns]
-        has_aside = request.aside_from > _MIN_CACHED_CHARACTERS
-        if has_aside:
-            messages[-1]["content"] = _blocks_cached_up_to(request.aside_from, turns[-1].content)
-        return {
-            "model": self.config.name,
-            "system": system.content,
-            "messages": messages,
-            "max_tokens": request.max_tokens,
-            **({} if has_aside else {"cache_control": _CACHE_CONTROL}),
-            **self._thinking_parameters(request),
-            **merged({"output_config": output} if output else {}, self.config.extra_body),
-        }
+        body = {"model": self.config.name, "system": system.content, "messages": messages, "max_tokens": cap}
+        if self._caches and request.aside_from > prompt_cache.MIN_CACHED_CHARACTERS:
+            history, question = prompt_cache.split_before_aside(turns[-1].content, request.aside_from)
+            messages[-1]["content"] = [*history[:-1], history[-1] | {"cache_control": _CACHE_CONTROL}, question]
+        elif self._caches:
+            body["cache_control"] = _CACHE_CONTROL
+        optional = {"thinking": self._thinking(request, cap), "output_config": output}
+        body |= {name: value for name, value in optional.items() if value}
+        return Written("v1/messages", merged(body, self.config.extra_body), cap, "format" in output)
+
+    def _read(self, body: Any, sent: Written) -> Reply:
+        try:
+            message = body if isinstance(body, Message) else Message.model_construct(**body)
+            return self._read_reply(message, sent.constrained)
+        except (ValueError, AttributeError, TypeError, RecursionError) as error:  # The SDK checks no field.
+            raise NoReplyError(f"the server's response is not a message ({type(error).__name__})") from None
 
     def _read_reply(self, message: Message, constrained: bool) -> Reply:
         usage = message.usage
         cached, details = usage.cache_read_input_tokens, message.stop_details
         unknown_reason = None if message.stop_reason in _STOP_REASONS else message.stop_reason
+        # Thinking that is redacted or left out is still thinking.
+        thoughts = [block for block in message.content if block.type in ("thinking", "redacted_thinking")]
         reply = Reply(
             text="".join(block.text for block in message.content if block.type == "text"),
             stop_reason=_STOP_REASONS.get(message.stop_reason, "other"),
             model=message.model or self.config.name,
-            thinking="\n".join(block.thinking for block in message.content if block.type == "thinking") or None,
+            thinking="\n".join(getattr(block, "thinking", "") or _WITHHELD for block in thoughts) or None,
             # Unlike OpenAI's, this API's input_tokens leaves out what was read from or written to the cache.
             input_tokens=usage.input_tokens + (usage.cache_creation_input_tokens or 0) + (cached or 0),
             output_tokens=usage.output_tokens,
@@ -147,13 +168,3 @@ class AnthropicMessages(Provider):
             else unknown_reason,
         )
         return msgspec.convert(msgspec.structs.astuple(reply), Reply, strict=False)
-
-
-def _blocks_cached_up_to(end: int, content: str) -> list[dict[str, Any]]:
-    """Split a message into blocks, of which those before `end` are cached.
-
-    This cache matches whole blocks only, so a history that grows within one message is sent as one block for each line.
-    """
-    blocks: list[dict[str, Any]] = [{"type": "text", "text": line} for line in re.findall(r"\s*\S.*\n?", content[:end])]
-    blocks[-1]["cache_control"] = _CACHE_CONTROL
-    return [*blocks, {"type": "text", "text": content[end:]}]

@@ -78,9 +78,9 @@ def submission_error(config: ModelConfig, status: int, headers: Mapping[str, str
     return error if status == 429 else NoReplyError(str(error), error.retry_after)
 
 
-def broken_connection(config: ModelConfig, error: Exception) -> NoReplyError:
+def broken_connection(config: ModelConfig, error: Exception) -> ModelError:
     """Take any failed connection for one that may have delivered its request. Only the list of batches can tell."""
-    return NoReplyError(str(connection_error(config, error)))
+    return connection_error(config, error, was_sent=True)
 
 
 def lookup_error(config: ModelConfig, status: int, headers: Mapping[str, str], body: object) -> ModelError:

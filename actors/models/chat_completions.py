@@ -10,7 +10,8 @@ from actors.models.provider import Count, NoReplyError, Reply, Request, StopReas
 
 _STOP_REASONS: dict[str, StopReason] = {
     **dict.fromkeys(("stop", "eos", "eos_token", "stop_sequence", "end_turn"), "stop"),
-    **dict.fromkeys(("length", "model_length", "max_tokens"), "length"),
+    **dict.fromkeys(("length", "max_tokens"), "length"),
+    "model_length": "overflow",  # Mistral
     "content_filter": "refusal",
 }
 

@@ -11,6 +11,8 @@ from msgspec import Meta, Struct
 from actors.base.errors import InputError, describe_error, describe_unknown
 from actors.base.plugins import plugins
 from actors.base.settings import Configurable
+from actors.models import network, services
+from actors.models.extra_body import check_extra_body
 
 DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
 # Stands where a model's name would, for a seat that a person answers. It is no provider, so no study can name it.
@@ -35,7 +37,6 @@ _CAPACITY_ARGUMENTS = (
     "hf_token",
     # llama.cpp's
     "n_threads",
-    "n_gpu_layers",
     "cache_ram_mib",
     "verbosity",
 )
@@ -56,19 +57,6 @@ _RESERVED_ARGUMENTS = {
     "n_parallel": "batch",
     "n_ctx": "context_window",
 }
-# Fields of a request that the budget, the journal or the reading of the reply depends on.
-_RESERVED_FIELDS = {
-    "model": "Use the model's name instead",
-    "messages": "Use the setting templates instead",
-    "system": "Use the setting templates instead",
-    "stream": "Remove it, since replies are read whole",
-    "n": "Use more seeds instead",
-    "seed": "Remove it, since every call has a seed of its own",
-    "response_format": "Use model.structured instead",
-    **dict.fromkeys(("max_tokens", "max_completion_tokens", "max_output_tokens"), "Use model.max_tokens instead"),
-}
-
-
 # Only tokens that are written are paid for, so a cap that no model's thinking reaches costs nothing.
 _THINKING_CAP, _ANSWERING_CAP = 32_768, 2048
 
@@ -132,13 +120,16 @@ class ModelConfig(Configurable):
         Annotated[int, Meta(ge=1)] | None, Meta(description="Tokens. Unset: history is cut when the model says so")
     ] = None
     structured: Annotated[
-        Literal["auto", "always", "never"], Meta(description="Send a JSON schema; auto stops if the server rejects it")
+        Literal["auto", "always", "never"],
+        Meta(description="Send a JSON schema; auto sends none if the server takes none"),
     ] = "auto"
     extra_body: Annotated[dict[str, Any], Meta(description='More fields for every request, as in {"top_k": 20}')] = {}  # noqa: RUF012
     base_url: Annotated[str | None, Meta(description="Address of a compatible server")] = None
     api_key_env: Annotated[str | None, Meta(description="Environment variable that holds the key")] = None
     retries: Annotated[int, Meta(ge=0, le=1000, description="Tries after a rate limit, 5xx or lost connection")] = 7
-    timeout: Annotated[float, Meta(gt=0, description="Seconds to wait for a server's reply")] = 600.0
+    timeout: Annotated[
+        float, Meta(gt=0, description="Seconds to wait for a server's reply, or for vLLM's next token")
+    ] = 600.0
     price: Annotated[
         Price | None, Meta(description='US dollars for a million tokens, as in {"input": 2.5, "output": 10}')
     ] = None
@@ -209,7 +200,8 @@ class ModelConfig(Configurable):
     @cached_property
     def engine_key(self) -> str:
         """A key that is equal for all configs that one loaded engine can serve."""
-        loaded = [self.backend, self.quantisation, self.batch, self.context_window] if self.provider == "local" else []
+        loaded = [self.backend, self.quantisation, self.batch] if self.provider == "local" else []
+        loaded += [self.context_window, self.revision] if self.has_weights else []
         shared = [self.spec, self.tensor_parallel, self.structured, self.engine, self.extra_body]
         return json.dumps([*shared, *loaded], sort_keys=True, default=str)
 
@@ -220,8 +212,8 @@ class ModelConfig(Configurable):
 
     @property
     def sequences_at_once(self) -> int:
-        """How many calls one loaded engine works on at a time."""
-        return self.batch if self.provider == "local" else int(self.engine.get("max_num_seqs") or 128)
+        """How many calls one engine works on at a time. For vLLM it is a guess until the engine has loaded."""
+        return self.batch if self.provider == "local" else int(self.engine.get("max_num_seqs") or 256)
 
     @property
     def provider(self) -> str:
@@ -239,9 +231,14 @@ class ModelConfig(Configurable):
         return self.base_url or os.environ.get(f"{self.provider.upper()}_BASE_URL") or None
 
     @property
+    def url(self) -> str:
+        """The same, or else the provider's own."""
+        return self.address or f"https://api.{self.provider}.com"
+
+    @property
     def server(self) -> str:
         """The host and port that calls go to."""
-        return urlsplit(self.address).netloc.rpartition("@")[2].lower() if self.address else f"api.{self.provider}.com"
+        return urlsplit(self.url).netloc.rpartition("@")[2].lower()
 
     @property
     def key_variable(self) -> str:
@@ -254,8 +251,23 @@ class ModelConfig(Configurable):
 
     @property
     def key(self) -> str:
-        """The API key, or "" if it is not set."""
-        return os.environ.get(self.key_variable, "").strip()
+        """The API key, or "" if it is not set. A vendor's own goes to another server only if `api_key_env` names it."""
+        key = os.environ.get(self.key_variable, "").strip()
+        is_found_unasked = self.provider in BATCH_PROVIDERS and not self.api_key_env
+        return "" if is_found_unasked and services.must_withhold(self, key) else key
+
+    @property
+    def key_advice(self) -> str:
+        """What to do about a key that is missing or refused."""
+        if self.key:
+            return f"Check the key in {self.key_variable}."
+        if os.environ.get(self.key_variable, "").strip():
+            return (
+                f"The key in {self.key_variable} is another company's, so it is not sent to {self.server}. "
+                "Set model.api_key_env to the variable that holds this server's key, even if that is the same one."
+            )
+        own = "" if self.api_key_env or services.vendor_at(self) else ", or name another in model.api_key_env"
+        return f"Set the environment variable {self.key_variable}{own}."
 
     def check(self) -> None:
         """Raise InputError if the provider is unknown, or the settings do not fit it or each other."""
@@ -266,21 +278,13 @@ class ModelConfig(Configurable):
         if not self.name:
             raise InputError(f"the model {self.spec!r} has no name. Write {self.provider}/NAME.")
         self._check_batch()
+        check_extra_body(self)
         for name in self.unsupported_settings:
             if name != "batch" and getattr(self, name) != getattr(ModelConfig, name):
                 raise InputError(f"{self.provider}/ models take no {name}. Remove it from {self.spec}.")
         for name in self.engine:
             if name in _RESERVED_ARGUMENTS:
                 raise InputError(f"engine cannot set {name}. Use {_RESERVED_ARGUMENTS[name]} instead.")
-        for name in self.extra_body:
-            if name in _RESERVED_FIELDS:
-                raise InputError(f"extra_body cannot set {name}. {_RESERVED_FIELDS[name]}.")
-        try:
-            json.dumps(self.extra_body, allow_nan=False)
-        except (TypeError, ValueError) as error:
-            raise InputError(
-                f"extra_body is sent as JSON ({error}). Use only text, numbers, lists and tables."
-            ) from None
         if self.backend == "mistral.rs":
             self.check_for_mistral_rs()
         for table, name in ((self.engine, "structured_outputs_config"), (self.extra_body, "chat_template_kwargs")):
@@ -288,8 +292,8 @@ class ModelConfig(Configurable):
                 raise InputError(f"{name} must be a table of names and values, not {table[name]!r}.")
         if type(self.engine.get("max_num_seqs", 1)) is not int or self.engine.get("max_num_seqs", 1) < 1:
             raise InputError("the engine's max_num_seqs must be a whole number, at least 1.")
-        if self.provider == "anthropic" and self.reasoning_effort in ("none", "minimal"):
-            raise InputError(f"anthropic/ models take no reasoning_effort below 'low'. Change it for {self.spec}.")
+        if self.provider == "anthropic" and self.reasoning_effort == "minimal":
+            raise InputError(f"anthropic/ models take no minimal reasoning_effort. Give {self.spec} none or low.")
         if self.context_window and self.max_tokens and self.context_window <= self.max_tokens:
             raise InputError(
                 f"context_window ({self.context_window}) leaves no room for a prompt beside max_tokens "
@@ -322,14 +326,16 @@ class ModelConfig(Configurable):
             provider_class(self.provider)  # Only that provider knows whether it needs an address or a key.
             return
         try:
-            address = urlsplit(self.address or f"https://api.{self.provider}.com")
+            address = urlsplit(self.url)
             usable = address.scheme in ("http", "https") and address.hostname and address.port != 0
         except ValueError:
             usable = False
         if not usable:
             raise InputError(f"the base URL of {self.spec} must look like http://localhost:8000/v1.")
-        may_need_no_key = self.provider == "openai" and address.hostname != "api.openai.com" and not self.api_key_env
-        if not self.key and not may_need_no_key:
-            raise InputError(f"{self.spec} needs a key. Set the environment variable {self.key_variable}.")
+        if not self.key and (self.api_key_env or services.vendor_at(self)):
+            raise InputError(f"{self.spec} needs a key. {self.key_advice}")
         if not (self.key.isascii() and self.key.isprintable()):
             raise InputError(f"{self.key_variable} holds characters that no key has. Set it again.")
+        services.refuse_ignored_settings(self)
+        network.proxy_for(self.url)
+        network.certificates()

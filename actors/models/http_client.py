@@ -1,10 +1,12 @@
 """Sends JSON through aiohttp, with the address and the headers that a provider's SDK has worked out.
 
-An SDK's own request and response layers take several times the CPU of the HTTP client beneath them.
+An SDK's own request and response layers take several times the CPU of the HTTP client beneath them, so only batches
+go through them. Both ways use the same proxy and certificates, and withhold the same headers.
 """
 
 import json
-import urllib.request
+import socket
+import ssl
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -13,14 +15,27 @@ import httpx2
 import msgspec
 from yarl import URL
 
+from actors.models import network, services
 from actors.models.config import ModelConfig
-from actors.models.http_errors import safe_excerpt
-from actors.models.provider import NoReplyError, TransientError
+from actors.models.http_errors import connection_error, redirect_error
+from actors.models.provider import NoReplyError, PermanentError
 
-CONNECT_SECONDS = 10
+_CONNECT_SECONDS = 10
 _NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
 # The SDKs' own setting. Servers commonly close a connection that is idle for longer.
-_KEEP_ALIVE_SECONDS = 5
+_IDLE_SECONDS = 5
+# A connection is silent while a model thinks, and routers drop silent ones. TCP_KEEPALIVE is macOS's TCP_KEEPIDLE.
+_TCP_PROBES = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 60, "TCP_KEEPCNT": 5}
+_SOCKET_OPTIONS = [
+    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+    *(
+        (socket.IPPROTO_TCP, getattr(socket, name), value)
+        for name, value in _TCP_PROBES.items()
+        if hasattr(socket, name)
+    ),
+]
+_ACCOUNT_HEADERS = ("openai-organization", "openai-project")
+_MAX_REDIRECTS = 5
 
 
 class HttpResponse(NamedTuple):
@@ -34,31 +49,56 @@ class JsonClient:
     def __init__(self, config: ModelConfig, base_url: httpx2.URL, sdk_headers: Mapping[str, object]) -> None:
         self._config = config
         self._base = URL(str(base_url))
-        # The x-stainless headers describe the user's machine. A user and password in the address replace the key.
-        unsent = ("x-stainless-", "authorization") if base_url.userinfo else ("x-stainless-",)
         # Of two names that differ only in case, the later is the user's own.
         latest = {name.lower(): (name, value) for name, value in sdk_headers.items() if isinstance(value, str)}
-        self._headers = dict(header for name, header in latest.items() if not name.startswith(unsent))
+        if base_url.userinfo:  # A user and password in the address replace the key.
+            latest.pop("authorization", None)
+        self._headers = {name: value for name, value in latest.values() if _may_send(config, name, value)}
         self._urls: dict[str, URL] = {}
         self._session: aiohttp.ClientSession | None = None
 
     async def send(self, route: str, body: Mapping[str, Any] | None = None) -> HttpResponse:
-        """POST the body, or GET without one.
+        """POST the body, or GET without one. A route that starts with ../ is beside the base URL, not under it.
 
         Raises TransientError if the request was never sent, and NoReplyError if no usable response came.
         """
-        self._session = self._session or self._open()
         if route not in self._urls:
             self._urls[route] = (self._base / route).with_query(self._base.query)
-        method, data = ("GET", None) if body is None else ("POST", msgspec.json.encode(body))
+        url, data = self._urls[route], None if body is None else msgspec.json.encode(body)
+        for _ in range(_MAX_REDIRECTS):
+            response = await self._request(url, data)
+            if not 300 <= response.status < 400:
+                return response
+            target = url.join(URL(response.headers.get("location", "")))
+            # Any other redirect would turn the call into a GET, or take its prompt and headers to another server.
+            if response.status not in (307, 308) or target.origin() != url.origin():
+                break
+            url = target
+        raise redirect_error(self._config, response.status, str(target))
+
+    async def look_up(self, route: str) -> dict[str, Any]:
+        """GET something that only some servers have. Return {} if this one does not."""
+        try:
+            status, _, body = await self.send(route)
+        except (NoReplyError, PermanentError):  # Whatever is amiss, the call itself will say so.
+            return {}
+        return {} if status >= 300 else body if isinstance(body, dict) else {"data": body}
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    async def _request(self, url: URL, data: bytes | None) -> HttpResponse:
+        self._session = session = self._session or self._open()
+        method = "GET" if data is None else "POST"
         try:
             # Never the session's headers: aiohttp copies those into a proxy's CONNECT, which is sent before TLS begins.
-            async with self._session.request(method, self._urls[route], data=data, headers=self._headers) as response:
+            async with session.request(
+                method, url, data=data, headers=self._headers, allow_redirects=False
+            ) as response:
                 content = await response.read()
         except (aiohttp.ClientError, OSError) as error:
-            text = f"no reply from {self._config.server}: {str(error) or type(error).__name__}"
-            error_class = TransientError if isinstance(error, _NEVER_SENT) else NoReplyError
-            raise error_class(safe_excerpt(self._config, text)) from None
+            raise connection_error(self._config, error, was_sent=not isinstance(error, _NEVER_SENT)) from None
         try:
             decoded = json.loads(content)  # msgspec's own parser refuses a lone surrogate.
         except (ValueError, RecursionError):
@@ -67,27 +107,61 @@ class JsonClient:
             decoded = content.decode(errors="replace").strip()
         return HttpResponse(response.status, response.headers, decoded)
 
-    async def close(self) -> None:
-        if self._session:
-            await self._session.close()
-
     def _open(self) -> aiohttp.ClientSession:
         seconds = self._config.timeout
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
-                limit=0, ssl=httpx2.create_ssl_context(), keepalive_timeout=_KEEP_ALIVE_SECONDS
+                limit=0, ssl=_tls_context(), keepalive_timeout=_IDLE_SECONDS, socket_factory=_probing_socket
             ),
-            proxy=_proxy_for(self._base),
-            timeout=aiohttp.ClientTimeout(sock_connect=min(seconds, CONNECT_SECONDS), sock_read=seconds),
+            proxy=network.proxy_for(self._config.url),
+            timeout=aiohttp.ClientTimeout(sock_connect=min(seconds, _CONNECT_SECONDS), sock_read=seconds),
         )
 
 
-def _proxy_for(url: URL) -> str | None:
-    """Return the environment's proxy. aiohttp's `trust_env` would look it up in a thread for every call."""
-    proxies, host = urllib.request.getproxies(), (url.host or "").lower()
-    for entry in proxies.get("no", "").lower().split(","):
-        exempt = entry.strip().rpartition("://")[2].partition("/")[0].lstrip("*.")
-        if entry.strip() == "*" or any(f".{name}".endswith(f".{exempt}") for name in (host, f"{host}:{url.port}")):
-            return None
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    return proxy if not proxy or "://" in proxy else f"http://{proxy}"
+def sdk_options(config: ModelConfig) -> dict[str, Any]:
+    """Return the arguments that both SDKs' clients take."""
+
+    async def withhold_headers(request: httpx2.Request) -> None:
+        for name, value in list(request.headers.items()):
+            if not _may_send(config, name, value):
+                del request.headers[name]
+
+    async def refuse_redirect(response: httpx2.Response) -> None:
+        # A download may lie elsewhere. httpx2 sends no key to another server.
+        if response.is_redirect and response.request.method != "GET":
+            raise redirect_error(config, response.status_code, response.headers.get("location", ""))
+
+    transport = httpx2.AsyncHTTPTransport(
+        verify=_tls_context(), proxy=network.proxy_for(config.url), socket_options=_SOCKET_OPTIONS
+    )
+    hooks: Any = {"request": [withhold_headers], "response": [refuse_redirect]}
+    return {
+        "base_url": config.address,
+        "max_retries": 0,
+        "timeout": httpx2.Timeout(config.timeout, connect=min(config.timeout, _CONNECT_SECONDS)),
+        "http_client": httpx2.AsyncClient(
+            transport=transport, event_hooks=hooks, follow_redirects=True, trust_env=False
+        ),
+    }
+
+
+def _may_send(config: ModelConfig, name: str, value: str) -> bool:
+    if name.lower().startswith("x-stainless-"):  # They describe the user's machine.
+        return False
+    if name.lower() in _ACCOUNT_HEADERS:  # They go only where OpenAI's key does.
+        is_key_named = config.api_key_env == "OPENAI_API_KEY" or services.must_withhold(config, config.key)
+        return is_key_named or services.vendor_at(config) == "openai"
+    return not services.must_withhold(config, value.replace(config.key, ""))
+
+
+def _tls_context() -> ssl.SSLContext:
+    if not (path := network.certificates()):
+        return httpx2.create_ssl_context()
+    return ssl.create_default_context(capath=path) if path.is_dir() else ssl.create_default_context(cafile=path)
+
+
+def _probing_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    opened = socket.socket(*address[:3])
+    for option in _SOCKET_OPTIONS:
+        opened.setsockopt(*option)
+    return opened

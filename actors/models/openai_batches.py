@@ -2,56 +2,38 @@
 
 import contextlib
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
 import msgspec
 import openai
 
-from actors.models import openai_responses
 from actors.models.batches import (
     CLOCK_MARGIN,
     BatchSearch,
     BatchTooLargeError,
     EndedBatch,
-    NewFormError,
     broken_connection,
     lookup_error,
     submission_error,
 )
-from actors.models.http_errors import reply_or_raise, safe_excerpt
+from actors.models.hosted_batches import HostedBatches
+from actors.models.http_errors import safe_excerpt
 from actors.models.openai_chat import OpenAIChat
-from actors.models.provider import ModelError, NoReplyError, Reply, Request, TransientError, merged
+from actors.models.provider import ModelError, NoReplyError, Request, TransientError
 
 _ENDED = ("completed", "failed", "expired", "cancelled")
 # The key of the batch's metadata that holds our name for it.
 _NAME_KEY = "mindmeet"
 
 
-class OpenAIBatches(OpenAIChat):
+class OpenAIBatches(OpenAIChat, HostedBatches[Any]):
     max_calls = 50_000
     max_bytes = 200_000_000
 
-    def learned(self) -> dict[str, Any]:
-        return {
-            "dropped": sorted(self._dropped),
-            "cap": self._cap,
-            "min_tokens": self._min_tokens,
-            "max_logprobs": self._max_logprobs,
-            "has_system_role": self._has_system_role,
-            "uses_responses": self._uses_responses,
-        }
-
-    def recall(self, learned: Mapping[str, Any]) -> None:
-        self._dropped, self._cap = set(learned["dropped"]), learned["cap"]
-        self._min_tokens, self._max_logprobs = learned["min_tokens"], learned["max_logprobs"]
-        self._has_system_role, self._uses_responses = learned["has_system_role"], learned["uses_responses"]
-
     def line(self, custom_id: str, request: Request) -> bytes:
-        chat = self._chat_body(request)
-        body = openai_responses.request_body(chat, request.max_tokens) if self._uses_responses else chat
-        line = {"custom_id": custom_id, "method": "POST", "url": self._endpoint, "body": merged(body, self._extra_body)}
-        return msgspec.json.encode(line)
+        body = self._written_for_batch(request).body
+        return msgspec.json.encode({"custom_id": custom_id, "method": "POST", "url": self._endpoint, "body": body})
 
     async def submit(self, name: str, lines: Sequence[bytes]) -> str:
         try:
@@ -88,39 +70,27 @@ class OpenAIBatches(OpenAIChat):
                         results[result["custom_id"]] = result
             errors = (batch.errors and batch.errors.data) or []
             text = safe_excerpt(self.config, f"batch {batch.status}: {errors[0].message}" if errors else batch.status)
+        await self._look_for_thinking(results, self._endpoint.removeprefix("/v1/"))
         if any(error.code == "token_limit_exceeded" for error in errors):  # The account's limit on queued tokens.
             return EndedBatch(results, BatchTooLargeError(text))
         is_billed = batch.status == "completed"
         return EndedBatch(results, NoReplyError("its result is missing") if is_billed else TransientError(text))
 
-    def read(self, requests: Mapping[str, Request], ended: EndedBatch) -> list[Reply | ModelError]:
-        # Taken first, since an error may change how requests are written.
-        sent = {custom_id: (self._chat_body(request), self._uses_responses) for custom_id, request in requests.items()}
-        outcomes: list[Reply | ModelError] = []
-        for custom_id, request in requests.items():
-            try:
-                result = ended.results.get(custom_id)
-                outcomes.append(self._read_result(result, request, *sent[custom_id]) if result else ended.otherwise)
-            except ModelError as error:
-                outcomes.append(error)
-        return outcomes
-
-    def _read_result(self, result: Any, request: Request, chat: dict[str, Any], used_responses: bool) -> Reply:
+    def _response(self, result: Any) -> tuple[int, Any]:
         match result:
-            case {"response": {"status_code": 200, "body": body}}:
-                return self._read_reply(body, used_responses, constrained="response_format" in chat)
             case {"response": {"status_code": int(status), "body": body}}:
-                self._adapt(request, chat, status, body)
-                if (self._chat_body(request), self._uses_responses) != (chat, used_responses):
-                    raise NewFormError("the model does not take one of its parameters")
-                return reply_or_raise(self.config, request, status, {}, body)
+                return status, body
             case {"error": {"code": code}}:  # Such as batch_expired or batch_cancelled.
                 raise TransientError(safe_excerpt(self.config, str(code)))
         raise NoReplyError("its result cannot be read")
 
+    def _marked(self, messages: list[dict[str, Any]], request: Request) -> list[dict[str, Any]]:
+        """Mark nothing. The cache would expire before the next batch, and writing it costs extra."""
+        return messages
+
     @property
     def _endpoint(self) -> Literal["/v1/responses", "/v1/chat/completions"]:
-        return "/v1/responses" if self._uses_responses else "/v1/chat/completions"
+        return "/v1/responses" if self._learned.uses_responses else "/v1/chat/completions"
 
     @contextlib.contextmanager
     def _errors(self, classify: Callable[..., ModelError]) -> Iterator[None]:

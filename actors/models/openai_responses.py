@@ -43,15 +43,23 @@ class _ResponseBody(msgspec.Struct):
     incomplete_details: _ResponseDetails | None = None
 
 
-def request_body(chat: dict[str, Any], max_tokens: int) -> dict[str, Any]:
+def request_body(chat: dict[str, Any], max_tokens: int | None) -> dict[str, Any]:
     """Convert the body of a chat completion request. This API takes no seed."""
-    body: dict[str, Any] = {name: chat[name] for name in ("model", "temperature", "top_p") if name in chat}
-    body |= {"input": chat["messages"], "max_output_tokens": max(max_tokens, 16), "store": False}
+    body = {name: chat[name] for name in ("model", "temperature", "top_p", "prompt_cache_options") if name in chat}
+    body |= {"input": [_input_item(message) for message in chat["messages"]], "store": False}
+    if max_tokens:
+        body["max_output_tokens"] = max(max_tokens, 16)
     if "response_format" in chat:
         body["text"] = {"format": {"type": "json_schema", **chat["response_format"]["json_schema"]}}
     if "reasoning_effort" in chat:
         body["reasoning"] = {"effort": chat["reasoning_effort"]}
     return body
+
+
+def _input_item(message: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(message["content"], str):
+        return message
+    return message | {"content": [block | {"type": "input_text"} for block in message["content"]]}
 
 
 def read_response(body: object, model: str, constrained: bool) -> Reply:

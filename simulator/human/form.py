@@ -54,12 +54,8 @@ class FormField(msgspec.Struct, frozen=True):
 def form_of(schema: Mapping[str, Any]) -> list[FormField]:
     properties = schema.get("properties", {})
     has_action = "enum" in properties.get("action", {})
-    form = []
-    for position, (name, part) in enumerate(properties.items()):
-        is_explanation = position == 0 and len(properties) > 1 and MAX_WORDS in part
-        # An offer's terms count with only one of its actions. If they are needed, the game asks again.
-        form.append(_field(name, part, is_explanation or (has_action and name != "action")))
-    return form
+    # An offer's terms count with only one of its actions. If they are needed, the game asks again.
+    return [_field(name, part, has_action and name != "action") for name, part in properties.items()]
 
 
 def reply_from(form: Sequence[FormField], entries: Mapping[str, str]) -> str:

@@ -14,11 +14,10 @@ from typing import NamedTuple
 from actors.models.provider import ChatMessage, Request
 from simulator.human.form import EntryError, FormField, form_of, reply_from
 from simulator.human.register import SeatRecord, SeatRegister
-from simulator.human.seating import SeatOptions
+from simulator.human.seating import OWN_CODES, SeatOptions
 from simulator.study.arm import Arm
 from simulator.study.configs import EpisodeRef
 
-OWN_CODES = "unique"
 _ENDINGS = {
     "finished": "The game is over. Thank you for playing.",
     "timed out": "The time for your answer ran out, so the game has ended.",

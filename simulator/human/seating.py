@@ -14,6 +14,7 @@ from scenarios.framework.text_files import read_text
 from simulator.paths import expand_user
 from simulator.study.arm import Arm
 
+OWN_CODES = "unique"
 WAYS = ("terminal", "browser")
 _BROWSER_ONLY = ("host", "port", "public_url", "participant_param")
 _MAX_CONSENT_BYTES = 1 << 20
@@ -46,6 +47,11 @@ class SeatOptions:
             raise InputError(f"time-limit must be a number of seconds above 0, not {limit!r}.")
         if self.public_url and not _is_web_address(self.public_url):
             raise InputError(f"public-url must look like https://games.example.org, not {self.public_url!r}.")
+        if self.completion_code == OWN_CODES and self.participant_param == "PROLIFIC_PID":
+            raise InputError(
+                "Prolific accepts only the study's own completion code, so unique ones would be rejected. "
+                "Give the study's completion URL as the completion-code."
+            )
         if self.via == "terminal" and (given := [name for name in _BROWSER_ONLY if getattr(self, name) is not None]):
             raise InputError(f"{given[0].replace('_', '-')} is for a browser. Drop it, or drop --via terminal.")
 

@@ -51,20 +51,21 @@ def test_sampling_parameters_are_sent_only_when_asked_for(play, server):
     play(**solo(**{"model.temperature": 0, "model.top_p": 0.5, "model.reasoning_effort": "low"}))
     play(model="anthropic/scripted", **solo(**{"model.reasoning_effort": "high", "model.max_tokens": 64000}))
     plain, tuned, claude = (call.body for call in server.calls)
-    assert set(plain) == {"model", "messages", "response_format", "max_tokens", "seed"}
+    assert set(plain) == {"model", "messages", "response_format", "max_tokens", "seed", "store"}
+    assert plain["store"] is False
     assert (tuned["temperature"], tuned["top_p"], tuned["reasoning_effort"]) == (0, 0.5, "low")
     assert set(claude) == {"model", "system", "messages", "max_tokens", "cache_control", "output_config", "thinking"}
     assert (claude["output_config"]["effort"], claude["max_tokens"]) == ("high", 64000)
 
 
 def test_every_call_has_a_seed_of_its_own(play, server):
-    play(seeds=4, sweep={"moderator": ["none", "llm"]})
-    assert len({call.body["seed"] for call in server.calls}) == len(server.calls) == 4 * (28 + 31)
+    calls = play(seeds=4, sweep={"moderator": ["none", "llm"]}).calls
+    assert len({call.body["seed"] for call in server.calls}) == len(server.calls) == calls.num_rows >= 4 * (28 + 31)
 
 
 def test_a_plain_server_is_met_halfway_and_that_is_said(play, server, capsys, monkeypatch):
     def plain(call):
-        for name in ("response_format", "max_completion_tokens", "seed"):
+        for name in ("response_format", "max_completion_tokens", "seed", "store"):
             if name in call.body:
                 return error(400, f"Unrecognized request argument supplied: {name}")
         return web.json_response({"choices": [{"message": {"content": call.fitting()}, "finish_reason": "stop"}]})
@@ -75,7 +76,7 @@ def test_a_plain_server_is_met_halfway_and_that_is_said(play, server, capsys, mo
     assert column(results.episodes, "status") == ["ok"] * 3
     assert set(column(results.calls, "constrained")) == {False}
     assert set(column(results.calls, "input_tokens")) == {None}
-    assert server.calls[-1].body["max_tokens"] == 1024
+    assert server.calls[-1].body["max_tokens"] == 32_768
     assert capsys.readouterr().err.count("does not take response_format") == 1
 
 
@@ -172,10 +173,12 @@ def test_keys_and_addresses_are_never_stored(play, server, tmp_path):
     [
         ("openai/scripted", Says('{"message": "hello"}', extra={"reasoning_content": "PRIVATE"})),
         ("openai/scripted", Says('<think>PRIVATE</think>{"message": "hello"}')),
-        ("openai/scripted", Says("PRIVATE</think>hello")),
+        ("openai/scripted", Says('PRIVATE</think>{"message": "hello"}')),
         (
             "anthropic/scripted",
-            Says("hello", extra={"blocks": [{"type": "thinking", "thinking": "PRIVATE", "signature": ""}]}),
+            Says(
+                '{"message": "hello"}', extra={"blocks": [{"type": "thinking", "thinking": "PRIVATE", "signature": ""}]}
+            ),
         ),
     ],
 )

@@ -1,19 +1,21 @@
 """Replies and errors in the shapes that real services give them. No service is called."""
 
+import itertools
 import json
 
 import pytest
 from aiohttp import web
 
 from actors.models.config import ModelConfig
-from actors.models.openai_chat import OpenAIChat
 from simulator import InputError, RunStopped, Study
 from simulator.prices import Usage, pricing_of
 from simulator.study.plan import plan
 from tests.conftest import ONE_MOVE, column, only
+from tests.providers import written
 from tests.server import Says, error
 
 SOLO = ["llm", "always-cooperate"]
+SMALL_CAP = {"model.max_tokens": 1024}
 PRICE = {"model.price": {"input": 1, "output": 1}}
 
 
@@ -32,7 +34,7 @@ def completion(call, usage=None, **fields):
     ],
 )
 def test_each_server_gets_the_cap_that_it_reads(address, cap):
-    assert OpenAIChat(ModelConfig(spec="openai/m", base_url=address), print)._cap == cap
+    assert [name for name in written(base_url=address) if name.startswith("max_")] == [cap]
 
 
 def test_a_proxy_of_openai_gets_the_other_cap_once_it_says_so(play, server):
@@ -41,7 +43,7 @@ def test_a_proxy_of_openai_gets_the_other_cap_once_it_says_so(play, server):
     )
     server.script = lambda call: error(400, complaint, param="max_tokens") if "max_tokens" in call.body else None
     assert only(play(players=SOLO, set=ONE_MOVE | {"rounds": 2})).status == "ok"
-    assert [call.body.get("max_completion_tokens") for call in server.calls] == [None, 1024, 1024]
+    assert [call.body.get("max_completion_tokens") for call in server.calls] == [None, 32_768, 32_768]
 
 
 @pytest.mark.parametrize("details", [None, {"reasoning_tokens": 867}], ids=["gemini", "xai"])
@@ -79,8 +81,11 @@ UNUSABLE = [
 
 @pytest.mark.parametrize("response", [*CUT_OFFS, *UNUSABLE])
 def test_a_cut_off_or_a_refusal_costs_a_reask_or_one_episode(play, server, response):
-    server.script = lambda call: response() if "cursed" in call.prompt or not call.is_reask else None
-    results = play(players=SOLO, set=ONE_MOVE, sweep={"persona": ["cursed", "fine"]})
+    def is_first_try(call):
+        return not call.is_reask and call.body["max_tokens"] == 1024
+
+    server.script = lambda call: response() if "cursed" in call.prompt or is_first_try(call) else None
+    results = play(players=SOLO, set=ONE_MOVE | SMALL_CAP, sweep={"persona": ["cursed", "fine"]})
     assert [(episode.status, len(episode.calls)) for episode in results] == [("failed", 3), ("ok", 2)]
     assert all(call.schema and "PRIVATE" not in call.prompt for call in server.calls)
     assert max(call.body["max_tokens"] for call in server.calls) == (4096 if response in CUT_OFFS else 1024)
@@ -89,7 +94,8 @@ def test_a_cut_off_or_a_refusal_costs_a_reask_or_one_episode(play, server, respo
 
 def test_a_cut_off_that_came_as_an_error_is_billed_now_and_after_a_restart(play, server):
     server.script = lambda call: CUT_OFFS[0]()
-    study = {"players": SOLO, "seeds": 50, "set": ONE_MOVE | {"model.price": {"input": 0, "output": 1}}, "out": "out"}
+    settings = ONE_MOVE | SMALL_CAP | {"model.price": {"input": 0, "output": 1}}
+    study = {"players": SOLO, "seeds": 50, "set": settings, "out": "out"}
     for _ in range(2):
         with pytest.raises(RunStopped, match="budget"):
             play(budget=0.02, **study)
@@ -147,15 +153,9 @@ def test_no_credit_inside_a_200_stops_the_run(play, server):
         play()
 
 
-def test_a_routers_provider_is_recorded_and_pinned_or_else_pointed_out(play, server, capsys):
-    server.script = lambda call: completion(call, provider="Groq" if "provider" in call.body else f"P{call.seat}")
-    results = play(set=ONE_MOVE)
-    assert sorted(column(results.calls, "served_by")) == ["P0", "P1"]
-    assert capsys.readouterr().err.count("To keep to one") == 1
-    assert "was served by P0 and P1" in " ".join(str(results).split())
-    pinned = play(set=ONE_MOVE | {"model.extra_body": {"provider": {"only": ["groq"]}}})
-    assert column(pinned.calls, "served_by") == ["Groq", "Groq"]
-    assert "To keep to one" not in capsys.readouterr().err
+def test_a_routers_provider_is_recorded(play, server):
+    server.script = lambda call: completion(call, provider="Groq")
+    assert column(play(set=ONE_MOVE).calls, "served_by") == ["Groq", "Groq"]
 
 
 def test_extra_body_is_sent_and_counts_in_an_id_only_when_set(play, server):
@@ -175,21 +175,16 @@ def test_extra_body_is_sent_and_counts_in_an_id_only_when_set(play, server):
 
 
 @pytest.mark.parametrize("player", ["llm", "react"])
-@pytest.mark.parametrize("window", [None, 512])
-def test_a_prompt_that_a_server_silently_truncates_is_noticed_and_its_reply_unused(
-    play, server, capsys, player, window
-):
-    def tokens(text):
-        return len(text) // 3
-
+@pytest.mark.parametrize("window", [512, 700])
+def test_a_server_that_silently_truncates_stops_the_run_and_no_history_is_dropped(play, server, player, window):
     server.script = lambda call: completion(
-        call, {"prompt_tokens": min(tokens(call.prompt), window or 10**9), "completion_tokens": 9}
+        call, {"prompt_tokens": min(len(call.prompt) // 3, window), "completion_tokens": 9}
     )
-    episode = only(play(players=[player, "grim"], set=ONE_MOVE | {"rounds": 30}))
-    longest = max(tokens(call.prompt) for call in episode.calls if call.stop_reason == "stop")
-    assert episode.status == "ok"
-    assert capsys.readouterr().err.count("seems to have truncated") == bool(window)
-    assert longest < 1.3 * window if window else longest > 700
+    study = {"players": [player, "grim"], "set": ONE_MOVE | {"rounds": 40}}
+    with pytest.raises(RunStopped, match=r"set model\.context_window"):
+        play(**study)
+    assert all(len(earlier.prompt) < len(later.prompt) for earlier, later in itertools.pairwise(server.calls[1:]))
+    assert len(server.calls[-1].prompt) // 3 < 1.3 * window
 
 
 def test_a_server_that_always_gives_one_count_is_not_suspected(play, server):
@@ -197,14 +192,14 @@ def test_a_server_that_always_gives_one_count_is_not_suspected(play, server):
     assert set(column(play(set={"rounds": 30}).calls, "stop_reason")) == {"stop"}
 
 
-@pytest.mark.parametrize("oddity", ["providers", "blanks"])
+@pytest.mark.parametrize("oddity", ["schemas", "blanks"])
 def test_an_honest_server_is_not_suspected(play, server, oddity):
     def honest(call):
-        other = oddity == "providers" and call.number % 5 == 0
-        usage = {"prompt_tokens": len(" ".join(call.prompt.split())) // 3 + 90 * other, "completion_tokens": 9}
+        schema = len(json.dumps(call.schema)) * (oddity == "schemas")
+        usage = {"prompt_tokens": len(" ".join(call.prompt.split())) // 3 + schema, "completion_tokens": 9}
         text = call.fitting()[:-1] + " " * 6000 * (oddity == "blanks") + "}"
         choices = [{"message": {"content": text}, "finish_reason": "stop"}]
-        return web.json_response({"choices": choices, "usage": usage, "provider": str(other)})
+        return web.json_response({"choices": choices, "usage": usage})
 
     server.script = honest
     assert set(column(play(seeds=3).calls, "stop_reason")) == {"stop"}
@@ -217,10 +212,18 @@ def test_a_template_without_a_system_role_gets_the_rules_in_the_first_message(pl
     assert taken.last == "\n\n".join(message["content"] for message in refused.messages)
 
 
-def test_a_model_that_only_the_responses_api_serves(play, server):
+@pytest.mark.parametrize(
+    "complaint",
+    [
+        "This model is only supported in v1/responses and not in v1/chat/completions.",
+        "This model is not supported in the v1/chat/completions endpoint. Use the v1/responses endpoint instead.",
+        "This model is available only through the Responses API.",
+    ],
+)
+def test_a_model_that_only_the_responses_api_serves(play, server, complaint):
     def responses_only(call):
         if not call.target.endswith("/responses"):
-            return error(404, "This model is only supported in v1/responses and not in v1/chat/completions.")
+            return error(404, complaint)
         is_cut_off = call.body["max_output_tokens"] == 1024
         said = {"type": "message", "content": [{"type": "output_text", "text": '{"answer": "J"}'}]}
         thought = {"type": "reasoning", "summary": [{"type": "summary_text", "text": "PRIVATE"}]}
@@ -235,7 +238,7 @@ def test_a_model_that_only_the_responses_api_serves(play, server):
         )
 
     server.script = responses_only
-    episode = only(play(players=SOLO, set=ONE_MOVE | {"model.reasoning_effort": "high"}))
+    episode = only(play(players=SOLO, set=ONE_MOVE | SMALL_CAP | {"model.reasoning_effort": "high"}))
     assert [(c.stop_reason, c.thinking, c.reasoning_tokens) for c in episode.calls] == [
         ("length", "PRIVATE", 20),
         ("stop", "PRIVATE", 20),
@@ -261,7 +264,7 @@ def test_claude_thinks_when_an_effort_is_set_in_whichever_way_its_model_takes(pl
     assert server.calls[-1].body["thinking"] == {"type": "enabled", "budget_tokens": 2048}
     assert server.calls[-1].schema
     with pytest.raises(RunStopped, match=r"Raise model\.max_tokens"):
-        play(set=ONE_MOVE | {"model.reasoning_effort": "medium"}, **study)
+        play(set=ONE_MOVE | SMALL_CAP | {"model.reasoning_effort": "medium"}, **study)
 
 
 def test_claudes_reason_for_refusing_is_stored(play, server):
@@ -303,7 +306,8 @@ def test_a_proxy_in_the_environment_is_used_unless_the_host_is_exempt(play, serv
 
 def test_the_sdks_variables_and_a_password_in_the_address_reach_the_server(play, server, monkeypatch):
     monkeypatch.setenv("OPENAI_ORG_ID", "org-ours")
-    play(players=["llm", "grim"], set=ONE_MOVE | {"model.base_url": server.url.replace("//", "//me:secret@")})
+    access = {"model.base_url": server.url.replace("//", "//me:secret@"), "model.api_key_env": "OPENAI_API_KEY"}
+    play(players=["llm", "grim"], set=ONE_MOVE | access)
     (call,) = server.calls
     assert (call.headers["OpenAI-Organization"], call.headers["Authorization"]) == ("org-ours", "Basic bWU6c2VjcmV0")
 

@@ -172,17 +172,22 @@ def test_a_port_that_is_taken_is_named(play):
 
 def test_forms_take_only_what_fits_and_make_replies_that_the_spec_reads():
     def read(spec, **entries):
-        return spec.read(reply_from(form_of(spec.json_schema(20)), entries))
+        return spec.read(reply_from(form_of(spec.json_schema(0)), entries))
 
     deal = Package("keep", {"hats": Integer(0, 2)}, ["accept"])
     assert read(deal, action="accept") == "accept"
     assert read(deal, action="keep", hats=" 2") == "keep hats=2"
     assert read(Distribution(["a", "b"]), a=".25", b="0.75") == {"a": 0.25, "b": 0.75}
     assert read(Text(), message='{"message": "<think>"}') == '{"message": "<think>"}'
-    assert read(Integer(0, 20), explanation="The answer is 3", answer="4") == 4
+    assert read(Integer(0, 20), answer="4") == 4
     for bad in ("", "21", "-1", "1.5", "nan", "1_0", "9" * 5000):
         with pytest.raises(EntryError):
             read(Integer(0, 20), answer=bad)
+
+
+def test_codes_that_prolific_would_reject_are_refused(play):
+    with pytest.raises(InputError, match="Prolific accepts only"):
+        play(players=["human"], people={"participant_param": "PROLIFIC_PID", "completion_code": "unique"})
 
 
 def test_two_people_play_each_other_and_each_link_opens_its_own_seat(served):
@@ -200,14 +205,13 @@ def test_two_people_play_each_other_and_each_link_opens_its_own_seat(served):
     assert first.link.startswith("http://127.0.0.1:")
     assert "default-src 'none'" in fetch(first.link)[2]["Content-Security-Policy"]
     time.sleep(0.6)  # Past the episode's timeout, which a person's time is no part of.
-    first.answer(explanation="my secret", answer="J")
+    first.answer(answer="J")
     assert first.send("answer", answer)[0] == 422
     assert "chose J" not in json.dumps(second.look())
     second.answer(answer="F")
     for person in (first, second):
         person.wait("over")
     assert "Player 0 chose J" in second.text
-    assert "my secret" not in second.text
     episode = only(running.result())
     assert [move.label for move in episode.moves] == ["J", "F"]
     assert all(call.latency > 0.6 for call in episode.calls)

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from simulator import load
-from tests.conftest import only
+from tests.conftest import ONE_MOVE, only
 from tests.people import SHORT, host, table
 
 pytestmark = pytest.mark.slow
@@ -28,8 +28,9 @@ def visit():
         browser = playwright.chromium.launch(executable_path=chromium, args=[rules])
         expect.set_options(timeout=30_000)
 
-        def visit(link, **device):
-            page, own = browser.new_context(**device).new_page(), ("/".join(link.split("/")[:3]) + "/", "data:")
+        def visit(link, *others, **device):
+            page = browser.new_context(**device).new_page()
+            own = ("/".join(link.split("/")[:3]) + "/", "data:", *others)
             for event in ("pageerror", "dialog"):
                 page.on(event, lambda incident: incidents.append(str(incident)))
             page.on("console", lambda message: "Content Security" in message.text and incidents.append(message.text))
@@ -90,6 +91,21 @@ def test_one_person_on_a_phone_plays_one_at_a_keyboard_through_a_reload_and_a_ki
     assert [move.label for move in episode.moves] == ["J", "F", "J", "F"]
     expect(phone.locator("#history > p").last).to_contain_text(f"(total {episode.payoffs[0]:g})")
     assert sorted(row["participant"] for row in table("participants")) == ["ann", "bob"]
+
+
+def test_a_completion_code_that_is_an_address_is_where_the_page_goes(start, visit, server):
+    server.pages["/complete"] = "thanks"
+    address = f"{server.root}/complete?cc=C0DE"
+    players = ("--player", "human", "--player", "grim", "--via", "browser")
+    settings = [part for name, value in ONE_MOVE.items() for part in ("--set", f"{name}={value}")]
+    _, (link,) = host(start, "stag-hunt", *players, *settings, "--completion-code", address)
+    page = visit(link, server.root)
+    page.clock.install()
+    page.get_by_role("button", name="J", exact=True).click()
+    expect(page.get_by_role("link", name="Finish the study")).to_have_attribute("href", address)
+    expect(page.locator("#code")).to_be_hidden()
+    page.clock.run_for(16_000)
+    expect(page).to_have_url(address)
 
 
 def test_the_studys_link_leads_to_a_seat_and_back_to_it_only_from_the_same_browser(start, visit):

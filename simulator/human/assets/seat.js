@@ -3,6 +3,7 @@
 "use strict";
 
 const MOST_BUTTONS = 12;
+const SECONDS_TO_READ_THE_END = 15;
 const STATUS = {
   waiting: "Waiting for the game to go on…",
   paused: "This game cannot go on for now. Your answers are saved, and this link will work again later.",
@@ -60,6 +61,17 @@ function join() {
   return request("join", { secret });
 }
 
+// A code that is a web address is the recruiting platform's page, which records that the participant has finished.
+function showCode(code) {
+  const isAddress = /^https?:\/\//.test(code);
+  byId("code").hidden = !code || isAddress;
+  byId("code").lastElementChild.textContent = code;
+  byId("return").hidden = !isAddress;
+  if (!isAddress) return;
+  byId("return").firstElementChild.href = code;
+  setTimeout(() => location.assign(code), 1000 * SECONDS_TO_READ_THE_END);
+}
+
 function show(next) {
   if (next.seat) {
     isStopped = true;
@@ -73,8 +85,7 @@ function show(next) {
   byId("status").textContent = view.ending || STATUS[view.stage] || "";
   byId("welcome").hidden = !view.consent;
   byId("consent").textContent = view.consent ?? "";
-  byId("code").hidden = !view.code;
-  byId("code").lastElementChild.textContent = view.code ?? "";
+  showCode(view.code ?? "");
   document.title = view.stage === "asked" ? "Your turn" : "Your seat";
   showForm(view.form ?? []);
   showHistory(view.history ?? []);

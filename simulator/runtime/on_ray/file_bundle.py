@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from actors.base.errors import PACKAGES, InputError, is_user_file
-from actors.models import weights
+from actors.models import network, weights
 from actors.models.config import ModelConfig
 
 _MAX_BYTES = 256 << 20
@@ -32,15 +32,24 @@ class WorkerEnvironment:
     code_digest: str | None = None
     # Added to what its node has.
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # For a gateway: the certificates that the driver was told to trust. Their file may be on no other node.
+    certificates: bytes | None = field(default=None, repr=False)
 
     def enter(self, scratch: Path) -> None:
         """Apply this to the current process, unpacking any files under `scratch`."""
         if self.code_digest and self.code_digest != _code_digest():
             raise RuntimeError("its mindmeet differs from the driver's. Install the same one on every node")
         if self.server_environment is not None:
-            for name in [name for name in os.environ if name.startswith(_SDK_VARIABLES)]:
-                del os.environ[name]
+            # A node keeps its own proxy, which it may need, unless the driver has one.
+            has_proxy = any(map(_is_about_proxies, self.server_environment))
+            for name in list(os.environ):
+                if name.startswith(_SDK_VARIABLES) or (has_proxy and _is_about_proxies(name)):
+                    del os.environ[name]
             os.environ.update(self.server_environment)
+        if self.certificates:
+            with tempfile.NamedTemporaryFile(dir=scratch, suffix=".pem", delete=False) as file:
+                file.write(self.certificates)
+            os.environ["SSL_CERT_FILE"] = file.name
         os.environ.update(self.environment)
         if self.files is not None:
             global _mirror
@@ -64,7 +73,8 @@ class FileBundle:
         return WorkerEnvironment(self._cwd, self._path, environment=environment)
 
     def for_gateway(self, environment: Mapping[str, str], is_remote: bool) -> WorkerEnvironment:
-        return WorkerEnvironment(server_environment=environment, code_digest=_code_digest() if is_remote else None)
+        digest = _code_digest() if is_remote else None
+        return WorkerEnvironment(server_environment=environment, code_digest=digest, certificates=_certificates())
 
     def for_other_node(self) -> WorkerEnvironment:
         files = {str(path): None if path.is_dir() else path.read_bytes() for path in self._all_paths()}
@@ -88,11 +98,22 @@ class FileBundle:
 
 
 def server_environment(models: Iterable[ModelConfig]) -> dict[str, str]:
-    """Return the keys and SDK variables of the providers in use."""
+    """Return the keys and SDK variables of the providers in use, and the proxy to reach them by."""
     served = [config for config in models if not config.has_weights]
     prefixes = tuple(f"{config.provider.upper()}_" for config in served)
-    named = {config.key_variable for config in served}
+    named = {config.key_variable for config in served} | set(filter(_is_about_proxies, os.environ))
     return {name: value for name, value in os.environ.items() if name in named or name.startswith(prefixes)}
+
+
+def _is_about_proxies(variable: str) -> bool:
+    return variable.lower() in network.PROXY_VARIABLES
+
+
+def _certificates() -> bytes | None:
+    if not (path := network.certificates()):
+        return None
+    files = [file for file in sorted(path.iterdir()) if file.is_file()] if path.is_dir() else [path]
+    return b"\n".join(file.read_bytes() for file in files)
 
 
 def engine_environment() -> dict[str, str]:

@@ -1,0 +1,62 @@
+"""Fits the default cap on a reply to what a server takes. A refusal costs nothing, so it is learnt from those."""
+
+import re
+
+import msgspec
+
+from actors.models.http_errors import error_message, is_overflow, token_limit_exceeded
+from actors.models.provider import Request
+
+_NAMES_THE_CAP = re.compile(r"max.?(?:completion|output|new)?.?tokens|(?:output|completion) tokens", re.I)
+_TOO_LARGE = re.compile(r"too (?:large|high|big|many)|exceed|at most|less than|greater than|maximum|range|between|[<>]")
+# A number that is no part of a model's name or a date.
+_NUMBER = re.compile(r"(?<![\w.-])\d{1,3}(?:,\d{3})+(?!\d)|(?<![\w.-])\d+(?![\w-])")
+_SMALLEST_CAP = 256
+_CHARACTERS_PER_TOKEN = 4
+# Of what a limit by the minute leaves beside a prompt. The rest is for later prompts, which are longer.
+_SHARE_OF_ROOM = 0.9
+
+
+class FittedCap(msgspec.Struct):
+    """What a server's refusals have shown."""
+
+    # The largest cap that it takes.
+    limit: int | None = None
+    # The smallest size, of a prompt and its cap together, that it has found too large for its window.
+    refused_size: int | None = None
+
+    def for_request(self, request: Request, *, is_required: bool) -> int | None:
+        """Return the cap to send. None leaves the window as the bound, which is then the tighter one."""
+        cap = min(request.max_tokens, self.limit or request.max_tokens)
+        while self.refused_size and _size(request, cap) >= self.refused_size and cap >= 2 * _SMALLEST_CAP:
+            if not is_required:
+                return None
+            cap //= 2
+        return cap
+
+    def learn(self, request: Request, cap: int, status: int, body: object, *, is_required: bool) -> bool:
+        """Take note of an error, and return whether it may have been about the cap that was sent."""
+        text = error_message(body)
+        names_the_cap = _NAMES_THE_CAP.search(text) or str(cap) in text
+        if excess := token_limit_exceeded(status, body):
+            return self._lower_to(int((cap - excess) * _SHARE_OF_ROOM))
+        # The second says that the cap is too small for the thinking.
+        if status in (401, 402, 403, 404, 429) or "budget_tokens" in text:
+            return False
+        if is_overflow(status, body) and (names_the_cap or not is_required):
+            self.refused_size = min(size := _size(request, cap), self.refused_size or size)
+            return True
+        if status in (400, 422) and _NAMES_THE_CAP.search(text) and _TOO_LARGE.search(text):
+            # Gemini states the first number that is too large.
+            stated = [int(number.replace(",", "")) - ("exclusive" in text) for number in _NUMBER.findall(text)]
+            return self._lower_to(max((each for each in stated if _SMALLEST_CAP <= each < cap - 1), default=cap // 2))
+        return False
+
+    def _lower_to(self, limit: int) -> bool:
+        if limit >= _SMALLEST_CAP:
+            self.limit = min(limit, self.limit or limit)
+        return limit >= _SMALLEST_CAP
+
+
+def _size(request: Request, cap: int) -> int:
+    return sum(len(message.content) for message in request.messages) // _CHARACTERS_PER_TOKEN + cap
