@@ -5,10 +5,11 @@
 #
 # What follows the script's name goes to `mindmeet run`. Near its time limit the job requeues itself, and resumes.
 # The memory below is for each node, and suits a 70B model, whose 140 GB of weights pass through it as they load.
+# Each replica keeps two processes busy, and the games need CPUs too. Without GPUs, write --cpus-per-task=8 instead.
 #
 #SBATCH --job-name=mindmeet
 #SBATCH --ntasks-per-node=1
-#SBATCH --cpus-per-task=8
+#SBATCH --cpus-per-gpu=4
 #SBATCH --mem=256G
 #SBATCH --time=04:00:00
 #SBATCH --signal=B:USR1@120
@@ -20,7 +21,8 @@ set -euo pipefail
 RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_worker_niceness=0
 export RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S=0
-unset RAY_ADDRESS
+export cpus=${SLURM_CPUS_PER_TASK:-$SLURM_CPUS_ON_NODE}
+unset RAY_ADDRESS SLURM_CPUS_PER_GPU
 export private=/tmp/mm-$SLURM_JOB_ID-${SLURM_RESTART_COUNT:-0}
 mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
 head_name=$(scontrol show node "${nodes[0]}" | grep -oP 'NodeAddr=\K\S+')
@@ -46,7 +48,7 @@ start_node() {
   fi
   trap 'rm -rf "$private"' EXIT
   ray start "${role[@]}" --block --disable-usage-stats \
-    --num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="${SLURM_GPUS_ON_NODE:-0}" \
+    --num-cpus="$cpus" --num-gpus="${SLURM_GPUS_ON_NODE:-0}" \
     --memory=$((SLURM_MEM_PER_NODE << 20)) --object-store-memory=$((512 << 20)) \
     --min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0 >/dev/null &
   # `ray stop` would end other jobs' Ray too. A signal to our own process ends just this one.
@@ -54,7 +56,7 @@ start_node() {
   wait $!
 }
 export -f start_node head_is_up
-srun --overlap --ntasks="${#nodes[@]}" --ntasks-per-node=1 --cpus-per-task="$SLURM_CPUS_PER_TASK" bash -c start_node &
+srun --overlap --ntasks="${#nodes[@]}" --ntasks-per-node=1 --cpus-per-task="$cpus" bash -c start_node &
 cluster=$!
 trap 'scancel --signal=TERM "$SLURM_JOB_ID" 2>/dev/null; wait "$cluster" || true' EXIT
 

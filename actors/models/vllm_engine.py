@@ -115,6 +115,7 @@ class VllmEngine(Provider):
         structured = config.engine.get("structured_outputs_config") or {}
         self._parser = config.engine.get("reasoning_parser") or structured.get("reasoning_parser")
         self._switch = ThinkingSwitch(config, self._render_text, thinks_by_default=bool(self._parser))
+        self._name = weights.served_name(config.name)
         self._progress = ProgressWatch(config.timeout)
         self._trace = TraceWriter(path) if (path := os.environ.get(TRACE_VARIABLE)) else None
 
@@ -142,7 +143,7 @@ class VllmEngine(Provider):
             if getattr(engine, "errored", False) or type(error).__name__ == "EngineDeadError":
                 raise EngineDied(f"the engine of {spec} died ({cause}).") from None
             if _TOO_LONG.search(cause):
-                return empty_reply("overflow", weights.served_name(self.config.name))
+                return empty_reply("overflow", self._name)
             raise PermanentError(f"{spec} rejected the request ({cause}). Check its settings.") from None
 
     async def window(self) -> int | None:
@@ -155,7 +156,7 @@ class VllmEngine(Provider):
             self._loading.result().shutdown()
 
     async def _complete(self, engine: Any, request: Request) -> Reply:
-        name, started = weights.served_name(self.config.name), time.monotonic()
+        started = time.monotonic()
         # A parser turns thinking on, but not where the first token is to be the decision.
         unset = "none" if request.top_logprobs and self._parser else None
         mode = await self._switch.mode(request.reasoning_effort or unset)
@@ -165,7 +166,7 @@ class VllmEngine(Provider):
         prompt = await _render(engine, messages, arguments)
         prompt_tokens = prompt["prompt_token_ids"]
         if (room := engine.model_config.max_model_len - len(prompt_tokens)) < 1:
-            return empty_reply("overflow", name)
+            return empty_reply("overflow", self._name)
         # A schema would bind from the first token, unless a parser tells vLLM where the thinking ends.
         waits = self._parser not in (None, "", "openai_gptoss")
         constrained = bool(request.schema) and self.config.structured != "never" and (waits or not mode.thinks)
@@ -190,7 +191,7 @@ class VllmEngine(Provider):
         return Reply(
             text=opening + "".join(part.text for part in parts),
             stop_reason=engine_stop_reason(parts[-1].finish_reason, written, request),
-            model=name,
+            model=self._name,
             input_tokens=len(prompt_tokens),
             output_tokens=written,
             cached_tokens=cached,
@@ -274,7 +275,11 @@ class VllmEngine(Provider):
         try:
             if not is_installed():
                 raise EngineDied(NOT_INSTALLED)
-            return load_engine(self.config)
+            engine = load_engine(self.config)
+            # vLLM fetches a branch anew at each load, so new weights must not pass under the old name.
+            if commit := weights.cached_commit(self.config.name, engine_arguments(self.config).get("revision")):
+                self._name += f"@{commit[:12]}"
+            return engine
         except EngineDied:
             raise
         except Exception as error:

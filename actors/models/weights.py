@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +61,14 @@ def cached_folder(repository: str, revision: str | None = None) -> Path | None:
     with hub_errors(repository) as hub:
         found = hub.try_to_load_from_cache(repository, "config.json", revision=revision)
     return Path(found).parent if isinstance(found, str) and is_complete(Path(found).parent) else None
+
+
+def cached_commit(name: str, revision: str | None) -> str | None:
+    """Return the commit that a repository's revision stood for when it was last fetched, if it has been."""
+    with suppress(InputError), hub_errors(name) as hub:  # A folder is no repository.
+        if isinstance(found := hub.try_to_load_from_cache(name, "config.json", revision=revision), str):
+            return Path(found).parent.name
+    return None
 
 
 @contextmanager

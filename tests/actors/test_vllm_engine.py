@@ -67,6 +67,14 @@ def test_a_revision_pins_the_weights_and_the_template(last):
     assert (last("load")["arguments"]["revision"], last("load")["arguments"]["tokenizer_revision"]) == ("abc", "abc")
 
 
+def test_a_reply_names_the_commit_that_was_loaded(last, monkeypatch, tmp_path):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    for file, text in (("refs/main", "abc123"), ("snapshots/abc123/config.json", "{}")):
+        (tmp_path / "models--org--m" / file).parent.mkdir(parents=True)
+        (tmp_path / "models--org--m" / file).write_text(text)
+    assert complete("org/m").model == "org/m@abc123"
+
+
 def test_a_reply_gets_what_is_left_of_the_window(last):
     complete("m", max_tokens=32_768, context_window=1000)
     assert last("generate")["sampling"]["max_tokens"] == 900
