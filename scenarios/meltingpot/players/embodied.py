@@ -10,6 +10,7 @@ from actors import (
     Choice,
     Event,
     Integer,
+    InputError,
     InvalidAnswer,
     Said,
     Scored,
@@ -34,6 +35,10 @@ class Embodied(ReasoningPlayer):
     _version = 2
     # How it is asked for a plan when it has no strategy to follow.
     _style: ClassVar[str] = "react"
+
+    def check(self) -> None:
+        if self.beliefs:
+            raise InputError("beliefs needs moves that seats make at once, and Melting Pot has plans. Remove it.")
 
     async def start(self) -> None:
         self._game = ResourceGame.from_rules(self.rules)
