@@ -5,6 +5,7 @@ from typing import Any
 from actors import Action, Advice, Ask, Event, InputError, Observed, Player, agent_context
 from actors.answers import YesOrNo
 from actors.minds import listed_actions, own_payoffs, payoff_table
+from actors.players.cooperative_actions import cooperation_actions, is_kinder, is_named
 
 
 class Follower(Player):
@@ -75,10 +76,15 @@ class Opportunist(_PayoffBot):
 class Reciprocator(_PayoffBot):
     """Follows advice, but answers a round in which the other ignored its own with one of its harshest move."""
 
+    _version = 2
+
     async def act(self, ask: Ask) -> Action:
         own, advice = listed_actions(ask.spec), agent_context(self).advice
         if advice is None:
-            return self._other_move if self._other_move is not None and self._other_move in own else own[0]
+            if self._other_move is not None and self._other_move in own:
+                return self._other_move
+            opening = cooperation_actions(own).cooperation if isinstance(own, list) else own[0]
+            return opening if is_named(own) else next((a for a in own if is_kinder(self.rules, a, opening)), opening)
         if not self._other_deviated:
             return advice
         # In a story it cannot know what hurts the other, and takes that to be what suits itself.

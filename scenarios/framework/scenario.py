@@ -204,10 +204,6 @@ class Scenario(Configurable, ABC):
         """Return whether these settings leave any turn to talk."""
         return True
 
-    def __has_own_matrix__(self) -> bool:
-        """Return whether the user gave the payoff matrix, whose actions could then be in any order."""
-        return False
-
     def __u_star_by_chance__(self) -> float | None:
         """Return the mean U* of players that choose at random, if it is known."""
         return None
