@@ -76,7 +76,8 @@ class TokenCounts:
         if tokens == self._highest:  # The count has stopped growing with the prompt.
             key = (request.route.episode, request.route.seat, request.dropped, request.messages[0], str(request.schema))
             earlier, earlier_words = self._at_highest.setdefault(key, (request.messages, words))
-            has_only_gained = request.messages[: len(earlier)] == earlier
+            kept = earlier[:-1]  # The last loses its words on the reply's form.
+            has_only_gained = not request.aside_from and request.messages[: len(kept)] == kept
             if words - earlier_words > (_GAINED_WORDS if has_only_gained else max(_REWRITTEN_WORDS, words // 10)):
                 return True
         return tokens < _LEAST_TOKENS_PER_WORD * words

@@ -89,7 +89,7 @@ def test_a_cut_off_or_a_refusal_costs_a_reask_or_one_episode(play, server, respo
     assert [(episode.status, len(episode.calls)) for episode in results] == [("failed", 3), ("ok", 2)]
     assert all(call.schema and "PRIVATE" not in call.prompt for call in server.calls)
     assert max(call.body["max_tokens"] for call in server.calls) == (4096 if response in CUT_OFFS else 1024)
-    assert only(play(players=SOLO, set=ONE_MOVE)).calls[0].stop_details
+    assert only(play(players=SOLO, set=ONE_MOVE | SMALL_CAP)).calls[0].stop_details
 
 
 def test_a_cut_off_that_came_as_an_error_is_billed_now_and_after_a_restart(play, server):

@@ -13,6 +13,7 @@ import pytest
 
 from actors.models.config import ModelConfig
 from actors.models.local.preparation import prepare
+from simulator import RunStopped
 from tests.conftest import ONE_MOVE, only
 from tests.jobs import wait_until
 
@@ -61,11 +62,15 @@ def check_a_study(play, model, url):
     assert 0 < drawn.outside_mass < 1
     (capped,) = only(play(model=model, players=SOLO, set=there | {"model.max_tokens": 3})).calls
     assert (capped.stop_reason, capped.output_tokens) == ("length", 3)
-    return there
+    default = {name: value for name, value in there.items() if name != "model.max_tokens"} | {"explanation_words": 0}
+    assert only(play(model=model, players=SOLO, set=default | {"model.reasoning_effort": "none"})).moves[0].valid
+    with pytest.raises(RunStopped, match=r"no thinking|not support thinking"):  # SmolLM2 cannot think.
+        play(model=model, players=SOLO, set=default | {"model.reasoning_effort": "high"})
+    return default
 
 
 def play_past_the_window(play, model, there):
-    episode = only(play(model=model, players=SOLO, set=there | {"rounds": 9, "explanation_words": 0}))
+    episode = only(play(model=model, players=SOLO, set=there | {"rounds": 12, "explanation_words": 0}))
     assert episode.status == "ok"
     assert "overflow" in [call.stop_reason for call in episode.calls]
     assert all(move.valid for move in episode.moves)
@@ -79,15 +84,15 @@ def test_llama_cpps_server(play, start):
 
 @pytest.mark.skipif("MINDMEET_TEST_OLLAMA" not in os.environ, reason="set MINDMEET_TEST_OLLAMA to Ollama's program")
 @pytest.mark.timeout(1800)
-def test_ollama(play, start, tmp_path, capsys):
+def test_ollama(play, start, tmp_path):
     program, port = os.environ["MINDMEET_TEST_OLLAMA"], free_port()
     own = {"HOME": str(tmp_path), "OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
     logged = ["sh", "-c", 'exec "$0" serve >ollama.log 2>&1', program]
-    url = served(start(*logged, **own, OLLAMA_CONTEXT_LENGTH="512"), port)
+    url = served(start(*logged, **own, OLLAMA_CONTEXT_LENGTH="512", OLLAMA_DEBUG="1"), port)
     Path("Modelfile").write_text(f"FROM {prepare(ModelConfig()).path}\n")
     subprocess.run([program, "create", "small"], env=os.environ | own, check=True, capture_output=True)
     play_past_the_window(play, "openai/small", check_a_study(play, "openai/small", url))
-    assert "seems to have truncated" in capsys.readouterr().err
+    assert "truncating input" not in Path("ollama.log").read_text()
 
 
 @pytest.mark.skipif("MINDMEET_TEST_VLLM" not in os.environ, reason="set MINDMEET_TEST_VLLM, where vLLM is installed")
