@@ -1,53 +1,34 @@
-"""Reads a payoff matrix from a spreadsheet's CSV or from a Gambit strategic game."""
+"""Reads a payoff matrix from a spreadsheet's CSV, a Markdown table or a Gambit strategic game."""
 
 import contextlib
 import csv
-import io
-import itertools
 import re
 from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from actors import InputError
 from scenarios import read_text
+from scenarios.matrix import headings
+from scenarios.matrix.cells import NUMBER, NamedPayoffs, Pair, SheetRow, parse_pair, split_rows
 from scenarios.matrix.matrix import MAX_ACTIONS, PAYOFFS_HELP
-
-Pair = tuple[float, float]
-# The payoffs, and the names of the rows and of the columns. A list of names is empty if the file gives none.
-_NamedPayoffs = tuple[list[list[Pair]], list[str], list[str]]
+from scenarios.matrix.payoff_list import read_list
 
 _MAX_BYTES = 1 << 20
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?"
-_DECIMAL_COMMA = r"[-+]?\d+,(?:\d{1,2}|\d{4,})"  # With three digits, the comma may mark thousands.
-_PAIR_PATTERNS = (
-    re.compile(rf"({_NUMBER}|{_DECIMAL_COMMA})(?:\s*[;/|]\s*|\s+)({_NUMBER}|{_DECIMAL_COMMA})"),
-    re.compile(rf"({_NUMBER})\s*,\s*(?!0\d)({_NUMBER})"),
-)
 _LAYOUT_HELP = (
     'Give a row for each of seat 0\'s actions, with both payoffs in each cell, as in "3, 5". The first row and the '
     "first column may name the actions"
 )
+_MINUS = re.compile(r"\u2212|(?<![^\W\d])[\u2010-\u2015\ufe63\uff0d](?=\.?\d)")
 _GAMBIT_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[{}]|[^\s{},"]+', re.DOTALL)
-
-
-class _Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-    def filled(self) -> list[str]:
-        return [cell for cell in self.cells if cell]
-
-    def count_pairs(self) -> int:
-        return sum(_parse_pair(cell) is not None for cell in self.cells)
 
 
 def read_matrix(path: Path) -> dict[str, Any]:
     """Return the settings `payoffs` and, if the file names them, `actions`."""
-    if path.suffix.lower() not in (".csv", ".tsv", ".txt", ".nfg"):
+    if path.suffix.lower() not in (".csv", ".tsv", ".txt", ".md", ".nfg"):
         raise InputError(f"payoffs is {path.name!r}, which is no .csv or .nfg file. Give one, or: {PAYOFFS_HELP}.")
-    text = read_text(path, _MAX_BYTES).replace("\u2212", "-").replace("\xa0", " ")
+    text = _MINUS.sub("-", read_text(path, _MAX_BYTES)).replace("\xa0", " ")
     is_gambit = path.suffix.lower() == ".nfg" or text.lstrip().startswith("NFG")
     payoffs, rows, columns = _read_gambit(path, text) if is_gambit else _read_spreadsheet(path, text)
     if not (rows or columns):
@@ -57,26 +38,35 @@ def read_matrix(path: Path) -> dict[str, Any]:
     return {"payoffs": payoffs, "actions": actions}
 
 
-def _read_spreadsheet(path: Path, text: str) -> _NamedPayoffs:
-    """Read a table with a row for each pair of actions, or else a grid, by the separator that gives most pairs."""
+def _read_spreadsheet(path: Path, text: str) -> NamedPayoffs:
+    """Read a list with a row for each pair of actions, or else a grid, by the separator that gives most pairs."""
     if re.search(r";|\t[^\t\n]*\d,\d", text) and (found := re.search(r"(?<![\d.])[1-9]\d{0,2}\.\d{3}(?!\d)", text)):
         raise InputError(f"{path} has {found[0]}, whose point could mark thousands. Write it without, or add a digit.")
     try:
-        candidates = [_split_rows(text, separator) for separator in ",;\t|"]
+        splits = {separator: split_rows(text, separator) for separator in ",;\t|"}
     except csv.Error as error:
         raise InputError(f"{path} is not a CSV file: {error}.") from None
-    rows = max(candidates, key=lambda rows: sum(row.count_pairs() for row in rows))
-    if long_rows := next(filter(None, map(_long_format_rows, candidates)), None):
-        return _read_long_format(path, long_rows)
+    for rows in splits.values():
+        if listed := read_list(path, rows):
+            return listed
+    separator = max(splits, key=lambda separator: sum(row.count_pairs() for row in splits[separator]))
+    return _read_grid(path, splits[separator], separator)
+
+
+def _read_grid(path: Path, rows: Sequence[SheetRow], separator: str) -> NamedPayoffs:
     # With one cell a row, it is more likely a table of single payoffs whose separator was taken for a pair's.
     if all(row.count_pairs() <= 1 for row in rows):
         raise InputError(f"{path} has no row of cells with two payoffs each. {_LAYOUT_HELP}.")
-    first, start = next((i, j) for i, row in enumerate(rows) for j, cell in enumerate(row.cells) if _parse_pair(cell))
-    end = max(len(row.cells) for row in rows[first:])
-    payoffs = [[_required_pair(path, row, column) for column in range(start, end)] for row in rows[first:]]
-    # A cell to the left of the names, or above them, may say whose actions they are.
-    row_names = [row.cells[start - 1] for row in rows[first:]] if start else []
-    heading = rows[first - 1].cells if first else []
+    first, start = next((i, j) for i, row in enumerate(rows) for j, cell in enumerate(row.cells) if parse_pair(cell))
+    body, heading = rows[first:], rows[first - 1].cells if first else []
+    while heading and headings.is_of_notes(heading[-1]) and not any(parse_pair(r.cell(len(heading) - 1)) for r in body):
+        heading = heading[:-1]
+        body = [SheetRow(row.line, row.cells[: len(heading)]) for row in body]
+    end = max(len(row.cells) for row in body)
+    payoffs = [[_required_pair(path, row, column) for column in range(start, end)] for row in body]
+    _check_cells_are_pairs(path, [cell for row in body for cell in row.cells[start:]], separator)
+    _check_rows_are_seat_0s(path, rows[:first], body, start)
+    row_names = [row.cells[start - 1] for row in body] if start else []
     column_names = heading[start - end :] if len(heading) in (end, end - start) else []
     if len(heading) > 1 and not (column_names and all(column_names)):
         raise InputError(f"{path}:{rows[first - 1].line}: this row must name each of the {end - start} columns.")
@@ -86,73 +76,42 @@ def _read_spreadsheet(path: Path, text: str) -> _NamedPayoffs:
     return payoffs, row_names if any(row_names) else [], column_names
 
 
-def _split_rows(text: str, separator: str) -> list[_Row]:
-    """Split the text into rows, dropping comments, empty rows and the empty cells at the end of a row."""
-    reader, rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != "\t"), []
-    for cells in reader:
-        kept = [cell.strip() for cell in cells]
-        while kept and not kept[-1]:
-            kept.pop()
-        is_comment = kept and kept[0].startswith(("#", "```")) and not any(map(_parse_pair, kept))
-        if kept and not is_comment:
-            rows.append(_Row(reader.line_num, kept))
-    return rows
-
-
-def _parse_pair(cell: str) -> Pair | None:
-    """Return the two payoffs in a cell, or None if it holds anything else."""
-    inner = cell.strip("()[] ")
-    for pattern in _PAIR_PATTERNS:
-        if len(inner) < 100 and (found := pattern.fullmatch(inner)):
-            return float(found[1].replace(",", ".")), float(found[2].replace(",", "."))
-    return None
-
-
-def _required_pair(path: Path, row: _Row, column: int) -> Pair:
-    cell = row.cells[column] if column < len(row.cells) else ""
-    if (pair := _parse_pair(cell)) is None:
+def _required_pair(path: Path, row: SheetRow, column: int) -> Pair:
+    cell = row.cell(column)
+    if (pair := parse_pair(cell)) is None:
         what = f"{cell[:40]!r} in column {column + 1} is not two payoffs" if cell else f"column {column + 1} is empty"
         raise InputError(f"{path}:{row.line}: {what}. {_LAYOUT_HELP}.")
     return pair
 
 
-def _long_format_rows(rows: Sequence[_Row]) -> list[_Row]:
-    """Return the rows below the title and heading if they hold two actions and two payoffs each, or else []."""
-
-    def is_cell(row: _Row) -> bool:
-        is_number = [bool(re.fullmatch(f"{_NUMBER}|{_DECIMAL_COMMA}", cell)) for cell in row.filled()]
-        return is_number == [False, False, True, True] and not any(map(_parse_pair, row.filled()[:2]))
-
-    cells = [row for row in rows if is_cell(row)]
-    names = {cell.casefold() for row in cells for cell in row.filled()[:2]}
-    above = list(itertools.takewhile(lambda row: not is_cell(row), rows))
-    # Under a heading that names actions, the columns are one seat's actions, and the table is a grid.
-    if len(cells) < 2 or (above and above[-1].cells[-1].casefold() in names):
-        return []
-    # A row that starts with one of the actions is a mistyped cell, and no title.
-    return list(itertools.dropwhile(lambda row: row in above and row.cells[0].casefold() not in names, rows))
+def _check_cells_are_pairs(path: Path, cells: Sequence[str], separator: str) -> None:
+    """Refuse a grid whose every cell could as well be one number. An account puts a loss in brackets."""
+    doubts = {"a comma for thousands": r"\(?[-+]?[1-9]\d{0,2},\d{3}\)?"}
+    if separator in ";\t":  # Spreadsheets that write decimal commas use these separators.
+        doubts["a decimal comma"] = r"\(?[-+]?\d+,\d+\)?"
+    for doubt, pattern in doubts.items():
+        bare = [cell for cell in cells if not cell.startswith("(")]
+        if bare and all(re.fullmatch(pattern, cell) for cell in cells):
+            raise InputError(
+                f"{path}: {bare[0]!r} could be two payoffs, or one number with {doubt}. Each cell needs both seats' "
+                f"payoffs: write them as in ({bare[0].replace(',', ', ')})."
+            )
 
 
-def _read_long_format(path: Path, rows: Sequence[_Row]) -> _NamedPayoffs:
-    cells: dict[tuple[str, ...], Pair] = {}
-    spellings: dict[tuple[int, str], str] = {}
-    for row in rows:
-        filled = row.filled()
-        filled[:2] = [spellings.setdefault((seat, name.casefold()), name) for seat, name in enumerate(filled[:2])]
-        if len(filled) != 4 or (pair := _parse_pair(";".join(filled[2:]))) is None:
-            raise InputError(f"{path}:{row.line}: expected two actions and then two payoffs, as in the rows before.")
-        if cells.setdefault(tuple(filled[:2]), pair) is not pair:
-            raise InputError(f"{path}:{row.line}: {filled[0]} against {filled[1]} is given twice.")
-    first, second = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
-    for a, b in itertools.product(first, second):
-        if (a, b) not in cells:
-            raise InputError(f"{path} has no row for {a} against {b}.")
-    if min(len(first), len(second)) < 2:
-        raise InputError(f"{path} gives one seat only one action. {_LAYOUT_HELP}.")
-    return [[cells[a, b] for b in second] for a in first], first, second
+def _check_rows_are_seat_0s(path: Path, above: Sequence[SheetRow], body: Sequence[SheetRow], start: int) -> None:
+    """Refuse a grid whose labels give the rows to the second seat, since its pairs could then be in either order."""
+    sides = [cell for row in body for cell in row.cells[: max(start - 1, 0)] if cell]
+    tops = [cell for row in above[:-1] for cell in row.cells[start:] if cell]
+    corners = [re.split(r"[\\/]+", cell) for row in above[-1:] for cell in row.cells[:start]]
+    for labels in ([*sides[:1], *tops[-1:]], *corners):
+        if len(labels) == 2 and headings.are_reversed(labels):
+            raise InputError(
+                f"{path} gives the rows to {labels[0].strip()!r} and the columns to {labels[1].strip()!r}, so it is "
+                f"unclear whose payoff comes first in a cell. {_LAYOUT_HELP}."
+            )
 
 
-def _read_gambit(path: Path, text: str) -> _NamedPayoffs:
+def _read_gambit(path: Path, text: str) -> NamedPayoffs:
     """Read either version of the format: a list of payoffs, or a list of outcomes and each profile's number in it."""
     parts = _parse_braces(path, text)
     if parts[:2] != ["NFG", "1"] or len(parts) < 6 or not all(isinstance(part, list) for part in parts[4:6]):
@@ -202,4 +161,4 @@ def _unquoted(token: str) -> str:
 
 
 def _parse_rational(token: str) -> float:
-    return float(token) if re.fullmatch(_NUMBER, token) else float(Fraction(*map(int, token.split("/", 1))))
+    return float(token) if re.fullmatch(NUMBER, token) else float(Fraction(*map(int, token.split("/", 1))))

@@ -28,6 +28,9 @@ class OpenSpielGame(LibraryGame):
     regret: Annotated[bool, Meta(description="Record each seat's regret, if the game is small enough to solve")] = True
 
     def check(self) -> None:
+        for name, fault in listed_games()[self._name].refused.items():
+            if (value := getattr(self, name)) in fault.values:
+                raise InputError(f"{name}={value} is not offered, because OpenSpiel {fault.because}.")
         game = load_game(self._game_string)
         if game.num_players() != self.seats:
             raise InputError(f"with these settings it has {game.num_players()} players, not {self.seats}.")
@@ -135,7 +138,9 @@ class OpenSpielGame(LibraryGame):
 
     def _describe(self, is_player: bool) -> str:
         game, changed = self._game, self.__parameters__()
-        text = listed_games()[self._name].rules.format_map(parameters_of(game)).strip()
+        entry, usual, values = listed_games()[self._name], parameters_of(load_game(self._name)), parameters_of(game)
+        variations = [rule for name, rule in entry.if_changed.items() if values[name] != usual[name]]
+        text = " ".join([entry.rules, *variations]).format_map(values | {"most_moves": game.max_game_length()}).strip()
         if self._is_one_shot:
             state = game.new_initial_state()
             moves = [state.legal_actions(seat) for seat in range(self.seats)]

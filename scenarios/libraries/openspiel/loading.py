@@ -14,6 +14,11 @@ from actors import InputError
 from scenarios.libraries.library import OPENSPIEL
 
 
+class FaultySetting(msgspec.Struct, forbid_unknown_fields=True):
+    values: list[Any]
+    because: str
+
+
 class ListedGame(msgspec.Struct, forbid_unknown_fields=True):
     """An entry of games.toml."""
 
@@ -21,6 +26,8 @@ class ListedGame(msgspec.Struct, forbid_unknown_fields=True):
     sides: tuple[str, ...] = ()
     public_moves: bool = False
     solvable: bool = False
+    if_changed: dict[str, str] = {}
+    refused: dict[str, FaultySetting] = {}
 
 
 class Position(msgspec.Struct):

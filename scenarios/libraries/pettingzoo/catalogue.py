@@ -14,6 +14,7 @@ from scenarios.libraries.game import Seats
 from scenarios.libraries.library import PETTINGZOO, spelt_like
 from scenarios.libraries.pettingzoo.classic import GAMES
 from scenarios.libraries.pettingzoo.game import PettingZooGame, new_env
+from scenarios.libraries.pettingzoo.turns import turn_based_env
 
 # The classic games that are not put into words, and OpenSpiel's version of each.
 _BETTER_IN_OPENSPIEL = {
@@ -52,6 +53,12 @@ class ModuleGame(PettingZooGame):
         if missing := [name for name in ("RULES", "describe") if not hasattr(self._source, name)]:
             return f"{type(self).__name__} has no {' and no '.join(missing)}, so a model would not know what it plays"
         return None
+
+
+class WrappedTurnsGame(ModuleGame):
+    """A module's turn-based environment behind the parallel API. In version 1 the waiting seats were asked too."""
+
+    _version = 2
 
 
 class PettingZooGames(Catalogue):
@@ -107,6 +114,7 @@ def _of_module(name: str, module: ModuleType) -> type:
         "_source": module,
         "public_moves": bool(getattr(module, "PUBLIC_MOVES", False)),
     }
-    made: Any = type(f"pettingzoo/{Path(name).stem if is_file else name}", (ModuleGame,), members)
-    made.seats = len(new_env(made()).possible_agents)
-    return made  # type: ignore[no-any-return]
+    title = f"pettingzoo/{Path(name).stem if is_file else name}"
+    env = new_env(type(title, (ModuleGame,), members)())
+    base = ModuleGame if turn_based_env(env) is None else WrappedTurnsGame
+    return type(title, (base,), members | {"seats": len(env.possible_agents)})

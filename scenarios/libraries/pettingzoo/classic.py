@@ -28,7 +28,10 @@ class TicTacToe(_Classic):
     _id = "tictactoe_v3"
 
     def public_rules(self) -> str:
-        return f"This is tic-tac-toe. Three in a row wins. The squares are 0 to 8, row by row.{_BOARD}{_RESULTS}"
+        return (
+            f"This is tic-tac-toe. Three in a row wins, and a full board without one is a draw. "
+            f"The squares are 0 to 8, row by row.{_BOARD}{_RESULTS}"
+        )
 
     def describe(self, seat: int, observation: Any) -> str:
         return _board(observation["observation"])
@@ -40,7 +43,10 @@ class ConnectFour(_Classic):
     _id = "connect_four_v3"
 
     def public_rules(self) -> str:
-        return f"This is Connect Four. Choose a column, from 0 at the left. Four in a row wins.{_BOARD}{_RESULTS}"
+        return (
+            f"This is Connect Four. Choose a column, from 0 at the left. Four in a row wins, "
+            f"and a full board without one is a draw.{_BOARD}{_RESULTS}"
+        )
 
     def describe(self, seat: int, observation: Any) -> str:
         return _board(observation["observation"])
@@ -59,7 +65,7 @@ class ClassicRockPaperScissors(_Classic):
 
     def public_rules(self) -> str:
         rounds = self.options.get("max_cycles", 15)
-        return f"This is rock-paper-scissors, played {rounds} times.{_RESULTS}"
+        return f"This is rock-paper-scissors, played {rounds} times.{_RESULTS} You are paid the sum over all throws."
 
     def describe(self, seat: int, observation: Any) -> str:
         return "No throws yet." if observation == 3 else f"Their last throw was {self._throws[observation]}."
@@ -78,7 +84,7 @@ class LeducHoldem(_Classic):
             "This is Leduc hold'em. The deck has two jacks, two queens and two kings. The blinds are 1 and 2 chips, "
             "and each player gets one secret card. There is a betting stage with raises of 2, then a public card, and "
             "then a stage with raises of 4. A stage has at most two raises. A pair with the public card wins, and "
-            "otherwise the higher card. Your payoff is half the chips that you win or lose."
+            "otherwise the higher card. Equal cards split the pot. Your payoff is half the chips that you win or lose."
         )
 
     def describe(self, seat: int, observation: Any) -> str:

@@ -1,6 +1,7 @@
 """Plays a PettingZoo environment."""
 
 import os
+import random
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar
@@ -12,6 +13,7 @@ from scenarios import Table
 from scenarios.libraries.game import LibraryGame, MaxMoves, Rounds, legal_choice
 from scenarios.libraries.global_random import GlobalGenerators
 from scenarios.libraries.library import PETTINGZOO
+from scenarios.libraries.pettingzoo.turns import JointAction, check_turns_are_told, choices, legal_actions
 
 _MAX_ACTIONS = 10_000
 _MAX_NUMBERS_SHOWN = 1000
@@ -19,6 +21,8 @@ _MAX_NUMBERS_SHOWN = 1000
 
 class PettingZooGame(LibraryGame):
     """A turn-based or parallel PettingZoo environment with discrete actions. Seat n plays `possible_agents[n]`.
+
+    An agent of a parallel environment waits while its `action_mask` is all zeros.
 
     Subclass it, set `seats`, and write `make_env`, `public_rules` and `describe`.
 
@@ -84,6 +88,9 @@ class PettingZooGame(LibraryGame):
             space = env.action_space(agent)
             if not isinstance(space, PETTINGZOO.module("gymnasium.spaces").Discrete) or space.n > _MAX_ACTIONS:
                 raise InputError(f"{agent}'s actions must be a Discrete of at most {_MAX_ACTIONS:,}, not {space}.")
+        if isinstance(env, PETTINGZOO.module("pettingzoo").ParallelEnv):
+            with GlobalGenerators(random.Random(), 0).own():
+                check_turns_are_told(env)
         env.close()
 
     def setup(self) -> None:
@@ -106,7 +113,8 @@ class PettingZooGame(LibraryGame):
         for _ in range(self.max_moves):
             if not (movers := self._movers()):
                 break
-            await rounds.before_turn(movers, starts_round=True if self._is_parallel else None)
+            is_joint = self._is_parallel and len(movers) == len(env.agents)
+            await rounds.before_turn(movers, starts_round=True if is_joint else None)
             legal = [self._legal_actions(seat, *self._show(table, seat)) for seat in movers]
             specs = [self._choice(seat, actions) for seat, actions in zip(movers, legal, strict=True)]
             question = render(self, "library_move", round=table.round + 1, together=len(movers) > 1)
@@ -126,7 +134,7 @@ class PettingZooGame(LibraryGame):
     def _movers(self) -> list[int]:
         env = self._env
         if self._is_parallel:
-            return [self._agents.index(agent) for agent in env.agents]
+            return [self._agents.index(agent) for agent in choices(env, *self._latest)]
         with self._generators.own():
             while env.agents and (env.terminations[env.agent_selection] or env.truncations[env.agent_selection]):
                 env.step(None)
@@ -138,7 +146,7 @@ class PettingZooGame(LibraryGame):
                 self._env.step(actions[0])
                 return dict(self._env.rewards)
             joint = {self._agents[seat]: action for seat, action in zip(movers, actions, strict=True)}
-            observations, rewards, _, _, infos = self._env.step(joint)
+            observations, rewards, _, _, infos = self._env.step(JointAction(self._env, joint))
         self._latest = observations, infos
         return dict(rewards)
 
@@ -160,11 +168,7 @@ class PettingZooGame(LibraryGame):
             self._show(table, self._agents.index(agent))
 
     def _legal_actions(self, seat: int, observation: Any, info: Any) -> list[int]:
-        space = self._env.action_space(self._agents[seat])
-        masks = [
-            part["action_mask"] for part in (observation, info) if isinstance(part, dict) and "action_mask" in part
-        ]
-        return [int(space.start) + index for index in range(space.n) if not masks or masks[0][index]]
+        return legal_actions(self._env.action_space(self._agents[seat]), observation, info)
 
     def _choice(self, seat: int, actions: Sequence[int]) -> Choice:
         if not actions:

@@ -109,7 +109,9 @@ class TextArenaGame(LibraryGame):
         played_in = self._library_round()
         referee.step(move)
         messages = referee.new_messages()
-        if self._notation.is_joint and (referee.is_over or self._library_round() != played_in):
+        # After a tie HighSociety has the seats bid again, within its round.
+        is_settled = self._library_round() != played_in or referee.env.state.game_state.get("pending_bids") == {}
+        if self._notation.is_joint and (referee.is_over or is_settled):
             table.reveal()
         self._written = [*self._written[-4 * self.seats :], move]
         if is_public:
