@@ -80,7 +80,7 @@ def test_a_list_needs_no_heading():
         ',Give,Keep,Notes\nShare,"3,4","0,5",the fair row\nTake,"6,\u20141","1,2",',
         "| | Give | Keep |\n|---|:---:|---:|\n| **Share** | 3,4 | 0,5 |\n| **Take** | 6,-1 | 1,2 |",
         "Row \\ Column | Give | Keep\n--- | --- | ---\nShare | (3, 4) | (0, 5)\nTake | (6, -1) | (1, 2)",
-        "+--+--+--+\n| | Give | Keep |\n+==+==+==+\n| Share | 3/4 | 0/5 |\n+--+--+--+\n| Take | 6/-1 | 1/2 |\n+--+--+--+",
+        "+-+-+-+\n| | Give | Keep |\n+==+==+==+\n| Share | 3/4 | 0/5 |\n+-+-+-+\n| Take | 6/-1 | 1/2 |\n+-+-+-+",
         "| row | column | column payoff | row payoff |\n|-|-|-|-|\n| Share | Give | 4 | 3 |\n| Share | Keep | 5 | 0 |\n"
         "| Take | Give | \u20131 | 6 |\n| Take | Keep | 2 | 1 |",
         ',,Player 2\n,,Give,Keep\nPlayer 1,Share,"3,4","0,5"\nPlayer 1,Take,"6,-1","1,2"',

@@ -11,7 +11,7 @@ def play_moves(play, server, game, moves, **settings):
     waiting = list(moves)
     server.script = lambda call: json.dumps({"explanation": "A secret.", "move": waiting.pop(0)})
     play(f"textarena/{game}", set=settings, out="played")
-    server.script = None
+    server.script = lambda call: None
 
 
 @pytest.mark.parametrize(
