@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from actors.base.errors import InputError
+from simulator.address_check import require_same_models
 from simulator.beliefs_check import require_beliefs
 from simulator.estimating.copies import copy_warnings
 from simulator.estimating.paid_episodes import PaidEpisodes
@@ -23,6 +24,7 @@ from simulator.results.results import Results
 from simulator.results.run_data import RunData
 from simulator.runtime.allowance import Allowance
 from simulator.runtime.calls.budget import Budget
+from simulator.runtime.calls.served_models import ServedModels
 from simulator.runtime.interrupts import Interrupts
 from simulator.runtime.kept_runtime import KeptRuntime
 from simulator.runtime.launch import check_runnable, play_missing
@@ -170,6 +172,7 @@ def execute(
             log.info(backlog.describe(path))
         if backlog.missing and not is_new:
             spent = _check_backlog(planned, backlog, path, options, series)
+        spent += require_same_models(planned.arms, ServedModels(folder))
         if backlog.missing:
             budget = _budget(planned, backlog, paid, options, series)
             if budget:

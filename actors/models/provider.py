@@ -13,7 +13,11 @@ from actors.models.config import ModelConfig
 # `overflow`: the prompt did not fit the window. `other`: a reason that we do not know, so no answer is read.
 # `error`: a prediction that the server would not answer, though it answered other calls.
 StopReason: TypeAlias = Literal["stop", "length", "refusal", "overflow", "error", "other"]
-FaultKind: TypeAlias = Literal["transient", "rate_limited", "no_reply", "lost", "unsent", "permanent", "rejected"]
+FaultKind: TypeAlias = Literal[
+    "transient", "rate_limited", "no_reply", "lost", "unsent", "permanent", "rejected", "unusable"
+]
+# The faults that may be billed, and those that stop a run.
+BILLED_FAULTS, FATAL_FAULTS = ("no_reply", "lost", "unusable"), ("permanent", "unusable")
 # A token count from a server. A larger one could not be stored.
 Count: TypeAlias = Annotated[int, Meta(ge=-(2**40), le=2**40)]
 
@@ -215,6 +219,12 @@ class RejectedError(PermanentError):
     """The server will not take the request as it is."""
 
     kind = "rejected"
+
+
+class UnusableReplyError(PermanentError):
+    """A reply came and was billed, but it is not what the arm asks for, and later ones would not be either."""
+
+    kind = "unusable"
 
 
 def empty_reply(stop_reason: StopReason, model: str) -> Reply:

@@ -22,6 +22,7 @@ from simulator.runtime.calls.batch_journal import BatchJournal, batch_records, d
 from simulator.runtime.calls.budget import Budget, require_prices
 from simulator.runtime.calls.queues import queues_for
 from simulator.runtime.calls.run_state import RunState
+from simulator.runtime.calls.served_models import ServedModels
 from simulator.runtime.event_loop import run_coroutine
 from simulator.runtime.interrupts import Interrupts
 from simulator.runtime.kept_runtime import KeptRuntime
@@ -111,7 +112,8 @@ def play_missing(
             watch = TreatmentWatch(planned, backlog, replies, stack.enter_context(folder.journals()), progress.warn)
             sink = stack.enter_context(contextlib.closing(watch))
             people = host.people if host else None
-            run_state = RunState(columns, replies, budget, sink, progress, BatchJournal(folder.path), people)
+            batches, served = BatchJournal(folder.path), ServedModels(folder)
+            run_state = RunState(columns, replies, budget, sink, progress, batches, people, served)
             for phase in phases:
                 _warn_of_fewer_replicas(phase)
                 topology = Topology(planned.arms, phase, queues, options.on_ray, asks_people=True)

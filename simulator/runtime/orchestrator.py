@@ -41,6 +41,8 @@ from simulator.study.configs import EpisodeRef
 _FLUSH_SECONDS = 0.25
 # A longer gap between ticks is the driver's own, as when a laptop sleeps, and counts towards no stall timeout.
 _MAX_TICK_SECONDS = 1.0
+# How long a run that has stopped waits for the rows of episodes that have just failed.
+_LAST_ROWS_SECONDS = 2.0
 _KEPT_CRASHING = "it kept killing its actor, even when played alone. Its code may crash, exit or run out of memory"
 _KEPT_BLOCKING = "it kept blocking its actor, even when played alone. If its code is only slow, raise the timeouts"
 # Shared by all runs, so that a kept actor's late message is never taken for one of the next run.
@@ -80,6 +82,8 @@ class Orchestrator(Actor):
         # An abandoned episode may leave messages on their way, so its actors are not kept for another run.
         self._has_abandoned = False
         self._live: dict[int, tuple[LiveEpisode, WorkerGroup]] = {}
+        # Failed episodes, each with its error, until their tables have sent what was played.
+        self._failing: dict[int, tuple[LiveEpisode, WorkerGroup, str]] = {}
         # Episodes whose worker group was lost, by the kind of group that they need next.
         self._requeued: dict[str, deque[LiveEpisode]] = {SHARED: deque(), ISOLATED: deque()}
         self._dispatcher = Dispatcher(self, self._live, topology, run_state)
@@ -115,10 +119,18 @@ class Orchestrator(Actor):
                 self._progress.tick()
         finally:
             self.halt("interrupted.")
+            await self._collect_failing()
             await self.close()
             is_kept = keeps_actors and not self.halted
             await self._supervisor.stop_all(is_kept, keeps_players=is_kept and not self._has_abandoned)
             self.stopwatch.stop()
+
+    async def _collect_failing(self) -> None:
+        deadline = time.monotonic() + _LAST_ROWS_SECONDS
+        while self._failing and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
+        for ticket in list(self._failing):
+            self._commit_failing(ticket, EpisodeResult(None), Records())
 
     async def deliver(self, batch: Batch) -> None:
         await super().deliver(batch)
@@ -131,6 +143,8 @@ class Orchestrator(Actor):
                 self._dispatcher.receive(message)
             case EpisodeFinished() if message.ticket in self._live:
                 self._commit(self._release(message.ticket), message.outcome, message.records, message.item)
+            case EpisodeFinished() if message.ticket in self._failing:
+                self._commit_failing(message.ticket, message.outcome, message.records, message.item)
             case ActorLost():
                 self.lose(message.address)
             case FailEpisode():
@@ -165,7 +179,8 @@ class Orchestrator(Actor):
 
     def leave_unfinished(self, ticket: int, text: str) -> None:
         if ticket in self._live:
-            episode = self._abandon(ticket).episode
+            self._abandon(ticket)
+            episode = self._release(ticket).episode
             self._dispatcher.forget(episode)
             if self._people:
                 self._people.pause(episode.id)
@@ -173,11 +188,12 @@ class Orchestrator(Actor):
             self.warn(f"episode {episode.id} is left unfinished: {text}")
 
     def fail(self, ticket: int, error: str | None) -> None:
-        """Store an episode as failed. An `error` of None means that it timed out."""
+        """Store an episode as failed, with what was played. An `error` of None means that it timed out."""
         if ticket in self._live:
             self._dispatcher.withdraw(ticket)
             timed_out = f"it passed its time limit of {self._options.episode_timeout:g} s (episode-timeout)"
-            self._commit(self._abandon(ticket), EpisodeResult(error or timed_out), Records())
+            self._abandon(ticket)
+            self._failing[ticket] = (*self._live.pop(ticket), error or timed_out)
 
     def answered(self, ticket: int, latency: float) -> None:
         self._live[ticket][0].answered(latency)
@@ -197,6 +213,8 @@ class Orchestrator(Actor):
         self.warn(f"{failure}, and is being replaced. No journalled call is made again.")
         if group.kind not in self._requeued:
             self._dispatcher.lose_gateway(group.kind, group.members[group.kind][0], str(failure))
+        for ticket in sorted(group.tickets & self._failing.keys()):
+            self._commit_failing(ticket, EpisodeResult(None), Records())
         for live in map(self._release, sorted(group.tickets)):
             action = live.after_actor_failure(failure)
             if action == "fail":
@@ -235,7 +253,7 @@ class Orchestrator(Actor):
         return all(group.ready for group in self._supervisor.groups if group.kind in self._requeued)
 
     def _assign_episodes(self) -> None:
-        if not (self._live or self._unassigned or any(self._requeued.values())):
+        if not (self._live or self._failing or self._unassigned or any(self._requeued.values())):
             self._done.set()
         if self._done.is_set() or self._wind_down_reason:
             return
@@ -278,10 +296,15 @@ class Orchestrator(Actor):
         group.tickets.remove(ticket)
         return live
 
-    def _abandon(self, ticket: int) -> LiveEpisode:
+    def _abandon(self, ticket: int) -> None:
         self._has_abandoned = True
         self.send(self._live[ticket][1].members["table"][0], AbandonEpisode(ticket))
-        return self._release(ticket)
+
+    def _commit_failing(self, ticket: int, outcome: EpisodeResult, records: Records, item: str | None = None) -> None:
+        live, group, error = self._failing.pop(ticket)
+        group.tickets.remove(ticket)
+        failed = EpisodeResult(error, labels=outcome.labels, roles=outcome.roles, teams=outcome.teams)
+        self._commit(live, failed, records, item)
 
     def _commit(self, live: LiveEpisode, outcome: EpisodeResult, records: Records, item: str | None = None) -> None:
         episode = live.episode

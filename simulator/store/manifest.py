@@ -31,6 +31,19 @@ class StoredStudy(Struct):
     analysis: AnalysisPlan = field(default_factory=AnalysisPlan)
 
 
+class ServedModel(Struct, frozen=True):
+    """What has answered under a model's name."""
+
+    spec: str
+    # As the server gave them.
+    model: str
+    served_by: str | None
+    # Whether it was sent schemas. None until it has had a question with one.
+    constrained: bool | None
+    # Digests of the addresses at which it has answered.
+    addresses: tuple[str, ...]
+
+
 class _Format(Struct):
     format: int
 
@@ -41,6 +54,8 @@ class Manifest(_Format):
     studies: list[StoredStudy] = field(default_factory=list)
     # The numbers of each table's parts, so that the loss of one is noticed.
     parts: dict[str, list[int]] = field(default_factory=dict)
+    # By a digest of the seat and of the model as the study names it.
+    served: dict[str, ServedModel] = field(default_factory=dict)
 
     @staticmethod
     def read(folder: Path) -> "Manifest":

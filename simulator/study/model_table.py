@@ -1,5 +1,6 @@
 """The distinct models of a study, each with its settings."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ class ModelTable:
 
     def __init__(self, named: Mapping[str, Mapping[str, Any]], folder: Path) -> None:
         self._named = {name: _checked_settings(name, settings, folder) for name, settings in named.items()}
+        _name_revisions(self._named)
         self._numbered: dict[bytes, NumberedModel] = {}
         self._weights: dict[Path, str] = {}
 
@@ -99,6 +101,16 @@ def _checked_settings(name: str, given: Mapping[str, Any], folder: Path) -> dict
         raise InputError(f'models.{name} needs a spec, such as spec = "openai/NAME".')
     settings = {key: _SETTINGS[key].convert(value, shown_as=f"models.{name}.{key}") for key, value in given.items()}
     return settings | {"spec": _with_absolute_path(settings["spec"], folder)}
+
+
+def _name_revisions(named: Mapping[str, dict[str, Any]]) -> None:
+    """Tell apart entries that give one model's name to different servers, since an address is no part of an id."""
+    addresses = defaultdict(set)
+    for settings in named.values():
+        addresses[settings["spec"], settings.get("revision")].add(settings.get("base_url"))
+    for name, settings in named.items():
+        if len(addresses[settings["spec"], settings.get("revision")]) > 1:
+            settings["revision"] = " ".join(filter(None, (settings.get("revision"), name)))
 
 
 def _with_absolute_path(spec: str, folder: Path) -> str:

@@ -14,13 +14,15 @@ BAD = [
     ("openai/m", lambda: "F or J", "no clear answer"),
     ("openai/m", lambda: "", "empty"),
     ("openai/m", lambda: Says(None), "empty"),
-    ("openai/m", lambda: Says('{"answer": "F"}', "length"), "cut off"),
     ("openai/m", lambda: Says(None, extra={"refusal": "F"}), "refusal"),
     ("openai/m", lambda: Says("F", "content_filter"), "refusal"),
     ("openai/m", lambda: error(400, "F", code="content_filter"), "refusal"),
-    ("anthropic/m", lambda: Says("F", "max_tokens"), "cut off"),
     ("anthropic/m", lambda: Says("F", "refusal"), "refusal"),
     ("anthropic/m", lambda: Says("F", "schema_enforcement_failed"), "did not end normally"),
+]
+CUT_OFF = [
+    ("openai/m", lambda: Says('{"answer": "F"}', "length"), "cut off"),
+    ("anthropic/m", lambda: Says("F", "max_tokens"), "cut off"),
 ]
 
 
@@ -34,7 +36,7 @@ def test_a_bad_reply_is_asked_again_with_the_reason(play, server, model, bad, re
     assert all(message["content"] for message in server.calls[1].messages)
 
 
-@pytest.mark.parametrize(("model", "bad", "reason"), BAD)
+@pytest.mark.parametrize(("model", "bad", "reason"), BAD + CUT_OFF)
 def test_a_model_that_never_answers_fails_its_episode_alone(play, server, model, bad, reason):
     server.script = lambda call: bad() if "hopeless" in call.prompt else None
     failed, fine = play(model=model, sweep={"seat0.persona": ["hopeless", "fine"]}, **SOLO)
@@ -52,8 +54,9 @@ def test_a_model_that_never_answers_fails_its_episode_alone(play, server, model,
 
 def test_a_cut_off_reply_gets_a_larger_cap(play, server):
     server.script = lambda call: Says("{", "length")
-    play(**SOLO)
+    play(players=["llm", "grim"], set=ONE_MOVE | {"model.max_tokens": 1024})
     assert [call.body["max_tokens"] for call in server.calls] == [1024, 2048, 4096]
+    assert len({call.prompt for call in server.calls}) == 1
 
 
 def test_a_rejected_reply_is_not_in_later_prompts(play, server):
@@ -105,7 +108,7 @@ def test_history_past_the_window_is_cut_in_blocks_and_the_rules_never(play, serv
 
 def test_rules_that_do_not_fit_stop_the_run_until_the_server_is_mended(play, server):
     server.script = lambda call: error(400, "This model's maximum context length is 100 tokens")
-    with pytest.raises(RunStopped, match=r"Lower model\.max_tokens"):
+    with pytest.raises(RunStopped, match="Give the model a longer window"):
         play(out="out", **SOLO)
     server.script = lambda call: None
     assert only(play(out="out", **SOLO)).status == "ok"
@@ -119,7 +122,7 @@ def test_a_raised_cap_that_the_server_refuses_is_lowered_again_and_costs_no_hist
         return Says("{", "length") if call.number == 1 else None
 
     server.script = script
-    results = play(players=["llm", "grim"], set=ONE_MOVE | {"rounds": 3})
+    results = play(players=["llm", "grim"], set=ONE_MOVE | {"rounds": 3, "model.max_tokens": 1024})
     assert only(results).status == "ok"
     assert [call.body["max_tokens"] for call in server.calls] == [1024, 1024, 2048, 1024, 1024]
     assert "Round 1 of 3" in server.calls[-1].prompt

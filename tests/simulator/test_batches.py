@@ -284,7 +284,7 @@ def test_a_limit_on_queued_tokens_makes_batches_smaller_and_sends_them_in_turn(p
 
 
 def test_the_budget_counts_a_batch_that_is_out_until_it_is_collected(play, server):
-    study = {"set": ONE_MOVE | PRICE | BATCH, "out": "out"}
+    study = {"set": ONE_MOVE | PRICE | BATCH | {"model.max_tokens": 1024}, "out": "out"}
     leave_a_batch_out(play, server, budget=10, **study)
     (held,) = [record["max_cost"] for record in records()]
     assert spent_so_far(Path("out"), []) == held > 2 * 1024 * 50 / 1e6 / 2

@@ -166,7 +166,7 @@ def test_a_budget_needs_prices_even_for_what_earlier_runs_spent(play, server, tm
     ("flags", "advice"),
     [
         ("--rpm 0", "rpm must be a whole number"),
-        ("--tpm 1000", "no room for one reply"),
+        ("--tpm 1000 --set model.max_tokens=1024", "no room for one reply"),
         ("--budget -1", "budget must be a number"),
         ("--budget nan", "budget must be a number"),
         ("--episode-timeout 0", "above 0"),

@@ -47,6 +47,7 @@ class BatchedCall(msgspec.Struct):
     message: CallModel
     # How many earlier batches left it unanswered.
     tries: int
+    lowered_cap: int | None = None
 
 
 def batch_records(folder: Path) -> list[BatchRecord]:

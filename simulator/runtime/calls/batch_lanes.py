@@ -44,7 +44,7 @@ class BatchLane:
         """Write a batch of as many of the first calls as the provider's limits allow, and at least one."""
         name, lines, size = uuid.uuid4().hex, list[bytes](), 0
         for call in calls[: min(self.most_calls or self.api.max_calls, self.api.max_calls)]:
-            line = self.api.line(custom_id(name, len(lines)), call.request)
+            line = self.api.line(custom_id(name, len(lines)), call.as_sent)
             size += len(line) + 1
             if lines and size > self.api.max_bytes:
                 break

@@ -14,13 +14,14 @@ from typing import NamedTuple, Protocol
 from actors.base.errors import InputError
 from actors.models.batches import BatchMissingError, BatchTooLargeError, NewFormError
 from actors.models.config import BATCH_PROVIDERS, ModelConfig
-from actors.models.provider import ModelError, NoReplyError, PermanentError, Reply, TransientError
+from actors.models.provider import BILLED_FAULTS, ModelError, NoReplyError, PermanentError, Reply, TransientError
 from actors.models.provider_factory import clean_reply
 from simulator.options import Options
 from simulator.prices import Usage, pricing_of
 from simulator.runtime.calls.batch_journal import BatchedCall, BatchJournal, BatchRecord, describe_batches
 from simulator.runtime.calls.batch_lanes import BatchLane, DraftBatch, custom_id, form_of, max_cost
 from simulator.runtime.calls.queues import Call, identity
+from simulator.runtime.calls.reply_caps import ReplyCaps
 from simulator.runtime.calls.retries import Verdict, decide_batch_retry, wait_before_retry
 from simulator.runtime.calls.run_state import RunState
 from simulator.runtime.workers.messages import CallModel
@@ -42,7 +43,7 @@ class BatchListener(Protocol):
     requests: int
 
     def adopt(self, message: CallModel, model: int) -> Call: ...
-    def accept(self, call: Call, reply: Reply, cost: float | None, latency: float | None) -> None: ...
+    def accept(self, call: Call, reply: Reply, cost: float | None, latency: float | None) -> bool: ...
     def ask_again(self, call: Call) -> None: ...
     def follow(self, call: Call, verdict: Verdict) -> None: ...
     def is_live(self, call: Call) -> bool: ...
@@ -81,8 +82,9 @@ class Batcher:
         models: Mapping[int, ModelConfig],
         run_state: RunState,
         journal: BatchJournal,
+        caps: ReplyCaps,
     ) -> None:
-        self._listener, self._halt, self._journal = listener, halt, journal
+        self._listener, self._halt, self._journal, self._caps = listener, halt, journal, caps
         self._run_state, self._budget, self._progress = run_state, run_state.budget, run_state.progress
         self._models = {number: config for number, config in models.items() if config.provider in BATCH_PROVIDERS}
         self._pricings = {number: pricing_of(config, batched=True) for number, config in self._models.items()}
@@ -115,12 +117,13 @@ class Batcher:
         lane.most_calls = record.most_calls
         unanswered = self._journal.unanswered_calls(record)
         calls = {index: (self._listener.adopt(each.message, model), each.tries) for index, each in unanswered.items()}
-        for call, _ in calls.values():
-            call.pricing = self._pricings[model]
+        for index, (call, _) in calls.items():
+            call.pricing, call.lowered_cap = self._pricings[model], unanswered[index].lowered_cap
+            self._caps.expect(call, self._models[model])
         self._out.append(_BatchOut(record, lane, calls, record.held(self._pricings[model]) or 0.0))
         if self._budget:
             self._budget.hold(self._out[-1].held, is_counted=True)
-            self._budget.expect(self._out[-1].held / record.calls)
+            self._budget.expect_batches()
 
     def add(self, call: Call) -> None:
         """Keep a call for the next batch, unless its last one showed that this is of no use."""
@@ -132,8 +135,9 @@ class Batcher:
                 return
         self._lane_of[model].waiting.append(call)
         self._gathering_since = self._gathering_since or time.monotonic()
+        self._caps.expect(call, self._models[model])
         if self._budget:
-            self._budget.expect(max_cost(call))
+            self._budget.expect_batches()
 
     def tickets_out(self) -> set[int]:
         return {call.message.episode.ticket for batch in self._out for call, _ in batch.calls.values()}
@@ -192,6 +196,8 @@ class Batcher:
                 self._listener.ask_again(call)
         if not (self._budget and lane.waiting):
             return list(lane.waiting)
+        for call in lane.waiting:
+            self._caps.fit(call, self._models[call.message.model], len(lane.waiting))
         if not self._listener.is_affordable(max_cost(lane.waiting[0])):
             return []
         totals = itertools.takewhile(self._budget.fits, itertools.accumulate(map(max_cost, lane.waiting)))
@@ -200,7 +206,7 @@ class Batcher:
     async def _submit(self, lane: BatchLane, draft: DraftBatch) -> None:
         record, misses = draft.record, [self._misses.pop(identity(call.message), None) for call in draft.calls]
         calls = [(call, miss.tries if miss else 0) for call, miss in zip(draft.calls, misses, strict=True)]
-        self._journal.add(record, [BatchedCall(call.message, tries) for call, tries in calls])
+        self._journal.add(record, [BatchedCall(call.message, tries, call.lowered_cap) for call, tries in calls])
         batch = _BatchOut(record, lane, dict(enumerate(calls)), record.max_cost or 0.0)
         self._out.append(batch)
         if self._budget:
@@ -239,7 +245,7 @@ class Batcher:
             return
         batch.failed_looks = 0
         if ended:
-            requests = {custom_id(record.name, index): call.request for index, (call, _) in batch.calls.items()}
+            requests = {custom_id(record.name, index): call.as_sent for index, (call, _) in batch.calls.items()}
             self._end(batch, batch.lane.read(record, requests, ended))
         elif record.id:
             self._look_later(batch)
@@ -276,7 +282,7 @@ class Batcher:
                 answered.add(_sampling(call))
                 continue
             missed.append((call, tries, outcome))
-            if self._budget and isinstance(outcome, NoReplyError):
+            if self._budget and outcome.kind in BILLED_FAULTS:
                 self._budget.add_unjournalled(max_cost(call))
         self._run_state.sink.flush()
         if self._budget:
@@ -288,9 +294,9 @@ class Batcher:
     def _deliver(self, call: Call, reply: Reply) -> None:
         pricing, usage = self._pricings[call.message.model], Usage.of(reply)
         cost = pricing(usage) if pricing and usage else None
+        is_journalled = self._listener.accept(call, reply, cost, None)
         if self._budget:
-            self._budget.count_call(max_cost(call) if cost is None else cost)
-        self._listener.accept(call, reply, cost, None)
+            self._budget.settle(0.0, max_cost(call) if cost is None else cost, is_journalled)
 
     def _ask_again(self, batch: _BatchOut, missed: list[tuple[Call, int, ModelError]], answered: set[object]) -> None:
         lane, record, (_, tries, first) = batch.lane, batch.record, missed[0]
@@ -303,6 +309,9 @@ class Batcher:
             counts = f"{len(missed):,} of a batch's {record.calls:,} calls"
             self._progress.warn(f"{record.spec}: {counts} got no reply ({first})")
         for call, tries, error in missed:
+            if error.kind == "rejected" and self._caps.raise_after_rejection(call):
+                self._listener.ask_again(call)
+                continue
             # Neither kind of change can be made without end, so neither counts as a try.
             is_a_try = not (is_shrinking or isinstance(error, NewFormError))
             self._misses[identity(call.message)] = _BatchMiss(error, tries + is_a_try, _sampling(call) in answered)

@@ -27,18 +27,27 @@ class Budget:
         self._unanswered = self._saved = _unanswered(folder)
         self._reserved = self._largest_reservation = 0.0
         self._calls = self._episodes = self._calls_of_episodes = 0
-        self._cost_of_calls = self._expected_cost = 0.0
+        self._cost_of_calls = 0.0
+        self._expects_batches = False
         # A batch that is out counts as spent at its maximum cost. This much of that is for batches being collected.
         self.refundable = 0.0
 
     def fits(self, max_cost: float) -> bool:
         return not max_cost or self.spent + self._reserved + max_cost <= self.dollars
 
+    @property
+    def left(self) -> float:
+        """What would be left if the calls and batches that are out cost nothing."""
+        return self.dollars - self.spent + self.refundable
+
     def could_ever_fit(self, max_cost: float) -> bool:
-        return self.spent - self.refundable + max_cost <= self.dollars
+        return max_cost <= self.left
 
     def reserve(self, max_cost: float) -> None:
         self._reserved += max_cost
+
+    def keep_room_for(self, max_cost: float) -> None:
+        """Note the least that a call has to reserve."""
         self._largest_reservation = max(self._largest_reservation, max_cost)
 
     def settle(self, max_cost: float, cost: float | None, journalled: bool) -> None:
@@ -47,9 +56,6 @@ class Budget:
         if not journalled:
             self._unanswered += cost
         self._reserved = max(round(self._reserved - max_cost, 12), 0)
-        self.count_call(cost)
-
-    def count_call(self, cost: float) -> None:
         self.spent += cost
         if cost:
             self._calls += 1
@@ -64,9 +70,9 @@ class Budget:
         self.spent = max(self.spent - max_cost, 0.0)
         self.refundable = max(round(self.refundable - max_cost, 12), 0.0)
 
-    def expect(self, max_cost: float) -> None:
-        """Note the maximum cost of a call for a batch, since it would take a whole batch to learn the true one."""
-        self._expected_cost = max(self._expected_cost, max_cost)
+    def expect_batches(self) -> None:
+        """Take calls to cost all that they reserve, since it would take a whole batch to learn their true cost."""
+        self._expects_batches = True
 
     def add_unjournalled(self, cost: float) -> None:
         self.spent += cost
@@ -96,12 +102,13 @@ class Budget:
 
     def episodes_affordable(self) -> int:
         """Estimate how many more episodes fit, so that the budget buys whole ones rather than the starts of many."""
-        call_cost = self._cost_of_calls / self._calls if self._calls else self._expected_cost
+        expected_cost = self._largest_reservation if self._expects_batches else 0.0
+        call_cost = self._cost_of_calls / self._calls if self._calls else expected_cost
         if not call_cost:
             return 1
         length = self._calls_of_episodes / self._episodes if self._episodes else _CALLS_PER_EPISODE
         # The last of the budget is unusable, since it cannot cover a call's maximum cost.
-        left = self.dollars - self.spent + self.refundable - max(self._largest_reservation, self._expected_cost)
+        left = self.left - self._largest_reservation
         return max(int(left / (length * call_cost)), 1)
 
 

@@ -13,14 +13,25 @@ from typing import Protocol
 from msgspec import structs
 
 from actors.core.messages import Message
-from actors.models.provider import Reply
+from actors.models.provider import BILLED_FAULTS, FATAL_FAULTS, Reply
 from simulator.prices import Usage, max_cost_of, pricing_of
 from simulator.runtime.calls.batch_journal import batch_records
 from simulator.runtime.calls.batcher import Batcher
 from simulator.runtime.calls.in_flight import CallsInFlight
 from simulator.runtime.calls.person_calls import question_for_person
 from simulator.runtime.calls.queues import Call, ModelQueue, identity
-from simulator.runtime.calls.retries import Evidence, Fail, Outage, Retry, Stop, UseReply, Verdict, decide_retry
+from simulator.runtime.calls.reply_caps import ReplyCaps
+from simulator.runtime.calls.retries import (
+    Evidence,
+    Fail,
+    Outage,
+    Retry,
+    Stop,
+    UseReply,
+    Verdict,
+    after_overflow,
+    decide_retry,
+)
 from simulator.runtime.calls.run_state import RunState
 from simulator.runtime.rows import call_row
 from simulator.runtime.topology import Topology
@@ -68,6 +79,9 @@ class Dispatcher:
         self._sink = run_state.sink
         self._progress = run_state.progress
         self._people = run_state.people
+        self._recovered = run_state.recovered
+        self._served = run_state.served
+        self._caps = ReplyCaps(self._budget)
         self._unanswered: dict[tuple[object, ...], Call] = {}
         self.in_flight = CallsInFlight(listener.send, self._budget, topology.has_router)
         self._flights = self.in_flight.flights
@@ -81,7 +95,7 @@ class Dispatcher:
         self.batcher: Batcher | None = None
         records = batch_records(run_state.batches.folder) if run_state.batches else []
         if run_state.batches and (records or topology.is_batched):
-            self.batcher = Batcher(self, listener.halt, self._models, run_state, run_state.batches)
+            self.batcher = Batcher(self, listener.halt, self._models, run_state, run_state.batches, self._caps)
             for record in records:
                 self.batcher.resume(record)
 
@@ -130,7 +144,7 @@ class Dispatcher:
         """Cancel and retry slow calls. One that hangs again, after the model has answered others, fails its episode."""
         now = time.monotonic()
         for number, flight in self.in_flight.sent_before(now - seconds):
-            if not flight.withdrawn:
+            if not (flight.withdrawn or flight.call.queue.has_weights):  # Our own engines time their calls themselves.
                 call = flight.call
                 self.in_flight.withdraw(number)
                 if call.timed_out_at and flight.last_reply > call.timed_out_at:
@@ -195,7 +209,9 @@ class Dispatcher:
             call.message = message
         else:
             call = self._unanswered[key] = Call(message, self._queue_of[message.model], self._pricings[message.model])
-            if self._people and self._models[message.model].is_person:
+            if recovered := self._recovered.pop(key, None):
+                self._deliver_reply(call, *recovered)
+            elif self._people and self._models[message.model].is_person:
                 question = question_for_person(
                     call, self._sink, self._deliver_reply, self._listener.fail, self._listener.halt
                 )
@@ -203,7 +219,7 @@ class Dispatcher:
             elif self.batcher and self._models[message.model].is_batched:
                 self.batcher.add(call)
             else:
-                call.queue.waiting.append(call)
+                call.queue.add(call)
 
     def _send_next(self, queue: ModelQueue) -> bool:
         """Send the queue's first call to the least busy gateway if the limits allow. Return whether it was sent."""
@@ -235,7 +251,10 @@ class Dispatcher:
         self.dispatch()
 
     def _max_cost_if_affordable(self, call: Call) -> float | None:
-        """Return the most that the call could cost, or None while that does not fit the budget."""
+        """Fit the call's cap. Return the most that it could then cost, or None while that does not fit the budget."""
+        queue = call.queue
+        at_once = min(queue.concurrency.in_flight + len(queue.waiting), queue.concurrency.most)
+        self._caps.fit(call, self._models[call.message.model], at_once)
         if not (self._budget and call.pricing):
             return 0.0
         max_cost = max_cost_of(call.pricing, call.max_input_tokens, call.max_output_tokens)
@@ -253,26 +272,33 @@ class Dispatcher:
         call, reply = self._flights[completed.number].call, completed.reply
         usage = Usage.of(reply)
         cost = call.pricing(usage) if call.pricing and usage else None
-        flight = self.in_flight.end(completed.number, cost, journalled=True)
+        is_journalled = self.accept(call, reply, cost, completed.latency)
+        flight = self.in_flight.end(completed.number, cost, is_journalled)
         if usage and (flight.tokens or self._budget):
             call.queue.tokens_per_byte = max(call.queue.tokens_per_byte, usage.input / call.size)
-            call.queue.tokens_past_cap = max(call.queue.tokens_past_cap, usage.output - call.request.max_tokens)
+            call.queue.tokens_past_cap = max(call.queue.tokens_past_cap, usage.output - call.cap)
             for window, taken in flight.tokens:
                 window.correct(taken, usage.input + usage.output)
         call.queue.concurrency.recover()
-        self.accept(call, reply, cost, completed.latency)
 
-    def accept(self, call: Call, reply: Reply, cost: float | None, latency: float | None) -> None:
-        """Check a reply and deliver it. One from a batch has no latency, so its wait counts towards no time limit."""
-        config = self._models[call.message.model]
-        if reply.stop_reason == "overflow" and call.request.shortest and not reply.output_tokens:
-            self._listener.halt(
-                f"the rules and one question do not fit the window of {config.spec} beside a reply of "
-                f"{call.request.max_tokens} tokens. Lower model.max_tokens, or give the model a longer window."
-            )
+    def accept(self, call: Call, reply: Reply, cost: float | None, latency: float | None) -> bool:
+        """Deliver a reply if it is fit for its arm, and return whether it was.
+
+        One from a batch has no latency, so its wait counts towards no time limit.
+        """
+        message, config = call.message, self._models[call.message.model]
+        if self._served and (change := self._served.objection(config, message.key.topic.seat, call.request, reply)):
+            self._listener.halt(change)
+        elif reply.stop_reason == "overflow" and call.request.shortest and not reply.output_tokens:
+            is_under_way = bool(self._replies.get((message.episode.id, message.episode.attempt)))
+            self.follow(call, after_overflow(config, is_under_way))
+        elif not self._caps.learn(call, reply):
+            self.ask_again(call)
         else:
-            self._last_reply[call.message.model] = time.monotonic()
+            self._last_reply[message.model] = time.monotonic()
             self._deliver_reply(call, reply, cost, latency)
+            return True
+        return False
 
     def _deliver_reply(self, call: Call, reply: Reply, cost: float | None, latency: float | None) -> None:
         """Send a reply to its agent, and journal it even if its episode is over, since it was paid for."""
@@ -293,14 +319,19 @@ class Dispatcher:
             self._listener.answered(episode.ticket, latency or 0.0)
 
     def _on_failed(self, fault: CallFailed) -> None:
-        flight = self.in_flight.end(fault.number, None if fault.kind in ("lost", "no_reply") else 0.0, journalled=False)
+        flight = self.in_flight.end(fault.number, None if fault.kind in BILLED_FAULTS else 0.0, journalled=False)
         call, concurrency = flight.call, flight.call.queue.concurrency
         if fault.kind == "rate_limited":
             concurrency.back_off(flight.sent)
         concurrency.pause(fault.retry_after or 0)
         model, episode = call.message.model, call.message.episode
         is_fresh = episode.id not in self._resumed and model not in self._answered_by.get(episode.id, ())
-        if fault.kind == "unsent" or (episode.ticket not in self._live and fault.kind != "permanent"):
+        is_unneeded = episode.ticket not in self._live and fault.kind not in FATAL_FAULTS
+        if (
+            fault.kind == "unsent"
+            or is_unneeded
+            or (fault.kind == "rejected" and self._caps.raise_after_rejection(call))
+        ):
             call.queue.waiting.appendleft(call)  # The queue drops a call that no one asks for again.
             return
         verdict = decide_retry(call, fault, self._models[model], Evidence(self._last_reply[model], is_fresh))

@@ -65,7 +65,7 @@ class CallsInFlight:
         tokens = [entry for rates in queue.rates for entry in rates.take(call.likely_tokens)] if queue.rates else []
         number = next(_numbers)
         self.flights[number] = Flight(call, gateway, now, max_cost, tokens, last_reply)
-        request, kept = self._prompts[gateway].shorten(message.episode.id, message.request)
+        request, kept = self._prompts[gateway].shorten(message.episode.id, call.as_sent)
         self._send(gateway, SendCall(number, message.model, request, kept, queue.concurrency.most))
 
     def end(self, number: int, cost: float | None, journalled: bool) -> Flight:

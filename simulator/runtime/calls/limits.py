@@ -52,6 +52,7 @@ class RateLimits:
     """Requests and tokens a minute."""
 
     def __init__(self, rpm: int | None, tpm: int | None) -> None:
+        self.tpm = tpm
         self._requests: list[RateWindow] = []
         if rpm:
             # Spread over the minute: providers check shorter spans too, and a resumed run cannot see the last one's.

@@ -1,5 +1,6 @@
 """The queue of each model, and the limits that it shares with the other models of its provider."""
 
+import bisect
 import math
 from collections import deque
 from collections.abc import Mapping
@@ -37,6 +38,8 @@ class Call:
     losses: int = 0
     # When it first outlasted the episode's time limit.
     timed_out_at: float | None = None
+    # Set while a budget or a token limit cannot cover the request's own cap.
+    lowered_cap: int | None = None
 
     @property
     def request(self) -> Request:
@@ -47,12 +50,24 @@ class Call:
         return len(msgspec.json.encode((self.request.messages, standard_schema(self.request.schema))))
 
     @property
+    def cap(self) -> int:
+        return self.lowered_cap or self.request.max_tokens
+
+    @property
+    def as_sent(self) -> Request:
+        return msgspec.structs.replace(self.request, max_tokens=self.cap) if self.lowered_cap else self.request
+
+    @property
+    def likely_input_tokens(self) -> int:
+        return math.ceil(self.size * self.queue.tokens_per_byte)
+
+    @property
     def likely_tokens(self) -> int:
-        return math.ceil(self.size * self.queue.tokens_per_byte) + self.request.max_tokens
+        return self.likely_input_tokens + self.cap
 
     @property
     def max_output_tokens(self) -> int:
-        return self.request.max_tokens + self.queue.tokens_past_cap
+        return self.cap + self.queue.tokens_past_cap
 
     @property
     def max_input_tokens(self) -> int:
@@ -81,6 +96,12 @@ class ModelQueue:
     @cached_property
     def has_weights(self) -> bool:
         return self.config.has_weights
+
+    def add(self, call: Call) -> None:
+        if self.config.provider == "local":  # Oldest episode first, or they would push each other out of its cache.
+            bisect.insort(self.waiting, call, key=lambda each: each.message.episode.ticket)
+        else:
+            self.waiting.append(call)
 
     def has_room(self, gateways: int) -> bool:
         """Whether another call may be sent.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from actors.models.config import ModelConfig
 from actors.models.http_errors import CHECK_SETTINGS
-from actors.models.provider import ModelError, Reply, empty_reply
+from actors.models.provider import FATAL_FAULTS, ModelError, Reply, empty_reply
 from simulator.runtime.calls.queues import Call
 from simulator.runtime.workers.messages import CallFailed
 
@@ -66,7 +66,7 @@ Verdict = Retry | UseReply | Outage | Fail | Stop
 
 def decide_retry(call: Call, fault: CallFailed, config: ModelConfig, evidence: Evidence) -> Verdict:
     """Record a failed try on `call`, and return what to do next."""
-    if fault.kind == "permanent":
+    if fault.kind in FATAL_FAULTS:
         return Stop(fault.text)
     if fault.kind == "rejected":
         return _after_rejection(call, fault, config, evidence)
@@ -93,7 +93,7 @@ def decide_batch_retry(
     call: Call, config: ModelConfig, error: ModelError, tries: int, others_answered: bool, *, is_fresh: bool
 ) -> Verdict | None:
     """Return what to do with a call that `tries` batches have left unanswered, or None to put it in the next."""
-    if error.kind == "permanent":
+    if error.kind in FATAL_FAULTS:
         return Stop(str(error))
     if error.kind == "rejected":
         if verdict := _reply_for_rejection(call, config, str(error)):
@@ -105,6 +105,14 @@ def decide_batch_retry(
         return None
     text = f"{config.spec} gave no reply in {tries} batches ({error})."
     return Stop(text) if is_fresh and not others_answered else Outage(text)
+
+
+def after_overflow(config: ModelConfig, is_under_way: bool) -> Verdict:
+    """Return what to do with a prompt that does not fit though all that may be cut is gone. Its replies stay usable."""
+    kept = "the rules, secrets and moderator's words, which are never cut," if is_under_way else "the rules"
+    fix = "Lower model.max_tokens, or give" if config.max_tokens else "Give"
+    text = f"{kept} and one question do not fit the window of {config.spec}. {fix} the model a longer window."
+    return Outage(text) if is_under_way else Stop(text)
 
 
 def wait_before_retry(tries: int, retry_after: float | None) -> float:

@@ -1,12 +1,14 @@
 """What all phases of a run share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from actors.models.provider import Reply
 from simulator.human.people import People
 from simulator.progress import Progress
 from simulator.runtime.calls.batch_journal import BatchJournal
 from simulator.runtime.calls.budget import Budget
+from simulator.runtime.calls.served_models import ServedModels
 from simulator.store.folder import Sink
 from simulator.store.rows import Replies, Row
 
@@ -23,3 +25,7 @@ class RunState:
     batches: BatchJournal | None = None
     # None in a trial and a replay too, which must never ask a person.
     people: People | None = None
+    # None where no real model answers.
+    served: ServedModels | None = None
+    # Replies that were read from a damaged journal, by their call's identity, each with its cost and latency.
+    recovered: dict[tuple[object, ...], tuple[Reply, float | None, float | None]] = field(default_factory=dict)

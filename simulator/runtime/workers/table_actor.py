@@ -51,6 +51,9 @@ class EpisodeResult(NamedTuple):
     teams: list[str | None] | None = None
 
 
+_ABANDONED = EpisodeResult("it was abandoned")
+
+
 class EpisodeFinished(Message, frozen=True):
     ticket: int
     outcome: EpisodeResult
@@ -71,6 +74,7 @@ class TableActor(Actor):
         self._bots = bots
         self._connections: dict[int, dict[int | None, AgentConnection]] = {}
         self._scripts: dict[int, tuple[asyncio.Task[None], Meter]] = {}
+        self._states: dict[int, tuple[EpisodeState, ScenarioContext]] = {}
 
     def receive(self, message: StartEpisode | AbandonEpisode | Answered) -> None:
         if isinstance(message, StartEpisode):
@@ -84,18 +88,29 @@ class TableActor(Actor):
             self.stopwatch.meters.add(meter)
             self._scripts[ticket] = (self.spawn(self._run(message, meter), meter), meter)
         elif message.ticket not in self._connections:
-            return
+            if isinstance(message, AbandonEpisode):  # The orchestrator waits for an answer.
+                self.send(ORCHESTRATOR, EpisodeFinished(message.ticket, _ABANDONED, Records(), None))
         elif isinstance(message, Answered):
             self._connections[message.ticket][message.seat].receive_answer(message)
         else:
             for connection in self._connections[message.ticket].values():
                 connection.send(DropEpisode(message.ticket, connection.seat))
-            self._clear(message.ticket).cancel()
+            self._finish(message.ticket, _ABANDONED).cancel()
 
-    def _clear(self, ticket: int) -> asyncio.Task[None]:
-        del self._connections[ticket]
+    def _finish(self, ticket: int, outcome: EpisodeResult) -> asyncio.Task[None]:
+        """Send what was played to the orchestrator, forget the episode, and return its script."""
+        joined = list(self._connections.pop(ticket).values())
         script, meter = self._scripts.pop(ticket)
         self.stopwatch.meters.discard(meter)
+        records, item = Records(), None
+        if ticket in self._states:  # Otherwise the script has not begun.
+            state, context = self._states.pop(ticket)
+            records, item = _complete_records(state, context, joined), context.item
+            errors = [error for error in (outcome.error, *(connection.error for connection in joined)) if error]
+            outcome = EpisodeResult(errors[0]) if errors else outcome
+            by_seat: dict[str, Any] = {"labels": state.labels, "roles": state.roster.roles, "teams": state.roster.teams}
+            outcome = outcome._replace(**{name: values for name, values in by_seat.items() if any(values)})
+        self.send(ORCHESTRATOR, EpisodeFinished(ticket, outcome, records, item))
         return script
 
     def _sender(self, address: str, meter: Meter) -> Callable[[Message], None]:
@@ -112,6 +127,7 @@ class TableActor(Actor):
         current_phrases.set(context.templates.phrases)
         state = EpisodeState(players, moderator, context.templates, branching, self.warn, context.rng)
         context.answers = state.visibility.answers
+        self._states[ticket] = state, context
         try:
             scenario = scenario_config.factory.build()
             set_up(scenario, context)
@@ -126,16 +142,7 @@ class TableActor(Actor):
             await connection.wait_for_answer()
         for leaving in [connection.leave() for connection in joined]:
             await leaving
-        state.records.hypotheses = [row for connection in joined for row in connection.hypotheses]
-        state.log_beliefs(joined, state.order)
-        state.records.beliefs = sorted(state.belief_log.rows, key=lambda row: (row.before, row.seat or 0))
-        score_beliefs(state.records, context.payoff_table)
-        errors = [error for error in (outcome.error, *(connection.error for connection in joined)) if error]
-        outcome = EpisodeResult(errors[0]) if errors else outcome
-        by_seat: dict[str, Any] = {"labels": state.labels, "roles": state.roster.roles, "teams": state.roster.teams}
-        outcome = outcome._replace(**{name: values for name, values in by_seat.items() if any(values)})
-        self.send(ORCHESTRATOR, EpisodeFinished(ticket, outcome, state.records, context.item))
-        self._clear(ticket)
+        self._finish(ticket, outcome)
 
     async def _play(
         self, start: StartEpisode, scenario: Scenario, state: EpisodeState, moderator: ModeratorConnection | None
@@ -206,6 +213,14 @@ class TableActor(Actor):
             state.moderation.begin(moderator, branch.after, self._join(start, scenario, moderator))
         else:
             state.everyone.remove(moderator)
+
+
+def _complete_records(state: EpisodeState, context: ScenarioContext, joined: Sequence[AgentConnection]) -> Records:
+    state.records.hypotheses = [row for connection in joined for row in connection.hypotheses]
+    state.log_beliefs(joined, state.order)
+    state.records.beliefs = sorted(state.belief_log.rows, key=lambda row: (row.before, row.seat or 0))
+    score_beliefs(state.records, context.payoff_table)
+    return state.records
 
 
 def _u_star_range(scenario: Scenario) -> tuple[float | None, float | None]:

@@ -1,0 +1,77 @@
+"""Lowers the default cap on replies while a budget or a token limit cannot cover it for every waiting call.
+
+A cap changes a reply only by cutting it off. So a reply that a lowered cap cuts off is thrown away, and its call is
+sent again with a higher one: no agent and no row can tell which cap was sent.
+"""
+
+import math
+
+from actors.models.config import ModelConfig
+from actors.models.provider import Reply
+from simulator.prices import max_cost_of
+from simulator.runtime.calls.budget import Budget
+from simulator.runtime.calls.queues import Call
+
+_LOWEST_CAP = 1024
+# A lowered cap is at least this many times the longest reply so far, and rises by this factor when it was too low.
+_MARGIN, _RISE = 2, 4
+
+
+class ReplyCaps:
+    def __init__(self, budget: Budget | None) -> None:
+        self._budget = budget if budget and budget.left < math.inf else None
+        # By model and purpose, since a model may answer one kind of question at once and think long over another.
+        self._needed: dict[tuple[int, str], int] = {}
+
+    def expect(self, call: Call, config: ModelConfig) -> int:
+        """Return the lowest cap that the call may be sent with, and have the budget keep room for that."""
+        least = full = call.request.max_tokens
+        if not (config.max_tokens or config.has_weights):  # A cap that the user has set is sent as it is.
+            least = min(self._needed.get(_kind(call), _LOWEST_CAP), full)
+        if self._budget and call.pricing:
+            self._budget.keep_room_for(max_cost_of(call.pricing, call.max_input_tokens, least))
+        return least
+
+    def fit(self, call: Call, config: ModelConfig, at_once: int) -> None:
+        """Set the cap that the call is sent with. `at_once` calls have to share what is left."""
+        if self._budget or call.queue.rates:
+            # Until a reply shows what is needed, a call may take all that there is.
+            cap = max(self.expect(call, config), self._share(call, at_once if _kind(call) in self._needed else 1))
+            call.lowered_cap = int(cap) if cap < call.request.max_tokens else None
+
+    def learn(self, call: Call, reply: Reply) -> bool:
+        """Note how long a reply was. Return whether it stands, or else was cut off by a lowered cap."""
+        if call.lowered_cap and reply.stop_reason == "length":
+            self._need(call, _RISE * call.cap)
+            return False
+        if reply.stop_reason in ("stop", "length"):
+            self._need(call, _MARGIN * (reply.output_tokens or len(reply.text) + len(reply.thinking or "")))
+        return True
+
+    def raise_after_rejection(self, call: Call) -> bool:
+        """Raise a lowered cap that a server may have refused, if it has taken other calls. Return whether it did.
+
+        A fixed allowance for thinking, as older Claude models have, must fit under the cap.
+        """
+        if is_suspect := bool(call.lowered_cap) and _kind(call) in self._needed:
+            self._need(call, _RISE * call.cap)
+        return is_suspect
+
+    def _need(self, call: Call, tokens: int) -> None:
+        self._needed[_kind(call)] = max(self._needed.get(_kind(call), _LOWEST_CAP), tokens)
+
+    def _share(self, call: Call, at_once: int) -> float:
+        """Return the tokens of output that the budget and the limits hold for each of `at_once` such calls."""
+        tpm = min((rates.tpm for rates in call.queue.rates if rates.tpm), default=math.inf)
+        tokens = tpm / at_once - call.likely_input_tokens
+        if self._budget and call.pricing:
+            for_input = max_cost_of(call.pricing, call.max_input_tokens, 0)
+            for_output = max_cost_of(call.pricing, call.max_input_tokens, call.request.max_tokens) - for_input
+            if for_output > 0:
+                affordable = (self._budget.left / at_once - for_input) / for_output * call.request.max_tokens
+                tokens = min(tokens, affordable - call.queue.tokens_past_cap - 1)
+        return tokens
+
+
+def _kind(call: Call) -> tuple[int, str]:
+    return call.message.model, call.message.key.topic.purpose
