@@ -20,10 +20,10 @@ class Backlog:
         self._attempts: dict[tuple[int, int], int] = {}
         self._failed: set[tuple[int, int]] = set()
         arms = {arm.condition: index for index, arm in enumerate(plan.arms)}
-        seeds = plan.seeds if isinstance(plan.seeds, range) else set(plan.seeds)
+        self._seeds = plan.seeds if isinstance(plan.seeds, range) else set(plan.seeds)
         for batch in stored.select(STORED_COLUMNS).to_batches(10_000) if stored else ():
             for condition, seed, attempt, status in zip(*(column.to_pylist() for column in batch), strict=True):
-                if condition not in arms or seed not in seeds or not self._is_planned(arms[condition], seed):
+                if condition not in arms or not self._is_planned(arms[condition], seed):
                     continue
                 if status != "ok" and retry_failed:
                     self._attempts[arms[condition], seed] = attempt + 1
@@ -46,7 +46,8 @@ class Backlog:
         return seed not in self._done[arm] and self._is_planned(arm, seed)
 
     def _is_planned(self, arm: int, seed: int) -> bool:
-        return self._plan.seeds_by_arm is None or seed in self._plan.seeds_by_arm.get(arm, ())
+        by_arm = self._plan.seeds_by_arm
+        return seed in self._seeds and (by_arm is None or seed in by_arm.get(arm, ()))
 
     def has_finished(self, arm: int, seed: int) -> bool:
         return seed in self._done[arm] and (arm, seed) not in self._failed

@@ -42,6 +42,7 @@ def search(
     trials: TrainingRunner, games: Split, episodes: int, can_afford: Callable[[int], bool], show_progress: bool
 ) -> SearchResult:
     """Search for the best guidance. A step starts only if its most episodes fit both `episodes` and the budget."""
+    trials.require_budget(episodes + 2 * size(games.test))
     adapter, step = _Adapter(trials, show_progress), episodes_per_step(games)
     result: Any = optimize(
         {"guidance": ""},

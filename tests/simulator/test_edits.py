@@ -117,11 +117,11 @@ def test_a_real_edit_stops_and_names_the_file_and_the_cost(game, server, name, o
 
 
 def test_so_does_an_edit_of_a_file_of_payoffs_or_of_guidance(play, server):
-    Path("payoffs.json").write_text("[[[1, 1], [0, 0]], [[0, 0], [2, 2]]]")
+    Path("payoffs.csv").write_text(',a,b\na,"1,1","0,0"\nb,"0,0","2,2"\n')
     Path("coach.toml").write_text('guidance = "Be kind."')
-    study = {"out": "out", "moderator": "coach.toml", "set": ONE_MOVE | {"payoffs": "payoffs.json"}}
+    study = {"out": "out", "moderator": "coach.toml", "set": ONE_MOVE | {"payoffs": "payoffs.csv"}}
     play("matrix", **study)
-    for name, old, new in (("coach.toml", "kind", "firm"), ("payoffs.json", "2, 2", "30, 3")):
+    for name, old, new in (("coach.toml", "kind", "firm"), ("payoffs.csv", "2,2", "30,3")):
         edit(name, old, new)
         with pytest.raises(InputError, match=rf"{name} changed.*unknown cost"):
             play("matrix", **study)

@@ -49,6 +49,7 @@ def test_every_command_that_plays_asks(play, server):
     study = {"scenario": PD, "model": "openai/m", "set": {"rounds": 1, "talk_rounds": 1, "ratings": "none"} | DEAR}
     play(out="talk", set={"rounds": 1, "talk_rounds": 1, "ratings": "none"})
     server.calls.clear()
+    server.script = lambda call: error(402)
     population = {"members": {"llm": 2}, "generations": 1000}
     for command in (
         lambda: pilot(Study(**study), "out", episodes=5000, **QUICK),
