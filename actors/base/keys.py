@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 _KNOWN_SHAPES = re.compile(
-    r"(?<![A-Za-z0-9])(?:"
+    r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))(?:"
     r"sk-(?:proj|svcacct|admin|ant|or|None|helicone)-[\w-]{16,}"
     r"|(?:sk|pk|xai|pplx|nvapi|csk)-(?=[\w-]*[0-9])[\w-]{20,}|sk-[A-Za-z]{32,}"
     r"|(?:gsk|hf|ghp|gho|ghs|r8|fw|sk_live)_[A-Za-z0-9]{20,}|(?:github_pat|tgp_v1)_[\w-]{20,}"

@@ -11,9 +11,8 @@ from actors.models import reply_checks, services
 from actors.models.config import ModelConfig
 from actors.models.http_client import JsonClient
 from actors.models.http_errors import embedded_error, error_as_reply, error_message, reply_or_raise, safe_excerpt
-from actors.models.provider import PermanentError, Provider, Reply, Request
+from actors.models.provider import PermanentError, Provider, Reply, Request, UnusableReplyError
 from actors.models.reply_cap import FittedCap
-from actors.models.reply_checks import UnusableReplyError
 
 SCHEMA = "response_format"
 _REFUSED = (400, 404, 422, 501)

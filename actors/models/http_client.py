@@ -76,10 +76,10 @@ class JsonClient:
             url = target
         raise redirect_error(self._config, response.status, str(target))
 
-    async def look_up(self, route: str) -> dict[str, Any]:
-        """GET something that only some servers have. Return {} if this one does not."""
+    async def look_up(self, route: str, question: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """Ask for something that only some servers have. Return {} if this one does not."""
         try:
-            status, _, body = await self.send(route)
+            status, _, body = await self.send(route, question)
         except (NoReplyError, PermanentError):  # Whatever is amiss, the call itself will say so.
             return {}
         return {} if status >= 300 else body if isinstance(body, dict) else {"data": body}

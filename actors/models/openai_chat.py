@@ -11,6 +11,7 @@ from msgspec import structs
 
 from actors.models import chat_completions, ollama, openai_responses, prompt_cache, services
 from actors.models.config import ModelConfig
+from actors.models.effort_levels import EffortLevels
 from actors.models.hosted import SCHEMA, HostedProvider, Learned, Written
 from actors.models.http_client import JsonClient, sdk_options
 from actors.models.http_errors import body_text, error_as_reply
@@ -19,12 +20,12 @@ from actors.models.provider import (
     Abilities,
     Reply,
     Request,
+    UnusableReplyError,
     empty_reply,
     merged,
     standard_schema,
     without_system_role,
 )
-from actors.models.reply_checks import UnusableReplyError
 
 CHAT, RESPONSES = "chat/completions", "responses"
 _OTHER_CAP = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
@@ -70,10 +71,13 @@ class OpenAIChat(HostedProvider[_Learned]):
         )
         self._is_identified, self._identifying = not services.is_own_server(config), asyncio.Lock()
         self._ollama: ollama.Ollama | None = None
+        self._levels = EffortLevels(config, self._http) if services.is_own_server(config) else None
 
     async def complete(self, request: Request) -> Reply:
         if not self._is_identified:
             await self._identify()
+        if self._levels and request.reasoning_effort not in (None, "none"):
+            await self._levels.check(request.reasoning_effort, is_ollama=bool(self._ollama))
         if not self._ollama:
             return await super().complete(request)
         window = await self._ollama.window()

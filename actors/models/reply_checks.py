@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from msgspec import structs
 
 from actors.answers.specs import Choice
-from actors.models.provider import ChatMessage, PermanentError, Reply, Request
+from actors.models.provider import ChatMessage, Reply, Request
 from actors.models.thinking import split_thinking
 
 # Some servers count the marks around an empty thinking block.
@@ -26,10 +26,6 @@ _SMALLEST_WINDOW, _WINDOW_STEP = 256, 512
 _LEAST_TOKENS_PER_WORD = 0.7
 # Growth that must show in the count: where a prompt only gained messages, and where its end was also rewritten.
 _GAINED_WORDS, _REWRITTEN_WORDS = 5, 40
-
-
-class UnusableReplyError(PermanentError):
-    """A reply came, but is not what its arm asks for."""
 
 
 def has_thought(reply: Reply) -> bool:

@@ -49,6 +49,23 @@ def test_a_server_that_reads_only_its_templates_switch_thinks_as_asked(play, ser
     assert [only(play(**effort(value))).calls[0].thinking for value in ("none", "high", None)] == [None, "Hm.", "Hm."]
 
 
+@pytest.mark.parametrize("has_levels", [False, True])
+def test_two_efforts_that_give_one_prompt_are_not_compared(play, server, has_levels):
+    def llama_cpp(call):
+        if call.target == "/apply-template":
+            level = call.body["chat_template_kwargs"]["reasoning_effort"]
+            return web.json_response({"prompt": f"Think. {level * has_levels}"})
+        return answer(server, call, True)
+
+    server.script, server.pages = llama_cpp, {"/props": {"chat_template": "..."}}
+    study = {"players": SOLO, "set": ONE_MOVE, "sweep": {"model.reasoning_effort": ["low", "high"]}}
+    if has_levels:
+        assert column(play(**study).episodes, "status") == ["ok", "ok"]
+    else:
+        with pytest.raises(RunStopped, match="are the same arm"):
+            play(**study)
+
+
 def test_a_service_without_that_switch_still_gets_the_effort(play, server):
     server.script = lambda c: (
         error(400, "chat_template_kwargs is unsupported") if "chat_template_kwargs" in c.body else None

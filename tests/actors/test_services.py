@@ -184,7 +184,7 @@ def test_a_server_that_silently_truncates_stops_the_run_and_no_history_is_droppe
     with pytest.raises(RunStopped, match=r"set model\.context_window"):
         play(**study)
     assert all(len(earlier.prompt) < len(later.prompt) for earlier, later in itertools.pairwise(server.calls[1:]))
-    assert len(server.calls[-1].prompt) // 3 < 1.3 * window
+    assert sum(len(call.prompt) // 3 > window for call in server.calls) <= (2 if player == "llm" else 10)
 
 
 def test_a_server_that_always_gives_one_count_is_not_suspected(play, server):
