@@ -67,6 +67,15 @@ class MissingData:
     def unread_beliefs(self) -> Flags:
         return self._having(self._frame.read("beliefs", ["episode", "valid"]).filter(~pc.field("valid")))
 
+    @cached_property
+    def unjudged(self) -> Flags:
+        """The episodes with talk that ended only after a model had judged the others."""
+        read = self._frame.read
+        if not (judged := self._having(read("codes").filter(pc.field("labelled_by") == "model"))).any():
+            return judged
+        is_talk = (pc.field("role") == "player") & (pc.list_value_length(pc.field("audience")) > 0)
+        return self._having(read("messages", ["episode", "role", "audience"]).filter(is_talk)) & ~judged
+
     def unread(self, measure: str) -> Floats:
         """Return the share of each episode's answers behind a measure that could not be read."""
         measure = measure.removeprefix("measure.")
@@ -74,8 +83,10 @@ class MissingData:
             return self.unread_beliefs.astype(float)
         if measure.startswith(PROMISES_KEPT + MODEL_LABELLED):  # Any unread message may have held a promise.
             codes = self._frame.measure_rows().filter(pc.ends_with(pc.field("name"), MODEL_LABELLED))
-            return self._having(codes.filter(pc.field("value").is_null())).astype(float)
-        if measure.startswith("rating.") or MODEL_LABELLED in measure:
+            return (self._having(codes.filter(pc.field("value").is_null())) | self.unjudged).astype(float)
+        if MODEL_LABELLED in measure:
+            return np.where(self.unjudged, 1.0, self._frame.null_share(measure))
+        if measure.startswith("rating."):
             return self._frame.null_share(measure)
         return np.zeros(len(self._frame))
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow.compute as pc
 
+from actors.base.keys import hide_keys
 from simulator.analysis.frame import Frame
 from simulator.analysis.wording import counted
 
@@ -24,14 +25,14 @@ def failure_cause(frame: Frame) -> Iterator[str]:
     if causes := Counter(pc.drop_null(frame.episodes["error"]).to_pylist()):
         ((cause, count),) = causes.most_common(1)
         which = f"commonest cause of failure ({count:,})" if len(causes) > 1 else "cause of failure"
-        yield f"The {which}: {cause[:_CAUSE_CHARACTERS]}"
+        yield f"The {which}: {hide_keys(cause)[:_CAUSE_CHARACTERS]}"
 
 
 def _stop(frame: Frame) -> Iterator[str]:
     if unfinished := int(frame.unfinished.sum()):
         yield (
-            f"The run is unfinished: it has stopped, or is still going, with {counted(unfinished, 'episode')} still to "
-            "play."
+            "The run is unfinished: it has stopped, or is still going, with at least "
+            f"{counted(unfinished, 'episode')} still to play."
         )
     if out_of_turn := int((~frame.in_turn).sum()):
         yield (
@@ -52,7 +53,7 @@ def _doubtful_episodes(frame: Frame) -> Iterator[str]:
     if fallback := int(missing.fallback.sum()):
         moves = frame.read("moves", ["episode", "valid"])
         drawn = pc.sum(pc.invert(moves["valid"])).as_py()
-        share = f" {drawn:,} of the {len(moves):,} moves were drawn at random." if drawn else ""
+        share = f" {drawn:,} of the {len(moves):,} moves were random fallbacks." if drawn else ""
         yield f"In {counted(fallback, 'episode')}, a random move or a silence replaced an unusable reply.{share}"
     if cut := int(missing.cut.sum()):
         yield f"In {counted(cut, 'episode')}, history was cut from a prompt to fit the model's window."
@@ -68,6 +69,8 @@ def _unread_answers(frame: Frame) -> Iterator[str]:
     ):
         if unread:
             yield f"{unread:,} of {counted(len(rows), noun)} could not be read."
+    if unjudged := int(frame.missing.unjudged.sum()):
+        yield f"The judge has not coded {counted(unjudged, 'episode')} that ended after it ran."
 
 
 def _dependence(frame: Frame) -> Iterator[str]:

@@ -10,6 +10,7 @@ import jinja2
 import pyarrow.compute as pc
 
 from actors.base.errors import InputError
+from actors.base.keys import hide_keys
 from simulator.analysis import wording
 from simulator.analysis.cautions import cautions
 from simulator.analysis.frame import Frame
@@ -30,6 +31,7 @@ from simulator.report.persona_groups import groups_section
 from simulator.report.play_charts import play_section
 from simulator.report.roles import roles_section
 from simulator.report.sweeps import sweeps_section
+from simulator.results.hidden_keys import without_keys
 from simulator.results.run_data import RunData
 from simulator.terminal import printable
 
@@ -76,7 +78,7 @@ def render_report(data: RunData, is_served: bool = False) -> str:
     embedded, sampling = ({}, "") if is_served else sample(data)
     script = assets(*EPISODE_SCRIPTS, "embedded.js", "report.js")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters["plain"] = printable
+    environment.filters["plain"] = lambda text: printable(hide_keys(text))
     return environment.from_string(assets("report.html")).render(
         title=", ".join(folder.name for folder in data.episodes_by_folder),
         scope=_scope(frame),
@@ -85,7 +87,7 @@ def render_report(data: RunData, is_served: bool = False) -> str:
         sections=sections,
         rows_shown=lambda table: min(MOST_ROWS_SHOWN, _MOST_CELLS_SHOWN // len(table.cells[0])),
         sampling=sampling,
-        data=as_json({**embedded, "exports": exports}),
+        data=as_json({**embedded, "exports": without_keys(exports)}),
         style=assets("report.css", "episodes.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

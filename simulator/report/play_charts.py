@@ -63,7 +63,9 @@ def _round_figure(frame: Frame, chart: RoundChart) -> Figure | None:
 
 def _move_shares(frame: Frame, declared: list[RoundChart | None], is_cooperation: bool) -> tuple[Ints, Ints, Floats]:
     """Return each charted move's episode, round and value. `declared` has an entry for each arm."""
-    moves = frame.read("moves", ["episode", "round", "seat", "action", "amount"])
+    moves = frame.read("moves", ["episode", "round", "seat", "action", "amount", "delegated"])
+    if is_cooperation:  # A move that a contract or a mediator made is no cooperation.
+        moves = moves.filter(pc.invert(moves["delegated"].fill_null(False)))
     episode, rounds = frame.episode_of(moves), moves["round"].to_numpy().astype(np.int64)
     arm, actions = frame.arm[episode], pc.utf8_lower(moves["action"])
     share = floats(moves["amount"]) / np.array([(chart and chart.out_of) or np.nan for chart in declared])[arm]

@@ -18,6 +18,7 @@ from simulator.populations.lineage import holds_population, population_seeds
 from simulator.results.call_rows import CALL_ORDER
 from simulator.results.completion import Completion, Planned, completion
 from simulator.results.episode import Episode, RowsByEpisode
+from simulator.results.hidden_keys import settings_without_keys
 from simulator.store import parts
 from simulator.store.call_stream import stream_calls
 from simulator.store.damaged_journals import find_damage
@@ -196,7 +197,7 @@ def open_folders(
     merged, losses = Manifest(FORMAT), []
     for path in paths:
         manifest = Manifest.read(path)
-        merged.include(manifest.arms)
+        merged.include(settings_without_keys(manifest.arms, dict[str, StoredArm]))
         if lost := lost_parts(path, manifest.parts):
             losses.append(f"{lost}, so its tables are incomplete, and so is any figure that is taken from them.")
             log.warning(f"{losses[-1]} Restore that from a copy.")

@@ -84,7 +84,7 @@ def train(
 
     Example:
         ```python
-        training = train(Study(scenario="stories", model="openai/gpt-4o-mini"), "runs/coached", budget=5)
+        training = train(Study(scenario="stories", model="openai/gpt-6-luna"), "runs/coached", budget=5)
         print(training.gain, training.path)
         ```
     """

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
+from actors.base.keys import hide_keys
 from simulator.populations.lineage import holds_population
 from simulator.store.lost_parts import lost_parts
 from simulator.terminal import one_line
@@ -20,7 +21,7 @@ _QUOTED = re.compile(r"""(?<!\w)(['"]).*?(?:\1(?!\w)|$)""")
 
 
 def cause_of(error: str) -> str:
-    return _QUOTED.sub("\u2026", _PLACE.sub(r"\1 N", one_line(error[:1000])))[:_CAUSE_CHARACTERS].strip()
+    return _QUOTED.sub("\u2026", _PLACE.sub(r"\1 N", one_line(hide_keys(error)[:1000])))[:_CAUSE_CHARACTERS].strip()
 
 
 def progress(run: WatchedRun) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
-from mindmeet import Scenario, Study, evolve, load
+from mindmeet import Scenario, Study, evolve, judge, load
 from simulator.exporting.methods import methods
 from simulator.report.page import render_report
 from simulator.view.interim import InterimAnalysis
@@ -249,3 +249,20 @@ def test_a_rating_allows_for_the_duels_that_failed(play):
     top = board.standings.to_pylist()[0]
     assert top["agent"].endswith("gives_up_when_behind") and board.missing.failed > 20
     assert top["low"] < top["least"] < 0 < top["rating"]
+
+
+def test_what_a_judge_refused_or_never_saw_is_missing_from_its_codes(play, server):
+    study = {"set": ONE_MOVE | {"talk_rounds": 1}, "out": "run"}
+    server.script = lambda call: call.fitting(message=Random(call.body["seed"]).choice(["I will HURT you.", "Hello."]))
+    said = play(seeds=10, **study).messages.filter(pc.field("role") == "player")["text"].to_pylist()
+    truth = sum("HURT" in text for text in said) / len(said)
+    talk, server.script = (
+        server.script,
+        lambda call: "No." if re.findall("HURT|Hello", call.prompt)[-1] == "HURT" else call.fitting(threat="no"),
+    )
+    found = row(judge("run", model="openai/judge", runtime="inline", progress=False).means("threat"))
+    assert (found["mean"], found["least"], found["most"]) == pytest.approx((0, 0, truth))
+    assert found["high"] > truth and found["failed"] == found["unread"] > 0
+    server.script = talk
+    play(seeds=14, **study)
+    assert row(load("run").means("threat"))["unread"] == found["unread"] + 4

@@ -199,7 +199,8 @@ def test_an_agent_does_not_win_by_failing_where_it_would_lose(play):
     lineups = [[agent, other] for agent in (flaky, "always-defect") for other in ("always-cooperate", "always-defect")]
     answers = Page(play(seeds=12, sweep={"players": lineups}))["answers"]
     assert "always-defect has the highest mean payoff, 50.00" in answers
-    assert "is ahead of the next, flaky, which has 30.00" in answers
+    # What it would have got where it failed is unknown, so it is not shown to be behind either.
+    assert "be told apart from the next, flaky, which has 30.00" in answers
 
 
 class OwnWords(Scenario):

@@ -208,5 +208,5 @@ def test_a_finished_population_is_not_called_unfinished(cli):
     with viewed("run") as address:
         progress = ask(address, "progress")
     page = load("run").report().read_text()
-    assert progress["planned"] == progress["finished"] and progress["population"] in page
+    assert progress["planned"] == progress["finished"] and "the population is the unit, and there are 2" in page
     assert "The run is unfinished" not in page
