@@ -43,20 +43,20 @@ _THINKING_SHARE = {"low": 0.25, "medium": 0.5, "high": 0.75, "xhigh": 0.85, "max
 _MIN_THINKING_TOKENS = 1024
 
 
-class _Learned(Learned):
+class _LearnedOfMessages(Learned):
     adaptive: bool = True
     effort: bool = True
     # The type of thinking that means none. Models differ in which they take, and some take neither.
     off: str = "disabled"
 
 
-class AnthropicMessages(HostedProvider[_Learned]):
+class AnthropicMessages(HostedProvider[_LearnedOfMessages]):
     abilities = Abilities(schema=True)
     _requires_cap = True
     _caches = True
 
     def __init__(self, config: ModelConfig, warn: Callable[[str], None] = print) -> None:
-        super().__init__(config, warn, _Learned())
+        super().__init__(config, warn, _LearnedOfMessages())
         # Without a key of ours, the SDK would look for one itself.
         is_token, key = config.key_variable == "ANTHROPIC_AUTH_TOKEN", config.key or "none"
         self._client = anthropic.AsyncAnthropic(

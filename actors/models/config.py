@@ -127,9 +127,10 @@ class ModelConfig(Configurable):
     base_url: Annotated[str | None, Meta(description="Address of a compatible server")] = None
     api_key_env: Annotated[str | None, Meta(description="Environment variable that holds the key")] = None
     retries: Annotated[int, Meta(ge=0, le=1000, description="Tries after a rate limit, 5xx or lost connection")] = 7
+    # Long enough for a reply that thinks up to the cap, which would otherwise be given up and paid for again.
     timeout: Annotated[
         float, Meta(gt=0, description="Seconds to wait for a server's reply, or for vLLM's next token")
-    ] = 600.0
+    ] = 1800.0
     price: Annotated[
         Price | None, Meta(description='US dollars for a million tokens, as in {"input": 2.5, "output": 10}')
     ] = None
@@ -199,9 +200,13 @@ class ModelConfig(Configurable):
 
     @cached_property
     def engine_key(self) -> str:
-        """A key that is equal for all configs that one loaded engine can serve."""
+        """A key that is equal for all configs that one loaded engine, or one client of a server, can serve."""
         loaded = [self.backend, self.quantisation, self.batch] if self.provider == "local" else []
         loaded += [self.context_window, self.revision] if self.has_weights else []
+        if not self.has_weights and (self.max_tokens or self.context_window):
+            # Only a cap that is unset is fitted to the server, and Claude's thinking may be a share of the cap.
+            is_shared_with_thinking = self.provider == "anthropic" and self.reasoning_effort
+            loaded += [self.max_tokens if is_shared_with_thinking else bool(self.max_tokens), self.context_window]
         shared = [self.spec, self.tensor_parallel, self.structured, self.engine, self.extra_body]
         return json.dumps([*shared, *loaded], sort_keys=True, default=str)
 

@@ -9,7 +9,7 @@ import msgspec
 
 from actors.models import reply_checks, services
 from actors.models.config import ModelConfig
-from actors.models.http_client import JsonClient
+from actors.models.http_client import HttpResponse, JsonClient
 from actors.models.http_errors import embedded_error, error_as_reply, error_message, reply_or_raise, safe_excerpt
 from actors.models.provider import PermanentError, Provider, Reply, Request, UnusableReplyError
 from actors.models.reply_cap import FittedCap
@@ -89,9 +89,7 @@ class HostedProvider(Provider, Generic[State]):
         """Send a request until the server takes it, or refuses it for good. Each change is made once, so that ends."""
         while True:
             sent = self._write(request)
-            status, headers, body = await self._http.send(sent.route, sent.body)
-            if status < 300 and (embedded := embedded_error(self.config, body)):
-                status, body = embedded
+            status, headers, body = await self._send(sent)
             if status < 300:
                 self._took_schema |= sent.constrained
                 return self._read(body, sent), sent
@@ -100,6 +98,12 @@ class HostedProvider(Provider, Generic[State]):
                 self._go_on_without_schemas(body)
             if self._write(request) == sent:
                 return self._error_reply(request, sent, status, headers, body), sent
+
+    async def _send(self, sent: Written) -> HttpResponse:
+        response = await self._http.send(sent.route, sent.body)
+        if response.status < 300 and (embedded := embedded_error(self.config, response.body)):
+            return HttpResponse(embedded[0], response.headers, embedded[1])
+        return response
 
     def _cap(self, request: Request) -> int | None:
         return self._learned.fitted_cap.for_request(request, is_required=self._requires_cap)
@@ -128,15 +132,16 @@ class HostedProvider(Provider, Generic[State]):
         async with self._schema_probe:
             if self._took_schema or SCHEMA in self._learned.dropped:
                 return
-            sent = self._write(request := reply_checks.simplest_schema_request())
-            status, headers, body = await self._http.send(sent.route, sent.body)
-            status, body = (status < 300 and embedded_error(self.config, body)) or (status, body)
-            if status < 300 or error_as_reply(self.config, request, status, body):
-                self._took_schema = True
-            elif status in _REFUSED:
-                self._go_on_without_schemas(body)
-            else:
-                reply_or_raise(self.config, request, status, headers, body)
+            request, sent = reply_checks.simplest_schema_request(), None
+            while self._write(request) != sent:  # A refusal of something else changes what is sent.
+                sent = self._write(request)
+                status, headers, body = await self._send(sent)
+                if status >= 300 and self._learn(request, sent, status, body):
+                    self._go_on_without_schemas(body)
+                    return
+                if status >= 300 and status not in _REFUSED:
+                    reply_or_raise(self.config, request, status, headers, body)
+            self._took_schema = True
 
     def _go_on_without_schemas(self, error_body: object) -> None:
         if self._took_schema:

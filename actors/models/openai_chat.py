@@ -47,7 +47,7 @@ _MIN_REPLY_TOKENS = 16
 _WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_context_length", "n_ctx")
 
 
-class _Learned(Learned):
+class _LearnedOfChat(Learned):
     # The name of the cap's field.
     cap: str = "max_tokens"
     min_tokens: int = 1
@@ -56,13 +56,13 @@ class _Learned(Learned):
     uses_responses: bool = False
 
 
-class OpenAIChat(HostedProvider[_Learned]):
+class OpenAIChat(HostedProvider[_LearnedOfChat]):
     abilities = Abilities(schema=True, seed=True, probabilities=True)
 
     def __init__(self, config: ModelConfig, warn: Callable[[str], None] = print) -> None:
         # OpenAI's reasoning models refuse max_tokens. Ollama and DeepSeek silently ignore its successor.
         self._first_cap = "max_completion_tokens" if services.serves_openai_models(config) else "max_tokens"
-        super().__init__(config, warn, _Learned(cap=self._first_cap))
+        super().__init__(config, warn, _LearnedOfChat(cap=self._first_cap))
         self._extra_body = merged(services.standing_fields(config), config.extra_body)
         self._marks_cache = prompt_cache.caches_only_at_marks(config.name)
         self._client = openai.AsyncOpenAI(api_key=config.key or "none", **sdk_options(config))

@@ -64,6 +64,14 @@ def test_a_cap_that_passes_the_window_cuts_no_history(play, server, model, text,
     assert refusals_of_a_clean_run(play, server, model, batch, refuse) == refusals
 
 
+def test_a_cap_that_one_arm_sets_is_not_fitted_with_that_of_another(play, server):
+    server.script = lambda call: error(400, "max_tokens is at most 8192") if call.body["max_tokens"] > 8192 else None
+    arms = [{"name": "unset"}, {"name": "set", "set": {"model.max_tokens": 9000}}]
+    with pytest.raises(RunStopped, match="at most 8192"):
+        play(players=SOLO, set=ONE_MOVE, arms=arms)
+    assert len(server.answered) <= 1
+
+
 @pytest.mark.parametrize("status", [429, 413])
 def test_the_cap_is_fitted_under_a_limit_by_the_minute_unless_the_user_set_it(play, server, status):
     def refuse(call):
