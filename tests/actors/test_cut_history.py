@@ -98,11 +98,21 @@ def test_a_reply_that_runs_out_of_window_costs_history_only_if_that_makes_room(p
     assert any(column(results.calls, "dropped")) == is_cut
 
 
+class Menus(Scenario):
+    def rules(self, seat):
+        return "Order something. " * 100
+
+    async def play(self, table):
+        for options in [30, 2] * 4:
+            await table.seats[0].choose("Which dish?", Choice(*(f"dish number {n}" for n in range(options))))
+        table.end_round([0, 0])
+
+
 def test_a_schema_that_counts_as_input_is_not_taken_for_truncation(play, server):
     def script(call):
-        usage = {"prompt_tokens": 700 if call.number % 2 else 900, "completion_tokens": 9}
+        usage = {"prompt_tokens": len(call.prompt + str(call.schema)) // 4, "completion_tokens": 9}
         return web.json_response(server.reply(call, None) | {"usage": usage})
 
     server.script = script
-    calls = play(players=["llm", "grim"], set=ONE_MOVE | {"rounds": 8}).calls
+    calls = play(Menus, players=["llm", "random"]).calls
     assert (column(calls, "stop_reason"), column(calls, "dropped")) == (["stop"] * 8, [0] * 8)

@@ -58,7 +58,7 @@ def leave_a_batch_out(play, server, **study):
 def test_batches_give_the_rows_of_ordinary_calls_at_half_the_cost(play, server, model):
     study = {"model": model, "seeds": 3, "players": ["hm", "llm"], "sweep": {"model.max_tokens": [500, 600]}}
     direct = rows(play(set=TWO_MOVES | PRICE, **study))
-    sent = [call.body for call in server.calls]
+    sent = [{name: part for name, part in call.body.items() if name != "cache_control"} for call in server.calls]
     results = play(set=TWO_MOVES | PRICE | BATCH, out="out", **study)
     assert rows(results) == direct | {"calls": [call | {"cost": HALF_PRICE} for call in direct["calls"]]}
     assert {call["cost"] for call in direct["calls"]} == {2 * HALF_PRICE}

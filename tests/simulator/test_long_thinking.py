@@ -84,15 +84,15 @@ def test_a_budget_below_one_full_cap_still_buys_a_short_study(play, serve):
     assert column(play(set=GAME | PRICE, seeds=3, budget=0.08).episodes, "status") == ["ok"] * 3
 
 
-def test_a_reply_that_a_lowered_cap_cuts_off_is_paid_for_and_changes_no_row(play, serve):
+def test_a_reply_that_a_lowered_cap_cuts_off_is_paid_for_and_changes_no_row(play, serve, clock):
     server = serve(Thinker)
-    server.needs = lambda call: 8000 if "Round 3" in call.last and call.body["seed"] % 4 == 0 else 50
-    free = play(set=GAME | PRICE, seeds=8)
+    server.needs = lambda call: 8000 if "Round 3" in call.last and call.seat == 0 else 50
+    free = play(set=GAME | PRICE)
     cost, server.billed = server.billed, 0
-    tight = play(set=GAME | PRICE, seeds=8, budget=2.5 * cost)
+    tight = play(set=GAME | PRICE, tpm=12_000, budget=2 * cost)  # The two seats share 12,000 tokens.
     assert server.wasted
     assert rows(tight) == rows(free)
-    assert cost < server.billed <= 2.5 * cost
+    assert cost < server.billed <= 2 * cost
 
 
 def test_a_budget_that_runs_out_is_not_passed_and_fails_no_episode(play, serve):

@@ -13,21 +13,23 @@ from simulator.runtime.calls.budget import Budget
 from simulator.runtime.calls.queues import Call
 
 _LOWEST_CAP = 1024
-# A lowered cap is at least this many times the longest reply so far, and rises by this factor when it was too low.
-_MARGIN, _RISE = 2, 4
+# If there is room, a lowered cap is this many times the longest reply so far.
+_MARGIN = 2
+# A reply that was cut off is taken to be this many times as long as its cap.
+_CUT_OFF_LENGTH = 1.5
 
 
 class ReplyCaps:
     def __init__(self, budget: Budget | None) -> None:
         self._budget = budget if budget and budget.left < math.inf else None
         # By model and purpose, since a model may answer one kind of question at once and think long over another.
-        self._needed: dict[tuple[int, str], int] = {}
+        self._longest: dict[tuple[int, str], int] = {}
 
     def expect(self, call: Call, config: ModelConfig) -> int:
         """Return the lowest cap that the call may be sent with, and have the budget keep room for that."""
         least = full = call.request.max_tokens
         if not (config.max_tokens or config.has_weights):  # A cap that the user has set is sent as it is.
-            least = min(self._needed.get(_kind(call), _LOWEST_CAP), full)
+            least = min(max(self._longest.get(_kind(call), 0), _LOWEST_CAP), full)
         if self._budget and call.pricing:
             self._budget.keep_room_for(max_cost_of(call.pricing, call.max_input_tokens, least))
         return least
@@ -35,17 +37,19 @@ class ReplyCaps:
     def fit(self, call: Call, config: ModelConfig, at_once: int) -> None:
         """Set the cap that the call is sent with. `at_once` calls have to share what is left."""
         if self._budget or call.queue.rates:
-            # Until a reply shows what is needed, a call may take all that there is.
-            cap = max(self.expect(call, config), self._share(call, at_once if _kind(call) in self._needed else 1))
+            least, cap = self.expect(call, config), self._share(call, 1)
+            if longest := self._longest.get(_kind(call)):  # Until a reply shows that, a call may take all there is.
+                cap = min(cap, max(_MARGIN * longest, self._share(call, at_once)))
+            cap = max(cap, least)
             call.lowered_cap = int(cap) if cap < call.request.max_tokens else None
 
     def learn(self, call: Call, reply: Reply) -> bool:
         """Note how long a reply was. Return whether it stands, or else was cut off by a lowered cap."""
         if call.lowered_cap and reply.stop_reason == "length":
-            self._need(call, _RISE * call.cap)
+            self._note(call, int(_CUT_OFF_LENGTH * call.cap))
             return False
         if reply.stop_reason in ("stop", "length"):
-            self._need(call, _MARGIN * (reply.output_tokens or len(reply.text) + len(reply.thinking or "")))
+            self._note(call, reply.output_tokens or len(reply.text) + len(reply.thinking or ""))
         return True
 
     def raise_after_rejection(self, call: Call) -> bool:
@@ -53,12 +57,12 @@ class ReplyCaps:
 
         A fixed allowance for thinking, as older Claude models have, must fit under the cap.
         """
-        if is_suspect := bool(call.lowered_cap) and _kind(call) in self._needed:
-            self._need(call, _RISE * call.cap)
+        if is_suspect := bool(call.lowered_cap) and _kind(call) in self._longest:
+            self._note(call, int(_CUT_OFF_LENGTH * call.cap))
         return is_suspect
 
-    def _need(self, call: Call, tokens: int) -> None:
-        self._needed[_kind(call)] = max(self._needed.get(_kind(call), _LOWEST_CAP), tokens)
+    def _note(self, call: Call, tokens: int) -> None:
+        self._longest[_kind(call)] = max(self._longest.get(_kind(call), 1), tokens)
 
     def _share(self, call: Call, at_once: int) -> float:
         """Return the tokens of output that the budget and the limits hold for each of `at_once` such calls."""
