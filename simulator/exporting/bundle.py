@@ -211,8 +211,10 @@ def _with_keys_hidden(batch: pa.RecordBatch, table: str) -> pa.RecordBatch:
     for name in _HIDDEN_IN.get(table, ()):
         values = batch[name].to_pylist()
         if name == "settings":
-            values = [[(key, setting_without_keys(text)) for key, text in pairs] for pairs in values]
+            values = [[(key, setting_without_keys(key, text)) for key, text in pairs] for pairs in values]
+        elif name == "arm":
+            values = [setting_without_keys(name, text) for text in values]
         else:
-            values = list(map(setting_without_keys, values)) if name == "arm" else without_keys(values)
+            values = without_keys(values)
         batch = batch.set_column(batch.schema.get_field_index(name), name, pa.array(values, batch[name].type))
     return batch

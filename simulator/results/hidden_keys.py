@@ -1,7 +1,7 @@
 """Takes keys out of what is written for publication. Older folders stored some, and a model may repeat one."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -16,24 +16,29 @@ _TABLE_ENTRY = re.compile(r'"([\w-]{1,60})": ?"((?:[^"\\]|\\.)+)"')
 
 def without_keys(value: Value) -> Value:
     """Return a text, or lists and dicts of texts, with [key] in place of each key."""
-    hidden: Value = _each_text(value, hide_keys) if find_key("\n".join(_texts(value))) else value
+    if not find_key("\n".join(_texts(value))):
+        return value
+    hidden: Value = _each_text(value, lambda _, text: hide_keys(text))
     return hidden
 
 
 def settings_without_keys(value: Value, kind: Any) -> Value:
-    """The same for stored settings of the type `kind`, where any value under a name such as `api_key` is a key."""
+    """The same for a manifest or its arms, of the type `kind`."""
     hidden: Value = msgspec.convert(_each_text(msgspec.to_builtins(value), setting_without_keys), kind)
     return hidden
 
 
 @lru_cache(maxsize=1 << 16)
-def setting_without_keys(text: str) -> str:
-    """Hide the keys in one setting as it is shown, which for a table is as JSON."""
+def setting_without_keys(name: str, text: str) -> str:
+    """Hide the keys in a setting's text, or in an arm's name.
+
+    In `extra_body`, any value under a name such as `api_key` is one. A game's table may have a `secret` of its own.
+    """
 
     def hide_entry(entry: re.Match[str]) -> str:
         return f'"{entry[1]}": "[key]"' if find_key_in_setting({entry[1]: entry[2]}) else entry[0]
 
-    return hide_keys(_TABLE_ENTRY.sub(hide_entry, text))
+    return hide_keys(_TABLE_ENTRY.sub(hide_entry, text) if "extra_body" in name + text else text)
 
 
 def _texts(value: object) -> Iterator[str]:
@@ -44,9 +49,10 @@ def _texts(value: object) -> Iterator[str]:
             yield from _texts(item)
 
 
-def _each_text(value: Any, change: Any) -> Any:
+def _each_text(value: Any, change: Callable[[str, str], str], name: str = "") -> Any:
+    """Apply `change` to each text, and to the name that it is under."""
     if isinstance(value, dict):
-        return {key: _each_text(item, change) for key, item in value.items()}
+        return {key: _each_text(item, change, str(key)) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_each_text(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
+        return [_each_text(item, change, name) for item in value]
+    return change(name, value) if isinstance(value, str) else value

@@ -14,6 +14,7 @@ import pytest
 
 from mindmeet import InputError, RunStopped, export, load, replay
 from simulator.paths import written_aside
+from simulator.results.hidden_keys import settings_without_keys
 from simulator.store import parts
 from tests.conftest import only, rows
 from tests.server import error
@@ -80,6 +81,12 @@ def test_a_key_in_an_older_folders_settings_is_never_written(play, server):
     edit_manifest(lambda arm: arm["recipe"]["models"]["seat0"].update(extra_body=body))
     with pytest.raises(InputError, match="a value for Helicone-Auth"):
         export("run", "other", format="bundle")
+
+
+def test_a_games_own_secret_is_no_key():
+    settings = {"words": '{"secret": "apple"}', "seat0.model.extra_body": '{"secret": "apple", "top_k": "4"}'}
+    hidden = settings_without_keys(settings, dict[str, str])
+    assert list(hidden.values()) == ['{"secret": "apple"}', '{"secret": "[key]", "top_k": "4"}']
 
 
 def test_only_commands_that_play_run_a_folders_code(play, server, cli):
