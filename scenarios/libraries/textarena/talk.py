@@ -13,5 +13,5 @@ def is_talk(scenario: str, move: Any) -> bool:
     if scenario.startswith("textarena/TwoDollar"):  # It hides the move, and repeats the words before the bracket.
         shown = move.action.partition("[")[0]
     else:
-        shown = _NOTATION.sub("", move.action) if move.audience and "[" in move.action else ""
-    return any(character.isalpha() for character in shown)
+        shown = _NOTATION.sub("", move.action) if move.audience else ""
+    return bool(re.search(r"[^\W\d_]{2}", shown))  # A lone letter is notation, as in A4 B2.
