@@ -19,6 +19,8 @@ _SAMPLE = Request((ChatMessage("system", "You play a game."), ChatMessage("user"
 _SWITCHES = ("enable_thinking", "thinking")
 _THINKING_CAP = 32_768
 
+THINK_TAG = "<think>"
+
 
 def format_fixed_date(pattern: str) -> str:
     """Stands for `strftime_now` in every template."""
@@ -41,6 +43,10 @@ class ThinkingMode(NamedTuple):
     # The template's arguments.
     arguments: dict[str, Any]
     has_system_role: bool = True
+    # The tag with which the template itself opens the thinking.
+    opened_by: str = ""
+    # Whether the engine is to write THINK_TAG for the model, which might otherwise skip its thinking.
+    needs_tag: bool = False
 
     def adapt(self, request: Request, config: ModelConfig) -> Request:
         """Return the request as the engine is to get it."""
@@ -70,11 +76,14 @@ class ThinkingSwitch:
         """Return how to prompt for this effort, or raise PermanentError if the template cannot give it."""
         if effort not in self._modes:
             mode = await self._find_mode(effort)
-            if mode.thinks and (other := self._effort_by_prompt.setdefault(await self._prompt(mode), effort)) != effort:
+            prompt = await self._prompt(mode)
+            if mode.thinks and (other := self._effort_by_prompt.setdefault(prompt, effort)) != effort:
                 raise PermanentError(
                     f"{self._config.spec} gets the same prompt with reasoning_effort {other or 'unset'} and "
                     f"{effort or 'unset'}, since its chat template has no such levels. Use only one of them."
                 )
+            if mode.thinks and opens_thinking(prompt):
+                mode = mode._replace(opened_by=open_thinking_tag(prompt), needs_tag=False)
             self._modes[effort] = mode
         return self._modes[effort]
 
@@ -99,11 +108,11 @@ class ThinkingSwitch:
         if not wanted:
             return on if wanted is None and self._thinks_by_default else off
         if await self._prompt(on) != prompt:
-            return on
+            return on._replace(needs_tag=THINK_TAG in prompt)
         # Granite 3.3 reads its switch only when it writes the system prompt itself.
         on, off = on._replace(has_system_role=False), off._replace(has_system_role=False)
-        if await self._prompt(on) != await self._prompt(off):
-            return on
+        if (prompt := await self._prompt(on)) != await self._prompt(off):
+            return on._replace(needs_tag=THINK_TAG in prompt)
         raise PermanentError(
             f"{spec} cannot be made to think, since its chat template has no switch for it. "
             "Remove reasoning_effort, or choose a model that thinks."

@@ -15,7 +15,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from actors.models import weights
-from actors.models.chat_template import ThinkingSwitch, format_fixed_date, messages_of
+from actors.models.chat_template import THINK_TAG, ThinkingSwitch, format_fixed_date, messages_of
 from actors.models.config import ModelConfig
 from actors.models.provider import (
     OPEN_WEIGHTS_TEMPERATURE,
@@ -29,7 +29,6 @@ from actors.models.provider import (
     engine_stop_reason,
     standard_schema,
 )
-from actors.models.thinking import open_thinking_tag
 from actors.models.vllm_progress import CallStalled, ProgressWatch
 from actors.models.vllm_trace import TRACE_VARIABLE, CallTiming, EngineCall, TracedCall, TraceWriter
 
@@ -39,8 +38,6 @@ NOT_INSTALLED = "vllm/ models need vLLM, which is not installed. Install it with
 _CHARACTERS_PER_WORD = 12
 # A reply is streamed only to show that it is moving. A step for every token would keep this process busy.
 _TOKENS_PER_OUTPUT = 32
-# Enough to hold a tag that opens the thinking.
-_PROMPT_END_TOKENS = 16
 _TOO_LONG = re.compile(r"maximum (?:model|context) length|max_model_len", re.I)
 _TELEMETRY_OFF = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 # A replica never spans machines. Left to itself, vLLM finds its address by opening a socket towards the internet.
@@ -164,7 +161,9 @@ class VllmEngine(Provider):
         request = mode.adapt(request, self.config)
         messages, arguments = messages_of(request), _all_template_arguments(mode.arguments)
         prompt = await _render(engine, messages, arguments)
-        prompt_tokens = prompt["prompt_token_ids"]
+        tag = f"{THINK_TAG}\n" if mode.needs_tag else ""
+        tag_tokens = tuple(engine.renderer.tokenizer.encode(tag, add_special_tokens=False)) if tag else ()
+        prompt_tokens = prompt["prompt_token_ids"] = [*prompt["prompt_token_ids"], *tag_tokens]
         if (room := engine.model_config.max_model_len - len(prompt_tokens)) < 1:
             return empty_reply("overflow", self._name)
         # A schema would bind from the first token, unless a parser tells vLLM where the thinking ends.
@@ -177,19 +176,18 @@ class VllmEngine(Provider):
         sampling = self._sampling(request, shows_markers=mode.thinks or not constrained)
         sampling["max_tokens"] = min(request.max_tokens, room)
         schema = self._schema(request, was_cut_off) if constrained else None
-        call = EngineCall(messages, arguments, sampling, schema, parsing if waits else {})
+        call = EngineCall(messages, arguments, sampling, schema, parsing if waits else {}, tag_tokens)
         outputs = await self._generate(engine, prompt, call)
         parts = [output.outputs[0] for output in outputs]
         written, cached = sum(len(part.token_ids) for part in parts), outputs[-1].num_cached_tokens
         if self._trace:
             timing = CallTiming(started, time.monotonic(), len(prompt_tokens), cached or 0, written)
             self._trace.add(TracedCall(request.route.episode, call, timing))
-        # Without the tag that the template opened, thinking that is never closed would pass for the reply.
-        opening = open_thinking_tag(_decode(engine, prompt_tokens[-_PROMPT_END_TOKENS:])) if mode.thinks else ""
         top_tokens = parts[0].logprobs[0].values() if request.top_logprobs and parts[0].logprobs else ()
         logprobs = [(token.decoded_token or "", token.logprob) for token in top_tokens if math.isfinite(token.logprob)]
         return Reply(
-            text=opening + "".join(part.text for part in parts),
+            # Without its opening tag, thinking that is never closed would pass for the reply.
+            text=(tag or mode.opened_by) + "".join(part.text for part in parts),
             stop_reason=engine_stop_reason(parts[-1].finish_reason, written, request),
             model=self._name,
             input_tokens=len(prompt_tokens),
@@ -224,7 +222,7 @@ class VllmEngine(Provider):
     async def _render_text(self, messages: list[dict[str, str]], arguments: dict[str, Any]) -> str:
         engine = await self.start()
         prompt = await _render(engine, messages, _all_template_arguments(arguments))
-        return _decode(engine, prompt["prompt_token_ids"])
+        return str(engine.renderer.tokenizer.decode(prompt["prompt_token_ids"], skip_special_tokens=False))
 
     def _schema(self, request: Request, was_cut_off: bool) -> dict[str, Any]:
         """Return the schema. Counting characters slows every step of the batch, so a bound waits for a cut-off."""
@@ -296,10 +294,6 @@ async def _render(engine: Any, messages: list[dict[str, str]], arguments: dict[s
 
     _, (prompt,) = await engine.renderer.render_chat_async([messages], ChatParams(chat_template_kwargs=arguments))
     return prompt
-
-
-def _decode(engine: Any, tokens: list[int]) -> str:
-    return str(engine.renderer.tokenizer.decode(tokens, skip_special_tokens=False))
 
 
 def _grammar_backend(config: ModelConfig) -> str:

@@ -20,6 +20,8 @@ class EngineCall(Struct, frozen=True):
     schema: dict[str, Any] | None
     # More arguments of `generate`.
     options: dict[str, Any]
+    # Tokens that follow the rendered prompt, to open the thinking.
+    opening: tuple[int, ...] = ()
 
 
 class CallTiming(Struct, frozen=True):

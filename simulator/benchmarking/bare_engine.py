@@ -34,6 +34,8 @@ async def play_workload(engine: Any, workload: RecordedWorkload) -> list[CallTim
             started = time.monotonic()
             chat = ChatParams(chat_template_kwargs=call.template_arguments)
             _, (prompt,) = await engine.renderer.render_chat_async([call.messages], chat)
+            if call.opening:
+                prompt["prompt_token_ids"] = [*prompt["prompt_token_ids"], *call.opening]
             structured = StructuredOutputsParams(json=call.schema) if call.schema else None
             fixed = {"structured_outputs": structured, "output_kind": RequestOutputKind.FINAL_ONLY}
             sampling = SamplingParams(**fixed | call.sampling)

@@ -1,12 +1,11 @@
 """Which actors a study needs, and on which nodes."""
 
-import ipaddress
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from urllib.parse import urlsplit
 
+from actors.models import network
 from actors.models.config import ModelConfig
 from simulator.prices import Usage, pricing_of
 from simulator.runtime.backend import Node
@@ -147,8 +146,6 @@ def _slots(nodes: Sequence[Node], cpus_per_slot: int) -> list[str]:
 
 
 def _is_loopback(config: ModelConfig) -> bool:
-    host = urlsplit(config.address or "").hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback or ipaddress.ip_address(host).is_unspecified
-    except ValueError:
-        return host == "localhost"
+    """Whether a model's server, or the proxy before it, can be reached only from the driver's node."""
+    proxy = network.proxy_for(config.url) if config.provider in ("openai", "anthropic") else None
+    return network.is_loopback(config.address) or network.is_loopback(proxy)

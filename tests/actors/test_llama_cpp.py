@@ -20,6 +20,7 @@ from actors.models.local import gguf_files, grammar, preparation
 from actors.models.local.engine import LocalEngine
 from actors.models.local.llama_cpp import server_parameters
 from actors.models.provider import ChatMessage, Request
+from actors.models.provider_factory import clean_reply
 from simulator import InputError, load
 from tests.conftest import ONE_MOVE, column, only, rows
 
@@ -223,6 +224,20 @@ def test_the_grammar_takes_any_word_limit(monkeypatch, parameters):
     monkeypatch.setattr("actors.models.local.engine.prepare", lambda config: prepared)
     for reply in replies(*(replace(request(), schema=Text(words).json_schema(0)) for words in (1, 150, 2000))):
         assert re.match(r'\{"message": "[^\s"]', reply.text)
+
+
+@pytest.mark.parametrize("opening", ["", "<think>\n"])
+def test_a_model_that_is_asked_to_think_cannot_skip_it_and_nothing_unclosed_is_its_reply(monkeypatch, opening):
+    """This model never thinks of its own accord. It is given a template with a switch."""
+    prepared = preparation.prepare(ModelConfig())
+    switch = (
+        f"{{% if add_generation_prompt %}}{{{{ '{opening}' if enable_thinking else '<think></think>' }}}}{{% endif %}}"
+    )
+    prepared = prepared._replace(chat_template=prepared.chat_template + switch)
+    monkeypatch.setattr("actors.models.local.engine.prepare", lambda config: prepared)
+    off, on = map(clean_reply, replies(*(replace(request(max_tokens=8), reasoning_effort=e) for e in (None, "high"))))
+    assert (off.text[:1], off.thinking) == ("{", None)
+    assert (on.text, bool(on.thinking)) == ("", True)
 
 
 def test_a_reply_that_runs_out_of_window_is_an_overflow():

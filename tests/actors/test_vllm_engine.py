@@ -92,8 +92,9 @@ def test_an_engine_is_given_its_own_batch_and_a_queue(last):
     assert asyncio.run(main()) == 256 + 64
 
 
-def test_a_model_that_always_thinks_gets_room_and_thinking_that_it_never_closes_stays_private(play, last):
-    episode = only(play(model="vllm/r1", set=TALK | {"reasks": 0}))
+@pytest.mark.parametrize(("model", "settings"), [("r1", {}), ("qwen", {"model.reasoning_effort": "low"})])
+def test_a_model_starts_inside_its_thinking_which_stays_private_even_if_never_closed(play, last, model, settings):
+    episode = only(play(model=f"vllm/{model}", set=TALK | {"reasks": 0} | settings))
     assert (episode.status, list(episode.messages)) == ("failed", [])
     assert (episode.calls[0].thinking, episode.calls[0].output_tokens) == (" ".join(["PRIVATE"] * 6), 54)
     assert last("generate")["sampling"]["max_tokens"] == 32_768

@@ -31,7 +31,6 @@ from actors.models.provider import (
     merged,
     standard_schema,
 )
-from actors.models.thinking import split_thinking
 
 # Memory for a whole window is taken at the start, for each call of a batch.
 _DEFAULT_WINDOW, _THINKING_WINDOW = 16_384, 32_768
@@ -70,11 +69,15 @@ class LlamaCpp:
         constrained = bool(request.schema) and self._config.structured != "never"
         loop = asyncio.get_running_loop()
         reply = await loop.run_in_executor(self._threads, self._complete, request, mode, constrained)
-        has_thought = reply.thinking or split_thinking(reply.text)[1]
-        if mode.thinks and constrained and reply.output_tokens and not has_thought:
-            # llama.cpp applies a schema from the first token where it does not know how the model marks its thinking.
-            return await loop.run_in_executor(self._threads, self._complete, request, mode, False)
-        return reply
+        if not mode.thinks or not reply.output_tokens or reply.thinking:
+            return reply
+        # Where llama.cpp does not know how the model marks its thinking, it applies a schema from the first token,
+        # and passes thinking that is never closed for the reply.
+        if constrained:
+            reply = await loop.run_in_executor(self._threads, self._complete, request, mode, False)
+        if reply.thinking or reply.text.lstrip().startswith("{"):
+            return reply
+        return msgspec.structs.replace(reply, text=mode.opened_by + reply.text)
 
     async def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -98,6 +101,8 @@ class LlamaCpp:
     def _body(self, request: Request, mode: ThinkingMode, constrained: bool) -> dict[str, Any]:
         body = merged(_WHOLE_DISTRIBUTION | request_body(request), self._config.extra_body)
         body |= {"max_tokens": request.max_tokens, "chat_template_kwargs": mode.arguments}
+        if mode.needs_tag:  # llama.cpp continues this turn from inside its thinking.
+            body["messages"] = [*body["messages"], {"role": "assistant", "content": "", "reasoning_content": "\n"}]
         if self._should_skip_cache(request):
             body["cache_prompt"] = False
         if request.top_logprobs:  # Probabilities are left out if the sampled token is only a part of a character.
@@ -110,7 +115,9 @@ class LlamaCpp:
             }
         schema = enforced_schema(request.schema, obeys_word_limits=not self._prepared.is_small)
         # Its grammar for a response_format would also allow a code fence, which small models waste tokens on.
-        return body | {"grammar": f"%llguidance {{}}\nstart: %json {json.dumps(schema)}"}
+        grammar = f"%llguidance {{}}\nstart: %json {json.dumps(schema)}"
+        # All that this grammar allows is the reply, though llama.cpp takes it for thinking with some templates.
+        return body | {"grammar": grammar, "reasoning_format": "none"}
 
     def _should_skip_cache(self, request: Request) -> bool:
         """Record the request's seat, and return whether this is its first prompt to a small model.

@@ -14,7 +14,10 @@ from vllm.v1.engine.quiet import QuietLLM
 
 class AsyncLLM:
     errored = False
-    tokenizer = SimpleNamespace(decode=lambda tokens, skip_special_tokens: "".join(map(chr, tokens)))
+    tokenizer = SimpleNamespace(
+        decode=lambda tokens, skip_special_tokens: "".join(map(chr, tokens)),
+        encode=lambda text, add_special_tokens: list(map(ord, text)),
+    )
 
     @classmethod
     def from_engine_args(cls, arguments, usage_context=None):
@@ -63,9 +66,10 @@ class AsyncLLM:
         if "gemma" in self.model and conversations[0][0]["role"] == "system":
             raise ValueError("System role not supported")
         self.log("render", arguments=options.chat_template_kwargs, first=conversations[0][0])
-        # Like vLLM's, the prompt holds tokens and no text. It is always 100 long, and has what Qwen3's ends with.
+        # Like vLLM's, the prompt holds tokens and no text. It is always 100 long, and ends as such a model's does.
         is_on = options.chat_template_kwargs.get("enable_thinking", True)
-        ending = {"plain": "", "r1": "<think>\n"}.get(self.model, "" if is_on else "<think>\n\n</think>\n\n")
+        endings = {"plain": "", "r1": "<think>\n", "qwen": "" if is_on else "<think>\n\n</think>\n\n"}
+        ending = endings.get(self.model, f"thinking: {is_on}")
         return conversations, [{"prompt_token_ids": list(map(ord, f"assistant\n{ending}".rjust(100)))}]
 
     async def generate(self, prompt, sampling, request_id, **reasoning):
@@ -83,7 +87,7 @@ class AsyncLLM:
             os.kill(os.getpid(), 9)
         if self.model == "stuck" and self.served == 1:
             await asyncio.Event().wait()
-        if self.model == "r1":  # It thinks on and on, and never closes what the template opened.
+        if "".join(map(chr, prompt["prompt_token_ids"])).endswith("<think>\n"):  # It never closes its thinking.
             for part in range(1, 7):
                 await asyncio.sleep(0.05)
                 text = SimpleNamespace(text="PRIVATE ", finish_reason="stop" if part == 6 else None, token_ids=[0] * 9)
