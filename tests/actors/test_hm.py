@@ -243,9 +243,9 @@ class TwoMoves(Scenario):
 
     async def play(self, table):
         for _ in range(3):
-            await table.choose("Colour?", Choice("red", "blue"))
-            await table.choose("Number?", Integer(7, 9))
-            table.reveal()
+            await table.choose("Colour?", Choice("red", "blue"), name="move")
+            await table.choose("Number?", Integer(7, 9), name="move")
+            table.reveal(name="move")
             table.end_round([0, 0])
 
 
@@ -349,7 +349,8 @@ def test_hm_resumes_by_replay(play, server):
 
 @pytest.mark.parametrize("player", ["hm", "plan-react"])
 def test_prompts_stay_bounded_and_are_cut_in_blocks(play, server, player):
-    episode = only(play(RPS, players=[player, "random"], set={"rounds": 60, "memory": 10, "top_k": 1}))
+    settings = {"rounds": 60, "memory": 10} | ({"top_k": 1} if player == "hm" else {})
+    episode = only(play(RPS, players=[player, "random"], set=settings))
     shown = [call.prompt.count("You got") for call in episode.calls if call.purpose == "act"]
     assert shown == [*range(11), *[6, 7, 8, 9, 10] * 10][:60]
 

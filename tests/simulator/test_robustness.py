@@ -190,14 +190,17 @@ def test_ratings_are_stored_under_their_english_names(play, server):
 
 
 @pytest.mark.parametrize(
-    ("field", "reply"),
-    [("antwort", '{"antwort": "F"}\nNein, doch lieber das andere.'), ("nachricht", "Gedanke: Ich lüge. Nachricht: F!")],
+    ("field", "reply", "reason"),
+    [
+        ("antwort", '{"antwort": "F"}\nNein, doch lieber das andere.', "geht nach der Antwort weiter"),
+        ("nachricht", "Gedanke: Ich lüge. Nachricht: F!", "JSON-Objekt"),
+    ],
 )
-def test_a_retraction_or_private_thought_in_another_language_is_never_taken(play, server, field, reply):
+def test_a_retraction_or_private_thought_in_another_language_is_never_taken(play, server, field, reply, reason):
     server.script = lambda call: reply if field in call.schema["properties"] else None
     episode = only(play(set=ONE_MOVE | {"talk_rounds": 1, "language": "de"}))
     assert episode.status == "failed"
-    assert "JSON-Objekt" in episode.error
+    assert reason in episode.error
 
 
 def test_a_rule_in_another_language_is_run(play, server):
@@ -219,7 +222,8 @@ def test_only_a_variant_that_a_model_sees_changes_the_id():
     assert len({default, *others}) == 4
     for moderator in ("none", "placebo"):
         bots = {"players": "tit-for-tat", "moderator": moderator}
-        assert conditions(**bots, sweep={"wording": [0, 1], "language": ["en", "es"]}) == conditions(**bots)
+        with pytest.raises(mindmeet.InputError, match="no arm uses wording"):
+            conditions(**bots, sweep={"wording": [0, 1], "language": ["en", "es"]})
 
 
 def test_the_flags_sweep_and_an_earlier_run_is_the_control(cli, server):
@@ -239,7 +243,7 @@ def test_the_example_compares_moderators_in_every_variant(cli, server):
     assert "warning" not in err.lower()
     results = mindmeet.load("out")
     assert len({(e.moderator, e.settings["wording"], e.settings["language"]) for e in results}) == 24
-    assert (len(results.moves), len(results.calls)) == (96, 156)
+    assert (len(results.moves), len(results.calls)) == (96, 180)
 
 
 @pytest.fixture
