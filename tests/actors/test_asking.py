@@ -95,8 +95,8 @@ def test_prompts_grow_only_at_the_end(play, server):
 
 @pytest.mark.parametrize("told", [True, False])
 def test_history_past_the_window_is_cut_in_blocks_and_the_rules_never(play, server, told):
-    server.script = lambda call: error(400, code="context_length_exceeded") if len(call.prompt) > 4000 else None
-    window = {"model.context_window": 1400, "model.max_tokens": 100} if told else {}
+    server.script = lambda call: error(400, code="context_length_exceeded") if len(call.prompt) > 6000 else None
+    window = {"model.context_window": 2000, "model.max_tokens": 100} if told else {}
     episode = only(play(players=["llm", "grim"], set=ONE_MOVE | {"rounds": 150} | window))
     assert episode.status == "ok"
     assert (len(server.calls) == 150) is told
