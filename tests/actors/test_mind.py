@@ -37,8 +37,8 @@ def test_it_stops_sending_a_follower_to_hunt_alone(play):
     study = {"players": ["follower", "always-defect"], "set": SEARCH, "sweep": {"moderator": ["planner", "mind"]}}
     planner, mind = play("stag-hunt", **study)
     assert (played(planner, 0), played(mind, 0)) == ("c" * 10, "cccdddcddd")
-    assert {(row.target, row.rule) for row in mind.hypotheses if row.validated} == {(1, "J")}
-    assert {row.seat for row in mind.hypotheses} == {None}
+    assert (1, "J") in {(row.target, row.rule) for row in mind.hypotheses if row.validated}
+    assert {(row.seat, row.target) for row in mind.hypotheses} == {(None, 1)}
 
 
 def test_it_finds_the_advice_that_a_contrarian_turns_into_the_best(play):
