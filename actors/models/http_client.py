@@ -155,9 +155,10 @@ def _may_send(config: ModelConfig, name: str, value: str) -> bool:
 
 
 def _tls_context() -> ssl.SSLContext:
-    if not (path := network.certificates()):
-        return httpx2.create_ssl_context()
-    return ssl.create_default_context(capath=path) if path.is_dir() else ssl.create_default_context(cafile=path)
+    path, context = network.certificates(), httpx2.create_ssl_context()
+    if path:  # Beside the system's, since a bundle that was made for another program may hold one authority alone.
+        context.load_verify_locations(*((None, path) if path.is_dir() else (path, None)))
+    return context
 
 
 def _probing_socket(address: aiohttp.AddrInfoType) -> socket.socket:

@@ -45,7 +45,8 @@ class _ResponseBody(msgspec.Struct):
 
 def request_body(chat: dict[str, Any], max_tokens: int | None) -> dict[str, Any]:
     """Convert the body of a chat completion request. This API takes no seed."""
-    body = {name: chat[name] for name in ("model", "temperature", "top_p", "prompt_cache_options") if name in chat}
+    shared = ("model", "temperature", "top_p", "prompt_cache_options")
+    body: dict[str, Any] = {name: chat[name] for name in shared if name in chat}
     body |= {"input": [_input_item(message) for message in chat["messages"]], "store": False}
     if max_tokens:
         body["max_output_tokens"] = max(max_tokens, 16)

@@ -28,7 +28,8 @@ def caches_only_at_marks(model: str) -> bool:
 
 def marked_for_openai(messages: list[dict[str, Any]], aside_from: int) -> list[dict[str, Any]]:
     """Return the messages with a mark at each of the latest places where an earlier prompt may have been cached."""
-    marked, blocks = [], []
+    marked: list[dict[str, Any]] = []
+    blocks: list[dict[str, Any]] = []
     for number, message in enumerate(messages, 1):
         content = message["content"]
         if number == len(messages) and aside_from:

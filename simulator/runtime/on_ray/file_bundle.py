@@ -49,7 +49,9 @@ class WorkerEnvironment:
         if self.certificates:
             with tempfile.NamedTemporaryFile(dir=scratch, suffix=".pem", delete=False) as file:
                 file.write(self.certificates)
-            os.environ["SSL_CERT_FILE"] = file.name
+            for name in network.CERTIFICATE_VARIABLES:
+                os.environ.pop(name, None)
+            os.environ["REQUESTS_CA_BUNDLE"] = file.name  # Unlike SSL_CERT_FILE, it leaves the system's trusted too.
         os.environ.update(self.environment)
         if self.files is not None:
             global _mirror
