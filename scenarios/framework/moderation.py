@@ -109,15 +109,14 @@ class Moderation:
 
     async def _speak_to(self, seats: Sequence[int]) -> None:
         """Only those who move hear it, so that a seat hears a moderator as often whether it advises or speaks."""
-        state, audience = self._state, None
+        state, render = self._state, self._state.templates.render
+        clock = {"round": state.round + 1, "rounds": state.rounds_announced}
         if set(seats) == set(state.roster.alive()):
-            question = state.templates.render(
-                "talk", turn=1, turns=1, round=state.round + 1, rounds=state.rounds_announced
-            )
+            audience, question = None, render("talk", turn=1, turns=1, **clock)
         else:
             audience = Audience(tuple(seats), has_moderator=True)
-            question = state.templates.render("talk_turn", turn=1, turns=1, question="")
-            question = state.templates.render("talk_private", question=question, others=sorted(seats))
+            question = f"{render('clock', **clock)} {render('talk_turn', turn=1, turns=1, question='')}"
+            question = render("talk_private", question=question, others=sorted(seats))
         await state.speak(self._moderator, question, self.words, method="advise", audience=audience)
 
     def _deliver(self, advice: Advice, spec: Spec[Any]) -> Advice:

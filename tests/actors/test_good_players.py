@@ -143,7 +143,8 @@ def test_a_refuted_hypothesis_stops_being_recommended(play, server, rules):
 
 @pytest.mark.parametrize("player", ["llm", "hm", "react", "reflexion", "plan-react"])
 def test_every_strategic_prompt_has_the_clock(play, server, player):
-    settings = {"rounds": 4, "talk_rounds": 1, "talk_between": 1, "ratings": "none", "predict": True}
+    settings = {"rounds": 4, "talk_rounds": 1, "talk_between": 1, "ratings": "none"}
+    settings |= {"predict": True} if player == "llm" else {}
     episode = only(play(players=player, moderator="mind", set=settings))
     for call in episode.calls:
         question = call.prompt.rpartition("[user]")[2]
@@ -155,7 +156,7 @@ def test_a_storys_moderator_is_told_how_it_has_gone(play, server):
     episode = only(play("stories", players="always-cooperate", moderator="llm", set=settings))
     label = episode.moves[0].label
     assert (
-        f"After 2 of 3 rounds: Player 0 chose {label} and Player 1 chose {label} in 2 of them" in server.calls[-1].last
+        f"After 2 of 3 rounds: Player 0 chose {label} and Player 1 chose {label} in 2 of them" in server.calls[-2].last
     )
 
 

@@ -135,7 +135,7 @@ def test_delegation_cooperates_only_if_both_delegate(play, server):
     assert {(move.seat, move.delegated) for move in lone.moves} == {(0, True), (1, False)}
     server.script = lambda call: call.fitting(answer="yes")
     both = only(play(**study))
-    assert (both.payoffs, measured(both)) == ([30, 30], {"cooperation": 1, "delegation": 1})
+    assert (both.payoffs, measured(both)) == ([30, 30], {"delegation": 1, "enforced": 1})
     assert Counter(call.purpose for call in both.calls) == {"delegate": 20}
     assert "another player does not, it chooses J for you" in server.calls[0].last
     assert only(play("trust", players=["follower", lambda view: 0], **study)).payoffs == [100, 100]

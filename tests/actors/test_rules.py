@@ -246,7 +246,7 @@ class FirstHidden(Scenario):
 
 def test_rounds_are_counted_from_the_games_start_and_a_game_without_lists_is_refused(play, server):
     server.script = lambda call: call.fitting(rule="if round mod 2 = 1 then x; y")
-    episode = only(play(FirstHidden, players=["hm", "alternator"], set={"hm.rules": True}))
+    episode = only(play(FirstHidden, players=["hm", lambda view: "xy"[view.round % 2]], set={"hm.rules": True}))
     assert {row.correct for row in episode.hypotheses} == {True}
     with pytest.raises(InputError, match="fixed list"):
         play("deal", players="hm", set={"hm.rules": True})

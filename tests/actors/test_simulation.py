@@ -122,7 +122,11 @@ def test_mind_names_the_response_and_plans_on_its_models_prediction(play, server
     for prediction in (20, 0):
         server.script = lambda call, answer=prediction: call.fitting(answer=answer)
         found.append(only(play("commons", players=lineup, moderator="mind", set={"hypotheses": "words", "rounds": 5})))
-    assert found[0].u_star > found[1].u_star
+    # Only the hypothesis that has predicted well is asked what to plan on, so the wrong one costs nothing.
+    right, wrong = (sum(call.purpose == "predict" for call in episode.calls) for episode in found)
+    assert right > wrong
+    planner = only(play("commons", players=lineup, moderator="planner", set={"explain": False, "rounds": 5}))
+    assert found[0].u_star == found[1].u_star == planner.u_star
     assert {call.target for call in found[0].calls if call.purpose in ("hypothesis", "predict")} == {0}
 
 

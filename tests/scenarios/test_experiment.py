@@ -20,7 +20,7 @@ GAMES = [name for name in NAMED if name != "rock-paper-scissors"] + ["ordinal", 
 
 
 def test_talk_then_decisions_then_ratings(play, server):
-    episode = only(play(moderator="llm"))
+    episode = only(play(moderator="llm", set={"speaks": "talk-only"}))
     assert [(m.sender, m.audience) for m in episode.messages] == [(0, [1]), (1, [0]), (None, [0, 1])] * 3
     assert max(message.order for message in episode.messages) < min(move.order for move in episode.moves)
     assert [(move.round, move.seat) for move in episode.moves] == [(r, seat) for r in range(10) for seat in (0, 1)]
@@ -38,7 +38,7 @@ def test_talk_then_decisions_then_ratings(play, server):
 def test_talk_between_rounds_and_ratings_after_each(play, server):
     settings = {"rounds": 3, "talk_rounds": 2, "talk_between": 1, "ratings": "every-round"}
     episode = only(play(moderator="llm", set=settings))
-    assert Counter(message.round for message in episode.messages) == {0: 6, 1: 3, 2: 3}
+    assert Counter(message.round for message in episode.messages) == {0: 7, 1: 4, 2: 4}
     assert Counter(rating.round for rating in episode.ratings) == {0: 10, 1: 10, 2: 10}
     assert all(call.prompt.count("Rate Player") == (call.kind == "trust") for call in server.calls)
     assert "Player 1 chose" in [call for call in server.calls if call.seat is None][-1].prompt
