@@ -4,12 +4,14 @@ import itertools
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 from actors import InputError
 from scenarios.matrix import headings
 from scenarios.matrix.cells import NamedPayoffs, Pair, SheetRow, parse_number, parse_pair
 
 _HEADING_HELP = "Head the columns row, column, row_payoff and column_payoff"
+_ROW_HELP = "expected two actions and two payoffs, each a plain number such as -1500.5"
 _MAX_COLUMNS = 50
 
 
@@ -23,6 +25,10 @@ def read_list(path: Path, rows: Sequence[SheetRow]) -> NamedPayoffs | None:
     heading = rows[start - 1] if has_heading else SheetRow(0, [])
     if not (found := _find_columns(heading, body)):
         return None
+    # A row above that names one of the actions has lost its payoffs, and is no heading.
+    names_an_action = any(heading.cell(at) == row.cell(at) for at in found[0] for row in body)
+    if names_an_action and not any(map(headings.is_of_payoffs, heading.cells)):
+        raise InputError(f"{path}:{heading.line}: {_ROW_HELP}.")
     return _read_rows(path, body, *_by_seat(path, heading, *found))
 
 
@@ -81,10 +87,12 @@ def _read_rows(path: Path, body: Sequence[SheetRow], actions: list[int], payoffs
     cells: dict[tuple[str, ...], Pair] = {}
     spellings: dict[tuple[int, str], str] = {}
     for row in body:
-        names = tuple(spellings.setdefault((at, row.cell(at).casefold()), row.cell(at)) for at in actions)
+        names = tuple(
+            spellings.setdefault((at, normalize("NFKC", row.cell(at)).casefold()), row.cell(at)) for at in actions
+        )
         mine, theirs = (parse_number(row.cell(at)) for at in payoffs)
         if mine is None or theirs is None:
-            raise InputError(f"{path}:{row.line}: expected two actions and two payoffs, as in the other rows.")
+            raise InputError(f"{path}:{row.line}: {_ROW_HELP}.")
         if names in cells:
             raise InputError(f"{path}:{row.line}: {names[0]} against {names[1]} is given twice.")
         cells[names] = mine, theirs

@@ -239,7 +239,7 @@ class _TradingMend(_ExtraTurnMend):
 
 
 class _TwoDollarMend(Mend):
-    """A deal within a seat's deadline pays it nothing if the other accepted. Exact cents miss their limits.
+    """A deal within a seat's deadline pays it nothing if the other accepted. One cent counts as more than one.
 
     The roles are also drawn in the order of the files on the disk.
     """
@@ -247,9 +247,6 @@ class _TwoDollarMend(Mend):
     def reset(self, num_players: int, seed: int) -> None:
         roles = self.available_roles = dict(sorted(self.available_roles.items()))
         roles["high_tension"]["behavioral_rules"]["max_concession"] += _ROUNDING
-        for role in roles.values():
-            if "threshold" in role:
-                role["threshold"] -= _ROUNDING
         super().reset(num_players, seed)
 
     def _finalize_accepted_deal(self) -> None:

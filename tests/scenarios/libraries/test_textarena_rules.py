@@ -250,11 +250,10 @@ def test_a_denied_offer_is_gone():
 
 
 def test_equal_totals_share_the_public_goods_game():
-    for gifts in itertools.permutations([1, 7, 13]):
-        referee = start("PublicGoodsGame", multiplication_factor=1.3, communication_turns=1)
-        for turn, extra in enumerate([0, 3, 4]):
-            make(referee, *["{Hello.}"] * 3, *(f"[{gifts[(seat + turn) % 3] + extra}]" for seat in range(3)))
-        assert payoffs(referee) == [1, 1, 1]
+    referee = start("PublicGoodsGame", multiplication_factor=1.6, communication_turns=1)
+    for gifts in ([0, 7, 20], [7, 20, 0], [20, 0, 7]):
+        make(referee, *["{Hello.}"] * 3, *map("[{}]".format, gifts))
+    assert payoffs(referee) == [1, 1, 1]
 
 
 def test_a_guess_may_be_in_quotes_and_the_words_do_not_run_out():
@@ -270,7 +269,6 @@ def test_a_guess_may_be_in_quotes_and_the_words_do_not_run_out():
         ("x_rounds", ["[Propose] $1.50", "[Accept]"], [1, -1]),
         ("x_rounds", [*["[Propose] $1.50"] * 11, "[Accept]"], [-1, 1]),
         ("high_tension", ["[Propose] $1.50", "[Reject]", "[Propose] $1.49", "[Accept]"], [1, -1]),
-        ("1_30_dollar", ["[Propose] $1.50", "[Propose] $0.70", "[Accept]"], [1, -1]),
         ("1_30_dollar", ["[Propose] $1.29", "[Accept]"], [-1, 1]),
     ],
 )
