@@ -307,6 +307,20 @@ def test_a_budget_stops_batches_before_it_could_be_passed(play, server):
     assert 0.035 < max(most) <= 0.04
 
 
+def test_a_damaged_file_of_a_batchs_calls_is_refused_and_kept(play, server):
+    study = {"set": ONE_MOVE | BATCH, "out": "out"}
+    leave_a_batch_out(play, server, **study)
+    (path,) = Path("out/journal").glob("batch-*.calls")
+    whole = path.read_bytes()
+    for at in range(20, len(whole), len(whole) // 5):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+        with pytest.raises(InputError, match="is damaged"):
+            play(**study)
+    path.write_bytes(whole)
+    server.is_ready = lambda batch: True
+    assert (play(**study).calls.num_rows, server.sizes) == (2, [2])
+
+
 def test_an_ample_budget_does_not_make_the_first_batch_small(play, server):
     play(seeds=10, set=ONE_MOVE | PRICE | BATCH, budget=100)
     assert server.sizes == [20]

@@ -1,5 +1,6 @@
 """The batches that a run folder has out. Each is on disk from before it is submitted until its replies are."""
 
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,8 @@ class BatchRecord(msgspec.Struct):
     # What earlier batches have shown: the parameters that the model takes, and the most calls to have out at once.
     learned: dict[str, Any]
     most_calls: int | None
+    # Of the file of its calls. Earlier formats have none.
+    checksum: int | None = None
 
     def held(self, pricing: Pricing | None) -> float | None:
         """Return the most that the batch could cost. `pricing` is today's, for a batch that was sent without one."""
@@ -85,7 +88,9 @@ class BatchJournal:
         encoded = pa.BufferOutputStream()
         with pa.CompressedOutputStream(encoded, "zstd") as stream:
             stream.write(msgspec.msgpack.encode(calls))
-        self._write(self.path(record).with_suffix(".calls"), encoded.getvalue().to_pybytes())
+        content = encoded.getvalue().to_pybytes()
+        record.checksum = zlib.crc32(content)
+        self._write(self.path(record).with_suffix(".calls"), content)
         self.update(record)
 
     def update(self, record: BatchRecord) -> None:
@@ -99,6 +104,8 @@ class BatchJournal:
         """Return a batch's calls by position, less any whose replies were journalled just before a kill."""
         path = self.path(record).with_suffix(".calls")
         try:
+            if record.checksum not in (None, zlib.crc32(path.read_bytes())):
+                raise OSError("its checksum differs")
             with pa.input_stream(path, compression="zstd") as stream:
                 calls = msgspec.msgpack.decode(stream.read(), type=list[BatchedCall])
         except (OSError, msgspec.MsgspecError) as error:
