@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from msgspec import structs
 
 from actors.models.config import ModelConfig
-from actors.models.provider import NO_SYSTEM_ROLE, ChatMessage, PermanentError, Request, without_system_role
+from actors.models.provider import NO_SYSTEM_ROLE, ChatMessage, PermanentError, Reply, Request, without_system_role
+from actors.models.reply_checks import has_plainly_thought
 from actors.models.thinking import open_thinking_tag, thinking_arguments
 
 # Returns the prompt that the template makes of some messages and its own arguments.
@@ -34,6 +35,16 @@ def messages_of(request: Request) -> list[dict[str, str]]:
 def opens_thinking(prompt: str) -> bool:
     """Whether a prompt leaves the model no way but to think: it ends in an opening tag, or before gpt-oss's channel."""
     return bool(open_thinking_tag(prompt)) or prompt.endswith("<|start|>assistant")
+
+
+def unless_it_thought(reply: Reply, request: Request, config: ModelConfig) -> Reply:
+    """Return the reply, or raise PermanentError if a model that no schema held back thought with reasoning off."""
+    if request.reasoning_effort == "none" and not reply.constrained and has_plainly_thought(reply):
+        raise PermanentError(
+            f"{config.spec} thought although its reasoning_effort is none, since its chat template has no switch. "
+            "Remove model.structured=never, or choose another model."
+        )
+    return reply
 
 
 class ThinkingMode(NamedTuple):

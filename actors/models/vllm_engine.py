@@ -15,7 +15,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from actors.models import weights
-from actors.models.chat_template import THINK_TAG, ThinkingSwitch, format_fixed_date, messages_of
+from actors.models.chat_template import THINK_TAG, ThinkingSwitch, format_fixed_date, messages_of, unless_it_thought
 from actors.models.config import ModelConfig
 from actors.models.provider import (
     OPEN_WEIGHTS_TEMPERATURE,
@@ -127,7 +127,7 @@ class VllmEngine(Provider):
     async def complete(self, request: Request) -> Reply:
         engine, spec = await self.start(), self.config.spec
         try:
-            return await self._complete(engine, request)
+            return unless_it_thought(await self._complete(engine, request), request, self.config)
         except CallStalled:
             silence = f"{spec} wrote nothing within {self.config.timeout:g} s."
             if self._progress.earliest_writer() is None and not await self._is_alive(engine):

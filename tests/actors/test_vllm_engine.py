@@ -106,6 +106,16 @@ def test_an_effort_that_the_template_ignores_stops_the_run(play, last, model, ef
         play(model=f"vllm/{model}", set=ONE_MOVE | {"model.reasoning_effort": effort})
 
 
+def test_a_model_that_thinks_with_reasoning_off_and_no_schema_stops_the_run(play, last):
+    with pytest.raises(RunStopped, match="thought although"):
+        play(model="vllm/plain", set=ONE_MOVE | {"model.reasoning_effort": "none", "model.structured": "never"})
+
+
+def test_thinking_can_be_swept(play, last):
+    results = play(model="vllm/m", set=ONE_MOVE, sweep={"model.reasoning_effort": ["none", "high"]})
+    assert [{call.thinking for call in episode.calls} for episode in results] == [{None}, {"PRIVATE"}]
+
+
 def test_a_stuck_call_is_tried_again_and_only_a_frozen_engine_is_given_up(last, monkeypatch):
     with pytest.raises(TransientError, match="wrote nothing"):
         complete("stuck", timeout=0.5)

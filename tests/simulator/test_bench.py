@@ -32,7 +32,7 @@ def test_both_engines_get_the_same_arguments_and_calls_and_neither_is_left_runni
     settings = ["--set", 'model.engine={"max_num_seqs": 2}', "--set", 'model.extra_body={"logit_bias": {"7": 1}}']
     status, out, _ = cli("bench", "--model", "vllm/m", "--episodes", 4, *settings)
     assert status == 0
-    assert "124 calls. Episodes: 4, up to 3 at once." in out
+    assert "164 calls. Episodes: 4, up to 3 at once." in out
     assert [line.split()[-2:] for line in out.splitlines() if "cache" in line] == [["64.0%", "64.0%"]]
     assert "% of the bare engine's speed" in out
 
@@ -44,7 +44,7 @@ def test_both_engines_get_the_same_arguments_and_calls_and_neither_is_left_runni
         {e["seed"]: e["sampling"] | delivery for e in events("generate") if e["pid"] == load["pid"]}
         for load in (ours, bare)
     ]
-    assert len(sent[0]) == 124
+    assert len(sent[0]) == 164
     assert sent[0] == sent[1]
     assert not psutil.pid_exists(ours["core"])
     assert not psutil.pid_exists(bare["core"])

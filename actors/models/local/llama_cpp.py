@@ -16,7 +16,7 @@ import psutil
 from actors.base.errors import InputError, describe_unknown
 from actors.models import weights
 from actors.models.chat_completions import read_response, request_body, response_format
-from actors.models.chat_template import ThinkingMode, format_fixed_date
+from actors.models.chat_template import ThinkingMode, format_fixed_date, unless_it_thought
 from actors.models.config import ModelConfig
 from actors.models.local.grammar import enforced_schema
 from actors.models.local.preparation import PreparedModel
@@ -31,10 +31,12 @@ from actors.models.provider import (
     merged,
     standard_schema,
 )
+from actors.models.reply_checks import hard_question
 
 # Memory for a whole window is taken at the start, for each call of a batch.
 _DEFAULT_WINDOW, _THINKING_WINDOW = 16_384, 32_768
 _MAX_CACHE_MIB = 2048
+_PROBE_TOKENS = 16
 _DATE_CALL = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 # llama.cpp's own defaults would cut off the unlikely tokens.
 _WHOLE_DISTRIBUTION = {"temperature": OPEN_WEIGHTS_TEMPERATURE, "top_p": 1.0, "top_k": 0, "min_p": 0.0}
@@ -53,6 +55,7 @@ class LlamaCpp:
         if _uses_gpu(config, prepared):
             self._served_by += ", on a GPU"
         self._switch = thinking_switch(config, prepared)
+        self._thinks_under_schema: dict[str | None, bool] = {}
 
     async def start(self) -> None:
         import xllamacpp
@@ -65,23 +68,29 @@ class LlamaCpp:
 
     async def complete(self, request: Request) -> Reply:
         mode = await self._switch.mode(request.reasoning_effort)
-        request = mode.adapt(request, self._config)
-        constrained = bool(request.schema) and self._config.structured != "never"
-        loop = asyncio.get_running_loop()
-        reply = await loop.run_in_executor(self._threads, self._complete, request, mode, constrained)
-        if not mode.thinks or not reply.output_tokens or reply.thinking:
-            return reply
-        # Where llama.cpp does not know how the model marks its thinking, it applies a schema from the first token,
-        # and passes thinking that is never closed for the reply.
-        if constrained:
-            reply = await loop.run_in_executor(self._threads, self._complete, request, mode, False)
-        if reply.thinking or reply.text.lstrip().startswith("{"):
-            return reply
-        return msgspec.structs.replace(reply, text=mode.opened_by + reply.text)
+        return await asyncio.get_running_loop().run_in_executor(self._threads, self._answer, request, mode)
 
     async def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
         self._server = None
+
+    def _answer(self, request: Request, mode: ThinkingMode) -> Reply:
+        constrained = bool(request.schema) and self._config.structured != "never"
+        if constrained and mode.thinks:
+            constrained = self._schema_allows_thinking(request.reasoning_effort, mode)
+        reply = self._complete(mode.adapt(request, self._config), mode, constrained)
+        if mode.opened_by and reply.text and not (constrained or reply.thinking or reply.text.lstrip().startswith("{")):
+            # Without its opening tag, thinking that is never closed would pass for the reply.
+            reply = msgspec.structs.replace(reply, text=mode.opened_by + reply.text)
+        return unless_it_thought(reply, request, self._config)
+
+    def _schema_allows_thinking(self, effort: str | None, mode: ThinkingMode) -> bool:
+        """Try it once. Where llama.cpp does not know a model's thinking tags, a schema binds from the first token."""
+        if effort not in self._thinks_under_schema:
+            probe = mode.adapt(hard_question(effort, seed=0), self._config)
+            probe = msgspec.structs.replace(probe, max_tokens=_PROBE_TOKENS, temperature=0.0)
+            self._thinks_under_schema[effort] = bool(self._complete(probe, mode, constrained=True).thinking)
+        return self._thinks_under_schema[effort]
 
     def _complete(self, request: Request, mode: ThinkingMode, constrained: bool) -> Reply:
         try:
