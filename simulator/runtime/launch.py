@@ -36,6 +36,7 @@ from simulator.runtime.rows import arm_columns
 from simulator.runtime.topology import Topology
 from simulator.runtime.treatment_watch import TreatmentWatch
 from simulator.runtime.workers.actor import GC_THRESHOLD
+from simulator.store.damaged_journals import recovered_replies
 from simulator.store.folder import RunFolder
 from simulator.study.arm import Arm
 from simulator.study.backlog import Backlog
@@ -89,6 +90,9 @@ def play_missing(
     With `kept`, the cluster and the actors outlast it.
     """
     models = models_of(planned.arms[arm] for arm in backlog.missing)
+    recovered = recovered_replies(folder.path)
+    if budget and options.budget is not None:
+        budget.spent += sum(cost or 0.0 for _, cost, _ in recovered.values())
     local = {number: prepare(c, options.progress) for number, c in models.items() if c.provider == "local"}
     if local:
         run_coroutine(partial(check_local_models, [(models[number], prepared) for number, prepared in local.items()]))
@@ -113,7 +117,7 @@ def play_missing(
             sink = stack.enter_context(contextlib.closing(watch))
             people = host.people if host else None
             batches, served = BatchJournal(folder.path), ServedModels(folder)
-            run_state = RunState(columns, replies, budget, sink, progress, batches, people, served)
+            run_state = RunState(columns, replies, budget, sink, progress, batches, people, served, recovered)
             for phase in phases:
                 _warn_of_fewer_replicas(phase)
                 topology = Topology(planned.arms, phase, queues, options.on_ray, asks_people=True)

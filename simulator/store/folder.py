@@ -49,7 +49,7 @@ class RunFolder:
         for damage in sorted(find_damage(self.path), key=lambda damage: not damage.loses_replies):
             if damage.loses_replies and not pay_again:
                 raise InputError(
-                    f"{damage}, and they held replies. Nothing has been changed. Restore the file from a copy, or add "
+                    f"{damage}. Nothing has been changed. Restore the journal from a copy, or add "
                     "--pay-again (pay_again=True) to use every reply that can be read and pay for the rest again."
                 )
             log.warning(f"{damage}. It is kept as {keep(damage).name}, and its episodes are played from their replies")

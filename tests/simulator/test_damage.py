@@ -58,6 +58,14 @@ def test_damaged_episodes_are_played_again_from_their_replies(play, server, kill
     assert [path.read_bytes() for path in Path("killed/journal").glob("damaged-*")] == [damaged]
 
 
+@pytest.mark.parametrize("lose", [CALLS.unlink, lambda: CALLS.write_bytes(CALLS.read_bytes()[:20_000])])
+def test_calls_that_are_missing_under_their_episodes_stop_the_run(play, server, killed, lose):
+    lose()
+    with pytest.raises(InputError, match=r"calls-00001.arrows has lost \d+ or more"):
+        play(out="killed", **STUDY)
+    assert (EPISODES.exists(), server.calls) == (True, [])
+
+
 def test_a_blank_end_after_a_power_cut_stops_nothing(play, server, killed):
     CALLS.write_bytes(CALLS.read_bytes() + bytes(4096))
     assert (rows(play(out="killed", **STUDY)), server.calls) == (killed, [])

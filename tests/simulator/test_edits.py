@@ -240,6 +240,17 @@ def test_retries_and_forks_raise_no_alarm(game, server):
         assert len(fork("out", episode.episode, at=1, move=(0, 3), times=times, **QUICK).episodes) == 2 * times
 
 
+def test_a_person_is_not_asked_again(game, monkeypatch):
+    Path("typed").write_text("\n3\n4\n")
+    with Path("typed").open() as typed:
+        monkeypatch.setattr("sys.stdin", typed)
+        for _ in range(2):
+            assert column(game(players=["human", "llm"], seeds=1).episodes, "status") == ["ok"]
+        edit("rules.txt", "LOW", "HIGH")
+        with pytest.raises(InputError, match="no longer plays as it did"):
+            game(players=["human", "llm"], seeds=1)
+
+
 def test_chance_of_the_users_own_is_not_taken_for_an_edit(game, capsys):
     edit("game.py", "pick * PRIZE", "random.random()")
     for seeds in (1, 2):
