@@ -28,6 +28,7 @@ from simulator.runtime.calls.served_models import ServedModels
 from simulator.runtime.interrupts import Interrupts
 from simulator.runtime.kept_runtime import KeptRuntime
 from simulator.runtime.launch import check_runnable, play_missing
+from simulator.script_checks import check_scripts
 from simulator.store import parts
 from simulator.store.folder import is_run_folder, open_folder
 from simulator.study.backlog import STORED_COLUMNS, Backlog
@@ -188,6 +189,7 @@ def _check_backlog(planned: Plan, backlog: Backlog, path: Path, options: Options
     """Raise InputError if the missing episodes cannot or should not be played. Return what checking has cost."""
     arms = [planned.arms[arm] for arm in backlog.missing]
     check_runnable(arms, options)
+    check_scripts(arms, planned.seeds[0])
     require_beliefs(arms, planned.seeds[0])
     if not (series and series.checked):
         for warning in copy_warnings(planned, backlog):

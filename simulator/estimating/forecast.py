@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from actors.base.type_checks import type_checked
+from simulator.beliefs_check import require_beliefs
 from simulator.estimating.copies import copy_warnings
 from simulator.estimating.paid_episodes import PaidEpisodes
 from simulator.estimating.past_workload import predict_workload, stored_workloads
@@ -26,6 +27,7 @@ from simulator.runtime.allowance import UNBUDGETED_DOLLARS
 from simulator.runtime.calls.batch_journal import batch_records, describe_batches
 from simulator.runtime.calls.budget import spent_so_far
 from simulator.runtime.launch import check_limits
+from simulator.script_checks import check_scripts
 from simulator.store import parts
 from simulator.store.folder import is_run_folder
 from simulator.store.manifest import Manifest
@@ -124,6 +126,8 @@ def dry_run(planned: Plan, path: Path, options: Options) -> Estimate:
     """Log the plan's warnings, and estimate it."""
     for warning in planned.warnings:
         log.warning(warning)
+    check_scripts(planned.arms, planned.seeds[0])
+    require_beliefs(planned.arms, planned.seeds[0])
     stored = Manifest.read(path).arms if is_run_folder(path) else {}
     found = forecast(planned := with_stored_ids(planned, stored), path, options)
     if repeats := find_repeats(planned, found.backlog, stored, PaidEpisodes(path)):

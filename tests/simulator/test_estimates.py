@@ -33,7 +33,7 @@ def test_a_game_that_random_play_ends_at_once_is_estimated_at_its_full_length(pl
     for catch in (10, 90):
         server.script = lambda call, catch=catch: call.fitting(explanation="word " * 12, answer=catch)
         calls = play(Fishery, seeds=3).calls
-        tokens = sum(len(re.sub(r"(?m)^\[\w+\]$", "", prompt)) for prompt in column(calls, "prompt")) / 4
+        tokens = sum(sum(len(each["text"]) for each in messages) // 4 for messages in column(calls, "messages"))
         assert guess.ranges["calls"][0] <= calls.num_rows <= guess.ranges["calls"][1]
         assert guess.ranges["input_tokens"][0] <= tokens <= guess.ranges["input_tokens"][1]
 
