@@ -81,7 +81,7 @@ def test_one_person_on_a_phone_plays_one_at_a_keyboard_through_a_reload_and_a_ki
     expect(desktop.get_by_role("alert")).to_be_empty()
     for number in (1, 2):
         expect(desktop.locator(".current")).to_contain_text(f"Round {number} of 2. Choose")
-        press("Tab", "Tab", "Enter")
+        press("Tab", "Enter")
     phone.get_by_role("button", name="J", exact=True).tap()
 
     for page in (phone, desktop):
