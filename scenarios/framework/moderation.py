@@ -11,13 +11,13 @@ import msgspec
 from actors.answers.forms import Survey
 from actors.answers.reading import AnswerError, replace_surrogates
 from actors.answers.specs import Spec, YesOrNo
+from actors.answers.text import Text
 from actors.base.errors import EpisodeFailed
-from actors.core.messages import Action, Advice, Ask, Reported, Rules
+from actors.core.messages import Action, Advice, Ask, Reported, Rules, Said
 from actors.core.moderator import AdviceList, ModeratorAbilities
 from actors.planning.matrix_model import game_model_of
 from scenarios.framework.agent_connection import AgentConnection
 from scenarios.framework.records import MeasureRow
-from scenarios.framework.roster import Audience
 
 if TYPE_CHECKING:
     from scenarios.framework.episode_state import EpisodeState
@@ -76,6 +76,8 @@ class Moderation:
                 return {}
             ask = Ask(state.round, "", AdviceList(seats), alongside=tuple(seats))
             (answer,) = await state.ask("advise", [(self._moderator, ask)])
+            if not answer.valid:  # As for any message that a model failed to give, so that the analysis counts it.
+                state.record_message("moderator", None, (), None, None)
             given = answer.value if isinstance(answer.value, list) else []
             advice = [self._deliver(item, spec_of[item.seat]) for item in given]
             if self.abilities.takes_moves and state.round not in self._delegating:
@@ -112,12 +114,19 @@ class Moderation:
         state, render = self._state, self._state.templates.render
         clock = {"round": state.round + 1, "rounds": state.rounds_announced}
         if set(seats) == set(state.roster.alive()):
-            audience, question = None, render("talk", turn=1, turns=1, **clock)
-        else:
-            audience = Audience(tuple(seats), has_moderator=True)
-            question = f"{render('clock', **clock)} {render('talk_turn', turn=1, turns=1, question='')}"
-            question = render("talk_private", question=question, others=sorted(seats))
-        await state.speak(self._moderator, question, self.words, method="advise", audience=audience)
+            await state.speak(self._moderator, render("talk", turn=1, turns=1, **clock), self.words, method="advise")
+            return
+        # Who is asked can give a role away, so neither the moderator nor those who hear it are told.
+        question = f"{render('clock', **clock)} {render('talk_turn', turn=1, turns=1, question='')}".strip()
+        ask = Ask(state.round, question, Text(self.words))
+        (answer,) = await state.ask("advise", [(self._moderator, ask)], [state.order])
+        if isinstance(answer.value, str):
+            self._moderator.tell(Said(state.round, None, answer.value))
+            for seat in seats:
+                state.players[seat].tell(Said(state.round, None, answer.value, seat))
+            state.record_message("moderator", None, tuple(sorted(seats)), seats[0], answer.value)
+        elif not answer.valid:
+            state.record_message("moderator", None, (), None, None)
 
     def _deliver(self, advice: Advice, spec: Spec[Any]) -> Advice:
         state = self._state

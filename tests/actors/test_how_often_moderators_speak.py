@@ -83,6 +83,26 @@ def test_questions_put_at_once_each_get_a_turn_and_a_secret_one_gets_none(play):
     assert heard(only(play(Apart, players="random", moderator="placebo"))) == {(0, 0): 1, (0, 1): 1}
 
 
+def test_no_prompt_tells_who_is_asked_when_only_some_are(play, server):
+    class Night(Scenario):
+        seats = 3
+        accomplice: int = 1
+
+        def rules(self, seat):
+            return "Choose."
+
+        async def play(self, table):
+            for _ in range(2):
+                await table.choose("Whom?", Choice("a", "b"), seats=[0, self.accomplice])
+            table.end_round([0, 0, 0])
+
+    server.script = lambda call: call.fitting(explanation="Hm.", message="Be fair.", answer="a")
+    episodes = play(Night, moderator="llm", sweep={"accomplice": [1, 2]})
+    first, second = ([call.prompt for call in episode.calls if call.seat in (None, 0)] for episode in episodes)
+    assert len(first) == 4
+    assert first == second
+
+
 @pytest.mark.parametrize("setting", [{"delegation": True}, {"advice": "correlated"}])
 def test_what_needs_a_turn_before_the_move_is_refused_without_one(play, setting):
     with pytest.raises(InputError, match="speaks=talk-only"):

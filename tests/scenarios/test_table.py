@@ -29,7 +29,7 @@ def scripted(script, players=2):
 
 def test_a_turn_taking_game(play, server):
     server.script = lambda call: call.fitting(answer=3 if call.seat == 0 else "accept")
-    episode = only(play(f"{EXAMPLES}/ultimatum.py:Ultimatum", moderator="llm", set={"pot": 12}))
+    episode = only(play(f"{EXAMPLES}/ultimatum.py:Ultimatum", moderator="llm", set={"pot": 12, "speaks": "talk-only"}))
     assert [(m.seat, m.action, m.amount, m.payoff) for m in episode.moves] == [(0, "3", 3, 9), (1, "accept", None, 3)]
     assert (episode.payoffs, episode.u_star, episode.u_star_best) == ([9, 3], 6, None)
     assert "Player 0 chose 3.\nDo you accept" in server.calls[-1].last
@@ -38,7 +38,8 @@ def test_a_turn_taking_game(play, server):
 
 def test_a_three_seat_game(play, server):
     server.script = lambda call: call.fitting(answer="help" if call.seat == 2 else "wait")
-    episodes = list(play(f"{EXAMPLES}/volunteer.py:Volunteer", moderator="llm", seeds=3, set={"predict": True}))
+    settings = {"predict": True, "speaks": "talk-only"}
+    episodes = list(play(f"{EXAMPLES}/volunteer.py:Volunteer", moderator="llm", seeds=3, set=settings))
     assert [[m.sender for m in e.messages] for e in episodes] == [[0, 1, 2, None], [1, 2, 0, None], [2, 0, 1, None]]
     assert (episodes[0].payoffs, episodes[0].u_star) == ([15, 15, 9], 27)
     pairs = {(a, b) for a in range(3) for b in range(3) if a != b}
@@ -47,8 +48,20 @@ def test_a_three_seat_game(play, server):
 
 
 def test_the_classic_bots_play_among_three(play):
-    episode = only(play(f"{EXAMPLES}/volunteer.py:Volunteer", players=["grim", "tit-for-tat", "defect-once"]))
-    assert ["".join(m.action[0] for m in episode.moves if m.seat == seat) for seat in range(3)] == ["hww", "hww", "whh"]
+    class Three(Scenario):
+        seats = 3
+
+        def rules(self, seat):
+            return "Rules."
+
+        async def play(self, table):
+            for _ in range(3):
+                await table.choose("Which?", Choice("cooperate", "defect", labels=["help", "wait"]))
+                table.reveal()
+                table.end_round([0, 0, 0])
+
+    episode = only(play(Three, players=["grim", "tit-for-tat", "defect-once"]))
+    assert ["".join(m.label[0] for m in episode.moves if m.seat == seat) for seat in range(3)] == ["hww", "hww", "whh"]
 
 
 class Secrets(Scenario):

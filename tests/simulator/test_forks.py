@@ -53,8 +53,8 @@ def test_the_past_is_replayed_for_free_and_each_future_is_new(original, server, 
 def test_a_new_moderator_knows_the_public_past_and_has_its_own_model(original, server):
     was = original(moderator="llm", set={"talk_between": 1, "rounds": 3})
     (_, branch) = fork("run", was.episode, at=2, set={"model": "openai/other"}, **QUICK | {"times": 1})
-    (call,) = (call for call in branch.calls if call.role == "moderator")
-    assert call.spec == "openai/other"
+    call, before_the_move = (call for call in branch.calls if call.role == "moderator")
+    assert call.spec == before_the_move.spec == "openai/other"
     assert all(row.text in call.prompt for row in was.messages if row.round < 2)
 
 

@@ -27,7 +27,7 @@ def test_each_arm_has_its_own_means_and_tokens(play, server):
     server.script = lambda call: call.fitting(trust=9 if "moderator" in call.prompt else 2 + call.seat)
     figures = summary(play(seeds=2, sweep={"moderator": ["none", "llm"]}))
     assert (figures["moderator=none", "rating.trust"], figures["moderator=llm", "rating.trust"]) == (2.5, 9)
-    assert (figures["moderator=llm", "calls"], figures["moderator=llm", "input_tokens"]) == (62, 6200)
+    assert (figures["moderator=llm", "calls"], figures["moderator=llm", "input_tokens"]) == (82, 8200)
 
 
 def test_a_measure_is_computed_from_stored_episodes_and_joins_the_summary(play):

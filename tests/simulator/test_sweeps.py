@@ -43,7 +43,7 @@ def test_a_round_robin_that_makes_no_sense_is_refused(play, study, advice):
 def test_a_dry_run_needs_no_key_and_writes_nothing(cli, tmp_path):
     status, out, _ = cli("run", "stag-hunt", "--moderator=none,llm", "--seeds=100", "--model=openai/x", "--dry-run")
     total = next(line for line in out.splitlines() if line.startswith("total")).split()
-    assert (status, total[1:3], total[-1]) == (0, ["200", "5,900"], "unknown")
+    assert (status, total[1:3], total[-1]) == (0, ["200", "6,900"], "unknown")
     assert not list(tmp_path.iterdir())
 
 
