@@ -11,7 +11,7 @@ from simulator.store.manifest import ServedModel
 from simulator.study.model_table import stored_name, stored_settings
 
 # With other values of these, a user expects another model to answer, or the same one in another way.
-_CHOOSING_SETTINGS = ("revision", "quantisation", "structured", "extra_body", "engine", "backend")
+_CHOOSING_SETTINGS = ("revision", "quantisation", "structured", "reasoning_effort", "extra_body", "engine", "backend")
 _ADVICE = "To study it as another model, give it a name of your own with model.revision, which makes a new arm."
 
 
@@ -32,7 +32,8 @@ class ServedModels:
         key, address = self._key_and_address(config, seat)
         constrained = reply.constrained if request.schema else None
         earlier = self._stored.get(key) or ServedModel(stored_name(config), reply.model, reply.served_by, None, ())
-        if (earlier.model, earlier.served_by) != (reply.model, reply.served_by):
+        # For an engine of our own, `served_by` is only its build.
+        if earlier.model != reply.model or (earlier.served_by != reply.served_by and not config.has_weights):
             return _describe_change(config, earlier, reply)
         if {earlier.constrained, constrained} == {True, False}:
             before, now = ("with", "without") if earlier.constrained else ("without", "with")
@@ -60,7 +61,7 @@ class ServedModels:
 def _describe_change(config: ModelConfig, earlier: ServedModel, reply: Reply) -> str:
     before, now = (f"{s.model!r:.100}" + (f" ({s.served_by!r:.100})" if s.served_by else "") for s in (earlier, reply))
     change = f"{config.spec} was {before} in this folder's replies, and is now {now}."
-    if earlier.model == reply.model and not config.has_weights:
+    if earlier.model == reply.model:
         return f"""{change} Keep a router to one company, with model.extra_body={{"provider": {{"only": ["NAME"]}}}}."""
     return f"{change} Go back to that model. {_ADVICE}"
 
