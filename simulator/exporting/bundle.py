@@ -63,7 +63,8 @@ def write_bundle(data: RunData, out: Path) -> int:
     if losses := [*data.losses, *(judges.losses if judges else ())]:
         raise InputError(f"{losses[0]} Restore that from a copy before you bundle it.")
     played = set(data.episodes["condition"].to_pylist())
-    arms = {condition: arm for condition, arm in stored.arms.items() if condition in played}
+    # The recipes as stored, to be searched for keys, under the names as they are shown.
+    arms = {c: msgspec.structs.replace(arm, name=data.arms[c].name) for c, arm in stored.arms.items() if c in played}
     study = _study(arms, sorted(set(data.episodes["seed"].to_pylist())))
     files = _unchanged_files(stored, arms)
     root = Path(os.path.commonpath([path.parent for path in files])) if files else out
