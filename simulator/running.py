@@ -173,6 +173,7 @@ def execute(
             log.info(backlog.describe(path))
         if backlog.missing and not is_new:
             spent = _check_backlog(planned, backlog, path, options, series)
+        folder.manifest.served = {**planned.served, **folder.manifest.served}
         spent += require_same_models(planned.arms, ServedModels(folder))
         if backlog.missing:
             budget = _budget(planned, backlog, paid, options, series)

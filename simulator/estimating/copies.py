@@ -20,7 +20,9 @@ def copy_warnings(planned: Plan, backlog: Backlog) -> Iterator[str]:
     for index in backlog.missing:
         arm = planned.arms[index]
         models = models_of([arm]).values()
-        if arm.scenario in tried or not models or not all(map(_is_greedy, models)):
+        # Judging and coaching are played as scenarios too, but are no games.
+        is_game = not arm.scenario_config.factory.cls.__module__.startswith("simulator.")
+        if arm.scenario in tried or not is_game or not models or not all(map(_is_greedy, models)):
             continue
         tried.add(arm.scenario)
         games: list[frozenset[object]] = []

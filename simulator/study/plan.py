@@ -40,6 +40,8 @@ class Plan:
     # For a pilot, the seeds that each arm plays, by its position.
     seeds_by_arm: Mapping[int, Set[int]] | None = None
     analysis: AnalysisPlan = dataclasses.field(default_factory=AnalysisPlan)
+    # For a fork, the models that answered in the original's folder, which must also continue it.
+    served: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     # What was asked for and cannot apply, by key, each with the message that refuses it.
     unused: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
