@@ -129,7 +129,7 @@ def verdict(effect: Effect) -> str:
         return f"not estimated: {UNAPPLIED[effect.unapplied]}{ties}"
     words = {
         "lost": lost_phrase(effect),
-        "inconclusive": f"inconclusive: {doubt_phrase(effect)}",
+        "inconclusive": "inconclusive: too much is missing",
         "too few": f"too few: the seeds repeat {counted(effect.units, unit)}" if effect.missing.repeated else found,
         "same": f"no difference in any {tie_unit(effect)}",
         "cancelled": f"differences cancel out in every {unit}",
@@ -152,12 +152,6 @@ def tie_unit(effect: Effect) -> str:
 
 def lost_phrase(effect: Effect) -> str:
     return "every pair has a failure" if effect.failed or effect.control_failed else "no seed has all its arms"
-
-
-def doubt_phrase(effect: Effect) -> str:
-    """Say why an effect is inconclusive."""
-    is_shown = effect.pairs > effect.ties and effect.difference
-    return f"what is missing could {'explain' if is_shown else 'hide'} a difference"
 
 
 def margin_phrase(effect: Effect) -> str:

@@ -76,7 +76,7 @@ def _verdicts(frame: Frame) -> Iterator[str]:
     for axis in default_comparisons.treatments(frame)[:_MOST_AXES]:
         if rows := default_comparisons.main_effects(frame, measure, axis)[1]:
             found = [f"{wording.effect_name(row)} ({wording.verdict(row)})" for row in rows]
-            yield f"Against {axis}={rows[0].control}, the verdicts on it were {_named(found)}."
+            yield f"The verdicts on that measure, against {axis}={rows[0].control}, were: {_named(found)}."
 
 
 def _named(names: Iterable[str]) -> str:

@@ -104,8 +104,8 @@ def _no_verdict(subject: str, rows: Sequence[Effect], preposition: str) -> str:
         return f"{start}: too much is missing."
     bounds = wording.format_interval(row.least, row.most, signed=True)
     return (
-        f"{start}: {wording.doubt_phrase(row)}. Given the episodes that are not whole "
-        f"({wording.missing_phrase(row.missing)}), it could be anywhere from {bounds}."
+        f"{start}: too much is missing. Given the episodes that are not whole ({wording.missing_phrase(row.missing)}), "
+        f"the difference in this sample could be anywhere from {bounds}."
     )
 
 

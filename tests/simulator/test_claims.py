@@ -148,7 +148,7 @@ def test_a_stopped_run_is_estimated_from_its_unbroken_run_of_seeds(play, first_l
     else:
         assert math.isinf(mean["high"]) and "measure.length" not in summary
     assert effect["verdict"] == {0: "inconclusive", 3: "too few", 30: "higher"}[first_lost]
-    assert "it has stopped" in methods(results._data)
+    assert all("it has stopped" in text for text in outputs(results))
 
 
 def test_a_population_is_one_unit():

@@ -167,7 +167,7 @@ def test_failures_are_counted_and_bound_the_effect(play):
     assert (row["pairs"], row["failed"], row["control_failed"], row["verdict"]) == (12, 8, 0, "inconclusive")
     assert (row["difference"], row["least"], row["most"]) == pytest.approx((0.1, (1.2 - lost) / 20, (9.2 - lost) / 20))
     assert [(r["episodes"], r["failed"]) for r in rows(results.means("share"))] == [(20, 0), (12, 8)]
-    assert "inconclusive: what is missing could explain a difference" in str(results)
+    assert "inconclusive: too much is missing" in str(results)
 
 
 def test_too_few_seeds_are_called_so(play):
