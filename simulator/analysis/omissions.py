@@ -39,7 +39,7 @@ def silent_moderators(frame: Frame) -> Iterator[str]:
         when = "after the fork in any episode" if "fork.at" in frame.arms[silent[0]].settings else "in any episode"
         yield (
             f"The moderator said nothing {when} of {_arm_names(frame, silent)}, so there it has no effect to "
-            "estimate. It speaks only where a script calls table.talk or table.consult."
+            "estimate. With speaks=talk-only, it speaks only where a script calls table.talk or table.consult."
         )
 
 

@@ -40,7 +40,7 @@ def shifted(play, steps, gains=(0, 1), seeds=None):
 
 
 def test_a_moderator_that_is_never_asked_is_not_estimated(play, server, capsys):
-    results = play(Wolves, seeds=8, sweep={"moderator": ["none", "llm"]})
+    results = play(Wolves, seeds=8, set={"speaks": "talk-only"}, sweep={"moderator": ["none", "llm"]})
     assert capsys.readouterr().err.count("the moderator llm made no call and said nothing in its first episode") == 1
     (effect,) = results.effects("u_star").to_pylist()
     assert (effect["verdict"], effect["low"], effect["p"]) == ("not applied", None, None)
@@ -111,7 +111,8 @@ def test_a_pooled_effect_says_how_many_of_its_pairs_were_untreated(play, server)
             await table.talk(int(self.chat))
             table.end_round(await table.choose("How many?", Integer(0, 9)))
 
-    results = play(Chat, seeds=6, sweep={"chat": [True, False], "moderator": ["none", "llm"]})
+    sweep = {"chat": [True, False], "moderator": ["none", "llm"]}
+    results = play(Chat, seeds=6, set={"speaks": "talk-only"}, sweep=sweep)
     (effect,) = results.effects(axis="moderator", by=[]).to_pylist()
     assert (effect["pairs"], effect["untreated"]) == (12, 6)
     assert "not applied in 6 of the pairs" in words(results)
