@@ -55,8 +55,8 @@ def _round_figure(frame: Frame, chart: RoundChart) -> Figure | None:
         charts.use_integer_ticks(ax)
     meaning = " It is the share that cooperate, that match where coordination is the point, or that is given."
     caption = (
-        f"The mean over each round's moves as played, with 95% intervals.{meaning if is_cooperation else ''} A long game is "
-        f"shown in {_MOST_STEPS} steps.{found.note}"
+        f"The mean over each round's moves as played, with 95% intervals.{meaning if is_cooperation else ''} "
+        f"A long game is shown in {_MOST_STEPS} steps.{found.note}"
     )
     return Figure(chart.title, caption, charts.as_svg(figure), plain_table(table))
 
