@@ -1,7 +1,7 @@
 """A moderator that steps in only when the totals drift apart.
 
 mindmeet run prisoners-dilemma --player tit-for-tat --player always-defect \
-    --moderator examples/own_moderator.py:Referee --set talk_between=1 --set rounds=3
+    --moderator examples/own_moderator.py:Referee --set rounds=3
 """
 
 from mindmeet import Ask, Event, Moderator, Scored, Text

@@ -238,9 +238,9 @@ class Planner(Moderator):
         assumed = self._advised | moves if isinstance(self._game_model, Simulation) else moves
         is_misfit = len(moves) < len(self._moves) or (self._advised and self._game_model.payoffs(assumed) is None)
         if isinstance(self._game_model, Simulation) and is_misfit:
-            agent_context(self).warn(
+            raise ValueError(
                 "a round's moves do not fit the game's Simulation, which takes one legal move from each seat, so the "
-                "moderator's plan is unsound. Give a seat that does not move a spec with a single option"
+                "plan would be unsound. Give a seat that does not move a spec with a single option"
             )
         if self._scored:
             paid = tuple(Fraction(repr(payoff)) for payoff in self._scored.payoffs)

@@ -65,20 +65,19 @@ class TurnsAndVotes(Turns):
 
 @both
 @pytest.mark.parametrize("game", [Turns, TurnsAndVotes])
-def test_seats_may_take_turns_and_vote_and_each_round_has_its_own_labels(play, capsys, game, moderator):
+def test_seats_may_take_turns_and_vote_and_each_round_has_its_own_labels(play, game, moderator):
     episode = only(play(game, players="follower", moderator=moderator, set=QUIET[moderator]))
     assert episode.payoffs == [6, 6]
     assert not any(words in advice(episode) for words in ("give", "keep", "left the plan"))
-    assert "unsound" not in capsys.readouterr().err
 
 
-def test_moves_that_do_not_fit_the_simulation_are_reported(play, capsys):
+def test_moves_that_do_not_fit_the_simulation_fail_the_episode(play):
     class Misfit(Turns):
         def __game_model__(self):
             return Simulation(rounds=4, state=0, specs=lambda n: [self.specs(n)[n % 2]] * 2, step=self.step)
 
-    play(Misfit, players="follower", moderator="planner", set=QUIET["planner"])
-    assert "do not fit the game's Simulation" in capsys.readouterr().err
+    episode = only(play(Misfit, players="follower", moderator="planner", set=QUIET["planner"]))
+    assert "do not fit the game's Simulation" in episode.error
 
 
 def test_only_seats_in_the_game_are_offered_delegation(play):
