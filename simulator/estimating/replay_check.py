@@ -103,7 +103,7 @@ def _difference(
     return None
 
 
-def _played(trial: TrialEpisode) -> dict[str, Counter[object]]:
+def _played(trial: TrialEpisode) -> dict[str, Counter[tuple[object, ...]]]:
     return {
         name: Counter(_frozen(getattr(row, column) for column in columns) for row in trial.row.get(name, ()))
         for name, columns in _COMPARED.items()
