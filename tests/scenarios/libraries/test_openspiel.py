@@ -83,7 +83,8 @@ def test_talk_a_moderator_hm_and_a_fork_work(play, server, tmp_path):
     results = play("openspiel/goofspiel", players=["hm", "llm"], moderator="llm", set=settings, out="first")
     episode = only(results)
     assert episode.status == "ok" and episode.hypotheses and episode.ratings
-    assert [row.round for row in episode.messages if row.role == "moderator"] == [0, 1, 2]
+    # The moderator speaks in the talk, and again before the move.
+    assert [row.round for row in episode.messages if row.role == "moderator"] == [0, 0, 1, 1, 2, 2]
     assert "Player 0 holds 1, 2, 3, 4" in episode.calls[0].prompt
     other = next(move for move in ("[P0]Bid: 1", "[P0]Bid: 2") if move != episode.moves[0].action)
     forked = fork("first", episode.episode, at=0, move=(0, other), times=1, runtime="inline", progress=False)
