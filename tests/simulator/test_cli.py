@@ -24,7 +24,7 @@ def test_the_end_shows_both_arms_side_by_side_and_where_the_tables_are(cli, serv
 
 
 def test_many_arms_get_a_row_each(cli):
-    status, out, _ = cli("run", "ordinal", "--set", "game=1..144", "--player", "grim", *INLINE)
+    status, out, _ = cli("run", "ordinal", "--set", "game=1..144", "--player", "random", *INLINE)
     assert (status, sum(line.startswith("game=") for line in out.splitlines())) == (0, 144)
 
 
