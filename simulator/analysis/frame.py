@@ -53,7 +53,7 @@ class Frame:
         self.condition = _positions(episodes["condition"], pa.array(list(arms), pa.string()))
         self.arm = _positions(episodes["arm"], pa.array(list(named), pa.string()))
         self.seed: Ints = episodes["seed"].to_numpy()
-        self.ok = pc.equal(episodes["status"], "ok").to_numpy()
+        self.ok: Flags = pc.equal(episodes["status"], "ok").to_numpy()
         self.item = _positions(episodes["item"], pc.unique(episodes["item"]).drop_null())
         self.has_item = np.array([stored.item is not None for stored in self.conditions], bool)[self.condition]
         # Whether an episode is in the unbroken run of finished seeds, and so may be used in an estimate.

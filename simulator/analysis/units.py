@@ -46,11 +46,12 @@ def _joined(numbers: Ints, rows: Ints, originals: Ints) -> Ints:
     """Join the units that hold copies of one game. Every row stays, so a game weighs as often as it was played."""
     if (originals == rows).all():
         return numbers
-    from scipy.sparse import coo_array, csgraph  # Slow to import, and rarely needed.
+    # Slow to import, and rarely needed.
+    from scipy import sparse
 
     count = int(numbers.max()) + 1
     games = count + np.unique(originals.ravel(), return_inverse=True)[1]
     size = int(games.max()) + 1
-    links = coo_array((np.ones(len(games)), (np.repeat(numbers, rows.shape[1]), games)), shape=(size, size))
-    joined: Ints = csgraph.connected_components(links, directed=False)[1][numbers].astype(np.int64)
+    links = sparse.coo_array((np.ones(len(games)), (np.repeat(numbers, rows.shape[1]), games)), shape=(size, size))
+    joined: Ints = sparse.csgraph.connected_components(links, directed=False)[1][numbers].astype(np.int64)
     return joined
