@@ -21,6 +21,7 @@ from simulator.results.run_data import find_episodes, open_folders
 from simulator.running import execute, results_or_raise
 from simulator.runtime.calls.dispatcher import NOT_REPLAYED
 from simulator.runtime.trial_episode import TrialEpisode
+from simulator.store.manifest import Manifest
 from simulator.store.rows import Replies, stored_key, stored_reply
 from simulator.study.arm import Arm, Origin
 from simulator.study.fingerprint import digest
@@ -135,7 +136,7 @@ def plan_fork(
     for arm in arms:
         _check_replay(arm, original, replies)
     path = expand_user(folder) / "forks" / f"{original.episode[:8]}-at-{change.at}"
-    return Plan(arms, parse_seeds(times), (), warnings, replies), path
+    return Plan(arms, parse_seeds(times), (), warnings, replies, served=Manifest.read(data.folder).served), path
 
 
 def estimate_without_code(folder: str | PathLike[str], episode: str, change: Change, times: int) -> str | None:

@@ -205,7 +205,8 @@ def _copy_tables(data: RunData, out: Path) -> None:
         shutil.copytree(data.folder / "codes", out / "codes")
     stored = Manifest.read(data.folder)
     arms = {condition: msgspec.structs.replace(arm, recipe=None, files=None) for condition, arm in stored.arms.items()}
-    settings_without_keys(Manifest(FORMAT, arms, stored.studies, {name: [1] for name in TABLES}), Manifest).write(out)
+    copy = Manifest(FORMAT, arms, stored.studies, {name: [1] for name in TABLES}, stored.served)
+    settings_without_keys(copy, Manifest).write(out)
 
 
 def _with_keys_hidden(batch: pa.RecordBatch, table: str) -> pa.RecordBatch:

@@ -97,6 +97,7 @@ def _replay(bundle: Path, out: Path) -> None:
     with open_folder(out) as folder:
         stored = Manifest.read(original.folder)
         folder.manifest.arms, folder.manifest.studies = stored.arms, stored.studies
+        folder.manifest.served = stored.served
         folder.manifest.write(out)
         for name in (name for name in ("calls", "codes", JUDGES_FOLDER) if (original.folder / name).is_dir()):
             shutil.copytree(original.folder / name, out / name, dirs_exist_ok=True)

@@ -85,14 +85,14 @@ def test_nothing_is_paid_for_twice_even_as_the_folder_grows(talked, server):
 
 def test_a_budget_stops_it_and_it_resumes(talked, server):
     settings = {"model.price": {"input": 1000, "output": 0}, "model.max_tokens": 50}
-    judge("run", set=settings, **JUDGE)
+    judge("run", set=settings, budget=1000, **JUDGE)
     whole = sum(column(load("run/judges").calls, "cost"))
     server.calls.clear()
     other = JUDGE | {"model": "openai/other", "set": settings}
     with pytest.raises(RunStopped, match="budget"):
         judge("run", budget=whole * 1.5, **other)
     assert 0 < len(server.calls) < 64
-    judge("run", **other)
+    judge("run", budget=1000, **other)
     assert len(server.calls) == 64
 
 
@@ -221,5 +221,5 @@ def test_judging_again_loses_no_code(talked, server):
     with pytest.raises(RunStopped, match="budget"):
         judge("run", set=hotter, budget=1e-6, **JUDGE)
     assert load("run").codes == first
-    judges = column(judge("run", set=hotter, **JUDGE).codes, "judge")
+    judges = column(judge("run", set=hotter, budget=1000, **JUDGE).codes, "judge")
     assert judges.count("openai/judge") == judges.count("openai/judge, temperature=1.5") == first.num_rows

@@ -12,7 +12,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from mindmeet import InputError, RunStopped, export, load, replay
+from mindmeet import InputError, RunStopped, export, fork, load, replay
 from simulator.paths import written_aside
 from simulator.results.hidden_keys import settings_without_keys
 from simulator.store import parts
@@ -93,14 +93,14 @@ def test_only_commands_that_play_run_a_folders_code(play, server, cli):
     Path("mine.py").write_text(MARKS + BOT)
     episode = only(play(players=["llm", "mine.py:bot"], set=ONE_ROUND, out="run")).episode
     Path("ran.txt").unlink()
-    fork = ("fork", "run", episode, "--at", 0, "--move", "1=defect", "--times", 3, "--runtime", "inline")
+    forking = ("fork", "run", episode, "--at", 0, "--move", "1=defect", "--times", 3, "--runtime", "inline")
     exports = [("export", "run", "--format", name, "--out", name) for name in ("bundle", "chat", "methods")]
     judging = ("judge", "run", "--model", "openai/judge", "--runtime", "inline")
-    for command in (*exports, ("show", "run"), ("report", "run"), judging, (*fork, "--dry-run")):
+    for command in (*exports, ("show", "run"), ("report", "run"), judging, (*forking, "--dry-run")):
         status, out, err = cli(*command)
         assert status == 0 and not Path("ran.txt").exists(), (command, err)
     assert "6 episodes" in out and "12 calls" in " ".join(out.split())
-    assert cli(*fork)[0] == 0 and Path("ran.txt").exists()
+    assert cli(*forking)[0] == 0 and Path("ran.txt").exists()
 
 
 @pytest.mark.parametrize(
@@ -191,7 +191,24 @@ def test_no_command_reads_a_folders_prompts_at_once(play, server, cli, monkeypat
 
     monkeypatch.setattr(parts, "read", read_without_prompts)
     exports = [("export", "run", "--format", name, "--out", name) for name in ("chat", "bundle", "methods")]
-    fork, again = ("fork", "run", episode, "--at", 0, "--dry-run"), ("replay", "bundle", "--out", "again")
-    for command in (*exports, again, fork, ("show", "run"), ("report", "run"), ("judge", "run", "--sheet", "a.csv")):
+    dry_fork, again = ("fork", "run", episode, "--at", 0, "--dry-run"), ("replay", "bundle", "--out", "again")
+    for command in (
+        *exports,
+        again,
+        dry_fork,
+        ("show", "run"),
+        ("report", "run"),
+        ("judge", "run", "--sheet", "a.csv"),
+    ):
         status, _, err = cli(*command)
         assert status == 0, (command, err)
+
+
+def test_a_fork_is_not_continued_by_another_model_of_the_same_name(play, server):
+    episode = only(play(set=ONE_ROUND, out="run")).episode
+    manifest = json.loads(Path("run/manifest.json").read_text())
+    for served in manifest["served"].values():
+        served["model"] = "older-weights"
+    Path("run/manifest.json").write_text(json.dumps(manifest))
+    with pytest.raises(RunStopped, match="older-weights"):
+        fork("run", episode, at=0, times=1, runtime="inline", progress=False)
