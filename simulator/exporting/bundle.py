@@ -11,7 +11,7 @@ import msgspec
 import pyarrow as pa
 
 from actors.base.errors import InputError, is_user_file
-from actors.base.keys import find_key_in_setting
+from actors.base.keys import find_key_in_setting, hide_keys
 from simulator.exporting.key_check import key_in_file
 from simulator.exporting.methods import methods
 from simulator.exporting.unchanged import check_by_planning, check_by_reading
@@ -82,6 +82,7 @@ def write_bundle(data: RunData, out: Path) -> int:
             shutil.copytree(path, out / moved(path), ignore=ignore, dirs_exist_ok=True)
         else:
             shutil.copyfile(path, out / moved(path))
+    hidden = [path.name for path in sorted((out / FILES).rglob("*.py")) if _hide_keys_in_code(path)]
     study |= {"margin": data.analysis.margins} if data.analysis.margins else {}
     (out / STUDY).write_bytes(msgspec.toml.encode(study | {"arms": _with_paths(study["arms"], moved)}))
     _copy_tables(data, out / TABLES_FOLDER)
@@ -98,6 +99,8 @@ def write_bundle(data: RunData, out: Path) -> int:
     readme = _README.format(missing=" ".join(missing) or "Nothing.", files=listed, methods=methods(data))
     (out / "README.md").write_text(without_keys(readme), encoding="utf-8")
     _refuse_keys(out, root)
+    for name in hidden:
+        log.warning(f"the bundle's copy of {name} has [key] in place of a key. See that `mindmeet replay` passes")
     for sentence in missing:
         log.warning(sentence)
     return int(data.episodes.num_rows)
@@ -138,6 +141,17 @@ def _files_of(arm: StoredArm) -> set[Path]:
         return named | set(sources(code))
     except (SyntaxError, ValueError) as error:
         raise InputError(f"the code of the arm {arm.name!r} has changed, and cannot be read: {error}.") from None
+
+
+def _hide_keys_in_code(copy: Path) -> bool:
+    """Return whether there were any. Removing one from the original would be an edit, which costs a new run."""
+    code = copy.read_bytes().decode(errors="surrogateescape")
+    # Only the first line of a private key is recognised, so such a file is left to be refused.
+    if "PRIVATE KEY" in code or (hidden := hide_keys(code)) == code:
+        return False
+    copy.unlink()  # It may be read-only.
+    copy.write_bytes(hidden.encode(errors="surrogateescape"))
+    return True
 
 
 def _refuse_keys(bundle: Path, root: Path) -> None:

@@ -1,4 +1,4 @@
-"""Searches a finished bundle for keys. Hiding one in its code or its play would keep it from replaying."""
+"""Searches a finished bundle for keys. Hiding one in its data or its play would keep it from replaying."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -44,14 +44,22 @@ def edit_manifest(change):
 @pytest.mark.parametrize(
     "content", [f'KEY = "{SECRET}"', 'HEADERS = {"Helicone-Auth": "Bearer sk-0123456789ab"}', "# x9-Live-4471-q"]
 )
-def test_a_bundle_refuses_a_key_in_an_imported_file(play, monkeypatch, content):
+def test_a_key_in_an_imported_file_is_left_out_of_the_bundle(play, monkeypatch, content):
     monkeypatch.setenv("LAB_API_KEY", "x9-Live-4471-q")
     Path("config.py").write_text(content)
     Path("mine.py").write_text(f"import config\n{BOT}")
+    results = play(players="mine.py:bot", set=ONE_ROUND, out="run")
+    export("run", "bundle", format="bundle")
+    assert content[-12:] not in everything_in("bundle") and Path("config.py").read_text() == content
+    assert "[key]" in Path("bundle/files/config.py").read_text() and rows(replay("bundle", "again")) == rows(results)
+
+
+def test_a_key_that_cannot_be_hidden_in_a_file_leaves_no_bundle(play):
+    Path("mine.py").write_text(f'PEM = """-----BEGIN PRIVATE KEY-----\nMIIEvQ"""\n{BOT}')
     play(players="mine.py:bot", set=ONE_ROUND, out="run")
-    with pytest.raises(InputError, match=r"config\.py holds") as refusal:
+    with pytest.raises(InputError, match=r"mine\.py holds"):
         export("run", "bundle.zip", format="bundle")
-    assert content[-12:] not in str(refusal.value) and not [*Path().glob("*bundle*"), *Path().glob(".draft*")]
+    assert not [*Path().glob("*bundle*"), *Path().glob(".draft*")]
 
 
 def test_a_key_that_a_model_said_is_hidden_and_where_it_cannot_be_nothing_is_written(play, server, cli):
