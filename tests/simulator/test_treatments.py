@@ -120,10 +120,12 @@ def test_a_pooled_effect_says_how_many_of_its_pairs_were_untreated(play, server)
 
 
 def test_a_fork_that_changes_nothing_is_not_estimated(play, server, capsys):
-    original = only(play(moderator="llm", set={"rounds": 3, "talk_rounds": 1, "ratings": "none"}, out="out"))
+    early = {"speaks": "talk-only"}  # So neither moderator has a turn after the fork.
+    original = only(play(moderator="llm", set={"rounds": 3, "talk_rounds": 1, "ratings": "none"} | early, out="out"))
     move = next(move for move in original.moves if (move.round, move.seat) == (1, 0))
     other = {"cooperate": "defect", "defect": "cooperate"}[move.action]
-    changes = [{"moderator": "placebo"}, {"move": (0, move.label)}, {"moderator": "planner"}, {"move": (0, other)}]
+    changes = [{"moderator": "placebo", "set": early}, {"move": (0, move.label)}]
+    changes += [{"moderator": "planner", "set": {"speaks": "every-move"}}, {"move": (0, other)}]
     forks = [
         fork("out", original.episode, at=1, times=6, out=f"fork{number}", runtime="inline", **change)
         for number, change in enumerate(changes)
