@@ -50,7 +50,7 @@ def turn_based_env(env: Any) -> Any:
 def check_turns_are_told(env: Any) -> None:
     """Play two steps, and refuse an environment that reads one agent's action and then another's, but asks both."""
     observations, infos = env.reset(seed=0)
-    steps = []
+    steps: list[JointAction] = []
     while env.agents and len(steps) < 2:
         steps.append(JointAction(env, {agent: legal[0] for agent, legal in choices(env, observations, infos).items()}))
         observations, *_, infos = env.step(steps[-1])

@@ -244,6 +244,8 @@ class _TwoDollarMend(Mend):
     The roles are also drawn in the order of the files on the disk.
     """
 
+    available_roles: dict[str, Any]
+
     def reset(self, num_players: int, seed: int) -> None:
         roles = self.available_roles = dict(sorted(self.available_roles.items()))
         roles["high_tension"]["behavioral_rules"]["max_concession"] += _ROUNDING
