@@ -68,7 +68,7 @@ class _CompletionChoice(msgspec.Struct):
     logprobs: _Logprobs | None = None
 
 
-class _Completion(msgspec.Struct):
+class _ChatCompletion(msgspec.Struct):
     """The fields that we read of a response. The SDK checks none of them, and compatible servers deviate."""
 
     choices: list[_CompletionChoice]
@@ -99,7 +99,7 @@ def request_body(request: Request, schema: dict[str, Any] | None = None) -> dict
 def read_response(response: object, model: str, constrained: bool) -> Reply:
     """Convert a decoded response to a Reply. Raise NoReplyError if it is not a complete chat completion."""
     try:
-        completion = msgspec.convert(response, _Completion, strict=False)
+        completion = msgspec.convert(response, _ChatCompletion, strict=False)
         choice = completion.choices[0]
     except (ValueError, IndexError, RecursionError):
         raise NoReplyError("the server's response is not a chat completion") from None

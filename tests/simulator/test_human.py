@@ -82,7 +82,7 @@ def test_the_codes_are_on_disk_while_the_run_waits_for_someone_to_see_the_end(se
 
 
 def test_a_person_gets_a_models_prompts_and_sees_the_end(play, server, typed, capsys):
-    by_model = only(play(players=["llm", "tit-for-tat"], set=TWO_ROUNDS))
+    by_model = only(play(players=["llm", "tit-for-tat"], set=TWO_ROUNDS | {"explanation_words": 0}))
     typed(
         *(
             value
@@ -116,9 +116,10 @@ def test_when_input_ends_the_run_stops_and_then_goes_on_from_there(play, typed, 
 
 
 def test_a_person_moderates_models(play, server, typed):
-    typed("Both of you, choose F.")
+    said = ["Both of you, choose F.", "F, please.", "And F again."]
+    typed(*said)
     episode = only(play(moderator="human", set=TWO_ROUNDS))
-    assert [message.text for message in episode.messages if message.sender is None] == ["Both of you, choose F."]
+    assert [message.text for message in episode.messages if message.sender is None] == said
     assert "Both of you, choose F." in [call.prompt for call in episode.calls if call.seat == 0][-1]
 
 
