@@ -103,7 +103,7 @@ class ClassicBot(FunctionPlayer):
 
     def __check_for__(self, scenario: Any) -> None:
         """Refuse a game that lists its actions, unless their names or their payoffs say which is cooperation."""
-        if scenario.__orders_actions__:
+        if scenario.__first_action__ == "cooperation" or (scenario.__first_action__ and self._needs_only_an_opening):
             return
         rules = scenario.__sample_briefing__(0)
         for seat, own in enumerate(map(listed_actions, () if rules.is_giving else rules.specs)):
@@ -111,6 +111,10 @@ class ClassicBot(FunctionPlayer):
                 is_named(own) or self._fits_payoffs(structs.replace(rules, seat=seat), own)
             ):
                 raise self._refusal(own)
+
+    @property
+    def _needs_only_an_opening(self) -> bool:
+        return self.__bot__ in (tit_for_tat, alternator)
 
     def _fits_payoffs(self, rules: Rules, own: list[Action]) -> bool:
         """Return whether the payoffs bear out the actions that it would take as cooperation and defection."""
@@ -120,7 +124,7 @@ class ClassicBot(FunctionPlayer):
         if any(is_kinder(rules, action, kind) or is_kinder(rules, harsh, action) for action in own):
             return False
         # Where no action is the kinder, as in a game of coordination, copying and alternating still make sense.
-        return is_kinder(rules, kind, harsh) or self.__bot__ in (tit_for_tat, alternator)
+        return is_kinder(rules, kind, harsh) or self._needs_only_an_opening
 
     def _refusal(self, actions: Sequence[Action]) -> InputError:
         shown = ", ".join(map(repr, actions[:6])) if isinstance(actions, list) else "this question's answers"

@@ -127,8 +127,8 @@ class Scenario(Configurable, ABC):
     __short_name__: ClassVar[str | None] = None
     # Whether a seat never learns even its own payoff.
     __hides_payoffs__: ClassVar[bool] = False
-    # Whether the classic bots may take each seat's first action as cooperation and its last as defection.
-    __orders_actions__: ClassVar[bool] = False
+    # What the classic bots may take each seat's first action for. An "opening" serves those that copy or alternate.
+    __first_action__: ClassVar[str | None] = None
     # Agents are shown the stored payoffs times this.
     __payoff_scale__ = 1.0
     # The settings that only choose among `__items__`, and so are no part of an id. The first takes an item's name.

@@ -15,6 +15,8 @@ _COLUMN_RANKS = (4321, 4231, 4132, 4123, 4213, 4312, 3412, 2413, 1423, 1432, 243
 class Ordinal(RepeatedGame):
     """Any of the 144 games in which each seat ranks the four outcomes from 1 to 4."""
 
+    __first_action__ = "opening"
+
     game: Annotated[
         int,
         Meta(ge=1, le=144, description="12 is Chicken, 23 Battle, 56 Deadlock, 67 Prisoner's Dilemma, 78 Stag Hunt"),

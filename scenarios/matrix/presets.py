@@ -27,7 +27,7 @@ class NamedGame(MatrixGame):
     # A named game keeps its own names for the actions.
     __readers__: ClassVar = {"payoffs": lambda path: {"payoffs": read_matrix(path)["payoffs"]}}
 
-    __orders_actions__ = True
+    __first_action__ = "cooperation"
 
     _shape: ClassVar[tuple[int, int]] = (2, 2)
     # The order that the payoffs must keep, in words.

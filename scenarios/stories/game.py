@@ -25,7 +25,7 @@ _shared_matrix = lru_cache(maxsize=1024)(Matrix)
 class Stories(RepeatedGame):
     """100 situations in words, 20 for each of five games. Every seed plays every story chosen."""
 
-    __orders_actions__ = True
+    __first_action__ = "cooperation"
     _version = 1
     __hides_payoffs__ = True
     __choosers__ = ("story", "split", "library")

@@ -10,7 +10,7 @@ from actors.base.errors import InputError, describe_unknown
 _RUN_NOTES = """\
 Commas and inclusive ranges make an axis of the sweep:
   mindmeet run prisoners-dilemma --moderator none,llm --out runs/first
-  mindmeet run ordinal --set game=1..144 --player random
+  mindmeet run ordinal --set game=1..144 --player tit-for-tat --player random
 
 Exit status: 0 all episodes finished, 1 some failed or the run stopped early, 2 bad input.
 """

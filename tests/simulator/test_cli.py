@@ -24,7 +24,9 @@ def test_the_end_shows_both_arms_side_by_side_and_where_the_tables_are(cli, serv
 
 
 def test_many_arms_get_a_row_each(cli):
-    status, out, _ = cli("run", "ordinal", "--set", "game=1..144", "--player", "random", *INLINE)
+    status, out, _ = cli(
+        "run", "ordinal", "--set", "game=1..144", "--player", "tit-for-tat", "--player", "random", *INLINE
+    )
     assert (status, sum(line.startswith("game=") for line in out.splitlines())) == (0, 144)
 
 
@@ -131,6 +133,7 @@ BAD_INPUT = [
     (f"run {PD} --set predict=maybe", "true or false"),
     (f"run {PD} --set model.temperature=nan", "must be a number"),
     (f"run {PD} --player grim --set llm.reasks=-1", "at least 0"),
+    ("run ordinal --set game=1..144 --player always-cooperate", "cannot tell which"),
     ("run ordinal --set game=145", "at most 144"),
     ("run matrix", "needs the setting payoffs"),
     ("run matrix --set payoffs=[[1,2],[3,4]]", "Rows of [seat 0's, seat 1's] pairs"),

@@ -27,7 +27,7 @@ class ServedModels:
 
     def objection(self, config: ModelConfig, seat: int | None, request: Request, reply: Reply) -> str | None:
         """Say how a reply's source differs from that of the earlier ones. If it does not, record it."""
-        if not (reply.text or reply.thinking or reply.logprobs):  # One made from an error names no model.
+        if not (reply.text or reply.logprobs):  # It is never used, and if it was made from an error it names no model.
             return None
         key, address = self._key_and_address(config, seat)
         constrained = reply.constrained if request.schema else None
