@@ -69,8 +69,8 @@ def test_a_planner_that_comes_late_repays_the_injured_side(original):
     assert {tuple(each.payoffs) for each in branches if each.moderator == "planner"} == {(28, 28)}
     found = [(row["value"], row["difference"], row["verdict"]) for row in branches.effects("u_star").to_pylist()]
     assert found == [
-        ("moderator=planner, explain=False", 56, "higher"),
-        ("moderator=placebo, explain=False", 0, "null"),
+        ("moderator=planner, explain=False", 56, "too few"),  # The branches are copies of one game.
+        ("moderator=placebo, explain=False", 0, "too few"),
     ]
 
 
