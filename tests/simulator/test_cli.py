@@ -19,7 +19,7 @@ def test_the_end_shows_both_arms_side_by_side_and_where_the_tables_are(cli, serv
     assert (status, lines[0]) == (0, "moderator=none moderator=llm")
     expected = {"U* 20.00 60.00", "best possible U* 60.00 60.00", "cooperation 0.00 1.00", "rating: trust 4.00 4.00"}
     assert expected | {"episodes failed 0 0", "Tables (Parquet): out"} <= set(lines)
-    assert "2/2 episodes, 59 calls, 5,900 + 1,180 tokens" in err
+    assert "2/2 episodes, 69 calls, 6,900 + 1,380 tokens" in err
     assert "skipping 2 episodes" in cli("run", PD, "--moderator", "none,llm", *INLINE)[2]
 
 
