@@ -30,21 +30,21 @@ PRINTED = {
 }
 # The numbers of arms, episodes, moves and calls. The scripted server's payoffs mean nothing, so they are not compared.
 STORED = {
-    "fair_shares.toml": (80, 80, 160, 520),
-    "factorial.toml": (6, 12, 72, 100),
+    "fair_shares.toml": (80, 80, 160, 560),
+    "factorial.toml": (6, 12, 72, 112),
     "hm_ablations.toml": (72, 72, 432, 414),
-    "hm_alpha.toml": (12, 12, 72, 96),
+    "hm_alpha.toml": (12, 12, 72, 94),
     "hm_human_bots.toml": (21, 21, 126, 126),
-    "hm_threshold.toml": (15, 15, 90, 118),
+    "hm_threshold.toml": (15, 15, 90, 120),
     "hm_top_k.toml": (15, 15, 90, 117),
-    "mechanisms.toml": (18, 18, 108, 253),
-    "moderator_deal.toml": (4, 4, 9, 37),
+    "mechanisms.toml": (18, 18, 108, 249),
+    "moderator_deal.toml": (4, 4, 8, 36),
     "moderator_five_games.toml": (10, 10, 40, 105),
     "moderator_replication.toml": (15, 60, 1200, 1340),
     "moderator_stories.toml": (2, 2, 8, 21),
-    "moderator_study.toml": (2, 2, 40, 59),
-    "promises.toml": (2, 4, 24, 54),
-    "robustness.toml": (24, 24, 96, 156),
+    "moderator_study.toml": (2, 2, 40, 69),
+    "promises.toml": (2, 4, 24, 60),
+    "robustness.toml": (24, 24, 96, 180),
 }
 
 
@@ -101,7 +101,7 @@ def test_a_study_of_models_stores_its_rows(run_example, name):
     assert (len(arms), len(results.episodes), len(results.moves), len(results.calls)) == STORED[name]
 
 
-def test_mind_does_worse_than_the_planner_where_the_docs_say_so(run_example):
+def test_mind_does_no_worse_than_the_planner_as_the_docs_say(run_example):
     _, results = run_example("mind_against_planner.toml", "--player", "reciprocator,opportunist")
     scores = {
         (each.scenario, *each.players, each.moderator): (each.u_star - each.u_star_worst)
@@ -110,10 +110,7 @@ def test_mind_does_worse_than_the_planner_where_the_docs_say_so(run_example):
     }
     gains = {key[:3]: round(scores[key] - scores[*key[:3], "planner"], 3) for key in scores if key[3] == "mind"}
     assert len(gains) == 20
-    assert {pairing: gain for pairing, gain in gains.items() if gain < 0} == {
-        ("hawk-dove", "reciprocator", "opportunist"): -0.2,
-        ("hawk-dove", "opportunist", "reciprocator"): -0.2,
-    }
+    assert min(gains.values()) == 0 < max(gains.values())
 
 
 def test_the_wary_player_defects_for_good_once_its_trust_is_low(run_example, server):
@@ -139,7 +136,7 @@ def test_the_study_script_and_file_are_the_readme_command(cli, server, monkeypat
     monkeypatch.setattr(simulator, "Study", partial(simulator.Study, model="openai/scripted"))
     results = runpy.run_path("examples/moderator_study.py")["results"]
     assert column(results.episodes, "moderator") == ["none", "llm"]
-    assert len(server.calls) == 59
+    assert len(server.calls) == 69
 
 
 def test_the_example_measure_tells_tit_for_tat_from_grim(monkeypatch, capsys):

@@ -31,7 +31,7 @@ def test_an_installed_package_adds_a_scenario_a_player_a_moderator_and_a_provide
     (episode,) = mindmeet.load("run")
     assert (episode.scenario, episode.moderator, episode.payoffs) == ("forecast", "greeter", [25, 200])
     assert [(move.label, move.amount) for move in episode.moves[:2]] == [("12.5%", 12.5), ("100%", 100)]
-    assert [message.text for message in episode.messages] == ["Hi.", "Hello."]
+    assert [message.text for message in episode.messages] == ["Hi.", *["Hello."] * 3]
     assert any("Player 1 chose 100%" in call.prompt for call in episode.calls)
 
 

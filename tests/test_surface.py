@@ -13,7 +13,7 @@ from simulator.study.registry import KINDS, registered
 from tests.conftest import ROOT
 
 RUNNING = (
-    "--dry-run --retry-failed --no-wait --runtime --address --max-in-flight --rpm --tpm --budget "
+    "--dry-run --retry-failed --pay-again --no-wait --runtime --address --max-in-flight --rpm --tpm --budget "
     "--episode-timeout --stall-timeout"
 )
 FLAGS = {
@@ -67,24 +67,24 @@ SETTINGS = {
     registered("scenario")["ultimatum"]: f"{TALK} rounds pot",
     registered("scenario")["trust"]: f"{TALK} rounds stake multiplier",
     registered("scenario")["negotiation"]: f"{TALK} proposals",
-    registered("moderator")["planner"]: "reasks on_invalid explanation_words advice delegation explain replan",
+    registered("moderator")["planner"]: "reasks on_invalid explanation_words speaks advice delegation explain replan",
     registered("moderator")[
         "mind"
-    ]: "reasks on_invalid explanation_words advice delegation explain replan hypotheses candidates top_k",
+    ]: "reasks on_invalid explanation_words speaks advice delegation explain replan hypotheses candidates top_k",
     scenarios.MatrixGame: f"{MATRIX} payoffs actions",
     registered("scenario")["ordinal"]: f"{MATRIX} game",
     registered("scenario")["meltingpot/collaborative_cooking__asymmetric_0"]: "seats max_steps bots talk_rounds "
     "talk_between message_words ratings",
-    registered("player")["llm"]: "reasks on_invalid explanation_words persona predict decide beliefs",
-    registered("player")["hm"]: "reasks on_invalid explanation_words persona memory "
+    registered("player")["llm"]: "reasks on_invalid explanation_words persona beliefs predict decide",
+    registered("player")["hm"]: "reasks on_invalid explanation_words persona beliefs memory "
     "variant alpha threshold top_k lead max_targets hypothesis_words infer rules seed_rules depth max_role_targets",
-    registered("player")["react"]: "reasks on_invalid explanation_words persona memory sees_others",
+    registered("player")["react"]: "reasks on_invalid explanation_words persona beliefs memory sees_others",
     registered("scenario")["werewolf"]: "seats wolves seer doctor first_role exile reveal_roles suspicions rounds "
     "talk_rounds message_words",
     registered("scenario")["commons"]: f"{TALK} rounds seats capacity",
     registered("scenario")["beauty-contest"]: f"{TALK} rounds seats factor forecasts",
     registered("scenario")["donor"]: "seats rounds endowment multiplier reputation",
-    ModelConfig: "spec temperature top_p max_tokens reasoning_effort context_window structured extra_body base_url "
+    ModelConfig: "spec revision temperature top_p max_tokens reasoning_effort context_window structured extra_body base_url "
     "api_key_env retries timeout price rpm tpm tensor_parallel replicas engine placement_timeout load_timeout "
     "backend quantisation batch",
 }

@@ -21,7 +21,7 @@ CALL_ORDER = ("episode", "attempt", "round", "seat", "purpose", "target", "hypot
 _PROMPT_COLUMNS = ("prompt", "messages")
 
 
-class Call(SimpleNamespace):
+class StoredCall(SimpleNamespace):
     """A row of `calls`. Its `prompt` and `messages` are fetched at each use."""
 
     __slots__ = ("_rows",)
@@ -54,12 +54,12 @@ class CallRows:
     def __init__(self, stream: CallStream) -> None:
         self._stream = stream
 
-    def of(self, episode: str) -> list[Call]:
+    def of(self, episode: str) -> list[StoredCall]:
         rows = self._by_episode.get(episode)
         rows.sort(key=lambda row: [(row[name] is None, row[name]) for name in CALL_ORDER])
-        return [Call(self, row) for row in rows]
+        return [StoredCall(self, row) for row in rows]
 
-    def prompt_of(self, call: Call) -> tuple[str, list[int] | None]:
+    def prompt_of(self, call: StoredCall) -> tuple[str, list[int] | None]:
         """Return a call's prompt, and the length of each of its messages unless its format stored none."""
         packed, size, lengths = self._prompts.get(f"{call.episode} {call.request_hash}")[0]
         return pa.decompress(packed, size, "zstd", asbytes=True).decode(), lengths

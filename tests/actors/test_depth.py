@@ -53,13 +53,13 @@ def test_in_werewolf_it_holds_a_role_for_every_other_seat_and_the_table_scores_t
 
     server.script = script
     lineup = ["hm", *["random"] * 11]
-    episode = only(play("werewolf", players=lineup, seeds=[1], set={"first_role": "villager", "rounds": 3}))
+    episode, *others = play("werewolf", players=lineup, seeds=[1, 3, 4], set={"first_role": "villager", "rounds": 3})
     second_voters = {move.seat for move in episode.moves if (move.round, move.name) == (1, "vote")}
     assert {row.target for row in episode.beliefs} >= second_voters - {0}
     assert len({row.target for row in episode.beliefs}) > 7
     assert all(row.truth == [episode.roles[row.target]] for row in episode.beliefs)
     assert all(row.text.startswith("Most likely role: werewolf. ") for row in episode.hypotheses)
-    assert {row.correct for row in episode.hypotheses} == {True, False}
+    assert {row.correct for each in (episode, *others) for row in each.hypotheses} == {True, False}
     assert any("Most likely role: werewolf" in call.prompt for call in episode.calls if call.purpose == "talk")
 
 

@@ -171,6 +171,14 @@ def test_a_prediction_for_a_move_that_went_unseen_is_never_scored(play, server):
     assert calls_by_round(episode)[3] == (0, 2, 1)
 
 
+def takes_the_first(view):
+    return view.actions[0]
+
+
+def takes_the_last(view):
+    return view.actions[-1]
+
+
 class Blind(Scenario):
     def rules(self, seat):
         return "Moves are never shown."
@@ -186,16 +194,16 @@ class Blind(Scenario):
 
 def test_a_hidden_move_is_inferred_from_the_payoff_where_it_can_be(play, server):
     server.script = minded("y")
-    episode = only(play(Blind, players=["hm", "always-defect"]))
+    episode = only(play(Blind, players=["hm", takes_the_last]))
     assert {(row.round, row.correct) for row in episode.hypotheses} == {(1, True), (2, True), (3, True)}
     assert "You infer that Player 1 chose y in round 3." in server.calls[-1].prompt
-    assert only(play(Blind, players=["always-defect", "hm"])).hypotheses == []
+    assert only(play(Blind, players=[takes_the_last, "hm"])).hypotheses == []
 
 
 def test_or_else_by_the_model(play, server):
     script = minded("b")
     server.script = lambda call: call.fitting(answer="b") if "was not shown" in call.last else script(call)
-    episode = only(play(Blind, players=["always-defect", "hm"], set={"hm.infer": "model"}))
+    episode = only(play(Blind, players=[takes_the_last, "hm"], set={"hm.infer": "model"}))
     assert {(row.round, row.correct) for row in episode.hypotheses} == {(1, True), (2, True)}
 
 
@@ -212,7 +220,7 @@ class Offers(Scenario):
             table.end_round([1, 1])
 
 
-@pytest.mark.parametrize(("players", "guess"), [(["hm", "always-cooperate"], "Accept"), ([gives_its_seat, "hm"], "0")])
+@pytest.mark.parametrize(("players", "guess"), [(["hm", takes_the_first], "Accept"), ([gives_its_seat, "hm"], "0")])
 def test_in_a_turn_taking_game_a_prediction_waits_for_the_others_turn(play, server, players, guess):
     server.script = minded(guess)
     episode = only(play(Offers, players=players))
@@ -221,7 +229,7 @@ def test_in_a_turn_taking_game_a_prediction_waits_for_the_others_turn(play, serv
 
 def test_a_response_is_predicted_after_the_move_that_it_answers(play, server):
     server.script = lambda call: call.fitting(answer="accept" if held(call) else 4)
-    play(Offers, players=["hm", "always-cooperate"])
+    play(Offers, players=["hm", takes_the_first])
     assert "You have just chosen 4. Predict Player 1's next move." in server.calls[-1].last
 
 

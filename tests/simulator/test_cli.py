@@ -69,7 +69,7 @@ def test_list_shows_names_settings_and_theory(cli):
         part in details for part in ("talk_rounds = 3", "(1/4, 3/4) against (3/4, 1/4)", "40 (5 x ballet/ballet")
     )
     assert "predict = false" in cli("list", "llm")[1]
-    assert "model.max_tokens = 1024" in cli("list", "model")[1]
+    assert "model.retries = 7" in cli("list", "model")[1]
     assert "payoffs = (required)" in cli("list", "matrix")[1]
 
 

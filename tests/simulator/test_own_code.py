@@ -194,7 +194,7 @@ def test_a_wrong_type_raises_at_the_users_line_in_every_method_of_a_game_or_an_a
             table.end_round([0, 0])
 
     assert only(play(Game, players=Thinker)).error is None
-    assert found == {"agent": (12, []), "game": (58, [])}
+    assert found == {"agent": (12, []), "game": (60, [])}
 
 
 VALID = {

@@ -7,7 +7,7 @@ import pytest
 
 from actors.models.config import DEFAULT_MODEL
 from scenarios.meltingpot.engine import upstream
-from simulator import Study, estimate, load
+from simulator import InputError, Study, estimate, load
 from tests import pinned
 from tests.conftest import ROOT, column
 
@@ -30,11 +30,11 @@ def test_ids_seeds_and_request_hashes_are_as_stored(name, server):
 @pytest.mark.parametrize(
     ("episode", "model", "settings"),
     [
-        ("5967d61e4d2553b5", "vllm/org/name", {}),
-        ("5737ddc52acacdb1", "vllm/org/name", {"model.engine": {"dtype": "float16"}}),
-        ("a68f1c836dc0eef7", DEFAULT_MODEL, {"model.backend": "mistral.rs"}),
-        ("629b6a1e309ed17f", DEFAULT_MODEL, {}),
-        ("b0f1adaae23fe7a0", "anthropic/claude", {"model.reasoning_effort": "high"}),
+        ("b89c57e9d347bcdd", "vllm/org/name", {}),
+        ("30b8877cb08caf26", "vllm/org/name", {"model.engine": {"dtype": "float16"}}),
+        ("c9d5155f06448d5f", DEFAULT_MODEL, {"model.backend": "mistral.rs"}),
+        ("fa84426e8dc82ef1", DEFAULT_MODEL, {}),
+        ("789ead6f1eeb76e7", "anthropic/claude", {"model.reasoning_effort": "high"}),
     ],
 )
 def test_the_ids_of_other_providers(episode, model, settings):
@@ -44,29 +44,34 @@ def test_the_ids_of_other_providers(episode, model, settings):
 KILLED = {"players": ["hm", "llm"], "set": pinned.SHORT, "sweep": {"moderator": ["none", "llm"]}, "seeds": 3}
 
 
-def test_a_folder_whose_agents_have_changed_since_says_so_first_and_pools_nothing(play, server, capsys):
-    shutil.copytree(ROOT / "tests/stored/half-finished-1", "killed")
-    stored, before_any_call = load("killed").episodes, []
+@pytest.mark.parametrize("stored_format", [1, 3])
+def test_a_folder_whose_agents_have_changed_since_says_so_first_and_pools_nothing(play, server, capsys, stored_format):
+    shutil.copytree(ROOT / f"tests/stored/half-finished-{stored_format}", "killed")
+    stored, notice = load("killed").episodes, "has been upgraded since this folder played 2 of this study's arms"
     estimate(Study(scenario="prisoners-dilemma", model="openai/scripted", **KILLED), "killed")
-    assert "has been upgraded since this folder played 2 of this study's arms" in capsys.readouterr().err
-    server.script = lambda call: before_any_call.append(capsys.readouterr().err) or pinned.answer(call)
-    assert play(out="killed", **KILLED).episodes.num_rows == 6
-    assert "neither resumed nor pooled" in before_any_call[0]
+    assert notice in capsys.readouterr().err
+    with pytest.raises(InputError, match=f"{notice}.*--pay-again"):
+        play(out="killed", **KILLED)
+    assert server.calls == []
+    server.script = pinned.answer
+    assert play(out="killed", pay_again=True, **KILLED).episodes.num_rows == 6
     everything = load("killed")
     assert set(column(stored, "episode")) < set(column(everything.episodes, "episode"))
     assert sorted(column(everything.effects("u_star", "moderator", by=[]), "pairs")) == [2, 3]
+    capsys.readouterr()
     play(out="killed", **KILLED | {"seeds": 4})
-    assert "upgraded" not in "".join(before_any_call[1:]) + capsys.readouterr().err
+    assert "upgraded" not in capsys.readouterr().err
 
 
 def test_a_run_that_was_left_half_finished_resumes_with_no_call_repeated(play, server):
-    shutil.copytree(ROOT / "tests/stored/half-finished-3", "killed")
+    shutil.copytree(ROOT / "tests/stored/half-finished-4", "killed")
     paid = set(column(load("killed").calls, "seed"))
-    assert (load("killed").episodes.num_rows, len(paid)) == (4, 70)
-    assert len(set(column(load("killed").calls, "episode"))) > 4
-    server.script = pinned.answer
+    assert (load("killed").episodes.num_rows, len(paid)) == (5, 100)
+    assert len(set(column(load("killed").calls, "episode"))) > 5
+    server.script = lambda call: pinned.answer(call) if call.schema else "Hello."
     resumed = play(out="killed", **KILLED)
-    asked = [call.body["seed"] for call in server.calls]
+    greeting, *asked = [call.body["seed"] for call in server.calls]  # The server is at a new address.
+    assert greeting == 0
     unbroken = play(**KILLED)
     assert sorted([*paid, *asked]) == sorted(column(unbroken.calls, "seed"))
     assert {e.episode: e.payoffs for e in resumed} == {e.episode: e.payoffs for e in unbroken}

@@ -41,7 +41,7 @@ def test_any_sequence_of_requests_is_restored_exactly(steps):
 def test_a_hash_does_not_depend_on_earlier_requests(sent):
     hasher = RequestHasher()
     for request in sent:
-        whole = msgspec.json.encode(msgspec.structs.astuple(request)[:-1])
+        whole = msgspec.json.encode(msgspec.structs.astuple(request)[:10])
         assert hasher.hash(request) == hashlib.sha256(whole).hexdigest()[:32]
 
 

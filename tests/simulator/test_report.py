@@ -81,7 +81,7 @@ def test_agents_are_ranked_on_shared_opponents_with_their_cost_and_hypotheses(pl
     server.script = lambda call: call.fitting(answer="rock" if "Hypothesis:" in call.last else "paper")
     lineups = [["hm", "rws-6"], ["always-cooperate", "rws-6"], ["always-cooperate", "rws-8"]]
     price = {"model.price": {"input": 1000, "output": 0}}
-    results = play("rock-paper-scissors", seeds=6, set={"rounds": 8} | price, sweep={"players": lineups})
+    results = play("rock-paper-scissors", seeds=6, set={"rounds": 8} | price, sweep={"players": lineups}, budget=1000)
     page, cost = Page(results), len(results.calls) / 6 * 0.1
     assert f"hm has the highest mean payoff, 8.00, the same in every seed, for ${cost:.2f} an" in page["answers"]
     assert "is ahead of the next, always-cooperate, which has 0.00, with no model" in page["answers"]

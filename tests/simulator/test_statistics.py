@@ -233,7 +233,8 @@ def test_nor_paired_when_it_is_a_story_that_was_edited(play):
     for moderator, best in (("none", "10"), ("planner", "1000")):
         Path("mine/same.toml").write_text(text)
         Path("mine/edited.toml").write_text(text.replace("payoff = 10", f"payoff = {best}"))
-        play("stories", players="follower", moderator=moderator, set={"library": "mine", "explain": False}, out="out")
+        settings = {"library": "mine"} | ({"explain": False} if moderator == "planner" else {})
+        play("stories", players="follower", moderator=moderator, set=settings, out="out")
     assert [(row["pairs"], row["mean"]) for row in rows(load("out").effects("payoff"))] == [(1, 100)]
 
 

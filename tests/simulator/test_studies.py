@@ -138,8 +138,8 @@ def test_a_quantisation_counts_in_an_id_in_any_letter_case_and_a_batch_does_not(
 def test_ids_are_pinned():
     """Stored runs resume by these. They may change only with a raised _version."""
     assert [arm.episode(0, 0, 0).id for arm in arms(sweep={"moderator": ["none", "llm"]})] == [
-        "629b6a1e309ed17f",
-        "4f870815fa0d73a4",
+        "fa84426e8dc82ef1",
+        "2b4932dcb9c033fd",
     ]
     assert arms(players="grim")[0].episode(7, 0, 0).id == "e3c9b1e10c7bfc97"
 

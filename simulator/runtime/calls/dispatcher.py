@@ -22,7 +22,7 @@ from simulator.runtime.calls.person_calls import question_for_person
 from simulator.runtime.calls.queues import Call, ModelQueue, identity
 from simulator.runtime.calls.reply_caps import ReplyCaps
 from simulator.runtime.calls.retries import (
-    Evidence,
+    ServerHealth,
     Fail,
     Outage,
     Retry,
@@ -334,7 +334,7 @@ class Dispatcher:
         ):
             call.queue.waiting.appendleft(call)  # The queue drops a call that no one asks for again.
             return
-        verdict = decide_retry(call, fault, self._models[model], Evidence(self._last_reply[model], is_fresh))
+        verdict = decide_retry(call, fault, self._models[model], ServerHealth(self._last_reply[model], is_fresh))
         if isinstance(verdict, Retry) and fault.kind == "rate_limited" and not concurrency.in_flight:
             concurrency.pause(verdict.wait)  # There is no concurrency left to reduce.
         self.follow(call, verdict)

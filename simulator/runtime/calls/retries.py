@@ -51,7 +51,7 @@ class Stop(NamedTuple):
     text: str
 
 
-class Evidence(NamedTuple):
+class ServerHealth(NamedTuple):
     """What distinguishes a fault of one call from a fault of the server."""
 
     # When this model, with these settings, last answered in this run. 0 if it has not.
@@ -64,7 +64,7 @@ class Evidence(NamedTuple):
 Verdict = Retry | UseReply | Outage | Fail | Stop
 
 
-def decide_retry(call: Call, fault: CallFailed, config: ModelConfig, evidence: Evidence) -> Verdict:
+def decide_retry(call: Call, fault: CallFailed, config: ModelConfig, evidence: ServerHealth) -> Verdict:
     """Record a failed try on `call`, and return what to do next."""
     if fault.kind in FATAL_FAULTS:
         return Stop(fault.text)
@@ -126,7 +126,7 @@ def _reply_for_rejection(call: Call, config: ModelConfig, cause: str) -> UseRepl
     return _lost_prediction(call, config, cause) if call.message.role == "predictor" else None
 
 
-def _after_rejection(call: Call, fault: CallFailed, config: ModelConfig, evidence: Evidence) -> Verdict:
+def _after_rejection(call: Call, fault: CallFailed, config: ModelConfig, evidence: ServerHealth) -> Verdict:
     if verdict := _reply_for_rejection(call, config, fault.text):
         return verdict
     if evidence.is_fresh and not evidence.last_reply:
@@ -139,7 +139,7 @@ def _after_rejection(call: Call, fault: CallFailed, config: ModelConfig, evidenc
     return Stop(fault.text) if evidence.is_fresh else Outage(fault.text)
 
 
-def _after_last_retry(call: Call, fault: CallFailed, config: ModelConfig, evidence: Evidence) -> Verdict:
+def _after_last_retry(call: Call, fault: CallFailed, config: ModelConfig, evidence: ServerHealth) -> Verdict:
     asked = f", and it asks for a wait of {fault.retry_after:.0f} s" if fault.retry_after else ""
     text = f"{config.spec} gave no reply in {len(call.faults)} tries ({fault.text}){asked}."
     if (fault.retry_after or 0) > LONGEST_RETRY_AFTER:

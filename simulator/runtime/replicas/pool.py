@@ -35,7 +35,7 @@ _LEAST_SECONDS_FOR_A_PING = 20
 
 
 @dataclass
-class _Slot:
+class _ReplicaSlot:
     """One place in the pool, which replica after replica fills."""
 
     holds_gpus: bool = False
@@ -70,7 +70,7 @@ class ReplicaPool:
         self._actors: dict[int, Any] = {}
         self._failures: dict[int, asyncio.Future[str]] = {}
         self._has_answered: set[int] = set()
-        self._slots: list[_Slot] = []
+        self._slots: list[_ReplicaSlot] = []
         self._has_loaded = False
         self._last_fault = ""
 
@@ -83,7 +83,7 @@ class ReplicaPool:
 
     async def maintain_replica(self, group: PlacementGroup | None = None) -> None:
         """Keep one replica running, replacing it when it is lost and there are GPUs for it."""
-        slot = _Slot()
+        slot = _ReplicaSlot()
         self._slots.append(slot)
         while True:
             group = group or self.reserve()
@@ -139,7 +139,7 @@ class ReplicaPool:
     def _is_hopeless(self) -> bool:
         return not self._failures and bool(self._slots) and all(slot.is_failing for slot in self._slots)
 
-    async def _run_replica(self, replica: int, group: PlacementGroup, slot: _Slot) -> str:
+    async def _run_replica(self, replica: int, group: PlacementGroup, slot: _ReplicaSlot) -> str:
         """Start a replica, route calls to it until it fails, and return the cause."""
         options: dict[str, Any] = {
             "num_cpus": 0,
