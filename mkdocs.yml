@@ -85,3 +85,4 @@ nav:
       - api/actors.players.md
   - Inside mindmeet: [architecture.md, code-walk.md, performance.md]
   - Glossary: glossary.md
+  - Changelog: CHANGELOG.md

@@ -1,6 +1,6 @@
 """MkDocs hooks that let the same Markdown work in a clone and on the site.
 
-The README becomes the home page. A file that a page links to outside docs/ is copied into the site as plain text.
+The README becomes the home page, and the changelog a page. A file that a page links to outside docs/ is copied into the site as plain text.
 """
 
 import posixpath
@@ -12,6 +12,7 @@ from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page
 
 ROOT = Path(__file__).parent.parent
+CHANGELOG = "CHANGELOG.md"
 RELATIVE_LINK = re.compile(r"(?<=\]\()\.\./[^)#]+(?=\))")
 
 
@@ -22,10 +23,12 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
         for page in files.documentation_pages()
         for link in RELATIVE_LINK.findall(page.content_string)
     }
-    for path in filter(None, sources):
+    for path in filter(None, sources - {CHANGELOG}):
         files.append(File.generated(config, _copy_of(path), content=(ROOT / path).read_bytes()))
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     files.append(File.generated(config, "index.md", content=readme.replace("](docs/", "](")))
+    changelog = (ROOT / CHANGELOG).read_text(encoding="utf-8")
+    files.append(File.generated(config, CHANGELOG, content=changelog.replace("](docs/", "](")))
     return files
 
 
@@ -33,6 +36,8 @@ def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
     """Point each link to a source file at its copy."""
 
     def redirect(link: re.Match[str]) -> str:
+        if link[0] == f"../{CHANGELOG}":
+            return CHANGELOG
         path = _source_path(link[0], page.file)
         return posixpath.relpath(_copy_of(path), posixpath.dirname(page.file.src_uri) or ".") if path else link[0]
 

@@ -27,7 +27,7 @@ from simulator.store.schemas import TABLES
 from simulator.study.plan import plan
 from tests.conftest import MINDMEET, ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 SOURCE_PATH = re.compile(

@@ -84,8 +84,8 @@ SETTINGS = {
     registered("scenario")["commons"]: f"{TALK} rounds seats capacity",
     registered("scenario")["beauty-contest"]: f"{TALK} rounds seats factor forecasts",
     registered("scenario")["donor"]: "seats rounds endowment multiplier reputation",
-    ModelConfig: "spec revision temperature top_p max_tokens reasoning_effort context_window structured extra_body base_url "
-    "api_key_env retries timeout price rpm tpm tensor_parallel replicas engine placement_timeout load_timeout "
+    ModelConfig: "spec revision temperature top_p max_tokens reasoning_effort context_window structured extra_body "
+    "base_url api_key_env retries timeout price rpm tpm tensor_parallel replicas engine placement_timeout load_timeout "
     "backend quantisation batch",
 }
 

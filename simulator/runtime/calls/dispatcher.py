@@ -15,34 +15,17 @@ from msgspec import structs
 from actors.core.messages import Message
 from actors.models.provider import BILLED_FAULTS, FATAL_FAULTS, Reply
 from simulator.prices import Usage, max_cost_of, pricing_of
+from simulator.runtime.calls import retries
 from simulator.runtime.calls.batch_journal import batch_records
 from simulator.runtime.calls.batcher import Batcher
 from simulator.runtime.calls.in_flight import CallsInFlight
 from simulator.runtime.calls.person_calls import question_for_person
 from simulator.runtime.calls.queues import Call, ModelQueue, identity
 from simulator.runtime.calls.reply_caps import ReplyCaps
-from simulator.runtime.calls.retries import (
-    ServerHealth,
-    Fail,
-    Outage,
-    Retry,
-    Stop,
-    UseReply,
-    Verdict,
-    after_overflow,
-    decide_retry,
-)
 from simulator.runtime.calls.run_state import RunState
 from simulator.runtime.rows import call_row
 from simulator.runtime.topology import Topology
-from simulator.runtime.workers.messages import (
-    CallCompleted,
-    CallFailed,
-    CallModel,
-    Capacity,
-    LoadModel,
-    Replied,
-)
+from simulator.runtime.workers.messages import CallCompleted, CallFailed, CallModel, Capacity, LoadModel, Replied
 from simulator.store.prompt_changes import PromptDecoder
 from simulator.study.configs import NO_TICKET, EpisodeRef
 from simulator.study.model_table import stored_name
@@ -291,7 +274,7 @@ class Dispatcher:
             self._listener.halt(change)
         elif reply.stop_reason == "overflow" and call.request.shortest and not reply.output_tokens:
             is_under_way = bool(self._replies.get((message.episode.id, message.episode.attempt)))
-            self.follow(call, after_overflow(config, is_under_way))
+            self.follow(call, retries.after_overflow(config, is_under_way))
         elif not self._caps.learn(call, reply):
             self.ask_again(call)
         else:
@@ -334,29 +317,31 @@ class Dispatcher:
         ):
             call.queue.waiting.appendleft(call)  # The queue drops a call that no one asks for again.
             return
-        verdict = decide_retry(call, fault, self._models[model], ServerHealth(self._last_reply[model], is_fresh))
-        if isinstance(verdict, Retry) and fault.kind == "rate_limited" and not concurrency.in_flight:
+        verdict = retries.decide_retry(
+            call, fault, self._models[model], retries.ServerHealth(self._last_reply[model], is_fresh)
+        )
+        if isinstance(verdict, retries.Retry) and fault.kind == "rate_limited" and not concurrency.in_flight:
             concurrency.pause(verdict.wait)  # There is no concurrency left to reduce.
         self.follow(call, verdict)
 
-    def follow(self, call: Call, verdict: Verdict) -> None:
+    def follow(self, call: Call, verdict: retries.Verdict) -> None:
         """Do what was decided for a call that failed."""
         episode = call.message.episode
         match verdict:
-            case Retry(wait, text):
+            case retries.Retry(wait, text):
                 self._progress.retrying(text)
                 asyncio.get_running_loop().call_later(wait, self._requeue, call)
-            case UseReply(reply, warning):
+            case retries.UseReply(reply, warning):
                 if warning:
                     self._progress.warn(warning)
                 self._deliver_reply(call, reply, call.pricing(Usage(0, 0)) if call.pricing else None, 0.0)
-            case Outage(text):
+            case retries.Outage(text):
                 del self._unanswered[identity(call.message)]
                 self._listener.leave_unfinished(episode.ticket, text)
-            case Fail(text):
+            case retries.Fail(text):
                 del self._unanswered[identity(call.message)]
                 self._listener.fail(episode.ticket, text)
-            case Stop(text):
+            case retries.Stop(text):
                 self._listener.halt(text)
 
     def _requeue(self, call: Call) -> None:
