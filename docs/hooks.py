@@ -1,6 +1,7 @@
 """MkDocs hooks that let the same Markdown work in a clone and on the site.
 
-The README becomes the home page, and the changelog a page. A file that a page links to outside docs/ is copied into the site as plain text.
+The README becomes the home page, and the changelog a page. A file that a page links to outside docs/
+is copied into the site as plain text.
 """
 
 import posixpath
