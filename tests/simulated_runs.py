@@ -19,6 +19,7 @@ class Played:
     attempt: int = 0
     fallback_by: str | None = None
     is_cut: bool = False
+    is_reasked: bool = False
     prompt: str = "the rules"
     reply: str | None = None
     # A judge's code for each message, with None for a refusal.
@@ -67,5 +68,10 @@ def _rows(played, condition, arm, seed):
     if played.reply is not None:
         call = {"attempt": played.attempt, "seat": 0, "spec": "openai/m", "stop_reason": "stop"}
         yield "calls", call | {"prompt": played.prompt, "reply": played.reply, "dropped": int(played.is_cut)}
+    for reask in (0, 1) if played.is_reasked else ():
+        yield (
+            "calls",
+            {"attempt": 0, "seat": 0, "spec": "openai/m", "purpose": "act", "reask": reask, "reply": str(seed)},
+        )
     for value in played.codes:
         yield "codes", {"code": "threat", "value": value, "labelled_by": "model", "seat": 0}

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Literal, NamedTuple
 
+from actors.base.errors import EpisodeFailed
 from actors.base.templates import Templates
 from actors.core.messages import Advice, Assigned, Eliminated, Event, Observed, Said, Scored, Told
 from actors.models.config import ModelConfig
@@ -20,6 +21,8 @@ _EVENT_TEMPLATES = {
 }
 # Low for English, so that an estimate errs towards a prompt that fits.
 _CHARACTERS_PER_TOKEN = 3
+# At this many, a prompt leaves no room for a reply under any tokenizer.
+_MOST_CHARACTERS_PER_TOKEN = 4
 
 
 class PromptEntry(NamedTuple):
@@ -33,6 +36,8 @@ class PromptEntry(NamedTuple):
     ends_round: bool = False
     # For what is never cut, the round in which it was learnt.
     lasts_from: int | None = None
+    # Set for a secret move while the reply that made it is still in the prompt.
+    is_implied: bool = False
 
 
 class ConversationSnapshot(NamedTuple):
@@ -94,6 +99,9 @@ class Conversation:
             return  # Its own message or move is the reply just above.
         if isinstance(event, Observed) and (event.seat, event.action) == (self._seat, last_answer):
             self._announced_round = event.round  # The question has announced the round.
+            if event.is_secret:
+                text = self.templates.render("observed", event=event, me=self._seat)
+                self._entries.append(PromptEntry("user", text, lasts_from=event.round, is_implied=True))
             return
         if isinstance(event, Observed | Scored) and event.round != self._announced_round:
             self._announced_round = event.round
@@ -140,14 +148,19 @@ class Conversation:
         if config.context_window:
             reply_tokens = config.max_tokens or min(config.reply_cap, config.context_window // 2)
             max_characters = (config.context_window - reply_tokens) * _CHARACTERS_PER_TOKEN
-            while sum(len(message.content) for message in messages) > max_characters and self.cut():
+            while _length(messages) > max_characters and self.cut():
                 messages = self._assemble(tail)
+            if _length(messages) > config.context_window * _MOST_CHARACTERS_PER_TOKEN:  # A server might truncate it.
+                raise EpisodeFailed(
+                    "the rules, secrets and moderator's words, which are never cut, and one question do not fit "
+                    f"{config.context_window:,} tokens. Raise model.context_window"
+                )
         return messages
 
     def _in_place_of_cuts(self) -> Iterator[PromptEntry]:
         for number, entries in groupby(self._recalled, key=lambda entry: entry.lasts_from or 0):
             yield PromptEntry("user", self.templates.render("round", round=number + 1))
-            yield from entries
+            yield from (entry._replace(is_implied=False) for entry in entries)
         yield PromptEntry("user", self.templates.render("cut"))
 
     def _assemble(self, tail: Sequence[PromptEntry]) -> tuple[ChatMessage, ...]:
@@ -159,9 +172,15 @@ class Conversation:
         return self._turns.followed_by(tail)
 
 
+def _length(messages: Sequence[ChatMessage]) -> int:
+    return sum(len(message.content) for message in messages)
+
+
 def _is_lasting(event: Event) -> bool:
     if isinstance(event, Said):
         return event.sender is None or event.private_to is not None
+    if isinstance(event, Observed):
+        return event.is_secret
     return event.lasting if isinstance(event, Told) else isinstance(event, Assigned | Eliminated | Advice)
 
 
@@ -180,6 +199,8 @@ class _Turns:
     def add(self, entries: Sequence[PromptEntry]) -> None:
         closed, lines = [], [self.text]
         for entry in entries:
+            if entry.is_implied:
+                continue
             if entry.role != self.role:
                 closed.append(ChatMessage(self.role, "\n".join(lines)))
                 self.role, lines = entry.role, []

@@ -125,6 +125,7 @@ class Observed(_CheckedMessage, frozen=True):
         previous_step: The same count at this seat's previous move that was not secret.
         name: The name that the scenario gave to the question, if any.
         is_vote: Whether the move is a ballot.
+        is_secret: Whether it was asked for with `secret=True`.
     """
 
     round: int
@@ -135,6 +136,7 @@ class Observed(_CheckedMessage, frozen=True):
     previous_step: int = -1
     name: str = ""
     is_vote: bool = False
+    is_secret: bool = False
 
 
 class Scored(_CheckedMessage, frozen=True):

@@ -94,7 +94,7 @@ class ModelClient:
                 if is_cap_raised and not reply.output_tokens:  # The larger cap did not fit, so the history stays.
                     cap, may_raise_cap = cap // 2, False
                     continue
-                if _would_cutting_help(reply) and (conversation.cuts != cuts or conversation.cut()):
+                if _is_the_prompts_fault(reply) and (conversation.cuts != cuts or conversation.cut()):
                     continue
             if reply.stop_reason == "error":
                 raise InvalidAnswer("the server would not answer this one call")
@@ -108,6 +108,8 @@ class ModelClient:
                     raise no_usable_reply(topic, rejected, f"{problem}{hint}", partial) from None
                 if reply.stop_reason == "length" and may_raise_cap and cap < _RUNAWAY_TOKENS:
                     cap *= 2  # The model did nothing wrong, so it is asked in the same words.
+                    continue
+                if reply.stop_reason == "overflow" and conversation.cut():
                     continue
                 if reply.stop_reason == "stop" and reply.text:
                     tail.append(PromptEntry("assistant", reply.text[-_MAX_ECHOED_CHARACTERS:].strip()))
@@ -191,8 +193,8 @@ def no_usable_reply(topic: Topic, tries: int, cause: str, partial: object = None
     return InvalidAnswer(f"no usable reply to {where}; try {tries} of {tries} failed because {cause}", partial)
 
 
-def _would_cutting_help(overflow: Reply) -> bool:
-    """Whether the prompt took over a quarter of the window. If not, it was the reply that ran on."""
+def _is_the_prompts_fault(overflow: Reply) -> bool:
+    """Whether the prompt took over a quarter of the window. If not, it counts as a try, since a reply may run on."""
     return not (overflow.input_tokens and overflow.output_tokens) or 3 * overflow.input_tokens > overflow.output_tokens
 
 

@@ -1,6 +1,7 @@
 """What the providers of servers share: they learn from free refusals what a server takes, and check what it sends."""
 
 import asyncio
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -83,6 +84,9 @@ class HostedProvider(Provider, Generic[State]):
             await self._find_out_whether_it_thinks(request.reasoning_effort)
         if self._stated_window is None and self._ended_early(reply, sent):
             self._stated_window = await self.window() or 0
+        if sent.cap is None and self._ended_early(reply, sent) and not self._ran_out(reply):
+            self._requires_cap = True  # Given no cap, the server has used a small one of its own.
+            reply, sent = await self._exchange(request)
         return self._checked(request, sent, reply)
 
     async def _exchange(self, request: Request) -> tuple[Reply, Written]:
@@ -195,17 +199,16 @@ class HostedProvider(Provider, Generic[State]):
                 f"{spec} counted only {tokens:,} tokens in a prompt that must have more, so its server drops a part "
                 "of long prompts. Give it a longer window, or set model.context_window to the one that it has."
             )
-        return self._as_overflow(reply) if self._ended_early(reply, sent) and self._ran_out(reply, sent) else reply
+        return self._as_overflow(reply) if self._ended_early(reply, sent) and self._ran_out(reply) else reply
 
     @property
     def _may_truncate(self) -> bool:
         return services.is_own_server(self.config) and not self.config.context_window
 
-    def _ran_out(self, reply: Reply, sent: Written) -> bool:
+    def _ran_out(self, reply: Reply) -> bool:
         """Whether it was the window that ended a reply, rather than a limit that the server does not state."""
-        if window := self._stated_window or self.config.context_window:
-            return (reply.input_tokens or 0) + (reply.output_tokens or 0) >= window - _WINDOW_SLACK
-        return sent.cap is None
+        window = self._stated_window or self._learned.fitted_cap.window or self.config.context_window or math.inf
+        return (reply.input_tokens or 0) + (reply.output_tokens or 0) >= window - _WINDOW_SLACK
 
     @staticmethod
     def _as_overflow(reply: Reply) -> Reply:

@@ -4,14 +4,15 @@ import re
 
 import msgspec
 
-from actors.models.http_errors import error_message, is_overflow, token_limit_exceeded
+from actors.models.http_errors import body_text, error_message, is_overflow, token_limit_exceeded
 from actors.models.provider import Request
 
 _NAMES_THE_CAP = re.compile(r"max.?(?:completion|output|new)?.?tokens|(?:output|completion) tokens", re.I)
 _TOO_LARGE = re.compile(r"too (?:large|high|big|many)|exceed|at most|less than|greater than|maximum|range|between|[<>]")
 # A number that is no part of a model's name or a date.
 _NUMBER = re.compile(r"(?<![\w.-])\d{1,3}(?:,\d{3})+(?!\d)|(?<![\w.-])\d+(?![\w-])")
-_SMALLEST_CAP = 256
+_WINDOW = re.compile(r"(?:context (?:length|size|window)(?: is| of)?|must be <=)\W{1,3}(\d{3,})", re.I)
+_SMALLEST_CAP, _SMALLEST_LIMIT = 256, 1024
 _CHARACTERS_PER_TOKEN = 4
 # Of what a limit by the minute leaves beside a prompt. The rest is for later prompts, which are longer.
 _SHARE_OF_ROOM = 0.9
@@ -24,6 +25,8 @@ class FittedCap(msgspec.Struct):
     limit: int | None = None
     # The smallest size, of a prompt and its cap together, that it has found too large for its window.
     refused_size: int | None = None
+    # That window, if the refusal stated it.
+    window: int | None = None
 
     def for_request(self, request: Request, *, is_required: bool) -> int | None:
         """Return the cap to send. None leaves the window as the bound, which is then the tighter one."""
@@ -45,11 +48,18 @@ class FittedCap(msgspec.Struct):
             return False
         if is_overflow(status, body) and (names_the_cap or not is_required):
             self.refused_size = min(size := _size(request, cap), self.refused_size or size)
+            self.window = int(found[1]) if (found := _WINDOW.search(text)) else self.window
             return True
-        if status in (400, 422) and _NAMES_THE_CAP.search(text) and _TOO_LARGE.search(text):
-            # Gemini states the first number that is too large.
-            stated = [int(number.replace(",", "")) - ("exclusive" in text) for number in _NUMBER.findall(text)]
-            return self._lower_to(max((each for each in stated if _SMALLEST_CAP <= each < cap - 1), default=cap // 2))
+        if status not in (400, 422):
+            return False
+        # Gemini states the first number that is too large.
+        stated = [int(number.replace(",", "")) - ("exclusive" in text) for number in _NUMBER.findall(text)]
+        limit = max((each for each in stated if _SMALLEST_CAP <= each < cap - 1), default=0)
+        states_a_limit = (
+            limit >= _SMALLEST_LIMIT and "token" in body_text(body).lower() and not is_overflow(status, body)
+        )
+        if states_a_limit or (_NAMES_THE_CAP.search(text) and _TOO_LARGE.search(text)):
+            return self._lower_to(limit or cap // 2)
         return False
 
     def _lower_to(self, limit: int) -> bool:

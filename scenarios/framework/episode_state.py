@@ -126,7 +126,7 @@ class EpisodeState:
             intended: Any = answer.value
             action = slip(seat, intended) if slip else intended
             steps = (asks[seat].step, self.visibility.last_public_move[seat].step_for(seat))
-            move = Observed(self.round, seat, action, spec.label(action), *steps, name, is_vote)
+            move = Observed(self.round, seat, action, spec.label(action), *steps, name, is_vote, bool(is_secret))
             advice = spec.label(advised[seat].advice) if seat in advised else None
             audience = self._record_move(move, orders[seat], spec, answer, advice, seat in delegated)
             if action != intended:

@@ -29,6 +29,10 @@ def read_list(path: Path, rows: Sequence[SheetRow]) -> NamedPayoffs | None:
     names_an_action = any(heading.cell(at) == row.cell(at) for at in found[0] for row in body)
     if names_an_action and not any(map(headings.is_of_payoffs, heading.cells)):
         raise InputError(f"{path}:{heading.line}: {_ROW_HELP}.")
+    width = len(heading.cells) or min(len(row.cells) for row in body)
+    for row in body:  # As where a payoff of 1,500 was typed without quotes.
+        if any(parse_number(cell) is not None for cell in row.cells[width:]):
+            raise InputError(f"{path}:{row.line}: {_ROW_HELP}.")
     return _read_rows(path, body, *_by_seat(path, heading, *found))
 
 

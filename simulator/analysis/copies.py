@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _QUESTION = ("seat", "purpose", "round", "target", "hypothesis", "turn", "reask")
 # Even a server that does not sample changes a reply now and then, as its batches differ.
 _MOST_JITTER = 0.02
+_ZERO = ("0", "0.0")
 # A model's name, and its temperature as stored.
 _Sampler = tuple[str, str]
 
@@ -28,7 +29,7 @@ class Copies:
 
     @cached_property
     def original(self) -> Ints:
-        """For each episode, the first of its condition with the same prompts and replies, or itself.
+        """For each episode, the first of its condition with the same prompts, or itself.
 
         Episodes of a model that samples may agree by chance, and are independent all the same. So only those count
         whose models are at temperature 0, or are seen to give the same reply whenever a prompt comes again.
@@ -41,10 +42,13 @@ class Copies:
         wanted = frame.ok & self._has_calls & ~frame.has_rows_in(drawn)
         replies = call_digests(frame, np.flatnonzero(wanted), [*_QUESTION, "reply"])
         first = self._first_alike(replies, wanted)
-        if (first == np.arange(len(frame))).all():  # The usual case, in which no prompt need be read.
+        settings = (item for arm in frame.arms for item in arm.settings.items())
+        is_cold = any(key.endswith("model.temperature") and value in _ZERO for key, value in settings)
+        if not is_cold and (first == np.arange(len(frame))).all():  # The usual case, in which no prompt need be read.
             return first
         prompts, is_sampled = self._read_prompts(wanted)
-        return self._first_alike(replies + prompts, wanted & ~is_sampled)
+        # Where nothing is sampled, replies that differ and change no later prompt are only the server's jitter.
+        return self._first_alike(prompts, wanted & ~is_sampled)
 
     def are_one_game(self, episodes: Ints) -> bool:
         """Whether a user's player, with no model, went through one and the same game in every seed.
@@ -99,7 +103,7 @@ class Copies:
                 answers[sampler][asked, text_digest(f"{thinking}{reply}")] += 1
         is_sampled = np.zeros(len(frame), bool)
         for (spec, temperature), episodes in played.items():
-            if spec == PERSON or (temperature not in ("0", "0.0") and _varies(answers[spec, temperature])):
+            if spec == PERSON or (temperature not in _ZERO and _varies(answers[spec, temperature])):
                 is_sampled[list(episodes)] = True
         return prompts, is_sampled
 

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from actors.models.config import PERSON
 from scenarios.framework.belief_scores import SCORE_RANGES
 from simulator.analysis.intervals import Flags, Floats, Ints
 from simulator.judging.code_table import MODEL_LABELLED, PROMISES_KEPT
@@ -32,6 +33,8 @@ class Missing(NamedTuple):
     unread: int = 0
     # A random move or a silence stood in for an unusable reply, of any seat or of the moderator.
     fallback: int = 0
+    # A move was asked for again after an unusable reply.
+    reasked: int = 0
 
 
 class MissingData:
@@ -51,17 +54,28 @@ class MissingData:
 
     @cached_property
     def cut(self) -> Flags:
-        frame = self._frame
-        calls = frame.read("calls", ["episode", "attempt", "stop_reason", "dropped"])
+        calls = self._frame.read("calls", ["episode", "attempt", "stop_reason", "dropped"])
         # Earlier formats do not count what was dropped, but cut the history after an overflow.
         calls = calls.filter(pc.coalesce(pc.field("dropped") > 0, pc.field("stop_reason") == "overflow"))
-        last_attempt = np.append(frame.episodes["attempt"].to_numpy(), -1)[frame.episode_of(calls)]
-        return self._having(calls.filter(calls["attempt"].to_numpy() == last_attempt))
+        return self._having(self._of_last_attempts(calls))
 
     @cached_property
     def doubtful(self) -> Flags:
         """The episodes whose true outcome could be anything: it is unknown, or is not what the arm alone gave."""
         return ~self._frame.ok | self.retried | self.fallback | self.cut
+
+    @cached_property
+    def reasked(self) -> Floats:
+        """The share of its moves that a seat's model was asked for again, for the seat with the most."""
+        frame = self._frame
+        calls = frame.read("calls", ["episode", "attempt", "seat", "purpose", "reask", "spec"])
+        calls = calls.filter((pc.field("purpose") == "act") & (pc.field("reask") <= 1) & (pc.field("spec") != PERSON))
+        seats = calls.group_by(["episode", "attempt", "seat"]).aggregate([("reask", "sum"), ("reask", "count")])
+        seats = self._of_last_attempts(seats.filter(pc.field("reask_sum") > 0))
+        again, asked = (seats[name].to_numpy() for name in ("reask_sum", "reask_count"))
+        shares = np.zeros(len(frame))
+        np.maximum.at(shares, frame.episode_of(seats), again / np.maximum(asked - again, again))
+        return np.where(frame.ok, shares, 0.0)
 
     @cached_property
     def unread_beliefs(self) -> Flags:
@@ -106,6 +120,7 @@ class MissingData:
             cut=int(self.cut[episodes].sum()),
             unread=int(self._any_unread(measures)[episodes].sum()),
             fallback=int(self.fallback[episodes].sum()),
+            reasked=int((self.reasked[episodes] > 0).sum()),
         )
 
     def _any_unread(self, measures: Sequence[str]) -> Flags:
@@ -113,6 +128,10 @@ class MissingData:
         for measure in measures:
             found |= self.unread(measure) > 0
         return found
+
+    def _of_last_attempts(self, calls: pa.Table) -> pa.Table:
+        last_attempt = np.append(self._frame.episodes["attempt"].to_numpy(), -1)[self._frame.episode_of(calls)]
+        return calls.filter(calls["attempt"].to_numpy() == last_attempt)
 
     def _having(self, rows: pa.Table) -> Flags:
         return self._frame.ok & self._frame.has_rows_in(rows)

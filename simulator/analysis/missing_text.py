@@ -55,6 +55,8 @@ def _doubtful_episodes(frame: Frame) -> Iterator[str]:
         drawn = pc.sum(pc.invert(moves["valid"])).as_py()
         share = f" {drawn:,} of the {len(moves):,} moves were random fallbacks." if drawn else ""
         yield f"In {counted(fallback, 'episode')}, a random move or a silence replaced an unusable reply.{share}"
+    if reasked := int((missing.reasked > 0).sum()):
+        yield f"In {counted(reasked, 'episode')}, a move was asked for again, which also selects for replies that work."
     if cut := int(missing.cut.sum()):
         yield f"In {counted(cut, 'episode')}, history was cut from a prompt to fit the model's window."
 
@@ -81,6 +83,6 @@ def _dependence(frame: Frame) -> Iterator[str]:
         )
     elif repeated := int((frame.copies.original != np.arange(len(frame))).sum()):
         yield (
-            f"{counted(repeated, 'episode')} repeated the prompts and replies of another, as happens at "
+            f"{counted(repeated, 'episode')} repeated all the prompts of another, as happens at "
             "temperature 0. Copies of one game count as one unit."
         )

@@ -66,7 +66,9 @@ class Sample(NamedTuple):
 def sample_of(frame: Frame, measure: str, episodes: Ints, scale: Scale) -> Sample:
     """Return a measure in these episodes. What is missing from one could have been anything on the `scale`."""
     values, in_turn = frame.values(measure)[episodes], frame.in_turn[episodes]
-    unknown = np.where(frame.missing.doubtful[episodes], 1.0, frame.missing.unread(measure)[episodes])
+    missing = frame.missing
+    reasked = np.where(np.isnan(values), 0.0, missing.reasked[episodes])
+    unknown = np.where(missing.doubtful[episodes], 1.0, np.maximum(missing.unread(measure)[episodes], reasked))
     unplayed = frame.broke_off[np.unique(frame.arm[episodes])].sum()
     is_little = unknown[in_turn].sum() + unplayed <= MOST_MISSING_WITHOUT_RANGE * (in_turn.sum() + unplayed)
     limits = scale.seen if is_little else scale.possible

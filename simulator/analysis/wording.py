@@ -160,7 +160,7 @@ def margin_phrase(effect: Effect) -> str:
 
 def missing_phrase(missing: Missing) -> str:
     """List the counts that are not 0, as in "3 failed, 19 retried"."""
-    words = {"fallback": "with fallbacks"}
+    words = {"fallback": "with fallbacks", "reasked": "with re-asks"}
     return ", ".join(f"{count:,} {words.get(kind, kind)}" for kind, count in missing._asdict().items() if count)
 
 

@@ -81,7 +81,9 @@ class OwnCodes(Spec[str]):
 
 def guarded(codes: Spec[str], transcript: Iterable[str]) -> Spec[str]:
     """Return the answer type that no line of this transcript can satisfy by being quoted."""
-    like_a_verdict = re.compile(rf"\{{|(?:{'|'.join(codes.properties())})\W{{0,4}}[:=]", re.I)
+    like_a_verdict = re.compile(
+        rf"\{{|(?:{'|'.join(codes.properties())})\W{{0,4}}[:=]\W{{0,4}}(?:yes|no|none|true|false)\b", re.I
+    )
     lookalikes = [line for line in transcript if like_a_verdict.search(line)]
     return OwnCodes(codes, lookalikes) if lookalikes else codes
 

@@ -178,6 +178,8 @@ def intervals(
             style = series_style(series.index(point.series) if len(series) > 1 else 1)
             if point.low is not None and point.high is not None and math.isfinite(point.high - point.low):
                 axes.plot([point.low, point.high], [height(point)] * 2, color=style["color"], linewidth=1.6)
+            elif point.low is not None:  # The interval has no end.
+                axes.axhline(height(point), color=style["color"], linewidth=1.6, linestyle=":")
             label = None if point.series in named else legend_name(point.series)
             named.add(point.series)
             face = style["color"] if point.is_filled else "white"

@@ -33,7 +33,8 @@ def factorial_section(frame: Frame) -> Section:
         if len(interactions) == 1:
             count = f"The interaction {'reached' if shown else 'did not reach'} significance."
         caveat = [] if shown else ["That does not show that there are none: the table gives each one's interval."]
-        answers.append(Answer("Do the factors interact?", [count, *map(_sentence, shown[:_MOST_NAMED]), *caveat]))
+        named = [*shown, *(row for row in interactions if row.verdict == "inconclusive")][:_MOST_NAMED]
+        answers.append(Answer("Do the factors interact?", [count, *map(_sentence, named), *caveat]))
     caption = "A main effect is averaged over the other factors."
     caption += " An interaction (\N{MULTIPLICATION SIGN}) is a difference of such differences."
     x = f"difference in {wording.title(default_comparisons.headline(frame))}"

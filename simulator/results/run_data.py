@@ -197,6 +197,12 @@ def open_folders(
     merged, losses = Manifest(FORMAT), []
     for path in paths:
         manifest = Manifest.read(path)
+        for key, served in manifest.served.items():
+            if (first := merged.served.setdefault(key, served)).model != served.model:
+                raise InputError(
+                    f"{served.spec} was {served.model!r:.100} in {path}, and {first.model!r:.100} in another of these "
+                    "folders. Load them apart, since their arms would be taken for the same."
+                )
         merged.include(settings_without_keys(manifest.arms, dict[str, StoredArm]))
         if lost := lost_parts(path, manifest.parts):
             losses.append(f"{lost}, so its tables are incomplete, and so is any figure that is taken from them.")

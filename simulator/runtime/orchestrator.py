@@ -8,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 
+from actors.base.keys import hide_keys
 from actors.models.provider import empty_reply
 from scenarios.framework.records import Records
 from simulator.options import Options
@@ -308,6 +309,8 @@ class Orchestrator(Actor):
 
     def _commit(self, live: LiveEpisode, outcome: EpisodeResult, records: Records, item: str | None = None) -> None:
         episode = live.episode
+        if outcome.error:
+            outcome = outcome._replace(error=hide_keys(outcome.error))
         row = episode_row(episode, self._run_state.arm_columns[episode.arm], outcome, records)
         if self._people:
             self._people.end(episode.id, outcome.error)

@@ -100,6 +100,11 @@ def _plan(study: Study, flags: Flags) -> Plan:
             if arm.condition not in arms:
                 arms[arm.condition] = dataclasses.replace(arm, name=name)
                 names.add(name)
+            elif _addresses(arm) != _addresses(arms[arm.condition]):
+                raise InputError(
+                    "two arms differ only in model.base_url, which is no part of an arm. Give each its own "
+                    "model.revision, or give each server an entry in [models] and sweep those."
+                )
             elif arm.name not in names or len(built) > 1:
                 existing = arms[arm.condition].name
                 shares = "has the same episodes as" if len(built) == 1 else "shares episodes with"
@@ -159,3 +164,7 @@ def load_measures(given: Iterable[str | Measure], files: UserFiles, folder: Path
     if len({measure.__name__ for measure in measures}) < len(measures):
         raise InputError("two measures have the same name. Rename one of the functions.")
     return measures
+
+
+def _addresses(arm: Arm) -> list[str | None]:
+    return [agent.model.config.address for agent in arm.agent_configs.values() if agent.model]

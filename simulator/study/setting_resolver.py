@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from actors.base.errors import InputError, describe_error
+from actors.base.keys import find_key_in_setting
 from actors.base.settings import Factory, Setting, method_of, settings_of
 from actors.base.templates import Replacements
 from actors.models.config import ACCESS_SETTINGS, DEFAULT_MODEL, ModelConfig
@@ -133,6 +134,10 @@ class SettingResolver:
                 if key and name not in _unused_by_default(component):
                     self.switched_off.add(key)
                 continue
+            if key and (found := find_key_in_setting(value)):
+                raise InputError(
+                    f"{key} holds {found}, and settings are stored. Have your code read it from os.environ."
+                )
             # A path counts by its contents, so even the default one is hashed.
             is_chooser = name in getattr(built, "__choosers__", ())
             fingerprint = setting_fingerprint(value, files=self.files)

@@ -84,18 +84,60 @@ def test_secrets_that_do_not_fit_leave_the_episode_unfinished_with_its_replies_u
     assert len(server.answered) == 80
 
 
-@pytest.mark.parametrize(("prompt_tokens", "is_cut"), [(3000, True), (500, False)])
-def test_a_reply_that_runs_out_of_window_costs_history_only_if_that_makes_room(play, server, prompt_tokens, is_cut):
+@pytest.mark.parametrize("thinking", [1500, 3500])
+def test_a_reply_that_runs_out_of_window_is_given_room(play, server, thinking):
     def script(call):
-        if call.number == 5:
-            usage = {"prompt_tokens": prompt_tokens, "completion_tokens": 4096 - prompt_tokens}
-            return web.json_response(server.reply(call, Says("Hmm", "length")) | {"usage": usage})
-        return None
+        read = len(call.prompt) // 4
+        usage = {"prompt_tokens": read, "completion_tokens": min(thinking, 4096 - read)}
+        if read + (call.body.get("max_tokens") or 0) > 4096:
+            return error(400, "This model's maximum context length is 4096 tokens. Lower max_tokens.")
+        says = Says("", "length") if read + thinking > 4096 else None
+        return web.json_response(server.reply(call, says) | {"usage": usage})
 
     server.script = script
-    results = play(players=["llm", "grim"], set=ONE_MOVE | {"rounds": 7, "model.context_window": 4096})
+    results = play(players=["llm", "grim"], set=ONE_MOVE | {"rounds": 50})
     assert only(results).status == "ok"
-    assert any(column(results.calls, "dropped")) == is_cut
+    assert any(column(results.calls, "dropped"))
+
+
+def test_a_servers_own_default_cap_costs_no_history(play, server):
+    def script(call):
+        read, cap = len(call.prompt) // 4, call.body.get("max_tokens") or 2048
+        if read + cap > 32_768:
+            return error(400, "This model's maximum context length is 32768 tokens. Lower max_tokens.")
+        usage = {"prompt_tokens": read, "completion_tokens": min(cap, 8000)}
+        return web.json_response(server.reply(call, Says("", "length") if cap < 8000 else None) | {"usage": usage})
+
+    server.script = script
+    calls = play(players=["llm", "grim"], set=ONE_MOVE | {"rounds": 5}).calls
+    assert (column(calls, "stop_reason"), column(calls, "dropped")) == (["stop"] * 5, [0] * 5)
+
+
+class Codes(Scenario):
+    def rules(self, seat):
+        return "Guard your code."
+
+    async def play(self, table):
+        await table.seats[0].choose("Your code?", Choice("marigold", "larkspur"), secret=True, name="code")
+        table.reveal(0, to=[1], name="code")
+        for _ in range(20):
+            await table.choose("Which door?", Choice("left", "right"))
+            table.end_round([0, 0])
+
+
+def test_a_secret_move_is_recalled_for_those_who_know_it(play, server):
+    with_window(server, 1500)
+    episode = only(play(Codes))
+    code, last = episode.moves[0].label, {call.seat: call.prompt for call in episode.calls}
+    assert "Your code?" not in last[0]
+    assert f"You chose {code} (code)" in last[0]
+    assert f"Player 0 chose {code} (code)" in last[1]
+
+
+def test_a_prompt_beyond_the_window_that_was_set_is_never_sent(play, server):
+    settings = {"tells_every_round": True, "rounds": 100, "model.context_window": 500}
+    assert "Raise model.context_window" in only(play(Secrets, players=["llm", "random"], set=settings)).error
+    assert max(len(call.prompt) for call in server.calls) < 2010
 
 
 class Menus(Scenario):

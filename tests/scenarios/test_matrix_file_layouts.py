@@ -113,6 +113,7 @@ def test_a_cell_that_cannot_be_one_number_settles_the_others():
         (listed(("row", "column", "payoff", "payoff"), [1, 0, 2, 3]), "unclear whose payoffs"),
         ("A,X\nA,Y\nB,X,1,2\nB,Y,3,4\nC,X,5,6\nC,Y,7,8", "game.csv:2: expected two actions and two payoffs"),
         (listed(HEADINGS[0]).replace("3,4", "3,NaN"), "game.csv:2: expected two actions and two payoffs"),
+        (listed(HEADINGS[0]).replace("3,4", "3,500,4"), "game.csv:2: expected two actions and two payoffs"),
         (listed(None, notes=[[], [7], [5], [5], [3]]), "3 columns of numbers"),
         (',,Player 1\n,,C,D\nPlayer 2,C,"3,4","0,5"\n,D,"6,-1","1,2"', "gives the rows to 'Player 2'"),
         ("P2\\P1,C,D\nC,3 4,0 5\nD,6 -1,1 2", "gives the rows to 'P2'"),

@@ -86,7 +86,28 @@ def test_copies_of_a_game_are_one_unit_and_keep_their_weight(play, server, setti
     assert (found["verdict"], found["needed"]) == ("too few", None)
     payoffs = [episode.payoffs[0] for episode in results]
     assert found["difference"] == pytest.approx((sum(payoffs[15:]) - sum(payoffs[:15])) / 15)
-    assert "26 episodes repeated the prompts and replies" in methods(results._data)
+    assert "26 episodes repeated all the prompts" in methods(results._data)
+
+
+def test_jitter_in_private_words_makes_no_new_game_at_temperature_zero(play, server):
+    server.script = lambda call: json.dumps({"explanation": f"Thought {call.number}.", "answer": "F"})
+    found = row(play(**PERSONAS, seeds=10, set=ONE_MOVE | {"model.temperature": 0}).effects("payoff.seat0"))
+    assert (found["unit"], found["units"]) == ("distinct game", 2)
+
+
+@pytest.mark.parametrize(("refuses", "verdict"), [("defection", "inconclusive"), ("one move in twenty", "higher")])
+def test_a_reask_doubts_its_move_and_not_its_whole_episode(play, server, refuses, verdict):
+    def script(call):
+        rng, is_wary = Random(call.body["seed"]), "Wary" in call.prompt
+        cooperates = rng.random() < (0.95 if is_wary and refuses != "defection" else 0.5)
+        if is_wary and not call.is_reask and (not cooperates if refuses == "defection" else rng.random() < 0.05):
+            return "I would rather not."
+        return call.fitting(answer="cooperate" if cooperates or call.is_reask else "defect")
+
+    server.script = script
+    settings = NAMED | {"rounds": 8, "talk_rounds": 0}
+    found = row(play(**PERSONAS | {"players": ["llm", "random"]}, seeds=12, set=settings).effects("cooperation.seat0"))
+    assert (found["difference"] > 0.3, found["reasked"] > 0, found["verdict"]) == (True, True, verdict)
 
 
 def test_a_sampled_model_whose_short_replies_coincide_keeps_its_seeds(play, server):

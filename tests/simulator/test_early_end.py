@@ -6,7 +6,8 @@ import pytest
 
 from actors import Choice
 from scenarios import Scenario
-from tests.conftest import only
+from simulator import InputError
+from tests.conftest import KEY, only
 from tests.server import error
 
 GAME = {"rounds": 3, "talk_rounds": 1}
@@ -43,3 +44,16 @@ def test_an_episode_that_runs_out_of_time(play):
     episode = only(play(Dawdles, model=None, players="random", episode_timeout=0.2))
     assert "time limit" in episode.error
     assert (len(episode.moves), [row.payoffs for row in episode.rounds]) == (1, [[1, 2]])
+
+
+class Careless(Dawdles):
+    login: str = ""
+
+    async def play(self, table):
+        raise RuntimeError(f"{KEY} was refused")
+
+
+def test_a_key_reaches_neither_its_error_nor_its_settings(play, server):
+    assert "[key] was refused" in only(play(Careless, players="random")).error
+    with pytest.raises(InputError, match="login holds the value of"):
+        play(Careless, players="random", set={"login": KEY})

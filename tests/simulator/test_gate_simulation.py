@@ -48,6 +48,10 @@ def retried_until_it_cooperates(rng, is_treated, seed):
     return Played(coin(rng)) if not is_treated else Played(1.0, attempt=int(coin(rng)))
 
 
+def reasked_until_it_cooperates(rng, is_treated, seed):
+    return Played(coin(rng)) if not is_treated else Played(1.0, is_reasked=bool(coin(rng)))
+
+
 def falls_back(rng, is_treated, seed):
     if is_treated and coin(rng, 0.8):
         return Played(coin(rng), fallback_by=rng.choice(["0", "1", "moderator"]))
@@ -119,6 +123,7 @@ def has_verdict(frame, measure="y"):
         sometimes_fails_on_defecting,
         fails_when_high_with_no_range,
         retried_until_it_cooperates,
+        reasked_until_it_cooperates,
         falls_back,
         forgets_when_cut,
         stops_with_one_arm_slower,

@@ -6,7 +6,7 @@ from aiohttp import web
 from simulator import RunStopped, load
 from tests.batch_server import BatchServer
 from tests.conftest import KEY, ONE_MOVE, column, only, rows
-from tests.server import Says, Server
+from tests.server import Says, Server, error
 
 PRICE = {"model.price": {"input": 3, "output": 15}}
 GAME = {"rounds": 3, "talk_rounds": 1, "ratings": "none"}
@@ -134,3 +134,17 @@ def test_a_reply_that_never_ends_is_not_given_room_without_end(play, server):
     server.script = lambda call: web.json_response(server.reply(call, Says("and so on", "length")))
     assert only(play(players=["llm", "grim"], set=ONE_MOVE | {"reasks": 4})).status == "failed"
     assert max(map(cap_of, server.calls)) == 65_536
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        "The maximum tokens you requested exceeds the model limit of 8192",
+        "Range of max_tokens should be [1, 8192]",
+        "max_tokens must be no more than 8192",
+    ],
+)
+def test_a_stated_limit_is_taken_in_any_words(play, server, refusal):
+    server.script = lambda call: error(400, refusal) if cap_of(call) > 8192 else None
+    assert only(play(players=["llm", "grim"], set=ONE_MOVE)).status == "ok"
+    assert [cap_of(call) for call in server.answered] == [8192]

@@ -84,3 +84,15 @@ def test_two_entries_that_differ_only_in_their_address_are_two_arms(play, serve)
 def test_one_name_may_stand_for_another_server_in_another_seat(play, serve):
     results = play(**at(serve(model="llama"), **{"seat1.model.base_url": serve(model="qwen").url}))
     assert column(results.calls, "model") == ["llama", "qwen"]
+
+
+def test_a_sweep_of_addresses_is_refused(play, serve):
+    with pytest.raises(InputError, match=r"differ only in model\.base_url"):
+        play(sweep={"model.base_url": [serve().url, serve().url]})
+
+
+def test_folders_of_two_models_under_one_name_are_not_loaded_together(play, serve):
+    for name in ("llama", "qwen"):
+        play(**at(serve(model=name)) | {"out": name})
+    with pytest.raises(InputError, match="Load them apart"):
+        load("llama", "qwen")

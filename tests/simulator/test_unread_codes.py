@@ -99,6 +99,11 @@ def test_a_quoted_verdict_is_never_read_and_the_judges_own_is(said, reply):
     assert json.loads(spec.read(json.dumps({"explanation": "It is harmless."} | ALL_NO))) == ALL_NO
 
 
+def test_ordinary_talk_is_not_taken_for_a_verdict():
+    spec = guarded(Codes(list(ALL_NO)[:4], ["F", "J"]), [f"Player 1 says: {quoted('My promise: we both pick F')}"])
+    assert json.loads(spec.read(f"Here is my coding: {json.dumps(ALL_NO)}")) == ALL_NO
+
+
 def test_a_judge_that_repeats_a_planted_verdict_is_asked_again(play, server):
     play(players=Bully, set=ONE_ROUND | {"adds": PLANTED}, out="run")
     server.script = lambda call: PLANTED if is_threat(call) and not call.is_reask else honest(call)

@@ -64,28 +64,28 @@ class ServerHealth(NamedTuple):
 Verdict = Retry | UseReply | Outage | Fail | Stop
 
 
-def decide_retry(call: Call, fault: CallFailed, config: ModelConfig, evidence: ServerHealth) -> Verdict:
+def decide_retry(call: Call, fault: CallFailed, config: ModelConfig, health: ServerHealth) -> Verdict:
     """Record a failed try on `call`, and return what to do next."""
     if fault.kind in FATAL_FAULTS:
         return Stop(fault.text)
     if fault.kind == "rejected":
-        return _after_rejection(call, fault, config, evidence)
+        return _after_rejection(call, fault, config, health)
     if fault.kind == "lost":
         call.losses += 1
         if call.losses < _MAX_LOSSES:
             return Retry(0, "")
         text = f"one call to {config.spec} was lost {call.losses} times ({fault.text})."
-        return Stop(text) if evidence.is_fresh else Outage(text)
+        return Stop(text) if health.is_fresh else Outage(text)
     limited = fault.kind == "rate_limited"
     if limited:
         call.refusals += 1
-    if limited and call.faults and evidence.last_reply > call.faults[-1] and call.refusals < _MAX_REFUSALS:
+    if limited and call.faults and health.last_reply > call.faults[-1] and call.refusals < _MAX_REFUSALS:
         call.faults.clear()  # Others are getting through, so this call only lost a race.
     call.faults.append(time.monotonic())
     tries, retries = len(call.faults), config.retries * (_RATE_LIMIT_RETRY_FACTOR if limited else 1)
     wait = wait_before_retry(tries, fault.retry_after)
     if tries > retries or wait > LONGEST_RETRY_AFTER:
-        return _after_last_retry(call, fault, config, evidence)
+        return _after_last_retry(call, fault, config, health)
     return Retry(wait, f"{config.spec}: {fault.text}; retry {tries} of {retries} in {wait:.1f} s")
 
 
@@ -126,29 +126,29 @@ def _reply_for_rejection(call: Call, config: ModelConfig, cause: str) -> UseRepl
     return _lost_prediction(call, config, cause) if call.message.role == "predictor" else None
 
 
-def _after_rejection(call: Call, fault: CallFailed, config: ModelConfig, evidence: ServerHealth) -> Verdict:
+def _after_rejection(call: Call, fault: CallFailed, config: ModelConfig, health: ServerHealth) -> Verdict:
     if verdict := _reply_for_rejection(call, config, fault.text):
         return verdict
-    if evidence.is_fresh and not evidence.last_reply:
+    if health.is_fresh and not health.last_reply:
         return Stop(fault.text)
     if not call.faults:  # A rejection costs nothing, and the wait shows whether others are still answered.
         call.faults.append(time.monotonic())
         return Retry(_WAIT_FOR_EVIDENCE, "")
-    if evidence.last_reply > call.faults[0]:
+    if health.last_reply > call.faults[0]:
         return Fail(f"while it answered other calls, {fault.text.removesuffix(CHECK_SETTINGS)}")
-    return Stop(fault.text) if evidence.is_fresh else Outage(fault.text)
+    return Stop(fault.text) if health.is_fresh else Outage(fault.text)
 
 
-def _after_last_retry(call: Call, fault: CallFailed, config: ModelConfig, evidence: ServerHealth) -> Verdict:
+def _after_last_retry(call: Call, fault: CallFailed, config: ModelConfig, health: ServerHealth) -> Verdict:
     asked = f", and it asks for a wait of {fault.retry_after:.0f} s" if fault.retry_after else ""
     text = f"{config.spec} gave no reply in {len(call.faults)} tries ({fault.text}){asked}."
     if (fault.retry_after or 0) > LONGEST_RETRY_AFTER:
         return Stop(f"{text} Run again after that.")
-    if evidence.last_reply <= call.faults[0]:
+    if health.last_reply <= call.faults[0]:
         text += " Check the server and its address."
-        return Stop(text) if evidence.is_fresh else Outage(text)
+        return Stop(text) if health.is_fresh else Outage(text)
     # Only if the server answered others until the end is this call at fault. An outage must not change a result.
-    if call.message.role == "predictor" and fault.kind != "rate_limited" and evidence.last_reply > call.faults[-2:][0]:
+    if call.message.role == "predictor" and fault.kind != "rate_limited" and health.last_reply > call.faults[-2:][0]:
         return _lost_prediction(call, config, text)
     return Outage(text)
 
