@@ -103,9 +103,11 @@ def _no_verdict(subject: str, rows: Sequence[Effect], preposition: str) -> str:
     if len(rows) > 1:
         return f"{start}: too much is missing."
     bounds = wording.format_interval(row.least, row.most, signed=True)
+    widened = wording.format_interval(row.low, row.high, signed=True)
+    interval = "" if row.low is None or widened == bounds else f", which widens the 95% interval to {widened}"
     return (
         f"{start}: too much is missing. Given the episodes that are not whole ({wording.missing_phrase(row.missing)}), "
-        f"the difference in this sample could be anywhere from {bounds}."
+        f"the difference in this sample could be anywhere from {bounds}{interval}."
     )
 
 

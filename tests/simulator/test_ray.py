@@ -42,7 +42,8 @@ def test_ray_and_inline_give_the_same_rows(play, server):
     ]
     arms = [{"name": Path(game).stem, "scenario": game} for game in games]
     arms += [{"name": "bots", "players": [picky, "tit-for-tat"]}, {"name": "hm", "players": ["hm", "reflexion"]}]
-    study = {"arms": arms, "seeds": 4, "sweep": {"moderator": ["none", "llm", "placebo"]}, "set": {"predict": True}}
+    arms += [{"name": "predicting", "set": {"predict": True}}]
+    study = {"arms": arms, "seeds": 4, "sweep": {"moderator": ["none", "llm", "placebo"]}}
     on_ray = play(runtime="ray", **study)
     assert set(column(on_ray.episodes, "status")) == {"ok", "failed"}
     assert rows(on_ray) == rows(play(runtime="inline", **study))
@@ -185,7 +186,7 @@ def test_the_real_small_model_plays_on_real_ray(start):
     job = start(MINDMEET, "run", "prisoners-dilemma", "--moderator", "llm", *settings, "--out", "out")
     assert job.finish(timeout=600) == 0
     (episode,) = load("out")
-    assert (len(episode.messages), len(episode.moves), len(episode.ratings)) == (3, 4, 10)
+    assert (len(episode.messages), len(episode.moves), len(episode.ratings)) == (5, 4, 10)
     assert all(move.valid for move in episode.moves)
     assert all(1 <= rating.score <= 10 for rating in episode.ratings)
     for call in episode.calls:

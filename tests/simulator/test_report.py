@@ -99,18 +99,18 @@ def test_numeric_axes_make_curves_and_a_heat_map(play):
 
 @pytest.mark.slow
 def test_it_takes_several_folders_an_unfinished_run_and_a_measure(play, server, cli, monkeypatch):
-    play(seeds=8, out="alone", players="follower")
+    play(seeds=20, out="alone", players="follower")
     monkeypatch.setattr(parts, "fold", lambda folder: [parts._tidy(folder, name) for name in parts.TABLES])
-    play(seeds=8, out="led", moderator="planner", **LED)
+    play(seeds=20, out="led", moderator="planner", **LED)
     manifest = Path("led/manifest.json")
-    manifest.write_text(manifest.read_text().replace('"0..7"', '"0..9"'))
+    manifest.write_text(manifest.read_text().replace('"0..19"', '"0..21"'))
     Path("mine.py").write_text("def spread(episode): return max(episode.payoffs) - min(episode.payoffs)")
     assert cli("report", "led", "alone", "--measure", "mine.py:spread")[0] == 0
     assert "Effect of moderator on spread" in Path("led/report.html").read_text()
     page = Page(load("led", "alone"))
     assert "planner raised normalised U*" in page["answers"]
     assert "at least 2 episodes still to play" in page["cautions"]
-    assert len(page.data["episodes"]) == 16
+    assert len(page.data["episodes"]) == 40
 
 
 def test_failures_fallbacks_and_a_sample_are_owned_up_to(play, server, monkeypatch):

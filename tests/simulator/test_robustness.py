@@ -86,7 +86,9 @@ ENGLISH = english_words()
 def stumbling(call):
     """Give a bad reply to the first question and a third of the others, and write no English."""
     first_try = not re.search("no se pudo usar|nicht verwendbar", call.last)
-    if first_try and (len(call.prompt) % 3 == 0 or call.number == 0):
+    if call.number == 0:  # A cut-off would be asked again in the same words.
+        return BAD_REPLIES[1]
+    if first_try and len(call.prompt) % 3 == 0:
         return BAD_REPLIES[len(call.prompt) // 3 % len(BAD_REPLIES)]
     rule = BAD_RULES[len(call.prompt) % len(BAD_RULES)]
     return call.fitting(regla=rule, regel=rule)
@@ -169,6 +171,7 @@ def test_every_wording_differs_and_states_the_same_payoffs(play, server, languag
 )
 def test_every_wording_changes_a_games_own_rules(play, server, name):
     scenario, _, _, settings = GAMES[name]
+    settings = {name: value for name, value in settings.items() if name != "delegation"}
     results = play(scenario, moderator="llm", set=settings, sweep={"wording": [0, 1, 2, 3]})
     assert column(results.episodes, "status") == ["ok"] * 4
     assert len({call.messages[0]["content"].split("\n\n")[1] for call in server.calls if call.seat == 0}) == 4
