@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from actors.answers.specs import Choice
 from actors.base.errors import InputError
 from actors.models.config import ModelConfig
 from actors.models.provider import ChatMessage, ModelError, Reply, Request
@@ -10,7 +11,12 @@ from simulator.runtime.calls.served_models import ServedModels
 from simulator.runtime.event_loop import run_coroutine
 from simulator.study.arm import Arm
 
-_GREETING = (ChatMessage("system", "Answer in one word."), ChatMessage("user", "Say hello."))
+# A question like any other, so that the reply also shows whether the server takes schemas.
+_SPEC = Choice("F", "J")
+_QUESTION = (
+    ChatMessage("system", "You are Player 0."),
+    ChatMessage("user", f"Choose F or J. Reply as a JSON object with {_SPEC.describe(0)}."),
+)
 
 
 def require_same_models(arms: Sequence[Arm], served: ServedModels) -> float:
@@ -23,15 +29,15 @@ def require_same_models(arms: Sequence[Arm], served: ServedModels) -> float:
             if (server := (config.engine_key, config.address)) not in answers:
                 config.check_access()
                 client = DirectClient(config)
-                answers[server] = _greet(client, config)
+                answers[server] = _ask(client, config)
                 cost += client.cost or 0.0
             if objection := served.objection(config, seat, *answers[server]):
                 raise InputError(objection)
     return cost
 
 
-def _greet(client: DirectClient, config: ModelConfig) -> tuple[Request, Reply]:
-    request = Request(_GREETING, {}, 0, config.reply_cap, reasoning_effort=config.reasoning_effort)
+def _ask(client: DirectClient, config: ModelConfig) -> tuple[Request, Reply]:
+    request = Request(_QUESTION, _SPEC.json_schema(0), 0, config.reply_cap, reasoning_effort=config.reasoning_effort)
 
     async def main() -> None:
         async with client:

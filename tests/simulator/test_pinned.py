@@ -68,10 +68,10 @@ def test_a_run_that_was_left_half_finished_resumes_with_no_call_repeated(play, s
     paid = set(column(load("killed").calls, "seed"))
     assert (load("killed").episodes.num_rows, len(paid)) == (5, 100)
     assert len(set(column(load("killed").calls, "episode"))) > 5
-    server.script = lambda call: pinned.answer(call) if call.schema else "Hello."
+    server.script = pinned.answer
     resumed = play(out="killed", **KILLED)
-    greeting, *asked = [call.body["seed"] for call in server.calls]  # The server is at a new address.
-    assert greeting == 0
+    probe, *asked = [call.body["seed"] for call in server.calls]  # The server is at a new address.
+    assert probe == 0
     unbroken = play(**KILLED)
     assert sorted([*paid, *asked]) == sorted(column(unbroken.calls, "seed"))
     assert {e.episode: e.payoffs for e in resumed} == {e.episode: e.payoffs for e in unbroken}

@@ -13,7 +13,7 @@ class Named(Server):
         super().__init__()
 
     def reply(self, call, result):
-        return super().reply(call, result or (None if call.schema else "Hello")) | self.fields
+        return super().reply(call, result) | self.fields
 
 
 @pytest.fixture
