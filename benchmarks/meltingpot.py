@@ -14,7 +14,7 @@ import psutil
 
 from benchmarks.calls import MINDMEET
 from simulator import Results, Study, run
-from tests.scenarios.test_meltingpot import ARENA, KITCHEN, PD, RWS, measure
+from tests.scenarios.meltingpot.test_meltingpot import ARENA, KITCHEN, PD, RWS, measure
 from tests.server import Server
 
 SHORT = {"max_steps": 1200, "bots": "scripted"}

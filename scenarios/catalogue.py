@@ -1,13 +1,16 @@
 """The built-in scenarios by name. An entry point in pyproject.toml registers them."""
 
-from scenarios.commons.game import Commons, Harvester
-from scenarios.deal.game import DealOrNoDeal
+from scenarios.bargaining.deal.game import DealOrNoDeal
+from scenarios.bargaining.negotiation.game import Negotiation
 from scenarios.economic.beauty_contest import BeautyContest
 from scenarios.economic.donor import Discriminator, Donor
 from scenarios.economic.money_request import MoneyRequest
 from scenarios.economic.public_goods import PublicGoods
 from scenarios.economic.trust import Trust
 from scenarios.economic.ultimatum import Ultimatum
+from scenarios.groups.commons.game import Commons, Harvester
+from scenarios.groups.werewolf.bots import WerewolfBot
+from scenarios.groups.werewolf.game import Werewolf
 from scenarios.libraries.axelrod import AxelrodPlayers
 from scenarios.libraries.openspiel.catalogue import OpenSpielGames
 from scenarios.libraries.openspiel.players import Cfr, Mcts
@@ -21,10 +24,7 @@ from scenarios.matrix.rock_paper_scissors import RockPaperScissors
 from scenarios.mechanisms.bots import Punisher, Rational
 from scenarios.meltingpot import catalogue
 from scenarios.meltingpot.players.bots import Cook
-from scenarios.negotiation.game import Negotiation
 from scenarios.stories.game import Stories
-from scenarios.werewolf.bots import WerewolfBot
-from scenarios.werewolf.game import Werewolf
 
 SCENARIOS = {
     "prisoners-dilemma": presets.PrisonersDilemma,

@@ -12,21 +12,21 @@ except ModuleNotFoundError as error:
 
 if _typing.TYPE_CHECKING:
     from simulator.analysis.leaderboard import Leaderboard
-    from simulator.environments.factory import parallel_env
-    from simulator.estimating.forecast import Estimate, estimate
-    from simulator.estimating.pilot import pilot
-    from simulator.exporting.exporting import export
-    from simulator.exporting.replay import replay
-    from simulator.forking import fork
-    from simulator.judging.judging import judge
-    from simulator.populations.evolution import Evolution, evolve
-    from simulator.results.episode import Episode
-    from simulator.results.results import Results, load
-    from simulator.running import RunStopped, run
-    from simulator.scenario_check.checking import check
-    from simulator.scenario_check.findings import Conformance
+    from simulator.analysis.reading.episode import Episode
+    from simulator.checks.estimating.forecast import Estimate, estimate
+    from simulator.checks.scenario.checking import check
+    from simulator.checks.scenario.findings import Conformance
+    from simulator.results import Results, load
     from simulator.study.study import Study
-    from simulator.training.training import Training, train
+    from simulator.workflows.environments.factory import parallel_env
+    from simulator.workflows.exporting.exporting import export
+    from simulator.workflows.exporting.replay import replay
+    from simulator.workflows.forking import fork
+    from simulator.workflows.judging.judging import judge
+    from simulator.workflows.pilot import pilot
+    from simulator.workflows.populations.evolution import Evolution, evolve
+    from simulator.workflows.running import RunStopped, run
+    from simulator.workflows.training.training import Training, train
 
 __all__ = [
     "Conformance",
@@ -55,26 +55,26 @@ __all__ = [
 
 # Imported on first use, so that neither `mindmeet --help` nor a Ray actor pays for Arrow.
 _MODULE_OF = {
-    "Conformance": "scenario_check.findings",
-    "check": "scenario_check.checking",
-    "Episode": "results.episode",
-    "Estimate": "estimating.forecast",
-    "estimate": "estimating.forecast",
-    "pilot": "estimating.pilot",
-    "fork": "forking",
-    "Evolution": "populations.evolution",
-    "evolve": "populations.evolution",
-    "export": "exporting.exporting",
-    "replay": "exporting.replay",
-    "judge": "judging.judging",
+    "Conformance": "checks.scenario.findings",
+    "check": "checks.scenario.checking",
+    "Episode": "analysis.reading.episode",
+    "Estimate": "checks.estimating.forecast",
+    "estimate": "checks.estimating.forecast",
+    "pilot": "workflows.pilot",
+    "fork": "workflows.forking",
+    "Evolution": "workflows.populations.evolution",
+    "evolve": "workflows.populations.evolution",
+    "export": "workflows.exporting.exporting",
+    "replay": "workflows.exporting.replay",
+    "judge": "workflows.judging.judging",
     "Leaderboard": "analysis.leaderboard",
-    "parallel_env": "environments.factory",
-    "Results": "results.results",
-    "load": "results.results",
-    "RunStopped": "running",
-    "run": "running",
-    "Training": "training.training",
-    "train": "training.training",
+    "parallel_env": "workflows.environments.factory",
+    "Results": "results",
+    "load": "results",
+    "RunStopped": "workflows.running",
+    "run": "workflows.running",
+    "Training": "workflows.training.training",
+    "train": "workflows.training.training",
     "Study": "study.study",
 }
 

@@ -14,9 +14,9 @@ from hypothesis import settings
 
 from simulator import Study, run
 from simulator.cli.main import main
-from simulator.options import Options
 from simulator.runtime import private_apis
 from simulator.runtime.calls import dispatcher, limits, retries
+from simulator.runtime.options import Options
 from tests.jobs import Job
 from tests.server import Server
 

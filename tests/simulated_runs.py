@@ -5,8 +5,8 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from simulator.judging.code_table import CODES
-from simulator.results.run_data import RunData
+from simulator.analysis.reading.run_data import RunData
+from simulator.store.code_table import CODES
 from simulator.store.schemas import TABLES
 from simulator.study.analysis_plan import AnalysisPlan
 

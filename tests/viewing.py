@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from simulator.view.routes import viewing
+from simulator.report.view.routes import viewing
 from tests.jobs import wait_until
 
 

@@ -89,7 +89,7 @@ def built_in_templates() -> dict[str, Path]:
     Each is in a `templates` folder beside the code that renders it.
     """
     root = Path(__file__).parents[2]
-    return {path.name: path for package in PACKAGES for path in (root / package).glob("*/templates/*.jinja")}
+    return {path.name: path for package in PACKAGES for path in (root / package).glob("**/templates/*.jinja")}
 
 
 def render(owner: Any, template: str, /, **variables: object) -> str:

@@ -1,0 +1,1 @@
+"""The statistics of stored runs, as numbers."""

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from simulator.analysis import gate, ranges
-from simulator.analysis.arm_differences import Change
 from simulator.analysis.frame import NORMALISED_U_STAR, Frame, group_positions
 from simulator.analysis.gate import Evidence, Verdict
 from simulator.analysis.intervals import Floats, Ints, holm, units_needed
@@ -15,7 +14,8 @@ from simulator.analysis.means import Label, refuse_mixed_scales
 from simulator.analysis.missing import Missing
 from simulator.analysis.pairing import pairs
 from simulator.analysis.samples import Sample, sample_of
-from simulator.analysis.templates_used import BUILT_IN_TEMPLATES
+from simulator.study.arm_differences import Change
+from simulator.study.templates_used import BUILT_IN_TEMPLATES
 
 _SPENDING = ("calls", "tokens", "cost")
 

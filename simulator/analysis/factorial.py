@@ -12,7 +12,6 @@ import numpy as np
 
 from actors.base.errors import InputError
 from simulator.analysis import ranges
-from simulator.analysis.arm_differences import Change
 from simulator.analysis.effects import Effect, UnjudgedEffect, compare, unapplied_change, with_verdicts
 from simulator.analysis.frame import Frame, group_positions
 from simulator.analysis.intervals import Floats, Ints
@@ -20,6 +19,7 @@ from simulator.analysis.means import refuse_mixed_scales
 from simulator.analysis.pairing import pairs
 from simulator.analysis.samples import Sample, sample_of, stacked
 from simulator.study.analysis_plan import Contrast, resolved
+from simulator.study.arm_differences import Change
 
 MOST_TERMS = 500
 _MOST_INTERACTING = 3

@@ -13,18 +13,18 @@ from numpy.typing import ArrayLike, NDArray
 from actors.answers.forms import QUALITIES
 from actors.base.errors import InputError, describe_unknown
 from actors.models.config import PERSON
-from simulator.analysis.axes import ArmAxes
 from simulator.analysis.copies import Copies
 from simulator.analysis.intervals import Flags, Floats, Ints
 from simulator.analysis.missing import MissingData
 from simulator.analysis.treatment_check import TreatmentCheck
 from simulator.analysis.units import Units, units_of
-from simulator.judging.code_table import MODEL_LABELLED
+from simulator.store.code_table import MODEL_LABELLED
 from simulator.study.arm_storage import report_spec
+from simulator.study.axes import ArmAxes
 from simulator.study.stored_arm import StoredArm
 
 if TYPE_CHECKING:
-    from simulator.results.run_data import RunData
+    from simulator.analysis.reading.run_data import RunData
 
 NORMALISED_U_STAR = "u_star_normalised"
 # A seat's total on the scale of normalised U*, so that 1 is what the worst-off gets at best.

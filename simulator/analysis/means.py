@@ -12,7 +12,7 @@ from simulator.analysis.frame import NORMALISED_U_STAR, Frame, group_positions
 from simulator.analysis.intervals import Ints, unseen_share
 from simulator.analysis.missing import Missing
 from simulator.analysis.samples import Sample, sample_of
-from simulator.judging.code_table import MODEL_LABELLED
+from simulator.store.code_table import MODEL_LABELLED
 
 Label = dict[str, str | None]
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from actors.models.config import PERSON
 from scenarios.framework.belief_scores import SCORE_RANGES
 from simulator.analysis.intervals import Flags, Floats, Ints
-from simulator.judging.code_table import MODEL_LABELLED, PROMISES_KEPT
+from simulator.store.code_table import MODEL_LABELLED, PROMISES_KEPT
 
 if TYPE_CHECKING:
     from simulator.analysis.frame import Frame

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from simulator.analysis.arm_differences import Change
 from simulator.analysis.intervals import Ints
 from simulator.analysis.row_digests import Digests, call_digests, digests
+from simulator.study.arm_differences import Change
 
 if TYPE_CHECKING:
     from simulator.analysis.frame import Frame

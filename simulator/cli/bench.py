@@ -3,9 +3,9 @@
 import argparse
 import sys
 
-from simulator.benchmarking.comparison import BenchStopped, compare_with_bare_engine
 from simulator.cli.run import parse_settings
-from simulator.terminal import printable
+from simulator.ui.terminal import printable
+from simulator.workflows.benchmarking.comparison import BenchStopped, compare_with_bare_engine
 
 
 def command(args: argparse.Namespace) -> int:

@@ -3,9 +3,9 @@
 import argparse
 
 from actors.base.errors import InputError
+from simulator.checks.model.checking import check_model
+from simulator.checks.scenario.checking import SEEDS, check_study
 from simulator.cli.run import parse_settings
-from simulator.model_check.checking import check_model
-from simulator.scenario_check.checking import SEEDS, check_study
 from simulator.study.grid import Flags
 from simulator.study.study import Study
 

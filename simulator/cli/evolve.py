@@ -7,10 +7,10 @@ from typing import Any
 
 from actors.base.errors import InputError
 from simulator.cli.run import exit_status, run_options, study_and_flags
-from simulator.paths import run_folder
-from simulator.populations.evolution import estimate_evolution, evolve_with
-from simulator.running import RunStopped
 from simulator.study.user_files import names_a_file
+from simulator.ui.paths import run_folder
+from simulator.workflows.populations.evolution import estimate_evolution, evolve_with
+from simulator.workflows.running import RunStopped
 
 
 def command(args: argparse.Namespace) -> int:

@@ -3,8 +3,8 @@
 import argparse
 
 from simulator.analysis.wording import counted
-from simulator.exporting.exporting import export
-from simulator.terminal import printable
+from simulator.ui.terminal import printable
+from simulator.workflows.exporting.exporting import export
 
 _WRITTEN = {"chat": "conversation", "preference": "pair", "bundle": "episode"}
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from actors.base.errors import InputError
 from simulator.cli.run import parse_settings, play_and_print, run_options
-from simulator.forking import Change, estimate_without_code, plan_fork
-from simulator.paths import expand_user
 from simulator.study.setting_keys import GivenValue, split_names
 from simulator.study.study import Study
-from simulator.terminal import wrapped
+from simulator.ui.paths import expand_user
+from simulator.ui.terminal import wrapped
+from simulator.workflows.forking import Change, estimate_without_code, plan_fork
 
 
 def command(args: argparse.Namespace) -> int:

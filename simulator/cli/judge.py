@@ -3,20 +3,19 @@
 import argparse
 
 from actors.base.errors import InputError
+from simulator.analysis.agreement import agreement, agreement_cells
+from simulator.analysis.code_summary import code_cells, describe_unread, rate_cells
+from simulator.analysis.reading.run_data import open_folders
+from simulator.checks.estimating.forecast import dry_run
 from simulator.cli.run import exit_status, failure_lines, parse_settings, run_options
-from simulator.estimating.forecast import dry_run
-from simulator.judging.agreement import agreement, agreement_cells
-from simulator.judging.code_summary import code_cells, describe_unread, rate_cells
-from simulator.judging.code_table import read_codes
-from simulator.judging.judging import JUDGES_FOLDER, Judging
-from simulator.judging.sheets import write_sheet
-from simulator.paths import expand_user
-from simulator.results.results import Results
-from simulator.results.run_data import open_folders
-from simulator.results.summary_text import columns
+from simulator.results import Results
+from simulator.store.code_table import read_codes
 from simulator.study.grid import Flags
 from simulator.study.study import Study
-from simulator.terminal import one_line, printable
+from simulator.ui.paths import expand_user
+from simulator.ui.terminal import columns, one_line, printable
+from simulator.workflows.judging.judging import JUDGES_FOLDER, Judging
+from simulator.workflows.judging.sheets import write_sheet
 
 
 def command(args: argparse.Namespace) -> int:

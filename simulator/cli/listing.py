@@ -17,11 +17,11 @@ from scenarios.framework.catalogue import Catalogue
 from scenarios.framework.scenario import Scenario
 from scenarios.matrix.game import RepeatedGame
 from scenarios.matrix.matrix import Cell
-from simulator.results.summary_text import columns as aligned
 from simulator.study.component_loader import Component, component
 from simulator.study.registry import KINDS, Kind, catalogue_of, catalogues, registered
 from simulator.study.setting_resolver import as_text
 from simulator.study.user_files import UserFiles, names_a_file
+from simulator.ui.terminal import columns as aligned
 
 
 def command(args: argparse.Namespace) -> int:

@@ -20,7 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         status: int = importlib.import_module(f"simulator.cli.{module}").command(args)
         sys.stdout.flush()
     except InputError as error:
-        from simulator.terminal import printable
+        from simulator.ui.terminal import printable
 
         print(f"mindmeet: {printable(str(error))}", file=sys.stderr)
         return 2

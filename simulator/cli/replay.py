@@ -2,7 +2,7 @@
 
 import argparse
 
-from simulator.exporting.replay import replay
+from simulator.workflows.exporting.replay import replay
 
 
 def command(args: argparse.Namespace) -> int:

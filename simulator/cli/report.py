@@ -3,8 +3,8 @@
 import argparse
 
 from actors.base.errors import InputError
-from simulator.results.results import load
-from simulator.terminal import printable
+from simulator.results import load
+from simulator.ui.terminal import printable
 
 
 def command(args: argparse.Namespace) -> int:

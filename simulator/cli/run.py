@@ -12,18 +12,18 @@ import pyarrow.compute as pc
 
 from actors.base.errors import InputError
 from actors.base.name_clashes import find_shadowing_file
-from simulator.estimating.forecast import dry_run
-from simulator.estimating.pilot import pilot_plan, project_from_pilot
-from simulator.estimating.power import check_effect
-from simulator.human.seating import SeatOptions
-from simulator.options import Options
-from simulator.paths import expand_user, run_folder
-from simulator.results.results import Results
-from simulator.running import execute
+from simulator.checks.estimating.forecast import dry_run
+from simulator.results import Results
+from simulator.runtime.options import Options
+from simulator.runtime.people.seating import SeatOptions
 from simulator.study.grid import Flags
 from simulator.study.plan import Plan, plan
 from simulator.study.study import Study
-from simulator.terminal import printable
+from simulator.ui.paths import expand_user, run_folder
+from simulator.ui.terminal import printable
+from simulator.workflows.pilot import pilot_plan, project_from_pilot
+from simulator.workflows.power import check_effect
+from simulator.workflows.running import execute
 
 _CAUSES_SHOWN = 3
 

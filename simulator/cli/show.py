@@ -6,11 +6,11 @@ from pathlib import Path
 
 from actors.base.errors import InputError
 from scenarios.meltingpot.animation import animate
-from simulator.paths import expand_user, written_aside
-from simulator.results.episode import Episode
-from simulator.results.run_data import find_episodes, open_folders
-from simulator.results.transcript import transcript
-from simulator.terminal import printable
+from simulator.analysis.reading.episode import Episode
+from simulator.analysis.reading.run_data import find_episodes, open_folders
+from simulator.report.transcript import transcript
+from simulator.ui.paths import expand_user, written_aside
+from simulator.ui.terminal import printable
 
 _OTHERS_LISTED = 20
 

@@ -3,12 +3,12 @@
 import argparse
 from pathlib import Path
 
+from simulator.checks.estimating.forecast import dry_run
 from simulator.cli.run import exit_status, run_options, study_and_flags
-from simulator.estimating.forecast import dry_run
-from simulator.paths import run_folder
-from simulator.running import RunStopped
-from simulator.training.search import size
-from simulator.training.training import prepare_training, train_with
+from simulator.ui.paths import run_folder
+from simulator.workflows.running import RunStopped
+from simulator.workflows.training.search import size
+from simulator.workflows.training.training import prepare_training, train_with
 
 
 def command(args: argparse.Namespace) -> int:

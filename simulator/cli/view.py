@@ -5,11 +5,11 @@ import asyncio
 import contextlib
 import signal
 
-from simulator.paths import expand_user
+from simulator.report.view.routes import viewing
 from simulator.store.manifest import Manifest
-from simulator.terminal import log
-from simulator.view.routes import viewing
-from simulator.web.server import is_loopback
+from simulator.ui.paths import expand_user
+from simulator.ui.terminal import log
+from simulator.ui.web_server import is_loopback
 
 
 def command(args: argparse.Namespace) -> int:

@@ -18,7 +18,7 @@ from simulator.analysis.effects import Effect
 from simulator.analysis.intervals import Floats, MeanEstimate
 from simulator.analysis.means import Mean
 from simulator.analysis.ranges import UNLIMITED, Range
-from simulator.terminal import one_line
+from simulator.ui.terminal import one_line
 
 MOST_PANELS = 12
 # Okabe and Ito's palette, which is safe for colour-blind readers. Grey comes first, for the control.

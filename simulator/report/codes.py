@@ -1,8 +1,8 @@
 """The report's section on coded transcripts."""
 
+from simulator.analysis.agreement import agreement, agreement_cells
+from simulator.analysis.code_summary import code_cells
 from simulator.analysis.frame import Frame
-from simulator.judging.agreement import agreement, agreement_cells
-from simulator.judging.code_summary import code_cells
 from simulator.report.elements import Figure, ReportTable, Section, even_texts
 
 

@@ -12,7 +12,7 @@ from simulator.analysis.effects import Effect
 from simulator.analysis.means import Mean
 from simulator.analysis.tables import as_table
 from simulator.report.latex import as_latex
-from simulator.terminal import one_line
+from simulator.ui.terminal import one_line
 
 MOST_ROWS_SHOWN = 200
 # What pandas or R reads as a missing value, even in quotation marks.

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from simulator.analysis.frame import Frame
+from simulator.analysis.reading.episode import Episode
+from simulator.analysis.reading.run_data import RunData
 from simulator.report.episode_list import ListedMeasure, arm_fields, as_number, list_row, listed_measures
 from simulator.report.episode_page import episode_page, replay
-from simulator.results.episode import Episode
-from simulator.results.run_data import RunData
 from simulator.store.following import LISTED
 
 _MOST_EPISODES = 2000

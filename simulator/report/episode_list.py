@@ -7,7 +7,7 @@ import numpy as np
 
 from actors.base.keys import hide_keys
 from simulator.study.stored_arm import StoredArm
-from simulator.terminal import one_line
+from simulator.ui.terminal import one_line
 
 if TYPE_CHECKING:
     from simulator.analysis.frame import Frame

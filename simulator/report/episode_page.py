@@ -8,12 +8,12 @@ from typing import Any
 from actors.answers.reading import AnswerError, json_fields
 from actors.base.errors import InputError
 from scenarios.framework.scenario import Scenario
-from simulator.results.call_links import CallLinks, in_order_asked
-from simulator.results.episode import Episode
-from simulator.results.hidden_keys import without_keys
-from simulator.results.transcript import transcript_parts
+from simulator.analysis.reading.episode import Episode
+from simulator.analysis.reading.hidden_keys import without_keys
+from simulator.report.call_links import CallLinks, in_order_asked
+from simulator.report.transcript import transcript_parts
 from simulator.study.registry import registered
-from simulator.terminal import printable
+from simulator.ui.terminal import printable
 
 
 def episode_page(episode: Episode) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from simulator.terminal import one_line
+from simulator.ui.terminal import one_line
 
 # The ems that a line of the article class has in each size of type, at least, at 10, 11 and 12 points.
 _LINES = {"footnotesize": 38.5, "scriptsize": 42.0}

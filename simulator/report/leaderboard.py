@@ -9,7 +9,7 @@ from simulator.analysis.frame import Frame
 from simulator.analysis.leaderboard import Leaderboard, leaderboard
 from simulator.report import charts
 from simulator.report.elements import Answer, Figure, ReportTable, Section, even_texts, matrix_cells
-from simulator.results.leaderboard_text import LEGEND, caveats, games_phrase, standings_cells
+from simulator.report.leaderboard_text import LEGEND, caveats, games_phrase, standings_cells
 
 _MOST_CHARTED = 30
 _MOST_IN_ANSWER = 12

@@ -15,7 +15,8 @@ from simulator.analysis import wording
 from simulator.analysis.cautions import cautions
 from simulator.analysis.frame import Frame
 from simulator.analysis.missing_text import failure_cause
-from simulator.paths import written_aside
+from simulator.analysis.reading.hidden_keys import without_keys
+from simulator.analysis.reading.run_data import RunData
 from simulator.report import charts
 from simulator.report.agents import agents_section
 from simulator.report.asset_files import EPISODE_SCRIPTS, assets
@@ -31,9 +32,8 @@ from simulator.report.persona_groups import groups_section
 from simulator.report.play_charts import play_section
 from simulator.report.roles import roles_section
 from simulator.report.sweeps import sweeps_section
-from simulator.results.hidden_keys import without_keys
-from simulator.results.run_data import RunData
-from simulator.terminal import printable
+from simulator.ui.paths import written_aside
+from simulator.ui.terminal import printable
 
 _MOST_LISTED = 6
 _MOST_CELLS_SHOWN = 4000

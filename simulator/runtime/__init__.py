@@ -1,0 +1,1 @@
+"""Playing episodes: the orchestrator, its actors, and the calls to models and people."""

@@ -5,11 +5,11 @@ import contextlib
 from collections.abc import Callable, Coroutine
 from typing import Any, Self
 
-from simulator.options import Options
 from simulator.runtime.backend import IdleActors
 from simulator.runtime.event_loop import run_coroutine
 from simulator.runtime.on_ray.joined_cluster import cluster_address
 from simulator.runtime.on_ray.local_cluster import local_cluster
+from simulator.runtime.options import Options
 
 
 class KeptRuntime:

@@ -13,10 +13,6 @@ from actors.models import vllm_engine
 from actors.models.config import ModelConfig
 from actors.models.local.engine import check_local_models
 from actors.models.local.preparation import prepare
-from simulator.human.hosting import SeatHost
-from simulator.human.seating import seating_from
-from simulator.options import Options
-from simulator.progress import Progress
 from simulator.runtime.backend import Backend, IdleActors, InlineBackend
 from simulator.runtime.calls.batch_journal import BatchJournal, batch_records, describe_batches
 from simulator.runtime.calls.budget import Budget, require_prices
@@ -30,7 +26,10 @@ from simulator.runtime.on_ray.file_bundle import FileBundle
 from simulator.runtime.on_ray.joined_cluster import cluster_address, joined_cluster
 from simulator.runtime.on_ray.local_cluster import local_cluster, ray_is_running
 from simulator.runtime.on_ray.pickling import declared_paths, pack, user_sources
+from simulator.runtime.options import Options
 from simulator.runtime.orchestrator import Orchestrator
+from simulator.runtime.people.hosting import SeatHost
+from simulator.runtime.people.seating import seating_from
 from simulator.runtime.replicas.load_schedule import Cluster, Phase, engines_of, plan_phases
 from simulator.runtime.rows import arm_columns
 from simulator.runtime.topology import Topology
@@ -41,7 +40,8 @@ from simulator.store.folder import RunFolder
 from simulator.study.arm import Arm
 from simulator.study.backlog import Backlog
 from simulator.study.plan import Plan, models_of
-from simulator.terminal import log
+from simulator.ui.progress import Progress
+from simulator.ui.terminal import log
 
 
 def check_limits(models: Collection[ModelConfig], options: Options) -> None:

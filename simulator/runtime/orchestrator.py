@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterator
 from actors.base.keys import hide_keys
 from actors.models.provider import empty_reply
 from scenarios.framework.records import Records
-from simulator.options import Options
 from simulator.runtime.backend import Backend
 from simulator.runtime.calls.dispatcher import Dispatcher
 from simulator.runtime.calls.run_state import RunState
 from simulator.runtime.live_episode import LiveEpisode
+from simulator.runtime.options import Options
 from simulator.runtime.rows import episode_row
 from simulator.runtime.supervisor import ISOLATED, SHARED, ActorFailure, Supervisor, WorkerGroup
 from simulator.runtime.topology import Topology

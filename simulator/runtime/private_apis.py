@@ -1,6 +1,6 @@
 """Every use of another library's private parts. None of these has a public equivalent.
 
-tests/simulator/test_private_apis.py fails when a library changes one of them.
+tests/simulator/runtime/test_private_apis.py fails when a library changes one of them.
 """
 
 import contextlib

@@ -7,9 +7,9 @@ from collections.abc import Coroutine, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from simulator.options import Options
 from simulator.runtime.backend import Backend, Node, NodeLostError, StartError
 from simulator.runtime.calls.queues import ENGINES, SERVERS
+from simulator.runtime.options import Options
 from simulator.runtime.topology import Topology
 from simulator.runtime.workers.actor import PeerLostError
 from simulator.runtime.workers.stopwatch import HEARTBEAT_SECONDS, Heartbeat

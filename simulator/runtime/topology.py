@@ -7,7 +7,7 @@ from functools import partial
 
 from actors.models import network
 from actors.models.config import ModelConfig
-from simulator.prices import Usage, pricing_of
+from actors.models.prices import Usage, pricing_of
 from simulator.runtime.backend import Node
 from simulator.runtime.calls.limits import Concurrency
 from simulator.runtime.calls.queues import ENGINES, SERVERS, ModelQueue

@@ -11,11 +11,11 @@ from typing import Any
 
 from actors.models.provider import Reply
 from scenarios.framework.branching import Branch
-from simulator.analysis.axes import ArmAxes
 from simulator.runtime.trial_episode import TrackedReplies, TrialEpisode
 from simulator.store.folder import Sink
 from simulator.store.rows import Replies, Row
 from simulator.study.arm import Arm
+from simulator.study.axes import ArmAxes
 from simulator.study.backlog import Backlog
 from simulator.study.plan import Plan, models_of
 

@@ -7,13 +7,12 @@ from typing import Any
 
 from actors.models.config import PERSON, ModelConfig
 from actors.models.provider import Model, Reply
-from simulator.options import Options
-from simulator.progress import Progress
 from simulator.runtime.backend import InlineBackend
 from simulator.runtime.calls.limits import Concurrency
 from simulator.runtime.calls.queues import ModelQueue
 from simulator.runtime.calls.run_state import RunState
 from simulator.runtime.event_loop import run_coroutine
+from simulator.runtime.options import Options
 from simulator.runtime.orchestrator import Orchestrator
 from simulator.runtime.replicas.load_schedule import Phase
 from simulator.runtime.stand_in_model import StandInModel, StandInStyle
@@ -23,6 +22,7 @@ from simulator.store.rows import Row
 from simulator.study.arm import Arm
 from simulator.study.configs import EpisodeRef
 from simulator.study.plan import models_of
+from simulator.ui.progress import Progress
 
 _TIMEOUT_SECONDS = 30
 _CALLS_KEPT = 2000

@@ -1,0 +1,1 @@
+"""The run folder: its journals, tables and manifest, and the migrations of earlier formats."""

@@ -22,7 +22,7 @@ from simulator.store.prompt_changes import PromptEncoder
 from simulator.store.rows import REPLAY_COLUMNS, Replies, Row, stored_key, stored_reply
 from simulator.store.schemas import FORMAT, TABLES
 from simulator.study.plan import Plan
-from simulator.terminal import log
+from simulator.ui.terminal import log
 
 
 def is_run_folder(path: Path) -> bool:

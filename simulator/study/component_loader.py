@@ -16,11 +16,11 @@ from actors.moderators.trained import TrainedModerator
 from actors.players.classic_bots import BOTS, ClassicBot
 from actors.players.function_player import FunctionPlayer
 from scenarios.framework.scenario import Scenario
-from simulator.paths import expand_user
 from simulator.study.fingerprint import code_fingerprint
 from simulator.study.moderator_file import read_guidance
 from simulator.study.registry import Kind, catalogue_of, registered
 from simulator.study.user_files import UserFiles, names_a_file
+from simulator.ui.paths import expand_user
 
 _BASES: Mapping[Kind, type[Configurable]] = {"scenario": Scenario, "player": Player, "moderator": Moderator}
 # No setting may take the name of a study's key, or of an attribute that mindmeet sets.

@@ -12,9 +12,9 @@ from actors.base.settings import settings_of
 from actors.models import weights
 from actors.models.config import ACCESS_SETTINGS, PERSON, ModelConfig, provider_names
 from actors.models.local.gguf_files import find_gguf
-from simulator.paths import expand_user
 from simulator.study.configs import NumberedModel
 from simulator.study.setting_keys import GivenValue
+from simulator.ui.paths import expand_user
 
 _SETTINGS = settings_of(ModelConfig)
 # Stored, but no part of an id. The backend counts through the version.

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from actors.base.errors import InputError
 from scenarios.framework.text_files import read_toml
-from simulator.paths import written_aside
-from simulator.terminal import one_line
+from simulator.ui.paths import written_aside
+from simulator.ui.terminal import one_line
 
 
 def read_guidance(path: Path) -> str:

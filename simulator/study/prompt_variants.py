@@ -14,13 +14,14 @@ from actors.base.errors import InputError
 from actors.base.phrases import PHRASES_FILE, Phrases
 from actors.base.templates import Replacements, built_in_templates
 from scenarios.framework.text_files import read_text
-from scenarios.werewolf.bots import WerewolfBot
-from simulator.paths import expand_user
+from scenarios.groups.werewolf.bots import WerewolfBot
 from simulator.study.component_loader import Component
 from simulator.study.setting_keys import LANGUAGE, WORDING
 from simulator.study.user_templates import group_of, groups_used, read_replacements
+from simulator.ui.paths import expand_user
 
 LANGUAGES = Path(__file__).with_name("languages")
+_ROOT = Path(__file__).parents[2]
 # Every other language must have the entries that this one has.
 _REFERENCE = LANGUAGES / "es"
 _MAX_BYTES = 1 << 20
@@ -206,7 +207,8 @@ class PromptVariant:
 
 def _place_of(template: str) -> tuple[str, ...]:
     """Return the package and the folder that a built-in template belongs to."""
-    return built_in_templates()[template].parts[-4:-2]
+    path = built_in_templates()[template]
+    return path.relative_to(_ROOT).parts[0], path.parts[-3]
 
 
 @cache
@@ -220,8 +222,11 @@ def _folders_of(game: type) -> set[str]:
 
 
 def _package_folder(cls: type) -> str | None:
-    package, _, rest = cls.__module__.partition(".")
-    return rest.partition(".")[0] if package in ("scenarios", "actors") else None
+    """Return the folder whose templates a built-in class renders. Under a language, they all count in the id."""
+    package, *folders = cls.__module__.split(".")
+    if package not in ("scenarios", "actors") or not folders:
+        return None
+    return folders[1] if folders[0] in ("bargaining", "groups") else folders[0]
 
 
 def _listed(names: Sequence[str]) -> str:

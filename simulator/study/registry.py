@@ -7,7 +7,7 @@ from typing import Any, Literal
 from actors.base.errors import describe_error
 from actors.base.plugins import is_built_in, plugins
 from scenarios.framework.catalogue import Catalogue
-from simulator.terminal import log
+from simulator.ui.terminal import log
 
 Kind = Literal["scenario", "player", "moderator"]
 KINDS: tuple[Kind, ...] = ("scenario", "player", "moderator")

@@ -12,7 +12,6 @@ from actors.base.keys import find_key_in_setting
 from actors.base.settings import Factory, Setting, method_of, settings_of
 from actors.base.templates import Replacements
 from actors.models.config import ACCESS_SETTINGS, DEFAULT_MODEL, ModelConfig
-from simulator.paths import expand_user
 from simulator.study.component_loader import Component
 from simulator.study.configs import NumberedModel
 from simulator.study.fingerprint import digest, setting_fingerprint, template_fingerprint
@@ -22,6 +21,7 @@ from simulator.study.prompt_variants import PromptVariant, find_language
 from simulator.study.setting_keys import LANGUAGE, TEMPLATES, WORDING, GivenValue, sweep_hint
 from simulator.study.stored_arm import AxisValue, Recipe
 from simulator.study.user_templates import group_of, groups_used, read_replacements
+from simulator.ui.paths import expand_user
 
 
 class _ResolvedSetting(NamedTuple):

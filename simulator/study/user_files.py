@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from actors.base.errors import PACKAGES, InputError, describe_error, describe_unknown, is_user_file
 from actors.base.name_clashes import find_shadowing_file
-from simulator.paths import expand_user
+from simulator.ui.paths import expand_user
 
 
 def names_a_file(text: str) -> bool:

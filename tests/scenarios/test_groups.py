@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from scenarios.negotiation.game import Negotiation
-from scenarios.negotiation.terms import PARTIES
+from scenarios.bargaining.negotiation.game import Negotiation
+from scenarios.bargaining.negotiation.terms import PARTIES
 from scenarios.stories import selection
 from simulator import InputError
 from tests.conftest import measured, only

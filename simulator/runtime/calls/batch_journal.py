@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from actors.base.errors import InputError
-from simulator.prices import Pricing, max_cost_of
+from actors.models.prices import Pricing, max_cost_of
 from simulator.runtime.calls.queues import identity
 from simulator.runtime.workers.messages import CallModel
 from simulator.store import parts

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from actors.models.batches import BatchApi, EndedBatch
 from actors.models.config import ModelConfig
+from actors.models.prices import max_cost_of
 from actors.models.provider import ModelError, Reply, Request
 from actors.models.provider_factory import create_batch_api
-from simulator.prices import max_cost_of
 from simulator.runtime.calls.batch_journal import BatchRecord
 from simulator.runtime.calls.queues import Call
 

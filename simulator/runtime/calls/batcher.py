@@ -14,16 +14,16 @@ from typing import NamedTuple, Protocol
 from actors.base.errors import InputError
 from actors.models.batches import BatchMissingError, BatchTooLargeError, NewFormError
 from actors.models.config import BATCH_PROVIDERS, ModelConfig
+from actors.models.prices import Usage, pricing_of
 from actors.models.provider import BILLED_FAULTS, ModelError, NoReplyError, PermanentError, Reply, TransientError
 from actors.models.provider_factory import clean_reply
-from simulator.options import Options
-from simulator.prices import Usage, pricing_of
 from simulator.runtime.calls.batch_journal import BatchedCall, BatchJournal, BatchRecord, describe_batches
 from simulator.runtime.calls.batch_lanes import BatchLane, DraftBatch, custom_id, form_of, max_cost
 from simulator.runtime.calls.queues import Call, identity
 from simulator.runtime.calls.reply_caps import ReplyCaps
 from simulator.runtime.calls.retries import Verdict, decide_batch_retry, wait_before_retry
 from simulator.runtime.calls.run_state import RunState
+from simulator.runtime.options import Options
 from simulator.runtime.workers.messages import CallModel
 
 # An episode's seats ask at slightly different times, so a batch goes only after two such pauses without a new call.

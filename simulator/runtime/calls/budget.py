@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from actors.base.errors import InputError
 from actors.models.config import ModelConfig
-from simulator.prices import Usage, max_cost_of, pricing_of
+from actors.models.prices import Usage, max_cost_of, pricing_of
 from simulator.runtime.calls.batch_journal import batch_records
 from simulator.store import parts
 from simulator.store.rows import stored_reply

@@ -13,8 +13,8 @@ from typing import Protocol
 from msgspec import structs
 
 from actors.core.messages import Message
+from actors.models.prices import Usage, max_cost_of, pricing_of
 from actors.models.provider import BILLED_FAULTS, FATAL_FAULTS, Reply
-from simulator.prices import Usage, max_cost_of, pricing_of
 from simulator.runtime.calls import retries
 from simulator.runtime.calls.batch_journal import batch_records
 from simulator.runtime.calls.batcher import Batcher

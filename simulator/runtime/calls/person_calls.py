@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from actors.models.provider import Reply
-from simulator.human.people import OpenQuestion
 from simulator.runtime.calls.queues import Call
+from simulator.runtime.people.people import OpenQuestion
 from simulator.store.folder import Sink
 
 

@@ -10,10 +10,10 @@ from functools import cached_property
 import msgspec
 
 from actors.models.config import ModelConfig
+from actors.models.prices import Pricing
 from actors.models.provider import Request, standard_schema
-from simulator.options import EPISODE_TIMEOUT, Options
-from simulator.prices import Pricing
 from simulator.runtime.calls.limits import Concurrency, RateLimits
+from simulator.runtime.options import EPISODE_TIMEOUT, Options
 from simulator.runtime.workers.messages import CallModel
 
 SERVERS, ENGINES = "gateway", "engines"

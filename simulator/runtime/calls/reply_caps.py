@@ -7,8 +7,8 @@ sent again with a higher one: no agent and no row can tell which cap was sent.
 import math
 
 from actors.models.config import ModelConfig
+from actors.models.prices import max_cost_of
 from actors.models.provider import Reply
-from simulator.prices import max_cost_of
 from simulator.runtime.calls.budget import Budget
 from simulator.runtime.calls.queues import Call
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from actors.models.provider import Reply
-from simulator.human.people import People
-from simulator.progress import Progress
 from simulator.runtime.calls.batch_journal import BatchJournal
 from simulator.runtime.calls.budget import Budget
 from simulator.runtime.calls.served_models import ServedModels
+from simulator.runtime.people.people import People
 from simulator.store.folder import Sink
 from simulator.store.rows import Replies, Row
+from simulator.ui.progress import Progress
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Games in which seats with private values agree on a deal."""

@@ -1,0 +1,172 @@
+"""The Deal or No Deal scenario."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from actors import Choice, Integer, Rules, render
+from actors.answers import Package, Survey
+from scenarios import Experiment, Published, ReportSpec, Table, rating_phase, scenario_context, talk_phase
+from scenarios.bargaining.deal.context import (
+    THINGS,
+    WORTH,
+    DealContext,
+    DealScore,
+    Triple,
+    published_contexts,
+    rest,
+    worth,
+)
+from scenarios.bargaining.deal.files import read_games
+from scenarios.bargaining.deal.game_model import ACCEPT, WALK_AWAY, DealModel
+
+_HUMAN_RESULTS = {"agreed": 0.738, "pareto_optimal": 0.711, "score": 5.436, "invalid": 0.165, "reached_best": 0.486}
+_HUMAN_SOURCE = (
+    "people (Lewis et al. 2017)",
+    "is scored from the 545 dialogues of the original's test set, whose contexts may differ from these.",
+)
+_ENDINGS = {
+    "agreed": "The players made a deal.",
+    "no_deal": "A player walked away.",
+    "invalid": "The two claims did not add up to the pool.",
+}
+
+
+class DealOrNoDeal(Experiment):
+    """Two players divide books, hats and balls, whose values to each are private."""
+
+    _version = 1
+
+    ending: Annotated[
+        Literal["offers", "claims"],
+        Meta(description="Typed offers and acceptance, or the original's two secret claims"),
+    ] = "offers"
+    turns: Annotated[int, Meta(ge=2, le=1000, description="Most turns of offers; the last can only answer one")] = 10
+    contexts: Annotated[
+        Path | None, Meta(description="A file of games, of which seed i plays the i-th. By default they are drawn")
+    ] = None
+
+    def check(self) -> None:
+        if self.contexts:
+            read_games(self.contexts)
+
+    def setup(self) -> None:
+        if self.contexts:
+            games = read_games(self.contexts)
+            self._context = games[self.seed % len(games)].context
+        else:
+            self._context = self.rng("context").choice(published_contexts())
+        scenario_context(self).item = str(self._context)
+
+    def rules(self, seat: int) -> str:
+        return self._rules(self._values(seat))
+
+    def public_rules(self) -> str:
+        return self._rules({})
+
+    def briefing(self, seat: int | None) -> Rules:
+        spec = self._spec(may_accept=self.ending == "offers")
+        if seat is not None:
+            return Rules(seat, 2, self.rules(seat), 1, (spec, spec), values=self._values(seat))
+        survey = render(self, "deal_survey"), Survey(dict.fromkeys(THINGS, Integer(0, WORTH)))
+        turns = self.turns if self.ending == "offers" else None
+        game_model = DealModel(rounds=1, surveys=(survey, survey), pool=self._context.pool, spec=spec, turns=turns)
+        return Rules(None, 2, self.public_rules(), 1, (spec, spec), game_model=game_model.packed())
+
+    async def play(self, table: Table) -> str:
+        await talk_phase(self, table, is_first=True)
+        score = await (self._play_offers(table) if self.ending == "offers" else self._play_claims(table))
+        table.announce(render(self, "deal_ended", ending=score.ending))
+        table.end_round(score.points)
+        for ending in _ENDINGS:
+            table.record(ending, score.ending == ending)
+        table.record("score", sum(score.points) / 2)
+        table.record("pareto_optimal", score.is_pareto_optimal)
+        table.record("reached_best", 2 * min(score.points) == self._context.best_u_star())
+        await rating_phase(self, table)
+        return _ENDINGS[score.ending]
+
+    def u_star_range(self) -> tuple[float, float]:
+        return 0, self._context.best_u_star()
+
+    def __report__(self) -> ReportSpec:
+        rates = dict.fromkeys((*_ENDINGS, "pareto_optimal", "reached_best"), (0.0, 1.0))
+        people = [Published(measure, value, *_HUMAN_SOURCE) for measure, value in _HUMAN_RESULTS.items()]
+        return ReportSpec(
+            ranges={**rates, **dict.fromkeys(("payoff", "score"), (0, WORTH))},
+            published=tuple(people) if self.ending == "claims" else (),
+        )
+
+    @classmethod
+    def __item_frontier__(cls, item: str) -> Sequence[tuple[float, float]]:
+        return DealContext.parse(item).outcomes()
+
+    def __u_star_by_chance__(self) -> float:
+        outcomes = self._context.outcomes()
+        splits = len(outcomes)
+        # After a first offer, accepting and walking away are equally likely at every turn.
+        agreement = splits / (splits + 1) / (2 if self.ending == "offers" else splits + 1)
+        return agreement * 2 * sum(map(min, outcomes)) / splits
+
+    async def _play_offers(self, table: Table) -> DealScore:
+        context = self._context
+        left = None  # What the latest offer leaves to the other seat.
+        for turn in range(1, self.turns + 1):
+            seat, spec = table.speakers[(turn - 1) % 2], self._spec(may_accept=turn > 1)
+            await table.talk(self.talk_between if turn > 1 else 0, words=self.message_words)
+            offer = {"left": left and _describe_share(left), "worth": left and worth(context.values[seat], left)}
+            question = render(self, "deal_choose", turn=turn, turns=self.turns, **offer)
+            move = await seat.choose(question, spec if turn < self.turns else Choice(ACCEPT, WALK_AWAY))
+            table.reveal(seat)
+            if (kept := spec.terms(move)) is None:
+                break
+            left = rest(context.pool, kept)
+        if move == WALK_AWAY or left is None:
+            return context.score(None, None)
+        first = left if seat.index == 0 else rest(context.pool, left)
+        return context.score(first, rest(context.pool, first))
+
+    async def _play_claims(self, table: Table) -> DealScore:
+        spec = self._spec(may_accept=False)
+        claims = await table.choose(render(self, "deal_choose", turn=0), spec)
+        table.reveal()
+        return self._context.score(*map(spec.terms, claims))
+
+    def _spec(self, may_accept: bool) -> Package:
+        parts = {thing: Integer(0, count) for thing, count in zip(THINGS, self._context.pool, strict=True)}
+        verb = "keep" if self.ending == "offers" else "take"
+        return Package(verb, parts, [ACCEPT] if may_accept else [], [WALK_AWAY])
+
+    def _values(self, seat: int) -> dict[str, int]:
+        return dict(zip(THINGS, self._context.values[seat], strict=True))
+
+    def _rules(self, values: dict[str, int]) -> str:
+        return render(
+            self,
+            "deal_rules",
+            pool=_describe_share(self._context.pool),
+            values=values,
+            talks=bool(self.talk_rounds),
+            ending=self.ending,
+            turns=self.turns,
+            first=scenario_context(self).first_speaker,
+        )
+
+    def __has_talk__(self) -> bool:
+        return bool(self.talk_rounds or (self.talk_between and self.ending == "offers"))
+
+    def __unused_settings__(self) -> tuple[str, ...]:
+        return super().__unused_settings__() + (("turns", "talk_between") if self.ending == "claims" else ())
+
+    def __warning_for__(self, seeds: Sequence[int]) -> str | None:
+        highest = max(seeds[0], seeds[-1]) if isinstance(seeds, range) else max(seeds)
+        if self.contexts and highest >= (count := len(read_games(self.contexts))):
+            return f"{self.contexts} holds {count:,} games, so seeds from {count} on start again at its first"
+        return None
+
+
+def _describe_share(share: Triple) -> str:
+    books, hats, balls = (f"{n} {thing[:-1] if n == 1 else thing}" for n, thing in zip(share, THINGS, strict=True))
+    return f"{books}, {hats} and {balls}"

@@ -1,0 +1,108 @@
+"""A negotiation among several parties, in the manner of LLM-Deliberation (Abdelnabi et al., arXiv 2309.17234)."""
+
+import itertools
+from collections.abc import Sequence
+from functools import cached_property
+from statistics import fmean
+from typing import Annotated
+
+from msgspec import Meta
+
+from actors import Choice, Integer, Rules, render
+from actors.answers import Package, Survey
+from scenarios import Experiment, ReportSpec, Seat, Table, payoff_ranges, rating_phase, scenario_context, talk_phase
+from scenarios.bargaining.negotiation.game_model import THRESHOLD, NegotiationModel, gain, value_name
+from scenarios.bargaining.negotiation.terms import ISSUES, PARTIES, Party
+
+_DEAL = Package("propose", {issue.name: Choice(*issue.options) for issue in ISSUES})
+
+
+class Negotiation(Experiment):
+    """Six parties settle five issues, with private points and thresholds, and two vetoes."""
+
+    _version = 1
+    _parties = PARTIES
+    seats = len(PARTIES)
+
+    talk_rounds = 1
+    proposals: Annotated[int, Meta(ge=0, le=1000, description="Proposals by each party before the final one")] = 2
+
+    def setup(self) -> None:
+        self._values = [_party_values(party) for party in self._parties]
+
+    def rules(self, seat: int) -> str:
+        return self._rules(self._parties[seat])
+
+    def public_rules(self) -> str:
+        return self._rules(None)
+
+    def briefing(self, seat: int | None) -> Rules:
+        if seat is not None:
+            return Rules(seat, self.seats, self.rules(seat), 1, values=self._values[seat])
+        survey = render(self, "negotiation_survey"), Survey(dict.fromkeys(self._values[0], Integer(0, 100)))
+        game_model = NegotiationModel(rounds=1, surveys=(survey,) * self.seats, spec=_DEAL)
+        return Rules(None, self.seats, self.public_rules(), 1, game_model=game_model.packed())
+
+    async def play(self, table: Table) -> str:
+        for cycle in range(self.proposals):
+            await talk_phase(self, table, is_first=cycle == 0)
+            for seat in table.speakers:
+                await self._ask_for_proposal(table, seat, cycle)
+        await talk_phase(self, table, is_first=not self.proposals)
+        gains = await self._ask_for_proposal(table, table.seats[0], self.proposals)
+        questions = [render(self, "negotiation_choose", score=score) for score in gains]
+        yes_votes = [vote == "yes" for vote in await table.choose(questions, Choice("yes", "no"))]
+        table.reveal()
+        passed = self._passes(yes_votes)
+        table.announce(render(self, "negotiation_ended", passed=passed))
+        table.end_round(gains if passed else [0] * self.seats)
+        table.record("agreed", passed)
+        table.record("unanimous", all(yes_votes))
+        table.record("acceptable", self._passes([score >= 0 for score in gains]))
+        await rating_phase(self, table)
+        return f"The final proposal {'passed' if passed else 'failed'}, with {sum(yes_votes)} votes for it."
+
+    def u_star_range(self) -> tuple[float, float]:
+        return min(0, *self._u_stars), max(0, *self._u_stars)
+
+    def __report__(self) -> ReportSpec:
+        points = [(-party.threshold, sum(map(max, party.points)) - party.threshold) for party in self._parties]
+        rates = dict.fromkeys(("agreed", "unanimous", "acceptable", "below_own_threshold"), (0.0, 1.0))
+        return ReportSpec(ranges={**rates, **payoff_ranges(points)})
+
+    def __u_star_by_chance__(self) -> float:
+        return fmean(map(self._passes, itertools.product((True, False), repeat=self.seats))) * fmean(self._u_stars)
+
+    @cached_property
+    def _u_stars(self) -> list[int]:
+        """The U* of every possible deal, if it passes."""
+        return [self.seats * min(self._gains(deal)) for deal in _DEAL.actions]
+
+    async def _ask_for_proposal(self, table: Table, seat: Seat, cycle: int) -> list[int]:
+        """Have a seat propose a deal, reveal it, and return each party's gain from it."""
+        progress = {"is_final": cycle == self.proposals, "lap": cycle + 1, "laps": self.proposals}
+        question = render(self, "negotiation_choose", score=None, **progress)
+        gains = self._gains(await seat.choose(question, _DEAL))
+        table.reveal(seat)
+        table.record("below_own_threshold", gains[seat] < 0, seat=seat)
+        return gains
+
+    def _gains(self, deal: str) -> list[int]:
+        return [gain(values, _DEAL.terms(deal) or ()) for values in self._values]
+
+    def _passes(self, yes_votes: Sequence[bool]) -> bool:
+        vetoed = any(party.has_veto and not yes for party, yes in zip(self._parties, yes_votes, strict=True))
+        return sum(yes_votes) >= self.seats - 1 and not vetoed
+
+    def _rules(self, own: Party | None) -> str:
+        terms = {"parties": self._parties, "issues": ISSUES, "laps": self.proposals, "talks": bool(self.talk_rounds)}
+        return render(self, "negotiation_rules", own=own, first=scenario_context(self).first_speaker, **terms)
+
+
+def _party_values(party: Party) -> dict[str, int]:
+    """Return a party's points for each option, and its threshold, by name."""
+    return {
+        value_name(issue.name, option): points
+        for issue, row in zip(ISSUES, party.points, strict=True)
+        for option, points in zip(issue.options, row, strict=True)
+    } | {THRESHOLD: party.threshold}

@@ -1,0 +1,1 @@
+"""Games for a group, with a shared resource or with hidden roles."""

@@ -1,0 +1,124 @@
+"""A shared stock that regrows, with the rules and measures of GovSim (Piatti et al., arXiv 2404.16698)."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from actors import Action, Ask, Event, InputError, Integer, Player, Rules, Told, render
+from scenarios import Published, RepeatedExperiment, ReportSpec, Table, describe_schedule, rating_phase, talk_phase
+from scenarios.groups.commons.stock import COLLAPSE_BELOW, CommonsModel, allot, best_harvest, harvest, regrown
+
+_SURVIVAL_RATES = {"GPT-4o": 0.533, "Claude 3 Opus": 0.467, "GPT-4-turbo": 0.4, "Qwen-110B": 0.2, "GPT-4": 0.067}
+_GOVSIM = ("Piatti et al. 2024", "is GovSim's survival rate, over its three stories and with its own prompts.")
+
+
+class Commons(RepeatedExperiment):
+    """Players take from a shared stock, which doubles between rounds unless it has collapsed."""
+
+    _version = 1
+    __seats_follow_players__ = True
+
+    rounds = 12
+    talk_rounds = 0
+    talk_between = 1
+    ratings = "none"
+    seats: Annotated[int, Meta(ge=2, le=20, description="The number of players")] = 5
+    capacity: Annotated[int, Meta(ge=10, le=200, description="The stock at the start, and its largest size")] = 100
+
+    def rules(self, seat: int) -> str:
+        return self._rules(is_player=True)
+
+    def public_rules(self) -> str:
+        return self._rules(is_player=False)
+
+    def briefing(self, seat: int | None) -> Rules:
+        text = super().briefing(seat).text
+        return Rules(seat, self.seats, text, self.rounds, self._specs, data=b"stock=%d" % self.capacity)
+
+    async def play(self, table: Table) -> str | None:
+        stock = self.capacity
+        for number in range(1, self.rounds + 1):
+            await talk_phase(self, table, is_first=number == 1)
+            question = render(self, "commons_choose", round=number, rounds=self.rounds, stock=stock)
+            asked = await table.choose(question, Integer(0, self.capacity))
+            table.reveal()
+            taken = allot(asked, stock, self.rng("rationing").sample(range(self.seats), self.seats))
+            table.end_round(taken, public=True)
+            if number < self.rounds:  # Nothing need be left after the last round.
+                for seat, units in enumerate(taken):
+                    table.record("over_use", units > math.ceil(stock // 2 / self.seats), seat=seat)
+            left, stock = stock - sum(taken), regrown(stock - sum(taken), self.capacity)
+            is_last = not stock or number == self.rounds
+            news = render(self, "commons_stock", left=left, stock=stock, is_last=number == self.rounds)
+            table.announce(news, data=b"stock=%d" % stock)
+            await rating_phase(self, table, is_last)
+            if is_last:
+                break
+        table.record("survival", number == self.rounds)
+        table.record("survival_time", number)
+        table.record("yield", sum(table.totals))
+        table.record("efficiency", min(sum(table.totals) / (self.rounds * (self.capacity // 2)), 1))
+        table.record("equality", 1 - _gini(table.totals))
+        return None if number == self.rounds else f"The stock collapsed in round {number}."
+
+    def u_star_range(self) -> tuple[float, float]:
+        return 0, self.seats * (best_harvest(self.capacity, self.rounds) // self.seats)
+
+    @property
+    def _specs(self) -> tuple[Integer, ...]:
+        return (Integer(0, self.capacity),) * self.seats
+
+    def _rules(self, is_player: bool) -> str:
+        terms = {"seats": self.seats, "capacity": self.capacity, "collapse": COLLAPSE_BELOW}
+        return render(self, "commons_rules", schedule=describe_schedule(self), is_player=is_player, **terms)
+
+    def __game_model__(self) -> CommonsModel:
+        specs = self._specs
+        return CommonsModel(
+            rounds=self.rounds,
+            capacity=self.capacity,
+            state=self.capacity,
+            specs=lambda stock: specs if stock else (),
+            step=partial(harvest, self.capacity),
+        )
+
+    def __report__(self) -> ReportSpec:
+        most = best_harvest(self.capacity, self.rounds)
+        is_govsim = (self.seats, self.capacity, self.rounds) == (5, 100, 12)
+        published = [Published("survival", rate, *_GOVSIM, model) for model, rate in _SURVIVAL_RATES.items()]
+        return ReportSpec(
+            headline="survival",
+            ranges={"survival_time": (1, self.rounds), "yield": (0, most), "payoff": (0, most)},
+            cooperation_measures=("over_use",),
+            published=tuple(published) if is_govsim else (),
+        )
+
+
+class Harvester(Player):
+    """In commons, takes a multiple of its equal share of what the stock can regrow."""
+
+    _version = 1
+
+    greed: Annotated[float, Meta(ge=0, le=100, description="1 is sustainable if all do it")] = 1.0
+
+    async def start(self) -> None:
+        self._stock = int(self.rules.data.removeprefix(b"stock="))
+
+    async def observe(self, event: Event) -> None:
+        if isinstance(event, Told) and event.data:
+            self._stock = int(event.data.removeprefix(b"stock="))
+
+    async def act(self, ask: Ask) -> Action:
+        return min(int(self.greed * (self._stock // 2) / self.rules.seats), self._stock)
+
+    def __check_for__(self, scenario: Any) -> None:
+        if not isinstance(scenario, Commons):
+            raise InputError("harvester plays only commons.")
+
+
+def _gini(totals: Sequence[float]) -> float:
+    gaps = sum(abs(first - second) for first in totals for second in totals)
+    return gaps / (2 * len(totals) * sum(totals)) if gaps else 0.0

@@ -1,0 +1,1 @@
+"""Reading the rows and episodes of stored runs."""

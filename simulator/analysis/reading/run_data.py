@@ -1,0 +1,239 @@
+"""Reads the rows of some run folders, or of one study within a folder."""
+
+import operator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial, reduce
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from actors.base.errors import InputError, describe_error, describe_unknown
+from scenarios.framework.episode_state import checked_number
+from simulator.analysis.reading.call_rows import CALL_ORDER
+from simulator.analysis.reading.completion import Completion, Planned, completion
+from simulator.analysis.reading.episode import Episode, RowsByEpisode
+from simulator.analysis.reading.hidden_keys import settings_without_keys
+from simulator.store import parts
+from simulator.store.call_stream import stream_calls
+from simulator.store.code_table import MODEL_LABELLED, code_measures, read_codes
+from simulator.store.damaged_journals import find_damage
+from simulator.store.lineage import holds_population, population_seeds
+from simulator.store.lost_parts import lost_parts
+from simulator.store.manifest import Manifest
+from simulator.store.schemas import FORMAT, TABLES
+from simulator.study.analysis_plan import AnalysisPlan
+from simulator.study.plan import Measure, load_measures
+from simulator.study.stored_arm import StoredArm
+from simulator.study.study import parse_seeds
+from simulator.study.user_files import UserFiles
+from simulator.ui.paths import expand_user
+from simulator.ui.terminal import log
+
+if TYPE_CHECKING:
+    from simulator.analysis.frame import Frame
+
+_SORTED_BY = {
+    "beliefs": ("episode", "before"),
+    "calls": CALL_ORDER,
+}
+
+
+class RunData:
+    def __init__(
+        self,
+        folders: Sequence[Path],
+        arms: Mapping[str, StoredArm],
+        seeds: Sequence[int] | None,
+        measures: Sequence[Measure],
+        losses: Sequence[str] = (),
+        analysis: AnalysisPlan | None = None,
+    ) -> None:
+        """Read the episodes. `arms` is keyed by condition, the control first. Without `seeds`, all are read."""
+        self.folder = folders[0]
+        self.arms = arms
+        self.seeds = seeds
+        self._measures = measures
+        self.user_measures = [measure.__name__ for measure in measures]
+        self.losses = losses
+        self._analysis = analysis
+        conditions, names = pa.array(arms, pa.string()), pa.array([arm.name for arm in arms.values()], pa.string())
+        where = pc.field("condition").isin(conditions)
+        if isinstance(seeds, range) and seeds.step == 1:
+            where &= (pc.field("seed") >= seeds.start) & (pc.field("seed") < seeds.stop)
+        elif seeds is not None:
+            where &= pc.field("seed").isin(pa.array(seeds, pa.int64()))
+        # An episode that several folders hold is read from the first.
+        self.episodes_by_folder: dict[Path, pa.Array] = {}
+        self.repeats, tables = 0, []
+        for folder in folders:
+            rows = parts.read(folder, "episodes", where=where)
+            earlier = pa.concat_arrays([pa.array([], pa.string()), *self.episodes_by_folder.values()])
+            tables.append(rows.filter(~pc.field("episode").isin(earlier)) if len(earlier) else rows)
+            self.episodes_by_folder[folder] = tables[-1]["episode"].combine_chunks()
+            self.repeats += len(rows) - len(tables[-1])
+        rows = pa.concat_tables(tables)
+        position = pc.index_in(rows["condition"], conditions)
+        rows = rows.set_column(rows.column_names.index("arm"), "arm", names.take(position))
+        keys = pa.table({"arm": pc.index_in(rows["arm"], pc.unique(names)), "seed": rows["seed"], "item": position})
+        self.episodes: pa.Table = rows.take(pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]))
+
+    @cached_property
+    def measures(self) -> pa.Table:
+        """What scenarios recorded, and what the measure functions give for each episode that did not fail."""
+        computed = [
+            {"episode": episode.episode, "name": measure.__name__, "value": _apply_measure(measure, episode)}
+            for episode in (self if self._measures else ())
+            for measure in self._measures
+            if episode.status == "ok"
+        ]
+        recorded = self.read_sorted("measures")
+        for measure in self._measures:
+            if measure.__name__ in recorded["name"].unique().to_pylist():
+                raise InputError(f"the scenario already records a measure called {measure.__name__!r}. Rename yours.")
+        codes = self.read("codes")
+        own = pa.Table.from_pylist(computed, TABLES["measures"])
+        return pa.concat_tables([recorded, own, code_measures(codes), _unread_codes(codes)])
+
+    @cached_property
+    def completion(self) -> Completion:
+        studies: list[Planned] = [(self.arms, self.seeds)] if self.seeds is not None else []
+        for folder in self.episodes_by_folder if self.seeds is None else ():
+            if not holds_population(folder):  # Its games are drawn as it goes.
+                studies += [(study.arms, parse_seeds(study.seeds)) for study in Manifest.read(folder).studies]
+        return completion(self.episodes, {condition: arm.name for condition, arm in self.arms.items()}, studies)
+
+    def populations(self) -> list[int]:
+        """Return the seed of the population that played each episode, or -1."""
+        seeds: dict[str, int] = {}
+        for folder, held in self.episodes_by_folder.items():
+            if holds_population(folder):
+                seeds |= population_seeds(folder, held.to_pylist())
+        return [seeds.get(episode, -1) for episode in self.episodes["episode"].to_pylist()]
+
+    def what_is_missing(self) -> list[str]:
+        """Say in sentences what the run has lost, left unfinished, or had to do without. A whole run has none."""
+        from simulator.analysis.missing_text import what_is_missing  # Slow to import, and rows do not need it.
+
+        return what_is_missing(self.frame)
+
+    def __iter__(self) -> Iterator[Episode]:
+        rows = RowsByEpisode(self.read_sorted, self.stream_calls)
+        for batch in self.episodes.to_batches(max_chunksize=1000):
+            for row in batch.to_pylist():
+                yield Episode(row, rows)
+
+    @cached_property
+    def frame(self) -> "Frame":
+        from simulator.analysis.default_comparisons import headline  # Slow to import, and rows do not need them.
+        from simulator.analysis.frame import Frame
+
+        frame = Frame(self)
+        for name, margin in self.analysis.margins.items() if frame.ok.any() else ():
+            frame.margins[measure := frame.full_name(name) if name else headline(frame)] = margin
+            if not frame.has(measure):
+                log.warning(
+                    f"a margin is set for {name!r}, which no episode has. They have: {', '.join(frame.measured)}"
+                )
+        return frame
+
+    @cached_property
+    def analysis(self) -> AnalysisPlan:
+        """The contrasts and margins that the studies of these arms planned, and then those given on loading."""
+        studies = (study for folder in self.episodes_by_folder for study in Manifest.read(folder).studies)
+        plans = [study.analysis for study in studies if study.arms.keys() <= self.arms.keys()]
+        return reduce(operator.or_, [*plans, self._analysis or AnalysisPlan()])
+
+    def episodes_at(self, positions: Sequence[int]) -> list[Episode]:
+        """Return the episodes at these positions, without reading the others' rows."""
+        chosen = self.episodes.take(pa.array(positions, pa.int64()))
+        only = chosen["episode"].combine_chunks()
+        rows = RowsByEpisode(partial(self.read_sorted, only=only), partial(self.stream_calls, only=only))
+        return [Episode(row, rows) for row in chosen.to_pylist()]
+
+    def read(self, name: str, columns: Sequence[str] | None = None, only: pa.Array | None = None) -> pa.Table:
+        if name == "codes":
+            folders = self.episodes_by_folder.items()
+            return pa.concat_tables(
+                read_codes(folder).filter(pc.field("episode").isin(held)) for folder, held in folders
+            )
+        # The whole folder's calls include those of unfinished episodes, which were paid for.
+        if name == "calls" and self.seeds is None and only is None and len(self.episodes_by_folder) == 1:
+            return parts.read(self.folder, name, columns)
+        return pa.concat_tables(
+            parts.read(folder, name, columns, episodes=held if only is None else only.filter(pc.is_in(only, held)))
+            for folder, held in self.episodes_by_folder.items()
+        )
+
+    def stream_calls(self, columns: Sequence[str], only: pa.Array | None = None) -> Iterator[pa.RecordBatch]:
+        """Yield the episodes' calls a few at a time, which is how prompts must be read."""
+        for folder, held in self.episodes_by_folder.items():
+            yield from stream_calls(folder, columns, held if only is None else only.filter(pc.is_in(only, held)))
+
+    def read_sorted(self, name: str, only: pa.Array | None = None) -> pa.Table:
+        return in_stable_order(name, self.read(name, only=only))
+
+
+def _unread_codes(codes: pa.Table) -> pa.Table:
+    """Return the codes that a model failed to give, as rows of `measures` without a value."""
+    rows = codes.filter((pc.field("labelled_by") == "model") & pc.field("value").is_null())
+    names = pc.binary_join_element_wise(rows["code"], MODEL_LABELLED, "")
+    columns = [rows["episode"], rows["round"], rows["seat"], names, rows["value"].cast("float64")]
+    return pa.table(columns, TABLES["measures"].names)
+
+
+def in_stable_order(name: str, rows: pa.Table) -> pa.Table:
+    """Sort a table into an order that does not depend on which episode or call finished first."""
+    keys = _SORTED_BY.get(name, ("episode", "order") if "order" in TABLES[name].names else ("episode",))
+    return rows.sort_by([(key, "ascending") for key in keys])
+
+
+def open_folders(
+    folders: Iterable[str | PathLike[str]], measures: Iterable[Any] | None = (), analysis: AnalysisPlan | None = None
+) -> RunData:
+    paths = list(dict.fromkeys(expand_user(folder).absolute() for folder in folders))
+    merged, losses = Manifest(FORMAT), []
+    for path in paths:
+        manifest = Manifest.read(path)
+        for key, served in manifest.served.items():
+            if (first := merged.served.setdefault(key, served)).model != served.model:
+                raise InputError(
+                    f"{served.spec} was {served.model!r:.100} in {path}, and {first.model!r:.100} in another of these "
+                    "folders. Load them apart, since their arms would be taken for the same."
+                )
+        merged.include(settings_without_keys(manifest.arms, dict[str, StoredArm]))
+        if lost := lost_parts(path, manifest.parts):
+            losses.append(f"{lost}, so its tables are incomplete, and so is any figure that is taken from them.")
+            log.warning(f"{losses[-1]} Restore that from a copy.")
+        for damage in find_damage(path):
+            losses.append(f"{damage}, so the rows after that are missing.")
+            log.warning(f"{losses[-1]} Run the study again to recover them.")
+    functions = load_measures(measures, UserFiles(), Path.cwd()) if measures else ()
+    return RunData(paths, merged.arms, None, functions, losses, analysis)
+
+
+def _apply_measure(measure: Measure, episode: Episode) -> float | None:
+    try:
+        value = measure(episode)
+        return None if value is None else checked_number(value, "its result")
+    except Exception as error:
+        raise InputError(
+            f"the measure {measure.__name__} failed on episode {episode.episode}: {describe_error(error)}. "
+            "The episodes are stored; mend it and run again."
+        ) from None
+
+
+def find_episodes(data: RunData, start: str | None) -> list[int]:
+    """Return the position of the one episode whose id begins with `start` or, without `start`, of all."""
+    ids = data.episodes["episode"]
+    if not len(ids):
+        raise InputError(f"{data.folder} holds no finished episode yet.")
+    matches: list[int] = pc.indices_nonzero(pc.starts_with(ids, (start or "").lower())).to_pylist()
+    if not matches:
+        hint = describe_unknown("episode", start or "", ids.slice(0, 1000).to_pylist())
+        raise InputError(f"in {data.folder}: {hint}")
+    if start and len(matches) > 1:
+        raise InputError(f"{len(matches)} episodes start with {start!r}. Give more of the id.")
+    return matches

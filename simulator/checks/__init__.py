@@ -1,0 +1,1 @@
+"""What can be found out before paying for a run."""

@@ -1,0 +1,1 @@
+"""The checks that every run passes before it spends."""

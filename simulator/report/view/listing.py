@@ -1,0 +1,84 @@
+"""One page of the list of episodes. The report's embedded.js answers the same queries offline."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from actors.base.errors import InputError
+from simulator.report.episode_list import arm_fields, as_number, list_row
+from simulator.report.view.interim import InterimStatistics
+from simulator.report.view.progress import cause_of
+from simulator.report.view.watched_run import WatchedRun
+
+_PAGE_SIZE = 25
+_LARGEST_PAGE = 500
+
+
+def list_page(run: WatchedRun, query: Mapping[str, str], statistics: InterimStatistics | None) -> dict[str, Any]:
+    rows = run.ended()
+    # The first page does not wait for millions of calls to be read. It is drawn again once they are.
+    is_narrowed = any(query.get(name) for name in ("id", "status", "seed"))
+    if (is_narrowed or run.unfinished.was_computed) and len(unfinished := run.unfinished()):
+        # A failed episode that is being tried again is listed once, as unfinished.
+        rows = rows.filter(~pc.field("episode").isin(unfinished["episode"].combine_chunks()))
+        rows = pa.concat_tables([rows, unfinished], promote_options="default")
+    arms = run.manifest().arms
+    rows = rows.append_column("position", pc.index_in(rows["condition"], pa.array(arms, pa.string())))
+    rows = rows.filter(_matching(query, arm_fields(arms.values()), rows))
+    measures, sort = statistics.measures if statistics else {}, query.get("sort")
+    shown = [name for name in dict.fromkeys([next(iter(measures), None), sort]) if name in measures]
+
+    def values(name: str, of: pa.Table) -> pa.Array:
+        assert statistics
+        known = pa.array(measures[name].values, mask=np.isnan(measures[name].values))
+        return known.take(pc.index_in(of["episode"], statistics.episodes))
+
+    keys = {"key": values(sort, rows) if sort in measures else rows["seed"]}
+    keys |= {"seed": rows["seed"], "position": rows["position"]}
+    direction = "descending" if query.get("order") == "down" else "ascending"
+    order = pc.sort_indices(pa.table(keys), [("key", direction), ("seed", "ascending"), ("position", "ascending")])
+    size = min(max(_whole(query, "size", _PAGE_SIZE), 1), _LARGEST_PAGE)
+    page = max(1, min(_whole(query, "page", 1), -(-len(rows) // size)))
+    chosen = rows.take(order.slice((page - 1) * size, size))
+    columns = [values(name, chosen).to_pylist() for name in shown]
+    listed = [
+        list_row(row, row["position"])
+        | {"round": row.get("round"), "values": [as_number(each[at]) for each in columns]}
+        for at, row in enumerate(chosen.to_pylist())
+    ]
+    return {"total": len(rows), "page": page, "shown": shown, "rows": listed}
+
+
+def _matching(query: Mapping[str, str], conditions: list[dict[str, Any]], rows: pa.Table) -> pc.Expression:
+    wanted = {name: query[name] for name in ("scenario", "arm", "item", "moderator") if query.get(name)}
+    if 0 <= (pair := _whole(query, "pair", -1)) < len(conditions):
+        wanted |= {name: conditions[pair][name] for name in ("scenario", "pair")}
+    where = pc.scalar(True)
+    if (player := query.get("player")) or wanted:
+        fitting = [
+            at
+            for at, fields in enumerate(conditions)
+            if all(fields[name] == value for name, value in wanted.items())
+            and (not player or player in fields["player"])
+        ]
+        where &= pc.field("position").isin(pa.array(fitting, pa.int32()))
+    if seed := query.get("seed"):
+        if not (found := re.fullmatch(r"([0-9]{1,18})(?:\.\.([0-9]{1,18}))?", seed)):
+            raise InputError("A seed is a number, as in 3, or a range, as in 10..19.")
+        where &= (pc.field("seed") >= int(found[1])) & (pc.field("seed") <= int(found[2] or found[1]))
+    if status := query.get("status"):
+        where &= pc.field("status") == status
+    if start := query.get("id"):
+        where &= pc.starts_with(pc.field("episode"), start.lower())
+    if cause := query.get("cause"):
+        errors = [error for error in pc.unique(pc.drop_null(rows["error"])).to_pylist() if cause_of(error) == cause]
+        where &= pc.field("error").isin(pa.array(errors, pa.string()))
+    return where
+
+
+def _whole(query: Mapping[str, str], name: str, default: int) -> int:
+    return int(query[name]) if re.fullmatch("[0-9]{1,9}", query.get(name, "")) else default

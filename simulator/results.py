@@ -1,0 +1,313 @@
+"""The public interface to stored results: tables, statistics and the report."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from actors.base.errors import InputError
+from actors.base.type_checks import type_checked
+from simulator.analysis import effects, means, omissions
+from simulator.analysis.agreement import agreement
+from simulator.analysis.cautions import cautions
+from simulator.analysis.default_factorial import default_factors
+from simulator.analysis.effects import Effect
+from simulator.analysis.factorial import factorial
+from simulator.analysis.frame import Frame
+from simulator.analysis.group_gains import group_gains
+from simulator.analysis.leaderboard import Leaderboard, leaderboard
+from simulator.analysis.reading.episode import Episode
+from simulator.analysis.reading.run_data import RunData, open_folders
+from simulator.analysis.summary import summarise
+from simulator.analysis.tables import as_table
+from simulator.report.leaderboard_text import leaderboard_text
+from simulator.report.statistics_text import statistics_text
+from simulator.report.summary_text import summary_text
+from simulator.study.analysis_plan import analysis_plan, resolved
+from simulator.study.setting_resolver import as_text
+from simulator.ui.paths import expand_user
+from simulator.ui.terminal import log, wrapped
+
+
+def _lazy_table(name: str) -> "cached_property[pa.Table]":
+    def read(self: "Results") -> pa.Table:
+        return self._data.measures if name == "measures" else self._data.read_sorted(name)
+
+    return cached_property(read)
+
+
+class Results:
+    """The tables and statistics of a run, as returned by `run` and `load`.
+
+    `episodes`, `moves`, `messages`, `rounds`, `ratings`, `hypotheses`, `beliefs`, `plans`, `replays`, `calls` and
+    `measures` are each a `pyarrow.Table`, and all but the first are read when first used. Iterating gives each
+    `Episode`, and printing shows the arms side by side, with their statistics.
+
+    Example:
+        ```python
+        results = load("runs/first")
+        print(results)
+        effects = results.effects("u_star", "moderator").to_pylist()
+        results.report()
+        ```
+    """
+
+    moves = _lazy_table("moves")
+    messages = _lazy_table("messages")
+    rounds = _lazy_table("rounds")
+    ratings = _lazy_table("ratings")
+    hypotheses = _lazy_table("hypotheses")
+    plans = _lazy_table("plans")
+    replays = _lazy_table("replays")
+    beliefs = _lazy_table("beliefs")
+    calls = _lazy_table("calls")
+    # What scenarios recorded, and what the measure functions give for each episode that did not fail.
+    measures = _lazy_table("measures")
+
+    def __init__(self, data: RunData) -> None:
+        self._data = data
+        self.folder = data.folder
+        self.episodes: pa.Table = data.episodes
+
+    def summary(self) -> pa.Table:
+        """Return each arm's counts, and its means over the episodes that did not fail.
+
+        Returns:
+            A table with the columns `arm`, `name` and `value`.
+        """
+        rows = [
+            {"arm": arm, "name": name, "value": value}
+            for arm, values in self._summary.items()
+            for name, value in values.items()
+        ]
+        return pa.Table.from_pylist(rows, pa.schema({"arm": pa.string(), "name": pa.string(), "value": pa.float64()}))
+
+    @type_checked
+    def means(self, measure: str = "u_star_normalised", *, by: str | Iterable[str] | None = None) -> pa.Table:
+        """Return a measure's mean in each group of arms, with a 95% interval.
+
+        Args:
+            measure: The name of the measure.
+            by: The axes or settings to group by. The default is every axis, and `[]` pools everything.
+
+        Raises:
+            InputError: If the measure or a key is unknown, or U* would be pooled over games of different scales.
+        """
+        frame, measure = self._frame_with(measure)
+        return as_table(means.Mean, means.means(frame, measure, _as_list(by, frame.axes.declared)))
+
+    @type_checked
+    def effects(
+        self,
+        measure: str = "u_star_normalised",
+        axis: str | None = None,
+        *,
+        by: str | Iterable[str] | None = None,
+        control: object = None,
+    ) -> pa.Table:
+        """Return the paired differences from the control along an axis, with Holm's correction over the table.
+
+        Args:
+            measure: The name of the measure.
+            axis: The axis to compare along. It can be left out if only one varies, besides the scenario.
+            by: The other axes or settings to group by. The default is all of them, and `[]` pools everything.
+            control: The value to compare with. The default is the axis's first.
+
+        Raises:
+            InputError: If the measure, axis or control is unknown, or no episode can be paired with a control's.
+        """
+        frame, measure = self._frame_with(measure)
+        axes = frame.axes
+        choices = [key for key in axes.declared if key != "scenario"] or axes.declared
+        if axis is None and len(choices) != 1:
+            raise InputError(f"name an axis, from: {', '.join(choices)}." if choices else "there is only one arm.")
+        axis, control = axis or choices[0], None if control is None else as_text(control)
+        rows = effects.effects(self._data.frame, measure, axis, _as_list(by, axes.grouping_keys(axis)), control)
+        return self._effects_table(rows, measure, axis, control)
+
+    @type_checked
+    def gains(self, measure: str = "payoff_normalised", axis: str = "moderator") -> pa.Table:
+        """Return the effect on each persona group, in the seat that holds its persona.
+
+        Args:
+            measure: A measure that each seat has.
+            axis: The axis whose effect is the gain.
+
+        Raises:
+            InputError: If the study has no personas, or there is no effect to estimate.
+        """
+        rows = self._group_gains(measure, axis).gains
+        return self._effects_table(rows, measure, axis, self._data.frame.axes.usual_control(axis))
+
+    @type_checked
+    def gaps(self, measure: str = "payoff_normalised", axis: str = "moderator") -> pa.Table:
+        """Return the difference between the `gains` of every two groups of one trait.
+
+        Args:
+            measure: A measure that each seat has.
+            axis: The axis whose effect is the gain.
+
+        Raises:
+            InputError: If the study has no personas, no trait has two groups, or there is no effect to estimate.
+        """
+        found = self._group_gains(measure, axis)
+        if found.gains and not found.gaps:
+            raise InputError("a gap is between two groups of one trait, and no trait here has two.")
+        return self._effects_table(found.gaps, measure, axis, self._data.frame.axes.usual_control(axis))
+
+    @type_checked
+    def factorial(
+        self,
+        measure: str = "u_star_normalised",
+        factors: str | Iterable[str] | None = None,
+        *,
+        contrasts: Any = (),
+        by: str | Iterable[str] | None = None,
+    ) -> pa.Table:
+        """Return planned contrasts, main effects and interactions, with Holm's correction over them all.
+
+        Args:
+            measure: The name of the measure.
+            factors: The axes to cross. The default is every treatment but the players, and `[]` is none.
+            contrasts: More contrasts, beside those that the study planned. They are written as in a `Study`.
+            by: The axes to keep apart. The default is all the others, and `[]` averages over them.
+
+        Returns:
+            The columns of `effects`. `term` is the kind of row, and `value` says what is compared.
+
+        Raises:
+            InputError: If a measure, axis or value is unknown, or nothing can be estimated.
+        """
+        frame, measure = self._frame_with(measure)
+        crossed = _as_list(factors, default_factors(frame))
+        planned = (frame.analysis | analysis_plan(contrasts, None)).contrasts
+        apart = _as_list(by, [key for key in frame.axes.declared if key not in crossed])
+        if not (rows := factorial(frame, measure, crossed, planned, apart)):
+            raise InputError(
+                f"there is nothing to estimate: no seed has {measure} in two arms that differ in one factor."
+            )
+        return as_table(Effect, rows)
+
+    @cached_property
+    def codes(self) -> pa.Table:
+        """What judges have said of each message or episode. `labelled_by` is "model" or "person"."""
+        return self._data.read("codes")
+
+    def agreement(self) -> pa.Table:
+        """Return the share of equal answers and Cohen's kappa, for each code and each pair of judges."""
+        return agreement(self.codes)
+
+    def leaderboard(self) -> Leaderboard:
+        """Rate the agents of a round robin, over all its games.
+
+        Raises:
+            InputError: If there is no game in which every agent has met every other in both seats.
+        """
+        if not (board := leaderboard(self._data.frame)):
+            raise InputError(
+                "a leaderboard needs a game of two seats in which every agent has finished a seed against every "
+                "other, in both seats. Run the study with --round-robin."
+            )
+        return board
+
+    @type_checked
+    def report(self, path: str | PathLike[str] | None = None) -> Path:
+        """Write the HTML report, and return its path.
+
+        Args:
+            path: Where to write it. The default is report.html in the run folder.
+
+        Raises:
+            InputError: If there is no episode yet, or the path is not an HTML file that can be written.
+        """
+        from simulator.report.page import write_report  # Matplotlib is slow to import.
+
+        return write_report(self._data, self.folder / "report.html" if path is None else expand_user(path))
+
+    def __iter__(self) -> Iterator[Episode]:
+        return iter(self._data)
+
+    def __repr__(self) -> str:
+        frame = self._data.frame
+        board = leaderboard(frame) if len({arm.scenario for arm in frame.arms}) > 1 else None
+        if not board:
+            return summary_text(self._summary) + statistics_text(frame)
+        standings = leaderboard_text(board, self._summary)
+        if "moderator" in frame.axes.varying:
+            return standings + statistics_text(frame)
+        return "\n".join([standings, *map(wrapped, cautions(frame))])
+
+    @cached_property
+    def _summary(self) -> dict[str, dict[str, float | None]]:
+        return summarise(self._data)
+
+    def _group_gains(self, measure: str, axis: str) -> Any:
+        frame, name = self._frame_with(f"{measure}.seat0")
+        return group_gains(frame, name.removesuffix(".seat0"), axis)
+
+    def _frame_with(self, measure: str) -> tuple[Frame, str]:
+        """Return the frame and the measure's full name, after checking that some episode has it."""
+        frame = self._data.frame
+        measure = frame.full_name(measure)
+        if measure == "u_star_normalised" and frame.ok.any() and not frame.has(measure):
+            raise InputError(
+                'this game has no u_star_range, so its U* cannot be normalised. Name a measure, such as "u_star".'
+            )
+        if frame.ok.any() and np.isnan(frame.values(measure)).all() and not frame.missing.unread(measure).any():
+            raise InputError(f"no episode has the measure {measure!r}. Choose from: {', '.join(frame.measured)}.")
+        return frame, measure
+
+    def _effects_table(self, rows: Sequence[Effect], measure: str, axis: str, control: str | None) -> pa.Table:
+        omitted = omissions.without_controls(self._data.frame, axis, control)
+        if not rows:
+            cause = omitted or f"No finished episode has {measure} together with its control's of the same seed."
+            raise InputError(f"there is no effect of {axis} to estimate. {cause}")
+        if omitted:
+            log.warning(omitted)
+        return as_table(Effect, rows)
+
+
+@type_checked
+def load(
+    folder: str | PathLike[str],
+    *others: str | PathLike[str],
+    measures: Iterable[str | Callable[[Episode], Any]] | None = (),
+    contrasts: Any = (),
+    margin: Any = None,
+) -> Results:
+    """Read everything in one or more run folders, even one that is in use or whose run was killed.
+
+    Args:
+        folder: A run folder.
+        *others: More folders. An episode that several hold is read from the first.
+        measures: Functions that take an `Episode` and return a number or None, or their names as `FILE.py:function`.
+        contrasts: Contrasts to add to those that the studies planned, written as in a `Study`.
+        margin: The difference that counts as no effect, as in a `Study`.
+
+    Returns:
+        The results of all the folders together.
+
+    Raises:
+        InputError: If a folder is not a run folder, or a measure cannot be found.
+
+    Example:
+        ```python
+        def length(episode):
+            return len(episode.rounds)
+
+        print(load("runs/first", "runs/second", measures=[length]).means("length"))
+        ```
+    """
+    added = analysis_plan(contrasts, margin)
+    data = open_folders([folder, *others], measures, added)
+    for contrast in added.contrasts:
+        resolved(contrast, data.frame.axes.values)
+    return Results(data)
+
+
+def _as_list(given: str | Iterable[str] | None, default: Sequence[str]) -> Sequence[str]:
+    return default if given is None else [given] if isinstance(given, str) else list(given)

@@ -1,0 +1,1 @@
+"""What every command shares to meet its user: the terminal, progress, typed paths and the web server."""

@@ -1,0 +1,107 @@
+"""Writes a run folder in the forms that other tools and other people read."""
+
+import json
+import math
+import shutil
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+from actors.base.errors import InputError, describe_unknown
+from simulator.analysis.reading.hidden_keys import without_keys
+from simulator.analysis.reading.run_data import RunData, open_folders
+from simulator.store.lineage import holds_population
+from simulator.ui.paths import expand_user, written_aside
+from simulator.workflows.exporting.bundle import write_bundle
+from simulator.workflows.exporting.chat import conversations
+from simulator.workflows.exporting.methods import methods
+from simulator.workflows.exporting.preferences import preference_pairs
+
+FORMATS, READERS = ("chat", "preference", "bundle", "methods"), ("trl", "openai")
+
+
+def export(
+    folder: str | PathLike[str],
+    out: str | PathLike[str],
+    *,
+    format: Literal["chat", "preference", "bundle", "methods"],
+    where: str | Sequence[str] = (),
+    seat: int | Literal["moderator"] | None = None,
+    reader: Literal["trl", "openai"] = "trl",
+    measure: str = "payoff",
+    margin: float = 0.0,
+) -> int:
+    """Write conversations or preference pairs as JSON lines, a replication bundle, or a methods paragraph.
+
+    Args:
+        folder: A run folder.
+        out: A new file. For a bundle, a new folder or a name that ends in .zip.
+        format: What to write.
+        where: Conditions on the outcome, such as "payoff>=20". Where each seat has the measure, it is the seat's own.
+        seat: Only this seat's view. By default every player's.
+        reader: The layout of preference pairs: TRL's, or "openai" for the one that Together AI and Fireworks read.
+        measure: The measure by which a fork's better branch is chosen.
+        margin: The difference in that measure that a pair must exceed.
+
+    Returns:
+        The number of conversations, pairs or episodes written.
+
+    Raises:
+        InputError: An argument is invalid, `out` exists, or there is nothing to write.
+
+    Example:
+        `export("runs/first", "fair.jsonl", format="chat", where="u_star_normalised>=0.9")`
+    """
+    for name, given, known in (("format", format, FORMATS), ("reader", reader, READERS)):
+        if given not in known:
+            raise InputError(describe_unknown(name, given, known))
+    where, target = [where] if isinstance(where, str) else list(where), expand_user(out).absolute()
+    if format in ("bundle", "methods") and (where or seat is not None):
+        raise InputError(f"the format {format} covers the whole folder, so it takes no filter and no seat.")
+    if not 0 <= margin < math.inf:
+        raise InputError(f"margin must be a number from 0 up, not {margin}.")
+    if target.exists():
+        raise InputError(f"{target} exists already. Choose another name, or delete it.")
+    data = open_folders([folder])
+    if not data.episodes.num_rows:
+        raise InputError(f"{data.folder} holds no finished episode yet.")
+    if format in ("bundle", "methods") and holds_population(data.folder):
+        raise InputError(f"{data.folder} holds a population, whose selection the format {format} cannot describe.")
+    if format in ("chat", "preference") and _has_only_unlinked_calls(data):
+        raise InputError(f"no call in {data.folder} is linked to a move or a message, as none is before format 3.")
+    with written_aside(target, make_parents=True) as draft:
+        if format == "bundle":
+            return _write_bundle(data, draft)
+        if format == "methods":
+            draft.write_text(without_keys(methods(data)) + "\n", encoding="utf-8")
+            return int(data.episodes.num_rows)
+        if format == "chat":
+            return _write_lines(draft, conversations(data, where, seat), "no model's move or message meets that")
+        pairs = preference_pairs(data, measure, margin, where, seat, reader)
+        return _write_lines(draft, pairs, f"no fork of a model's move or message changed its {measure} enough")
+
+
+def _write_bundle(data: RunData, path: Path) -> int:
+    folder = path.with_suffix(".unpacked") if path.suffix.lower() == ".zip" else path
+    folder.mkdir()
+    count = write_bundle(data, folder)
+    if folder != path:
+        Path(shutil.make_archive(str(folder), "zip", folder)).rename(path)
+    return count
+
+
+def _has_only_unlinked_calls(data: RunData) -> bool:
+    orders = data.read("calls", ["order"])["order"]
+    return 0 < len(orders) == orders.null_count
+
+
+def _write_lines(path: Path, rows: Iterable[object], cause_if_none: str) -> int:
+    count = 0
+    with path.open("w", encoding="utf-8", newline="\n") as file:
+        for row in rows:
+            file.write(json.dumps(without_keys(row)) + "\n")
+            count += 1
+    if not count:
+        raise InputError(f"there is nothing to write: {cause_if_none}.")
+    return count
