@@ -28,7 +28,7 @@ from scenarios.framework.noise import Noise
 from scenarios.framework.random_baseline import random_u_star, simulated_random_u_star
 from scenarios.framework.report_spec import Published, ReportSpec, RoundChart, payoff_ranges
 from scenarios.framework.roles import Roles
-from scenarios.framework.scenario import Item, Scenario, ScenarioContext, scenario_context
+from scenarios.framework.scenario import Item, Scenario, ScenarioContext, Traits, scenario_context
 from scenarios.framework.seat import Seat
 from scenarios.framework.steps import Steps
 from scenarios.framework.table import Table
@@ -58,6 +58,7 @@ __all__ = [
     "Seat",
     "Steps",
     "Table",
+    "Traits",
     "Vote",
     "describe_schedule",
     "describe_unknown",

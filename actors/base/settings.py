@@ -16,46 +16,39 @@ from actors.base.type_checks import LONGEST_TEXT
 
 
 class Configurable:
-    """A class whose public annotated attributes are its settings.
+    """A class whose public annotated attributes are its settings."""
 
-    What the framework calls or keeps on it is named like __this__, so that no name in a user's subclass can clash.
-    """
-
+    # Names that a user's subclass may neither declare as settings nor assign on `self`. Those of its bases count too.
+    reserved_names: ClassVar[tuple[str, ...]] = ("episode_context",)
     # Setting name -> attribute name, for settings whose own name is already taken on the class.
-    __attributes__: ClassVar[Mapping[str, str]] = {}
+    setting_attributes: ClassVar[Mapping[str, str]] = {}
     # For each setting that may be given as a file name: a function that reads the file and returns settings.
-    __readers__: ClassVar[Mapping[str, Callable[[Path], dict[str, Any]]]] = {}
+    setting_readers: ClassVar[Mapping[str, Callable[[Path], dict[str, Any]]]] = {}
 
     def __init__(self, **settings: object) -> None:
         known = settings_of(type(self)) if settings else {}
         for name, value in list(settings.items()):
-            if isinstance(value, str | Path) and (read := self.__readers__.get(name)):
+            if isinstance(value, str | Path) and (read := self.setting_readers.get(name)):
                 settings = read(Path(value)) | {key: given for key, given in settings.items() if key != name}
         for name, value in settings.items():
             if name not in known:
                 raise InputError(describe_unknown(f"setting of {type(self).__name__}", name, known))
-            setattr(self, self.__attributes__.get(name, name), known[name].convert(value))
+            setattr(self, self.setting_attributes.get(name, name), known[name].convert(value))
 
     def check(self) -> None:
         """Raise ValueError if the settings do not fit together. Called before anything runs."""
 
-    def __resolved_settings__(self) -> Mapping[str, Any]:
+    def resolved_settings(self) -> Mapping[str, Any]:
         """Return what settings such as "auto" resolve to on this machine. These values are stored and hashed."""
         return {}
 
-    def __unused_settings__(self) -> tuple[str, ...]:
+    def unused_settings(self) -> tuple[str, ...]:
         """Return the settings that have no effect given the others, so that sweeping them adds no episodes."""
         return ()
 
-    def __revision__(self) -> int:
+    def revision_in_force(self) -> int:
         """Return a number that counts in the id as `_version` does, for a change that only some settings meet."""
         return 0
-
-
-def method_of(owner: Configurable, name: str) -> Any:
-    """Return the bound method, even if the object has since stored a value of its own under that name."""
-    found = getattr(owner, name)
-    return found if callable(found) else getattr(type(owner), name).__get__(owner)
 
 
 @dataclass(frozen=True)
@@ -111,7 +104,7 @@ def settings_of(cls: type[Configurable]) -> dict[str, Setting]:
         hints = _type_hints(cls)
     except NameError as error:
         raise InputError(f"the settings of {cls.__name__} cannot be read: {error}. Import it at the top.") from None
-    names = {attribute: name for name, attribute in cls.__attributes__.items()}
+    names = {attribute: name for name, attribute in cls.setting_attributes.items()}
     return {
         names.get(name, name): Setting(names.get(name, name), hint, getattr(cls, name, msgspec.NODEFAULT))
         for name, hint in hints.items()
@@ -134,7 +127,7 @@ class Factory(Generic[Built]):
         values = {}
         for name, value in self.settings.items():
             is_immutable = isinstance(value, int | float | str | None)
-            values[self.cls.__attributes__.get(name, name)] = value if is_immutable else copy.deepcopy(value)
+            values[self.cls.setting_attributes.get(name, name)] = value if is_immutable else copy.deepcopy(value)
         # Settings come first, so that a subclass's own __init__ can read them.
         vars(built).update(values)
         fields = getattr(self.cls, "__dataclass_fields__", {})

@@ -106,5 +106,5 @@ def render(owner: Any, template: str, /, **variables: object) -> str:
     Example:
         `render(self, "clock", round=2, rounds=10)` returns "It is round 2 of 10."
     """
-    text: str = owner.__state__.templates.render(template, **variables)
+    text: str = owner.episode_context.templates.render(template, **variables)
     return text

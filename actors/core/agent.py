@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from actors.answers.specs import Spec
 from actors.base.errors import InvalidAnswer
-from actors.base.settings import Configurable, method_of
+from actors.base.settings import Configurable
 from actors.base.templates import Templates
 from actors.base.type_checks import check_length, type_checked
 from actors.core.belief_rows import BeliefRow, BeliefSpec, belief_row
@@ -33,9 +33,9 @@ class Agent(Configurable):
         history: The events that it has observed, oldest first.
     """
 
-    __slots__ = ("__state__",)
+    __slots__ = ("episode_context",)
     if TYPE_CHECKING:  # At run time an annotation would make a setting.
-        __state__: "AgentContext"
+        episode_context: "AgentContext"
         rules: Rules
         rng: random.Random
         history: list[Event]
@@ -43,11 +43,12 @@ class Agent(Configurable):
     # Part of every episode's id: raise it when a default, a prompt or a behaviour changes.
     _version: ClassVar[int] = 1
 
+    reserved_names = ("history",)
     uses_model: ClassVar[bool] = False
     # Whether it uses TheoryOfMind, whose predictions run in actors of their own.
     uses_predictors: ClassVar[bool] = False
     # Whether a person answers in place of its model.
-    __is_person__: ClassVar[bool] = False
+    is_person: ClassVar[bool] = False
 
     reasks: Annotated[int, Meta(ge=0, le=10, description="Times that an unusable reply is asked for again")] = 2
     on_invalid: Annotated[
@@ -65,7 +66,7 @@ class Agent(Configurable):
 
     def instructions(self) -> str:
         """Return the system prompt."""
-        return rules_of(self).text
+        return self.rules.text
 
     @type_checked
     async def ask_model(
@@ -113,41 +114,33 @@ class Agent(Configurable):
         context.record_belief(question, spec, answer, name=name, about=about, order=order)
         return answer
 
-    def __shown__(self, event: Event) -> Event | None:
+    def shown_event(self, event: Event) -> Event | None:
         """Return the event as the agent's model is shown it, or None to leave it out."""
         return event
 
-    def __rounds_shown__(self) -> int | None:
+    def rounds_shown(self) -> int | None:
         """Return the most rounds of history that the agent's model is shown, or None for all."""
         return None
 
-    def __check_for__(self, scenario: Any) -> None:
+    def check_for_scenario(self, scenario: Any) -> None:
         """Raise InputError if, with these settings, it cannot play that scenario."""
 
-    def __unused_settings__(self) -> tuple[str, ...]:
-        return ("explanation_words",) if self.__is_person__ else ()
+    def unused_settings(self) -> tuple[str, ...]:
+        return ("explanation_words",) if self.is_person else ()
 
-    def __needs_model__(self) -> bool:
+    def needs_model(self) -> bool:
         return self.uses_model
 
-    def __needs_probabilities__(self) -> bool:
+    def needs_probabilities(self) -> bool:
         return False
 
-    def __needs_predictors__(self) -> bool:
+    def needs_predictors(self) -> bool:
         return self.uses_predictors
 
 
 def agent_context(agent: Agent) -> "AgentContext":
     """Return the framework's state for `agent`, whose episode must have begun."""
-    return agent.__state__
-
-
-def rules_of(agent: Agent) -> Rules:
-    """Return the agent's `rules`, or the original ones if it uses that name for something else.
-
-    An agent may replace its `rules` to change its system prompt.
-    """
-    return agent.rules if isinstance(agent.rules, Rules) else agent.__state__.rules
+    return agent.episode_context
 
 
 class AgentContext:
@@ -194,21 +187,16 @@ class AgentContext:
 
     async def start(self) -> None:
         """Attach this context to the agent and call its `start`. Called by the framework."""
-        agent, history = self._agent, list[Event]()
-        agent.__state__, agent.rules, agent.rng = self, self.rules, self.rng
-        vars(agent).setdefault("history", history)
-        await method_of(agent, "start")()
-        if agent.history is not history and hasattr(agent.history, "append"):
-            self.warn(
-                f"{type(agent).__name__} sets self.history, to which mindmeet adds every event. If that list is for "
-                "records of your own, give it another name"
-            )
+        agent = self._agent
+        agent.episode_context, agent.rules, agent.rng, agent.history = self, self.rules, self.rng, []
+        await agent.start()
+        if not isinstance(agent.rules, Rules):
+            raise TypeError(f"{type(agent).__name__} sets self.rules, which mindmeet uses. Rename it")
 
     async def observe(self, event: Event) -> None:
         """Record an event and pass it to the agent's `observe`. Called by the framework."""
         self.round = event.round
-        if hasattr(self._agent.history, "append"):
-            self._agent.history.append(event)
+        self._agent.history.append(event)
         self.narrate(event)
         if isinstance(event, Observed):
             self.moves[event.seat].append(event.action)
@@ -222,7 +210,7 @@ class AgentContext:
             self.roles[event.seat] = event.role
         elif isinstance(event, Eliminated):
             self.alive.remove(event.seat)
-        await method_of(self._agent, "observe")(event)
+        await self._agent.observe(event)
 
     def clock(self) -> str:
         """Return a sentence that says which round it is."""
@@ -230,7 +218,7 @@ class AgentContext:
 
     def narrate(self, event: Event) -> None:
         """Queue an event for the model's history."""
-        if shown := self._agent.__shown__(event):
+        if shown := self._agent.shown_event(event):
             self._pending_events.append(shown)
 
     async def ask(
@@ -318,7 +306,7 @@ class AgentContext:
         if client is None:
             raise TypeError(f"set `uses_model = True` in {type(agent).__name__} before it asks a model")
         check_length(text, "the question")
-        words = 0 if agent.__is_person__ else agent.explanation_words
+        words = 0 if agent.is_person else agent.explanation_words
         return client, Question(topic, client.next_turn(topic), text, spec, agent.reasks, words)
 
     def conversation(self) -> Conversation:
@@ -335,7 +323,7 @@ class AgentContext:
 
     def _new_conversation(self) -> Conversation:
         agent = self._agent
-        if not isinstance(instructions := method_of(agent, "instructions")(), str):
+        if not isinstance(instructions := agent.instructions(), str):
             raise TypeError(f"{type(agent).__name__}.instructions must return text, not {instructions!r:.60}")
         check_length(instructions, "the system prompt")
-        return Conversation(instructions, self.rules.seat, self.templates, agent.__rounds_shown__())
+        return Conversation(instructions, self.rules.seat, self.templates, agent.rounds_shown())

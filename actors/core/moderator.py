@@ -1,9 +1,8 @@
 """The base class of every moderator."""
 
-import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta
 
@@ -11,9 +10,8 @@ from actors.answers.reading import AnswerError
 from actors.answers.specs import CodeOnly
 from actors.answers.text import MAX_MESSAGE_CHARACTERS, Text
 from actors.base.hash_encoding import hashed_as
-from actors.base.settings import method_of
 from actors.base.templates import render
-from actors.core.agent import Agent, rules_of
+from actors.core.agent import Agent
 from actors.core.messages import Advice, Ask
 
 
@@ -55,14 +53,6 @@ class AdviceList(CodeOnly[list[Advice]]):
         return list(value)
 
 
-class _SpeaksSetting:
-    """Keeps the setting `speaks` as `__speaks__`, unless a subclass has a setting of its own by that name."""
-
-    def __get__(self, instance: object, owner: type) -> Mapping[str, str]:
-        is_taken = any("speaks" in inspect.get_annotations(base) for base in owner.__mro__)
-        return {} if is_taken else {"speaks": "__speaks__"}
-
-
 class Moderator(Agent, ABC):
     """The base class of moderators. Subclass it and write `speak`.
 
@@ -78,9 +68,8 @@ class Moderator(Agent, ABC):
     """
 
     _version = 2
-    __attributes__: ClassVar[Any] = _SpeaksSetting()
 
-    __speaks__: Annotated[
+    speaks: Annotated[
         Literal["every-move", "talk-only"],
         Meta(description="In the rounds of talk and before every move, or in the rounds of talk alone"),
     ] = "every-move"
@@ -98,11 +87,11 @@ class Moderator(Agent, ABC):
 
         A moderator that does not override this takes that turn with `speak`, and all who are about to move hear it.
         """
-        return await method_of(self, "speak")(ask) if isinstance(ask.spec, Text) else None
+        return await self.speak(ask) if isinstance(ask.spec, Text) else None
 
     def instructions(self) -> str:
-        return render(self, "moderator", rules=rules_of(self))
+        return render(self, "moderator", rules=self.rules)
 
-    def __abilities__(self) -> ModeratorAbilities:
+    def moderator_abilities(self) -> ModeratorAbilities:
         in_words = type(self).advise is Moderator.advise
-        return ModeratorAbilities(advises=self.__speaks__ == "every-move", advises_in_words=in_words)
+        return ModeratorAbilities(advises=self.speaks == "every-move", advises_in_words=in_words)

@@ -10,7 +10,7 @@ from msgspec import Meta
 from actors.answers.forms import Scores
 from actors.base.templates import render
 from actors.base.type_checks import type_checked
-from actors.core.agent import Agent, agent_context, rules_of
+from actors.core.agent import Agent, agent_context
 from actors.core.messages import Action, Ask
 from actors.core.view import View
 
@@ -55,7 +55,7 @@ class Player(Agent, ABC):
     async def report(self, ask: Ask) -> Mapping[str, int] | None:
         """Return the private values to tell a moderator that asks, or None to withhold them. A bot tells the truth."""
         if not self.uses_model:
-            return rules_of(self).values
+            return self.rules.values
         values: Mapping[str, int] = await agent_context(self).ask(ask.question, ask.spec, "report", remember=True)
         return values
 
@@ -79,7 +79,7 @@ class Player(Agent, ABC):
         return await agent_context(self).ask(ask.question, ask.spec, "poll", remember=True)
 
     def instructions(self) -> str:
-        return render(self, "player", rules=rules_of(self), persona=self.persona)
+        return render(self, "player", rules=self.rules, persona=self.persona)
 
     @type_checked
     def view(self, ask: Ask) -> View:

@@ -11,6 +11,6 @@ class HumanModerator(LLMModerator):
     """A person, in the terminal or a browser, who is shown exactly what `llm` would be."""
 
     _version = 1
-    __is_person__ = True
+    is_person = True
 
     reasks: Annotated[int, Meta(ge=0, le=10, description="Times that an illegal answer is asked for again")] = 10

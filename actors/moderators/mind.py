@@ -82,14 +82,14 @@ class Mind(Planner):
         )
         return advice
 
-    def __needs_model__(self) -> bool:
+    def needs_model(self) -> bool:
         return self.explain or self.hypotheses != "search"
 
-    def __needs_predictors__(self) -> bool:
+    def needs_predictors(self) -> bool:
         return self.hypotheses != "search"
 
-    def __unused_settings__(self) -> tuple[str, ...]:
-        return (*super().__unused_settings__(), "top_k") if self.hypotheses == "search" else ()
+    def unused_settings(self) -> tuple[str, ...]:
+        return (*super().unused_settings(), "top_k") if self.hypotheses == "search" else ()
 
     @property
     def _matrix(self) -> MatrixModel:

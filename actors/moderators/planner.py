@@ -53,7 +53,7 @@ class Planner(Moderator):
     replan: Annotated[bool, Meta(description="If false, it keeps to its first plan whatever the players do")] = True
 
     def check(self) -> None:
-        if self.__speaks__ == "talk-only" and (self.delegation or self.advice == "correlated"):
+        if self.speaks == "talk-only" and (self.delegation or self.advice == "correlated"):
             raise InputError("delegation and correlated advice need a turn before each move. Drop speaks=talk-only.")
 
     async def start(self) -> None:
@@ -97,7 +97,7 @@ class Planner(Moderator):
 
     async def speak(self, ask: Ask) -> str:
         planned = await self._option_for(ask)
-        if self.__speaks__ == "talk-only" and isinstance(self._game_model, MatrixModel | Simulation):
+        if self.speaks == "talk-only" and isinstance(self._game_model, MatrixModel | Simulation):
             self._advised = dict(enumerate(planned.moves))  # The public plan is all the advice that there is.
         is_new = None in self._uninformed
         self._uninformed.discard(None)
@@ -131,22 +131,22 @@ class Planner(Moderator):
             advice.append(Advice(ask.round, seat, self._advised[seat], text, proposal=proposal, guard=guard))
         return advice
 
-    def __abilities__(self) -> ModeratorAbilities:
-        return super().__abilities__()._replace(surveys=True, takes_moves=self.delegation)
+    def moderator_abilities(self) -> ModeratorAbilities:
+        return super().moderator_abilities()._replace(surveys=True, takes_moves=self.delegation)
 
-    def __needs_model__(self) -> bool:
+    def needs_model(self) -> bool:
         return self.explain
 
-    def __unused_settings__(self) -> tuple[str, ...]:
-        return () if self.__needs_model__() else _MODEL_SETTINGS
+    def unused_settings(self) -> tuple[str, ...]:
+        return () if self.needs_model() else _MODEL_SETTINGS
 
-    def __check_for__(self, scenario: Any) -> None:
-        if chance := scenario.__chance_settings__():
+    def check_for_scenario(self, scenario: Any) -> None:
+        if chance := scenario.traits().chance_settings:
             raise InputError(
                 f"this moderator plans for sure moves and a known end, so it cannot moderate with {chance[0]}. "
                 "Use the llm moderator, or drop that setting."
             )
-        game_model = game_model_of(scenario.__sample_briefing__(None))
+        game_model = game_model_of(scenario.sample_briefing(None))
         if not game_model:
             raise InputError(
                 "this moderator cannot plan this game, which offers neither its outcomes nor a way to simulate them. "
@@ -159,7 +159,7 @@ class Planner(Moderator):
         if self.advice == "correlated" and not isinstance(game_model, MatrixModel):
             raise InputError("correlated advice needs two seats that move at the same time. Use advice=schedule here.")
 
-    def __shown__(self, event: Event) -> Event | None:
+    def shown_event(self, event: Event) -> Event | None:
         """Keep reports out of the model's prompt, so that it cannot pass one on."""
         return None if isinstance(event, Reported) else event
 

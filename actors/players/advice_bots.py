@@ -46,8 +46,8 @@ class _PayoffBot(Player):
             self._other_deviated = self._proposed_for_other not in (None, event.action)
             self._other_move, self._proposed_for_other = event.action, None
 
-    def __check_for__(self, scenario: Any) -> None:
-        if not own_payoffs(scenario.__sample_briefing__(0)):
+    def check_for_scenario(self, scenario: Any) -> None:
+        if not own_payoffs(scenario.sample_briefing(0)):
             raise InputError(f"{type(self).__name__.lower()} needs a two-seat game in which it knows its own payoffs.")
 
     @property

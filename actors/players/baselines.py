@@ -50,7 +50,7 @@ class ReAct(ReasoningPlayer):
         self._in_view = [move for move in self._in_view if move.round == ask.round]
         return self._in_view
 
-    def __shown__(self, event: Event) -> Event | None:
+    def shown_event(self, event: Event) -> Event | None:
         seat = self.rules.seat
         if not self.sees_others and isinstance(event, Observed) and event.seat != seat:
             self._in_view.append(event)

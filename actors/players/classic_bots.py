@@ -91,21 +91,22 @@ class ClassicBot(FunctionPlayer):
     _version = 2
 
     async def act(self, ask: Ask) -> Action:
-        self.__check_question__(ask)
+        self.check_question(ask)
         return await super().act(ask)
 
-    def __check_question__(self, ask: Ask) -> None:
-        """Refuse a question that `__check_for__` could not see, unless it says which answer is cooperation."""
+    def check_question(self, ask: Ask) -> None:
+        """Refuse a question that `check_for_scenario` could not see, unless it says which answer is cooperation."""
         actions, specs = listed_actions(ask.spec), self.rules.specs
         was_checked = specs and isinstance(actions, list) and actions == listed_actions(specs[self.rules.seat or 0])
         if not (self.rules.is_giving or was_checked or is_named(actions)):
             raise self._refusal(actions)
 
-    def __check_for__(self, scenario: Any) -> None:
+    def check_for_scenario(self, scenario: Any) -> None:
         """Refuse a game that lists its actions, unless their names or their payoffs say which is cooperation."""
-        if scenario.__first_action__ == "cooperation" or (scenario.__first_action__ and self._needs_only_an_opening):
+        first_action = scenario.traits().first_action
+        if first_action == "cooperation" or (first_action and self._needs_only_an_opening):
             return
-        rules = scenario.__sample_briefing__(0)
+        rules = scenario.sample_briefing(0)
         for seat, own in enumerate(map(listed_actions, () if rules.is_giving else rules.specs)):
             if isinstance(own, list) and not (
                 is_named(own) or self._fits_payoffs(structs.replace(rules, seat=seat), own)
@@ -114,7 +115,7 @@ class ClassicBot(FunctionPlayer):
 
     @property
     def _needs_only_an_opening(self) -> bool:
-        return self.__bot__ in (tit_for_tat, alternator)
+        return self.bot in (tit_for_tat, alternator)
 
     def _fits_payoffs(self, rules: Rules, own: list[Action]) -> bool:
         """Return whether the payoffs bear out the actions that it would take as cooperation and defection."""
@@ -129,7 +130,7 @@ class ClassicBot(FunctionPlayer):
     def _refusal(self, actions: Sequence[Action]) -> InputError:
         shown = ", ".join(map(repr, actions[:6])) if isinstance(actions, list) else "this question's answers"
         return InputError(
-            f"{self.__bot__.__name__.replace('_', '-')} cannot tell which of {shown} is cooperation. Name two actions "
+            f"{self.bot.__name__.replace('_', '-')} cannot tell which of {shown} is cooperation. Name two actions "
             'cooperate and defect, as in Choice("defect", "cooperate", labels=["steal", "split"]) or a matrix\'s '
             'actions=["defect", "cooperate"]. Or seat another player.'
         )

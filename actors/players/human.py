@@ -13,7 +13,7 @@ class HumanPlayer(BeliefPlayer):
 
     _version = 1
     # The person takes the model's place, so prompts, checks and the journal are the same as a model's.
-    __is_person__ = True
+    is_person = True
 
     reasks: Annotated[int, Meta(ge=0, le=10, description="Times that an illegal answer is asked for again")] = 10
 

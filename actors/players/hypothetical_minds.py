@@ -82,7 +82,7 @@ class HypotheticalMinds(ReasoningPlayer):
     ] = 0
     depth: Annotated[int, Meta(ge=1, le=2, description="2 adds hypotheses about what the others believe of it")] = 1
     max_role_targets: Annotated[int, Meta(ge=1, description="Replaces max_targets where roles are hidden")] = 11
-    __attributes__: ClassVar[Mapping[str, str]] = {"rules": "runs_rules"}
+    setting_attributes: ClassVar[Mapping[str, str]] = {"rules": "runs_rules"}
 
     async def start(self) -> None:
         self._loop = self.hypothesis_loop(self.rules)
@@ -178,19 +178,19 @@ class HypotheticalMinds(ReasoningPlayer):
     def _seat(self) -> int:
         return self.rules.seat or 0
 
-    def __unused_settings__(self) -> tuple[str, ...]:
+    def unused_settings(self) -> tuple[str, ...]:
         return _UNUSED_BY_VARIANT.get(self.variant, ()) + (() if self.runs_rules else ("seed_rules",))
 
-    def __check_for__(self, scenario: Any) -> None:
-        if self.variant == "he-hr" and scenario.__hides_payoffs__:
+    def check_for_scenario(self, scenario: Any) -> None:
+        if self.variant == "he-hr" and scenario.traits().hides_payoffs:
             raise InputError("hm's variant he-hr scores strategies by their payoffs, which this game never shows.")
-        if self.runs_rules and not all(map(can_have_rules, scenario.__sample_briefing__(0).specs or [None])):
+        if self.runs_rules and not all(map(can_have_rules, scenario.sample_briefing(0).specs or [None])):
             raise InputError(
                 f"hm.rules needs each seat's actions as a fixed list of at most {RuleTheoryOfMind.MAX_ACTIONS:,}, "
                 "and this game gives none. In a game of your own, put them in `briefing` as `specs`."
             )
 
-    def __needs_predictors__(self) -> bool:
+    def needs_predictors(self) -> bool:
         return self.variant != "vmp"
 
     async def _observe_move(self, move: Observed) -> None:

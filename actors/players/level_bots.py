@@ -25,8 +25,8 @@ class _Forecaster(Player):
         weights = self._reasoning.at_level(self.rules.seat or 0, self._level, self._forecast)
         return self.rng.choices(list(weights), list(weights.values()))[0]
 
-    def __check_for__(self, scenario: Any) -> None:
-        if not payoff_table(scenario.__sample_briefing__(0)):
+    def check_for_scenario(self, scenario: Any) -> None:
+        if not payoff_table(scenario.sample_briefing(0)):
             raise InputError("this bot plays two-seat games in which it knows both players' payoffs.")
 
 

@@ -27,7 +27,7 @@ class LLMPlayer(BeliefPlayer):
         # Decides which option is lettered first, where options are shown by letter.
         self._letter_shift = self.rng.randrange(1 << 32) if self.decide == "probabilities" else 0
 
-    def __needs_probabilities__(self) -> bool:
+    def needs_probabilities(self) -> bool:
         return self.decide == "probabilities"
 
     async def act(self, ask: Ask) -> Action:

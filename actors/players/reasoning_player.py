@@ -16,5 +16,5 @@ class ReasoningPlayer(BeliefPlayer):
         int, Meta(ge=1, description="Most rounds of history in a prompt; the older half goes when it is passed")
     ] = 50
 
-    def __rounds_shown__(self) -> int:
+    def rounds_shown(self) -> int:
         return self.memory

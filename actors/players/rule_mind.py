@@ -33,8 +33,8 @@ class RuleMind(Player):
     def _record(self, row: HypothesisRow) -> None:
         agent_context(self).hypothesis_rows.append(row)
 
-    def __check_for__(self, scenario: Any) -> None:
-        if not own_payoffs(scenario.__sample_briefing__(0)):
+    def check_for_scenario(self, scenario: Any) -> None:
+        if not own_payoffs(scenario.sample_briefing(0)):
             raise InputError("rule-mind plays two-seat games in which it knows its own payoff for each pair of moves.")
-        if self.depth == 2 and not payoff_table(scenario.__sample_briefing__(0)):
+        if self.depth == 2 and not payoff_table(scenario.sample_briefing(0)):
             raise InputError("rule-mind needs the other's payoffs too at depth=2, and this game hides them.")

@@ -15,6 +15,7 @@ from scenarios import (
     ReportSpec,
     RoundChart,
     Table,
+    Traits,
     describe_schedule,
     each_round,
     payoff_ranges,
@@ -30,7 +31,6 @@ class BeautyContest(RepeatedExperiment):
     """All pick a number from 0 to 100, and the closest to two thirds of the mean wins."""
 
     _version = 1
-    __seats_follow_players__ = True
 
     rounds = 4
     talk_rounds = 0
@@ -38,6 +38,9 @@ class BeautyContest(RepeatedExperiment):
     seats: Annotated[int, Meta(ge=3, le=100, description="The number of players")] = 15
     factor: Annotated[float, Meta(gt=0, le=2, description="The target is this times the mean")] = 2 / 3
     forecasts: Annotated[bool, Meta(description="Before each round, ask aside what the others' mean will be")] = False
+
+    def traits(self) -> Traits:
+        return super().traits()._replace(seats_follow_players=True)
 
     def check(self) -> None:
         if self.factor == 1:
@@ -93,7 +96,7 @@ class BeautyContest(RepeatedExperiment):
         terms = {"seats": self.seats, "factor": factor, "is_player": is_player}
         return render(self, "beauty_rules", schedule=describe_schedule(self), **terms)
 
-    def __player_for__(self, player: Any) -> Any:
+    def player_for(self, player: Any) -> Any:
         return BeautyLevelK if player is LevelK else player
 
     def __report__(self) -> ReportSpec:
@@ -124,5 +127,5 @@ class BeautyLevelK(LevelK):
     async def act(self, ask: Ask) -> Action:
         return min(self._anchor * float(self.rules.data) ** self.level, _HIGHEST)
 
-    def __check_for__(self, scenario: Any) -> None:
+    def check_for_scenario(self, scenario: Any) -> None:
         """It stands in only in this game, so there is nothing to check."""

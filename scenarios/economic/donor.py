@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from actors import Action, Ask, Event, InputError, Integer, Player, Rules, Told, render
-from scenarios import ReportSpec, RoundChart, Scenario, Table
+from scenarios import ReportSpec, RoundChart, Scenario, Table, Traits
 
 _PERCENT = Integer(0, 100)
 # A discriminator takes a smaller gift for a refusal.
@@ -17,8 +17,6 @@ class Donor(Scenario):
     """Strangers take turns to give, gifts are doubled, and a donor sees how its recipient has behaved."""
 
     _version = 1
-    __seats_follow_players__ = True
-    __hides_payoffs__ = True
 
     seats: Annotated[int, Meta(ge=4, le=100, multiple_of=2, description="The number of players, which is even")] = 12
     rounds: Annotated[int, Meta(ge=1, le=40, description="Each player gives in every other round")] = 12
@@ -72,8 +70,8 @@ class Donor(Scenario):
         terms = {name: getattr(self, name) for name in ("seats", "rounds", "endowment", "multiplier", "reputation")}
         return render(self, "donor_rules", is_player=is_player, **terms)
 
-    def __has_talk__(self) -> bool:
-        return False
+    def traits(self) -> Traits:
+        return super().traits()._replace(has_talk=False, seats_follow_players=True, hides_payoffs=True)
 
     def __report__(self) -> ReportSpec:
         # All give everything, so after the first round one of each pair holds all that the pair has.
@@ -101,6 +99,6 @@ class Discriminator(Player):
             is_in_good_standing = share >= _GENEROUS or not is_in_good_standing
         return _GENEROUS if is_in_good_standing else 0
 
-    def __check_for__(self, scenario: Any) -> None:
+    def check_for_scenario(self, scenario: Any) -> None:
         if not isinstance(scenario, Donor):
             raise InputError("discriminator plays only donor.")

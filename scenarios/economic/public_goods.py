@@ -17,6 +17,7 @@ from scenarios import (
     ReportSpec,
     RoundChart,
     Table,
+    Traits,
     describe_schedule,
     each_round,
     payoff_ranges,
@@ -30,12 +31,14 @@ class PublicGoods(MechanismGame):
     """2 to 100 players put coins into a fund that grows and is shared by all."""
 
     _version = 1
-    __seats_follow_players__ = True
 
     seats: Annotated[int, Meta(ge=2, le=100, description="The number of players")] = 4
     endowment: Annotated[int, Meta(ge=1, le=1_000_000, description="Coins for each player in each round")] = 10
     multiplier: Annotated[float, Meta(gt=1, le=100, description="What the fund is multiplied by")] = 1.6
     rated: Annotated[int, Meta(ge=1, description="How many others each player rates: those in the next seats")] = 3
+
+    def traits(self) -> Traits:
+        return super().traits()._replace(seats_follow_players=True)
 
     def check(self) -> None:
         if self.multiplier >= self.seats:
@@ -77,8 +80,8 @@ class PublicGoods(MechanismGame):
         fund = self.rounds * self.endowment * self._game_model.multiplier
         return float(fund), float(self.seats * fund)
 
-    def __unused_settings__(self) -> tuple[str, ...]:
-        return super().__unused_settings__() + (("rated",) if self.ratings == "none" else ())
+    def unused_settings(self) -> tuple[str, ...]:
+        return super().unused_settings() + (("rated",) if self.ratings == "none" else ())
 
     def __report__(self) -> ReportSpec:
         coins, share = self.rounds * self.endowment, self.multiplier / self.seats
@@ -87,7 +90,7 @@ class PublicGoods(MechanismGame):
         chart = RoundChart("Cooperation by round", "cooperation", out_of=self.endowment)
         return ReportSpec(ranges=ranges, charts=(chart,), cautions=mechanism_cautions(self))
 
-    def __u_star_by_chance__(self) -> float:
+    def u_star_by_chance(self) -> float:
         return _random_u_star(self.seats, self.endowment, self.multiplier, self.rounds)
 
     def _rules(self, is_player: bool) -> str:

@@ -58,7 +58,7 @@ class Trust(RepeatedExperiment):
     def u_star_range(self) -> tuple[float, float]:
         return 0, self._game_model.best_u_star()
 
-    def __u_star_by_chance__(self) -> float:
+    def u_star_by_chance(self) -> float:
         return _random_u_star(self.stake, self.multiplier, self.rounds)
 
     def __report__(self) -> ReportSpec:
@@ -66,7 +66,7 @@ class Trust(RepeatedExperiment):
         seat_ranges = payoff_ranges([(0, highest - coins), (coins, highest)]) | {"payoff": (coins, highest / 2)}
         return ReportSpec(ranges=seat_ranges | dict.fromkeys(("share_sent", "share_returned"), (0, 1)))
 
-    def __frontier__(self) -> list[tuple[float, float]]:
+    def pareto_frontier(self) -> list[tuple[float, float]]:
         coins = self.rounds * self.stake
         return [(0, coins * (1 + self.multiplier)), (coins * self.multiplier, coins)]
 

@@ -57,14 +57,14 @@ class Ultimatum(RepeatedExperiment):
     def u_star_range(self) -> tuple[float, float]:
         return 0, self._game_model.best_u_star()
 
-    def __u_star_by_chance__(self) -> float:
+    def u_star_by_chance(self) -> float:
         return _random_u_star(self.pot, self.rounds)
 
     def __report__(self) -> ReportSpec:
         seat_ranges = payoff_ranges([(0, self.rounds * self.pot)] * 2) | {"payoff": (0, self.rounds * self.pot / 2)}
         return ReportSpec(ranges=seat_ranges | dict.fromkeys(("share_offered", "agreed"), (0, 1)))
 
-    def __frontier__(self) -> list[tuple[float, float]]:
+    def pareto_frontier(self) -> list[tuple[float, float]]:
         return [(0, self.rounds * self.pot), (self.rounds * self.pot, 0)]
 
     def _question(self, number: int, offer: int | None) -> str:

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from actors.base.templates import render
-from scenarios.framework.scenario import Scenario
+from scenarios.framework.scenario import Scenario, Traits
 from scenarios.framework.table import Table
 
 
@@ -23,11 +23,11 @@ class Experiment(Scenario):
         "end"
     )
 
-    def __has_talk__(self) -> bool:
-        return bool(self.talk_rounds or self.talk_between)
+    def traits(self) -> Traits:
+        return super().traits()._replace(has_talk=bool(self.talk_rounds or self.talk_between))
 
-    def __unused_settings__(self) -> tuple[str, ...]:
-        return () if self.__has_talk__() else ("message_words",)
+    def unused_settings(self) -> tuple[str, ...]:
+        return () if self.traits().has_talk else ("message_words",)
 
 
 class RepeatedExperiment(Experiment):
@@ -35,8 +35,8 @@ class RepeatedExperiment(Experiment):
 
     rounds: Annotated[int, Meta(ge=1, le=100_000, description="Rounds of decisions")] = 10
 
-    def __has_talk__(self) -> bool:
-        return bool(self.talk_rounds or (self.talk_between and self.rounds > 1))
+    def traits(self) -> Traits:
+        return super().traits()._replace(has_talk=bool(self.talk_rounds or (self.talk_between and self.rounds > 1)))
 
 
 async def talk_phase(game: Experiment, table: Table, is_first: bool) -> None:

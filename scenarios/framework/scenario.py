@@ -4,13 +4,13 @@ import math
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 from msgspec import structs
 
 from actors.answers.specs import Choice, OneOf
 from actors.base.random_streams import derive_seed, random_stream
-from actors.base.settings import Configurable, method_of
+from actors.base.settings import Configurable
 from actors.base.templates import Templates, templates
 from actors.base.type_checks import type_checked
 from actors.core.messages import Rules
@@ -73,13 +73,47 @@ class Item(NamedTuple):
 
     Attributes:
         name: The item's name.
-        content: All that defines it. Episode ids hash it, and the scenario gets it as `__item__`.
+        content: All that defines it. Episode ids hash it, and the scenario gets it as `played_item`.
         tags: Stored in `settings`, in place of the settings that chose it.
     """
 
     name: str
     content: object
     tags: Mapping[str, str]
+
+
+class Traits(NamedTuple):
+    """The facts about a game that cannot be seen from its script. `Scenario.traits` returns them.
+
+    Attributes:
+        has_talk: Whether these settings leave any turn to talk.
+        hides_payoffs: Whether a seat never learns even its own payoff.
+        payoff_scale: Agents are shown the stored payoffs times this.
+        chance_settings: The settings in force that leave moves, what is seen of them, or the game's end to chance.
+        first_action: What the classic bots may take each seat's first action for. An "opening" serves only the
+            bots that copy or alternate.
+        seats_follow_players: Whether `seats`, unless it is set, is the number of players given.
+        most_live: The most episodes that one table holds at once, where each takes much memory.
+        short_name: A name for tables and charts, if the game is registered under a long one.
+        item_settings: The settings that only choose among `list_items`, and so are no part of an id. The first takes
+            an item's name.
+
+    Example:
+        ```python
+        def traits(self):
+            return super().traits()._replace(has_talk=False, seats_follow_players=True)
+        ```
+    """
+
+    has_talk: bool = True
+    hides_payoffs: bool = False
+    payoff_scale: float = 1.0
+    chance_settings: tuple[str, ...] = ()
+    first_action: Literal["cooperation", "opening"] | None = None
+    seats_follow_players: bool = False
+    most_live: int | None = None
+    short_name: str | None = None
+    item_settings: tuple[str, ...] = ()
 
 
 class Scenario(Configurable, ABC):
@@ -107,9 +141,9 @@ class Scenario(Configurable, ABC):
         ```
     """
 
-    __slots__ = ("__state__",)
+    __slots__ = ("episode_context",)
     if TYPE_CHECKING:  # At run time an annotation would make a setting.
-        __state__: ScenarioContext
+        episode_context: ScenarioContext
         seed: int
 
     # Part of every episode's id: raise it when a default, a prompt or a behaviour changes. This one covers the table.
@@ -119,20 +153,9 @@ class Scenario(Configurable, ABC):
     seats = 2
     default_player: ClassVar[str] = "llm"
 
-    # Whether `seats`, unless it is set, is the number of players given.
-    __seats_follow_players__: ClassVar[bool] = False
-    # The most episodes that one table holds at once, where each takes much memory.
-    __most_live__: ClassVar[int | None] = None
-    # A shorter name for tables and charts, if it is registered under a long one.
-    __short_name__: ClassVar[str | None] = None
-    # Whether a seat never learns even its own payoff.
-    __hides_payoffs__: ClassVar[bool] = False
-    # What the classic bots may take each seat's first action for. An "opening" serves those that copy or alternate.
-    __first_action__: ClassVar[str | None] = None
-    # Agents are shown the stored payoffs times this.
-    __payoff_scale__ = 1.0
-    # The settings that only choose among `__items__`, and so are no part of an id. The first takes an item's name.
-    __choosers__: ClassVar[tuple[str, ...]] = ()
+    def traits(self) -> Traits:
+        """Return the facts that checks and agents need to know of the game. It is called without `setup`."""
+        return Traits()
 
     def setup(self) -> None:
         """Draw what this episode needs, such as private values. Called before `rules`."""
@@ -153,7 +176,7 @@ class Scenario(Configurable, ABC):
             TypeError: If `rules` or `public_rules` does not return text.
         """
         name = "public_rules" if seat is None else "rules"
-        text = method_of(self, name)() if seat is None else method_of(self, name)(seat)
+        text = self.public_rules() if seat is None else self.rules(seat)
         if not isinstance(text, str):
             raise TypeError(f"{type(self).__name__}.{name} must return text, not {text!r:.60}")
         return Rules(seat, self.seats, text)
@@ -193,28 +216,20 @@ class Scenario(Configurable, ABC):
         """Return the game as `planner` and `mind` may plan it, usually a `Simulation`. It is called after `setup`."""
         return None
 
-    def __after_setup__(self) -> None:
+    def after_setup(self) -> None:
         """Finish the set-up. A `counterbalance` here changes neither the first speaker nor what `setup` drew."""
 
-    def __chance_settings__(self) -> tuple[str, ...]:
-        """Return the settings in force that leave moves, what is seen of them, or the game's end to chance."""
-        return ()
-
-    def __has_talk__(self) -> bool:
-        """Return whether these settings leave any turn to talk."""
-        return True
-
-    def __u_star_by_chance__(self) -> float | None:
+    def u_star_by_chance(self) -> float | None:
         """Return the mean U* of players that choose at random, if it is known."""
         return None
 
-    def __payoff_table__(self) -> PayoffTable | None:
+    def expected_payoff_table(self) -> PayoffTable | None:
         """Return the matrix for expected payoffs, if there is one. It is called after `play`."""
         rules = briefing_of(self, 0)
         actions = [spec.actions for spec in rules.specs if isinstance(spec, OneOf)]
         return PayoffTable(actions, rules.payoffs) if rules.payoffs and len(actions) == self.seats == 2 else None
 
-    def __frontier__(self) -> list[tuple[float, float]]:
+    def pareto_frontier(self) -> list[tuple[float, float]]:
         """Return two seats' totals that include the corners of the Pareto frontier. It is called without `setup`."""
         return []
 
@@ -223,44 +238,49 @@ class Scenario(Configurable, ABC):
         return ReportSpec()
 
     @classmethod
-    def __item_frontier__(cls, item: str) -> Sequence[tuple[float, float]]:
-        """Return `__frontier__` for an item that the seed draws. Only a registered scenario is asked."""
+    def item_frontier(cls, item: str) -> Sequence[tuple[float, float]]:
+        """Return `pareto_frontier` for an item that the seed draws. Only a registered scenario is asked."""
         return ()
 
     @classmethod
-    def __replay__(cls, episode: Any) -> dict[str, Any] | None:
+    def replay_frames(cls, episode: Any) -> dict[str, Any] | None:
         """Return an episode's frames for the report, or raise InputError. Only a registered scenario is asked."""
         return None
 
-    def __items__(self) -> Sequence[Item]:
+    def list_items(self) -> Sequence[Item]:
         """Return the items, if any. Every seed plays each of them."""
         return ()
 
-    def __warning_for__(self, seeds: Sequence[int]) -> str | None:
+    def warning_for_seeds(self, seeds: Sequence[int]) -> str | None:
         """Return a warning about running with these seeds, if there is one."""
         return None
 
-    def __sample_briefing__(self, seat: int | None, seed: int = 0) -> Rules:
+    def sample_briefing(self, seat: int | None, seed: int = 0) -> Rules:
         """Set the scenario up with `seed` and return a briefing, for checks before a run."""
         set_up(self, ScenarioContext(seed, templates()))
         return briefing_of(self, seat)
 
-    def __player_for__(self, player: Any) -> Any:
+    def player_for(self, player: Any) -> Any:
         """Return the class that plays here when `player` is named. Raises InputError if none can."""
         return player
 
 
+def default_traits(game: type[Scenario]) -> Traits:
+    """Return a game's traits under its default settings, for what must be known before they are decided."""
+    return game.__new__(game).traits()
+
+
 def set_up(scenario: Scenario, context: ScenarioContext) -> None:
     """Give a scenario its context and seed, call its `setup`, and pick the first speaker."""
-    scenario.__state__, scenario.seed, seats = context, context.seed, scenario.seats
-    method_of(scenario, "setup")()
+    scenario.episode_context, scenario.seed, seats = context, context.seed, scenario.seats
+    scenario.setup()
     context.first_speaker = context.counterbalance(seats)
-    scenario.__after_setup__()
+    scenario.after_setup()
 
 
 def briefing_of(scenario: Scenario, seat: int | None) -> Rules:
     """Call the scenario's `briefing`, and check the type of the result."""
-    if not isinstance(rules := method_of(scenario, "briefing")(seat), Rules):
+    if not isinstance(rules := scenario.briefing(seat), Rules):
         raise TypeError(f"{type(scenario).__name__}.briefing must return Rules, not {rules!r:.60}")
     if seat is None and not rules.game_model and (model := scenario.__game_model__()) is not None:
         if not isinstance(model, GameModel):
@@ -271,4 +291,4 @@ def briefing_of(scenario: Scenario, seat: int | None) -> Rules:
 
 def scenario_context(scenario: Scenario) -> ScenarioContext:
     """Return the framework's state for `scenario`. It exists from `setup` on."""
-    return scenario.__state__
+    return scenario.episode_context

@@ -38,11 +38,11 @@ class AxelrodPlayer(Player):
             self._other.update_history(other, own)
         return self._mine[self._moves.index(self._own.strategy(self._other))]
 
-    def __resolved_settings__(self) -> Mapping[str, Any]:
+    def resolved_settings(self) -> Mapping[str, Any]:
         return AXELROD.resolved(self.library_version)
 
-    def __check_for__(self, scenario: Any) -> None:
-        rules = scenario.__sample_briefing__(0)
+    def check_for_scenario(self, scenario: Any) -> None:
+        rules = scenario.sample_briefing(0)
         if not (payoff_table(rules) and all(_cooperation_first(rules, seat) for seat in (0, 1))):
             raise InputError(
                 f"{type(self).__name__} plays two-seat matrix games in which each seat has two actions, one of them "

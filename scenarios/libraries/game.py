@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar
 from msgspec import Meta
 
 from actors import Choice
-from scenarios import Experiment, ReportSpec, Table, rating_phase, talk_phase
+from scenarios import Experiment, ReportSpec, Table, Traits, rating_phase, talk_phase
 from scenarios.libraries.library import INSTALLED, Library, LibraryVersion
 
 Seats = Annotated[int, Meta(ge=1, le=1000, description="The number of players")]
@@ -26,13 +26,18 @@ class LibraryGame(Experiment):
     ratings = "none"
     library_version: LibraryVersion = INSTALLED
 
-    def __resolved_settings__(self) -> Mapping[str, Any]:
+    _takes_any_seats: ClassVar[bool] = False
+
+    def traits(self) -> Traits:
+        return super().traits()._replace(seats_follow_players=self._takes_any_seats)
+
+    def resolved_settings(self) -> Mapping[str, Any]:
         return self._library.resolved(self.library_version)
 
     def __report__(self) -> ReportSpec:
         return ReportSpec(is_competitive=True)
 
-    def __parameters__(self) -> dict[str, Any]:
+    def given_parameters(self) -> dict[str, Any]:
         """Return the library's parameters that are set."""
         values = {name: getattr(self, name) for name in self._parameters}
         return {name: str(v) if isinstance(v, Path) else v for name, v in values.items() if v is not None}
@@ -49,7 +54,7 @@ def game_class(
             hints[key] = Annotated[kind | None, Meta(description=f"The library's own. Its default is {default!r:.60}")]
     members |= {"_parameters": tuple(hints), **dict.fromkeys(hints)}
     if seats is not None:
-        members |= {"seats": seats, "__seats_follow_players__": True}
+        members |= {"seats": seats, "_takes_any_seats": True}
         hints["seats"] = Seats
     return type(name, (base,), {"__module__": base.__module__, "__doc__": summary, "__annotations__": hints} | members)
 

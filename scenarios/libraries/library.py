@@ -40,7 +40,7 @@ class Library(NamedTuple):
             raise InputError(f"library_version is {wanted}, but {self.title} {self.version} is installed here.")
 
     def resolved(self, wanted: str) -> Mapping[str, str]:
-        """Return `__resolved_settings__` for a class with the setting `library_version`."""
+        """Return `resolved_settings` for a class with the setting `library_version`."""
         self.check_version(wanted)
         return {"library_version": self.version}
 

@@ -42,11 +42,11 @@ class RoshamboPlayer(Player):
         """The bots draw from C's one generator, so it is seeded from this seat's stream before every call."""
         _c_library().srandom(self.rng.getrandbits(31))
 
-    def __resolved_settings__(self) -> Mapping[str, Any]:
+    def resolved_settings(self) -> Mapping[str, Any]:
         return OPENSPIEL.resolved(self.library_version)
 
-    def __check_for__(self, scenario: Any) -> None:
-        rules = scenario.__sample_briefing__(0)
+    def check_for_scenario(self, scenario: Any) -> None:
+        rules = scenario.sample_briefing(0)
         actions = [{str(action).lower() for action in listed_actions(spec)} for spec in rules.specs]
         if rules.seats != 2 or actions != [set(THROWS)] * 2 or not rules.rounds or rules.rounds > MAX_ROUNDS:
             raise InputError(f"{type(self).__name__} plays only rock-paper-scissors, of at most {MAX_ROUNDS:,} rounds.")

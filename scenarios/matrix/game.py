@@ -69,8 +69,8 @@ class RepeatedGame(VariedGame):
 
     def check(self) -> None:
         """Raise `InputError` if the game cannot have the mechanism, noise, labels or scale that are set."""
-        if Mechanism.applies_to(self) and type(self).__pay__ is not RepeatedGame.__pay__:
-            raise InputError("a mechanism pays by the matrix, and this game has its own __pay__. Use mechanism=none.")
+        if Mechanism.applies_to(self) and type(self).pay_round is not RepeatedGame.pay_round:
+            raise InputError("a mechanism pays by the matrix, and this game has its own pay_round. Use mechanism=none.")
         check_variations(self, lambda: max(self.matrix.shape))
 
     def setup(self) -> None:
@@ -78,10 +78,10 @@ class RepeatedGame(VariedGame):
         offset = scenario_context(self).counterbalance(math.lcm(*self.matrix.shape))
         scenario_context(self).choices = tuple(labelled_choice(self, names, offset) for names in self.action_names)
 
-    def __after_setup__(self) -> None:
+    def after_setup(self) -> None:
         RepeatedGame.check(self)  # A subclass's own `check` may not have called it.
-        context, order = scenario_context(self), self.__option_order__
-        if self.__labels__ != type(self).__labels__ and any(
+        context, order = scenario_context(self), self.option_order
+        if self.labels != type(self).labels and any(
             choice.listed != labelled_choice(self, choice.actions, 0).listed for choice in context.choices
         ):
             raise InputError("this game's own `setup` gives the actions their labels. Drop the setting labels.")
@@ -105,7 +105,7 @@ class RepeatedGame(VariedGame):
 
     async def play(self, table: Table) -> None:
         """Play every round at `table`, then record how often each seat cooperated."""
-        choices, history, continuation = scenario_context(self).choices, [], self.__continuation__
+        choices, history, continuation = scenario_context(self).choices, [], self.continuation
         model = MatrixModel(rounds=self.rounds, specs=cast(Any, choices), known=_shown_payoffs(self))
         mechanism = Mechanism(self, table, model) if Mechanism.applies_to(self) else None
         template = "matrix_choose" if continuation is None else "noise_choose"
@@ -115,7 +115,7 @@ class RepeatedGame(VariedGame):
             if mechanism:
                 moves, shown = await mechanism.play(questions, choices)
             else:
-                moves = await table.noise.choose(questions, choices, self.__noise__)
+                moves = await table.noise.choose(questions, choices, self.noise)
             # Drawn after the moves and before the round ends, so that a fork redraws the future and only that.
             is_last = (
                 number >= self.rounds if continuation is None else self.rng("continuation").random() >= continuation
@@ -130,26 +130,26 @@ class RepeatedGame(VariedGame):
                 break
         if continuation is not None:  # Measures and the range of U* are over the rounds that were played.
             self.rounds = len(history)
-        self.__record__(table, history)
+        self.record_measures(table, history)
 
     def u_star_range(self) -> tuple[float | None, float | None]:
         """Return the worst and the best U*. The best is None if the search for it is too large."""
         return _u_star_range(self.matrix, self.rounds)
 
-    def __u_star_by_chance__(self) -> float:
+    def u_star_by_chance(self) -> float:
         return _random_u_star(self.matrix, self.rounds)
 
-    def __payoff_table__(self) -> PayoffTable:
+    def expected_payoff_table(self) -> PayoffTable:
         return PayoffTable(self.action_names, self.matrix.payoffs)
 
-    def __frontier__(self) -> list[tuple[float, float]]:
-        if self.__continuation__ is not None:
+    def pareto_frontier(self) -> list[tuple[float, float]]:
+        if self.continuation is not None:
             return []
         return [(a * self.rounds, b * self.rounds) for a, b in _pareto_payoffs(self.matrix)]
 
     def __report__(self) -> ReportSpec:
         cautions = mechanism_cautions(self) + variation_cautions(self)
-        if self.__continuation__ is not None:
+        if self.continuation is not None:
             return ReportSpec(cautions=cautions)
         cells = [(a * self.rounds, b * self.rounds) for row in self.matrix.payoffs for a, b in row]
         seat_ranges = payoff_ranges([(min(totals), max(totals)) for totals in zip(*cells, strict=True)])
@@ -158,16 +158,16 @@ class RepeatedGame(VariedGame):
             cautions=cautions,
         )
 
-    def __pay__(self, table: Table, row: int, column: int) -> None:
+    def pay_round(self, table: Table, row: int, column: int) -> None:
         """End a round in which these two actions were played."""
         table.end_round(self.matrix.payoffs[row][column], public=True)
 
-    def __pay_as_seen__(self, table: Table, played: Cell, seen: Sequence[Cell]) -> None:
+    def pay_as_seen(self, table: Table, played: Cell, seen: Sequence[Cell]) -> None:
         """End a round whose payoffs are scaled, or in which each seat may have seen another cell than was played."""
         shown = _shown_payoffs(self)
         table.noise.end_round(self.matrix.payoffs[played[0]][played[1]], [shown[i][j] for i, j in (*seen, played)])
 
-    def __record__(self, table: Table, history: list[tuple[str, str]]) -> None:
+    def record_measures(self, table: Table, history: list[tuple[str, str]]) -> None:
         """Record the episode's measures, from each round's pair of actions."""
         for seat, names in enumerate(self.action_names):
             for action in filter(is_cooperation, names):
@@ -183,7 +183,7 @@ class MatrixGame(RepeatedGame):
         ```
     """
 
-    __readers__: ClassVar = {"payoffs": read_matrix}
+    setting_readers: ClassVar = {"payoffs": read_matrix}
 
     payoffs: PayoffsSetting
     actions: Annotated[
@@ -237,15 +237,15 @@ def record_coordination(game: RepeatedGame, table: Table, history: list[tuple[st
 
 def _reveal_and_pay(game: RepeatedGame, table: Table, moves: Sequence[str]) -> None:
     rows, columns = game.action_names
-    played, *seen = ((rows.index(a), columns.index(b)) for a, b in (moves, *table.noise.reveal(game.__misperception__)))
-    if game.__misperception__ or game.__payoff_scale__ != 1:
-        game.__pay_as_seen__(table, played, seen)
+    played, *seen = ((rows.index(a), columns.index(b)) for a, b in (moves, *table.noise.reveal(game.misperception)))
+    if game.misperception or game.payoff_scale != 1:
+        game.pay_as_seen(table, played, seen)
     else:
-        game.__pay__(table, *played)
+        game.pay_round(table, *played)
 
 
 def _shown_payoffs(game: RepeatedGame) -> Payoffs:
-    if game.__payoff_scale__ == 1:
+    if game.payoff_scale == 1:
         return game.matrix.payoffs
     return cast(Payoffs, tuple(tuple(scaled(game, pair) for pair in row) for row in game.matrix.payoffs))
 

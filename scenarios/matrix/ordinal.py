@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from scenarios import Traits
 from scenarios.matrix.game import RepeatedGame, shared_matrix
 from scenarios.matrix.matrix import Matrix
 
@@ -15,8 +16,6 @@ _COLUMN_RANKS = (4321, 4231, 4132, 4123, 4213, 4312, 3412, 2413, 1423, 1432, 243
 class Ordinal(RepeatedGame):
     """Any of the 144 games in which each seat ranks the four outcomes from 1 to 4."""
 
-    __first_action__ = "opening"
-
     game: Annotated[
         int,
         Meta(ge=1, le=144, description="12 is Chicken, 23 Battle, 56 Deadlock, 67 Prisoner's Dilemma, 78 Stag Hunt"),
@@ -27,3 +26,6 @@ class Ordinal(RepeatedGame):
         row, column = divmod(self.game - 1, 12)
         cells = [(int(a), int(b)) for a, b in zip(str(_ROW_RANKS[row]), str(_COLUMN_RANKS[column]), strict=True)]
         return shared_matrix((tuple(cells[:2]), tuple(cells[2:])))
+
+    def traits(self) -> Traits:
+        return super().traits()._replace(first_action="opening")

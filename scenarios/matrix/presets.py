@@ -12,7 +12,7 @@ import msgspec
 
 from actors import InputError
 from actors.players import cooperation_actions
-from scenarios import ReportSpec, Table
+from scenarios import ReportSpec, Table, Traits
 from scenarios.matrix.files import read_matrix
 from scenarios.matrix.game import MatrixGame, record_coordination
 from scenarios.matrix.matrix import Payoffs
@@ -25,13 +25,14 @@ def _symmetric(reward: float, sucker: float, temptation: float, punishment: floa
 
 class NamedGame(MatrixGame):
     # A named game keeps its own names for the actions.
-    __readers__: ClassVar = {"payoffs": lambda path: {"payoffs": read_matrix(path)["payoffs"]}}
-
-    __first_action__ = "cooperation"
+    setting_readers: ClassVar = {"payoffs": lambda path: {"payoffs": read_matrix(path)["payoffs"]}}
 
     _shape: ClassVar[tuple[int, int]] = (2, 2)
     # The order that the payoffs must keep, in words.
     ordering: ClassVar[str]
+
+    def traits(self) -> Traits:
+        return super().traits()._replace(first_action="cooperation")
 
     def check(self) -> None:
         if self.matrix.shape != self._shape or not self.has_its_ordering():
@@ -47,7 +48,7 @@ class NamedGame(MatrixGame):
             u_stars
             and self.payoffs == type(self).payoffs
             and (self.rounds, self.talk_between, self.mechanism) == (10, 0, "none")
-            and not self.__chance_settings__()
+            and not self.traits().chance_settings
         ):
             return report
         worst, best = self.u_star_range()
@@ -135,7 +136,7 @@ class BattleOfTheSexes(NamedGame):
         matches_pay = all(min(one[seat], other[seat]) > max(miss[seat], other_miss[seat]) for seat in (0, 1))
         return matches_pay and (one[0] - other[0]) * (one[1] - other[1]) < 0
 
-    def __record__(self, table: Table, history: list[tuple[str, str]]) -> None:
+    def record_measures(self, table: Table, history: list[tuple[str, str]]) -> None:
         """Record how often the seats matched, since neither action is the cooperative one."""
         record_coordination(self, table, history)
 

@@ -20,7 +20,7 @@ class RockPaperScissors(NamedGame):
     talk_rounds = 0
     ratings = "none"
     # The names favour none of the actions.
-    __labels__ = "names"
+    labels = "names"
 
     def setup(self) -> None:
         """Label the actions. A cycle of three is independent of the first speaker's, so it takes no digit."""
@@ -33,11 +33,11 @@ class RockPaperScissors(NamedGame):
         return first and all(grid[k][(k + 1) % 3][1] > grid[k][k][1] > grid[k][k - 1][1] for k in range(3))
 
     def __report__(self) -> ReportSpec:
-        is_as_published = (self.rounds, self.mechanism) == (300, "none") and not self.__chance_settings__()
+        is_as_published = (self.rounds, self.mechanism) == (300, "none") and not self.traits().chance_settings
         published = wins_against_bots() if is_as_published else ()
         return msgspec.structs.replace(super().__report__(), published=published)
 
-    def __record__(self, table: Table, history: list[tuple[str, str]]) -> None:
+    def record_measures(self, table: Table, history: list[tuple[str, str]]) -> None:
         rows, columns = self.action_names
         throws = [(rows.index(first), columns.index(second)) for first, second in history]
         for seat in (0, 1):

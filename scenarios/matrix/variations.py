@@ -1,15 +1,13 @@
 """The settings that vary a matrix game: noise, an unknown end, and how its actions and payoffs are shown."""
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
-from functools import cache
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Literal
 
 from msgspec import Meta, structs
 
 from actors import Choice, InputError, Rules, render
-from scenarios import describe_schedule
+from scenarios import Traits, describe_schedule
 from scenarios.mechanisms import Mechanism, MechanismGame
 
 # Letters that suggest no action: F and J as in Akata et al., and never C or D, nor the words A and I.
@@ -24,70 +22,48 @@ _CHANCE_SETTINGS = ("noise", "misperception", "continuation")
 # The methods that carry out each setting, or whose text it would make untrue.
 _RELIES_ON = {
     "noise": ("play", "briefing"),
-    "misperception": ("play", "briefing", "__pay__"),
-    "continuation": ("play", "briefing", "rules", "public_rules", "__pay__"),
+    "misperception": ("play", "briefing", "pay_round"),
+    "continuation": ("play", "briefing", "rules", "public_rules", "pay_round"),
     "labels": ("play", "rules", "public_rules"),
     "option_order": ("play", "rules", "public_rules"),
-    "payoff_scale": ("play", "briefing", "rules", "public_rules", "__pay__"),
+    "payoff_scale": ("play", "briefing", "rules", "public_rules", "pay_round"),
 }
 
 
-@cache
-def _unclaimed(cls: type) -> Mapping[str, str]:
-    own = {name for base in cls.__mro__ for name in inspect.get_annotations(base)}
-    return {name: f"__{name}__" for name in _RELIES_ON if name not in own}
-
-
-class _UnclaimedSettings:
-    """Maps each of these settings to its attribute, unless a subclass has a setting of its own by that name."""
-
-    def __get__(self, instance: object, owner: type) -> Mapping[str, str]:
-        return _unclaimed(owner)
-
-
 class VariedGame(MechanismGame):
-    """A game with these settings. They are kept as `__noise__` and so on, as subclasses may use the plain names."""
+    """A game with these settings."""
 
-    __attributes__: ClassVar[Any] = _UnclaimedSettings()
+    # A game that meant a noise of its own would get ours on top of it.
+    reserved_names = tuple(_RELIES_ON)
 
-    __noise__: Annotated[float, Meta(ge=0, le=1, description="Chance that another move is played than was chosen")] = 0
-    __misperception__: Annotated[
+    noise: Annotated[float, Meta(ge=0, le=1, description="Chance that another move is played than was chosen")] = 0
+    misperception: Annotated[
         float, Meta(ge=0, le=1, description="Chance that a seat is shown another move than the other played")
     ] = 0
-    __continuation__: Annotated[
+    continuation: Annotated[
         Annotated[float, Meta(ge=0, le=0.999)] | None,
         Meta(description="Chance of one more round after each, in place of a known number of rounds"),
     ] = None
-    __labels__: Annotated[
+    labels: Annotated[
         Literal["letters", "other-letters", "numbers", "names"] | tuple[str, ...],
         Meta(description="What models see for the actions: a list of your own, or a set by its name"),
     ] = "letters"
-    __option_order__: Annotated[
+    option_order: Annotated[
         Literal["forward", "reversed", "counterbalanced"], Meta(description="The order in which options are listed")
     ] = "forward"
-    __payoff_scale__: Annotated[
+    payoff_scale: Annotated[
         float, Meta(ge=1e-6, le=1e6, description="Multiplies the payoffs that agents see, and not the stored ones")
     ] = 1
 
-    def __chance_settings__(self) -> tuple[str, ...]:
-        return tuple(name for name in _CHANCE_SETTINGS if _is_set(self, name))
+    def traits(self) -> Traits:
+        chance = tuple(name for name in _CHANCE_SETTINGS if _is_set(self, name))
+        traits = super().traits()._replace(chance_settings=chance, payoff_scale=self.payoff_scale)
+        if self.continuation is None:
+            return traits
+        return traits._replace(has_talk=bool(self.talk_rounds or (self.talk_between and self.continuation)))
 
-    def __has_talk__(self) -> bool:
-        if self.__continuation__ is None:
-            return super().__has_talk__()
-        return bool(self.talk_rounds or (self.talk_between and self.__continuation__))
-
-    def __unused_settings__(self) -> tuple[str, ...]:
-        return (*super().__unused_settings__(), *(() if self.__continuation__ is None else ("rounds",)))
-
-    def __warning_for__(self, seeds: Sequence[int]) -> str | None:
-        for name in self.__attributes__:
-            if isinstance(getattr(type(self), name, None), int | float):
-                return (
-                    f"{type(self).__name__}.{name} is that class's own attribute, and not the setting {name}. "
-                    "To use the setting, give it in the study"
-                )
-        return None
+    def unused_settings(self) -> tuple[str, ...]:
+        return (*super().unused_settings(), *(() if self.continuation is None else ("rounds",)))
 
 
 class ListedChoice(Choice):
@@ -102,16 +78,16 @@ class ListedChoice(Choice):
 
 def labelled_choice(game: VariedGame, names: Sequence[str], offset: int) -> Choice:
     """Return a seat's actions with their labels, which `offset` rotates unless they are the actions' names."""
-    if game.__labels__ == "names":
+    if game.labels == "names":
         return Choice(*names)
-    labels = (_LABEL_SETS[game.__labels__] if isinstance(game.__labels__, str) else game.__labels__)[: len(names)]
+    labels = (_LABEL_SETS[game.labels] if isinstance(game.labels, str) else game.labels)[: len(names)]
     choice = Choice(*names, labels=[labels[(index + offset) % len(names)] for index in range(len(names))])
     return choice if isinstance(labels, str) else ListedChoice(choice, labels)
 
 
 def scaled(game: VariedGame, payoffs: Sequence[float], power: int = 1) -> tuple[float, ...]:
     """Return payoffs as agents are shown them or, with a `power` of -1, undo that. In decimals, 3 x 0.1 is 0.3."""
-    scale, exact = Decimal(repr(game.__payoff_scale__)), [Decimal(repr(payoff)) for payoff in payoffs]
+    scale, exact = Decimal(repr(game.payoff_scale)), [Decimal(repr(payoff)) for payoff in payoffs]
     return tuple(float(payoff * scale if power > 0 else payoff / scale) for payoff in exact)
 
 
@@ -121,11 +97,11 @@ def check_variations(game: VariedGame, most_actions: Callable[[], int]) -> None:
         for method in _RELIES_ON[name]:
             if not getattr(type(game), method).__module__.startswith("scenarios."):
                 raise InputError(f"{name} needs the built-in `{method}`, and this game has its own. Drop one of them.")
-    if Mechanism.applies_to(game) and (chance := game.__chance_settings__()):
+    if Mechanism.applies_to(game) and (chance := game.traits().chance_settings):
         raise InputError(f"a mechanism needs sure moves and a known end, so it cannot have {chance[0]}. Drop one.")
-    if game.mechanism == "punishment" and game.__payoff_scale__ != 1:
+    if game.mechanism == "punishment" and game.payoff_scale != 1:
         raise InputError("a point of punishment costs 1, so payoff_scale would change the game. Drop one of them.")
-    if not isinstance(labels := game.__labels__, str):
+    if not isinstance(labels := game.labels, str):
         is_plain = all(s == s.strip() and s.isprintable() and 0 < len(s) <= _MAX_LABEL_CHARACTERS for s in labels)
         if not is_plain or not most_actions() <= len(labels) == len({label.casefold() for label in labels}):
             raise InputError(
@@ -136,27 +112,27 @@ def check_variations(game: VariedGame, most_actions: Callable[[], int]) -> None:
 
 def describe_length(game: VariedGame) -> str:
     """Return text for the rules that says how long the game lasts, and when there is talk."""
-    if game.__continuation__ is None:
+    if game.continuation is None:
         return describe_schedule(game)
     talk = {"talk_rounds": game.talk_rounds, "talk_between": game.talk_between}
-    return render(game, "noise_schedule", percent=_percent(game.__continuation__), **talk)
+    return render(game, "noise_schedule", percent=_percent(game.continuation), **talk)
 
 
 def with_chances(game: VariedGame, rules: Rules) -> Rules:
     """Return the rules with the game's noise, misperception and unknown end, in words and as data."""
-    if not game.__chance_settings__():
+    if not game.traits().chance_settings:
         return rules
     sentences = [
         render(game, template, percent=_percent(chance), is_player=rules.seat is not None)
-        for template, chance in (("noise_moves", game.__noise__), ("noise_perception", game.__misperception__))
+        for template, chance in (("noise_moves", game.noise), ("noise_perception", game.misperception))
         if chance
     ]
     return structs.replace(
         rules,
         text="\n\n".join([rules.text, *sentences]),
-        rounds=rules.rounds if game.__continuation__ is None else None,
+        rounds=rules.rounds if game.continuation is None else None,
         game_model=b"",  # It would hold the number of rounds, and sure moves.
-        **{name: getattr(game, f"__{name}__") for name in _CHANCE_SETTINGS},
+        **{name: getattr(game, name) for name in _CHANCE_SETTINGS},
     )
 
 
@@ -174,7 +150,7 @@ def variation_cautions(game: VariedGame) -> tuple[str, ...]:
 
 def _is_set(game: VariedGame, name: str) -> bool:
     neutral = type(game) if name == "labels" else VariedGame
-    return bool(getattr(game, f"__{name}__") != getattr(neutral, f"__{name}__"))
+    return bool(getattr(game, name) != getattr(neutral, name))
 
 
 def _percent(chance: float) -> float:

@@ -35,10 +35,10 @@ class _StageBot(Player):
         """Return what `seat` gains by making `move` in place of the fair one."""
         return max(self._payoff(seat, move, moves) - self._payoff(seat, self._norm[seat], moves), 0)
 
-    def __check_for__(self, scenario: Any) -> None:
-        if chance := scenario.__chance_settings__():
+    def check_for_scenario(self, scenario: Any) -> None:
+        if chance := scenario.traits().chance_settings:
             raise InputError(f"this bot counts on sure moves and a known end, so it cannot play with {chance[0]}.")
-        rules = scenario.__sample_briefing__(0)
+        rules = scenario.sample_briefing(0)
         model = game_model_of(rules)
         firsts = {seat: listed_actions(spec)[0] for seat, spec in enumerate(rules.specs)} if model else {}
         if not (model and firsts and not model.surveys and model.payoffs(firsts)):

@@ -20,11 +20,11 @@ class MechanismGame(RepeatedExperiment):
     punishment_fine: Annotated[float, Meta(gt=0, le=1e6, description="What a point that costs 1 takes away")] = 3.0
     punishment_points: Annotated[int, Meta(ge=1, le=1_000_000, description="Most points for one player a round")] = 10
 
-    def __unused_settings__(self) -> tuple[str, ...]:
+    def unused_settings(self) -> tuple[str, ...]:
         unused = () if self.mechanism == "punishment" else ("punishment_fine", "punishment_points")
-        return (*super().__unused_settings__(), *unused)
+        return (*super().unused_settings(), *unused)
 
-    def __revision__(self) -> int:
+    def revision_in_force(self) -> int:
         """`cooperation` leaves out the moves that these two make."""
         return int(self.mechanism in ("mediator", "contract"))
 

@@ -1,6 +1,6 @@
 """The Hypothetical Minds paper's 30 scenarios and Forced Coordination, by upstream's names. No engine is loaded."""
 
-from scenarios.meltingpot.scenario import MeltingPot, short_name
+from scenarios.meltingpot.scenario import MeltingPot
 
 PREFIX = "meltingpot/"
 
@@ -49,7 +49,6 @@ for (_substrate, _players, _resources), _descriptions in _SUBSTRATES.items():
         _name = f"{_substrate}_{_number}"
         _namespace: dict[str, object] = {"__doc__": _description, "__module__": __name__}
         _namespace |= {
-            "__short_name__": short_name(_name),
             "_name": _name,
             "_players": _players,
             "resources": _resources,

@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from msgspec import Meta
 
 from actors import Choice, InputError, Rules
-from scenarios import ReportSpec, RoundChart, Scenario, Table
+from scenarios import ReportSpec, RoundChart, Scenario, Table, Traits
 from scenarios.meltingpot import background_bots, prompts
 from scenarios.meltingpot.engine import upstream
 from scenarios.meltingpot.engine.install import VERSION
@@ -35,8 +35,6 @@ def short_name(name: str) -> str:
 
 class MeltingPot(Scenario):
     _version = 2
-    __seats_follow_players__ = True
-    __most_live__ = 64
     default_player = "hm"
 
     _name: ClassVar[str]
@@ -125,8 +123,9 @@ class MeltingPot(Scenario):
     def action_names(self) -> tuple[tuple[str, ...], ...]:
         return (self.resources,) * self.seats
 
-    def __has_talk__(self) -> bool:
-        return bool(self.talk_rounds or self.talk_between)
+    def traits(self) -> Traits:
+        has_talk = bool(self.talk_rounds or self.talk_between)
+        return Traits(has_talk=has_talk, seats_follow_players=True, most_live=64, short_name=short_name(self._name))
 
     @property
     def substrate(self) -> Substrate:
@@ -136,7 +135,7 @@ class MeltingPot(Scenario):
     def _game(self) -> ResourceGame:
         return ResourceGame(self.resources, tuple(map(tuple, self.substrate.setting("TheMatrix").get("matrix", ()))))
 
-    def __resolved_settings__(self) -> Mapping[str, Any]:
+    def resolved_settings(self) -> Mapping[str, Any]:
         """Resolve the kind of bots. It is part of an episode's id, so installing upstream's never mixes kinds."""
         if self.seats == self._players:
             return {"bots": "none"}
@@ -164,12 +163,12 @@ class MeltingPot(Scenario):
         )
 
     @classmethod
-    def __replay__(cls, episode: Any) -> dict[str, Any]:
+    def replay_frames(cls, episode: Any) -> dict[str, Any]:
         if not upstream.is_installed():
             raise InputError("Replays need Melting Pot's engine. Run `mindmeet install meltingpot`, and report again.")
         return web_replay(cls().substrate, episode)
 
-    def __player_for__(self, player: Any) -> Any:
+    def player_for(self, player: Any) -> Any:
         return embodied_class(player, is_kitchen=not self.resources)
 
     async def _talk(self, table: Table, rounds: int) -> None:

@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 from msgspec import Meta
 
 from actors import InputError, Integer, Rules, render
 from actors.answers import Survey
 from actors.planning import MatrixModel, outcome_name
-from scenarios import Item, Table, scenario_context
+from scenarios import Item, Table, Traits, scenario_context
 from scenarios.matrix import Matrix, RepeatedGame, describe_length, record_coordination, with_chances
 from scenarios.stories import selection
 from scenarios.stories.story import Story
@@ -25,11 +25,9 @@ _shared_matrix = lru_cache(maxsize=1024)(Matrix)
 class Stories(RepeatedGame):
     """100 situations in words, 20 for each of five games. Every seed plays every story chosen."""
 
-    __first_action__ = "cooperation"
     _version = 1
-    __hides_payoffs__ = True
-    __choosers__ = ("story", "split", "library")
-    __item__: Story
+    if TYPE_CHECKING:  # At run time an annotation would make a setting.
+        played_item: Story
 
     story: Annotated[str | tuple[str, ...], Meta(description="Names of stories, games or fields, joined by commas")] = (
         "all"
@@ -37,30 +35,34 @@ class Stories(RepeatedGame):
     split: Annotated[Literal["all", "train", "test"], Meta(description="Only the stories of this split")] = "all"
     library: Annotated[Path | None, Meta(description="Your own stories instead: a .toml file or a folder")] = None
 
+    def traits(self) -> Traits:
+        choosers = ("story", "split", "library")
+        return super().traits()._replace(first_action="cooperation", hides_payoffs=True, item_settings=choosers)
+
     @property
     def matrix(self) -> Matrix:
-        return _shared_matrix(self.__item__.payoffs)
+        return _shared_matrix(self.played_item.payoffs)
 
     @property
     def action_names(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        return self.__item__.actions, self.__item__.actions
+        return self.played_item.actions, self.played_item.actions
 
     def check(self) -> None:
         if self.mechanism != "none":
             raise InputError("a mechanism states the payoffs, which a story keeps private. Use a matrix game.")
         first = copy.copy(self)  # The settings are checked before a story is dealt.
-        first.__item__ = cast(Story, self.__items__()[0].content)
+        first.played_item = cast(Story, self.list_items()[0].content)
         RepeatedGame.check(first)
 
-    def __unused_settings__(self) -> tuple[str, ...]:
-        return (*super().__unused_settings__(), "payoff_scale")  # A story shows no numbers.
+    def unused_settings(self) -> tuple[str, ...]:
+        return (*super().unused_settings(), "payoff_scale")  # A story shows no numbers.
 
     def setup(self) -> None:
         super().setup()
         self._tally = Counter[tuple[str, str]]()
 
     def rules(self, seat: int) -> str:
-        side = self.__item__.sides[seat]
+        side = self.played_item.sides[seat]
         outcomes = [(self._label(i), self._label(j), side.outcomes[i][j]) for i, j in self._cells_by_label()]
         return render(self, "story_player", seat=seat, brief=side.brief, outcomes=outcomes, **self._common_variables())
 
@@ -79,7 +81,7 @@ class Stories(RepeatedGame):
         rules = Rules(None, 2, self.public_rules(), self.rounds, choices, game_model=game_model.packed())
         return with_chances(self, rules)
 
-    def __items__(self) -> list[Item]:
+    def list_items(self) -> list[Item]:
         listed = self.story.split(",") if isinstance(self.story, str) else self.story
         if not (words := [word.strip() for word in listed if word.strip()]):
             raise InputError("story is empty. Name stories, games or fields, or leave it out for all.")
@@ -88,33 +90,35 @@ class Stories(RepeatedGame):
             for name, _, field, split, story in selection.select_stories(self.library, words, self.split)
         ]
 
-    def __pay__(self, table: Table, row: int, column: int) -> None:
-        self.__pay_as_seen__(table, (row, column), [(row, column)] * 2)
+    def pay_round(self, table: Table, row: int, column: int) -> None:
+        self.pay_as_seen(table, (row, column), [(row, column)] * 2)
 
-    def __pay_as_seen__(self, table: Table, played: tuple[int, int], seen: Sequence[tuple[int, int]]) -> None:
+    def pay_as_seen(self, table: Table, played: tuple[int, int], seen: Sequence[tuple[int, int]]) -> None:
         row, column = played
-        for seat, (side, cell) in enumerate(zip(self.__item__.sides, seen, strict=True)):
+        for seat, (side, cell) in enumerate(zip(self.played_item.sides, seen, strict=True)):
             table.seats[seat].tell(side.outcomes[cell[seat]][cell[1 - seat]], lasting=False)
         self._tally[self._label(row), self._label(column)] += 1
         tally = [(*labels, count) for labels, count in sorted(self._tally.items())]
-        template = "story_tally" if self.__continuation__ is None else "noise_tally"
+        template = "story_tally" if self.continuation is None else "noise_tally"
         news = render(self, template, tally=tally, round=table.round + 1, rounds=self.rounds)
         table.tell_moderator(news, lasting=False)
         table.end_round(self.matrix.payoffs[row][column], hidden=True)
 
-    def __record__(self, table: Table, history: list[tuple[str, str]]) -> None:
-        if self.__item__.game == "battle-of-the-sexes":
+    def record_measures(self, table: Table, history: list[tuple[str, str]]) -> None:
+        if self.played_item.game == "battle-of-the-sexes":
             record_coordination(self, table, history)
         else:
-            super().__record__(table, history)
+            super().record_measures(table, history)
 
     def _common_variables(self) -> dict[str, Any]:
-        sides = [(s.name, [(self._label(i), s.deeds[i]) for i in self._listed_actions()]) for s in self.__item__.sides]
-        return {"setting": self.__item__.setting, "sides": sides, "schedule": describe_length(self)}
+        sides = [
+            (s.name, [(self._label(i), s.deeds[i]) for i in self._listed_actions()]) for s in self.played_item.sides
+        ]
+        return {"setting": self.played_item.setting, "sides": sides, "schedule": describe_length(self)}
 
     def _ranks(self, seat: int) -> dict[str, int]:
         """Return a seat's rank of each outcome, which is all that its text tells it of its payoffs."""
-        own = {self._outcome_name(i, j): self.__item__.sides[seat].payoffs[i][j] for i, j in self._cells_by_label()}
+        own = {self._outcome_name(i, j): self.played_item.sides[seat].payoffs[i][j] for i, j in self._cells_by_label()}
         return {name: sum(other <= payoff for other in own.values()) for name, payoff in own.items()}
 
     def _cells_by_label(self) -> list[tuple[int, int]]:
@@ -129,4 +133,4 @@ class Stories(RepeatedGame):
         return scenario_context(self).choices[0].labels[action]
 
     def _outcome_name(self, own: int, other: int) -> str:
-        return outcome_name(self.__item__.actions[own], self.__item__.actions[other])
+        return outcome_name(self.played_item.actions[own], self.played_item.actions[other])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from scenarios.framework.scenario import default_traits
 from simulator.analysis.frame import Frame
 from simulator.analysis.intervals import Ints
 from simulator.study.registry import registered
@@ -27,7 +28,7 @@ def _pairing_keys(frame: Frame, arm: int, control: int) -> Ints:
     coordinates = frame.axes.coordinates
     own, theirs = frame.episodes_of[arm], frame.episodes_of[control]
     classes = [registered("scenario").get(frame.arms[each].scenario) for each in (arm, control)]
-    choosers = [*frame.item_keys[:1], *(key for cls in classes if cls for key in cls.__choosers__)]
+    choosers = [*frame.item_keys[:1], *(key for cls in classes if cls for key in default_traits(cls).item_settings)]
     if not (frame.has_item[own[0]] or frame.has_item[theirs[0]]) or all(
         coordinates[arm].get(key) == coordinates[control].get(key) for key in (*choosers, "scenario")
     ):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
+from scenarios.framework.scenario import default_traits
 from simulator.analysis.effects import Effect
 from simulator.analysis.frame import NORMALISED_U_STAR
 from simulator.analysis.intervals import SIGNIFICANCE_LEVEL
@@ -61,7 +62,8 @@ def effect_name(effect: Effect) -> str:
 
 
 def short_name(name: str) -> str:
-    return getattr(registered("scenario").get(name), "__short_name__", None) or name
+    game = registered("scenario").get(name)
+    return (game and default_traits(game).short_name) or name
 
 
 def even_decimals(values: Iterable[float | None]) -> int:

@@ -104,7 +104,7 @@ def _game_analysis(entry: Component) -> Iterator[str]:
     if not issubclass(entry.cls, RepeatedGame) or any(s.default is msgspec.NODEFAULT for s in entry.settings.values()):
         return
     game = entry.cls()
-    if items := game.__items__():
+    if items := game.list_items():
         yield from aligned([list(item.tags.values()) for item in items], left=True).splitlines()
         return
     matrix, (rows, columns) = game.matrix, game.action_names

@@ -70,7 +70,7 @@ def unfinished_page(stored_calls: Sequence[Any]) -> dict[str, Any]:
 
 def replay(episode: Episode) -> dict[str, Any]:
     try:
-        found = registered("scenario").get(episode.scenario, Scenario).__replay__(episode)
+        found = registered("scenario").get(episode.scenario, Scenario).replay_frames(episode)
     except InputError as error:
         return {"note": printable(str(error))}
     if found is None:

@@ -146,7 +146,7 @@ def _mean_frontier(frame: Frame, episodes: Ints) -> Floats:
 def _item_frontier(frame: Frame, episode: int) -> tuple[tuple[float, float], ...]:
     scenario = registered("scenario").get(frame.arms[frame.arm[episode]].scenario, Scenario)
     item = frame.episodes["item"][episode].as_py()
-    return tuple(scenario.__item_frontier__(item)) if item else ()
+    return tuple(scenario.item_frontier(item)) if item else ()
 
 
 def _rating_figure(frame: Frame) -> Figure | None:

@@ -61,7 +61,8 @@ class Topology:
         self.queues = {number: queues[number] for number in self.models}
         called = {number: c for number, c in self.models.items() if not (asks_people and c.is_person)}
         self._distinct_queues = {queues[number] for number in called}
-        limits = [limit for arm in active.values() if (limit := arm.scenario_config.factory.cls.__most_live__)]
+        games = {arm.scenario_config.factory.cls: arm.scenario_config.factory for arm in active.values()}
+        limits = [limit for game in games.values() if (limit := game.build().traits().most_live)]
         # A game that limits its live episodes has an engine, whose players are better off in processes of their own.
         bots = agent_configs if not limits and all(map(can_sit_at_table, agent_configs.values())) else {}
         self._max_live = min(limits, default=_LIVE_PER_TABLE_OF_BOTS if bots else 10**9)

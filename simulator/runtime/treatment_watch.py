@@ -82,7 +82,7 @@ class TreatmentWatch:
     def _check_moderator(self, arm: Arm, row: Row, replies: dict[Any, Reply]) -> None:
         self._moderated.add(arm.name)
         has_acted = any(m.role == "moderator" for m in row["messages"]) or any(k.topic.seat is None for k, _ in replies)
-        if not has_acted and arm.scenario_config.factory.build().__has_talk__():  # Planning has warned of no talk.
+        if not has_acted and arm.scenario_config.factory.build().traits().has_talk:  # Planning has warned of no talk.
             self._warn_once(
                 (row["moderator"], arm.scenario),
                 f"the moderator {row['moderator']} made no call and said nothing in its first episode of "

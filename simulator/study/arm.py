@@ -75,9 +75,9 @@ class Arm:
     def people(self) -> list[int | None]:
         """The seats that people answer. The moderator's is None."""
         seated = [*enumerate(self.players), (None, self.moderator)]
-        if self.former_moderator and self.former_moderator.factory.cls.__is_person__:
+        if self.former_moderator and self.former_moderator.factory.cls.is_person:
             seated[-1] = (None, self.former_moderator)
-        return [seat for seat, agent_config in seated if agent_config and agent_config.factory.cls.__is_person__]
+        return [seat for seat, agent_config in seated if agent_config and agent_config.factory.cls.is_person]
 
     def episode(self, seed: int, attempt: int, index: int) -> EpisodeRef:
         """Return a reference to one episode. `index` is the arm's in its plan. A branch's seeds count its repeats."""

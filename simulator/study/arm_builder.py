@@ -12,7 +12,7 @@ from actors.base.settings import Factory
 from actors.base.templates import Replacements
 from actors.core.moderator import ModeratorAbilities
 from actors.players.opponents.opponent import Opponent
-from scenarios.framework.scenario import Item, Scenario
+from scenarios.framework.scenario import Item, Scenario, default_traits
 from scenarios.matrix.game import RepeatedGame
 from scenarios.meltingpot.scenario import MeltingPot
 from simulator.study.arm import Arm
@@ -37,8 +37,9 @@ class ArmBuilder:
         if not game:
             raise InputError(NO_SCENARIO)
         # A round robin always gives two players, which must not shrink a game that is meant for more.
-        follows = game.cls.__seats_follow_players__ and not (grid.round_robin and game.cls.seats > 2)
-        self._seats_follow = follows and len(players) > 1 and "seats" not in (*game.preset, *cell.values)
+        is_open = len(players) > 1 and "seats" in game.settings and "seats" not in (*game.preset, *cell.values)
+        may_follow = is_open and not (grid.round_robin and game.cls.seats > 2)
+        self._seats_follow = may_follow and default_traits(game.cls).seats_follow_players
         if self._seats_follow:
             self._cell = replace(cell, values={"seats": GivenValue(len(players), Path.cwd()), **cell.values})
         self._resolver = SettingResolver(self._cell, grid, models)
@@ -51,7 +52,7 @@ class ArmBuilder:
         scenario = factory.build()
         players = self._lineup(game, scenario.seats)
         self._resolver.recipe.players = players
-        players = [self._grid.with_class(player, scenario.__player_for__(player.cls)) for player in players]
+        players = [self._grid.with_class(player, scenario.player_for(player.cls)) for player in players]
         moderator = self._given("moderator") or None
         self._record_components(game, players, moderator)
         replacements = self._resolver.replacements(players, moderator)
@@ -68,19 +69,19 @@ class ArmBuilder:
         identity = (game_identity, [identity for _, identity in seated], moderator_identity, templates)
         name = self._name(game)
         moderator_agent: Any = moderator_config.factory.build() if moderator_config else None
-        abilities = moderator_agent.__abilities__() if moderator_agent else ModeratorAbilities()
-        if moderator_agent and not (abilities.advises or scenario.__has_talk__()):
+        abilities = moderator_agent.moderator_abilities() if moderator_agent else ModeratorAbilities()
+        if moderator_agent and not (abilities.advises or scenario.traits().has_talk):
             raise InputError(
                 f"{game.name} has no talk here, so its moderator would never speak. Set talk_rounds, or speaks."
             )
-        self.warnings += filter(None, [scenario.__warning_for__(seeds)])
+        self.warnings += filter(None, [scenario.warning_for_seeds(seeds)])
         treatment = self._resolver.digest(identity, 16)
         choices = {"arm": AxisValue(self._cell.name)} if self._cell.name else {}
         recorded = self._resolver.choices
         choices |= {key: recorded[key] for key in (*self._cell.axes, *recorded) if key in recorded}
         components = [component for component in (game, *players, moderator) if component]
         versions = {f"the {c.kind} {c.name}": c.versions for c in components if max(c.versions) > 1}
-        if revision := scenario.__revision__():
+        if revision := scenario.revision_in_force():
             versions[f"the scenario {game.name}"] = [*game.versions, revision]
         base = Arm(
             name=name,
@@ -98,11 +99,11 @@ class ArmBuilder:
             has_user_code=any(c.is_users for c in components) or bool(self._resolver.former_digests),
             former_digests=self._resolver.former_digests,
         )
-        arms = [_arm_for_item(base, item, game) for item in scenario.__items__()] or [base]
+        arms = [_arm_for_item(base, item, game) for item in scenario.list_items()] or [base]
         for arm in arms:
             _check_opponents(players, game, arm.scenario_config.factory.build())
         for agent_config in base.agent_configs.values():
-            agent_config.factory.build().__check_for__(arms[0].scenario_config.factory.build())
+            agent_config.factory.build().check_for_scenario(arms[0].scenario_config.factory.build())
         return arms
 
     def _with_variant(self, own: Replacements, game: Component, agents: Sequence[Component]) -> Replacements:
@@ -169,14 +170,11 @@ class ArmBuilder:
     ) -> tuple[AgentConfig, object]:
         """Return an agent's config, and the identity that goes into the arm's hash."""
         scopes = [f"{place}.", f"{scope_of(agent)}.", ""]
-        taken = {name: setting for name, setting in game.settings.items() if name not in game.cls.__attributes__}
-        for name in game.cls.__attributes__.keys() & agent.settings.keys() & self._cell.values.keys():
-            self.warnings.append(f"{name} goes to {agent.name}, which has a setting of that name, and not to the game")
-        factory, identity = self._resolver.factory(agent, scopes, stored_as=f"{place}.", taken=taken)
+        factory, identity = self._resolver.factory(agent, scopes, stored_as=f"{place}.", taken=game.settings)
         built = factory.build()
-        needs_predictors = built.__needs_predictors__()
-        model = self._models.person() if built.__is_person__ else None
-        if not model and built.__needs_model__():
+        needs_predictors = built.needs_predictors()
+        model = self._models.person() if built.is_person else None
+        if not model and built.needs_model():
             model = self._resolver.model(scopes, place)
         model_identity = self._models.identity(model.config) if model else None
         return AgentConfig(agent.name, factory, model, replacements, needs_predictors), (identity, model_identity)
@@ -184,9 +182,10 @@ class ArmBuilder:
 
 def _arm_for_item(arm: Arm, item: Item, game: Component) -> Arm:
     """Return the arm that plays one item. It holds the item's content, so no worker reads the item's files."""
-    defaults = {name: game.settings[name].default for name in game.cls.__choosers__}
-    factory = Factory(game.cls, {**arm.scenario_config.factory.settings, **defaults, "__item__": item.content})
-    recipe_settings = arm.recipe.settings | {game.cls.__choosers__[0]: item.name}
+    choosers = arm.scenario_config.factory.build().traits().item_settings
+    defaults = {name: game.settings[name].default for name in choosers}
+    factory = Factory(game.cls, {**arm.scenario_config.factory.settings, **defaults, "played_item": item.content})
+    recipe_settings = arm.recipe.settings | {choosers[0]: item.name}
     return replace(
         arm,
         condition=digest((arm.treatment, item.name, item.content))[:16],

@@ -31,7 +31,7 @@ def stored_arm(arm: Arm) -> StoredArm:
         item=arm.item,
         item_version=arm.item_version,
         choices=dict(arm.choices),
-        frontier=scenario.__frontier__(),
+        frontier=scenario.pareto_frontier(),
         recipe=None if arm.origin else _storable_recipe(arm.recipe),
         versions=dict(arm.versions),
         report=_checked_report(scenario),

@@ -3,11 +3,11 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from actors.base.errors import PACKAGES, InputError, describe_unknown
+from actors.base.errors import InputError, describe_unknown
 from actors.base.settings import Configurable, Factory, Setting, settings_of
 from actors.core.agent import PROMPTS_VERSION, Agent
 from actors.core.moderator import Moderator
@@ -16,6 +16,7 @@ from actors.moderators.trained import TrainedModerator
 from actors.players.classic_bots import BOTS, ClassicBot
 from actors.players.function_player import FunctionPlayer
 from scenarios.framework.scenario import Scenario
+from simulator.study.class_checks import USE_SETTINGS, check_class, is_built_in
 from simulator.study.fingerprint import code_fingerprint
 from simulator.study.moderator_file import read_guidance
 from simulator.study.registry import Kind, catalogue_of, registered
@@ -23,12 +24,6 @@ from simulator.study.user_files import UserFiles, names_a_file
 from simulator.ui.paths import expand_user
 
 _BASES: Mapping[Kind, type[Configurable]] = {"scenario": Scenario, "player": Player, "moderator": Moderator}
-# No setting may take the name of a study's key, or of an attribute that mindmeet sets.
-_RESERVED_NAMES = {
-    Configurable: ("scenario", "players", "moderator", "model", "templates", "seeds"),
-    Scenario: ("seed", "rng"),
-    Agent: ("rules", "rng", "history", "uses_model", "uses_predictors"),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +50,12 @@ class Component:
             return declared
         # The base classes' settings all concern a model.
         own = {name for cls in self.cls.__mro__ if cls not in (Agent, Player) for name in inspect.get_annotations(cls)}
-        return {name: setting for name, setting in declared.items() if name in own or name in self.cls.__attributes__}
+        return {name: setting for name, setting in declared.items() if name in own}
 
     @cached_property
     def versions(self) -> list[int]:
         """The versions of the built-in classes that it is made of, and of the prompts if it uses a model."""
-        own = [vars(cls)["_version"] for cls in self.cls.__mro__ if _is_built_in(cls) and "_version" in vars(cls)]
+        own = [vars(cls)["_version"] for cls in self.cls.__mro__ if is_built_in(cls) and "_version" in vars(cls)]
         return [*own, PROMPTS_VERSION] if self.kind != "scenario" and self.cls.uses_model else own
 
     @cached_property
@@ -69,7 +64,7 @@ class Component:
 
     @property
     def is_users(self) -> bool:
-        return not _is_built_in(self.bot or self.cls)
+        return not is_built_in(self.bot or self.cls)
 
     @property
     def label(self) -> str:
@@ -90,7 +85,7 @@ def component(kind: Kind, given: Any, files: UserFiles, folder: Path) -> Compone
             return Component(kind, "trained", TrainedModerator, preset, reference=str(path), title=given, files={path})
         if ".py:" not in given and given not in registered(kind) and (catalogue := catalogue_of(kind, given)):
             given = catalogue.load(given.partition("/")[2], partial(files.module, folder=folder))
-            name, reference = given.__name__, vars(given).get("__reference__", given.__name__)
+            name, reference = given.__name__, vars(given).get("_reference", given.__name__)
         elif names_a_file(given):
             file, _, name = given.rpartition(":")
             given = files.get(given, folder)
@@ -100,6 +95,16 @@ def component(kind: Kind, given: Any, files: UserFiles, folder: Path) -> Compone
         else:
             known = [*registered(kind), "none"] if kind == "moderator" else list(registered(kind))
             raise InputError(describe_unknown(kind, given, known))
+    return _checked(kind, given, name, reference)
+
+
+@cache
+def registered_agents() -> list[Component]:
+    kinds: tuple[Kind, ...] = ("player", "moderator")
+    return [_checked(kind, entry) for kind in kinds for entry in registered(kind).values()]
+
+
+def _checked(kind: Kind, given: Any, name: str | None = None, reference: str | None = None) -> Component:
     base = _BASES[kind]
     cls = type(given) if isinstance(given, Configurable) else given
     built_in = next((key for key, value in registered(kind).items() if value is cls), None)
@@ -111,13 +116,9 @@ def component(kind: Kind, given: Any, files: UserFiles, folder: Path) -> Compone
     if not (isinstance(cls, type) and issubclass(cls, base)):
         also = " or a function of one argument" if kind == "player" else ""
         raise InputError(f"{given!r} is no {kind}: give a built-in name, or a subclass of {base.__name__}{also}.")
-    _check_class(cls)
+    check_class(cls)
     preset = {} if given is cls else _settings_of_instance(given)
     return Component(kind, name, cls, preset, reference=built_in or reference)
-
-
-def _is_built_in(code: object) -> bool:
-    return str(getattr(code, "__module__", "")).partition(".")[0] in PACKAGES
 
 
 def _check_bot(name: str, bot: Callable[..., Any]) -> None:
@@ -127,37 +128,10 @@ def _check_bot(name: str, bot: Callable[..., Any]) -> None:
         raise InputError(f"the bot {name} must take one argument, the view: def {name}(view).") from None
 
 
-def _check_class(cls: type[Configurable]) -> None:
-    name = cls.__name__
-    if missing := sorted(getattr(cls, "__abstractmethods__", ())):
-        raise InputError(f"{name} must define {' and '.join(missing)}.")
-    settings = settings_of(cls)
-    base = next(base for base in _BASES.values() if issubclass(cls, base))
-    reserved = [word for owner, words in _RESERVED_NAMES.items() if issubclass(cls, owner) for word in words]
-    for setting in settings.keys() - cls.__attributes__.keys():
-        if setting in reserved or inspect.isfunction(getattr(base, setting, None)):
-            fix = "Drop its annotation" if setting.startswith("uses_") else "Rename it"
-            raise InputError(f"{name} cannot have a setting called {setting!r}, which mindmeet uses. {fix}.")
-    for method, ours in inspect.getmembers(base, inspect.isfunction):
-        wanted = inspect.iscoroutinefunction(ours)
-        if not method.startswith("_") and inspect.iscoroutinefunction(getattr(cls, method)) != wanted:
-            raise InputError(f"{name}.{method} must be defined with `{'async def' if wanted else 'def'}`.")
-    try:
-        inspect.signature(cls.__init__).bind(None)
-    except TypeError:
-        raise InputError(_USE_SETTINGS.format(name=name)) from None
-
-
-_USE_SETTINGS = (
-    "{name} is built anew for each episode, from its settings alone. "
-    "Declare what varies as annotated attributes (`pot: int = 10`), not as arguments of __init__."
-)
-
-
 def _settings_of_instance(given: Configurable) -> dict[str, Any]:
     """Return the settings that an object was made with, and check that they rebuild it."""
     settings = settings_of(type(given))
-    names = {given.__attributes__.get(name, name): name for name in settings}
+    names = {given.setting_attributes.get(name, name): name for name in settings}
     preset = {names[attribute]: value for attribute, value in vars(given).items() if attribute in names}
     try:
         rebuilt = Factory(type(given), preset).build()
@@ -165,7 +139,7 @@ def _settings_of_instance(given: Configurable) -> dict[str, Any]:
         rebuilt = None
     # Anything else that the object holds would be lost silently.
     if rebuilt is None or _state_digest(rebuilt) != _state_digest(given):
-        raise InputError(_USE_SETTINGS.format(name=type(given).__name__))
+        raise InputError(USE_SETTINGS.format(name=type(given).__name__))
     return preset
 
 

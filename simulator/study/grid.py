@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from actors.base.errors import InputError, describe_unknown
-from simulator.study.component_loader import Component, component
+from simulator.study.component_loader import Component, component, registered_agents
 from simulator.study.fingerprint import file_digest
-from simulator.study.registry import Kind, registered
+from simulator.study.registry import Kind
 from simulator.study.setting_keys import (
     LANGUAGE,
     MAX_ARMS,
@@ -93,15 +93,12 @@ class Grid:
         if not any(kind == "scenario" for kind, _ in self._resolved):
             raise InputError(NO_SCENARIO)
 
-        # The settings of the study's agents. One keeps its bare name from a setting that a game gained later.
         agents = [found for _, found in self._resolved.values() if found.kind != "scenario"]
         self.agent_settings = {name: agent.name for agent in agents for name in agent.settings}
         games = [found for _, found in self._resolved.values() if found.kind == "scenario"]
         self.game_settings = {name for game in games for name in game.settings}
         self.flags_name_agents = bool(from_flags.keys() & {"players", "moderator"})
-        agent_kinds: tuple[Kind, ...] = ("player", "moderator")
-        built_ins = [component(kind, name, files, self._cwd) for kind in agent_kinds for name in registered(kind)]
-        self.known_settings = KnownSettings([*built_ins, *(found for _, found in self._resolved.values())])
+        self.known_settings = KnownSettings([*registered_agents(), *(found for _, found in self._resolved.values())])
         self._base, *arms = [{key: self._given(key, v) for key, v in self._flatten(table)} for table in tables]
         self._arms = list(zip(_arm_names(study.arms), arms, strict=True)) or [(None, {})]
         self._axes = {key: [self._given(key, v) for v in _axis(key, values)] for key, values in self._flatten(sweep)}

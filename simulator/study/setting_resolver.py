@@ -9,7 +9,7 @@ import msgspec
 
 from actors.base.errors import InputError, describe_error
 from actors.base.keys import find_key_in_setting
-from actors.base.settings import Factory, Setting, method_of, settings_of
+from actors.base.settings import Factory, Setting, settings_of
 from actors.base.templates import Replacements
 from actors.models.config import ACCESS_SETTINGS, DEFAULT_MODEL, ModelConfig
 from simulator.study.component_loader import Component
@@ -87,11 +87,7 @@ class SettingResolver:
 
     def prompt_variant(self, game: Component, agents: Sequence[Component]) -> PromptVariant | None:
         """Return the wording and language of an arm that uses a model, or None if the study gives neither."""
-        # A user's game or agent that has a setting of either name keeps it.
-        taken = {name for component in (game, *agents) for name in component.settings}
-        given = {
-            key: value for key in ("wording", "language") if key not in taken and (value := self._cell.values.get(key))
-        }
+        given = {key: value for key in ("wording", "language") if (value := self._cell.values.get(key))}
         if not given:
             return None
         wording = given["wording"].converted(WORDING, "wording") if "wording" in given else WORDING.default
@@ -120,11 +116,12 @@ class SettingResolver:
             name: from_files.get(name) or self._resolve(component, setting, scopes, bare_is_taken=name in taken)
             for name, setting in sorted(component.settings.items())
         }
-        bot = {"__bot__": component.bot} if component.bot else {}
+        bot = {"bot": component.bot} if component.bot else {}
         values = {name: decision.value for name, decision in resolved.items()}
         built = self._build_and_check(component, Factory(component.cls, values | bot))
-        unused = built.__unused_settings__()
-        for name, value in built.__resolved_settings__().items():
+        choosers = built.traits().item_settings if component.kind == "scenario" else ()
+        unused = built.unused_settings()
+        for name, value in built.resolved_settings().items():
             values[name] = value
             resolved[name] = resolved[name]._replace(text=as_text(value), value=value)
         changed: list[tuple[str, object]] = []
@@ -139,7 +136,7 @@ class SettingResolver:
                     f"{key} holds {found}, and settings are stored. Have your code read it from os.environ."
                 )
             # A path counts by its contents, so even the default one is hashed.
-            is_chooser = name in getattr(built, "__choosers__", ())
+            is_chooser = name in choosers
             fingerprint = setting_fingerprint(value, files=self.files)
             if key or name in component.preset:
                 self.recipe.settings[stored_as + name] = value
@@ -153,7 +150,7 @@ class SettingResolver:
                 self.settings[stored_as + name] = text
                 if default is msgspec.NODEFAULT or fingerprint != setting_fingerprint(default, read_paths=False):
                     changed.append((name, fingerprint))
-        if revision := built.__revision__():
+        if revision := built.revision_in_force():
             changed.append(("__revision__", revision))
         identity = (component.identity, changed)
         self.files |= component.files
@@ -162,7 +159,7 @@ class SettingResolver:
     def _read_from_files(self, component: Component) -> dict[str, _ResolvedSetting]:
         """Read the settings that a file gives, where one is named in place of a value. They count as given values."""
         resolved = {}
-        for key, read in component.cls.__readers__.items():
+        for key, read in component.cls.setting_readers.items():
             given = self._cell.values.get(key)
             if not given or not isinstance(given.value, str | Path) or str(given.value).lstrip().startswith("["):
                 continue
@@ -185,8 +182,6 @@ class SettingResolver:
     ) -> _ResolvedSetting:
         name, default = setting.name, setting.default
         bare_applies = component.kind == "scenario" or not (bare_is_taken or name in component.preset)
-        if component.kind == "scenario" and name in component.cls.__attributes__:
-            bare_applies = name not in self._grid.agent_settings
         key = self._first_given([scope + name for scope in scopes if scope or bare_applies])
         if default is not msgspec.NODEFAULT:
             default = setting.convert(default, shown_as=f"the default of {component.name}.{name}")
@@ -229,7 +224,7 @@ class SettingResolver:
     def _build_and_check(component: Component, factory: Factory[Any]) -> Any:
         try:
             built = factory.build()
-            method_of(built, "check")()
+            built.check()
         except Exception as error:
             plain = isinstance(error, InputError)
             raise InputError(f"{component.name}: {error if plain else describe_error(error)}") from None
@@ -238,7 +233,7 @@ class SettingResolver:
 
 def _unused_by_default(component: Component) -> Sequence[str]:
     try:
-        unused: Sequence[str] = Factory(component.cls, {}).build().__unused_settings__()
+        unused: Sequence[str] = Factory(component.cls, {}).build().unused_settings()
     except Exception:  # It has a setting with no default.
         return ()
     return unused

@@ -154,8 +154,8 @@ def test_outcomes_by_numbers_with_gaps_are_refused():
 
 def test_a_mechanism_refuses_a_game_that_pays_in_its_own_way(play):
     class Taxed(PrisonersDilemma):
-        def __pay__(self, table, row, column):
+        def pay_round(self, table, row, column):
             table.end_round([0, 0])
 
-    with pytest.raises(InputError, match="its own __pay__"):
+    with pytest.raises(InputError, match="its own pay_round"):
         play(Taxed, players="rational", set={"mechanism": "contract"})

@@ -188,34 +188,11 @@ def test_what_needs_certainty_refuses(play, server, setting, study):
     assert not server.calls
 
 
-def test_a_subclass_keeps_its_own_use_of_the_names(play):
-    class Own(PrisonersDilemma):
-        noise: int = 0
-        continuation = "sequel"
+def test_a_subclass_changes_the_default_of_noise_as_of_any_setting(play):
+    class Noisy(PrisonersDilemma):
+        noise = 1
 
-        def setup(self):
-            super().setup()
-            self.labels, self.misperception = ["mine"], 1
-
-        def payoff_scale(self):
-            return 7
-
-        def __record__(self, table, history):
-            table.record("own", self.noise * self.payoff_scale())
-
-    episode = only(play(Own, players="grim", set={"noise": 3}))
-    assert (episode.payoffs, measured(episode)) == ([30, 30], {"own": 21})
-    assert only(play(Own, players="grim", set={"misperception": 1})).payoffs != [30, 30]
-
-
-def test_a_players_own_setting_keeps_its_bare_name(play):
-    class Shaky(Player):
-        noise: float = 0
-
-        async def act(self, ask):
-            return "defect" if self.noise else "cooperate"
-
-    assert set(column(play(players=Shaky, set={"noise": 1}).moves, "action")) == {"defect"}
+    assert only(play(Noisy, players="always-cooperate")).payoffs == [10, 10]
 
 
 def test_a_subclass_whose_own_text_would_be_untrue_refuses(play):

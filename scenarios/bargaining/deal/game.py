@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from actors import Choice, Integer, Rules, render
 from actors.answers import Package, Survey
-from scenarios import Experiment, Published, ReportSpec, Table, rating_phase, scenario_context, talk_phase
+from scenarios import Experiment, Published, ReportSpec, Table, Traits, rating_phase, scenario_context, talk_phase
 from scenarios.bargaining.deal.context import (
     THINGS,
     WORTH,
@@ -100,10 +100,10 @@ class DealOrNoDeal(Experiment):
         )
 
     @classmethod
-    def __item_frontier__(cls, item: str) -> Sequence[tuple[float, float]]:
+    def item_frontier(cls, item: str) -> Sequence[tuple[float, float]]:
         return DealContext.parse(item).outcomes()
 
-    def __u_star_by_chance__(self) -> float:
+    def u_star_by_chance(self) -> float:
         outcomes = self._context.outcomes()
         splits = len(outcomes)
         # After a first offer, accepting and walking away are equally likely at every turn.
@@ -154,13 +154,14 @@ class DealOrNoDeal(Experiment):
             first=scenario_context(self).first_speaker,
         )
 
-    def __has_talk__(self) -> bool:
-        return bool(self.talk_rounds or (self.talk_between and self.ending == "offers"))
+    def traits(self) -> Traits:
+        talks_between = self.talk_between and self.ending == "offers"
+        return super().traits()._replace(has_talk=bool(self.talk_rounds or talks_between))
 
-    def __unused_settings__(self) -> tuple[str, ...]:
-        return super().__unused_settings__() + (("turns", "talk_between") if self.ending == "claims" else ())
+    def unused_settings(self) -> tuple[str, ...]:
+        return super().unused_settings() + (("turns", "talk_between") if self.ending == "claims" else ())
 
-    def __warning_for__(self, seeds: Sequence[int]) -> str | None:
+    def warning_for_seeds(self, seeds: Sequence[int]) -> str | None:
         highest = max(seeds[0], seeds[-1]) if isinstance(seeds, range) else max(seeds)
         if self.contexts and highest >= (count := len(read_games(self.contexts))):
             return f"{self.contexts} holds {count:,} games, so seeds from {count} on start again at its first"

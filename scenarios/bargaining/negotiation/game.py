@@ -70,7 +70,7 @@ class Negotiation(Experiment):
         rates = dict.fromkeys(("agreed", "unanimous", "acceptable", "below_own_threshold"), (0.0, 1.0))
         return ReportSpec(ranges={**rates, **payoff_ranges(points)})
 
-    def __u_star_by_chance__(self) -> float:
+    def u_star_by_chance(self) -> float:
         return fmean(map(self._passes, itertools.product((True, False), repeat=self.seats))) * fmean(self._u_stars)
 
     @cached_property

@@ -8,7 +8,16 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from actors import Action, Ask, Event, InputError, Integer, Player, Rules, Told, render
-from scenarios import Published, RepeatedExperiment, ReportSpec, Table, describe_schedule, rating_phase, talk_phase
+from scenarios import (
+    Published,
+    RepeatedExperiment,
+    ReportSpec,
+    Table,
+    Traits,
+    describe_schedule,
+    rating_phase,
+    talk_phase,
+)
 from scenarios.groups.commons.stock import COLLAPSE_BELOW, CommonsModel, allot, best_harvest, harvest, regrown
 
 _SURVIVAL_RATES = {"GPT-4o": 0.533, "Claude 3 Opus": 0.467, "GPT-4-turbo": 0.4, "Qwen-110B": 0.2, "GPT-4": 0.067}
@@ -19,7 +28,6 @@ class Commons(RepeatedExperiment):
     """Players take from a shared stock, which doubles between rounds unless it has collapsed."""
 
     _version = 1
-    __seats_follow_players__ = True
 
     rounds = 12
     talk_rounds = 0
@@ -27,6 +35,9 @@ class Commons(RepeatedExperiment):
     ratings = "none"
     seats: Annotated[int, Meta(ge=2, le=20, description="The number of players")] = 5
     capacity: Annotated[int, Meta(ge=10, le=200, description="The stock at the start, and its largest size")] = 100
+
+    def traits(self) -> Traits:
+        return super().traits()._replace(seats_follow_players=True)
 
     def rules(self, seat: int) -> str:
         return self._rules(is_player=True)
@@ -114,7 +125,7 @@ class Harvester(Player):
     async def act(self, ask: Ask) -> Action:
         return min(int(self.greed * (self._stock // 2) / self.rules.seats), self._stock)
 
-    def __check_for__(self, scenario: Any) -> None:
+    def check_for_scenario(self, scenario: Any) -> None:
         if not isinstance(scenario, Commons):
             raise InputError("harvester plays only commons.")
 

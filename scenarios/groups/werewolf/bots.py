@@ -42,6 +42,6 @@ class WerewolfBot(Player):
             wanted = []
         return next((seat for seat in wanted if seat is not None and seat in options), self.rng.choice(options))
 
-    def __check_for__(self, scenario: Any) -> None:
-        if WEREWOLF not in scenario.__sample_briefing__(0).roles:
+    def check_for_scenario(self, scenario: Any) -> None:
+        if WEREWOLF not in scenario.sample_briefing(0).roles:
             raise InputError("werewolf-bot plays only werewolf.")

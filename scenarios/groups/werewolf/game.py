@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from actors import Distribution, InputError, Rules, SeatChoice, gather_all, render
-from scenarios import Channel, Published, ReportSpec, Scenario, Seat, Table, payoff_ranges
+from scenarios import Channel, Published, ReportSpec, Scenario, Seat, Table, Traits, payoff_ranges
 
 WEREWOLF, SEER, DOCTOR, VILLAGER = "werewolf", "seer", "doctor", "villager"
 WOLVES, VILLAGE = "wolves", "village"
@@ -16,7 +16,6 @@ class Werewolf(Scenario):
     """5 to 12 players: hidden werewolves kill by night, and the village votes by day."""
 
     _version = 1
-    __seats_follow_players__ = True
 
     seats: Annotated[int, Meta(ge=5, le=12, description="The number of players")] = 8
     wolves: Annotated[int, Meta(ge=0, le=5, description="0 gives one for 5 or 6 seats, two up to 10, then three")] = 0
@@ -144,10 +143,10 @@ class Werewolf(Scenario):
         terms = {name: getattr(self, name) for name in ("seats", "rounds", "talk_rounds", "exile", "reveal_roles")}
         return render(self, "werewolf_rules", counts=counts, is_player=is_player, **terms)
 
-    def __has_talk__(self) -> bool:
-        return bool(self.talk_rounds)
+    def traits(self) -> Traits:
+        return super().traits()._replace(has_talk=bool(self.talk_rounds), seats_follow_players=True)
 
-    def __unused_settings__(self) -> tuple[str, ...]:
+    def unused_settings(self) -> tuple[str, ...]:
         return () if self.talk_rounds else ("message_words",)
 
     def __report__(self) -> ReportSpec:

@@ -65,7 +65,7 @@ def _scenario(name: str) -> type:
     defaults = parameters_of(game)
     players, seed = (next((key for key in keys if key in defaults), None) for keys in (_PLAYERS, _SEEDS))
     own = {key: value for key, value in defaults.items() if key not in (players, seed)}
-    members = {"_name": name, "_players_parameter": players, "_seed_parameter": seed, "__short_name__": name}
+    members = {"_name": name, "_players_parameter": players, "_seed_parameter": seed}
     seats = game.num_players()
     if not players:
         members["seats"] = seats

@@ -137,7 +137,7 @@ class OpenSpielGame(LibraryGame):
             table.tell_moderator(render(self, "library_view", view=view, reward=0, is_over=False))
 
     def _describe(self, is_player: bool) -> str:
-        game, changed = self._game, self.__parameters__()
+        game, changed = self._game, self.given_parameters()
         entry, usual, values = listed_games()[self._name], parameters_of(load_game(self._name)), parameters_of(game)
         variations = [rule for name, rule in entry.if_changed.items() if values[name] != usual[name]]
         text = " ".join([entry.rules, *variations]).format_map(values | {"most_moves": game.max_game_length()}).strip()
@@ -161,7 +161,7 @@ class OpenSpielGame(LibraryGame):
     @property
     def _game_string(self) -> str:
         players = {self._players_parameter: self.seats} if self._players_parameter else {}
-        return game_string(self._name, self.__parameters__() | players)
+        return game_string(self._name, self.given_parameters() | players)
 
 
 def choice_of(state: Any, seat: int) -> Choice:

@@ -24,7 +24,7 @@ class _OpenSpielPlayer(Player):
         if isinstance(event, Told) and event.data:
             self._position = msgspec.msgpack.decode(event.data, type=Position)
 
-    def __resolved_settings__(self) -> Mapping[str, Any]:
+    def resolved_settings(self) -> Mapping[str, Any]:
         return OPENSPIEL.resolved(self.library_version)
 
 
@@ -43,7 +43,7 @@ class Mcts(_OpenSpielPlayer):
         bot = pyspiel.MCTSBot(game, rollouts, self.exploration, self.simulations, _MAX_MEGABYTES, True, seed, False)
         return self._position.names[bot.step(state)]
 
-    def __check_for__(self, scenario: Any) -> None:
+    def check_for_scenario(self, scenario: Any) -> None:
         kind = load_game(_game_of(scenario, "mcts")).get_type()
         if (kind.information.name, kind.dynamics.name) != ("PERFECT_INFORMATION", "SEQUENTIAL"):
             raise InputError(
@@ -62,7 +62,7 @@ class Cfr(_OpenSpielPlayer):
         actions, chances = zip(*policy.get_state_policy(self._position.information_state), strict=True)
         return self._position.names[self.rng.choices(actions, chances)[0]]
 
-    def __check_for__(self, scenario: Any) -> None:
+    def check_for_scenario(self, scenario: Any) -> None:
         text = _game_of(scenario, "cfr")
         if load_game(text).get_type().information.name != "IMPERFECT_INFORMATION" or not is_solvable(text):
             raise InputError(
@@ -75,4 +75,4 @@ class Cfr(_OpenSpielPlayer):
 def _game_of(scenario: Any, player: str) -> str:
     if not isinstance(scenario, OpenSpielGame):
         raise InputError(f"openspiel/{player} plays only OpenSpiel's games, such as openspiel/kuhn_poker.")
-    return scenario.__sample_briefing__(0).data.decode()
+    return scenario.sample_briefing(0).data.decode()

@@ -49,7 +49,7 @@ class ModuleGame(PettingZooGame):
         own = getattr(self._source, "action_name", None)
         return str(own(self._agents[seat], action) if own else action)
 
-    def __warning_for__(self, seeds: Any) -> str | None:
+    def warning_for_seeds(self, seeds: Any) -> str | None:
         if missing := [name for name in ("RULES", "describe") if not hasattr(self._source, name)]:
             return f"{type(self).__name__} has no {' and no '.join(missing)}, so a model would not know what it plays"
         return None
@@ -85,7 +85,7 @@ class PettingZooGames(Catalogue):
 
 @cache
 def _classic(name: str) -> type:
-    members = {"__module__": __name__, "__doc__": GAMES[name].__doc__, "__short_name__": name}
+    members = {"__module__": __name__, "__doc__": GAMES[name].__doc__}
     return type(f"pettingzoo/{name}", (GAMES[name],), members)
 
 
@@ -109,7 +109,7 @@ def _of_module(name: str, module: ModuleType) -> type:
         # Not a built-in, so that the id hashes the module's source.
         "__module__": module.__name__,
         "__doc__": module.__doc__ or "A PettingZoo environment.",
-        "__reference__": f"pettingzoo/{module.__file__ if is_file else name}",
+        "_reference": f"pettingzoo/{module.__file__ if is_file else name}",
         "__annotations__": {"seats": Seats},
         "_source": module,
         "public_moves": bool(getattr(module, "PUBLIC_MOVES", False)),

@@ -54,10 +54,10 @@ class PolicyPlayer(Player):
             raise ValueError(f"policy returned {number}, and the actions are 0 to {len(mine) - 1}")
         return mine[number]
 
-    def __check_for__(self, scenario: Any) -> None:
+    def check_for_scenario(self, scenario: Any) -> None:
         if isinstance(scenario, MeltingPot):
             return
-        rules = scenario.__sample_briefing__(0)
+        rules = scenario.sample_briefing(0)
         if not (rules.seats == 2 and rules.payoffs and rules.specs and rules.rounds):
             raise InputError(f"{type(self).__name__} is a policy, which plays only matrix games and Melting Pot.")
 

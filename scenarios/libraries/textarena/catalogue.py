@@ -65,7 +65,7 @@ def _scenario(name: str) -> type:
     game = name.partition("-v0")[0]
     fewest, usual, most = NOTATIONS[game].seats
     defaults = {key: value for key, value in _registry()[name].kwargs.items() if key != _IGNORED.get(game)}
-    members = {"_game": game, "_id": name, "__short_name__": name, "seats": usual}
+    members = {"_game": game, "_id": name, "seats": usual}
     if game in _SECOND_VERSIONS:
         members["_version"] = 2
     seats = usual if most > fewest else None

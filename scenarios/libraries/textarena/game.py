@@ -34,11 +34,11 @@ class TextArenaGame(LibraryGame):
         fewest, _, most = self._notation.seats
         if not fewest <= self.seats <= most:
             raise InputError(f"it takes {fewest} to {most} players, not {self.seats}.")
-        for name, value in self.__parameters__().items():
+        for name, value in self.given_parameters().items():
             if name.endswith(("rounds", "turns")) and value < 1:
                 raise InputError(f"{name} must be at least 1, since TextArena cannot leave them out.")
         try:
-            referee = Referee(self._id, self.__parameters__(), self.seats, 0, random.Random())
+            referee = Referee(self._id, self.given_parameters(), self.seats, 0, random.Random())
             list(referee.legal(itertools.islice(self._notation.moves(referee.env), _MAX_TRIED)))
         except Exception as error:  # The library checks its arguments with assertions, or not at all.
             raise InputError(f"TextArena refuses these settings: {error or type(error).__name__}") from None
@@ -46,7 +46,7 @@ class TextArenaGame(LibraryGame):
     def setup(self) -> None:
         TEXTARENA.check_version(self.library_version)
         self._seed = self.rng("seed").randrange(2**31)
-        self._referee = Referee(self._id, self.__parameters__(), self.seats, self._seed, self.rng("chance"))
+        self._referee = Referee(self._id, self.given_parameters(), self.seats, self._seed, self.rng("chance"))
         self._opening = self._referee.new_messages()
 
     def rules(self, seat: int) -> str:
@@ -55,7 +55,7 @@ class TextArenaGame(LibraryGame):
     def public_rules(self) -> str:
         """Return the lines that every seat is told alike in some fixed deals, since the rest may be secret."""
         deals = (
-            Referee(self._id, self.__parameters__(), self.seats, n, random.Random()) for n in range(_DEALS_COMPARED)
+            Referee(self._id, self.given_parameters(), self.seats, n, random.Random()) for n in range(_DEALS_COMPARED)
         )
         openings = (own for deal in deals for own in deal.new_messages())
         texts = [self._prompt(own).splitlines() for own in openings]
@@ -197,9 +197,9 @@ class TextArenaGame(LibraryGame):
         talk = {"talk_rounds": self.talk_rounds, "talk_between": self.talk_between}
         return render(self, "library_rules", rules=text, changed=None, seats=self.seats, is_player=is_player, **talk)
 
-    def __unused_settings__(self) -> tuple[str, ...]:
+    def unused_settings(self) -> tuple[str, ...]:
         is_written = self._notation.has_talk or not self._notation.is_complete
-        return () if is_written else super().__unused_settings__()
+        return () if is_written else super().unused_settings()
 
     @property
     def _notation(self) -> Notation:

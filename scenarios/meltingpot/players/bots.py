@@ -41,7 +41,7 @@ class EmbodiedBot(FunctionPlayer):
         if self._chosen is None:
             rules = two_player_rules(self.rules)
             history = (list(self._mine), {1: list(self._theirs)}, list(self._payoffs), len(self._mine))
-            chosen = self.__bot__(View(list(self._game.resources), *history, rules, self.rng))
+            chosen = self.bot(View(list(self._game.resources), *history, rules, self.rng))
             self._chosen = rules.specs[0].check(await chosen if inspect.isawaitable(chosen) else chosen)
         resource = self._game.resources.index(str(self._chosen))
         return format_plan(scripted_plans.play(ask.spec.situation, resource, _LEAD))
@@ -55,9 +55,9 @@ class EmbodiedRuleMind(EmbodiedBot, RuleMind):
     async def start(self) -> None:
         await EmbodiedBot.start(self)
         await RuleMind.start(self)
-        self.__bot__ = self._choose_move
+        self.bot = self._choose_move
 
-    def __check_for__(self, scenario: Any) -> None:
+    def check_for_scenario(self, scenario: Any) -> None:
         """Check nothing, since `embodied_class` has already refused a kitchen."""
 
     def _record(self, row: HypothesisRow) -> None:

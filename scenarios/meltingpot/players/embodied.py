@@ -112,16 +112,16 @@ class Embodied(ReasoningPlayer):
                 raise
             return None
 
-    def __shown__(self, event: Event) -> Event | None:
+    def shown_event(self, event: Event) -> Event | None:
         return None if isinstance(event, Scored) else event  # The outcome's text already gives the reward, rounded.
 
 
 class EmbodiedReAct(Embodied, ReAct):
-    def __shown__(self, event: Event) -> Event | None:
+    def shown_event(self, event: Event) -> Event | None:
         """Hide a cooking partner's actions, as in the paper. They follow the outcome's first line."""
         if isinstance(event, Told) and event.data and not self.sees_others:
             event = Told(event.round, event.text.partition("\n")[0], event.data, event.lasting)
-        return super().__shown__(event)
+        return super().shown_event(event)
 
 
 class EmbodiedReflexion(EmbodiedReAct, Reflexion):
@@ -133,5 +133,5 @@ class EmbodiedPlanReAct(Embodied, PlanReAct):
     async def _new_strategy(self, ask: Ask) -> str:
         return await self._ask_for_strategy(ask, {})
 
-    def __unused_settings__(self) -> tuple[str, ...]:
+    def unused_settings(self) -> tuple[str, ...]:
         return ("sees_others",)

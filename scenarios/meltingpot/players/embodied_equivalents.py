@@ -29,7 +29,7 @@ _EMBODIED: dict[type[Player], type[Player]] = {
 
 def embodied_class(player: type[Player], is_kitchen: bool) -> type[Player]:
     """Return the class that plays in place of `player`. Raise `InputError` if it cannot play here."""
-    if player.__is_person__:
+    if player.is_person:
         raise InputError("a person can play only text games. In Melting Pot, human can be the moderator.")
     if player is LLMPlayer:
         raise InputError("llm would keep every situation in its prompt. In Melting Pot, use react.")

@@ -57,7 +57,7 @@ class EmbodiedHypotheticalMinds(Embodied, HypotheticalMinds):
             return self._describe_strategy({"resource": own_strategy.prediction})
         return await self._ask_for_strategy(ask, {n: belief for n, belief in self._beliefs.items() if n != self._seat})
 
-    def __check_for__(self, scenario: Any) -> None:
+    def check_for_scenario(self, scenario: Any) -> None:
         if self.variant == "he-hr" and not scenario.resources:
             raise InputError("the variant he-hr chooses among resources, and a kitchen has none. Use another variant.")
 

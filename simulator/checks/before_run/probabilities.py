@@ -26,7 +26,7 @@ def require_probabilities(arms: Sequence[Arm], seed: int, options: Options) -> f
         (arm, player.model.config)
         for arm in arms
         for player in arm.players
-        if player.model and player.factory.build().__needs_probabilities__()
+        if player.model and player.factory.build().needs_probabilities()
     ]
     for arm in list({arm.treatment: arm for arm, _ in needing if not arm.origin}.values())[:_MAX_TRIALS]:
         if NO_FIRST_TOKEN in (error := TrialEpisode(arm, arm.episode(seed, 0, 0), {}).error or ""):

@@ -46,7 +46,7 @@ def _has_mechanism_in_own_game(arm: Arm) -> bool:
 
 def _require_named_actions(arm: Arm, seed: int) -> None:
     """Play up to a bot's first move, unless the game lists its actions by name, which planning has checked."""
-    rules = arm.scenario_config.factory.build().__sample_briefing__(0)
+    rules = arm.scenario_config.factory.build().sample_briefing(0)
     if rules.is_giving or (rules.specs and all(isinstance(getattr(s, "actions", None), list) for s in rules.specs)):
         return
     refusals: list[InputError] = []
@@ -54,7 +54,7 @@ def _require_named_actions(arm: Arm, seed: int) -> None:
     class ProbingBot(ClassicBot):
         async def act(self, ask: Ask) -> Action:
             try:
-                self.__check_question__(ask)
+                self.check_question(ask)
             except InputError as refusal:
                 refusals.append(refusal)
             raise EpisodeFailed("the trial is over")

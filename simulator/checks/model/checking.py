@@ -59,7 +59,7 @@ async def _run_checks(player: AgentConfig, client: DirectClient) -> Findings:
             "seed": await server_features.check_seed(client),
         }
         missing = await server_features.why_no_probabilities(client)
-        if missing and player.factory.build().__needs_probabilities__():
+        if missing and player.factory.build().needs_probabilities():
             raise InputError(f"{client.config.spec} gives no token probabilities: {missing}. Remove decide.")
         supports["probabilities"] = f"no: {missing}" if missing else "yes"
         asked = list(trials(player.replacements))

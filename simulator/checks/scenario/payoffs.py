@@ -30,7 +30,7 @@ def check_payoffs(arm: Arm, rows: list[dict[str, Any]]) -> Iterator[Finding]:
 def _compare_with_briefing(arm: Arm, row: dict[str, Any]) -> Iterator[Finding]:
     scenario, seed = arm.scenario_config.factory.build(), f"Seed {row['seed']}"
     for seat in range(min(len(arm.players), 2)):
-        rules: Rules = scenario.__sample_briefing__(seat, row["seed"] + arm.seed_offset)
+        rules: Rules = scenario.sample_briefing(seat, row["seed"] + arm.seed_offset)
         if rules.rounds is not None and len(row["rounds"]) > rules.rounds:
             yield Finding(PAYS, f"{seed}: it played {len(row['rounds'])} rounds, and its briefing says {rules.rounds}.")
         table = {tuple(map(str, pair)): payoffs for pair, payoffs in move_inference.payoff_table(rules).items()}
@@ -38,7 +38,7 @@ def _compare_with_briefing(arm: Arm, row: dict[str, Any]) -> Iterator[Finding]:
         for move in row["moves"]:
             answers[move.round, move.seat].append(move.action)
         for number, _, paid in row["rounds"] if table else ():
-            paid = [payoff * scenario.__payoff_scale__ for payoff in paid]
+            paid = [payoff * scenario.traits().payoff_scale for payoff in paid]
             # Where a seat answered several questions, any answer that is one of its actions may be its move.
             pairs = [p for p in itertools.product(answers[number, seat], answers[number, 1 - seat]) if p in table]
             if pairs and all(abs(table[pair][0] - paid[seat]) > _TOLERANCE for pair in pairs):

@@ -13,7 +13,6 @@ from actors.answers.reading import AnswerError, replace_surrogates
 from actors.base.errors import EpisodeFailed, InvalidAnswer, describe_error
 from actors.base.phrases import current_phrases
 from actors.base.random_streams import derive_seed, random_stream
-from actors.base.settings import method_of
 from actors.base.templates import templates
 from actors.core.agent import Agent, AgentContext, agent_context
 from actors.core.calls import Topic
@@ -115,7 +114,7 @@ class AgentSession:
         try:
             if len(ask.refusals) > agent.reasks:
                 raise no_usable_reply(Topic(seat, method, ask.round), len(ask.refusals), ask.refusals[-1])
-            value = await method_of(agent, method)(ask)
+            value = await getattr(agent, method)(ask)
         except InvalidAnswer as error:
             if method == "rate":
                 return Answered(ticket, seat, ask.spec.check(error.partial or {}), valid=False)
@@ -133,9 +132,7 @@ class AgentSession:
             if agent.uses_model and not type(ask.spec).__module__.startswith("actors."):
                 hint = f"{type(ask.spec).__name__}.check must also accept what it returns, such as {value!r:.60}"
                 problem = AnswerError(f"{problem}. {hint}")
-            location = _source_location(
-                agent.__bot__ if isinstance(agent, FunctionPlayer) else method_of(agent, method)
-            )
+            location = _source_location(agent.bot if isinstance(agent, FunctionPlayer) else getattr(agent, method))
             raise EpisodeFailed(f"what it returned in round {ask.round + 1} is illegal: {problem}{location}") from None
         if method == "believe" and isinstance(checked, dict):
             checked = {str(option): probability for option, probability in checked.items()}

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from actors.answers.reading import replace_surrogates
 from actors.base.errors import EpisodeFailed, describe_error
 from actors.base.phrases import current_phrases
-from actors.base.settings import method_of
 from actors.base.templates import templates
 from actors.core.messages import Answered, Message, Rules
 from scenarios.framework.agent_connection import AgentConnection, ModeratorConnection
@@ -163,10 +162,10 @@ class TableActor(Actor):
                 connection.is_replaying = state.branching.is_replaying
             state.branching.on_divergence = partial(self._diverge, start, scenario, state, moderator)
             state.branching.round_starts(0)
-        ending = await method_of(scenario, "play")(table)
+        ending = await scenario.play(table)
         state.moderation.record_measures()
         is_drawn = any(move.probabilities for move in state.records.moves)
-        payoff_table = scenario.__payoff_table__() if is_drawn or state.belief_log.rows else None
+        payoff_table = scenario.expected_payoff_table() if is_drawn or state.belief_log.rows else None
         scenario_context(scenario).payoff_table = payoff_table
         if is_drawn:
             state.records.measures += expected_measures(
@@ -183,7 +182,7 @@ class TableActor(Actor):
         if not isinstance(ending, str):
             ending = "The last round was played." if state.round == state.rounds_announced else None
         (worst, best), u_star = _u_star_range(scenario), float(seats * min(state.totals))
-        by_chance = scenario.__u_star_by_chance__()
+        by_chance = scenario.u_star_by_chance()
         return EpisodeResult(None, tuple(table.totals), u_star, best, worst, by_chance, ending and checked_text(ending))
 
     def _join(
@@ -224,7 +223,7 @@ def _complete_records(state: EpisodeState, context: ScenarioContext, joined: Seq
 
 
 def _u_star_range(scenario: Scenario) -> tuple[float | None, float | None]:
-    given = method_of(scenario, "u_star_range")()
+    given = scenario.u_star_range()
     try:
         worst, best = (None if bound is None else checked_number(bound, "a bound") for bound in given)
         if worst is None or best is None or worst <= best:

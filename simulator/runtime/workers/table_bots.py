@@ -27,7 +27,7 @@ _decode_join, _decode_question, _decode_answer = map(decoder, (Join, AskAgent, A
 def can_sit_at_table(config: AgentConfig) -> bool:
     """Whether an agent is a built-in one or a plain function, with no model. A user's async code needs its own task."""
     is_built_in = config.factory.cls.__module__.partition(".")[0] in PACKAGES
-    bot = config.factory.settings.get("__bot__")
+    bot = config.factory.settings.get("bot")
     is_async = inspect.iscoroutinefunction(bot) or inspect.iscoroutinefunction(type(bot).__call__)
     return is_built_in and not is_async and not (config.model or config.needs_predictors)
 

@@ -59,13 +59,13 @@ def parallel_env(scenario: Any, **settings: Any) -> Any:
         _refuse_others(settings, ["seats", "max_steps", "bots"])
         return MeltingPotEnv(arm.scenario, factory)
     game = factory.build()
-    if not isinstance(game, RepeatedGame) or type(game).__pay__ is not RepeatedGame.__pay__:
+    if not isinstance(game, RepeatedGame) or type(game).pay_round is not RepeatedGame.pay_round:
         raise InputError(f"{arm.scenario} is not a game that pays by its matrix, nor a Melting Pot scenario.")
     own = {
         name for cls in type(game).__mro__ if cls not in RepeatedGame.__mro__ for name in inspect.get_annotations(cls)
     }
     _refuse_others(settings, [name for name in settings_of(type(game)) if name in own or name == "rounds"])
-    if game.mechanism != "none" or game.__chance_settings__() or game.__payoff_scale__ != 1:
+    if game.mechanism != "none" or game.traits().chance_settings or game.payoff_scale != 1:
         raise InputError(f"{arm.scenario} has a mechanism, chance or a payoff_scale, and an environment has none.")
     return MatrixEnv(arm.scenario, game)
 

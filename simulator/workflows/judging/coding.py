@@ -42,7 +42,7 @@ class Judge(Player):
             return UNREADABLE
         return codes
 
-    def __shown__(self, event: Event) -> Event | None:
+    def shown_event(self, event: Event) -> Event | None:
         return event if isinstance(event, Told) else None
 
 
@@ -50,7 +50,7 @@ class Coding(Scenario):
     _version = 1
     seats = 1
     # By seed. They are no setting, since the id would then change whenever the folder grew.
-    __assignments__: Mapping[int, Assignment]
+    _assignments: Mapping[int, Assignment]
 
     codes: dict[str, Code]
 
@@ -58,7 +58,7 @@ class Coding(Scenario):
         return render(self, "judge", codes=self.codes)
 
     async def play(self, table: Table) -> None:
-        (packed, only), (judge,) = self.__assignments__[self.seed], table.seats
+        (packed, only), (judge,) = self._assignments[self.seed], table.seats
         transcript = unpacked(packed)
         of_messages, of_episode = (
             [n for n, c in self.codes.items() if c.level == each] for each in ("message", "episode")

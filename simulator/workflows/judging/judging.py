@@ -68,9 +68,7 @@ class Judging:
                     if retry_failed or only is None or answers is not None:
                         seeds[index].add(seed)
                         assignments[seed] = Assignment(self.transcripts.packed[name], only)
-            factory = Factory[Scenario](
-                Coding, {**arm.scenario_config.factory.settings, "__assignments__": assignments}
-            )
+            factory = Factory[Scenario](Coding, {**arm.scenario_config.factory.settings, "_assignments": assignments})
             config = dataclasses.replace(arm.scenario_config, factory=factory)
             arms.append(dataclasses.replace(arm, scenario_config=config))
         return dataclasses.replace(planned, arms=arms, seeds=sorted(assignments), seeds_by_arm=seeds)

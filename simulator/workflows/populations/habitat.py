@@ -71,7 +71,7 @@ class Habitat:
 
     def total_as_shown(self, total: float) -> float | None:
         """Return a stored total as its seat may know it."""
-        return None if self._scenario.__hides_payoffs__ else total * self._scenario.__payoff_scale__
+        return None if self._scenario.traits().hides_payoffs else total * self._scenario.traits().payoff_scale
 
     def games(self, requests: Sequence[tuple[tuple[Genome, ...], int]]) -> Batch:
         """Plan games, each given as its line-up and its seed."""

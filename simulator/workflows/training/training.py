@@ -98,7 +98,7 @@ def prepare_training(
     if study.moderator not in (None, "llm") or any("moderator" in table for table in (study.sweep, *study.arms)):
         raise InputError("training supplies the moderator. Remove it from the study.")
     trials = TrainingRunner(study, flags, coach, out, options)
-    if not all(arm.scenario_config.factory.build().__has_talk__() for arm in trials.start.arms):
+    if not all(arm.scenario_config.factory.build().traits().has_talk for arm in trials.start.arms):
         raise InputError("this study has no talk, so no guidance could matter. Set talk_rounds.")
     games = split(trials.start)
     least = size(games.validation) + episodes_per_step(games)

@@ -8,7 +8,7 @@ import pytest
 import statsmodels.formula.api as smf
 from statsmodels.stats.multitest import multipletests
 
-from mindmeet import InputError, Item, Scenario, Text, load
+from mindmeet import InputError, Item, Scenario, Text, Traits, load
 from simulator.analysis import intervals
 
 MEANS = {("x", "p"): 0, ("y", "p"): 1, ("z", "p"): 1.5, ("x", "q"): 2, ("y", "q"): 3, ("z", "q"): 6}
@@ -17,7 +17,6 @@ SWEEP = {"a": ["x", "y", "z"], "b": ["p", "q"]}
 
 class Planted(Scenario):
     seats = 1
-    __choosers__ = ("story",)
 
     a: str = "x"
     b: str = "p"
@@ -26,7 +25,10 @@ class Planted(Scenario):
     stories: int = 0
     fails: float = 0.0
 
-    def __items__(self):
+    def traits(self):
+        return Traits(item_settings=("story",))
+
+    def list_items(self):
         return [Item(f"s{number}", number, {"story": f"s{number}"}) for number in range(self.stories)]
 
     def rules(self, seat):
@@ -36,7 +38,7 @@ class Planted(Scenario):
         own = random.Random(f"{self.seed} {self.a} {self.b} {self.c}")
         assert own.random() >= self.fails
         # A story changes every cell in its own way, so its seeds are not independent.
-        by_story = random.Random(f"{self.__item__} {self.a} {self.b}").gauss(0, 2) if self.stories else 0
+        by_story = random.Random(f"{self.played_item} {self.a} {self.b}").gauss(0, 2) if self.stories else 0
         await table.choose(f"{self.a} {self.b} {self.c}", Text())
         table.end_round([MEANS[self.a, self.b] + self.rng("seed").gauss(0, 5) + by_story + own.gammavariate(2, 1)])
 

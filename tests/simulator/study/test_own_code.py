@@ -119,17 +119,16 @@ def test_the_framework_adds_only_documented_attributes(play, server):
     assert not [name for name in seen if name.startswith("_")]
 
 
-def test_an_agent_may_replace_its_history_and_its_rng(play, capsys):
+def test_an_agent_may_replace_its_rng(play):
     class Grudger(Player):
         async def start(self):
-            self.history, self.rng = [], Random(5)
+            self.rng = Random(5)
 
         async def act(self, ask):
             assert self.view(ask).rng is self.rng
             return "defect" if any(getattr(event, "action", "") == "defect" for event in self.history) else "cooperate"
 
     assert only(play(players=[Grudger, "always-defect"])).payoffs == [9, 14]
-    assert "Grudger sets self.history, to which mindmeet adds every event" in capsys.readouterr().err
 
 
 def test_a_bot_can_be_tried_on_a_view_that_leaves_out_what_it_does_not_read():

@@ -1,0 +1,98 @@
+"""Refuses, as it is loaded, a user's class that could not be built or that takes one of the framework's names."""
+
+import dis
+import inspect
+import itertools
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
+
+from actors.base.errors import PACKAGES, InputError
+from actors.base.settings import Configurable, settings_of
+from actors.core.agent import Agent
+from scenarios.framework.scenario import Scenario, Traits
+
+# No setting may take the name of a study's key, or of an attribute that mindmeet sets.
+_RESERVED_SETTINGS = {
+    Configurable: ("scenario", "players", "moderator", "model", "templates", "seeds", "wording", "language"),
+    Scenario: ("seed", "rng"),
+    Agent: ("rules", "rng", "uses_model", "uses_predictors", "is_person"),
+}
+USE_SETTINGS = (
+    "{name} is built anew for each episode, from its settings alone. "
+    "Declare what varies as annotated attributes (`pot: int = 10`), not as arguments of __init__."
+)
+
+
+def is_built_in(code: object) -> bool:
+    return str(getattr(code, "__module__", "")).partition(".")[0] in PACKAGES
+
+
+def check_class(cls: type[Configurable]) -> None:
+    name = cls.__name__
+    if missing := sorted(getattr(cls, "__abstractmethods__", ())):
+        raise InputError(f"{name} must define {' and '.join(missing)}.")
+    if is_built_in(cls):
+        return
+    hooks = {key: hook for base in cls.__mro__[::-1] if is_built_in(base) for key, hook in _hooks_of(base).items()}
+    reserved = [word for owner, words in _RESERVED_SETTINGS.items() if issubclass(cls, owner) for word in words]
+    for setting in settings_of(cls).keys() - cls.setting_attributes.keys():
+        if setting in reserved or setting in hooks:
+            fix = "Drop its annotation" if setting.startswith("uses_") else "Rename it"
+            raise InputError(f"{name} cannot have a setting called {setting!r}, which mindmeet uses. {fix}.")
+    for key, hook in hooks.items():
+        _check_override(f"{name}.{key}", inspect.getattr_static(cls, key), hook)
+    taken = {*hooks, *(word for base in cls.__mro__ for word in vars(base).get("reserved_names", ()))}
+    for own in itertools.filterfalse(is_built_in, cls.__mro__[:-1]):
+        for attribute in (*inspect.get_annotations(own), *_assigned_attributes(own)):
+            if attribute in taken:
+                raise InputError(f"{name} has its own `{attribute}`, a name that mindmeet uses. Rename it.")
+        _check_spelling(own, [*hooks, *dir(Configurable), *Traits._fields])
+    if not _accepts(cls.__init__, 1):
+        raise InputError(USE_SETTINGS.format(name=name))
+
+
+@cache
+def _hooks_of(base: type) -> dict[str, Callable[..., Any]]:
+    members = {key: getattr(member, "__func__", member) for key, member in vars(base).items()}
+    return {key: member for key, member in members.items() if inspect.isfunction(member) and key[0] != "_"}
+
+
+def _check_override(name: str, own: Any, hook: Callable[..., Any]) -> None:
+    function = getattr(own, "__func__", own)
+    if function is hook:
+        return
+    arguments = [each for each in inspect.signature(hook).parameters.values() if each.default is each.empty]
+    count = len(arguments) - isinstance(own, staticmethod)
+    if isinstance(own, property) or not callable(function) or not _accepts(function, count):
+        wanted = ", ".join(each.name for each in arguments)
+        raise InputError(f"{name} hides mindmeet's method {hook.__name__}({wanted}). Rename it, or define it so.")
+    if inspect.iscoroutinefunction(function) != (is_async := inspect.iscoroutinefunction(hook)):
+        raise InputError(f"{name} must be defined with `{'async def' if is_async else 'def'}`.")
+
+
+def _accepts(function: Callable[..., Any], count: int) -> bool:
+    try:
+        inspect.signature(function).bind(*[None] * count)
+    except TypeError:
+        return False
+    return True
+
+
+def _assigned_attributes(cls: type) -> Iterator[str]:
+    """Yield each NAME for which a method of the class has `self.NAME = ...`."""
+    for method in filter(inspect.isfunction, vars(cls).values()):
+        for before, step in itertools.pairwise(dis.get_instructions(inspect.unwrap(method))):
+            # From Python 3.13 on, one instruction may load two variables.
+            loaded = before.argval[-1:] if isinstance(before.argval, tuple) else (before.argval,)
+            if step.opname == "STORE_ATTR" and loaded == ("self",):
+                yield step.argval
+
+
+def _check_spelling(cls: type, known: list[str]) -> None:
+    """Refuse a hook or a trait that is spelt as `__report__` is, since it would be passed over in silence."""
+    for key in vars(cls):
+        if key.startswith("__") and key.endswith("__") and key not in dir(Scenario):
+            for meant in (name for name in known if key[1:-1] in f"_{name}_" and name[0] != "_"):
+                fix = f"Return {meant} from `traits`" if meant in Traits._fields else f"Call it {meant}"
+                raise InputError(f"mindmeet does not use {cls.__name__}.{key}. {fix}.")
