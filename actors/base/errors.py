@@ -5,6 +5,7 @@ import os
 import sysconfig
 import traceback
 from collections.abc import Iterable
+from enum import StrEnum, auto
 from functools import lru_cache
 from pathlib import Path
 
@@ -37,8 +38,24 @@ class InvalidAnswer(Exception):
         self.partial = partial
 
 
+class FailureKind(StrEnum):
+    """Why an episode failed. Code tests this and never the message, which may be reworded. It is not stored."""
+
+    OTHER = auto()
+    TIMEOUT = auto()
+    INVALID_ANSWER = auto()
+    NOT_REPLAYED = auto()
+    ILLEGAL_EDIT = auto()
+    NO_FIRST_TOKEN = auto()
+    MODEL_ERROR = auto()
+
+
 class EpisodeFailed(Exception):
     """Fails one episode. The message is stored unchanged in the `error` column."""
+
+    def __init__(self, message: str, kind: FailureKind = FailureKind.OTHER) -> None:
+        super().__init__(message)
+        self.kind = kind
 
 
 def describe_unknown(kind: str, name: str, known: Iterable[str], *, list_all: bool = False) -> str:
