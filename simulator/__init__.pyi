@@ -1,0 +1,45 @@
+import actors
+
+from .analysis.leaderboard import Leaderboard
+from .analysis.reading.episode import Episode
+from .checks.estimating.forecast import Estimate, estimate
+from .checks.scenario.checking import check
+from .checks.scenario.findings import Conformance
+from .results import Results, load
+from .study.study import Study
+from .workflows.environments.factory import parallel_env
+from .workflows.exporting.exporting import export
+from .workflows.exporting.replay import replay
+from .workflows.forking import fork
+from .workflows.judging.judging import judge
+from .workflows.pilot import pilot
+from .workflows.populations.evolution import Evolution, evolve
+from .workflows.running import RunStopped, run
+from .workflows.training.training import Training, train
+
+InputError = actors.InputError
+
+__all__ = [
+    "Conformance",
+    "Episode",
+    "Estimate",
+    "Evolution",
+    "InputError",
+    "Leaderboard",
+    "Results",
+    "RunStopped",
+    "Study",
+    "Training",
+    "check",
+    "estimate",
+    "evolve",
+    "export",
+    "fork",
+    "judge",
+    "load",
+    "parallel_env",
+    "pilot",
+    "replay",
+    "run",
+    "train",
+]
