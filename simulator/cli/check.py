@@ -20,7 +20,7 @@ def command(args: argparse.Namespace) -> int:
         return 0
     if args.base_url:
         raise InputError("--base-url is for checking a model. Checking a scenario calls no server.")
-    flags = Flags(args.target, settings=parse_settings([], args.set))
-    found = check_study(Study(seeds=SEEDS if args.seeds is None else args.seeds), flags)
+    study = Study(seeds=SEEDS if args.seeds is None else args.seeds)
+    found = check_study(study.with_flags(args.target, settings=parse_settings([], args.set)), Flags())
     print(found)
     return 1 if found.faults else 0

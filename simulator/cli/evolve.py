@@ -18,7 +18,6 @@ def command(args: argparse.Namespace) -> int:
     (study, flags), options = study_and_flags(args), run_options(args)
     given = {"members": _members(args.member) or None, "generations": args.generations, "selection": args.selection}
     population = {**study.population, **{key: value for key, value in given.items() if value is not None}}
-    flags = dataclasses.replace(flags, moderator=args.moderator)
     job = (dataclasses.replace(study, population=population), flags, out, options)
     try:
         print(estimate_evolution(*job) if args.dry_run else evolve_with(*job))

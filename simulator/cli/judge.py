@@ -25,7 +25,7 @@ def command(args: argparse.Namespace) -> int:
         raise InputError(f"--sample is the number of rows of the sheet, at least 1, not {args.sample}.")
     options, judging = run_options(args), Judging(args.folder, args.codebook)
     settings = parse_settings([("model", args.model), ("model.base_url", args.base_url)], args.set)
-    planned = judging.plan(Study(), Flags(settings=settings), options.retry_failed) if args.model else None
+    planned = judging.plan(Study().with_flags(settings=settings), Flags(), options.retry_failed) if args.model else None
     if args.dry_run:
         print(dry_run(planned, judging.folder / JUDGES_FOLDER, options) if planned else "No model would be called.")
         return 0

@@ -30,7 +30,7 @@ _CAUSES_SHOWN = 3
 
 def command(args: argparse.Namespace) -> int:
     options, (measure, effect) = run_options(args), _parse_effect(args)
-    study, flags = study_and_flags(args)
+    study, _ = study_and_flags(args)
     folder = study.base_folder or Path.cwd()
     study = dataclasses.replace(
         study,
@@ -40,10 +40,13 @@ def command(args: argparse.Namespace) -> int:
             *(str(expand_user(entry).absolute()) for entry in args.measure),
         ],
     )
-    planned = plan(study, dataclasses.replace(flags, moderator=args.moderator))
+    planned = plan(study)
     if (shadow := find_shadowing_file([str(Path.cwd())])) and shadow not in planned.warnings:
         planned = dataclasses.replace(planned, warnings=[*planned.warnings, shadow])
-    out = run_folder(args.out or None, planned.arms[0].scenario if flags.scenario else Path(args.target).stem)
+    out = run_folder(
+        args.out or None,
+        planned.arms[0].scenario if "scenario" in study.sweep and not study.base_folder else Path(args.target).stem,
+    )
     if args.pilot is None:
         return play_and_print(planned, out, options, args.dry_run, study.measures)
     if args.dry_run:
@@ -73,8 +76,8 @@ def study_and_flags(args: argparse.Namespace) -> tuple[Study, Flags]:
     is_file = args.target.lower().endswith(".toml")
     study = Study.from_file(args.target) if is_file else Study()
     settings = parse_settings([("model", args.model), ("model.base_url", args.base_url)], args.set)
-    flags = Flags(None if is_file else args.target, args.player, None, settings)
-    return dataclasses.replace(study, seeds=study.seeds if args.seeds is None else args.seeds), flags
+    study = study.with_flags(None if is_file else args.target, args.player, getattr(args, "moderator", None), settings)
+    return dataclasses.replace(study, seeds=study.seeds if args.seeds is None else args.seeds), Flags()
 
 
 def run_options(args: argparse.Namespace) -> Options:

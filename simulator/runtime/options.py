@@ -7,6 +7,7 @@ from typing import Any
 
 from actors.base.errors import InputError, describe_unknown
 from actors.base.type_checks import allowed_types
+from simulator.runtime.people.seating import SeatOptions, seating_from
 
 RUNTIMES = ("ray", "inline")
 EPISODE_TIMEOUT = 86_400.0
@@ -31,9 +32,10 @@ class Options:
     # Whether to stay until the batches that are out have been answered.
     wait: bool = True
     # How people are seated: the fields of `SeatOptions`.
-    people: Mapping[str, Any] | None = None
+    people: SeatOptions = SeatOptions()
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "people", seating_from(self.people))
         if self.runtime not in RUNTIMES:
             raise InputError(describe_unknown("runtime", str(self.runtime), RUNTIMES))
         if self.address is not None and not (self.on_ray and isinstance(self.address, str)):

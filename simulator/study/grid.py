@@ -24,10 +24,9 @@ from simulator.study.setting_keys import (
     split_scenarios,
     sweep_hint,
 )
-from simulator.study.study import Study, require_table
-from simulator.study.user_files import UserFiles
+from simulator.study.study import COMPONENT_KEYS as COMPONENT_KEYS
+from simulator.study.study import Flag, PlayerFlags, Study, require_table
 
-COMPONENT_KEYS = ("scenario", "players", "moderator")
 NO_SCENARIO = "no scenario is given. `mindmeet list` shows the built-in ones."
 _ARM_KEYS = ("name", *COMPONENT_KEYS, "model", "set")
 
@@ -68,7 +67,15 @@ class Cell:
 class Grid:
     """Crosses a study's named arms, personas and sweeps, and loads the components that they name."""
 
-    def __init__(self, study: Study, flags: Flags, files: UserFiles) -> None:
+    def __init__(self, study: Study, *rest: Any) -> None:
+        files = rest[-1]
+        if len(rest) > 1:
+            study = study.with_flags(**vars(rest[0]))
+        typed = {key: value for key, value in study.sweep.items() if isinstance(value, Flag | PlayerFlags)}
+        study = replace(study, sweep={k: [None] if k in typed else v for k, v in study.sweep.items()})
+        seats = typed.pop("players", PlayerFlags(()))
+        texts = {key: flag.text for key, flag in typed.items() if isinstance(flag, Flag)}
+        flags = Flags(texts.pop("scenario", None), getattr(seats, "seats", ()), texts.pop("moderator", None), texts)
         self.warnings: list[str] = []
         self._files = files
         self._cwd = Path.cwd()

@@ -13,6 +13,21 @@ from scenarios.framework.text_files import read_toml
 
 _LARGEST_SEED = 2**53
 _MAX_SEEDS = 10_000_000
+COMPONENT_KEYS = ("scenario", "players", "moderator")
+
+
+@dataclass(frozen=True)
+class Flag:
+    """An axis as it was typed on the command line. It overrides the study's values, even those of its named arms."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class PlayerFlags:
+    """The text of each --player."""
+
+    seats: Sequence[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +122,48 @@ class Study:
             if key not in known:
                 raise InputError(f"{path}: {describe_unknown('key', key, known)} Settings go under [set].")
         return cls(**content, base_folder=path.resolve().parent)
+
+    def with_flags(
+        self,
+        scenario: str | None = None,
+        players: Sequence[str] = (),
+        moderator: str | None = None,
+        settings: Mapping[str, str] = {},
+    ) -> Self:
+        """Return the study as the command line's flags change it. Commas and ranges in them make axes of the sweep.
+
+        Args:
+            scenario: The text of the command's SCENARIO.
+            players: The text of each --player.
+            moderator: The text of --moderator.
+            settings: The text of each --set, by its key.
+
+        Returns:
+            The new study.
+        """
+        sweep = with_dotted_keys(self.sweep)
+        if scenario is not None:
+            sweep["scenario"] = Flag(scenario)
+        if players:
+            sweep["players"] = PlayerFlags(players)
+        if moderator is not None:
+            sweep["moderator"] = Flag(moderator)
+        for key, text in settings.items():
+            if key in (*COMPONENT_KEYS, "seeds"):
+                raise InputError(f"{key} is not a setting: see `mindmeet run --help` for how to give it.")
+            sweep[key] = Flag(text)
+        return dataclasses.replace(self, sweep=sweep)
+
+
+def with_dotted_keys(table: Mapping[str, Any]) -> dict[str, Any]:
+    """TOML reads an unquoted `moderator.model` as a table, which is settings and not a moderator."""
+    values: dict[str, Any] = {}
+    for key, value in table.items():
+        if key in ("moderator", "model") and isinstance(value, Mapping):
+            values |= {f"{key}.{name}": inner for name, inner in value.items()}
+        else:
+            values[key] = value
+    return values
 
 
 def require_table(name: str, value: object) -> None:

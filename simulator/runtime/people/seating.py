@@ -85,7 +85,9 @@ class SeatOptions:
             raise InputError(f"{given[0].replace('_', '-')} is for people, and none plays. Add --player human.")
 
 
-def seating_from(given: Mapping[str, Any] | None) -> SeatOptions:
+def seating_from(given: Any) -> SeatOptions:
+    if isinstance(given, SeatOptions):
+        return given
     names = [field.name for field in fields(SeatOptions)]
     if not isinstance(given, Mapping | None):
         raise InputError(f'people must be a dict, as in {{"via": "browser"}}, not {given!r}.')
