@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from simulator.study.grid import COMPONENT_KEYS
 from simulator.study.prompt_variants import shipped_languages
 from simulator.study.registry import Kind, catalogue_of, registered
 from simulator.study.stored_arm import Recipe
+from simulator.study.study import COMPONENT_KEYS
 
 
 def names_code(recipe: Recipe) -> bool:

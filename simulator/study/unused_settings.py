@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterable, Sequence
 from actors.base.errors import InputError
 from actors.models.config import ACCESS_SETTINGS
 from simulator.study.arm import Arm
-from simulator.study.grid import COMPONENT_KEYS, Cell, Grid
+from simulator.study.grid import Cell, Grid
 from simulator.study.model_table import ModelTable
 from simulator.study.prompt_variants import find_language
 from simulator.study.setting_keys import LANGUAGE, MODEL, GivenValue, seat_of
+from simulator.study.study import COMPONENT_KEYS
 
 
 class UnusedSettings:
