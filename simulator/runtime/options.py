@@ -1,5 +1,6 @@
 """How a study is run. None of this is part of an episode."""
 
+import dataclasses
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -32,7 +33,7 @@ class Options:
     # Whether to stay until the batches that are out have been answered.
     wait: bool = True
     # How people are seated: the fields of `SeatOptions`.
-    people: SeatOptions = SeatOptions()
+    people: SeatOptions = dataclasses.field(default_factory=SeatOptions)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "people", seating_from(self.people))
