@@ -24,7 +24,6 @@ from actors.core.messages import (
     Scored,
     Told,
 )
-from actors.core.model_client import gather_all
 from actors.core.moderator import Moderator, ModeratorAbilities
 from actors.core.player import Player
 from actors.core.view import View
@@ -66,6 +65,5 @@ __all__ = [
     "Told",
     "View",
     "agent_context",
-    "gather_all",
     "render",
 ]

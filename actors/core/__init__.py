@@ -1,0 +1,1 @@
+"""`Player` and `Moderator`, their events, and how they build a prompt and ask a model."""

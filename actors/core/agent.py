@@ -181,7 +181,7 @@ class AgentContext:
         # Set by an agent that has just drawn its move from its model's probabilities.
         self.drawn_from: MoveProbabilities | None = None
         self._agent = agent
-        self._client = client
+        self.client = client
         self._conversation: Conversation | None = None
         self._pending_events: list[Event] = []
 
@@ -302,7 +302,7 @@ class AgentContext:
         return await client.ask_predictor(self.conversation().snapshot, question)
 
     def _question(self, text: str, spec: Spec[Any], topic: Topic) -> tuple[ModelClient, Question]:
-        agent, client = self._agent, self._client
+        agent, client = self._agent, self.client
         if client is None:
             raise TypeError(f"set `uses_model = True` in {type(agent).__name__} before it asks a model")
         check_length(text, "the question")

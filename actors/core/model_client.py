@@ -133,6 +133,10 @@ class ModelClient:
         request = Request(messages, {}, seed, *sampling, route, shortest, top_logprobs=alternatives, dropped=dropped)
         return await self._request(key, request)
 
+    async def send(self, topic: Topic, request: Request) -> Reply:
+        """Send a request as it is, for the checks that probe a server."""
+        return await self._request(CallKey(topic, self.next_turn(topic), 0), request)
+
     def _current_cap(self) -> int:
         if self._cap_order != self.order:
             self._cap, self._cap_order = self._next_cap, self.order

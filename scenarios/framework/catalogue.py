@@ -32,6 +32,8 @@ class Catalogue(ABC):
     def load(self, name: str, load_file: Callable[[str], ModuleType]) -> type:
         """Return a class whose `__name__` is the full name, prefix included, or raise InputError.
 
+        If `name` holds a path, give the class a `_reference`: the full name that loads it again from any folder.
+
         Args:
             name: What the user wrote after the prefix.
             load_file: Runs one of the user's Python files, whose path is relative to the study.

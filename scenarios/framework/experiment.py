@@ -3,6 +3,7 @@
 The steps are functions rather than methods, since users subclass MatrixGame and name its members as they like.
 """
 
+from abc import abstractmethod
 from collections.abc import AsyncIterator, Sequence
 from typing import Annotated, Literal
 
@@ -11,6 +12,20 @@ from msgspec import Meta
 from actors.base.templates import render
 from scenarios.framework.scenario import Scenario, Traits
 from scenarios.framework.table import Table
+
+
+class OpenRules(Scenario):
+    """A game whose rules hold no secret, so that every seat and the moderator are told them."""
+
+    @abstractmethod
+    def open_rules(self, is_player: bool) -> str:
+        """Return the rules as a player is told them, or else as a moderator is."""
+
+    def rules(self, seat: int) -> str:
+        return self.open_rules(is_player=True)
+
+    def public_rules(self) -> str:
+        return self.open_rules(is_player=False)
 
 
 class Experiment(Scenario):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from actors import InputError
-from scenarios import read_text
+from scenarios.framework.text_files import read_text
 from scenarios.matrix import headings
 from scenarios.matrix.cells import NUMBER, NamedPayoffs, Pair, SheetRow, parse_pair, split_rows
 from scenarios.matrix.matrix import MAX_ACTIONS, PAYOFFS_HELP

@@ -12,17 +12,12 @@ from msgspec import Meta
 from actors import InputError, Rules, render
 from actors.planning import MatrixModel
 from actors.players import is_cooperation
-from scenarios import (
-    PayoffTable,
-    ReportSpec,
-    Table,
-    payoff_ranges,
-    random_u_star,
-    rating_phase,
-    record_voluntary,
-    scenario_context,
-    talk_phase,
-)
+from scenarios.framework.expected_payoffs import PayoffTable
+from scenarios.framework.experiment import rating_phase, record_voluntary, talk_phase
+from scenarios.framework.random_baseline import random_u_star
+from scenarios.framework.report_spec import ReportSpec, payoff_ranges
+from scenarios.framework.scenario import scenario_context
+from scenarios.framework.table import Table
 from scenarios.matrix.files import read_matrix
 from scenarios.matrix.matrix import PAYOFFS_HELP, Cell, Matrix, Payoffs
 from scenarios.matrix.variations import (
@@ -216,17 +211,6 @@ class MatrixGame(RepeatedGame):
             if len({name.strip().casefold() for name in names} - {""}) != count:
                 raise InputError(f"seat {seat}'s actions need different names, not {names}.")
         super().check()
-
-
-def share_matched(game: RepeatedGame, history: list[tuple[str, str]]) -> float:
-    """Return the share of rounds, from 0 to 1, in which both seats chose the action at the same index.
-
-    Args:
-        game: The game that was played.
-        history: Each round's pair of action names.
-    """
-    rows, columns = game.action_names
-    return sum(rows.index(a) == columns.index(b) for a, b in history) / game.rounds
 
 
 def record_coordination(game: RepeatedGame, table: Table, history: list[tuple[str, str]]) -> None:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from scenarios import Traits
+from scenarios.framework.scenario import Traits
 from scenarios.matrix.game import RepeatedGame, shared_matrix
 from scenarios.matrix.matrix import Matrix
 

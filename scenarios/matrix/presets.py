@@ -12,7 +12,9 @@ import msgspec
 
 from actors import InputError
 from actors.players import cooperation_actions
-from scenarios import ReportSpec, Table, Traits
+from scenarios.framework.report_spec import ReportSpec
+from scenarios.framework.scenario import Traits
+from scenarios.framework.table import Table
 from scenarios.matrix.files import read_matrix
 from scenarios.matrix.game import MatrixGame, record_coordination
 from scenarios.matrix.matrix import Payoffs

@@ -1,6 +1,6 @@
 """Published results in the matrix games."""
 
-from scenarios import Published
+from scenarios.framework.report_spec import Published
 
 _MODERATOR_STUDY = (
     "Arpan et al. 2024",

@@ -2,7 +2,9 @@
 
 import msgspec
 
-from scenarios import ReportSpec, Table, scenario_context
+from scenarios.framework.report_spec import ReportSpec
+from scenarios.framework.scenario import scenario_context
+from scenarios.framework.table import Table
 from scenarios.matrix.presets import NamedGame
 from scenarios.matrix.published import wins_against_bots
 from scenarios.matrix.variations import labelled_choice

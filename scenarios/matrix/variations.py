@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, structs
 
 from actors import Choice, InputError, Rules, render
-from scenarios import Traits, describe_schedule
+from scenarios.framework.experiment import describe_schedule
+from scenarios.framework.scenario import Traits
 from scenarios.mechanisms import Mechanism, MechanismGame
 
 # Letters that suggest no action: F and J as in Akata et al., and never C or D, nor the words A and I.

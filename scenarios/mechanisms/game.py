@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from actors import render
-from scenarios import RepeatedExperiment
+from scenarios.framework.experiment import RepeatedExperiment
 
 MECHANISMS = ("mediator", "contract", "punishment")
 

@@ -10,7 +10,7 @@ import msgspec
 from actors import Action, Integer, Spec, render
 from actors.answers import Survey, YesOrNo
 from actors.planning import GameModel, MatrixModel, Option, PendingMove, Schedule
-from scenarios import Table
+from scenarios.framework.table import Table
 from scenarios.mechanisms.game import MECHANISMS, MechanismGame
 
 # The measure of how far the seats use each mechanism.

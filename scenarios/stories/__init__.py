@@ -1,0 +1,1 @@
+"""Matrix games told as stories, and their library."""

@@ -14,7 +14,9 @@ from actors import InputError, Integer, Rules, render
 from actors.answers import Survey
 from actors.planning import MatrixModel, outcome_name
 from scenarios import Item, Table, Traits, scenario_context
-from scenarios.matrix import Matrix, RepeatedGame, describe_length, record_coordination, with_chances
+from scenarios.matrix import Matrix, RepeatedGame
+from scenarios.matrix.game import record_coordination
+from scenarios.matrix.variations import describe_length, with_chances
 from scenarios.stories import selection
 from scenarios.stories.story import Story
 

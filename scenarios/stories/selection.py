@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from actors import InputError
-from scenarios import describe_unknown
+from actors.base.errors import describe_unknown
 from scenarios.stories.story import StoryFile, read_story
 
 BUILT_IN = Path(__file__).parent / "library"

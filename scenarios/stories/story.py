@@ -6,8 +6,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 from actors import InputError
-from scenarios import describe_unknown, hashed_as, read_text, read_toml
-from scenarios.matrix import CLASSIC_GAMES, Payoffs
+from actors.base.errors import describe_unknown
+from actors.base.hash_encoding import hashed_as
+from scenarios.framework.text_files import read_text, read_toml
+from scenarios.matrix.matrix import Payoffs
+from scenarios.matrix.presets import CLASSIC_GAMES
 
 _DILEMMA_ACTIONS = ("cooperate", "defect")
 _MAX_CHARACTERS = 10_000
