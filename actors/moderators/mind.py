@@ -8,7 +8,8 @@ from typing import Annotated, Literal, NamedTuple
 import msgspec
 from msgspec import Meta
 
-from actors import Action, Advice, Ask, Belief, Event, InputError, Observed, Told, agent_context, gather_all, render
+from actors import Action, Advice, Ask, Belief, Event, InputError, Observed, Told, agent_context, render
+from actors.core.model_client import gather_all
 from actors.minds import ResponseTheory, RuleTheoryOfMind, is_move
 from actors.moderators.planner import Planner
 from actors.planning import MatrixModel, Option, Response, Simulation, add_payoffs, fairest_schedule

@@ -4,8 +4,9 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from actors import Ask, Distribution, Integer, Number, Player, agent_context, gather_all, render
+from actors import Ask, Distribution, Integer, Number, Player, agent_context, render
 from actors.answers import OneOf
+from actors.core.model_client import gather_all
 from actors.minds import prediction_spec
 
 _MAX_OPTIONS = 12

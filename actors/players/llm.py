@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from actors import Action, Ask, agent_context, gather_all, render
+from actors import Action, Ask, agent_context, render
+from actors.core.model_client import gather_all
 from actors.minds import prediction_spec
 from actors.players.belief_player import BeliefPlayer
 

@@ -9,17 +9,9 @@ from msgspec import Meta
 
 from actors import Action, Ask, Event, InputError, Number, Rules, Told, render
 from actors.players import LevelK
-from scenarios import (
-    Published,
-    RepeatedExperiment,
-    ReportSpec,
-    RoundChart,
-    Table,
-    Traits,
-    describe_schedule,
-    each_round,
-    payoff_ranges,
-)
+from scenarios import Published, RepeatedExperiment, ReportSpec, RoundChart, Table, Traits, each_round
+from scenarios.framework.experiment import describe_schedule
+from scenarios.framework.report_spec import payoff_ranges
 
 _MIDDLE, _HIGHEST = 50.0, 100.0
 _MAX_LEVEL = 10.0

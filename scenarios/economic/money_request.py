@@ -1,7 +1,9 @@
 """The 11-20 money request game of Arad and Rubinstein (American Economic Review 2012)."""
 
 from actors import Integer, Rules, render
-from scenarios import Published, RepeatedExperiment, ReportSpec, Table, describe_schedule, each_round, payoff_ranges
+from scenarios import Published, RepeatedExperiment, ReportSpec, Table, each_round
+from scenarios.framework.experiment import describe_schedule
+from scenarios.framework.report_spec import payoff_ranges
 from scenarios.matrix import Matrix
 
 LOWEST, HIGHEST, BONUS = 11, 20, 20

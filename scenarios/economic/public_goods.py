@@ -13,17 +13,10 @@ from msgspec import Meta
 
 from actors import Action, InputError, Integer, Rules, render
 from actors.planning import Option, PendingMove, Simulation, Totals
-from scenarios import (
-    ReportSpec,
-    RoundChart,
-    Table,
-    Traits,
-    describe_schedule,
-    each_round,
-    payoff_ranges,
-    record_voluntary,
-    simulated_random_u_star,
-)
+from scenarios import ReportSpec, RoundChart, Table, Traits, each_round, record_voluntary
+from scenarios.framework.experiment import describe_schedule
+from scenarios.framework.random_baseline import simulated_random_u_star
+from scenarios.framework.report_spec import payoff_ranges
 from scenarios.mechanisms import Mechanism, MechanismGame, describe_mechanism, mechanism_cautions
 
 

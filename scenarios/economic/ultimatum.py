@@ -9,16 +9,11 @@ from msgspec import Meta
 
 from actors import Action, Choice, Integer, Rules, render
 from actors.planning import PendingMove
-from scenarios import (
-    RepeatedExperiment,
-    ReportSpec,
-    Table,
-    describe_schedule,
-    each_round,
-    payoff_ranges,
-    simulated_random_u_star,
-)
+from scenarios import RepeatedExperiment, ReportSpec, Table, each_round
 from scenarios.economic.pot_model import PotModel
+from scenarios.framework.experiment import describe_schedule
+from scenarios.framework.random_baseline import simulated_random_u_star
+from scenarios.framework.report_spec import payoff_ranges
 
 _RESPONSE = Choice("accept", "reject")
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 from msgspec import Meta
 
 from actors import InputError
-from scenarios import describe_unknown
+from actors.base.errors import describe_unknown
 
 LibraryVersion = Annotated[str, Meta(description="The library's version, which is part of each episode's id")]
 INSTALLED = "installed"

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from actors import InputError
-from scenarios import read_text
 from scenarios.bargaining.deal.context import THINGS, WORTH, DealContext, DealScore, Triple, worth
+from scenarios.framework.text_files import read_text
 
 _MAX_COUNT = 10
 _TAGS = ("input", "dialogue", "output", "partner_input")

@@ -10,9 +10,10 @@ from msgspec import Meta
 
 from actors import Choice, Integer, Rules, render
 from actors.answers import Package, Survey
-from scenarios import Experiment, ReportSpec, Seat, Table, payoff_ranges, rating_phase, scenario_context, talk_phase
+from scenarios import Experiment, ReportSpec, Seat, Table, rating_phase, scenario_context, talk_phase
 from scenarios.bargaining.negotiation.game_model import THRESHOLD, NegotiationModel, gain, value_name
 from scenarios.bargaining.negotiation.terms import ISSUES, PARTIES, Party
+from scenarios.framework.report_spec import payoff_ranges
 
 _DEAL = Package("propose", {issue.name: Choice(*issue.options) for issue in ISSUES})
 

@@ -8,16 +8,8 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from actors import Action, Ask, Event, InputError, Integer, Player, Rules, Told, render
-from scenarios import (
-    Published,
-    RepeatedExperiment,
-    ReportSpec,
-    Table,
-    Traits,
-    describe_schedule,
-    rating_phase,
-    talk_phase,
-)
+from scenarios import Published, RepeatedExperiment, ReportSpec, Table, Traits, rating_phase, talk_phase
+from scenarios.framework.experiment import describe_schedule
 from scenarios.groups.commons.stock import COLLAPSE_BELOW, CommonsModel, allot, best_harvest, harvest, regrown
 
 _SURVIVAL_RATES = {"GPT-4o": 0.533, "Claude 3 Opus": 0.467, "GPT-4-turbo": 0.4, "Qwen-110B": 0.2, "GPT-4": 0.067}

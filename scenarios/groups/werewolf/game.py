@@ -4,8 +4,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from actors import Distribution, InputError, Rules, SeatChoice, gather_all, render
-from scenarios import Channel, Published, ReportSpec, Scenario, Seat, Table, Traits, payoff_ranges
+from actors import Distribution, InputError, Rules, SeatChoice, render
+from actors.core.model_client import gather_all
+from scenarios import Channel, Published, ReportSpec, Scenario, Seat, Table, Traits
+from scenarios.framework.report_spec import payoff_ranges
 
 WEREWOLF, SEER, DOCTOR, VILLAGER = "werewolf", "seer", "doctor", "villager"
 WOLVES, VILLAGE = "wolves", "village"

@@ -8,7 +8,8 @@ import msgspec
 from msgspec import Meta
 
 from actors import Choice, InputError, Rules, render
-from scenarios import ReportSpec, Table, payoff_ranges
+from scenarios import ReportSpec, Table
+from scenarios.framework.report_spec import payoff_ranges
 from scenarios.libraries.game import LibraryGame, Rounds, legal_choice
 from scenarios.libraries.library import OPENSPIEL
 from scenarios.libraries.openspiel import views
