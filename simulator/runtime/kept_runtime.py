@@ -44,5 +44,10 @@ class KeptRuntime:
     def run(self, main: Callable[[], Coroutine[Any, Any, None]]) -> None:
         run_coroutine(main, self._runner, is_last=False)
 
+    def stop_actors(self) -> None:
+        """Stop the idle actors, which frees their models. The cluster stays."""
+        self.run(self._stop_actors)
+
     async def _stop_actors(self) -> None:
         await asyncio.gather(*(each.stop() for actors in self.idle.values() for each in actors))
+        self.idle.clear()

@@ -8,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 
+from actors.base.errors import FailureKind
 from actors.base.keys import hide_keys
 from actors.models.provider import empty_reply
 from scenarios.framework.records import Records
@@ -19,7 +20,6 @@ from simulator.runtime.options import Options
 from simulator.runtime.rows import episode_row
 from simulator.runtime.supervisor import ISOLATED, SHARED, ActorFailure, Supervisor, WorkerGroup
 from simulator.runtime.topology import Topology
-from simulator.runtime.watchdog import watchdog
 from simulator.runtime.workers.actor import Actor, Batch
 from simulator.runtime.workers.messages import (
     ORCHESTRATOR,
@@ -35,7 +35,7 @@ from simulator.runtime.workers.messages import (
     ShowHistory,
     Warned,
 )
-from simulator.runtime.workers.stopwatch import Heartbeat, Stopwatch
+from simulator.runtime.workers.stopwatch import Heartbeat, Stopwatch, watchdog
 from simulator.runtime.workers.table_actor import AbandonEpisode, EpisodeFinished, EpisodeResult, StartEpisode
 from simulator.study.configs import EpisodeRef
 
@@ -84,7 +84,7 @@ class Orchestrator(Actor):
         self._has_abandoned = False
         self._live: dict[int, tuple[LiveEpisode, WorkerGroup]] = {}
         # Failed episodes, each with its error, until their tables have sent what was played.
-        self._failing: dict[int, tuple[LiveEpisode, WorkerGroup, str]] = {}
+        self._failing: dict[int, tuple[LiveEpisode, WorkerGroup, EpisodeResult]] = {}
         # Episodes whose worker group was lost, by the kind of group that they need next.
         self._requeued: dict[str, deque[LiveEpisode]] = {SHARED: deque(), ISOLATED: deque()}
         self._dispatcher = Dispatcher(self, self._live, topology, run_state)
@@ -149,7 +149,7 @@ class Orchestrator(Actor):
             case ActorLost():
                 self.lose(message.address)
             case FailEpisode():
-                self.fail(message.ticket, message.text)
+                self.fail(message.ticket, message.text, message.kind)
             case Halt():
                 self.halt(message.text)
             case Warned() if message.text not in self._warned:  # Several actors may send the same warning.
@@ -188,13 +188,16 @@ class Orchestrator(Actor):
             self.stopped = self.stopped or text
             self.warn(f"episode {episode.id} is left unfinished: {text}")
 
-    def fail(self, ticket: int, error: str | None) -> None:
-        """Store an episode as failed, with what was played. An `error` of None means that it timed out."""
+    def fail(self, ticket: int, error: str, kind: FailureKind = FailureKind.OTHER) -> None:
+        """Store an episode as failed, with what was played."""
         if ticket in self._live:
             self._dispatcher.withdraw(ticket)
-            timed_out = f"it passed its time limit of {self._options.episode_timeout:g} s (episode-timeout)"
             self._abandon(ticket)
-            self._failing[ticket] = (*self._live.pop(ticket), error or timed_out)
+            self._failing[ticket] = (*self._live.pop(ticket), EpisodeResult(error, failure=kind))
+
+    def time_out(self, ticket: int) -> None:
+        error = f"it passed its time limit of {self._options.episode_timeout:g} s (episode-timeout)"
+        self.fail(ticket, error, FailureKind.TIMEOUT)
 
     def answered(self, ticket: int, latency: float) -> None:
         self._live[ticket][0].answered(latency)
@@ -232,7 +235,7 @@ class Orchestrator(Actor):
         for ticket in [
             ticket for ticket, (live, _) in self._live.items() if live.first_started < oldest and live.seconds > limit
         ]:
-            self.fail(ticket, None)
+            self.time_out(ticket)
         self._dispatcher.cancel_calls_older_than(limit)
         if self._people:
             self._people.tick()
@@ -302,9 +305,9 @@ class Orchestrator(Actor):
         self.send(self._live[ticket][1].members["table"][0], AbandonEpisode(ticket))
 
     def _commit_failing(self, ticket: int, outcome: EpisodeResult, records: Records, item: str | None = None) -> None:
-        live, group, error = self._failing.pop(ticket)
+        live, group, failed = self._failing.pop(ticket)
         group.tickets.remove(ticket)
-        failed = EpisodeResult(error, labels=outcome.labels, roles=outcome.roles, teams=outcome.teams)
+        failed = failed._replace(labels=outcome.labels, roles=outcome.roles, teams=outcome.teams)
         self._commit(live, failed, records, item)
 
     def _commit(self, live: LiveEpisode, outcome: EpisodeResult, records: Records, item: str | None = None) -> None:

@@ -15,7 +15,7 @@ from simulator.runtime.replicas.gateway import ReplicaGateway
 from simulator.runtime.replicas.load_schedule import Phase
 from simulator.runtime.workers.actor import Actor
 from simulator.runtime.workers.agent_actor import AgentActor, PredictorActor
-from simulator.runtime.workers.gateway import Gateway
+from simulator.runtime.workers.gateway import Gateway, ReplySource
 from simulator.runtime.workers.table_actor import TableActor
 from simulator.runtime.workers.table_bots import can_sit_at_table
 from simulator.study.arm import Arm
@@ -48,6 +48,7 @@ class Topology:
         phase: Phase,
         queues: Mapping[int, ModelQueue],
         on_ray: bool,
+        source: ReplySource | None = None,
         asks_people: bool = False,
     ) -> None:
         """Without `asks_people`, a person's calls go to a gateway as a model's do, for a stand-in to answer."""
@@ -84,7 +85,7 @@ class Topology:
             "table": partial(TableActor, [arm.scenario_config for arm in arms], bots),
             **dict.fromkeys(("player", "moderator"), partial(AgentActor, agent_configs)),
             "predictor": partial(PredictorActor, agent_configs),
-            **{role: partial(Gateway, models) for role, models in served.items()},
+            **{role: partial(Gateway, models, source) for role, models in served.items()},
         }
         self.has_router = bool(phase.shares and on_ray)
         if self.has_router:

@@ -1,27 +1,19 @@
 """Playing one episode against a stand-in for its models, to count its calls and tokens. Nothing of it is stored."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from actors.models.config import PERSON, ModelConfig
-from actors.models.provider import Model, Reply
-from simulator.runtime.backend import InlineBackend
-from simulator.runtime.calls.limits import Concurrency
-from simulator.runtime.calls.queues import ModelQueue
-from simulator.runtime.calls.run_state import RunState
-from simulator.runtime.event_loop import run_coroutine
+from actors.base.errors import FailureKind
+from actors.models.config import PERSON
+from actors.models.provider import Reply
 from simulator.runtime.options import Options
-from simulator.runtime.orchestrator import Orchestrator
-from simulator.runtime.replicas.load_schedule import Phase
+from simulator.runtime.playing import play
 from simulator.runtime.stand_in_model import StandInModel, StandInStyle
-from simulator.runtime.topology import Topology
-from simulator.runtime.workers.gateway import Gateway
+from simulator.store.memory import MemorySink
 from simulator.store.rows import Row
 from simulator.study.arm import Arm
 from simulator.study.configs import EpisodeRef
-from simulator.study.plan import models_of
 from simulator.ui.progress import Progress
 
 _TIMEOUT_SECONDS = 30
@@ -44,7 +36,7 @@ class TrackedReplies(dict[Any, Reply]):
         return super().get(key, default)
 
 
-class TrialEpisode:
+class TrialEpisode(MemorySink):
     """Plays the episode when constructed. `cost` is that of the calls with a price; `error` is set if it failed."""
 
     def __init__(
@@ -55,38 +47,28 @@ class TrialEpisode:
         style: StandInStyle = _AT_RANDOM,
         seconds: float = _TIMEOUT_SECONDS,
     ) -> None:
-        self.row: Row = {}
-        self.call_rows: list[Row] = []
+        super().__init__()
         self.calls = self.input_tokens = self.output_tokens = 0
         self.cost = 0.0
-        self.error: str | None = None
         self.warnings: list[str] = []
-        models = models_of([arm])
-        queues = {number: ModelQueue(config, Concurrency(64), []) for number, config in models.items()}
-        topology = Topology([arm], Phase([0], {}), queues, on_ray=False)
-        builders = topology.builders | dict.fromkeys(topology.gateway_roles, partial(_StandInGateway, models, style))
-        run_state = RunState([{}], defaultdict(dict, replies), None, self, _SilentProgress(self.warnings))
-        options = Options(runtime="inline", episode_timeout=seconds)
-        orchestrator = Orchestrator(iter([episode._replace(arm=0)]), 1, topology, run_state, options)
-        run_coroutine(partial(orchestrator.run, InlineBackend(orchestrator, builders)))
-        self.error = self.error or orchestrator.stopped
-        self.is_cut_short = "(episode-timeout)" in (self.error or "")
+        source, options = partial(StandInModel, style), Options(runtime="inline", episode_timeout=seconds)
+        episodes = [episode._replace(arm=0)]
+        progress = _SilentProgress(self.warnings)
+        stopped = play([arm], episodes, dict(replies), self, source, options=options, progress=progress)
+        self.row = self.episode_rows[0] if self.episode_rows else {}
+        self.error: str | None = self.row.get("error") or stopped
+        self.failure: FailureKind | None = self.row.get("failure", FailureKind.OTHER) if self.error else None
+        self.is_cut_short = self.failure == FailureKind.TIMEOUT
 
     def add_call(self, row: Row) -> None:
         if row["spec"] == PERSON:
             return
         self.calls += 1
         if self.calls <= _CALLS_KEPT:
-            self.call_rows.append(row)
+            super().add_call(row)
         self.input_tokens += row["input_tokens"]
         self.output_tokens += row["output_tokens"]
         self.cost += row["cost"] or 0.0
-
-    def add_episode(self, row: Row) -> None:
-        self.row, self.error = row, row["error"]
-
-    def flush(self) -> None:
-        pass
 
 
 class _SilentProgress(Progress):
@@ -99,12 +81,3 @@ class _SilentProgress(Progress):
 
     def warn(self, text: str) -> None:
         self._warnings.append(text)
-
-
-class _StandInGateway(Gateway):
-    def __init__(self, models: Mapping[int, ModelConfig], style: StandInStyle) -> None:
-        self._style = style
-        super().__init__(models)
-
-    def _open(self, config: ModelConfig) -> Model:
-        return StandInModel(self._style, config)

@@ -23,7 +23,6 @@ class Budget:
         self.dollars = dollars
         self.spent = spent_so_far(folder, models)
         self._folder = folder
-        self._file = folder / _UNANSWERED_FILE
         self._unanswered = self._saved = _unanswered(folder)
         self._reserved = self._largest_reservation = 0.0
         self._calls = self._episodes = self._calls_of_episodes = 0
@@ -81,9 +80,7 @@ class Budget:
     def save(self) -> None:
         """Write the unjournalled cost to disk. Calls in flight are included, in case this is the last save."""
         if (owed := self._unanswered + self._reserved) != self._saved:
-            draft = self._file.with_suffix(".tmp")
-            draft.write_text(f"{owed!r}\n")
-            draft.replace(self._file)
+            _write_unanswered(self._folder, owed)
             self._saved = owed
 
     def exhausted_message(self, next_call: float) -> str:
@@ -110,6 +107,12 @@ class Budget:
         # The last of the budget is unusable, since it cannot cover a call's maximum cost.
         left = self.left - self._largest_reservation
         return max(int(left / (length * call_cost)), 1)
+
+
+def record_unjournalled(folder: Path, cost: float) -> None:
+    """Count the cost of calls that have no row, such as a probe's, towards the folder's later budgets."""
+    if cost:
+        _write_unanswered(folder, _unanswered(folder) + cost)
 
 
 def require_prices(models: Iterable[ModelConfig]) -> None:
@@ -152,6 +155,12 @@ def _unknown_cost(folder: Path, spec: str) -> InputError:
         f"{folder} holds calls to {spec} whose cost is unknown, so a budget cannot count them. "
         "Keep that model in the study with a price, or choose another folder."
     )
+
+
+def _write_unanswered(folder: Path, cost: float) -> None:
+    draft = (folder / _UNANSWERED_FILE).with_suffix(".tmp")
+    draft.write_text(f"{cost!r}\n")
+    draft.replace(folder / _UNANSWERED_FILE)
 
 
 def _unanswered(folder: Path) -> float:

@@ -12,6 +12,7 @@ from typing import Protocol
 
 from msgspec import structs
 
+from actors.base.errors import FailureKind
 from actors.core.messages import Message
 from actors.models.prices import Usage, max_cost_of, pricing_of
 from actors.models.provider import BILLED_FAULTS, FATAL_FAULTS, Reply
@@ -41,7 +42,8 @@ class DispatchListener(Protocol):
     def halt(self, text: str) -> None: ...
     def wind_down(self, text: str) -> None: ...
     def leave_unfinished(self, ticket: int, text: str) -> None: ...
-    def fail(self, ticket: int, error: str | None) -> None: ...
+    def fail(self, ticket: int, error: str, kind: FailureKind = ...) -> None: ...
+    def time_out(self, ticket: int) -> None: ...
     def answered(self, ticket: int, latency: float) -> None: ...
 
 
@@ -131,7 +133,7 @@ class Dispatcher:
                 call = flight.call
                 self.in_flight.withdraw(number)
                 if call.timed_out_at and flight.last_reply > call.timed_out_at:
-                    self._listener.fail(call.message.episode.ticket, None)
+                    self._listener.time_out(call.message.episode.ticket)
                 call.timed_out_at = call.timed_out_at or now
 
     def forget(self, episode: EpisodeRef) -> None:
@@ -187,7 +189,8 @@ class Dispatcher:
             self._listener.send(message.sender, Replied(message.number, reply))
         elif origin:
             topic = message.key.topic
-            self._listener.fail(episode.ticket, f"{NOT_REPLAYED} ({topic.purpose}, round {topic.round + 1})")
+            error = f"{NOT_REPLAYED} ({topic.purpose}, round {topic.round + 1})"
+            self._listener.fail(episode.ticket, error, FailureKind.NOT_REPLAYED)
         elif call := self._unanswered.get(key := identity(message)):
             call.message = message
         else:
@@ -340,7 +343,7 @@ class Dispatcher:
                 self._listener.leave_unfinished(episode.ticket, text)
             case retries.Fail(text):
                 del self._unanswered[identity(call.message)]
-                self._listener.fail(episode.ticket, text)
+                self._listener.fail(episode.ticket, text, FailureKind.MODEL_ERROR)
             case retries.Stop(text):
                 self._listener.halt(text)
 

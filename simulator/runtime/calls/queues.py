@@ -140,6 +140,12 @@ def queues_for(models: Mapping[int, ModelConfig], options: Options) -> dict[int,
     return queues
 
 
+def queues_for_source(models: Mapping[int, ModelConfig], options: Options) -> dict[int, ModelQueue]:
+    """Return the queues of models whose replies the caller supplies. Only the run's limits hold, and nothing loads."""
+    most, rates = options.max_in_flight or DEFAULT_MAX_IN_FLIGHT, _rates(options.rpm, options.tpm)
+    return {number: ModelQueue(config, Concurrency(most), rates, capacity=most) for number, config in models.items()}
+
+
 def identity(message: CallModel) -> tuple[object, ...]:
     """Return what makes two messages the same call, whichever run or actor sent them."""
     return message.episode.id, message.episode.attempt, message.key, message.request_hash

@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any, ClassVar
 
 from actors.answers.reading import replace_surrogates
-from actors.base.errors import describe_error
+from actors.base.errors import EpisodeFailed, FailureKind, InvalidAnswer, describe_error
 from actors.core.messages import Message
 from actors.core.wire_format import decoder, encode, recover_fields
 from simulator.runtime.workers.messages import ORCHESTRATOR, ActorLost, FailEpisode, Halt, Warned
-from simulator.runtime.workers.stopwatch import Meter, Stopwatch
+from simulator.runtime.workers.stopwatch import Meter, Stopwatch, TimeLimitExceeded
 
 # Live episodes hold many small objects, and at Python's default of 700 the collector walks them all the time.
 GC_THRESHOLD = 50_000
@@ -135,8 +135,8 @@ class Actor(ABC):
     def halt(self, text: str) -> None:
         self.send(ORCHESTRATOR, Halt(text))
 
-    def fail(self, ticket: int, error: str) -> None:
-        self.send(ORCHESTRATOR, FailEpisode(ticket, error))
+    def fail(self, ticket: int, error: str, kind: FailureKind = FailureKind.OTHER) -> None:
+        self.send(ORCHESTRATOR, FailEpisode(ticket, error, kind))
 
     def lose(self, address: str) -> None:
         self.send(ORCHESTRATOR, ActorLost(address))
@@ -153,13 +153,21 @@ class Actor(ABC):
         if isinstance(error, PeerLostError):
             self.lose(error.address)
         elif error and not isinstance(error, KeyboardInterrupt):  # An interrupted episode is unfinished, not failed.
-            self._report_fault(ticket, describe_error(error))
+            self._report_fault(ticket, describe_error(error), failure_kind(error))
 
-    def _report_fault(self, ticket: int | None, fault: str) -> None:
+    def _report_fault(self, ticket: int | None, fault: str, kind: FailureKind = FailureKind.OTHER) -> None:
         if ticket is None:
             self.halt(replace_surrogates(f"a fault in {self.address}: {fault}"))
         else:
-            self.fail(ticket, replace_surrogates(fault))
+            self.fail(ticket, replace_surrogates(fault), kind)
+
+
+def failure_kind(error: BaseException) -> FailureKind:
+    if isinstance(error, EpisodeFailed):
+        return error.kind
+    if isinstance(error, InvalidAnswer):
+        return FailureKind.INVALID_ANSWER
+    return FailureKind.TIMEOUT if isinstance(error, TimeLimitExceeded) else FailureKind.OTHER
 
 
 def raise_if_stopping(error: BaseException) -> None:

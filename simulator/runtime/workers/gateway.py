@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from actors.answers.reading import replace_surrogates
@@ -24,12 +24,16 @@ from simulator.store.prompt_changes import PromptDecoder
 
 _SPARE_CPU_CALLS_PER_SECOND = 250
 
+# Opens what answers for a model. It is called in the gateway's process, once for each provider or set of weights.
+ReplySource = Callable[[ModelConfig], Model]
+
 
 class Gateway(Actor):
     inbox = SendCall | CancelCall | LoadModel
 
-    def __init__(self, configs: Mapping[int, ModelConfig]) -> None:
+    def __init__(self, configs: Mapping[int, ModelConfig], source: ReplySource | None = None) -> None:
         super().__init__()
+        self._source = source
         self.configs = configs
         self._calls: dict[int, asyncio.Task[None]] = {}
         self._provider_slots: dict[tuple[str, str], asyncio.Semaphore] = {}
@@ -109,7 +113,7 @@ class Gateway(Actor):
             self.send(ORCHESTRATOR, Capacity(config.engine_key, calls))
 
     def _open(self, config: ModelConfig) -> Model:
-        return create_provider(config, self.warn)
+        return self._source(config) if self._source else create_provider(config, self.warn)
 
 
 def _provider_key(config: ModelConfig) -> tuple[object, ...]:

@@ -5,6 +5,7 @@ An episode's messages carry its ticket, which is new each time it is assigned, s
 
 from typing import Literal, TypeAlias
 
+from actors.base.errors import FailureKind
 from actors.core.calls import CallKey, Question
 from actors.core.conversation import ConversationSnapshot
 from actors.core.messages import Action, Message, Rules
@@ -152,6 +153,7 @@ class FailEpisode(Message, frozen=True):
 
     ticket: int
     text: str
+    kind: FailureKind
 
 
 class Warned(Message, frozen=True):

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from actors.answers.reading import replace_surrogates
-from actors.base.errors import EpisodeFailed, describe_error
+from actors.base.errors import EpisodeFailed, FailureKind, describe_error
 from actors.base.phrases import current_phrases
 from actors.base.templates import templates
 from actors.core.messages import Answered, Message, Rules
@@ -18,7 +18,7 @@ from scenarios.framework.expected_payoffs import expected_measures
 from scenarios.framework.records import Records
 from scenarios.framework.scenario import Scenario, ScenarioContext, briefing_of, scenario_context, set_up
 from scenarios.framework.table import Table
-from simulator.runtime.workers.actor import Actor, raise_if_stopping
+from simulator.runtime.workers.actor import Actor, failure_kind, raise_if_stopping
 from simulator.runtime.workers.messages import ORCHESTRATOR, DropEpisode, Join
 from simulator.runtime.workers.stopwatch import Meter
 from simulator.runtime.workers.table_bots import TableBot
@@ -48,6 +48,8 @@ class EpisodeResult(NamedTuple):
     labels: list[dict[str, str]] | None = None
     roles: list[str | None] | None = None
     teams: list[str | None] | None = None
+    # The kind of `error`. It is not stored.
+    failure: FailureKind = FailureKind.OTHER
 
 
 _ABANDONED = EpisodeResult("it was abandoned")
@@ -106,7 +108,7 @@ class TableActor(Actor):
             state, context = self._states.pop(ticket)
             records, item = _complete_records(state, context, joined), context.item
             errors = [error for error in (outcome.error, *(connection.error for connection in joined)) if error]
-            outcome = EpisodeResult(errors[0]) if errors else outcome
+            outcome = EpisodeResult(errors[0], failure=outcome.failure) if errors else outcome
             by_seat: dict[str, Any] = {"labels": state.labels, "roles": state.roster.roles, "teams": state.roster.teams}
             outcome = outcome._replace(**{name: values for name, values in by_seat.items() if any(values)})
         self.send(ORCHESTRATOR, EpisodeFinished(ticket, outcome, records, item))
@@ -133,7 +135,7 @@ class TableActor(Actor):
             outcome = await self._play(start, scenario, state, moderator)
         except BaseException as error:
             raise_if_stopping(error)
-            outcome = EpisodeResult(replace_surrogates(describe_error(error)))
+            outcome = EpisodeResult(replace_surrogates(describe_error(error)), failure=failure_kind(error))
         if ticket not in self._connections:  # The script was abandoned, and caught its own cancellation.
             return
         joined = list(self._connections[ticket].values())

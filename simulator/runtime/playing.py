@@ -1,0 +1,147 @@
+"""The one way to play episodes. A run, a trial and a replay differ only in where replies come from and rows go."""
+
+import asyncio
+import contextlib
+import gc
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from actors.models.provider import Reply
+from simulator.runtime.backend import Backend, IdleActors, InlineBackend
+from simulator.runtime.calls.budget import Budget
+from simulator.runtime.calls.queues import queues_for, queues_for_source
+from simulator.runtime.calls.run_state import RunState
+from simulator.runtime.event_loop import run_coroutine
+from simulator.runtime.interrupts import Interrupts
+from simulator.runtime.kept_runtime import KeptRuntime
+from simulator.runtime.on_ray.file_bundle import FileBundle
+from simulator.runtime.on_ray.pickling import declared_paths, pack, user_sources
+from simulator.runtime.options import Options
+from simulator.runtime.orchestrator import Orchestrator
+from simulator.runtime.people.hosting import SeatHost
+from simulator.runtime.replicas.load_schedule import Phase
+from simulator.runtime.rows import arm_columns
+from simulator.runtime.topology import Topology
+from simulator.runtime.workers.actor import GC_THRESHOLD
+from simulator.runtime.workers.gateway import ReplySource
+from simulator.store.folder import RunFolder, Sink
+from simulator.store.rows import Row
+from simulator.study.arm import Arm
+from simulator.study.backlog import Backlog
+from simulator.study.configs import EpisodeRef
+from simulator.study.plan import models_of
+from simulator.ui.progress import Progress
+
+_INLINE = Options(runtime="inline")
+
+
+class RunSetup(NamedTuple):
+    """What only a run into a folder has. Without it no person is asked, no batch is sent and no signal is handled."""
+
+    folder: RunFolder | None = None
+    # What each arm's episodes share, where the folder has its own name for an arm.
+    arm_columns: Sequence[Row] = ()
+    # The arms that play side by side, where the GPUs cannot hold all the models at once.
+    phases: Sequence[Phase] = ()
+    host: SeatHost | None = None
+    interrupts: Interrupts | None = None
+    # Keeps the actors for the next run.
+    kept: KeptRuntime | None = None
+
+
+_NO_SETUP = RunSetup()
+
+
+def play(
+    arms: Sequence[Arm],
+    episodes: Sequence[EpisodeRef] | Backlog,
+    replies: Mapping[tuple[str, int], dict[Any, Reply]],
+    sink: Sink,
+    source: ReplySource | None = None,
+    *,
+    options: Options = _INLINE,
+    progress: Progress | None = None,
+    budget: Budget | None = None,
+    setup: RunSetup = _NO_SETUP,
+) -> str | None:
+    """Play episodes of these arms into `sink`, and return why some are left unfinished, if any are.
+
+    A call is answered from `replies`, the journalled ones by episode and attempt, if they have it. Otherwise it goes to
+    `source(config)`, or else to the model's real provider. Warnings and failures go to `progress`, which logs them.
+    A `defaultdict` of replies is kept up to date: it gains the new ones, and loses those of episodes that end.
+    """
+    if not episodes:
+        return None
+    phases = setup.phases or [Phase(range(len(arms)), {})]
+    models = models_of(arms[arm] for phase in phases for arm in phase.arms)
+    queues = queues_for_source(models, options) if source else queues_for(models, options)
+    run_state = RunState(
+        arm_columns=setup.arm_columns or [arm_columns(arm, arm.name, {}) for arm in arms],
+        replies=replies if isinstance(replies, defaultdict) else defaultdict(dict, replies),
+        sink=sink,
+        progress=progress or Progress(0, shown=False),
+        budget=budget,
+        folder=setup.folder,
+        people=setup.host.people if setup.host else None,
+    )
+    stopped = None
+    for phase in phases:
+        topology = Topology(arms, phase, queues, options.on_ray, source, asks_people=bool(setup.host))
+        waiting, count = _waiting(arms, episodes, phase)
+        orchestrator = Orchestrator(waiting, count, topology, run_state, options)
+        backend = _backend(orchestrator, topology, options, setup.kept.idle if setup.kept else IdleActors(list))
+        _run(orchestrator, backend, [arm for arm in phase.arms if arms[arm].people], setup)
+        stopped = orchestrator.stopped or stopped
+        if orchestrator.halted:
+            break
+    return stopped
+
+
+def _waiting(
+    arms: Sequence[Arm], episodes: Sequence[EpisodeRef] | Backlog, phase: Phase
+) -> tuple[Iterator[EpisodeRef], int]:
+    """Return a phase's episodes, and their number. A backlog gives people's first, since they may come at any time."""
+    if not isinstance(episodes, Backlog):
+        listed = [episode for episode in episodes if episode.arm in phase.arms]
+        return iter(listed), len(listed)
+    seated = [arm for arm in phase.arms if arms[arm].people]
+    others = [arm for arm in phase.arms if not arms[arm].people]
+    waiting = itertools.chain(episodes.episodes(seated) if seated else (), episodes.episodes(others))
+    return waiting, sum(episodes.missing.get(arm, 0) for arm in phase.arms)
+
+
+def _backend(orchestrator: Orchestrator, topology: Topology, options: Options, idle: IdleActors) -> Backend:
+    if not options.on_ray:
+        return InlineBackend(orchestrator, topology.builders, idle)
+    from simulator.runtime.on_ray.backend import RayBackend
+
+    paths = declared_paths(topology.arms)
+    files = FileBundle(paths, user_sources)
+    return RayBackend(orchestrator, pack(topology.builders, paths), files, topology.models, idle)
+
+
+def _run(orchestrator: Orchestrator, backend: Backend, seated: Sequence[int], setup: RunSetup) -> None:
+    interrupts = setup.interrupts or Interrupts()
+
+    async def main() -> None:
+        loop = asyncio.get_running_loop()
+        interrupts.is_blocked = lambda: orchestrator.stopwatch.current_step()[1] > 1
+        seats: contextlib.AbstractAsyncContextManager[None] = contextlib.nullcontext()
+        if setup.host and seated:
+            seats = setup.host.seated(seated, orchestrator.halt, lambda: interrupts.received)
+        with interrupts.on_signal(lambda: loop.call_soon_threadsafe(orchestrator.halt, "interrupted.")):
+            async with seats:
+                await orchestrator.run(backend, lambda: interrupts.received, keeps_actors=bool(setup.kept))
+
+    thresholds = gc.get_threshold()
+    gc.set_threshold(GC_THRESHOLD)
+    try:
+        (setup.kept.run if setup.kept else run_coroutine)(main)
+    except KeyboardInterrupt:
+        if not setup.interrupts:
+            raise
+        orchestrator.halt("interrupted.")
+    finally:
+        gc.set_threshold(*thresholds)
