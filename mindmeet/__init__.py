@@ -14,7 +14,6 @@ import typing as _typing
 if _typing.TYPE_CHECKING:
     from actors import *  # noqa: F403
     from actors.answers import *  # noqa: F403
-    from actors.minds import *  # noqa: F403
     from actors.models import *  # noqa: F403
     from actors.planning import *  # noqa: F403
     from actors.players import *  # noqa: F403
@@ -30,7 +29,6 @@ _MODULES = (
     "actors",
     "actors.answers",
     "actors.models",
-    "actors.minds",
     "actors.planning",
     "actors.players",
     "scenarios.matrix",

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from actors.answers.specs import OneOf, Spec
-from actors.base.errors import EpisodeFailed
+from actors.base.errors import EpisodeFailed, FailureKind
 from actors.core.calls import CallKey, MoveProbabilities, Question
 from actors.core.conversation import Conversation, PromptEntry
 from actors.core.messages import Action
@@ -90,7 +90,8 @@ def _single_token_labels(spec: Spec[Any], shift: int) -> tuple[dict[str, Action]
     Only a single character is sure to be one token, and the whole of it, for every model.
     """
     if not isinstance(spec, OneOf) or len(spec.actions) > MAX_OPTIONS:
-        raise EpisodeFailed(f"{NO_FIRST_TOKEN}, and this question asks for {spec.describe_fields()}")
+        cause = f"{NO_FIRST_TOKEN}, and this question asks for {spec.describe_fields()}"
+        raise EpisodeFailed(cause, FailureKind.NO_FIRST_TOKEN)
     shown = {spec.label(action): action for action in spec.actions}
     if all(len(label) == 1 and label.isascii() and label.isalnum() for label in shown):
         return shown, []

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from msgspec import Struct, field, structs
 
 from actors.answers.specs import Spec
+from actors.base.errors import FailureKind
 from actors.base.type_checks import allowed_types, check_length, wrong_type
 from actors.core.belief_rows import BeliefRow
 from actors.core.calls import MoveProbabilities
@@ -305,3 +306,4 @@ class Answered(Message, frozen=True):
     belief: str | None = None
     drawn_from: MoveProbabilities | None = None
     beliefs: tuple[BeliefRow, ...] = ()
+    failure: FailureKind = FailureKind.OTHER

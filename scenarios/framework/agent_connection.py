@@ -4,7 +4,7 @@ import asyncio
 import itertools
 from collections.abc import Callable, Sequence
 
-from actors.base.errors import EpisodeFailed
+from actors.base.errors import EpisodeFailed, FailureKind
 from actors.core.belief_rows import BeliefRow
 from actors.core.messages import (
     AgentMethod,
@@ -28,6 +28,7 @@ class AgentConnection:
         self.send = send
         # Stored, so that the episode fails even if its script catches the exception.
         self.error: str | None = None
+        self.failure = FailureKind.OTHER
         self.hypotheses: list[HypothesisRow] = []
         # Those that the agent stated by itself, and that the episode's log has not taken yet.
         self.beliefs: list[BeliefRow] = []
@@ -41,7 +42,7 @@ class AgentConnection:
 
     def ask(self, method: AgentMethod, ask: Ask, order: int | None) -> asyncio.Future[Answered]:
         if self.error:
-            raise EpisodeFailed(self.error)
+            raise EpisodeFailed(self.error, self.failure)
         if self._pending_answer:
             raise RuntimeError(f"seat {self.seat} was asked again before it answered; await one question at a time")
         return self._request(
@@ -52,7 +53,8 @@ class AgentConnection:
         return self._pending_answer is not None
 
     def receive_answer(self, answer: Answered) -> None:
-        self.error = self.error or answer.error
+        if answer.error and not self.error:
+            self.error, self.failure = answer.error, answer.failure
         self.hypotheses += answer.hypotheses
         self.beliefs += answer.beliefs
         waiting, self._pending_answer = self._pending_answer, None
@@ -113,5 +115,5 @@ async def ask_all(
     answers = [await answer for answer in pending]
     for answer in answers:
         if answer.error:
-            raise EpisodeFailed(answer.error)
+            raise EpisodeFailed(answer.error, answer.failure)
     return answers

@@ -8,7 +8,7 @@ from actors.answers.beliefs import Number
 from actors.answers.reading import AnswerError
 from actors.answers.seat_choice import SeatChoice
 from actors.answers.specs import Integer, OneOf, Spec
-from actors.base.errors import EpisodeFailed
+from actors.base.errors import EpisodeFailed, FailureKind
 from actors.base.hash_encoding import hashed_as
 from actors.core.moderator import ModeratorAbilities
 
@@ -55,7 +55,9 @@ class Branching:
         if number == self.branch.round and not self.branch.edit:
             self.diverge()
         elif number > self.branch.round and not self.has_diverged:
-            raise EpisodeFailed("the move or message that was to be edited did not come up again")
+            raise EpisodeFailed(
+                "the move or message that was to be edited did not come up again", FailureKind.ILLEGAL_EDIT
+            )
 
     def edit_at(self, kind: str, order: int, seat: int | None) -> Edit | None:
         edit = self.branch.edit
@@ -77,4 +79,4 @@ def edited_value(edit: Edit, spec: Spec[Any]) -> Any:
     try:
         return spec.check(value)
     except AnswerError as problem:
-        raise EpisodeFailed(f"the edited {edit.kind} is illegal: {problem}") from None
+        raise EpisodeFailed(f"the edited {edit.kind} is illegal: {problem}", FailureKind.ILLEGAL_EDIT) from None
