@@ -1,1 +1,1 @@
-"""The `mindmeet` command."""
+"""The `mindmeet` command. Each subcommand is a function, whose parameters are its flags."""

@@ -1,6 +1,5 @@
-"""`mindmeet list`."""
+"""What `mindmeet list` prints."""
 
-import argparse
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -24,12 +23,7 @@ from simulator.study.user_files import UserFiles, names_a_file
 from simulator.ui.terminal import columns as aligned
 
 
-def command(args: argparse.Namespace) -> int:
-    print("\n".join(_overview() if args.name is None else _details(args.name)).strip())
-    return 0
-
-
-def _overview() -> Iterator[str]:
+def overview() -> Iterator[str]:
     for kind in KINDS:
         yield f"{kind.capitalize()}s"
         if kind == "moderator":
@@ -59,7 +53,7 @@ def _names_in_brief(prefix: str, catalogue: Catalogue) -> list[str]:
     return textwrap.wrap(text, 120, initial_indent=" " * 6, subsequent_indent=" " * 6, break_on_hyphens=False)
 
 
-def _details(name: str) -> Iterator[str]:
+def details(name: str) -> Iterator[str]:
     prefix = name.rstrip("/")
     if whole := [catalogues(kind)[prefix] for kind in KINDS if prefix in catalogues(kind)]:
         yield from (f"{f'{prefix}/{key}':44} {line}".rstrip() for each in whole for key, line in each.names().items())

@@ -1,139 +1,78 @@
 """`mindmeet run`."""
 
-import argparse
 import dataclasses
-import shlex
-import sys
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
-import pyarrow.compute as pc
+from cyclopts import Group, Parameter
 
 from actors.base.errors import InputError
 from actors.base.name_clashes import find_shadowing_file
-from simulator.checks.estimating.forecast import dry_run
-from simulator.results import Results
-from simulator.runtime.options import Options
-from simulator.runtime.people.seating import SeatOptions
-from simulator.study.grid import Flags
-from simulator.study.plan import Plan, plan
-from simulator.study.study import Study
-from simulator.ui.paths import expand_user, run_folder
-from simulator.ui.terminal import printable
-from simulator.workflows.pilot import pilot_plan, project_from_pilot
-from simulator.workflows.power import check_effect
-from simulator.workflows.running import execute
+from simulator.cli.shared_flags import (
+    NO_FLAGS,
+    NO_OPTIONS,
+    DryRun,
+    RunOptions,
+    StudyFlags,
+    Target,
+    is_study_file,
+    measure_and_size,
+    switch,
+)
+from simulator.runtime.options import SeatOptions
+from simulator.ui.flags import flag
 
-_CAUSES_SHOWN = 3
-
-
-def command(args: argparse.Namespace) -> int:
-    options, (measure, effect) = run_options(args), _parse_effect(args)
-    study, _ = study_and_flags(args)
-    folder = study.base_folder or Path.cwd()
-    study = dataclasses.replace(
-        study,
-        round_robin=study.round_robin or args.round_robin,
-        measures=[
-            *(str(folder / expand_user(entry)) if isinstance(entry, str) else entry for entry in study.measures),
-            *(str(expand_user(entry).absolute()) for entry in args.measure),
-        ],
-    )
-    planned = plan(study)
-    if (shadow := find_shadowing_file([str(Path.cwd())])) and shadow not in planned.warnings:
-        planned = dataclasses.replace(planned, warnings=[*planned.warnings, shadow])
-    out = run_folder(
-        args.out or None,
-        planned.arms[0].scenario if "scenario" in study.sweep and not study.base_folder else Path(args.target).stem,
-    )
-    if args.pilot is None:
-        return play_and_print(planned, out, options, args.dry_run, study.measures)
-    if args.dry_run:
-        return play_and_print(pilot_plan(planned, args.pilot), out, options, is_dry_run=True)
-    outcome = execute(pilot_plan(planned, args.pilot), out, options)
-    failures = failure_lines(Results(outcome.data))
-    if not outcome.stopped:
-        print(project_from_pilot(planned, out, options, outcome, effect, measure), *map(printable, failures), sep="\n")
-    return exit_status(outcome.stopped, failures)
+_PEOPLE = Group("People, with --player human or --moderator human", sort_key=2)
 
 
-def _parse_effect(args: argparse.Namespace) -> tuple[str | None, float | None]:
-    if args.effect is None:
-        return None, None
-    if args.pilot is None:
-        raise InputError("--effect is the difference that a pilot plans for. Add --pilot 3, or drop it.")
-    measure, _, size = args.effect.rpartition("=")
-    try:
-        effect = float(size)
-    except ValueError:
-        raise InputError(f"--effect takes a number, as in 0.1 or cooperation=0.2, not {args.effect!r}.") from None
-    check_effect(effect)
-    return measure.strip() or None, effect
-
-
-def study_and_flags(args: argparse.Namespace) -> tuple[Study, Flags]:
-    is_file = args.target.lower().endswith(".toml")
-    study = Study.from_file(args.target) if is_file else Study()
-    settings = parse_settings([("model", args.model), ("model.base_url", args.base_url)], args.set)
-    study = study.with_flags(None if is_file else args.target, args.player, getattr(args, "moderator", None), settings)
-    return dataclasses.replace(study, seeds=study.seeds if args.seeds is None else args.seeds), Flags()
-
-
-def run_options(args: argparse.Namespace) -> Options:
-    given = {field.name: getattr(args, field.name, None) for field in dataclasses.fields(Options)}
-    given["people"] = {f.name: getattr(args, f.name, None) for f in dataclasses.fields(SeatOptions)}
-    return Options(**{name: value for name, value in given.items() if value is not None})
-
-
-def play_and_print(
-    planned: Plan, out: Path, options: Options, is_dry_run: bool, measures: Sequence[object] = ()
+def run(
+    target: Target,
+    /,
+    *,
+    flags: StudyFlags = NO_FLAGS,
+    moderator: Annotated[str | None, flag("SPEC", once=True)] = None,
+    measure: Annotated[Sequence[str], flag("FILE.py:name")] = (),
+    out: Annotated[str | None, flag("DIR")] = None,
+    round_robin: Annotated[bool, switch("Play every pairing of the players or models, in both seat orders.")] = False,
+    pilot: Annotated[int | None, flag("N")] = None,
+    effect: Annotated[str | None, flag("[MEASURE=]SIZE")] = None,
+    dry_run: DryRun = False,
+    options: RunOptions = NO_OPTIONS,
+    people: Annotated[SeatOptions, Parameter(name="*", group=_PEOPLE)] = NO_OPTIONS.people,
 ) -> int:
-    if is_dry_run:
-        print(dry_run(planned, out, options))
-        return 0
+    """Play a scenario or a study file into a run folder.
 
-    data, stopped, *_ = execute(planned, out, options)
-    results = Results(data)
-    failures = failure_lines(results)
-    if results.episodes.num_rows:
-        print(results)
-        lines = [*failures, "", f"Tables (Parquet): {out}", _next_commands(results, str(out), measures)]
-        print(printable("\n".join(lines)))
-    return exit_status(stopped, failures)
+    Commas and inclusive ranges make an axis of the sweep, as in --moderator none,llm or --set game=1..144.
 
+    Exit status: 0 all episodes finished, 1 some failed or the run stopped early, 2 bad input.
 
-def exit_status(stopped: str | None, failures: Sequence[str]) -> int:
-    """Print why the run stopped, if it did, and return the command's exit status."""
-    if stopped:
-        sys.stdout.flush()
-        print(printable(f"mindmeet: stopped early: {stopped} Running it again resumes it."), file=sys.stderr)
-    return 1 if stopped or failures else 0
+    Args:
+        moderator: none (the default), a built-in name, FILE.py:Class, or a trained FILE.toml.
+        measure: A function of an episode, added to the summary.
+        out: The run folder, by default runs/NAME. The same command again resumes or extends it.
+        pilot: Play N episodes an arm, keep them, and project cost, time and seeds.
+        effect: The difference that the pilot's seeds are to show. By default 0.1 in normalised U*.
+    """
+    from simulator.cli.outcome import pilot_and_print, play_and_print
+    from simulator.study.plan import plan
+    from simulator.ui.paths import expand_user, run_folder
+    from simulator.workflows.pilot import pilot_plan
 
-
-def parse_settings(pairs: list[tuple[str, str | None]], typed: list[str]) -> dict[str, str]:
-    """Merge the settings that have flags of their own with those given with --set."""
-    for assignment in typed:
-        key, equals, value = assignment.partition("=")
-        if not equals:
-            raise InputError(f"--set takes KEY=VALUE, as in rounds=5, not {assignment!r}.")
-        pairs.append((key.strip(), value))
-    given = [(key, value) for key, value in pairs if value is not None]
-    for key, count in Counter(key for key, _ in given).items():
-        if count > 1:
-            raise InputError(f"{key} is set twice. To compare values, join them with commas.")
-    return dict(given)
-
-
-def failure_lines(results: Results) -> list[str]:
-    causes = Counter(pc.drop_null(results.episodes["error"]).to_pylist())
-    lines = [f"  {count} x {' '.join(cause.split())}" for cause, count in causes.most_common(_CAUSES_SHOWN)]
-    if len(causes) > _CAUSES_SHOWN:
-        lines.append(f"  and {len(causes) - _CAUSES_SHOWN} other causes, in the `error` column of `episodes`")
-    return ["", "Failed episodes are in no mean. Their causes:", *lines] if lines else []
-
-
-def _next_commands(results: Results, out: str, measures: Sequence[object]) -> str:
-    folder, last = shlex.quote(out), results.episodes["episode"][-1].as_py()[:8]
-    flags = "".join(f" --measure {shlex.quote(str(measure))}" for measure in measures)
-    return f"Charts:           mindmeet report {folder}{flags}\nRead an episode:  mindmeet show {folder} {last}"
+    if effect is not None and pilot is None:
+        raise InputError("--effect is the difference that a pilot plans for. Add --pilot 3, or drop it.")
+    planned_for, size = ("", None) if effect is None else measure_and_size("--effect", effect)
+    options = dataclasses.replace(options, people=people)
+    study = flags.study(target, moderator)
+    # Absolute, since the study's paths start at its file and typed ones do not.
+    folder = study.base_folder or Path.cwd()
+    measures = [str(folder / expand_user(entry)) if isinstance(entry, str) else entry for entry in study.measures]
+    measures += [str(expand_user(entry).absolute()) for entry in measure]
+    planned = plan(dataclasses.replace(study, round_robin=study.round_robin or round_robin, measures=measures))
+    shadow = find_shadowing_file([str(Path.cwd())])
+    if shadow and shadow not in planned.warnings:
+        planned = dataclasses.replace(planned, warnings=[*planned.warnings, shadow])
+    path = run_folder(out or None, Path(target).stem if is_study_file(target) else planned.arms[0].scenario)
+    if pilot is not None and not dry_run:
+        return pilot_and_print(planned, pilot, path, options, size, planned_for or None)
+    return play_and_print(planned if pilot is None else pilot_plan(planned, pilot), path, options, dry_run, measures)

@@ -1,63 +1,124 @@
-"""How a study is run. None of this is part of an episode."""
+"""How a study is run, and how its people are seated. None of this is part of an episode.
 
-import dataclasses
+An option is written here and nowhere else. A field of `Options` is a keyword argument of `run` and the other workflows,
+and a flag of their commands. Its docstring is its help, and a `Limit` refuses a bad value.
+"""
+
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass, field, fields
+from os import PathLike
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from cyclopts import Parameter
 
 from actors.base.errors import InputError, describe_unknown
-from actors.base.type_checks import allowed_types
-from simulator.runtime.people.seating import SeatOptions, seating_from
+from simulator.ui.flags import Limit, check_options, flag, whole_number
 
-RUNTIMES = ("ray", "inline")
+OWN_CODES = "unique"
+
+
+def _is_web_address(text: str) -> bool:
+    try:
+        address = urlsplit(text)
+    except ValueError:
+        return False
+    return address.scheme in ("http", "https") and bool(address.hostname) and not (address.query or address.fragment)
+
+
+_DOLLARS = Limit("a number of US dollars, such as 25 or 0.5", lambda dollars: 0 <= dollars < math.inf)
+_SECONDS = Limit("a number of seconds above 0", lambda seconds: seconds > 0)
+_FINITE_SECONDS = Limit(_SECONDS.words, lambda seconds: 0 < seconds < math.inf)
+_TWO_SECONDS = Limit("a number of seconds, at least 2", lambda seconds: seconds >= 2)
+_WAY = Limit("terminal or browser", lambda via: via in ("terminal", "browser"))
+_WEB_ADDRESS = Limit("an address such as https://games.example.org", _is_web_address)
 EPISODE_TIMEOUT = 86_400.0
 STALL_TIMEOUT = 60.0
-_MIN_STALL_TIMEOUT = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeatOptions:
+    """How `human` seats are played. In Python, these are the keys of the option `people`."""
+
+    via: Annotated[str | None, flag("terminal|browser"), _WAY] = None
+    """Where they play. By default in the terminal, if a game has one person."""
+    host: Annotated[str | None, flag("ADDRESS")] = None
+    """Where their pages listen. By default 127.0.0.1, this machine alone."""
+    port: Annotated[int | None, flag("N"), whole_number(0, 65535)] = None
+    """The port of their pages. By default the folder's last, or a free one."""
+    public_url: Annotated[str | None, flag("URL"), _WEB_ADDRESS] = None
+    """The address of your proxy or tunnel, for the links."""
+    consent: Annotated[str | PathLike[str] | None, flag("FILE")] = None
+    """A text that each person must agree to first."""
+    participant_param: Annotated[str | None, flag("NAME")] = None
+    """Take each person's id from ?NAME=ID, and give one link for all."""
+    time_limit: Annotated[float | None, flag("SECONDS"), _FINITE_SECONDS] = None
+    """Fail the episode if an answer takes longer."""
+    completion_code: Annotated[str | None, flag("CODE")] = None
+    """Shown at the end. `unique` gives each seat its own."""
+
+    def __post_init__(self) -> None:
+        check_options(self)
+        if self.completion_code == OWN_CODES and self.participant_param == "PROLIFIC_PID":
+            raise InputError(
+                "Prolific accepts only the study's own completion code, so unique ones would be rejected. "
+                "Give the study's completion URL as the completion-code."
+            )
+        if self.via == "terminal" and self.for_browser:
+            raise InputError(f"{self.for_browser[0]} is for a browser. Drop it, or drop --via terminal.")
+
+    @property
+    def given(self) -> list[str]:
+        """The options that were given, as flags spell them."""
+        return [each.name.replace("_", "-") for each in fields(self) if getattr(self, each.name) != each.default]
+
+    @property
+    def for_browser(self) -> list[str]:
+        return [name for name in self.given if name in ("host", "port", "public-url", "participant-param")]
+
+    def check_for(self, arms: Any) -> None:
+        import importlib
+
+        importlib.import_module("simulator.runtime.people.hosting").check_seating(self, arms)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    runtime: str = "ray"
-    address: str | None = None
-    max_in_flight: int | None = None
-    rpm: int | None = None
-    tpm: int | None = None
-    budget: float | None = None
+    """The options of running, which `run` and the other workflows take as keyword arguments."""
+
+    runtime: Annotated[Literal["ray", "inline"], flag("NAME")] = "ray"
+    """Ray actors, or everything in this process."""
+    address: Annotated[str | None, flag("RAY_ADDRESS")] = None
+    """A Ray cluster to join, as HOST:PORT or auto. By default RAY_ADDRESS, or else a private one."""
+    max_in_flight: Annotated[int | None, flag("N"), whole_number(1, 100_000)] = None
+    """Calls at once to each provider. By default 64 to a server, and what vLLM replicas can batch."""
+    rpm: Annotated[int | None, flag("N"), whole_number(1, 10**9)] = None
+    """Requests a minute to each provider, across a whole cluster."""
+    tpm: Annotated[int | None, flag("N"), whole_number(1, 10**12)] = None
+    """Tokens a minute to each provider, in and out, across a whole cluster."""
+    budget: Annotated[float | None, flag("USD"), _DOLLARS] = None
+    """The most that the folder's calls may cost, earlier runs' too. A run of over about $20 needs one."""
     retry_failed: bool = False
-    # Whether to go on where that pays again for what the folder holds: after an edit, an upgrade or damage.
+    """Play the folder's failed episodes again, as new attempts."""
     pay_again: bool = False
-    episode_timeout: float = EPISODE_TIMEOUT
-    stall_timeout: float = STALL_TIMEOUT
+    """Go on where an edit, an upgrade or a damaged journal makes paid calls repeat."""
+    episode_timeout: Annotated[float, flag("SECONDS"), _SECONDS] = 86_400.0
+    """Fail an episode that takes longer, not counting its time in queues."""
+    stall_timeout: Annotated[float, flag("SECONDS"), _TWO_SECONDS] = 60.0
+    """Replace an actor that is stuck for so long."""
     progress: bool = True
-    # Whether to stay until the batches that are out have been answered.
+    """Show progress on standard error."""
     wait: bool = True
-    # How people are seated: the fields of `SeatOptions`.
-    people: SeatOptions = dataclasses.field(default_factory=SeatOptions)
+    """With model.batch=true, stay until the batches are answered. If not: collect, submit the next and stop."""
+    people: Annotated[SeatOptions, Parameter(parse=False)] = field(default_factory=SeatOptions)
+    """How `human` seats are played, as a dict of the fields of `SeatOptions`."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "people", seating_from(self.people))
-        if self.runtime not in RUNTIMES:
-            raise InputError(describe_unknown("runtime", str(self.runtime), RUNTIMES))
-        if self.address is not None and not (self.on_ray and isinstance(self.address, str)):
-            raise InputError(
-                "address names a Ray cluster, as text, and the inline runtime uses none. Drop one of them."
-            )
-        for name, most in (("max_in_flight", 100_000), ("rpm", 10**9), ("tpm", 10**12)):
-            value = getattr(self, name)
-            if value is not None and not (type(value) is int and 1 <= value <= most):
-                raise InputError(f"{name.replace('_', '-')} must be a whole number from 1 to {most:,}, not {value!r}.")
-        for name in ("retry_failed", "pay_again", "progress", "wait"):
-            if not isinstance(getattr(self, name), allowed_types(bool)):
-                raise InputError(f"{name} is True or False, not {getattr(self, name)!r}.")
-        if self.budget is not None and not (_is_number(self.budget) and 0 <= self.budget < math.inf):
-            raise InputError(f"budget must be a number of US dollars, such as 25 or 0.5, not {self.budget!r}.")
-        if not (_is_number(self.episode_timeout) and self.episode_timeout > 0):
-            raise InputError(f"episode-timeout must be a number of seconds above 0, not {self.episode_timeout!r}.")
-        if not (_is_number(self.stall_timeout) and self.stall_timeout >= _MIN_STALL_TIMEOUT):
-            raise InputError(
-                f"stall-timeout must be a number of seconds, at least {_MIN_STALL_TIMEOUT}, not {self.stall_timeout!r}."
-            )
+        check_options(self)
+        if self.address is not None and not self.on_ray:
+            raise InputError("address names a Ray cluster, and the inline runtime uses none. Drop one of them.")
 
     @property
     def on_ray(self) -> bool:
@@ -66,11 +127,21 @@ class Options:
 
 def options_from(given: Mapping[str, Any]) -> Options:
     """Build Options from keyword arguments. Raises TypeError for an unknown one."""
-    names = [field.name for field in fields(Options)]
-    if unknown := given.keys() - set(names):
-        raise TypeError(describe_unknown("argument", unknown.pop(), names))
+    if unknown := _describe_unknown("argument", given, Options):
+        raise TypeError(unknown)
     return Options(**given)
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+def seating_from(given: object) -> SeatOptions:
+    if isinstance(given, SeatOptions | None):
+        return given or SeatOptions()
+    if not isinstance(given, Mapping):
+        raise InputError(f'people must be a dict, as in {{"via": "browser"}}, not {given!r}.')
+    if unknown := _describe_unknown("key", given, SeatOptions):
+        raise InputError(f"in people: {unknown}")
+    return SeatOptions(**given)
+
+
+def _describe_unknown(kind: str, given: Mapping[str, Any], options: Any) -> str | None:
+    names = [each.name for each in fields(options)]
+    return next((describe_unknown(kind, str(key), names) for key in given if key not in names), None)

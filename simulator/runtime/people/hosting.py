@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import socket
 import sys
 import time
@@ -9,10 +10,10 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 
 from actors.base.errors import InputError
+from simulator.runtime.options import SeatOptions
 from simulator.runtime.people.in_terminal import TerminalSeat
-from simulator.runtime.people.people import Desk, People
+from simulator.runtime.people.people import Desk, People, consent_text
 from simulator.runtime.people.register import SeatRecord, SeatRegister
-from simulator.runtime.people.seating import SeatOptions
 from simulator.study.arm import Arm
 from simulator.study.backlog import Backlog
 from simulator.ui.terminal import log, one_line
@@ -32,7 +33,7 @@ class SeatHost:
         if (seats := sum(len(arms[arm].people) * count for arm, count in backlog.missing.items())) > _MAX_SEATS:
             raise InputError(f"this run has {seats:,} seats for people, and the most is {_MAX_SEATS:,}. Lower --seeds.")
         self.people = People(seating, SeatRegister(folder))
-        self.terminal = TerminalSeat(self.people) if seating.uses_terminal(arms) else None
+        self.terminal = TerminalSeat(self.people) if _uses_terminal(seating, arms) else None
         self._results = sys.stdout  # While Ray runs, sys.stdout leads to standard error.
 
     @contextlib.asynccontextmanager
@@ -92,6 +93,39 @@ class SeatHost:
             await asyncio.sleep(_PAGE_SECONDS)
         while time.monotonic() < until and not is_stopping() and not all(desk.has_seen_end for desk in owed):
             await asyncio.sleep(_POLL_SECONDS)
+
+
+def check_seating(seating: SeatOptions, arms: Sequence[Arm]) -> None:
+    """Raise InputError if these arms cannot be seated so."""
+    if any(arm.people for arm in arms):
+        consent_text(seating)
+        _uses_terminal(seating, arms)
+    elif seating.given:
+        raise InputError(f"{seating.given[0]} is for people, and none plays. Add --player human.")
+
+
+def _uses_terminal(seating: SeatOptions, arms: Sequence[Arm]) -> bool:
+    """Whether people play in the terminal. Raises InputError if they are to, and cannot."""
+    if seating.via == "browser" or seating.for_browser:
+        return False
+    if any(len(arm.people) > 1 for arm in arms):
+        obstacle = "several people in one game would read each other's secrets in one terminal"
+    elif not _has_standard_input():
+        obstacle = "there is no standard input to read answers from here"
+    else:
+        return True
+    if seating.via == "terminal":
+        raise InputError(f"{obstacle}. Use --via browser.")
+    return False
+
+
+def _has_standard_input() -> bool:
+    """Whether standard input can be polled. A notebook's leads nowhere."""
+    try:
+        sys.stdin.fileno()
+    except (AttributeError, OSError, ValueError):
+        return False
+    return os.name == "posix" and "ipykernel" not in sys.modules
 
 
 def _describe(record: SeatRecord) -> str:

@@ -11,13 +11,17 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from actors.base.errors import InputError
 from actors.models.provider import ChatMessage, Request
+from scenarios.framework.text_files import read_text
+from simulator.runtime.options import OWN_CODES, SeatOptions
 from simulator.runtime.people.form import EntryError, FormField, form_of, reply_from
 from simulator.runtime.people.register import SeatRecord, SeatRegister
-from simulator.runtime.people.seating import OWN_CODES, SeatOptions
 from simulator.study.arm import Arm
 from simulator.study.configs import EpisodeRef
+from simulator.ui.paths import expand_user
 
+_MAX_CONSENT_BYTES = 1 << 20
 _ENDINGS = {
     "finished": "The game is over. Thank you for playing.",
     "timed out": "The time for your answer ran out, so the game has ended.",
@@ -80,7 +84,7 @@ class Desk:
 class People:
     def __init__(self, seating: SeatOptions, register: SeatRegister) -> None:
         self.seating, self.register = seating, register
-        self.consent = seating.consent_text()
+        self.consent = consent_text(seating)
         self._consent_hash = hashlib.sha256(self.consent.encode()).hexdigest()[:16] if self.consent else ""
         # The links of games that have ended still show the end, and the code.
         self.desks = {key: Desk(record, history=record.history) for key, record in register.records.items()}
@@ -181,6 +185,14 @@ class People:
     def _save(self, record: SeatRecord) -> None:
         self.register.save(record)
         self._has_changed = True
+
+
+def consent_text(seating: SeatOptions) -> str:
+    if seating.consent is None:
+        return ""
+    if not (text := read_text(expand_user(seating.consent), _MAX_CONSENT_BYTES).strip()):
+        raise InputError(f"the consent file {seating.consent} is empty. Write in it what people agree to.")
+    return text
 
 
 def _seat_name(seat: int | None) -> str:

@@ -23,6 +23,12 @@ def test_the_end_shows_both_arms_side_by_side_and_where_the_tables_are(cli, serv
     assert "skipping 2 episodes" in cli("run", PD, "--moderator", "none,llm", *INLINE)[2]
 
 
+def test_moderator_none_overrides_a_study_file(cli):
+    Path("study.toml").write_text('scenario = "deadlock"\nplayers = "grim"\nmoderator = "llm"')
+    assert cli("run", "study.toml", "--moderator", "none", *INLINE)[0] == 0
+    assert load("out").episodes["moderator"].to_pylist() == ["none"]
+
+
 def test_many_arms_get_a_row_each(cli):
     status, out, _ = cli(
         "run", "ordinal", "--set", "game=1..144", "--player", "tit-for-tat", "--player", "random", *INLINE
@@ -117,6 +123,12 @@ BAD_INPUT = [
     (f"run {PD} --moderator none,lmm", "Did you mean 'llm'"),
     (f"run {PD} --moderater llm", "Did you mean '--moderator'"),
     (f"run {PD} --moderator llm --moderator none", "join them with commas"),
+    (f"run {PD} --out", "--out requires an argument"),
+    (f"run {PD} extra", "unrecognized arguments: extra"),
+    (f"run {PD} --rpm 1.5", "whole number, not '1.5'"),
+    (f"run {PD} --budget none", "a number, not 'none'"),
+    (f"run {PD} --player [red]x[/red]", "'[red]x[/red]'"),
+    ("fork a b", "required: --at"),
     (f"run {PD} --runtime inlin", "Did you mean 'inline'"),
     (f"run {PD} --set round=5", "Did you mean 'rounds'"),
     (f"run {PD} --set temperature=1", "Did you mean 'model.temperature'"),
@@ -159,7 +171,7 @@ BAD_INPUT = [
     (f"run {PD} --player bots.py:NUMBER", "is no player"),
     (f"run {PD} --player syntax.py:f", "syntax.py:2"),
     (f"run {PD} --player raises.py:f", "raises.py:3"),
-    (f"run {PD} --player game.py:Clash", "setting called 'history'"),
+    (f"run {PD} --player game.py:Clash", "its own `history`"),
     (f"run {PD} --player game.py:Args", "annotated attributes"),
     (f"run {PD} --measure regret", "FILE.py:function"),
     ("run game.py:Odd", "type of the setting data"),
@@ -195,7 +207,7 @@ def test_bad_input_gets_status_2_and_one_message_before_ray_starts(cli, monkeypa
         if name in command:
             Path(name).write_text(text)
     status, out, err = cli(*command.split())
-    assert (status, out, len(err.splitlines())) == (2, "", 1)
+    assert (status, out, len(err.splitlines())) == (2, "", 1), err
     assert message in err
     assert not Path("runs").exists()
 

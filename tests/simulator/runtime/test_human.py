@@ -156,7 +156,7 @@ def test_dry_runs_checks_exports_and_replays_ask_no_one_and_count_no_person_as_a
         ({"players": ALONE, "people": {"time_limit": 0}}, "above 0"),
         ({"players": ALONE, "people": {"consent": "missing.txt"}}, "cannot read missing.txt"),
         ({"players": ALONE, "people": {"prot": 1}}, "Did you mean 'port'"),
-        ({"players": ALONE, "people": {"public_url": "games"}}, "must look like"),
+        ({"players": ALONE, "people": {"public_url": "games"}}, "an address such as"),
         ({"model": "human/person"}, "unknown provider"),
     ],
 )
