@@ -19,9 +19,8 @@ from simulator.runtime.on_ray.file_bundle import FileBundle
 from simulator.runtime.on_ray.joined_cluster import cluster_address, joined_cluster
 from simulator.runtime.on_ray.local_cluster import local_cluster, ray_is_running
 from simulator.runtime.on_ray.pickling import declared_paths, pack
-from simulator.runtime.options import Options
+from simulator.runtime.options import Options, seating_from
 from simulator.runtime.people.hosting import SeatHost
-from simulator.runtime.people.seating import seating_from
 from simulator.runtime.playing import RunSetup, play
 from simulator.runtime.replicas.load_schedule import Cluster, Phase, engines_of, plan_phases
 from simulator.runtime.rows import arm_columns

@@ -26,8 +26,7 @@ from simulator.runtime.calls.served_models import ServedModels
 from simulator.runtime.interrupts import Interrupts
 from simulator.runtime.kept_runtime import KeptRuntime
 from simulator.runtime.launch import check_runnable, play_missing
-from simulator.runtime.options import EPISODE_TIMEOUT, STALL_TIMEOUT, Options
-from simulator.runtime.people.seating import seating_from
+from simulator.runtime.options import EPISODE_TIMEOUT, STALL_TIMEOUT, Options, seating_from
 from simulator.store import parts
 from simulator.store.folder import is_run_folder, open_folder
 from simulator.study.backlog import STORED_COLUMNS, Backlog

@@ -24,8 +24,7 @@ from simulator.runtime.allowance import UNBUDGETED_DOLLARS
 from simulator.runtime.calls.batch_journal import batch_records, describe_batches
 from simulator.runtime.calls.budget import spent_so_far
 from simulator.runtime.launch import check_limits
-from simulator.runtime.options import Options
-from simulator.runtime.people.seating import seating_from
+from simulator.runtime.options import Options, seating_from
 from simulator.store import parts
 from simulator.store.folder import is_run_folder
 from simulator.store.manifest import Manifest
