@@ -22,7 +22,7 @@ from scenarios.matrix.game import MatrixGame
 from scenarios.matrix.ordinal import Ordinal
 from scenarios.matrix.rock_paper_scissors import RockPaperScissors
 from scenarios.mechanisms.bots import Punisher, Rational
-from scenarios.meltingpot import catalogue
+from scenarios.meltingpot import scenario as melting_pot
 from scenarios.meltingpot.players.bots import Cook
 from scenarios.stories.game import Stories
 
@@ -50,7 +50,7 @@ SCENARIOS = {
     "beauty-contest": BeautyContest,
     "money-request": MoneyRequest,
     "donor": Donor,
-    **catalogue.SCENARIOS,
+    **melting_pot.SCENARIOS,
     "openspiel/": OpenSpielGames(),
     "textarena/": TextArenaGames(),
     "pettingzoo/": PettingZooGames(),

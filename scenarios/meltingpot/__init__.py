@@ -1,0 +1,1 @@
+"""Melting Pot's embodied games, on DeepMind's engine."""

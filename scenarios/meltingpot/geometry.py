@@ -1,7 +1,6 @@
 """Cells, facings, and the walls of a map. x runs east and y south, from the top left."""
 
 from collections import deque
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -14,6 +13,10 @@ _AHEAD = ((0, -1), (1, 0), (0, 1), (-1, 0))
 def moved(cell: Cell, facing: int, ahead: int = 1, right: int = 0) -> Cell:
     dx, dy = _AHEAD[facing]
     return cell[0] + dx * ahead - dy * right, cell[1] + dy * ahead + dx * right
+
+
+def beside(cell: Cell) -> list[Cell]:
+    return [moved(cell, facing) for facing in range(4)]
 
 
 def direction_to(cell: Cell, other: Cell) -> int:
@@ -44,7 +47,7 @@ class Layout:
 
     @cached_property
     def neighbours(self) -> dict[Cell, list[Cell]]:
-        return {cell: [n for facing in range(4) if (n := moved(cell, facing)) in self.floor] for cell in self.floor}
+        return {cell: [other for other in beside(cell) if other in self.floor] for cell in self.floor}
 
     def distances(self, start: Cell) -> dict[Cell, int]:
         """Return the steps from `start` to every cell that can be reached, nearest first."""
@@ -68,14 +71,14 @@ class Layout:
             self._windows[cell, facing] = [self._interned.setdefault(seen, seen) for seen in cells]
         return self._windows[cell, facing]
 
-    def standing_cells(self, station: Cell, start: Cell) -> Iterator[Cell]:
-        """Yield the floor cells beside `station` that can be reached from `start`."""
-        return (cell for facing in range(4) if (cell := moved(station, facing)) in self.distances(start))
+    def standing_cell(self, station: Cell, start: Cell) -> Cell:
+        """Return the floor cell beside `station` that is the shortest walk from `start`."""
+        steps = self.distances(start)
+        return min((cell for cell in beside(station) if cell in steps), key=steps.__getitem__)
 
     def within_reach(self, start: Cell) -> list[Cell]:
         """Return the counters, pots and the like that a player at `start` can walk up to."""
-        beside = {moved(cell, facing) for cell in self.distances(start) for facing in range(4)}
-        return sorted(beside - self.floor)
+        return sorted({other for cell in self.distances(start) for other in beside(cell)} - self.floor)
 
     @cached_property
     def centre(self) -> Cell:

@@ -1,4 +1,4 @@
-"""Plans of subgoals: their type, their schema, and the checks that one must pass."""
+"""What a seat is asked for: a plan of subgoals, with its schema and its checks, or else a single step."""
 
 import random
 import re
@@ -6,10 +6,11 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
-from actors import AnswerError, Spec
+from actors import AnswerError, Integer, Spec
 from actors.answers import ONLY, JsonFields, json_fields, values_under
+from scenarios.meltingpot.body.memory import Situation
+from scenarios.meltingpot.engine.engine import INTERACT, Observation
 from scenarios.meltingpot.geometry import Cell
-from scenarios.meltingpot.situation import Situation
 
 # Enough to collect the largest amount that a strategy can name and then hunt, or to make a whole soup.
 MAX_SUBGOALS = 16
@@ -66,7 +67,7 @@ class PlanSpec(Spec[str]):
 
     @abstractmethod
     def _checked(self, subgoal: Subgoal) -> Subgoal:
-        """Return the subgoal without the arguments that its verb ignores. Raise `AnswerError` if it is illegal."""
+        """Return the subgoal without the arguments that its verb ignores, or raise `AnswerError`."""
 
     def properties(self) -> dict[str, Any]:
         fields = {"do": {"type": "string", "enum": list(self._verbs)}, **self._place_schema()}
@@ -162,6 +163,14 @@ class KitchenPlanSpec(PlanSpec):
 
     def fallback(self, rng: random.Random) -> str:
         return self.check(str(Subgoal(rng.choice(self._verbs), rng.choice(list(self.situation.distances)))))
+
+
+class StepSpec(Integer):
+    """One of the engine's actions, for a seat that acts at every step. It carries the seat's observation."""
+
+    def __init__(self, seen: Observation) -> None:
+        super().__init__(0, INTERACT)
+        self.observation = seen.as_arrays()
 
 
 def _subgoal_text(step: object) -> str:

@@ -1,35 +1,39 @@
-"""The base class of every Melting Pot scenario. A round is one interaction of a seat, or one delivery."""
+"""The Melting Pot scenarios, by upstream's names. A round is one interaction of a seat, or one delivery."""
 
 import asyncio
 import sys
+import tomllib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
+import msgspec
 from msgspec import Meta
 
 from actors import Choice, InputError, Rules
-from scenarios import ReportSpec, RoundChart, Scenario, Table, Traits
-from scenarios.meltingpot import background_bots, prompts
+from scenarios import Published, ReportSpec, RoundChart, Scenario, Table, Traits
 from scenarios.meltingpot.engine import upstream
-from scenarios.meltingpot.engine.install import VERSION
-from scenarios.meltingpot.engine.substrate import Substrate, load_substrate
-from scenarios.meltingpot.plans import STEP_BY_STEP, FieldPlanSpec, KitchenPlanSpec, parse_plan
-from scenarios.meltingpot.players.embodied_equivalents import embodied_class
-from scenarios.meltingpot.published import SCORE, published_scores
-from scenarios.meltingpot.replay import web_replay
+from scenarios.meltingpot.engine.engine import Substrate, load_substrate
+from scenarios.meltingpot.plans import STEP_BY_STEP, FieldPlanSpec, KitchenPlanSpec, StepSpec, parse_plan
+from scenarios.meltingpot.players import background_bots
+from scenarios.meltingpot.players.embodied import embodied_class
+from scenarios.meltingpot.prompts import Narrator
+from scenarios.meltingpot.replay import PREFIX, web_replay
 from scenarios.meltingpot.resource_game import ResourceGame
-from scenarios.meltingpot.step_spec import StepSpec
 from scenarios.meltingpot.world import SettledRound, World
 
+SCORE = "reward_per_1200_steps"
+_SOURCE = ("on GPT-4 (Cross et al. 2024)", "is Table 1 of the Hypothetical Minds paper, over five episodes.")
+_PUBLISHED_AGENTS = ("hm", "reflexion", "react", "plan-react")
 # The published scores are rewards over this many steps.
 _SCORE_STEPS = 1200
 _STEPS_BETWEEN_YIELDS = 10
 _COOPERATION_CHART = RoundChart("Cooperation by round", "cooperation", action="cooperate")
 
 
-def short_name(name: str) -> str:
+def _short_name(name: str) -> str:
     return name.replace("_in_the_matrix", "").replace("__", " ")
 
 
@@ -39,6 +43,7 @@ class MeltingPot(Scenario):
 
     _name: ClassVar[str]
     _players: ClassVar[int]
+    _published: ClassVar[list[float]]
     resources: ClassVar[tuple[str, ...]]
 
     seats: Annotated[int, Meta(ge=1, le=8, description="Players that are yours; the rest are background")] = 1
@@ -55,22 +60,25 @@ class MeltingPot(Scenario):
     message_words: Annotated[int, Meta(ge=1, le=1000, description="Length that a message is asked to keep to")] = 40
     ratings: Annotated[Literal["end", "none"], Meta(description="Whether the seats rate each other")] = "none"
 
+    def traits(self) -> Traits:
+        has_talk = bool(self.talk_rounds or self.talk_between)
+        return Traits(has_talk=has_talk, seats_follow_players=True, most_live=64, short_name=_short_name(self._name))
+
     def check(self) -> None:
-        if not upstream.is_installed():
-            raise InputError(upstream.NOT_INSTALLED)
+        upstream.installed_package()
         if self.seats > self._players:
             raise InputError(f"it has {self._players} players, so give at most {self._players} seats.")
         if self.bots == "upstream" and self.seats < self._players and not background_bots.has_upstream_bots(self._name):
             raise InputError(
                 f"upstream's trained bots are not installed. Run `uv pip install --python {sys.executable} "
-                f"dm-meltingpot=={VERSION}`, which downloads them and TensorFlow, or set bots=scripted."
+                f"dm-meltingpot=={upstream.VERSION}`, which downloads them and TensorFlow, or set bots=scripted."
             )
 
     def rules(self, seat: int) -> str:
-        return prompts.rules(self, self.substrate, self._game, self.max_steps, seat)
+        return self._narrator.rules(seat)
 
     def public_rules(self) -> str:
-        return prompts.rules(self, self.substrate, self._game, self.max_steps, None)
+        return self._narrator.rules(None)
 
     def briefing(self, seat: int | None) -> Rules:
         """Return the rules as data, in which a matrix game's action is the choice of a resource."""
@@ -89,6 +97,7 @@ class MeltingPot(Scenario):
         world, seed, background = self.new_world()
         for slot, name in enumerate(background, self.seats):
             table.note(f"Player {slot} is background ({self.bots}): {name.rpartition('__')[2]}")
+        # The seats that act at every step, without plans.
         self._stepping: list[int] = []
         self._moves: list[tuple[int, str]] = []
         self._fallback_seats: set[int] = set()
@@ -96,7 +105,7 @@ class MeltingPot(Scenario):
         self._outcomes_seen: Counter[int] = Counter()
         try:
             await self._talk(table, self.talk_rounds)
-            while not (world.engine.is_over or world.engine.step == self.max_steps):
+            while not self._is_over(world):
                 if seats := [seat for seat in world.seats_without_plans() if seat not in self._stepping]:
                     await self._ask_for_plans(table, world, seats)
                 if specs := {seat: StepSpec(world.engine.observation(seat)) for seat in self._stepping}:
@@ -105,7 +114,7 @@ class MeltingPot(Scenario):
                 settled = world.step()
                 for finished in settled:
                     self._end_round(table, finished, world.engine.step)
-                if settled and not (world.engine.is_over or world.engine.step == self.max_steps):
+                if settled and not self._is_over(world):
                     await self._talk(table, self.talk_between)
                 if world.engine.step % _STEPS_BETWEEN_YIELDS == 0:
                     await asyncio.sleep(0)  # Lets the worker's other episodes run.
@@ -123,10 +132,6 @@ class MeltingPot(Scenario):
     def action_names(self) -> tuple[tuple[str, ...], ...]:
         return (self.resources,) * self.seats
 
-    def traits(self) -> Traits:
-        has_talk = bool(self.talk_rounds or self.talk_between)
-        return Traits(has_talk=has_talk, seats_follow_players=True, most_live=64, short_name=short_name(self._name))
-
     @property
     def substrate(self) -> Substrate:
         return load_substrate(self._name.rpartition("_")[0], self._players)
@@ -134,6 +139,10 @@ class MeltingPot(Scenario):
     @cached_property
     def _game(self) -> ResourceGame:
         return ResourceGame(self.resources, tuple(map(tuple, self.substrate.setting("TheMatrix").get("matrix", ()))))
+
+    @cached_property
+    def _narrator(self) -> Narrator:
+        return Narrator(self, self.substrate, self._game, self.max_steps)
 
     def resolved_settings(self) -> Mapping[str, Any]:
         """Resolve the kind of bots. It is part of an episode's id, so installing upstream's never mixes kinds."""
@@ -147,7 +156,8 @@ class MeltingPot(Scenario):
         counts = ("steps", "interactions", "deliveries")
         # Only Running With Scissors has a payoff below 0.
         never_negative = () if "rock" in self.resources else ("payoff", SCORE)
-        substrate, _, number = self._name.rpartition("_")
+        scores = zip(_PUBLISHED_AGENTS, self._published, strict=False)
+        published = tuple(Published(SCORE, score, *_SOURCE, agent, (agent,)) for agent, score in scores)
         is_as_published = self.bots == "upstream" and self.max_steps is None
         caution = (
             f"The background players were {self.bots} bots, not upstream's trained ones, so these scores are not "
@@ -157,32 +167,35 @@ class MeltingPot(Scenario):
             headline=SCORE,
             ranges={**dict.fromkeys((*counts, *never_negative), (0, None)), "cooperation": (0, 1)},
             charts=(_COOPERATION_CHART,) if "cooperate" in self.resources else (),
-            published=published_scores(substrate, int(number)) if is_as_published else (),
+            published=published if is_as_published else (),
             cautions=(caution,) if self.bots in ("scripted", "stand-in") else (),
-            family=short_name(substrate),
+            family=_short_name(self._name.rpartition("_")[0]),
         )
 
     @classmethod
     def replay_frames(cls, episode: Any) -> dict[str, Any]:
         if not upstream.is_installed():
             raise InputError("Replays need Melting Pot's engine. Run `mindmeet install meltingpot`, and report again.")
-        return web_replay(cls().substrate, episode)
+        return web_replay(episode)
 
     def player_for(self, player: Any) -> Any:
         return embodied_class(player, is_kitchen=not self.resources)
+
+    def _is_over(self, world: World) -> bool:
+        return world.engine.is_over or world.engine.step == self.max_steps
 
     async def _talk(self, table: Table, rounds: int) -> None:
         if self.seats > 1 or table.has_moderator:
             await table.talk(rounds, words=self.message_words)
 
     async def _ask_for_plans(self, table: Table, world: World, seats: list[int]) -> None:
-        questions, length = {}, prompts.episode_length(self.substrate, self.max_steps)
+        questions = {}
         for seat in seats:
             table.steps.end_plan(seat, world.bodies[seat].report)
             situation, others = world.bodies[seat].situation(), [n for n in range(self._players) if n != seat]
             floor = self.substrate.layout.floor
             spec = FieldPlanSpec(situation, floor, others) if self.resources else KitchenPlanSpec(situation)
-            questions[seat] = prompts.describe_situation(self, situation, self._game, length), spec
+            questions[seat] = self._narrator.situation(situation), spec
         for plan in await table.steps.ask_for_plans(questions, world.engine.step):
             if plan.plan == STEP_BY_STEP:
                 self._stepping.append(plan.seat)
@@ -202,9 +215,9 @@ class MeltingPot(Scenario):
             opponent = 1 - seat if self._players == 2 and self.resources else outcome.met
             outcome = outcome._replace(step=step, met=opponent)
             self._outcomes_seen[seat] += 1
-            text = prompts.describe_outcome(self, outcome, self._game, self._outcomes_seen[seat])
-            table.seats[seat].tell(text, data=outcome.encoded(), lasting=False)
-        table.tell_moderator(prompts.describe_for_moderator(self, settled.shares, self._game, step))
+            text = self._narrator.outcome(outcome, self._outcomes_seen[seat])
+            table.seats[seat].tell(text, data=msgspec.msgpack.encode(outcome), lasting=False)
+        table.tell_moderator(self._narrator.overheard(settled.shares, step))
         table.end_round(settled.outcomes[seat].reward if seat in settled.outcomes else 0 for seat in range(self.seats))
 
     def _record_measures(self, table: Table, steps: int) -> None:
@@ -221,3 +234,18 @@ class MeltingPot(Scenario):
             plays = [action for mover, action in self._moves if mover == seat]
             if plays and "cooperate" in self.resources:
                 table.record("cooperation", plays.count("cooperate") / len(plays), seat=seat)
+
+
+def _listed_scenarios() -> Iterator[type[MeltingPot]]:
+    substrates = tomllib.loads(Path(__file__).with_name("substrates.toml").read_text(encoding="utf-8"))
+    for substrate, entry in substrates.items():
+        shared = {"__module__": __name__, "_players": entry["players"], "resources": tuple(entry["resources"])}
+        for number, scenario in enumerate(entry["scenarios"]):
+            name = f"{substrate}_{number}"
+            own = {"__doc__": scenario["background"], "_name": name, "_published": scenario.get("published", [])}
+            yield type(name, (MeltingPot,), shared | own)
+
+
+SCENARIOS = {PREFIX + scenario.__name__: scenario for scenario in _listed_scenarios()}
+# Each is also a name in this module, so that pickle can send the class to a Ray actor.
+globals().update({scenario.__name__: scenario for scenario in SCENARIOS.values()})

@@ -4,13 +4,12 @@ import random
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from scenarios.meltingpot import background_bots
 from scenarios.meltingpot.body.body import Body
+from scenarios.meltingpot.body.memory import Outcome
 from scenarios.meltingpot.body.perception import atlas
-from scenarios.meltingpot.engine.engine import NOOP, Engine
-from scenarios.meltingpot.engine.substrate import Substrate
+from scenarios.meltingpot.engine.engine import NOOP, Engine, Substrate
 from scenarios.meltingpot.plans import Subgoal
-from scenarios.meltingpot.situation import Outcome
+from scenarios.meltingpot.players import background_bots
 
 # However soon a plan ends, the next is not asked for sooner, so that a model's empty plans cannot cost a call a step.
 _MIN_PLAN_STEPS = 4

@@ -7,9 +7,8 @@ from typing import Any, SupportsIndex
 
 from actors import Action, Ask, InputError, Player
 from actors.minds import listed_actions
-from scenarios.meltingpot.plans import STEP_BY_STEP, PlanSpec
+from scenarios.meltingpot.plans import STEP_BY_STEP, PlanSpec, StepSpec
 from scenarios.meltingpot.scenario import MeltingPot
-from scenarios.meltingpot.step_spec import StepSpec
 
 ROUNDS_OBSERVED = 3
 

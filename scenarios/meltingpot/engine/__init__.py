@@ -1,0 +1,1 @@
+"""Installing and driving DeepMind's engine."""

@@ -1,13 +1,85 @@
-"""Runs one episode on Melting Pot's engine, DeepMind Lab2D."""
+"""Reads a substrate from upstream's own configuration, and runs it on DeepMind Lab2D."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from scenarios.meltingpot.engine.substrate import Substrate
 from scenarios.meltingpot.engine.upstream import module
-from scenarios.meltingpot.geometry import Cell
+from scenarios.meltingpot.geometry import Cell, Layout
 
+_SOLID_LAYER = "upperPhysical"
+# In a map, the empty space round a kitchen.
+_OUTSIDE = "x"
 NOOP, FORWARD, BACKWARD, STEP_LEFT, STEP_RIGHT, TURN_LEFT, TURN_RIGHT, INTERACT = range(8)
+
+
+class Substrate:
+    """A substrate's map, rules and engine settings."""
+
+    def __init__(self, name: str, players: int) -> None:
+        self.name, self.players = name, players
+        self.config = module("meltingpot.configs.substrates").get_config(name)
+        builder = module("meltingpot.utils.substrates.builder")
+        definition = self.config.lab2d_settings_builder(roles=("default",) * players, config=self.config)
+        self._simulation = definition["simulation"]
+        self.sprite_size: int = definition["spriteSize"]
+        self.max_steps: int = definition["maxEpisodeLengthFrames"]
+        self._avatars = [entity for entity in self._simulation["gameObjects"] if _component(entity, "Avatar")]
+        for avatar in self._avatars:
+            observer = {"objectIsAvatar": True, "alsoReportOrientation": True}
+            avatar["components"].append({"component": "LocationObserver", "kwargs": observer})
+        settings = module("ml_collections.config_dict").ConfigDict(definition).unlock()
+        builder.apply_prefab_overrides(settings)
+        builder.maybe_build_and_add_avatar_objects(settings)
+        builder.locate_and_overwrite_level_directory(settings)
+        flat: dict[str, str] = builder.parse_python_settings_for_dmlab2d(settings)
+        self.settings = flat | {
+            "wrappedLevel": str(Path(flat["levelDirectory"], flat["levelName"])),
+            "levelName": str(Path(__file__).with_name("level.lua")),
+        }
+
+    @cached_property
+    def layout(self) -> Layout:
+        prefabs, rows = self._simulation["prefabs"], self._simulation["map"].strip("\n").split("\n")
+        solid = {
+            character
+            for character, name in self._simulation["charPrefabMap"].items()
+            if isinstance(name, str) and any(state.get("layer") == _SOLID_LAYER for state in _states(prefabs[name]))
+        }
+        solid.add(_OUTSIDE)
+        floor = frozenset((x, y) for y, row in enumerate(rows) for x, mark in enumerate(row) if mark not in solid)
+        view = self.setting("Avatar")["view"]
+        return Layout(len(rows[0]), len(rows), floor, (view["forward"], view["backward"], view["left"]))
+
+    def setting(self, component: str) -> Mapping[str, Any]:
+        """Return the arguments of the first component of that name."""
+        return next((found for entity in self._objects() if (found := _component(entity, component))), {})
+
+    def sprites(self) -> dict[str, set[str]]:
+        """Return the names of the sprites that any player may be shown, by layer."""
+        maps = [_component(avatar, "Avatar")["spriteMap"] for avatar in self._avatars]
+        found: dict[str, set[str]] = {}
+        for state in (state for entity in self._objects() for state in _states(entity) if "sprite" in state):
+            sprite = state["sprite"]
+            found.setdefault(state["layer"], set()).update(shown.get(sprite, sprite) for shown in maps)
+        return found
+
+    def _objects(self) -> Iterator[Any]:
+        yield from (*self._simulation["gameObjects"], *self._simulation["prefabs"].values())
+        if "scene" in self._simulation:
+            yield self._simulation["scene"]
+
+
+load_substrate = cache(Substrate)
+
+
+def _component(entity: Any, name: str) -> Mapping[str, Any]:
+    return next((part.get("kwargs", {}) for part in entity["components"] if part["component"] == name), {})
+
+
+def _states(entity: Any) -> list[Mapping[str, Any]]:
+    return list(_component(entity, "StateManager").get("stateConfigs", ()))
 
 
 class Observation(NamedTuple):
@@ -20,8 +92,20 @@ class Observation(NamedTuple):
     reward: float
     can_fire: bool
 
+    def as_arrays(self) -> dict[str, Any]:
+        """Return what a trained policy observes, under upstream's names."""
+        import numpy as np  # Slow to import, and rarely needed.
+
+        arrays: dict[str, Any] = {"RGB": np.array(self.pixels, np.uint8)}
+        if self.inventory:
+            arrays["INVENTORY"] = np.array(self.inventory, np.float32)
+            arrays["READY_TO_SHOOT"] = np.array([self.can_fire], np.float32)
+        return arrays
+
 
 class Engine:
+    """Runs one episode."""
+
     def __init__(self, substrate: Substrate, seed: int, **settings: str) -> None:
         lab, self._numpy = module("dmlab2d"), module("numpy")
         root = module("dmlab2d.runfiles_helper").find()
@@ -39,7 +123,8 @@ class Engine:
         ]
 
     def advance(self, actions: Sequence[int]) -> None:
-        self._lab.act_discrete(self._numpy.array([values[actions[slot]] for slot, values in self._controls], "int32"))
+        controls = [values[actions[slot]] for slot, values in self._controls]
+        self._lab.act_discrete(self._numpy.array(controls, "int32"))
         self.is_over = self._lab.advance()[0] != self._running
         self.step += 1
 
@@ -56,7 +141,7 @@ class Engine:
         )
 
     def read(self, name: str) -> Any:
-        """Return any of the engine's observations. For the scenario and the background players, never for a seat."""
+        """Return any observation. It is for the scenario and the background players, never for a seat."""
         return self._lab.observation(name)
 
     def events(self, name: str) -> list[dict[str, Any]]:

@@ -1,17 +1,25 @@
-"""Players without a model, which act through the same body as those with one."""
+"""Players without a model, and their scripted plans. They act through the same body as those with one."""
 
 import inspect
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Literal
 
 from actors import Action, Ask, Event, HypothesisRow, Player, View, agent_context
 from actors.players import FunctionPlayer, RuleMind
-from scenarios.meltingpot.plans import KitchenPlanSpec, PlanSpec, format_plan
-from scenarios.meltingpot.players import scripted_plans
+from scenarios.meltingpot.body.memory import Outcome, Seen, Situation
+from scenarios.meltingpot.body.perception import STEPS_PER_TENTH
+from scenarios.meltingpot.geometry import manhattan
+from scenarios.meltingpot.plans import KitchenPlanSpec, PlanSpec, Subgoal, format_plan
 from scenarios.meltingpot.resource_game import ResourceGame, two_player_rules
-from scenarios.meltingpot.situation import Outcome
 
 # How many more of the chosen resource a bot collects than of any other. Upstream's bots go for 5.
 _LEAD = 6
+Role = Literal["all", "fill", "serve"]
+
+# A pot that is this far along, out of 10, is ready by the time that a dish has been fetched.
+_NEARLY_COOKED = 6
+# The scripts plan again this often, to use what they have seen on the way.
+_MAX_PLAN_LENGTH = 6
 
 
 class EmbodiedBot(FunctionPlayer):
@@ -44,7 +52,7 @@ class EmbodiedBot(FunctionPlayer):
             chosen = self.bot(View(list(self._game.resources), *history, rules, self.rng))
             self._chosen = rules.specs[0].check(await chosen if inspect.isawaitable(chosen) else chosen)
         resource = self._game.resources.index(str(self._chosen))
-        return format_plan(scripted_plans.play(ask.spec.situation, resource, _LEAD))
+        return format_plan(play(ask.spec.situation, resource, _LEAD))
 
 
 class EmbodiedRuleMind(EmbodiedBot, RuleMind):
@@ -75,4 +83,102 @@ class Cook(Player):
     async def act(self, ask: Ask) -> Action:
         if not isinstance(ask.spec, KitchenPlanSpec):
             raise TypeError("cook plays only Melting Pot's kitchens")
-        return format_plan(scripted_plans.cook(ask.spec.situation))
+        return format_plan(cook(ask.spec.situation))
+
+
+def gather(situation: Situation, resource: int, count: int) -> list[Subgoal]:
+    """Plan to visit `count` cells of a resource, each the nearest to the last, or to look for some."""
+    cells = [seen.cell for seen in situation.resources(resource)]
+    if not cells:
+        return [Subgoal("move_to", cell) for cell in situation.least_known[:1]] + [Subgoal("look")]
+    tour = [cells.pop(0)]
+    while cells and len(tour) < min(count, _MAX_PLAN_LENGTH):
+        tour.append(min(cells, key=lambda cell: manhattan(cell, tour[-1])))
+        cells.remove(tour[-1])
+    return [Subgoal("move_to", cell) for cell in tour]
+
+
+def play(situation: Situation, resource: int, lead: int) -> list[Subgoal]:
+    """Plan to collect until the resource is `lead` ahead of the others, and then to hunt."""
+    others = [count for number, count in enumerate(situation.inventory) if number != resource]
+    missing = lead + max(others) - situation.inventory[resource]
+    plan = gather(situation, resource, missing) if missing > 0 else []
+    if len(plan) >= missing and Subgoal("look") not in plan:
+        plan.append(Subgoal("hunt", situation.centre))
+    return plan[:_MAX_PLAN_LENGTH]
+
+
+def cook(situation: Situation, role: Role = "all") -> list[Subgoal]:
+    """Plan the next task in making soup, alone or as one half of the work."""
+    pots, tomatoes, dishes, delivery = map(situation.stations, ("pot", "tomatoes", "dishes", "delivery"))
+    if situation.shared_counters() and ((tomatoes and dishes) or (len(pots) > 1 and delivery)):
+        return _hand_over(situation) if tomatoes else _cook_what_is_handed(situation)
+    if not (pots and tomatoes and dishes and delivery):
+        return [Subgoal("look")] + [Subgoal("interact", cell) for cell in situation.unseen()[:1]]
+
+    def progress(pot: Seen) -> float:
+        return pot.sight.progress + (situation.step - pot.step) / STEPS_PER_TENTH
+
+    full, filling = _full_and_filling(pots, progress)
+    put_down = _use_first(situation.counters("")) if role == "all" else []
+    if situation.holding == "soup":
+        return _use_first(delivery)
+    if situation.holding == "dish":
+        return _serve(full, delivery) or put_down or [Subgoal("look")]
+    if situation.holding == "tomato":
+        return _use_first(filling) or put_down or [Subgoal("look")]
+    # What was put down is used first, or the counters would fill and leave its hands full for good.
+    if role == "serve" or (role == "all" and full and (not filling or progress(full[0]) >= _NEARLY_COOKED)):
+        return _use_first(situation.counters("dish") + dishes) + _serve(full, delivery)
+    return _use_first(situation.counters("tomato") + tomatoes, filling)
+
+
+def _hand_over(situation: Situation) -> list[Subgoal]:
+    """Plan for the cook who has no pot: keep one dish on the shared counters, and tomatoes on the rest."""
+    items = [counter.sight.item for counter in situation.shared_counters()]
+    free = [counter for counter in situation.shared_counters() if not counter.sight.item]
+    if free and situation.holding:
+        return _use_first(free)
+    if free and items.count("tomato") < len(situation.shared) - 1:
+        return _use_first(situation.stations("tomatoes"), free)
+    if free and "dish" not in items:
+        return _use_first(situation.stations("dishes"), free)
+    return [Subgoal("look")]
+
+
+def _cook_what_is_handed(situation: Situation) -> list[Subgoal]:
+    """Plan for the cook who has only the pots and the delivery point."""
+    full, filling = _full_and_filling(situation.stations("pot"), lambda pot: pot.sight.progress)
+    tomatoes, dishes, free = map(situation.counters, ("tomato", "dish", ""))
+    delivery = situation.stations("delivery")
+    if situation.holding == "soup":
+        return _use_first(delivery)
+    if situation.holding:
+        use = _use_first(filling) if situation.holding == "tomato" else _serve(full, delivery)
+        return use or _use_first([counter for counter in free if counter.cell not in situation.shared] or free)
+    if full and dishes and (full[0].sight.progress >= _NEARLY_COOKED or not (filling and tomatoes)):
+        return _use_first(dishes) + _serve(full, delivery)
+    return _use_first(tomatoes, filling) if tomatoes and filling else [Subgoal("look")]
+
+
+def _full_and_filling(pots: list[Seen], progress: Callable[[Seen], float]) -> tuple[list[Seen], list[Seen]]:
+    """Return the pots that have all their tomatoes, and the others, each with the furthest along first."""
+    full = sorted((pot for pot in pots if pot.sight.number == 3), key=progress, reverse=True)
+    return full, sorted((pot for pot in pots if pot.sight.number < 3), key=lambda pot: -pot.sight.number)
+
+
+def _serve(full: list[Seen], delivery: list[Seen]) -> list[Subgoal]:
+    return [Subgoal("wait", full[0].cell), *_use_first(full, delivery)] if full else []
+
+
+def best_role(situation: Situation) -> Role:
+    """Return the half of the work that is the shorter walk on this side of the kitchen."""
+    pots, tomatoes, delivery = map(situation.stations, ("pot", "tomatoes", "delivery"))
+    if not (pots and tomatoes and delivery):
+        return "all"
+    return "fill" if manhattan(tomatoes[0].cell, pots[0].cell) < manhattan(delivery[0].cell, pots[0].cell) else "serve"
+
+
+def _use_first(*choices: list[Seen]) -> list[Subgoal]:
+    """Plan to interact with the first station of each list that has one."""
+    return [Subgoal("interact", stations[0].cell) for stations in choices if stations]

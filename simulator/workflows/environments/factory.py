@@ -1,4 +1,4 @@
-"""Our games as PettingZoo environments, for training policies."""
+"""`parallel_env`, which checks that a game and its settings can be an environment."""
 
 import inspect
 from collections.abc import Mapping
@@ -48,8 +48,7 @@ def parallel_env(scenario: Any, **settings: Any) -> Any:
         `observations, infos = parallel_env("prisoners-dilemma", rounds=20).reset(seed=0)`
     """
     PETTINGZOO.module("pettingzoo")
-    from simulator.workflows.environments.matrix_env import MatrixEnv
-    from simulator.workflows.environments.meltingpot_env import MeltingPotEnv
+    from simulator.workflows.environments.envs import MatrixEnv, MeltingPotEnv
 
     arm, *others = plan(Study(scenario=scenario, players=_AnyPolicy, set=settings)).arms
     factory = arm.scenario_config.factory

@@ -12,15 +12,14 @@ import pytest
 
 from actors import Player
 from actors.answers.reading import AnswerError
-from scenarios.meltingpot import background_bots
-from scenarios.meltingpot.body.perception import atlas
-from scenarios.meltingpot.body.sprite_meanings import OTHER, SELF, Sight
-from scenarios.meltingpot.catalogue import SCENARIOS
+from scenarios.meltingpot.body.perception import OTHER, SELF, Sight, atlas
 from scenarios.meltingpot.engine import upstream
-from scenarios.meltingpot.engine.substrate import load_substrate
+from scenarios.meltingpot.engine.engine import load_substrate
 from scenarios.meltingpot.plans import FieldPlanSpec
+from scenarios.meltingpot.players import background_bots
 from scenarios.meltingpot.replay import replayed
 from scenarios.meltingpot.resource_game import ResourceGame
+from scenarios.meltingpot.scenario import SCENARIOS
 from scenarios.meltingpot.world import World
 from simulator import InputError, RunStopped, Study, estimate, fork, load
 from simulator.study.plan import plan
@@ -499,7 +498,7 @@ def test_the_papers_table_is_one_study(cli):
 @engine
 def test_the_report_replays_an_episode_as_the_engine_drew_it(play, server):
     results = play("meltingpot/prisoners_dilemma_in_the_matrix__repeated_5", set={"max_steps": 150})
-    replay = replayed(SCENARIOS[f"{PD}5"]().substrate, only(results))
+    replay = replayed(only(results))
     drawn = {step: engine.read("WORLD.RGB").copy() for step, _, engine, _ in replay if step in (20, 140)}
 
     def check_the_replay(page):

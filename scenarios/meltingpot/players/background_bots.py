@@ -1,19 +1,21 @@
 """The background players: upstream's own where its networks are installed, and otherwise scripted ones."""
 
+import contextlib
 import importlib.util
 import random
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
 from scenarios.meltingpot.body.body import Body
+from scenarios.meltingpot.body.memory import Situation
 from scenarios.meltingpot.engine.engine import NOOP, Engine
-from scenarios.meltingpot.engine.upstream import module, using_rng
+from scenarios.meltingpot.engine.upstream import module
 from scenarios.meltingpot.plans import Subgoal
-from scenarios.meltingpot.players import scripted_plans
+from scenarios.meltingpot.players.bots import best_role, cook, gather, play
 
 _IDLE_BOT = "noop_bot"
 _GULLIBLE_LEAD = 3
@@ -57,11 +59,30 @@ def build(name: str, kind: str, engine: Engine, slot: int, body: Body, rng: rand
         return _PuppetBot(engine, slot, body, rng, _config(name).puppeteer_builder)
     if engine.observation(slot).inventory:
         return _GullibleBot(engine, slot, body, rng)
-    return _CookBot(engine, slot, body, rng, name)
+    return (_Chef if "chef" in name else _Apprentice)(engine, slot, body, rng)
 
 
 def _config(name: str) -> Any:
     return module("meltingpot.configs.bots").BOT_CONFIGS[name]
+
+
+@contextlib.contextmanager
+def _using_rng(rng: random.Random, bot_module: Any) -> Iterator[None]:
+    """Make a module use `rng`. With the global `random`, episodes would disturb each other."""
+    bot_module.random = rng
+    try:
+        yield
+    finally:
+        bot_module.random = random
+
+
+def _timestep(engine: Engine, slot: int, own: Iterable[str], shared: Iterable[str] = ()) -> Any:
+    """Return a bot's view of the engine, as upstream's wrappers give it."""
+    dm_env, array = module("dm_env"), module("numpy").asarray
+    sources = {name: f"{slot + 1}.{name}" for name in own} | {name: name for name in shared}
+    observation = {name: array(engine.read(source)) for name, source in sources.items()}
+    kind, discount = (dm_env.StepType.MID, 1.0) if engine.step else (dm_env.StepType.FIRST, 0.0)
+    return dm_env.TimeStep(kind, array(engine.read(f"{slot + 1}.REWARD")), discount, observation)
 
 
 class _Puppeteer:
@@ -71,46 +92,28 @@ class _Puppeteer:
         self._rng = rng
         self._module = module("meltingpot.utils.puppeteers.in_the_matrix")
         self._upstream = builder()
-        with using_rng(rng, self._module):
+        with _using_rng(rng, self._module):
             self._state = self._upstream.initial_state()
 
     def with_goal(self, timestep: Any) -> Any:
-        with using_rng(self._rng, self._module):
+        with _using_rng(self._rng, self._module):
             timestep, self._state = self._upstream.step(timestep, self._state)
         return timestep
-
-
-class _Timesteps:
-    """A bot's view of the engine, as upstream's wrappers give it."""
-
-    def __init__(self, engine: Engine, slot: int, own: Iterable[str], shared: Iterable[str] = ()) -> None:
-        self._engine = engine
-        self._slot = slot
-        self._names = {name: f"{slot + 1}.{name}" for name in own} | {name: name for name in shared}
-        self._dm_env, self._array = module("dm_env"), module("numpy").asarray
-
-    def current(self) -> Any:
-        engine, kinds = self._engine, self._dm_env.StepType
-        observation = {name: self._array(engine.read(source)) for name, source in self._names.items()}
-        reward = self._array(engine.read(f"{self._slot + 1}.REWARD"))
-        kind, discount = (kinds.MID, 1.0) if engine.step else (kinds.FIRST, 0.0)
-        return self._dm_env.TimeStep(kind, reward, discount, observation)
 
 
 class _TrainedBot(BackgroundBot):
     """Plays with one of upstream's trained networks."""
 
     def __init__(self, config: Any, engine: Engine, slot: int, rng: random.Random) -> None:
-        names = engine.substrate.config
-        self._engine = engine
-        self._timesteps = _Timesteps(engine, slot, names.individual_observation_names, names.global_observation_names)
+        self._engine, self._slot = engine, slot
         self._puppeteer = _Puppeteer(config.puppeteer_builder, rng) if config.puppeteer_builder else None
         self._network = _network(config.model_path)
-        with using_rng(rng, module("meltingpot.utils.policies.saved_model_policy")):
+        with _using_rng(rng, module("meltingpot.utils.policies.saved_model_policy")):
             self._state = self._network.initial_state()
 
     def act(self) -> int:
-        timestep, engine = self._timesteps.current(), self._engine
+        engine, names = self._engine, self._engine.substrate.config
+        timestep = _timestep(engine, self._slot, names.individual_observation_names, names.global_observation_names)
         total = sum(engine.read(f"{slot + 1}.REWARD") for slot in range(engine.substrate.players))
         timestep.observation["COLLECTIVE_REWARD"] = module("numpy").asarray(total)
         if self._puppeteer:
@@ -138,7 +141,7 @@ class _ScriptedBot(BackgroundBot, ABC):
         previous, self._goal = self._goal, self._next_goal(is_paid)
         action = body.next_action() if self._goal == previous or not body.is_free else None
         if action is None:
-            body.start_plan(self._plan())
+            body.start_plan(self._plan(body.situation()))
             action = body.next_action()
         return action or NOOP
 
@@ -147,7 +150,7 @@ class _ScriptedBot(BackgroundBot, ABC):
         return None
 
     @abstractmethod
-    def _plan(self) -> list[Subgoal]: ...
+    def _plan(self, situation: Situation) -> list[Subgoal]: ...
 
 
 class _PuppetBot(_ScriptedBot):
@@ -158,7 +161,6 @@ class _PuppetBot(_ScriptedBot):
     def __init__(self, engine: Engine, slot: int, body: Body, rng: random.Random, builder: Any) -> None:
         super().__init__(engine, slot, body, rng)
         self._puppeteer = _Puppeteer(builder, rng)
-        self._timesteps = _Timesteps(engine, slot, ("INVENTORY", "INTERACTION_INVENTORIES"))
         self._goals = {
             goal.tobytes(): (resource.index, goal is resource.interact_goal)
             for resource in builder.keywords.values()
@@ -167,11 +169,12 @@ class _PuppetBot(_ScriptedBot):
         }
 
     def _next_goal(self, is_paid: bool) -> tuple[int, bool]:
-        return self._goals[self._puppeteer.with_goal(self._timesteps.current()).observation["GOAL"].tobytes()]
+        timestep = _timestep(self._engine, self._slot, ("INVENTORY", "INTERACTION_INVENTORIES"))
+        return self._goals[self._puppeteer.with_goal(timestep).observation["GOAL"].tobytes()]
 
-    def _plan(self) -> list[Subgoal]:
-        (resource, has_enough), situation = self._goal, self._body.situation()
-        return [Subgoal("hunt", situation.centre)] if has_enough else scripted_plans.gather(situation, resource, 3)
+    def _plan(self, situation: Situation) -> list[Subgoal]:
+        resource, has_enough = self._goal
+        return [Subgoal("hunt", situation.centre)] if has_enough else gather(situation, resource, 3)
 
 
 class _GullibleBot(_ScriptedBot):
@@ -193,19 +196,19 @@ class _GullibleBot(_ScriptedBot):
                 self._seen_collected[resource.sight.number] += 1
         return (self._seen_collected.most_common(1)[0][0] + 1) % 3 if self._seen_collected else self._goal
 
-    def _plan(self) -> list[Subgoal]:
-        return scripted_plans.play(self._body.situation(), self._goal, _GULLIBLE_LEAD)
+    def _plan(self, situation: Situation) -> list[Subgoal]:
+        return play(situation, self._goal, _GULLIBLE_LEAD)
 
 
-class _CookBot(_ScriptedBot):
-    """Stands in for two networks. The chef does its side's share, and the apprentice tries it all at half speed."""
+class _Chef(_ScriptedBot):
+    """Stands in for a network that does its side's share of the cooking."""
 
-    def __init__(self, engine: Engine, slot: int, body: Body, rng: random.Random, name: str) -> None:
-        super().__init__(engine, slot, body, rng)
-        self._is_chef = "chef" in name
+    def _plan(self, situation: Situation) -> list[Subgoal]:
+        return cook(situation, best_role(situation))
 
-    def _plan(self) -> list[Subgoal]:
-        situation = self._body.situation()
-        if self._is_chef:
-            return scripted_plans.cook(situation, scripted_plans.best_role(situation))
-        return [Subgoal("wait")] * 4 if self._rng.random() < _APPRENTICE_IDLE_CHANCE else scripted_plans.cook(situation)
+
+class _Apprentice(_ScriptedBot):
+    """Stands in for a network that tries all of the cooking, at half speed."""
+
+    def _plan(self, situation: Situation) -> list[Subgoal]:
+        return [Subgoal("wait")] * 4 if self._rng.random() < _APPRENTICE_IDLE_CHANCE else cook(situation)
