@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from scenarios.meltingpot.catalogue import SCENARIOS
+from scenarios.meltingpot.scenario import SCENARIOS
 from simulator import Results, Study, run
 from simulator.study.registry import catalogues
 

@@ -73,6 +73,6 @@ def bench(
 
 def install(what: Literal["meltingpot"], /) -> None:
     """Install Melting Pot's engine, without TensorFlow."""
-    from scenarios.meltingpot.engine.install import install
+    from scenarios.meltingpot.engine.upstream import install
 
     print(f"Installed Melting Pot, without TensorFlow or the trained bots, in {install()}")

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from actors import Choice
 from scenarios import Scenario
-from scenarios.meltingpot.published import SCORE
+from scenarios.meltingpot.scenario import SCORE
 from simulator import InputError, load
 from simulator.report import comparisons, episode_browser
 from simulator.store import parts
