@@ -6,9 +6,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, SupportsIndex
 
-from actors.answers.reading import AnswerError, closing_json, strip_decoration, values_under
-from actors.answers.seat_choice import SeatChoice
-from actors.answers.specs import NUMBER, Choice, OneOf, Spec, read_single_value
+from actors.answers.reading import AnswerError, closing_json, read_single_value, strip_decoration, values_under
+from actors.answers.specs import NUMBER, Choice, OneOf, SeatChoice, Spec
 from actors.base.phrases import say
 from actors.base.templates import number
 from actors.base.type_checks import type_checked

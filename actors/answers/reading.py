@@ -3,14 +3,17 @@
 import json
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from actors.base.phrases import say
+
+Value = TypeVar("Value")
 
 LONGEST_REPLY = 100_000
 _MAX_OBJECTS = 1000
 
 _OBJECT_START = re.compile(r'\{\s*"')
+_ANSWER_KEYS = ("answer", "action", "choice", "move", "decision", "option", "final_answer", "amount", "offer")
 _WRAPPER_KEYS = ("result", "response", "output", "answer", "ratings", "scores")
 _BROKEN_JSON = re.compile(r"""\{\s*["']""")
 _BOXED = re.compile(r"\\boxed\{(?:\\(?:text|math)\w*\{)?([^{}]*)\}+")
@@ -51,20 +54,9 @@ def replace_surrogates(text: str) -> str:
 
 
 def json_fields(text: str, parse_float: Callable[[str], object] = str) -> tuple[JsonFields, list[str]]:
-    """Find the fields of every JSON object in a text.
+    """Return the fields of every JSON object in a text, and the prose before, between and after the objects.
 
-    Args:
-        text: A model's reply.
-        parse_float: Converts a decimal number. By default it stays text, since 1.000 may mean a thousand.
-
-    Returns:
-        The fields, and the pieces of prose before, between and after the objects.
-
-    Raises:
-        AnswerError: The text holds more than 1,000 objects.
-
-    Example:
-        `json_fields('So: {"Bid": 3}')` returns `([("bid", 3)], ["So: ", ""])`.
+    By default a decimal number stays text, since 1.000 may mean a thousand.
     """
     decoder = json.JSONDecoder(
         object_pairs_hook=lambda pairs: JsonFields((key.strip().lower(), value) for key, value in pairs),
@@ -103,12 +95,7 @@ def closing_json(reply: str, parse_float: Callable[[str], object] = str) -> tupl
 
 
 def values_under(fields: JsonFields, keys: Sequence[str]) -> list[Any]:
-    """Return every value of the first of `keys` that is present, or an empty list.
-
-    Args:
-        fields: The fields that `json_fields` found.
-        keys: Lower-case keys, the preferred one first.
-    """
+    """Return every value of the first of the lower-case `keys` that is present, or an empty list."""
     for key in keys:
         if values := [value for name, value in fields if name == key]:
             return values
@@ -126,12 +113,12 @@ def strip_decoration(text: str) -> str:
     return re.sub(r"(?i)^option ", "", plain.lstrip(" \t\n#>([{").rstrip(" \t\n.!)]}"))
 
 
-def mentions(text: str, pattern: str) -> list[str]:
+def _mentions(text: str, pattern: str) -> list[str]:
     """Return every match of the pattern that stands as a word of its own."""
     return re.findall(rf"(?i)(?<!\w)(?:{pattern})(?!\w)", strip_markup(text))
 
 
-def answers_in_prose(text: str, pattern: str) -> list[str]:
+def _answers_in_prose(text: str, pattern: str) -> list[str]:
     """Return the answers that a reply without valid JSON could mean. It is usable only if they all agree.
 
     The reply must end with its answer, so that nothing can take it back. Unless it ends by calling it the answer,
@@ -149,16 +136,36 @@ def answers_in_prose(text: str, pattern: str) -> list[str]:
     if found := re.fullmatch(rf"{_FINAL_ANSWER}{answer}[.!]?", last, re.I):
         return [found[1]]
     found = re.fullmatch(rf"{_FIRST_PERSON}{answer}[.!]?", last, re.I)
-    return [found[1], *mentions(text, pattern)] if found else []
+    return [found[1], *_mentions(text, pattern)] if found else []
 
 
-def answers_before_json(prose: str, pattern: str) -> list[str]:
+def _answers_before_json(prose: str, pattern: str) -> list[str]:
     """Return the answers that the prose before a JSON answer gives."""
     lead = strip_markup(prose)
     if _OPEN_SENTENCE.search(lead[-100:]):
         raise AnswerError(say("its JSON is part of a sentence, which may not mean it as the answer"))
     # Reasoning weighs every option, so its mentions do not count if the JSON starts a line of its own.
     if not lead.rstrip(" ").endswith("\n"):
-        return mentions(prose, pattern)
+        return _mentions(prose, pattern)
     stated = rf"(?im)(?:^|[.!?] )(?:{_FINAL_ANSWER}|{_FIRST_PERSON}) ?(?:option )?({pattern})(?!\w)"
-    return [*answers_in_prose(lead, pattern)[:1], *re.findall(stated, lead)]
+    return [*_answers_in_prose(lead, pattern)[:1], *re.findall(stated, lead)]
+
+
+def read_single_value(reply: str, pattern: str, parse: Callable[[object], Value | None], expected: str) -> Value:
+    """Find the one answer in a reply, in JSON or in prose. `parse` returns None for what is not legal."""
+    fields, lead = closing_json(reply)
+    if given := values_under(fields, _ANSWER_KEYS):
+        candidates = [value for key, value in fields if key in _ANSWER_KEYS]
+        candidates += _answers_before_json(lead, pattern)
+    else:
+        candidates = [] if fields else _answers_in_prose(reply, pattern)
+        given = candidates[:1]
+    if not given:
+        raise AnswerError(say("it gives no clear answer of {expected}", expected=expected))
+    for label in given:
+        if parse(label) is None:
+            raise AnswerError(say("{value} is not {expected}", value=repr(str(label)[:40]), expected=expected))
+    answers = {parse(label) for label in candidates} - {None}
+    if len(answers) > 1:
+        raise AnswerError(say("it gives more than one answer"))
+    return cast(Value, answers.pop())

@@ -1,20 +1,13 @@
-"""Typed answers. A spec gives its JSON schema, reads a model's reply, and checks a value that code returned."""
+"""Typed answers. A spec gives its JSON schema, reads a model's reply, and checks a value from code."""
 
 import operator
 import random
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar, Generic, NamedTuple, SupportsIndex, TypeVar, cast
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, SupportsIndex, TypeVar
 
-from actors.answers.reading import (
-    AnswerError,
-    answers_before_json,
-    answers_in_prose,
-    closing_json,
-    strip_decoration,
-    values_under,
-)
+from actors.answers.reading import AnswerError, closing_json, read_single_value, strip_decoration, values_under
 from actors.base.phrases import in_language, say
 from actors.base.type_checks import type_checked
 
@@ -27,7 +20,6 @@ ONLY = "x-only"
 # Our own schema keyword: what a dry run answers, where random words would be refused.
 STAND_IN = "x-stand-in"
 
-_ANSWER_KEYS = ("answer", "action", "choice", "move", "decision", "option", "final_answer", "amount", "offer")
 NUMBER = r"-?\d{1,18}(?:\.\d+)?"
 
 
@@ -184,26 +176,6 @@ class SingleValue(OneOf[Value]):
         return self.check(read_single_value(reply, self.pattern(), self.parse_label, self.expected()))
 
 
-def read_single_value(reply: str, pattern: str, parse: Callable[[object], Value | None], expected: str) -> Value:
-    """Find the one answer in a reply, in JSON or in prose. `parse` returns None for what is not legal."""
-    fields, lead = closing_json(reply)
-    if given := values_under(fields, _ANSWER_KEYS):
-        candidates = [value for key, value in fields if key in _ANSWER_KEYS]
-        candidates += answers_before_json(lead, pattern)
-    else:
-        candidates = [] if fields else answers_in_prose(reply, pattern)
-        given = candidates[:1]
-    if not given:
-        raise AnswerError(say("it gives no clear answer of {expected}", expected=expected))
-    for label in given:
-        if parse(label) is None:
-            raise AnswerError(say("{value} is not {expected}", value=repr(str(label)[:40]), expected=expected))
-    answers = {parse(label) for label in candidates} - {None}
-    if len(answers) > 1:
-        raise AnswerError(say("it gives more than one answer"))
-    return cast(Value, answers.pop())
-
-
 class Choice(SingleValue[str]):
     """One of some named actions.
 
@@ -338,3 +310,55 @@ class YesOrNo(Spec[bool]):
         if not isinstance(value, bool):
             raise AnswerError(f"{value!r} is not True or False")
         return value
+
+
+class SeatChoice(SingleValue[int]):
+    """One of some seats. The answer is the seat's number.
+
+    Args:
+        seats: The seats, or their numbers.
+
+    Raises:
+        ValueError: There are none.
+
+    Example:
+        `SeatChoice([1, 3]).read('{"answer": "Player 3"}')` returns 3.
+    """
+
+    @type_checked
+    def __init__(self, seats: Iterable[SupportsIndex]) -> None:
+        self._seats = sorted(set(map(operator.index, seats)))
+        if not self._seats:
+            raise ValueError("SeatChoice needs at least one seat")
+
+    @property
+    def actions(self) -> list[int]:
+        return list(self._seats)
+
+    def label(self, value: int) -> str:
+        return say("Player {seat}", seat=value)
+
+    def stored(self, value: int) -> StoredMove:
+        return StoredMove(str(value))
+
+    def expected(self) -> str:
+        return say(" or ").join(f'"{self.label(seat)}"' for seat in self._seats)
+
+    def properties(self) -> dict[str, Any]:
+        return {"answer": {"type": "string", "enum": [self.label(seat) for seat in self._seats]}}
+
+    def pattern(self) -> str:
+        return r"(?:player )?\d{1,6}"
+
+    def parse_label(self, label: object) -> int | None:
+        text = strip_decoration(str(label))
+        for seat in self._seats:  # In another language.
+            if text.casefold() == self.label(seat).casefold():
+                return seat
+        found = re.fullmatch(r"(?i)(?:player[ _]?)?(\d{1,6})", text)
+        return int(found[1]) if found and int(found[1]) in self._seats else None
+
+    def check(self, value: Any) -> int:
+        if isinstance(value, bool) or not hasattr(value, "__index__") or operator.index(value) not in self._seats:
+            raise AnswerError(f"{value!r} is not the number of one of the seats {self._seats}")
+        return operator.index(value)

@@ -4,8 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
+from msgspec import structs
+
 from actors.core.messages import Action, Rules
-from actors.minds.move_inference import listed_actions
+from actors.minds.move_inference import listed_actions, own_payoffs
 
 # Weights for a seat's next move. They need not add up to 1.
 Weights = Mapping[Action, float]
@@ -14,10 +16,8 @@ Weights = Mapping[Action, float]
 class MoveForecast:
     """Forecasts either seat's next move in a two-seat game from what it did before.
 
-    Args:
-        kind: "last" repeats the last move. "own" counts what followed the seat's own last moves, and "both" what
-            followed the last moves of both seats.
-        memory: How many last rounds are matched. With 0, all of the seat's moves are counted.
+    The kind "last" repeats its last move. "own" counts what followed its own moves of the last `memory` rounds,
+    and "both" what followed those of both seats. With no memory, all of its moves are counted.
     """
 
     def __init__(self, kind: Literal["last", "own", "both"], memory: int = 0) -> None:
@@ -55,11 +55,8 @@ class LevelReasoning:
     def __init__(self, rules: Rules) -> None:
         self._actions = [listed_actions(spec) for spec in rules.specs]
         # By seat, its payoff for its own move and the other's.
-        self._payoffs: list[dict[tuple[Action, Action], float]] = [{}, {}]
-        for first, row in zip(self._actions[0], rules.payoffs, strict=True):
-            for second, paid in zip(self._actions[1], row, strict=True):
-                self._payoffs[0][first, second], self._payoffs[1][second, first] = paid
-        self._safest = [self._best(seat, self._worst_cases(seat)) for seat in (0, 1)]
+        self._payoffs = [own_payoffs(structs.replace(rules, seat=seat)) for seat in (0, 1)]
+        self._safest = [self._safest_moves(seat) for seat in (0, 1)]
 
     def best_replies(self, seat: int, other: Weights) -> Weights:
         """Return the seat's best moves against these weights for the other's move, each with the weight 1."""
@@ -76,8 +73,9 @@ class LevelReasoning:
             return forecast.weights(seat) or self._safest[seat]
         return self.best_replies(seat, self.at_level(1 - seat, level - 1, forecast))
 
-    def _worst_cases(self, seat: int) -> list[float]:
-        return [min(self._payoffs[seat][a, b] for b in self._actions[1 - seat]) for a in self._actions[seat]]
+    def _safest_moves(self, seat: int) -> Weights:
+        own, others = self._payoffs[seat], self._actions[1 - seat]
+        return self._best(seat, [min(own[move, b] for b in others) for move in self._actions[seat]])
 
     def _best(self, seat: int, values: Sequence[float]) -> Weights:
         best = max(values)

@@ -1,7 +1,7 @@
-"""The loop of Hypothetical Minds, for any game: score predictions on an interaction, then hypothesise and predict."""
+"""The loop of Hypothetical Minds, for any game: score the predictions, then hypothesise and predict."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from functools import partial
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from actors.answers.specs import Integer, Spec
@@ -17,65 +17,47 @@ Variant = Literal["full", "vmp", "mmp", "mmp-he", "he-hr"]
 
 
 class Interaction(NamedTuple):
-    """What an agent knows of one interaction with another player. Whatever is unknown is None.
-
-    Attributes:
-        target: The other player's seat.
-        theirs: The other player's move.
-        label: How that move was shown, if not by its name.
-        own: The agent's own move.
-        payoff: The agent's payoff.
-        own_spec: The agent's legal moves. Without a payoff table, the model is asked what another would have paid.
-        judge: Judges a prediction where there is no move to compare it with.
-    """
+    """What an agent knows of one interaction with the seat `target`. Whatever is unknown is None."""
 
     target: int | None
     theirs: Action | None = None
+    # How their move was shown, if not by its name.
     label: str | None = None
     own: Action | None = None
     payoff: float = 0.0
+    # The agent's legal moves. Without a payoff table, the model is asked what another would have paid.
     own_spec: Spec[Any] | None = None
+    # Judges a prediction where there is no move to compare it with.
     judge: Callable[[Action], Awaitable[bool | None]] | None = None
 
 
+# By seat, the spec and the question for a prediction, or None to update its hypotheses without predicting.
+Questions = Mapping[int, tuple[Spec[Any], str] | None]
+
+
 class HypothesisLoop:
-    """Runs Hypothetical Minds for an agent. Call `learn` after each interaction, and `think` before each decision.
+    """Runs Hypothetical Minds for an agent. Call `learn` after each interaction, and `think` before a move.
 
-    Args:
-        agent: The agent whose model writes the hypotheses.
-        rules: The game of one interaction, whose payoffs score the variant he-hr.
-        variant: The whole agent, or one of its ablations.
-        max_targets: The most players that are modelled. They are the first ones seen.
-        seed_rules: If not None, hypotheses may carry rules, and this many rules from the search are added.
-        depth: With 2, it also holds hypotheses about what each target believes of the agent.
-        **settings: The arguments of `TheoryOfMind`.
-
-    Attributes:
-        second_order: At depth 2, the leading one of those for each seat, as of the last `think`.
+    `rules` are those of one interaction, and `settings` those of `RuleTheoryOfMind`. The first `max_targets`
+    players that are seen are modelled. At `depth` 2, a second theory is about what they believe of the agent.
     """
 
     def __init__(
-        self,
-        agent: Agent,
-        rules: Rules,
-        variant: Variant,
-        max_targets: int,
-        seed_rules: int | None,
-        depth: int = 1,
-        **settings: Any,
+        self, agent: Agent, rules: Rules, variant: Variant, max_targets: int, depth: int, **settings: Any
     ) -> None:
-        self._agent, self._variant, self._max_targets = agent, variant, max_targets
+        self._agent, self._rules, self._variant, self._max_targets = agent, rules, variant, max_targets
         self._seat, self._payoffs = agent.rules.seat or 0, payoff_table(rules)
         self._largest_payoff = 0.0
         # The distinct moves seen of each modelled seat. Under he-hr it holds only the agent's own seat.
         self.targets: dict[int, set[Action]] = {}
-        build = TheoryOfMind if seed_rules is None else partial(RuleTheoryOfMind, seeds=seed_rules)
         if variant == "mmp":
             settings["top_k"] = 0
         settings |= {"refine": variant in ("full", "he-hr"), "judge": self._score}
-        self.theory = build(agent, **settings)
-        is_recursive = depth == 2 and variant != "he-hr"
-        self._theories = [self.theory, TheoryOfMind(agent, depth=2, **settings)] if is_recursive else [self.theory]
+        self.theory = RuleTheoryOfMind(agent, **settings)
+        self._theories = [self.theory]
+        if depth == 2 and variant != "he-hr":
+            self._theories.append(replace(self.theory, depth=2))
+        # At depth 2, the second theory's leading belief about each seat, as of the last `think`.
         self.second_order: dict[int, Belief] = {}
 
     def may_model(self, seat: int) -> bool:
@@ -83,7 +65,7 @@ class HypothesisLoop:
         return seat != self._seat and (seat in self.targets or len(self.targets) < self._max_targets)
 
     def add_target(self, seen: Interaction) -> int | None:
-        """Add the other player and its move to `targets`. Returns the seat whose hypotheses `seen` tests, or None."""
+        """Add the other player and its move to `targets`. Returns the seat whose hypotheses `seen` tests."""
         if self._variant == "he-hr":
             target = self._seat
         elif self._variant != "vmp" and seen.target is not None and self.may_model(seen.target):
@@ -103,27 +85,24 @@ class HypothesisLoop:
                 await theory.score(target, seen)
         return target
 
+    def score_rules(
+        self, target: int, number: int, own: Action | None, theirs: Action | None, is_answering: bool = False
+    ) -> None:
+        """Score the rules about `target` on a round's moves, if the agent keeps rules."""
+        self.theory.score_rules(target, number, (own, theirs), self._rules, is_answering=is_answering)
+
     def discard(self, target: int) -> None:
         """Drop the pending predictions about `target`, for when the move that they predicted was never shown."""
         for theory in self._theories:
             theory.discard(target)
 
-    async def think(self, questions: Mapping[int, tuple[Spec[Any], str] | None]) -> dict[int, Belief]:
-        """Update the hypotheses about some seats, and predict their moves.
-
-        Args:
-            questions: By seat, the spec and the question for a prediction, or None to update without predicting.
-
-        Returns:
-            The leading belief about each seat that has one.
-        """
+    async def think(self, questions: Questions) -> dict[int, Belief]:
+        """Update the hypotheses about some seats, and return the leading belief about each that has one."""
         first, *second = await gather_all(self._think_in(theory, questions) for theory in self._theories)
         self.second_order = second[0] if second else {}
         return first
 
-    async def _think_in(
-        self, theory: TheoryOfMind, questions: Mapping[int, tuple[Spec[Any], str] | None]
-    ) -> dict[int, Belief]:
+    async def _think_in(self, theory: TheoryOfMind, questions: Questions) -> dict[int, Belief]:
         theory.focus, theory.clock = self.theory.focus, self.theory.clock
         beliefs = await gather_all(
             theory.predict(seat, asked[0], question=asked[1]) if asked else theory.hypothesise(seat)
@@ -141,7 +120,7 @@ class HypothesisLoop:
         return None if seen.theirs is None else is_move(prediction, seen.theirs, seen.label or str(seen.theirs))
 
     async def _score_strategy(self, proposed: Action, seen: Interaction) -> float | None:
-        """Return what the proposed move earned or would have earned, from -1 at the worst payoff to 1 at the best."""
+        """Return what the move earned or would have earned, from -1 at the worst payoff to 1 at the best."""
         table, earned = self._payoffs, seen.payoff
         if proposed != seen.own and table and seen.theirs is not None:
             earned = table[proposed, seen.theirs][0]

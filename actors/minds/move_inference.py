@@ -5,12 +5,9 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-import msgspec
-
 from actors.answers.forms import Package
 from actors.answers.reading import strip_decoration
-from actors.answers.seat_choice import SeatChoice
-from actors.answers.specs import Choice, Integer, Spec
+from actors.answers.specs import Choice, Integer, SeatChoice, Spec
 from actors.answers.text import NamedMove
 from actors.core.messages import Action, Ask, Observed, Rules, Scored
 from actors.minds.rule_language.terms import RuleGame
@@ -20,13 +17,9 @@ _MIN_PREDICTION_BOUND = 10**6
 
 
 def prediction_spec(seat: int, seen: Collection[Action], rules: Rules, ask: Ask) -> Spec[Any]:
-    """Return the answer type for predicting a seat's move. Its legal moves may be secret, and are then guessed.
+    """Return the answer type for predicting a seat's move, for an agent that has these `rules` and this `ask`.
 
-    Args:
-        seat: The seat to predict.
-        seen: The moves that it has been seen to make.
-        rules: The predicting agent's rules.
-        ask: The question that the predicting agent was asked.
+    The seat's legal moves may be secret, and are then guessed from those that it was `seen` to make.
     """
     own = ask.spec
     if ask.common and seat in ask.alongside:
@@ -57,7 +50,7 @@ def is_move(prediction: Action, action: Action, label: str) -> bool | None:
 
 
 def payoff_table(rules: Rules) -> dict[tuple[Action, Action], tuple[float, float]]:
-    """Return (own, other's) payoffs by (own, other's) actions. It is empty unless `rules` give a two-seat matrix."""
+    """Return (own, other's) payoffs by (own, other's) actions, if `rules` give a two-seat matrix."""
     if not (rules.payoffs and rules.specs and rules.seats == 2):
         return {}
     table = {
@@ -69,7 +62,7 @@ def payoff_table(rules: Rules) -> dict[tuple[Action, Action], tuple[float, float
 
 
 def own_payoffs(rules: Rules) -> dict[tuple[Action, Action], float]:
-    """Return the seat's payoffs, or in a story its ranks, by (own, other's) actions. It is empty if unknown."""
+    """Return the seat's payoffs, or in a story its ranks, by (own, other's) actions, if it knows them."""
     if table := payoff_table(rules):
         return {pair: own for pair, (own, _) in table.items()}
     if rules.seats != 2 or not rules.specs or not rules.values:
@@ -79,15 +72,15 @@ def own_payoffs(rules: Rules) -> dict[tuple[Action, Action], float]:
     return {(a, b): rules.values[name] for a, b in pairs if (name := outcome_name(a, b)) in rules.values}
 
 
-def rule_game(rules: Rules, me: int, mine: Sequence[Action], theirs: Sequence[Action]) -> RuleGame:
-    """Describe the game as the rule language sees it from seat `me`, with each side's moves in the order given."""
-    table = payoff_table(msgspec.structs.replace(rules, seat=me))
+def rule_game(rules: Rules, mine: Sequence[Action], theirs: Sequence[Action]) -> RuleGame:
+    """Describe the game as the rule language sees it from the rules' seat, with moves in the order given."""
+    table = payoff_table(rules)
     payoffs = tuple(tuple(table[a, b] for b in theirs) for a in mine) if table else ()
     return RuleGame(tuple(map(str, mine)), tuple(map(str, theirs)), payoffs)
 
 
 def infer_move(rules: Rules, own: Observed, scored: Scored) -> Action | None:
-    """Return the other seat's move if exactly one explains `scored`, given the agent's `own` move. Otherwise None."""
+    """Return the other seat's move if exactly one explains `scored`, given the agent's `own` move."""
     seen = scored.payoffs if own.seat == 0 else scored.payoffs[::-1]
     fitting = [
         theirs

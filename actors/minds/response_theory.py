@@ -4,12 +4,11 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from actors.core.messages import Action, HypothesisRow
-from actors.minds.hypothesis_pool import ALPHA, THRESHOLD
-from actors.planning.responses import Moves, Response
+from actors.minds.hypotheses import FIRST_SCRIPTED_ID, Hypothesis, Score
+from actors.planning.game_model import Moves
+from actors.planning.plan_search import Response
 from actors.planning.simulation import Simulation
 
-# Apart from the ids of hypotheses in words.
-_FIRST_ID = 500_000
 # Older rounds would change a value by less than 0.001.
 _ROUNDS_SCORED = 20
 # Finding a seat's best move takes one simulated round for each of its moves.
@@ -27,18 +26,22 @@ class _AdvisedRound(NamedTuple):
     advice: Moves
     moves: Mapping[int, Action]
 
+    def predict(self, seat: int, response: Response | None) -> Action:
+        if response is None:
+            return self.advice[seat]
+        game = self.game
+        legal = game.specs_at(game.state)[seat].actions
+        return response.move(seat, self.advice, legal, lambda moves: game.play(game.state, moves)[0])
+
 
 class ResponseTheory:
-    """Scores ways of answering advice on the latest rounds, by the value rule of Hypothetical Minds.
-
-    Attributes:
-        leading: By seat, the best response and its value. The response None is to follow.
-    """
+    """Scores ways of answering advice on the latest rounds."""
 
     def __init__(self) -> None:
+        # By seat, the best response and its value. The response None is to follow.
         self.leading: dict[int, tuple[Response | None, float]] = {}
         self._rounds: list[_AdvisedRound] = []
-        self._ids: dict[Response | None, int] = {None: _FIRST_ID}
+        self._ids: dict[Response | None, int] = {None: FIRST_SCRIPTED_ID}
 
     def add_round(
         self, number: int, game: Simulation, advice: Moves, moves: Mapping[int, Action]
@@ -52,10 +55,9 @@ class ResponseTheory:
             best = max(values, key=values.__getitem__)
             self.leading[seat] = best, values[best]
             text = _TEXTS[led.kind].format(led.amount) if led else "They follow their advice."
-            predicted, value = _predict(seat, led, played), values[led]
-            scored = (str(predicted), predicted == move, value, value >= THRESHOLD)
-            own_id = self._ids.setdefault(led, _FIRST_ID + len(self._ids))
-            rows.append(HypothesisRow(None, seat, number, own_id, text, *scored))
+            own_id = self._ids.setdefault(led, FIRST_SCRIPTED_ID + len(self._ids))
+            hypothesis, predicted = Hypothesis(own_id, text, value=values[led]), played.predict(seat, led)
+            rows.append(hypothesis.row(None, seat, number, predicted, predicted == move))
         return rows
 
     def _candidates(self, seat: int) -> Iterator[Response]:
@@ -73,20 +75,12 @@ class ResponseTheory:
 
     def _values(self, seat: int, responses: Collection[Response | None]) -> dict[Response | None, float]:
         """A response earns nothing where it only predicted the advice, nor following where all of them did."""
-        values = dict.fromkeys(responses, 0.0)
+        scores = {response: Score() for response in responses}
         for played in (played for played in self._rounds if seat in played.moves):
             move = played.moves[seat]
-            hits = {response: _predict(seat, response, played) == move for response in responses}
+            hits = {response: played.predict(seat, response) == move for response in responses}
             for response, is_hit in hits.items():
                 is_shared = all(hits.values()) if response is None else is_hit and hits[None]
                 if not is_shared:
-                    values[response] += ALPHA * ((1 if is_hit else -1) - values[response])
-        return values
-
-
-def _predict(seat: int, response: Response | None, played: _AdvisedRound) -> Action:
-    game, advice, _ = played
-    if response is None:
-        return advice[seat]
-    legal = game.specs_at(game.state)[seat].actions
-    return response.move(seat, advice, legal, lambda moves: game.play(game.state, moves)[0])
+                    scores[response].update(is_hit)
+        return {response: score.value for response, score in scores.items()}

@@ -2,21 +2,22 @@
 
 import inspect
 import operator
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field, replace
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 from actors.answers.beliefs import Distribution
 from actors.answers.specs import Spec
 from actors.answers.text import Statement
 from actors.base.errors import InvalidAnswer
+from actors.base.phrases import say, word
 from actors.base.templates import render
 from actors.base.type_checks import allowed_types, check_fields, type_checked, wrong_type
 from actors.core.agent import Agent, agent_context
-from actors.core.messages import Action, HypothesisRow
+from actors.core.messages import Action
 from actors.core.model_client import gather_all
-from actors.minds.hypothesis_pool import FIRST_SECOND_ORDER_ID, Hypothesis, HypothesisPool
-from actors.minds.role_hypothesis import RoleHypothesis, with_role
+from actors.minds.hypotheses import FIRST_SECOND_ORDER_ID, Hypothesis, HypothesisPool, Score
 
 # True or False for a right or a wrong prediction, a reward from -1 to 1, or None to leave it unscored.
 Verdict: TypeAlias = bool | float | None
@@ -53,6 +54,7 @@ class _TargetState:
     has_new_evidence: bool = True
 
 
+@dataclass(eq=False)
 class TheoryOfMind:
     """Writes and tests hypotheses about each target seat. Call `predict` before an interaction, and `score` after it.
 
@@ -98,33 +100,23 @@ class TheoryOfMind:
         ```
     """
 
-    @type_checked
-    def __init__(
-        self,
-        agent: Agent,
-        *,
-        alpha: float = 0.3,
-        threshold: float = 0.7,
-        top_k: int = 5,
-        lead: Literal["newest", "best"] = "newest",
-        refine: bool = True,
-        words: int = 50,
-        judge: Judge = operator.eq,
-        depth: Literal[1, 2] = 1,
-    ) -> None:
-        if not (0 < alpha <= 1 and threshold > 0 and top_k >= 0 and lead in ("newest", "best")):
+    agent: Agent
+    _: KW_ONLY
+    alpha: float = Score.alpha
+    threshold: float = Score.threshold
+    top_k: int = 5
+    lead: Literal["newest", "best"] = "newest"
+    refine: bool = True
+    words: int = 50
+    judge: Judge = operator.eq
+    depth: Literal[1, 2] = 1
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+        if not (0 < self.alpha <= 1 and self.threshold > 0 and self.top_k >= 0 and self.lead in ("newest", "best")):
             raise ValueError('TheoryOfMind needs 0 < alpha <= 1, threshold > 0, top_k >= 0 and lead "newest" or "best"')
-        if depth not in (1, 2):
-            raise ValueError(f"depth of TheoryOfMind is 1 or 2, not {depth}")
-        self._agent = agent
-        self._depth = depth
-        self._alpha = alpha
-        self._threshold = threshold
-        self._top_k = top_k
-        self._lead = lead
-        self._refine = refine
-        self._words = words
-        self._judge = judge
+        if self.depth not in (1, 2):
+            raise ValueError(f"depth of TheoryOfMind is 1 or 2, not {self.depth}")
         self._states: dict[int, _TargetState] = {}
         self.focus = ""
         self.clock = ""
@@ -140,7 +132,7 @@ class TheoryOfMind:
         if state.has_new_evidence and not state.pool.validated:
             await self._request_hypothesis(target, state.pool)
         state.has_new_evidence = False
-        tested = state.pool.to_test(self._top_k, self._lead)
+        tested = state.pool.to_test(self.top_k, self.lead)
         return Belief(tested[0].text, tested[0].value, tested[0] is state.pool.validated, None) if tested else None
 
     @type_checked
@@ -157,13 +149,10 @@ class TheoryOfMind:
         """
         state = self._state_of(target)
         state.pending = {}
-        belief = await self.hypothesise(target)
-        tested = state.pool.to_test(self._top_k, self._lead)
-        if not belief:
+        if not (belief := await self.hypothesise(target)):
             return None
-        predictions = await gather_all(
-            self._predict_under(hypothesis, target, spec, question or "") for hypothesis in tested
-        )
+        tested = state.pool.to_test(self.top_k, self.lead)
+        predictions = await gather_all(self._predict_under(each, target, spec, question or "") for each in tested)
         state.pending = {h: made for h, made in zip(tested, predictions, strict=True) if made is not None}
         return replace(belief, prediction=predictions[0])
 
@@ -175,20 +164,17 @@ class TheoryOfMind:
             TypeError: If the judge is the default, and `outcome` is not text, a number or None.
             ValueError: If the judge returns a reward outside -1 to 1.
         """
-        if self._judge is operator.eq and not isinstance(outcome, _OUTCOME_TYPES):  # It could equal no prediction.
+        if self.judge is operator.eq and not isinstance(outcome, _OUTCOME_TYPES):  # It could equal no prediction.
             raise wrong_type("outcome of TheoryOfMind.score", outcome, _OUTCOME_TYPES)
         state = self._state_of(target)
         pending, state.pending, state.has_new_evidence = state.pending, {}, True
         verdicts = await gather_all(self._reward(prediction, outcome) for prediction in pending.values())
         rewards = {h: reward for h, reward in zip(pending, verdicts, strict=True) if reward is not None}
         state.pool.update(rewards)
-        context = agent_context(self._agent)
-        seat, at = context.rules.seat, context.round
+        context = agent_context(self.agent)
         for each, reward in rewards.items():
-            scored = (str(pending[each]), reward > 0, each.value, state.pool.passes(each))
-            context.hypothesis_rows.append(
-                HypothesisRow(seat, target, at, each.id, each.text, *scored, depth=self._depth)
-            )
+            row = each.row(context.rules.seat, target, context.round, pending[each], reward > 0)
+            context.hypothesis_rows.append(row)
 
     @type_checked
     def discard(self, target: int) -> None:
@@ -204,63 +190,62 @@ class TheoryOfMind:
             state.pool.clear()
             state.pending = {}
 
-    def _state_of(self, target: int) -> _TargetState:
-        if target not in self._states:
-            if not -(2**31) <= target < 2**31:
-                raise ValueError(f"a target is a seat's number, not {target}")
-            first_id = FIRST_SECOND_ORDER_ID if self._depth == 2 else 0
-            self._states[target] = _TargetState(HypothesisPool(self._alpha, self._threshold, first_id))
-        return self._states[target]
-
-    async def _request_hypothesis(self, target: int, pool: HypothesisPool) -> None:
-        context = agent_context(self._agent)
-        template = "hm_strategy" if target == context.rules.seat else "hm_hypothesis"
-        if self._depth == 2:
-            template = "hm_second_hypothesis"
-        earlier = pool.promising(self._top_k) if self._refine else []
-        question = render(self._agent, template, target=target, earlier=earlier, clock=self.clock or context.clock())
-        try:
-            await self._new_hypothesis(target, pool, f"{question}\n{self.focus}".strip())
-        except InvalidAnswer:
-            if self._agent.on_invalid == "fail":
-                raise
-
-    async def _new_hypothesis(self, target: int, pool: HypothesisPool, question: str) -> None:
-        context = agent_context(self._agent)
-        is_own, purpose = target == context.rules.seat, "hypothesis" if self._depth == 1 else "second_hypothesis"
-        if is_own or self._depth == 2 or not context.rules.roles or target in context.roles:
-            spec = Statement("strategy" if is_own else "hypothesis", self._words)
-            pool.add(await context.ask(question, spec, purpose, target=target))
-            return
-        roles, about_role = Distribution(context.rules.roles), render(self._agent, "hm_role", target=target)
-        text, chances = await context.ask(
-            f"{question}\n{about_role}", RoleHypothesis(self._words, roles), purpose, target=target
-        )
-        context.record_belief(about_role, roles, chances, name="role", about=target)
-        pool.add(with_role(text, chances))
-
     async def suppose(self, target: int, spec: Spec[Any], question: str) -> Action | None:
         """Answer a what-if `question` about `target` under the leading hypothesis. The answer is not scored.
 
         Returns:
             An answer that fits `spec`, or None if there is no hypothesis or the model gave no answer.
         """
-        tested = self._state_of(target).pool.to_test(self._top_k, self._lead)
+        tested = self._state_of(target).pool.to_test(self.top_k, self.lead)
         return await self._predict_under(tested[0], target, spec, question) if tested else None
 
+    def _state_of(self, target: int) -> _TargetState:
+        if target not in self._states:
+            if not -(2**31) <= target < 2**31:
+                raise ValueError(f"a target is a seat's number, not {target}")
+            first_id = FIRST_SECOND_ORDER_ID if self.depth == 2 else 0
+            self._states[target] = _TargetState(HypothesisPool(self.alpha, self.threshold, first_id))
+        return self._states[target]
+
+    async def _request_hypothesis(self, target: int, pool: HypothesisPool) -> None:
+        context = agent_context(self.agent)
+        template = "hm_strategy" if target == context.rules.seat else "hm_hypothesis"
+        if self.depth == 2:
+            template = "hm_second_hypothesis"
+        earlier = pool.promising(self.top_k) if self.refine else []
+        question = render(self.agent, template, target=target, earlier=earlier, clock=self.clock or context.clock())
+        try:
+            await self._new_hypothesis(target, pool, f"{question}\n{self.focus}".strip())
+        except InvalidAnswer:
+            if self.agent.on_invalid == "fail":
+                raise
+
+    async def _new_hypothesis(self, target: int, pool: HypothesisPool, question: str) -> None:
+        context = agent_context(self.agent)
+        is_own = target == context.rules.seat
+        statement = Statement("strategy" if is_own else "hypothesis", self.words)
+        if is_own or self.depth == 2 or not context.rules.roles or target in context.roles:
+            purpose = "hypothesis" if self.depth == 1 else "second_hypothesis"
+            pool.add(await context.ask(question, statement, purpose, target=target))
+            return
+        roles, about_role = Distribution(context.rules.roles), render(self.agent, "hm_role", target=target)
+        spec = _RoleHypothesis(roles, statement)
+        chances, text = await context.ask(f"{question}\n{about_role}", spec, "hypothesis", target=target)
+        context.record_belief(about_role, roles, chances, name="role", about=target)
+        pool.add(_with_role(text, chances))
+
     async def _predict_under(self, under: Hypothesis, target: int, spec: Spec[Any], question: str) -> Action | None:
-        context = agent_context(self._agent)
+        context = agent_context(self.agent)
         name = "hm_follow" if target == context.rules.seat else "hm_predict"
-        if self._depth == 2:
+        if self.depth == 2:
             name = "hm_second_predict"
-        text = render(
-            self._agent, name, target=target, round=context.round + 1, question=question, hypothesis=under.text
-        )
+        number = context.round + 1
+        text = render(self.agent, name, target=target, round=number, question=question, hypothesis=under.text)
         return await context.ask_predictor(text, spec, target, under.id)
 
     async def _reward(self, prediction: Action, outcome: object) -> float | None:
         try:
-            judged = self._judge(prediction, outcome)
+            judged = self.judge(prediction, outcome)
             verdict = await judged if inspect.isawaitable(judged) else judged
         except InvalidAnswer:
             return None
@@ -272,3 +257,30 @@ class TheoryOfMind:
         if not -1 <= verdict <= 1:
             raise ValueError(f"a judge returns True, False, None or a reward from -1 to 1, not {verdict!r}")
         return float(verdict)
+
+
+@dataclass(frozen=True)
+class _RoleHypothesis(Spec[tuple[dict[str, float], str]]):
+    """The answer type of a probability for each role, and then a hypothesis in words. One call gives both."""
+
+    roles: Distribution
+    text: Statement
+
+    def properties(self) -> dict[str, Any]:
+        return self.roles.properties() | self.text.properties()
+
+    def describe_fields(self) -> str:
+        return say("{first}, then {second}", first=self.roles.describe_fields(), second=self.text.describe_fields())
+
+    def read(self, reply: str) -> tuple[dict[str, float], str]:
+        return self.roles.read(reply), self.text.read(reply)
+
+    def check(self, value: Any) -> tuple[dict[str, float], str]:
+        return self.roles.check(value[0]), self.text.check(value[1])
+
+
+def _with_role(text: str, roles: Mapping[str, float]) -> str:
+    """Start a hypothesis with its likeliest role, in place of any that the model copied from an earlier one."""
+    likeliest = say(" or ").join(word(role) for role, chance in roles.items() if chance == max(roles.values()))
+    lead = say("Most likely role: ")
+    return f"{lead}{likeliest}. " + re.sub(rf"\A(?:{re.escape(lead)}[^.]*\. )+", "", text)

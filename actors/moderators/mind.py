@@ -1,18 +1,27 @@
 """The theory-of-mind moderator, which proposes what it expects the players to turn into the fairest outcome."""
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import Annotated, Literal, NamedTuple
 
-import msgspec
-from msgspec import Meta
+from msgspec import Meta, structs
 
-from actors import Action, Advice, Ask, Belief, Event, InputError, Observed, Told, agent_context, render
+from actors.base.errors import InputError
+from actors.base.templates import render
+from actors.core.agent import agent_context
+from actors.core.messages import Action, Advice, Ask, Event, Observed, Told
 from actors.core.model_client import gather_all
-from actors.minds import ResponseTheory, RuleTheoryOfMind, is_move
+from actors.minds.move_inference import is_move
+from actors.minds.response_theory import ResponseTheory
+from actors.minds.rule_theory_of_mind import RuleTheoryOfMind
+from actors.minds.theory_of_mind import Belief
 from actors.moderators.planner import Planner
-from actors.planning import MatrixModel, Option, Response, Simulation, add_payoffs, fairest_schedule
+from actors.planning.game_model import Option, add_payoffs, with_move
+from actors.planning.matrix_model import MatrixModel, fairest_schedule
+from actors.planning.plan_search import Response
+from actors.planning.simulation import Simulation, Specs
 
 _SEATS = (0, 1)
 _SEED_RULES = 3
@@ -27,7 +36,7 @@ class _Refusals(NamedTuple):
     round: int
 
     def holds_in(self, number: int) -> bool:
-        """Giving way tests nothing, so a refusal goes stale and the move is asked for again, ever more rarely."""
+        """Giving way tests nothing, so the move is asked for again, ever more rarely."""
         return bool(number - self.round <= 2**self.times)
 
 
@@ -47,11 +56,11 @@ class Mind(Planner):
 
     async def start(self) -> None:
         await super().start()
-        has_model, seeds = self.hypotheses != "search", 0 if self.hypotheses == "words" else _SEED_RULES
+        has_model, seeds = self.hypotheses != "search", None if self.hypotheses == "words" else _SEED_RULES
         self._theory = RuleTheoryOfMind(
             self, seeds=seeds, has_model=has_model, top_k=self.top_k, lead="best", judge=self._judge
         )
-        # By seat and move. Code keeps this record, so that no hypothesis can claim a refusal that never happened.
+        # By seat and move. Code keeps this, so that no hypothesis can claim a refusal that never happened.
         self._refusals: dict[tuple[int, Action], _Refusals] = {}
         self._gives_way = False
         # By seat: how often it ignored its advice, and how often that cost it by its own report.
@@ -78,9 +87,8 @@ class Mind(Planner):
 
     async def advise(self, ask: Ask) -> list[Advice]:
         advice, parts = await super().advise(ask), self._seats_by_label(await self._option_for(ask))
-        agent_context(self).narrate(
-            Told(ask.round, render(self, "mind_advised", round=ask.round + 1, parts=parts, seats=self.rules.seats))
-        )
+        text = render(self, "mind_advised", round=ask.round + 1, parts=parts, seats=self.rules.seats)
+        agent_context(self).narrate(Told(ask.round, text))
         return advice
 
     def needs_model(self) -> bool:
@@ -116,22 +124,19 @@ class Mind(Planner):
 
     def _score_rules(self) -> None:
         cells, specs = self._matrix.cells, self._matrix.specs
-        payoffs = tuple(
-            tuple(tuple(map(float, cells[a, b].payoffs)) for b in specs[1].actions) for a in specs[0].actions
-        )
-        rules = msgspec.structs.replace(self.rules, payoffs=payoffs)
+        rows = ([cells[a, b] for b in specs[1].actions] for a in specs[0].actions)
+        payoffs = tuple(tuple(tuple(map(float, cell.payoffs)) for cell in row) for row in rows)
         rounds, self._unscored_rounds = self._unscored_rounds, []
-        for number, played, advised in rounds:
-            for seat, other in ((0, 1), (1, 0)):
-                if self.hypotheses != "words":
-                    self._theory.add_target(seat, rules, other, seat, has_advice=True, my=f"Player {other}'s")
-                self._theory.add_round(seat, number, played[other], played[seat], advised.get(other), advised.get(seat))
-                if advised.get(seat, played[seat]) != played[seat]:
-                    heeded = played | advised
-                    alone = heeded | {seat: played[seat]}
-                    self._deviations[seat] += 1
-                    if cells[alone[0], alone[1]].payoffs[seat] < cells[heeded[0], heeded[1]].payoffs[seat]:
-                        self._costly_deviations[seat] += 1
+        for (number, played, advised), seat in itertools.product(rounds, _SEATS):
+            other = 1 - seat
+            rules = structs.replace(self.rules, seat=other, payoffs=payoffs)
+            actions = (played[other], played[seat], advised.get(other), advised.get(seat))
+            self._theory.score_rules(seat, number, actions, rules, has_advice=True, my=f"Player {other}'s")
+            heeded = (advised.get(0, played[0]), advised.get(1, played[1]))
+            if heeded[seat] != played[seat]:
+                self._deviations[seat] += 1
+                if cells[with_move(heeded, seat, played[seat])].payoffs[seat] < cells[heeded].payoffs[seat]:
+                    self._costly_deviations[seat] += 1
 
     async def _choose_option(self) -> Option:
         planned = await super()._choose_option()
@@ -148,10 +153,11 @@ class Mind(Planner):
         if chosen != planned:
             self._gives_way = True
             self._set_schedule(Counter([chosen]), is_fairest=False)
-        await gather_all(
-            self._theory.predict(s, self._matrix.specs[s], question=self._what_if_question(s, chosen)) for s in seats
-        )
+        await self._test_hypotheses(seats, self._matrix.specs, chosen)
         return chosen
+
+    async def _test_hypotheses(self, seats: Sequence[int], specs: Specs, proposal: Option) -> None:
+        await gather_all(self._theory.predict(s, specs[s], question=self._what_if(s, proposal)) for s in seats)
 
     async def _best_proposal(self, planned: Option, doubted: Sequence[int]) -> Option:
         cells = self._matrix.cells.values()
@@ -189,7 +195,7 @@ class Mind(Planner):
             and self._may_doubt(seat)
             and (seat not in leading or (belief.validated and belief.value > leading[seat][1]))
         ]
-        moves = await gather_all(self._theory.suppose(s, specs[s], self._what_if_question(s, planned)) for s in trusted)
+        moves = await gather_all(self._theory.suppose(s, specs[s], self._what_if(s, planned)) for s in trusted)
         responses = dict(self._responses)
         for seat, move in zip(trusted, moves, strict=True):
             if move == planned.moves[seat]:
@@ -199,7 +205,7 @@ class Mind(Planner):
         if responses != self._responses:
             self._responses, self._schedule = responses, None
             planned = await super()._choose_option()
-        await gather_all(self._theory.predict(s, specs[s], question=self._what_if_question(s, planned)) for s in seats)
+        await self._test_hypotheses(seats, specs, planned)
         return planned
 
     async def _hypothesise(self, seat: int) -> Belief | None:
@@ -213,9 +219,9 @@ class Mind(Planner):
         async def answer(seat: int) -> Action | None:
             if seat not in doubted:
                 return None
-            if self._theory.has_leading_rule(seat):
+            if self._theory.leading_rule(seat):
                 return self._theory.predict_by_rule(seat, _advice_only(seat, proposal))
-            return await self._theory.suppose(seat, self._matrix.specs[seat], self._what_if_question(seat, proposal))
+            return await self._theory.suppose(seat, self._matrix.specs[seat], self._what_if(seat, proposal))
 
         return self._cell(await gather_all(map(answer, _SEATS)), proposal)
 
@@ -229,7 +235,7 @@ class Mind(Planner):
         totals = add_payoffs(self._totals, outcome)
 
         def next_answer(seat: int, later: Option) -> Action | None:
-            if seat not in doubted or not self._theory.has_leading_rule(seat):
+            if seat not in doubted or not self._theory.leading_rule(seat):
                 return outcomes[later].moves[seat]
             this_round = (outcome.moves[1 - seat], outcome.moves[seat], proposal.moves[1 - seat], proposal.moves[seat])
             return self._theory.predict_by_rule(seat, _advice_only(seat, later), after=this_round)
@@ -245,7 +251,7 @@ class Mind(Planner):
         moves = (advised if move is None else move for move, advised in zip(answers, proposal.moves, strict=True))
         return self._matrix.cells[tuple(moves)]
 
-    def _what_if_question(self, seat: int, proposal: Option) -> str:
+    def _what_if(self, seat: int, proposal: Option) -> str:
         clock = {"round": self._round + 1, "rounds": self._game_model.rounds, "seats": self.rules.seats}
         return render(self, "mind_suppose", parts=self._seats_by_label(proposal), target=seat, **clock)
 

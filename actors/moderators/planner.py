@@ -7,35 +7,20 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from actors import (
-    Action,
-    Advice,
-    Ask,
-    Event,
-    InputError,
-    Moderator,
-    ModeratorAbilities,
-    Observed,
-    Reported,
-    Scored,
-    agent_context,
-    render,
-)
-from actors.planning import (
-    ApproximateCounts,
-    MatrixModel,
-    Option,
-    PendingMove,
-    Response,
-    Schedule,
-    Simulation,
-    add_payoffs,
-    fairest_lottery,
-    game_model_of,
-)
+from actors.base.errors import InputError
+from actors.base.templates import render
+from actors.core.agent import agent_context
+from actors.core.messages import Action, Advice, Ask, Event, Observed, Reported, Scored
+from actors.core.moderator import Moderator, ModeratorAbilities
+from actors.planning.game_model import ApproximateCounts, Option, PendingMove, Schedule, add_payoffs, exact
+from actors.planning.matrix_model import MatrixModel, game_model_of
+from actors.planning.plan_search import Response
+from actors.planning.simulation import Simulation
+from actors.planning.solvers import fairest_lottery
 
 _MODEL_SETTINGS = ("reasks", "on_invalid", "explanation_words")
 _MAX_TOTALS_SHOWN = 4
+_TOO_LARGE = "this game is too large to search whole, so a fairer plan than the moderator's may exist"
 
 
 class Planner(Moderator):
@@ -197,9 +182,7 @@ class Planner(Moderator):
         position = (self._totals, self._round, self._rounds_left, self.rng)
         self._schedule, self._uninformed = game.plan(*position, {}), {None, *range(self.rules.seats)}
         if not self._past_moves and not self._schedule.is_fairest:
-            agent_context(self).warn(
-                "this game is too large to search whole, so a fairer plan than the moderator's may exist"
-            )
+            agent_context(self).warn(_TOO_LARGE)
         ignoring = {seat for seat, response in self._responses.items() if response.kind in ("repeat", "exploit")}
         # If no one is expected to heed advice, there is no one to plan for, and the fairest plan stands.
         self._doubted = list(self._responses) if len(ignoring) < self.rules.seats else []
@@ -207,7 +190,7 @@ class Planner(Moderator):
             fair, allowing = self._schedule.at(self._round), game.plan(*position, self._responses).at(self._round)
             assert fair
             assert allowing
-            # A seat that is expected to ignore its advice is still asked for its fair part, in case it comes round.
+            # A seat that ignores its advice is still asked for its fair part, in case it comes round.
             moves = tuple((fair if seat in ignoring else allowing).moves[seat] for seat in range(self.rules.seats))
             self._set_schedule(Counter([allowing._replace(moves=moves, labels=())]), is_fairest=False)
 
@@ -218,7 +201,7 @@ class Planner(Moderator):
         self._responses = {seat: Response("repeat", moves[seat]) for seat in sorted({*repeated, *doubted})}
 
     def _may_doubt(self, seat: int) -> bool:
-        """In a game with a state it takes two deviations, since planning for a repeat may give up a stock for good."""
+        """With a state it takes two deviations, since planning for a repeat may give up a stock for good."""
         has_state = isinstance(self._game_model, Simulation) and self._game_model.state is not None
         return self._deviating_rounds[seat] >= (2 if has_state else 1)
 
@@ -243,11 +226,10 @@ class Planner(Moderator):
                 "plan would be unsound. Give a seat that does not move a spec with a single option"
             )
         if self._scored:
-            paid = tuple(Fraction(repr(payoff)) for payoff in self._scored.payoffs)
+            paid = exact(self._scored.payoffs)
         else:
-            paid = self._game_model.payoffs(assumed) or (
-                planned.payoffs if planned else (Fraction(0),) * self.rules.seats
-            )
+            expected = planned.payoffs if planned else (Fraction(0),) * self.rules.seats
+            paid = self._game_model.payoffs(assumed) or expected
         self._totals = tuple(total + payoff for total, payoff in zip(self._totals, paid, strict=True))
         # A guard may have been its own move, made for a seat that delegated.
         self._last_deviators = [seat for seat in self._deviators(moves) if moves[seat] != self._guards.get(seat)]

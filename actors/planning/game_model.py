@@ -1,8 +1,10 @@
-"""What a moderator may know of a game, in a form that it can plan with. No private value is ever part of it."""
+"""What a moderator may know of a game, and the schedule that it plans. No private value is part of either."""
 
+import itertools
+import random
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import NamedTuple, Self
@@ -13,6 +15,7 @@ from actors.answers.forms import Survey
 from actors.base.phrases import word
 from actors.core.messages import Action
 
+Moves = tuple[Action, ...]
 Totals = tuple[Fraction, ...]
 
 
@@ -70,8 +73,7 @@ class GameModel(ABC):
 
     def packed(self) -> bytes:
         """Return the model serialised for `Rules.game_model`."""
-        packed: bytes = cloudpickle.dumps(self)
-        return packed
+        return bytes(cloudpickle.dumps(self))
 
     def with_report(self, seat: int, values: Mapping[str, int]) -> Self:
         """Return a copy that has `values` as the report of `seat`."""
@@ -102,13 +104,83 @@ class GameModel(ABC):
         return word(str(move))
 
 
+def with_move(moves: Moves, seat: int, move: Action) -> Moves:
+    return *moves[:seat], move, *moves[seat + 1 :]
+
+
+def exact(payoffs: Iterable[float | None]) -> Totals:
+    """Return payoffs as the fractions that their decimals spell, so that totals can be compared exactly."""
+    return tuple(Fraction(repr(payoff)) for payoff in payoffs)
+
+
 def add_payoffs(totals: Sequence[Fraction], option: Option, times: int = 1) -> Totals:
     """Return each seat's total after `option` is played `times` more."""
     return tuple(total + times * payoff for total, payoff in zip(totals, option.payoffs, strict=True))
 
 
 def leximin(options: Sequence[Option], totals: Sequence[Fraction]) -> list[Option]:
-    """Return the options that, added to `totals`, leave the lowest total highest, then the next lowest, and so on."""
+    """Return the options that leave the lowest of the `totals` highest, then the next lowest, and so on."""
     ranked = [sorted(add_payoffs(totals, option)) for option in options]
     best = max(ranked)
     return [option for option, rank in zip(options, ranked, strict=True) if rank == best]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The option for each round. All that a planning moderator announces, advises and enforces comes from it."""
+
+    # Each option with its rounds, counted from 0. An option can appear more than once.
+    entries: tuple[tuple[Option, range], ...]
+    # Whether no other plan for the rest of the game has fairer totals.
+    is_fairest: bool
+
+    @staticmethod
+    def of(counts: Counter[Option], totals: Totals, start: int, rng: random.Random, is_fairest: bool) -> "Schedule":
+        """Put counted options in order, favouring the seat that is behind first.
+
+        The options alternate while each has rounds left, so that even a long plan is short to state.
+        `totals` are those before the round `start`, and `rng` breaks ties.
+        """
+        cycles, left = [], +counts
+        while left:
+            repeats = min(left.values())
+            cycles.append((list(left), repeats))
+            left -= Counter(dict.fromkeys(left, repeats))
+        entries = []
+        while cycles:
+            cycles.sort(key=lambda cycle: sorted(_totals_after_mean_round(totals, cycle[0])))
+            options, repeats = cycles.pop()
+            for place, option in enumerate(_fairest_order(options, totals, rng)):
+                entries.append((option, range(start + place, start + repeats * len(options), len(options))))
+                totals = add_payoffs(totals, option, repeats)
+            start += repeats * len(options)
+        return Schedule(tuple(entries), is_fairest)
+
+    @staticmethod
+    def in_order(options: Sequence[Option], start: int, is_fairest: bool) -> "Schedule":
+        """Make the schedule that plays `options` one after another, from round `start` on."""
+        entries = []
+        for option, run in itertools.groupby(options):
+            entries.append((option, range(start, start := start + len(list(run)))))
+        return Schedule(tuple(entries), is_fairest)
+
+    def at(self, number: int) -> Option | None:
+        """Return the option for round `number`, or None if the schedule does not cover it."""
+        return next((option for option, rounds in self.entries if number in rounds), None)
+
+    def remaining(self, number: int) -> list[tuple[Option, range]]:
+        """Return the entries from round `number` on, the earliest first."""
+        later = [(o, r[len(range(r.start, number, r.step)) :]) for o, r in self.entries]
+        return sorted(((option, rounds) for option, rounds in later if rounds), key=lambda entry: entry[1][0])
+
+
+def _totals_after_mean_round(totals: Totals, options: list[Option]) -> list[Fraction]:
+    return [total + Fraction(sum(o.payoffs[seat] for o in options), len(options)) for seat, total in enumerate(totals)]
+
+
+def _fairest_order(options: list[Option], totals: Totals, rng: random.Random) -> Iterator[Option]:
+    waiting = list(options)
+    while waiting:
+        waiting.remove(option := rng.choice(leximin(waiting, totals)))
+        totals = add_payoffs(totals, option)
+        yield option

@@ -1,17 +1,30 @@
-"""The game model of two seats that move at once, each from a fixed list of actions."""
+"""The game model of two seats that move at once, and the fairest way to share rounds among its outcomes."""
 
 import itertools
+import math
 import pickle
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from actors.answers.specs import OneOf
 from actors.core.messages import Action, Rules
-from actors.planning.game_model import ApproximateCounts, GameModel, Option, PendingMove, Totals, add_payoffs, leximin
-from actors.planning.round_allocation import fairest_counts
+from actors.planning.game_model import (
+    ApproximateCounts,
+    GameModel,
+    Option,
+    PendingMove,
+    Totals,
+    add_payoffs,
+    exact,
+    leximin,
+)
+
+Point = tuple[int, int]
+
+_MAX_STATES = 300_000
 
 
 def outcome_name(own: Action, other: Action) -> str:
@@ -21,14 +34,10 @@ def outcome_name(own: Action, other: Action) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class MatrixModel(GameModel):
-    """The `GameModel` of a two-seat matrix game.
-
-    Attributes:
-        specs: Each seat's actions.
-        known: The payoffs, as in `Rules`. It is empty where they are private, and the reports are used instead.
-    """
+    """The `GameModel` of a two-seat matrix game."""
 
     specs: tuple[OneOf[Action], ...]
+    # The payoffs, as in `Rules`. It is empty where they are private, and the reports are used instead.
     known: tuple[tuple[tuple[float, float], ...], ...] = ()
 
     @cached_property
@@ -36,7 +45,7 @@ class MatrixModel(GameModel):
         """The option for each pair of actions."""
         rows, columns = (enumerate(spec.actions) for spec in self.specs)
         return {
-            (a, b): Option((a, b), self._known_payoffs(i, j) if self.known else self._reported_payoffs(a, b))
+            (a, b): Option((a, b), exact(self.known[i][j]) if self.known else self._reported_payoffs(a, b))
             for (i, a), (j, b) in itertools.product(rows, columns)
         }
 
@@ -58,9 +67,6 @@ class MatrixModel(GameModel):
     def label(self, seat: int, move: Action) -> str:
         return self.specs[seat].label(move)
 
-    def _known_payoffs(self, row: int, column: int) -> Totals:
-        return tuple(Fraction(repr(payoff)) for payoff in self.known[row][column])
-
     def _reported_payoffs(self, first: Action, second: Action) -> Totals:
         """Return a cell's reported payoffs. A seat with no report counts as indifferent, at the scale's middle."""
         names = (outcome_name(first, second), outcome_name(second, first))
@@ -69,16 +75,7 @@ class MatrixModel(GameModel):
 
 
 def fairest_schedule(options: Sequence[Option], totals: Totals, rounds: int) -> Counter[Option]:
-    """Share rounds among two-seat options so that the final totals are leximin.
-
-    Args:
-        options: The ways that a round can go.
-        totals: Each seat's total so far.
-        rounds: The rounds that are left.
-
-    Returns:
-        The rounds of each option, as `ApproximateCounts` if the exact search grew too large.
-    """
+    """Share the `rounds` that are left among two-seat options, so that the final totals are leximin."""
     frontier: list[Option] = []
     for option in sorted(options, key=lambda option: option.payoffs, reverse=True):
         if not frontier or option.payoffs[1] > frontier[-1].payoffs[1]:
@@ -104,3 +101,68 @@ def game_model_of(rules: Rules) -> GameModel | None:
         return None
     specs = tuple(spec for spec in rules.specs if isinstance(spec, OneOf))
     return MatrixModel(rounds=rules.rounds, specs=specs, known=rules.payoffs) if len(specs) == 2 else None
+
+
+@lru_cache(maxsize=1024)
+def fairest_counts(outcomes: tuple[tuple[Fraction, Fraction], ...], rounds: int) -> tuple[int, ...] | None:
+    """Share `rounds` among Pareto-optimal `outcomes`, each a pair of payoffs, so that the totals are leximin.
+
+    If rounds could be split, the fairest totals would mix just two outcomes, one that favours each seat. With
+    whole rounds, a few of other outcomes can close the gap that rounding leaves. So the search adds those one at
+    a time, fills the rest with the best mix of the two, and drops every branch that cannot match the best found.
+    It returns the rounds of each outcome, or None if it grows too large.
+    """
+    scale = math.lcm(*(payoff.denominator for pair in outcomes for payoff in pair))
+    points = [(int(first * scale), int(second * scale)) for first, second in outcomes]
+    single = max(points, key=sorted)
+    pairs = [(p, q) for p in points if p[0] > p[1] for q in points if q[0] < q[1]]
+    # Among equally good pairs the widest is taken, so that outcomes on the same line lie between its ends.
+    pair = max(pairs, key=lambda ends: (_even_share(*ends), ends[0][0] - ends[1][0]), default=None)
+    if pair is None or _even_share(*pair) <= min(single):
+        plan: Counter[Point] | None = Counter({single: rounds})
+    else:
+        plan = _search(*pair, sorted(set(points) - set(pair)), rounds)
+    return None if plan is None else tuple(plan.pop(point, 0) for point in points)
+
+
+def _even_share(p: Point, q: Point) -> Fraction:
+    """Return each seat's payoff per round when p and q are mixed so that both get the same."""
+    return Fraction(p[0] * q[1] - p[1] * q[0], p[0] - p[1] + q[1] - q[0])
+
+
+def _search(p: Point, q: Point, others: list[Point], rounds: int) -> Counter[Point] | None:
+    """Return the leximin mix of p, q and a few rounds of `others`, or None if there are too many states."""
+    gain, loss = p[0] - q[0], q[1] - p[1]
+    best: tuple[list[int], tuple[Point, ...], int] | None = None
+    layer: dict[Point, tuple[Point, ...]] = {(rounds * q[0], rounds * q[1]): ()}
+    seen: dict[Point, list[tuple[int, int]]] = {}
+    states = 0
+    # A state is the totals if every round not given to another outcome were q.
+    for used in range(rounds + 1):
+        following = {}
+        for (first, second), extras in layer.items():
+            level = loss * first + gain * second  # Trading a q for a p leaves this unchanged.
+            if best and level < best[0][0] * (gain + loss):
+                continue
+            # Skip a state that an earlier one reaches by such trades alone.
+            steps, remainder = divmod(first, gain)
+            equivalent = seen.setdefault((level, remainder), [])
+            if any(start <= steps <= start + used - earlier for earlier, start in equivalent):
+                continue
+            equivalent.append((used, steps))
+            states += len(equivalent) + len(others)
+            if states > _MAX_STATES:
+                return None
+            even = (second - first) // (gain + loss)
+            for trades in sorted({min(max(count, 0), rounds - used) for count in (even, even + 1)}):
+                totals = sorted((first + trades * gain, second - trades * loss))
+                if best is None or totals > best[0]:
+                    best = (totals, extras, trades)
+            for other in others:
+                following[first + other[0] - q[0], second + other[1] - q[1]] = (*extras, other)
+        layer = following
+        if not layer:
+            break
+    assert best
+    _, extras, trades = best
+    return Counter(extras) + Counter({p: trades, q: rounds - len(extras) - trades})

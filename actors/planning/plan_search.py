@@ -4,16 +4,21 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
+from typing import Literal, NamedTuple
 
 from actors.base.errors import InputError
 from actors.core.messages import Action
-from actors.planning.count_solver import best_counts
-from actors.planning.path_search import Edge, Layers, Vector, improved_path, plus
-from actors.planning.responses import Moves, Response
+from actors.planning.game_model import Moves, with_move
+from actors.planning.solvers import best_counts
+
+Vector = tuple[float, ...]
+# A state, and the totals with which it is reached.
+_Position = tuple[Hashable, Vector]
+_Rank = tuple[float, list[float]]
 
 # With more ways to play one round, or to play the game, not all are tried.
-MAX_JOINT_MOVES = 4096
+_MAX_JOINT_MOVES = 4096
 _MAX_EDGES = 10_000
 _MAX_RIVALS = 200
 _MAX_EQUAL_MOVES = 101
@@ -21,6 +26,58 @@ _MAX_STEPS = 500_000
 _MAX_CLIMBS = 50
 # A longer game is planned this far ahead, and the first half of that plan is kept.
 _HORIZON = 60
+# The most partial paths that are carried from one round to the next.
+_BEAM = 400
+_TOLERANCE = 1e-9
+
+
+class Edge(NamedTuple):
+    """One way to play a round: the advice, what it pays, and the state that follows."""
+
+    advice: Moves
+    payoffs: Vector
+    target: Hashable
+
+
+# For each round, the edges from each state that can be reached. A state that ends the game has none.
+Layers = Sequence[Mapping[Hashable, Sequence[Edge]]]
+
+
+class Response(NamedTuple):
+    """How a seat that does not follow its advice is expected to move.
+
+    "repeat" makes the move `amount`. "add" and "multiply" apply `amount` to an advised number. "exploit" makes
+    the move that pays most in the round if the others follow.
+    """
+
+    kind: Literal["repeat", "add", "multiply", "exploit"]
+    amount: Action = 0
+
+    def move(
+        self, seat: int, advice: Moves, legal: Sequence[Action], pay: Callable[[Moves], Sequence[float]]
+    ) -> Action:
+        """Return the seat's move, given everyone's `advice`, its `legal` moves and what any moves would `pay`."""
+        advised = advice[seat]
+        if self.kind == "exploit":
+            return max(legal, key=lambda move: (pay(with_move(advice, seat, move))[seat], move == advised))
+        if self.kind == "repeat":
+            return nearest(self.amount, legal, advised)
+        if isinstance(advised, str) or isinstance(self.amount, str):
+            return advised
+        return nearest(round(advised + self.amount if self.kind == "add" else advised * self.amount), legal, advised)
+
+    def advice_for(self, move: Action, legal: Sequence[Action]) -> Action:
+        """Return the advice that comes closest to bringing about `move`."""
+        if self.kind not in ("add", "multiply") or isinstance(move, str) or isinstance(self.amount, str):
+            return move
+        return nearest(round(move - self.amount if self.kind == "add" else move / (self.amount or 1)), legal, move)
+
+
+def nearest(move: Action, legal: Sequence[Action], otherwise: Action) -> Action:
+    """Return `move` if it is legal, the closer end of a range of whole numbers, or `otherwise`."""
+    if isinstance(legal, range) and isinstance(move, int):
+        return min(max(move, legal[0]), legal[-1])
+    return move if move in legal else otherwise
 
 
 class PlanSearch:
@@ -38,7 +95,7 @@ class PlanSearch:
         self._futures: dict[tuple[Hashable, int], Vector] = {}
 
     def counts(self, totals: Vector, rounds: int) -> tuple[dict[Edge, int], bool]:
-        """Plan a game without a state. Returns how often to play each option, and whether that is proved fairest."""
+        """Plan a game without a state. Returns the rounds of each option, and whether that is proved fairest."""
         is_complete = self._is_small(None)
         edges = _undominated(self._all_edges(None)) if is_complete else self._equal_edges(None)
         if not is_complete:
@@ -48,15 +105,15 @@ class PlanSearch:
         return {edge: count for edge, count in zip(edges, counts, strict=True) if count}, is_proved and is_complete
 
     def path(self, state: Hashable, totals: Vector, rounds: int) -> tuple[list[Edge], bool]:
-        """Plan a game with a state. Returns the next rounds in order, and whether that plan is proved fairest."""
+        """Plan a game with a state. Returns the next rounds in order, and whether that is proved fairest."""
         path, ahead, now, so_far = [], min(rounds, _HORIZON), state, totals
         for left in range(ahead, ahead // 2 if rounds > ahead else 0, -1):
             if not self._actions(now):
                 break
             path.append(self._climb(now, so_far, partial(self._future, rounds=left - 1)))
-            now, so_far = path[-1].target, plus(so_far, path[-1].payoffs)
+            now, so_far = path[-1].target, _plus(so_far, path[-1].payoffs)
         layers = self._layers(state, rounds) if rounds == ahead else None
-        return improved_path(layers, totals, path) if layers else (path, False)
+        return _improved_path(layers, totals, path) if layers else (path, False)
 
     def _layers(self, state: Hashable, rounds: int) -> Layers | None:
         """Return every way to play the game, or None if there are too many."""
@@ -77,7 +134,7 @@ class PlanSearch:
         if not rounds or not self._actions(state):
             return ()
         if (state, rounds) not in self._futures:
-            outlooks = (plus(edge.payoffs, self._future(edge.target, rounds - 1)) for edge in self._equal_edges(state))
+            outlooks = (_plus(edge.payoffs, self._future(edge.target, rounds - 1)) for edge in self._equal_edges(state))
             self._futures[state, rounds] = max(outlooks, key=sorted)
         return self._futures[state, rounds]
 
@@ -85,7 +142,7 @@ class PlanSearch:
         """Start from the best equal advice, and change one seat's for as long as that makes the totals fairer."""
 
         def rank(edge: Edge) -> list[float]:
-            return sorted(plus(plus(totals, edge.payoffs), future(edge.target)))
+            return sorted(_plus(_plus(totals, edge.payoffs), future(edge.target)))
 
         best = max(self._equal_edges(state), key=rank)
         for _ in range(_MAX_CLIMBS):
@@ -99,10 +156,10 @@ class PlanSearch:
         for seat, legal in enumerate(self._actions(state)):
             at = legal.index(edge.advice[seat])
             for move in legal[max(at - 1, 0) : at + 2] if isinstance(legal, range) else legal:
-                yield (*edge.advice[:seat], move, *edge.advice[seat + 1 :])
+                yield with_move(edge.advice, seat, move)
 
     def _is_small(self, state: Hashable) -> bool:
-        return math.prod(map(len, self._actions(state))) <= MAX_JOINT_MOVES
+        return math.prod(map(len, self._actions(state))) <= _MAX_JOINT_MOVES
 
     def _all_edges(self, state: Hashable) -> list[Edge]:
         return [self._edge(state, advice) for advice in itertools.product(*self._actions(state))]
@@ -144,3 +201,75 @@ def _undominated(edges: Sequence[Edge]) -> list[Edge]:
         if not any(all(map(operator.ge, rival.payoffs, edge.payoffs)) for rival in rivals[:_MAX_RIVALS]):
             rivals.append(edge)
     return [edge for rivals in kept.values() for edge in rivals]
+
+
+def _plus(first: Vector, second: Vector) -> Vector:
+    """Add two vectors. An empty second one counts as zeros."""
+    return tuple(map(operator.add, first, second)) if second else first
+
+
+def _improved_path(layers: Layers, totals: Vector, known: list[Edge]) -> tuple[list[Edge], bool]:
+    """Return the path with the highest lowest total and then the highest sum, or `known` if none found is better.
+
+    The second result says whether no path can have a higher lowest total.
+    """
+    outlooks, seats = _outlooks(layers, len(totals)), len(totals)
+    paid = (payoff for layer in layers for edges in layer.values() for edge in edges for payoff in edge.payoffs)
+    is_whole = all(float(value).is_integer() for value in (*totals, *paid))
+
+    def bounds(position: _Position, number: int) -> tuple[float, float]:
+        """The most that the lowest total and the sum can become. The lowest is at most any seat's best, or the mean."""
+        state, so_far = position
+        *own, joint = outlooks[number].get(state, (0.0,) * (seats + 1))
+        mean = (sum(so_far) + joint) / seats
+        return min(*map(operator.add, so_far, own), math.floor(mean) if is_whole else mean), sum(so_far) + joint
+
+    def reached(path: list[Edge]) -> Vector:
+        return reduce(_plus, (edge.payoffs for edge in path), totals)
+
+    def lowest_first(position: _Position, number: int) -> _Rank | None:
+        lowest, _ = bounds(position, number)
+        return (lowest, sorted(position[1])) if lowest > min(best) + _TOLERANCE else None
+
+    def sum_first(position: _Position, number: int) -> _Rank | None:
+        lowest, total = bounds(position, number)
+        is_better = lowest >= min(best) - _TOLERANCE and total > sum(best) + _TOLERANCE
+        return (total, sorted(position[1])) if is_better else None
+
+    best = reached(known)
+    path, is_complete = _beam_search(layers, totals, lowest_first)
+    best = reached(path or known)
+    is_proved = is_complete or min(best) >= bounds((next(iter(layers[0])), totals), 0)[0] - _TOLERANCE
+    return _beam_search(layers, totals, sum_first)[0] or path or known, is_proved
+
+
+def _beam_search(
+    layers: Layers, totals: Vector, rank: Callable[[_Position, int], _Rank | None]
+) -> tuple[list[Edge], bool]:
+    """Return the path of the highest rank, if any has one, and whether every path with a rank was followed."""
+    paths: dict[_Position, list[Edge]] = {(next(iter(layers[0])), totals): []}
+    is_complete = True
+    for number, layer in enumerate(layers, 1):
+        longer: dict[_Position, list[Edge]] = {}
+        for (state, so_far), path in paths.items():
+            if not layer.get(state):
+                longer.setdefault((state, so_far), path)
+            for edge in layer.get(state, ()):
+                if (position := (edge.target, _plus(so_far, edge.payoffs))) not in longer:
+                    longer[position] = [*path, edge]
+        ranks = {position: found for position in longer if (found := rank(position, number))}
+        is_complete &= len(ranks) <= _BEAM
+        paths = {position: longer[position] for position in sorted(ranks, key=ranks.__getitem__, reverse=True)[:_BEAM]}
+    return next(iter(paths.values()), []), is_complete
+
+
+def _outlooks(layers: Layers, seats: int) -> list[dict[Hashable, Vector]]:
+    """Return by round and state the most that each seat could still get, and then the most for all together."""
+    outlooks: list[dict[Hashable, Vector]] = [{}]
+    for layer in reversed(layers):
+        later, now = outlooks[0], {}
+        for state, edges in layer.items():
+            reachable = [_plus((*edge.payoffs, sum(edge.payoffs)), later.get(edge.target, ())) for edge in edges]
+            now[state] = tuple(map(max, zip(*reachable, strict=True))) or (0.0,) * (seats + 1)
+        outlooks.insert(0, now)
+    return outlooks

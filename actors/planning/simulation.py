@@ -5,17 +5,13 @@ import random
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from functools import cache, partial
 from typing import Any, Self
 
 from actors.answers.specs import Choice, Integer, OneOf
 from actors.core.messages import Action
-from actors.planning.game_model import ApproximateCounts, GameModel, Option, PendingMove, Totals
-from actors.planning.path_search import Edge, Vector
-from actors.planning.plan_search import PlanSearch
-from actors.planning.responses import Moves, Response, nearest
-from actors.planning.schedule import Schedule
+from actors.planning.game_model import ApproximateCounts, GameModel, Moves, Option, PendingMove, Schedule, Totals, exact
+from actors.planning.plan_search import Edge, PlanSearch, Response, Vector, nearest
 
 Specs = Sequence[OneOf[Any]]
 
@@ -108,7 +104,7 @@ class Simulation(GameModel):
         return replace(self, state=self.play(self.state, joint)[1]) if (joint := self._joint(moves)) else self
 
     def payoffs(self, moves: Mapping[int, Action]) -> Totals | None:
-        return _exact(self.play(self.state, joint)[0]) if (joint := self._joint(moves)) else None
+        return exact(self.play(self.state, joint)[0]) if (joint := self._joint(moves)) else None
 
     def move(self, turn: PendingMove) -> Action:
         """Return the planned move or, if an earlier deviation has made it illegal, the nearest that is legal."""
@@ -139,9 +135,5 @@ def _look_up(outcomes: Mapping[Any, Sequence[float]], state: None, moves: Moves)
     return outcomes[moves], None
 
 
-def _exact(payoffs: Vector) -> Totals:
-    return tuple(Fraction(repr(payoff)) for payoff in payoffs)
-
-
 def _option(edge: Edge) -> Option:
-    return Option(edge.advice, _exact(edge.payoffs))
+    return Option(edge.advice, exact(edge.payoffs))

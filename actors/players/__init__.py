@@ -1,28 +1,8 @@
-"""The built-in players that other games' players derive from."""
+"""The built-in players and bots."""
 
 from actors.players.advice_bots import Follower
-from actors.players.baselines import PlanReAct, ReAct, Reflexion
-from actors.players.classic_bots import ClassicBot
-from actors.players.cooperative_actions import cooperation_actions, is_cooperation
-from actors.players.function_player import FunctionPlayer
 from actors.players.hypothetical_minds import HypotheticalMinds
-from actors.players.level_bots import LevelK
-from actors.players.llm import LLMPlayer
-from actors.players.reasoning_player import ReasoningPlayer
-from actors.players.rule_mind import RuleMind
+from actors.players.learning_bots import LevelK, RuleMind
+from actors.players.llm import LLMPlayer, PlanReAct, ReAct, Reflexion
 
-__all__ = [
-    "ClassicBot",
-    "Follower",
-    "FunctionPlayer",
-    "HypotheticalMinds",
-    "LLMPlayer",
-    "LevelK",
-    "PlanReAct",
-    "ReAct",
-    "ReasoningPlayer",
-    "Reflexion",
-    "RuleMind",
-    "cooperation_actions",
-    "is_cooperation",
-]
+__all__ = ["Follower", "HypotheticalMinds", "LLMPlayer", "LevelK", "PlanReAct", "ReAct", "Reflexion", "RuleMind"]

@@ -2,10 +2,13 @@
 
 from typing import Any
 
-from actors import Action, Advice, Ask, Event, InputError, Observed, Player, agent_context
-from actors.answers import YesOrNo
-from actors.minds import listed_actions, own_payoffs, payoff_table
-from actors.players.cooperative_actions import cooperation_actions, is_kinder, is_named
+from actors.answers.specs import YesOrNo
+from actors.base.errors import InputError
+from actors.core.agent import agent_context
+from actors.core.messages import Action, Advice, Ask, Event, Observed
+from actors.core.player import Player
+from actors.minds.move_inference import listed_actions, own_payoffs, payoff_table
+from actors.players.classic_bots import cooperation_actions, is_kinder, is_named
 
 
 class Follower(Player):

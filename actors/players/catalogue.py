@@ -1,14 +1,11 @@
 """The built-in players by name. An entry point in pyproject.toml registers them."""
 
 from actors.players.advice_bots import Follower, Opportunist, Reciprocator, Stubborn
-from actors.players.baselines import PlanReAct, ReAct, Reflexion
 from actors.players.classic_bots import BOTS
-from actors.players.human import HumanPlayer
 from actors.players.hypothetical_minds import HypotheticalMinds
-from actors.players.level_bots import Adaptive, LevelK
-from actors.players.llm import LLMPlayer
-from actors.players.opponents import human_study, prisoners_dilemma, running_with_scissors
-from actors.players.rule_mind import RuleMind
+from actors.players.learning_bots import Adaptive, LevelK, RuleMind
+from actors.players.llm import HumanPlayer, LLMPlayer, PlanReAct, ReAct, Reflexion
+from actors.players.opponents import OPPONENTS
 
 PLAYERS = {
     "llm": LLMPlayer,
@@ -25,7 +22,5 @@ PLAYERS = {
     "stubborn": Stubborn,
     "opportunist": Opportunist,
     **BOTS,
-    **running_with_scissors.OPPONENTS,
-    **prisoners_dilemma.OPPONENTS,
-    **human_study.OPPONENTS,
+    **OPPONENTS,
 }

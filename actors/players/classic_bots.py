@@ -1,19 +1,40 @@
-"""The classic strategies for repeated games.
+"""A plain function as a player, and the classic strategies for repeated games.
 
 They know cooperation and defection by name, in any letter case, and refuse a game that leaves them to guess.
 Where the action is an amount given to the others, cooperation is to give all and defection to give nothing.
 Among more than two seats, "the other" has defected when any other seat has.
 """
 
-from collections.abc import Sequence
-from typing import Any
+import inspect
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import structs
 
-from actors import Action, Ask, InputError, Rules, View
-from actors.minds import listed_actions
-from actors.players.cooperative_actions import cooperation_actions, is_kinder, is_named
-from actors.players.function_player import Bot, FunctionPlayer
+from actors.base.errors import InputError
+from actors.core.messages import Action, Ask, Rules
+from actors.core.player import Player
+from actors.core.view import View
+from actors.minds.move_inference import listed_actions, payoff_table
+
+Bot = Callable[[View], Action | Awaitable[Action]]
+
+_COOPERATION = re.compile(r"(?i)c|co-?op(?:erat\w*)?")
+_DEFECTION = re.compile(r"(?i)d|defect\w*")
+
+
+class FunctionPlayer(Player):
+    """A player whose moves come from `bot`, a plain or async function that takes a `View`."""
+
+    _version = 1  # It covers the built-in bots too.
+    if TYPE_CHECKING:  # At run time an annotation would make a setting.
+        bot: Bot
+
+    async def act(self, ask: Ask) -> Action:
+        action = self.bot(self.view(ask))
+        return await action if type(action) is not str and inspect.isawaitable(action) else action
 
 
 def always_cooperate(view: View) -> Action:
@@ -95,7 +116,7 @@ class ClassicBot(FunctionPlayer):
         return await super().act(ask)
 
     def check_question(self, ask: Ask) -> None:
-        """Refuse a question that `check_for_scenario` could not see, unless it says which answer is cooperation."""
+        """Refuse a question that `check_for_scenario` could not see, unless it names cooperation."""
         actions, specs = listed_actions(ask.spec), self.rules.specs
         was_checked = specs and isinstance(actions, list) and actions == listed_actions(specs[self.rules.seat or 0])
         if not (self.rules.is_giving or was_checked or is_named(actions)):
@@ -108,9 +129,8 @@ class ClassicBot(FunctionPlayer):
             return
         rules = scenario.sample_briefing(0)
         for seat, own in enumerate(map(listed_actions, () if rules.is_giving else rules.specs)):
-            if isinstance(own, list) and not (
-                is_named(own) or self._fits_payoffs(structs.replace(rules, seat=seat), own)
-            ):
+            its_rules = structs.replace(rules, seat=seat)
+            if isinstance(own, list) and not (is_named(own) or self._fits_payoffs(its_rules, own)):
                 raise self._refusal(own)
 
     @property
@@ -154,3 +174,47 @@ def _defections(view: View, last: int = 0) -> list[int]:
 
 def _cooperation(actions: Sequence[Action], view: View) -> Action:
     return actions[-1] if view.rules.is_giving else cooperation_actions(actions).cooperation
+
+
+class CooperationActions(NamedTuple):
+    cooperation: Action
+    defection: Action
+    # Whether the names leave no doubt.
+    is_named: bool
+
+
+def is_cooperation(action: str) -> bool:
+    """Return whether `action` is the word "cooperate", in any letter case."""
+    return action.strip().casefold() == "cooperate"
+
+
+def cooperation_actions(actions: Sequence[Action]) -> CooperationActions:
+    """Find cooperation and defection in a list of `actions`: by name, or else the first and the last."""
+    if not isinstance(actions, list):
+        raise ValueError("this bot plays named actions: it cannot tell which number or text is cooperation")
+    return _classify(tuple(actions))
+
+
+def is_named(actions: Sequence[Action]) -> bool:
+    """Return whether the names leave no doubt of which action is cooperation and which defection."""
+    return isinstance(actions, list) and _classify(tuple(actions)).is_named
+
+
+def is_kinder(rules: Rules, action: Action, than: Action) -> bool:
+    """Return whether `action` never pays the other seat less than `than` does, and sometimes more."""
+    table = payoff_table(rules)
+    gains = [paid - table[than, theirs][1] for (mine, theirs), (_, paid) in table.items() if mine == action]
+    return bool(gains) and min(gains) >= 0 < max(gains)
+
+
+@lru_cache(maxsize=256)
+def _classify(actions: tuple[Action, ...]) -> CooperationActions:
+    # A letter is an abbreviation only in the pair C and D. Elsewhere it may be one of A, B, C.
+    is_c_and_d = sorted(str(action).casefold() for action in actions) == ["c", "d"]
+    words = [action for action in actions if is_c_and_d or len(str(action).strip()) > 1]
+    kind = [action for action in words if _COOPERATION.fullmatch(str(action).strip())]
+    harsh = [action for action in words if _DEFECTION.fullmatch(str(action).strip())]
+    cooperation = kind[0] if kind else next((a for a in actions if a not in harsh), actions[0])
+    defection = harsh[0] if harsh else next((a for a in reversed(actions) if a not in kind), actions[-1])
+    is_clear = len(actions) == 1 or bool(kind and harsh) or (len(actions) == 2 and bool(kind or harsh))
+    return CooperationActions(cooperation, defection, is_clear)

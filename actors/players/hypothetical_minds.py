@@ -6,53 +6,25 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
-from actors import (
-    Action,
-    Ask,
-    Assigned,
-    Belief,
-    Eliminated,
-    Event,
-    InputError,
-    InvalidAnswer,
-    Observed,
-    Rules,
-    Said,
-    Scored,
-    SeatChoice,
-    Spec,
-    Told,
-    agent_context,
-    render,
-)
-from actors.minds import (
-    HypothesisLoop,
-    Interaction,
-    RuleTheoryOfMind,
-    Variant,
-    can_have_rules,
-    infer_move,
-    prediction_spec,
-)
-from actors.players.reasoning_player import ReasoningPlayer
+from actors.answers.specs import SeatChoice, Spec
+from actors.base.errors import InputError, InvalidAnswer
+from actors.base.templates import render
+from actors.core.agent import agent_context
+from actors.core.messages import Action, Ask, Assigned, Eliminated, Event, Observed, Rules, Said, Scored, Told
+from actors.minds.hypothesis_loop import HypothesisLoop, Interaction, Variant
+from actors.minds.move_inference import infer_move, prediction_spec
+from actors.minds.rule_theory_of_mind import MAX_RULE_ACTIONS, can_have_rules
+from actors.minds.theory_of_mind import Belief
+from actors.players.llm import ReasoningPlayer
 
 _ROUNDS_TO_SEE_A_MOVE = 3
+_RULE_SETTINGS = ("rules", "seed_rules")
+_SCORING_SETTINGS = ("alpha", "threshold", "top_k", "lead")
+_TARGET_SETTINGS = ("max_targets", "max_role_targets", "infer", "depth")
 _UNUSED_BY_VARIANT = {
-    "vmp": (
-        "rules",
-        "seed_rules",
-        "alpha",
-        "threshold",
-        "top_k",
-        "lead",
-        "max_targets",
-        "hypothesis_words",
-        "infer",
-        "depth",
-        "max_role_targets",
-    ),
-    "mmp": ("rules", "seed_rules", "alpha", "threshold", "top_k", "lead"),
-    "he-hr": ("rules", "seed_rules", "max_targets", "infer", "depth", "max_role_targets"),
+    "vmp": (*_RULE_SETTINGS, *_SCORING_SETTINGS, *_TARGET_SETTINGS, "hypothesis_words"),
+    "mmp": (*_RULE_SETTINGS, *_SCORING_SETTINGS),
+    "he-hr": (*_RULE_SETTINGS, *_TARGET_SETTINGS),
 }
 
 
@@ -135,44 +107,45 @@ class HypotheticalMinds(ReasoningPlayer):
             if seat in self._have_spoken:
                 loop.theory.reconsider(seat)
         self._have_spoken.clear()
-        beliefs = await loop.think(
-            {s: self._prediction_request(s, ask) if s in ask.alongside else None for s in others}
-        )
-        shown = [self._shown_belief(seat, belief, ask) for seat, belief in beliefs.items()]
-        template = "hm_one_call" if self.variant == "vmp" else "hm_act"
-        question = render(self, template, question=self._with_second_order(ask), beliefs=shown)
+        requests = {seat: self._prediction_request(seat, ask) for seat in others if seat in ask.alongside}
+        beliefs = await loop.think(dict.fromkeys(others) | requests)
+        question = self._with_beliefs("hm_one_call" if self.variant == "vmp" else "hm_act", ask, beliefs)
         action: Action = await self.ask_model(question, ask.spec, purpose="act")
         if self.rules.roles:  # What a seat does next depends on its role, and may never be shown.
             return action
         # A seat that moves later may be answering this very move, so it is predicted only now.
         own = ask.spec.label(action)
-        await loop.think(
-            {seat: self._prediction_request(seat, ask, own) for seat in others if seat not in ask.alongside}
-        )
+        await loop.think({seat: self._prediction_request(seat, ask, own) for seat in others if seat not in requests})
         return action
 
     async def speak(self, ask: Ask) -> str | None:
         """Where roles are hidden, it talks with its hypotheses in mind."""
         if self.rules.roles and (others := [seat for seat in self._loop.targets if seat != self._seat]):
-            beliefs = await self._loop.think(dict.fromkeys(others))
-            shown = [self._shown_belief(seat, belief, ask) for seat, belief in beliefs.items()]
-            question = render(self, "hm_talk", question=self._with_second_order(ask), beliefs=shown)
+            question = self._with_beliefs("hm_talk", ask, await self._loop.think(dict.fromkeys(others)))
             message: str = await self.ask_model(question, ask.spec, purpose="talk")
             return message
         return await super().speak(ask)
 
-    def _with_second_order(self, ask: Ask) -> str:
-        shown = [self._shown_belief(seat, belief, ask) for seat, belief in self._loop.second_order.items()]
-        return render(self, "hm_second", question=ask.question, beliefs=shown) if shown else ask.question
+    def _with_beliefs(self, template: str, ask: Ask, beliefs: Mapping[int, Belief]) -> str:
+        """Return the question, after the leading beliefs and any of the second order."""
+        question = ask.question
+        if second_order := self._shown(self._loop.second_order, ask):
+            question = render(self, "hm_second", question=question, beliefs=second_order)
+        return render(self, template, question=question, beliefs=self._shown(beliefs, ask))
+
+    def _shown(self, beliefs: Mapping[int, Belief], ask: Ask) -> list[dict[str, Any]]:
+        shown = []
+        for seat, belief in beliefs.items():
+            label = None if belief.prediction is None else self._spec_of(seat, ask).label(belief.prediction)
+            shown.append({"seat": seat, "hypothesis": belief.hypothesis, "validated": belief.validated, "label": label})
+        return shown
 
     def hypothesis_loop(self, rules: Rules) -> HypothesisLoop:
         """Build a `HypothesisLoop` with this player's settings, for interactions that are played by `rules`."""
-        settings = {name: getattr(self, name) for name in ("alpha", "threshold", "top_k", "lead")}
-        seed_rules = self.seed_rules if self.runs_rules else None
+        settings = {name: getattr(self, name) for name in _SCORING_SETTINGS}
+        settings |= {"words": self.hypothesis_words, "seeds": self.seed_rules if self.runs_rules else None}
         max_targets = self.max_role_targets if rules.roles else self.max_targets
-        return HypothesisLoop(
-            self, rules, self.variant, max_targets, seed_rules, self.depth, words=self.hypothesis_words, **settings
-        )
+        return HypothesisLoop(self, rules, self.variant, max_targets, self.depth, **settings)
 
     @property
     def _seat(self) -> int:
@@ -186,7 +159,7 @@ class HypotheticalMinds(ReasoningPlayer):
             raise InputError("hm's variant he-hr scores strategies by their payoffs, which this game never shows.")
         if self.runs_rules and not all(map(can_have_rules, scenario.sample_briefing(0).specs or [None])):
             raise InputError(
-                f"hm.rules needs each seat's actions as a fixed list of at most {RuleTheoryOfMind.MAX_ACTIONS:,}, "
+                f"hm.rules needs each seat's actions as a fixed list of at most {MAX_RULE_ACTIONS:,}, "
                 "and this game gives none. In a game of your own, put them in `briefing` as `specs`."
             )
 
@@ -218,34 +191,27 @@ class HypotheticalMinds(ReasoningPlayer):
         )
 
     def _score_rules(self, number: int, is_last_chance: bool) -> None:
-        """Score rules on the rounds up to `number`. A move may be revealed or inferred late, so it is waited for."""
-        theory = self._loop.theory
-        if not isinstance(theory, RuleTheoryOfMind):
-            return
+        """Score rules on the rounds up to `number`. A move that may yet be revealed is waited for."""
         for seat in self._loop.targets:
-            # A seat that was first seen late is scored on the earlier rounds too, so that rules count rounds rightly.
+            if not (self.runs_rules and (last := self._last_moves.get(seat))):
+                continue
+            is_answering = last.step > self._last_moves.get(self._seat, last).step
+            # A seat that was first seen late is scored on the earlier rounds too, so that rules count them.
             for past in range(self._rules_scored_to.get(seat, -1) + 1, number + 1):
                 own, theirs = self._moves_in(past, seat)
-                if theirs or is_last_chance or past < number:
+                if theirs is not None or is_last_chance or past < number:
                     self._rules_scored_to[seat] = past
-                    is_answering = (
-                        self._last_moves[seat].step > self._last_moves.get(self._seat, self._last_moves[seat]).step
-                    )
-                    theory.add_target(seat, self.rules, self._seat, seat, is_answering=is_answering)
-                    theory.add_round(seat, past, *(move.action if move else None for move in (own, theirs)))
+                    self._loop.score_rules(seat, past, own, theirs, is_answering)
 
-    def _moves_in(self, number: int, seat: int) -> tuple[Observed | None, Observed | None]:
-        """Return its own move and that seat's in a round. Of its several, it prefers the one made as they moved."""
+    def _moves_in(self, number: int, seat: int) -> tuple[Action | None, Action | None]:
+        """Return its own move and the seat's in a round. Of its several, it takes the one made with theirs."""
         own, theirs = (self._moves_by_round.get((number, mover), []) for mover in (self._seat, seat))
         together = [move for move in own if theirs and move.step == theirs[-1].step]
-        return next(reversed(together or own), None), next(reversed(theirs), None)
-
-    def _shown_belief(self, seat: int, belief: Belief, ask: Ask) -> dict[str, Any]:
-        label = None if belief.prediction is None else self._spec_of(seat, ask).label(belief.prediction)
-        return {"seat": seat, "hypothesis": belief.hypothesis, "validated": belief.validated, "label": label}
+        own = together or own
+        return own[-1].action if own else None, theirs[-1].action if theirs else None
 
     def _prediction_request(self, seat: int, ask: Ask, own: str | None = None) -> tuple[Spec[Any], str]:
-        """Return the spec and question for predicting a seat's next move. `own` is the move that the seat answers."""
+        """Return the spec and question for predicting a seat's move. `own` is the move that it answers."""
         self._predicted_at[seat] = ask.step
         shared = ask.question if (ask.common or isinstance(ask.spec, SeatChoice)) and own is None else None
         clock = {"round": ask.round + 1, "rounds": self.rules.rounds}
@@ -260,9 +226,8 @@ class HypotheticalMinds(ReasoningPlayer):
         if not ask or not own or own.round != scored.round:
             return
         for seat in ask.alongside or ([1 - self._seat] if self.rules.seats == 2 else []):
-            if not self._loop.may_model(seat) or (
-                seat in self._last_moves and self._last_moves[seat].round >= scored.round
-            ):
+            was_seen = seat in self._last_moves and self._last_moves[seat].round >= scored.round
+            if was_seen or not self._loop.may_model(seat):
                 continue
             spec, action = self._spec_of(seat, ask), infer_move(self.rules, own, scored)
             if self.infer == "model":

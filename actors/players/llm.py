@@ -1,13 +1,49 @@
-"""The plain language-model player."""
+"""The players that ask a model, or a person in its place, and the baselines of Hypothetical Minds."""
 
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from actors import Action, Ask, agent_context, render
+from actors.answers.beliefs import Distribution, Number
+from actors.answers.specs import Integer, OneOf
+from actors.answers.text import Statement
+from actors.base.errors import InvalidAnswer
+from actors.base.templates import render
+from actors.core.agent import agent_context
+from actors.core.messages import Action, Ask, Event, Observed, Scored
 from actors.core.model_client import gather_all
-from actors.minds import prediction_spec
-from actors.players.belief_player import BeliefPlayer
+from actors.core.player import Player
+from actors.minds.move_inference import prediction_spec
+
+_MAX_OPTIONS = 12
+_THOUGHT_WORDS = 60
+
+
+class BeliefPlayer(Player):
+    """The base of players, models and people alike, that can be asked what the others are about to do."""
+
+    uses_model = True
+
+    beliefs: Annotated[
+        int, Meta(ge=0, le=2, description="Beliefs stated aside before a joint move: 1 the others' moves, 2 theirs too")
+    ] = 0
+
+    async def _state_beliefs(self, ask: Ask) -> None:
+        # One order at a time, so that each call has the same journal key in every run.
+        for order in range(1, self.beliefs + 1):
+            await gather_all(self._state_belief(ask, seat, order) for seat in ask.alongside)
+
+    async def _state_belief(self, ask: Ask, seat: int, order: int) -> None:
+        moves = prediction_spec(seat, self.view(ask).others[seat], self.rules, ask) if order == 1 else ask.spec
+        if isinstance(moves, OneOf) and len(moves.actions) <= _MAX_OPTIONS:
+            question = render(self, "belief_move", question=ask.question, target=seat, order=order)
+            name = "move" if order == 1 else "prediction"
+            await self.ask_belief(question, Distribution(moves), name=name, about=seat, order=order)
+        elif isinstance(moves, Integer | Number) and order == 1:
+            question = render(self, "predict", question=ask.question, target=seat)
+            await self.ask_belief(question, Number(moves.low, moves.high), name="move", about=seat)
+        else:
+            agent_context(self).warn(f"beliefs of order {order} cannot be stated about some of this game's moves")
 
 
 class LLMPlayer(BeliefPlayer):
@@ -47,3 +83,108 @@ class LLMPlayer(BeliefPlayer):
         spec = prediction_spec(seat, self.view(ask).others[seat], self.rules, ask)
         question = render(self, "predict", question=ask.question, target=seat)
         return spec.label(await agent_context(self).ask(question, spec, "predict", target=seat))
+
+
+class HumanPlayer(BeliefPlayer):
+    """A person, in the terminal or a browser, who is shown what `llm` would be, and asked for no explanation."""
+
+    _version = 1
+    # The person takes the model's place, so prompts, checks and the journal are the same as a model's.
+    is_person = True
+
+    reasks: Annotated[int, Meta(ge=0, le=10, description="Times that an illegal answer is asked for again")] = 10
+
+    async def act(self, ask: Ask) -> Action:
+        await self._state_beliefs(ask)
+        action: Action = await self.ask_model(ask.question, ask.spec, purpose="act", remember=True)
+        return action
+
+
+class ReasoningPlayer(BeliefPlayer):
+    """The base of Hypothetical Minds and its baselines, whose prompts hold no past questions."""
+
+    _version = 1
+
+    memory: Annotated[
+        int, Meta(ge=1, description="Most rounds of history in a prompt; the older half goes when it is passed")
+    ] = 50
+
+    def rounds_shown(self) -> int:
+        return self.memory
+
+
+class ReAct(ReasoningPlayer):
+    """One call a move, from its own past moves and payoffs."""
+
+    _version = 1
+
+    sees_others: Annotated[
+        bool, Meta(description="Keep the others' past moves and payoffs in the history; as published, it has neither")
+    ] = False
+
+    async def start(self) -> None:
+        # Moves revealed earlier in this round are its view of the present, and are shown with the question.
+        self._in_view: list[Observed] = []
+        # The events around its last move, which Reflexion judges.
+        self._last_step: list[Event] | None = None
+
+    def instructions(self) -> str:
+        return super().instructions() + ("" if self.sees_others else f"\n{render(self, 'react_rules')}")
+
+    async def act(self, ask: Ask) -> Action:
+        await self._state_beliefs(ask)
+        try:
+            note = await self._think(ask)
+        except InvalidAnswer:
+            if self.on_invalid == "fail":
+                raise
+            note = ""
+        self._last_step = list(self._moves_in_view(ask))
+        question = render(self, "react_act", seen=self._moves_in_view(ask), note=note, question=ask.question)
+        action: Action = await self.ask_model(question, ask.spec, purpose="act")
+        return action
+
+    async def _think(self, ask: Ask) -> str:
+        """Return extra text for the move's prompt, from a separate call. It is used once and not kept."""
+        return ""
+
+    def _moves_in_view(self, ask: Ask) -> list[Observed]:
+        self._in_view = [move for move in self._in_view if move.round == ask.round]
+        return self._in_view
+
+    def shown_event(self, event: Event) -> Event | None:
+        seat = self.rules.seat
+        if not self.sees_others and isinstance(event, Observed) and event.seat != seat:
+            self._in_view.append(event)
+            return None
+        if not self.sees_others and isinstance(event, Scored):
+            event = event.seen_by(seat or 0)
+        if self._last_step is not None:
+            self._last_step.append(event)
+        return event
+
+
+class Reflexion(ReAct):
+    """ReAct, told an evaluator's verdict on its last move alone."""
+
+    _version = 1
+
+    async def _think(self, ask: Ask) -> str:
+        if self._last_step is None:
+            return ""
+        context = agent_context(self)
+        question = render(self, "react_reflect", clock=context.clock())
+        spec = Statement("reflection", _THOUGHT_WORDS)
+        reflection = await context.ask(question, spec, "reflect", only=self._last_step)
+        return render(self, "react_reflected", reflection=reflection)
+
+
+class PlanReAct(ReAct):
+    """ReAct, with a plan made afresh before each move."""
+
+    _version = 1
+
+    async def _think(self, ask: Ask) -> str:
+        question = render(self, "react_plan", seen=self._moves_in_view(ask), question=ask.question)
+        plan = await agent_context(self).ask(question, Statement("plan", _THOUGHT_WORDS), "plan")
+        return render(self, "react_planned", plan=plan)

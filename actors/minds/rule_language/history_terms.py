@@ -1,6 +1,5 @@
 """Terms that look a side's next move up in the whole history: by matching it, or by counting what followed."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from actors.minds.rule_language.terms import MoveTerm, RoundMoves, RuleGame
@@ -21,8 +20,7 @@ def _moves_of(by: Whose, game: RuleGame) -> str:
     return "both players' moves" if by == "both" else f"{game.whose(by)} moves"
 
 
-@dataclass(frozen=True)
-class Match(MoveTerm):
+class Match(MoveTerm, frozen=True):
     """What a side played next, the last time that the longest run of the latest rounds had occurred before."""
 
     start: ClassVar[Any] = ("", "", 0)
@@ -52,8 +50,7 @@ class Match(MoveTerm):
         )
 
 
-@dataclass(frozen=True)
-class Usual(MoveTerm):
+class Usual(MoveTerm, frozen=True):
     """What a side has played most often after the same `rounds` as the latest. A tie goes to the most recent move.
 
     With a `memory`, each time that those rounds recur, the earlier ones lose one part in `memory` of their weight.

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from actors.minds.rule_language.families import Family
-from actors.minds.rule_language.search import Floats, LikelyRule, RuleSearch
-from actors.minds.rule_language.terms import RoundMoves, RuleGame, Term
+from actors.minds.rule_language.search import Family, Floats, LikelyRule, RuleSearch
+from actors.minds.rule_language.terms import RoundMoves, RuleGame
 
 Payoffs = tuple[tuple[float, ...], ...]
 
@@ -26,7 +25,7 @@ _TOLERANCE = 1e-9
 # A kind move whose predicted chance was below this is a peace offer. Only the first few are reciprocated.
 _SURPRISE = 0.3
 _MAX_PEACE_OFFERS = 5
-# Mutual harm shows nothing of how they answer kindness, so it offers peace after this many rounds, then more rarely.
+# A feud shows nothing of how they answer kindness, so it offers peace after this long, then more rarely.
 _FIRST_PATIENCE = 8
 _MIN_ROUNDS_TO_OFFER_PEACE = 20
 
@@ -34,7 +33,6 @@ _MIN_ROUNDS_TO_OFFER_PEACE = 20
 class _StateMachine(NamedTuple):
     """The reachable states of a family's terms, numbered, with the transitions between them."""
 
-    terms: tuple[Term, ...]
     numbers: dict[tuple[Any, ...], int]
     # By state; the case is -1 where the rule cannot predict yet.
     cases: NDArray[np.intp]
@@ -49,7 +47,7 @@ class Lookahead:
     def __init__(self, game: RuleGame, payoffs: Payoffs) -> None:
         self.search = RuleSearch(game)
         self._payoffs, self._matrix = payoffs, np.array(payoffs)
-        their_payoffs = _their_mean_payoffs(game, self._matrix)
+        their_payoffs = _their_payoffs(game, self._matrix).mean(axis=1)
         self._hurts = their_payoffs < their_payoffs.max()
         # How much better than usual each move of theirs is for me.
         self._favour = self._matrix.mean(axis=0) - self._matrix.mean()
@@ -97,28 +95,23 @@ class Lookahead:
         Averaging would risk these moves, since most rules that fit a peaceful past never retaliate.
         """
         harm = (later.max(axis=1, keepdims=True) - later).max(axis=0)
-        found: NDArray[np.bool_] = self._hurts & (harm >= 2 * np.ptp(self._matrix, axis=0).max() * _SLACK)
-        return found
+        return np.asarray(self._hurts & (harm >= 2 * np.ptp(self._matrix, axis=0).max() * _SLACK))
 
 
-def _their_mean_payoffs(game: RuleGame, matrix: Floats) -> Floats:
-    """Return their mean payoff for each of my moves. Private payoffs are assumed to mirror mine."""
+def _their_payoffs(game: RuleGame, mine: Floats) -> Floats:
+    """Return their payoffs, by my move and theirs. Private payoffs are assumed to mirror mine."""
     if game.payoffs:
-        theirs = np.array(game.payoffs)[:, :, 1]
-    else:
-        theirs = matrix.T if matrix.shape == matrix.T.shape else -matrix
-    found: Floats = theirs.mean(axis=1)
-    return found
+        return np.array(game.payoffs)[:, :, 1]
+    return mine.T if mine.shape == mine.T.shape else -mine
 
 
 def _later_payoffs(search: RuleSearch, rule: LikelyRule, payoffs: Payoffs, rounds: int) -> Floats:
     """Return what the best play earns in the `rounds` after each of my moves, if this rule is true."""
     machine = _state_machine(search.game, rule.family)
-    state = machine and machine.numbers.get(tuple(map(search.state_of, machine.terms)))
+    state = machine and machine.numbers.get(tuple(map(search.state_of, rule.family.terms)))
     if state is None:
         return np.zeros(len(payoffs))
-    found: Floats = _value_table(search.game, rule.family, rule.steps, rule.noise, payoffs)[rounds, state]
-    return found
+    return _value_table(search.game, rule.family, rule.steps, rule.noise, payoffs)[rounds, state, :]
 
 
 @lru_cache(maxsize=1024)
@@ -139,7 +132,7 @@ def _value_table(game: RuleGame, family: Family, steps: tuple[int, ...], noise: 
 @lru_cache(maxsize=4096)
 def _state_machine(game: RuleGame, family: Family) -> _StateMachine | None:
     """Build the family's state machine, or return None if it has too many states to plan over."""
-    terms = (*family.tests, *filter(None, [family.reference]))
+    terms = family.terms
     possible_rounds = [RoundMoves(*pair) for pair in itertools.product(range(len(game.mine)), range(len(game.theirs)))]
     states = [tuple(term.start for term in terms)]
     numbers, cases, bases, following = {states[0]: 0}, [], [], []
@@ -158,4 +151,4 @@ def _state_machine(game: RuleGame, family: Family) -> _StateMachine | None:
                 states.append(after)
             following.append(numbers[after])
     shape = (len(states), len(game.mine), len(game.theirs))
-    return _StateMachine(terms, numbers, np.array(cases), np.array(bases), np.array(following).reshape(shape))
+    return _StateMachine(numbers, np.array(cases), np.array(bases), np.array(following).reshape(shape))

@@ -9,6 +9,7 @@ from actors.minds.rule_language.history_terms import Match, Usual, Whose
 from actors.minds.rule_language.rule import MAX_NOISE, Clause, Comparison, Ever, Mixture, Rule
 from actors.minds.rule_language.terms import (
     COMPARISONS,
+    SIDES,
     Advised,
     BestReply,
     Commonest,
@@ -106,9 +107,8 @@ class _RuleParser:
             self._fail(say("a move, such as {move} or mine(1)", move=self._game.theirs[0]))
         if term.names(self._game) != self._game.theirs:
             source = term.source(self._game)
-            raise RuleSyntaxError(
-                say("{term} is not one of their moves, so it can stand only in a condition", term=source)
-            )
+            reason = say("{term} is not one of their moves, so it can stand only in a condition", term=source)
+            raise RuleSyntaxError(reason)
         steps = self._signed() if self._peek() in ("+", "-") else 0
         return Clause(conditions, term, steps % len(self._game.theirs))
 
@@ -168,7 +168,7 @@ class _RuleParser:
             if not (isinstance(to, MoveTerm) and to.side == "mine"):
                 raise RuleSyntaxError(say("best_reply takes a move of mine, as in best_reply(mine(1))"))
             return BestReply.for_game(game, to)
-        side: Side = "theirs" if self._one_of(("mine", "theirs")) else "mine"
+        side = SIDES[self._one_of(SIDES)]
         if name == "count":
             self._expect(",")
             return Count(side, self._one_of(game.moves(side)), self._window())

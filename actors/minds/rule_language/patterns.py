@@ -1,8 +1,10 @@
-"""Forecasts an opponent who follows no simple rule, in a game where each tries to outguess the other.
+"""Forecasts an opponent who follows no simple rule, and chooses a move, where each tries to outguess the other.
 
-Each pattern is a term of the rule language. One about "mine" is a second guess: they forecast my move, and answer it.
+Each pattern is a term of the rule language. One about "mine" is a second guess: they forecast my move, and
+answer it.
 """
 
+import random
 from functools import cache
 
 import numpy as np
@@ -12,6 +14,7 @@ from actors.minds.rule_language.history_terms import Match, Usual
 from actors.minds.rule_language.rule import Clause, Mixture, Rule
 from actors.minds.rule_language.search import Floats
 from actors.minds.rule_language.terms import BestReply, PastMove, RoundMoves, RuleGame, Side, Term
+from actors.planning.solvers import maximin
 
 _MAX_MOVES = 10
 # What a round weighs relative to the next: in a pattern's winnings, and in the count of how it misses.
@@ -20,6 +23,12 @@ _COUNT_DECAYS = np.array([1, 0.98, 0.9])
 _SWITCH_CHANCE = 0.002
 # A pattern that is right less often than this is reported as a mixture.
 _MIN_PURE_SHARE = 0.75
+# Each way of choosing votes with a weight of exp(_SHARPNESS * its winnings), in which a won round counts 1.
+_SHARPNESS = 0.2
+_WINNINGS_DECAY = 0.997
+# The vote is followed only while it would have won this much lately. It starts with that much credit.
+_MIN_LEAD = 5.0
+_LEAD_DECAY = 0.995
 
 
 def is_competitive(game: RuleGame) -> bool:
@@ -115,3 +124,37 @@ def _forecasts_of(side: Side, moves: int) -> list[Term]:
         terms += [Match(side, by, longest) for longest in (2, 5, 20)]
         terms += [Usual(side, by, rounds, memory) for rounds in (1, 2, 3) for memory in (None, 5)]
     return terms
+
+
+class MoveSelector:
+    """Chooses a move from the rule search and the patterns, or else plays safe."""
+
+    def __init__(self, game: RuleGame) -> None:
+        mine = np.array(game.payoffs)[:, :, 0]
+        self._safe, value = maximin(mine.tolist())
+        # On this scale playing safe earns 0, and the payoffs span 2.
+        self._payoffs = (mine - value) * 2 / (np.ptp(mine) or 1)
+        self.patterns = Patterns(game, self._payoffs)
+        self._winnings: Floats | float = 0.0
+        self._lead = 2 * _MIN_LEAD
+
+    @property
+    def is_ahead(self) -> bool:
+        """Whether its forecasts have lately done better than playing safe."""
+        return self._lead >= _MIN_LEAD
+
+    def vote(self, rule_chances: Floats) -> None:
+        """Decide the coming round, given the rule search's probability for each of their moves."""
+        payoffs, chances = self._payoffs, self.patterns.chances()
+        replies = payoffs.argmax(axis=0)[self.patterns.expected_moves()].tolist()
+        self._choices = [*replies, *((payoffs @ p).argmax() for p in (chances, rule_chances, chances + rule_chances))]
+        winnings = self._winnings + np.zeros(len(self._choices))
+        self._voted = int(np.bincount(self._choices, np.exp(_SHARPNESS * (winnings - winnings.max()))).argmax())
+
+    def move(self, rng: random.Random) -> int:
+        return self._voted if self.is_ahead else rng.choices(range(len(self._safe)), self._safe)[0]
+
+    def add_round(self, mine: int, theirs: int) -> None:
+        self._winnings = self._winnings * _WINNINGS_DECAY + self._payoffs[self._choices, theirs]
+        self._lead = self._lead * _LEAD_DECAY + self._payoffs[self._voted, theirs]
+        self.patterns.add_round(mine, theirs)

@@ -1,22 +1,38 @@
-"""Bayesian search over all families of rules at once.
+"""Bayesian search over families of rules. A family is every rule of one shape.
 
-Each family is tried at a few levels of noise, and learns its own table of moves. A little weight flows back to the
-prior in every round, so that recent rounds count more and a rule is dropped when the other player changes.
+Its rules test the same few terms, and for each case (a combination of their values) give a move, as steps from
+one reference term. A family's prior is a cost in bits for its terms, the same for every action and game.
+
+Each family is tried at a few levels of noise, and learns its own table of moves. A little weight flows back to
+the prior in every round, so that recent rounds count more and a rule is dropped when the other player changes.
 """
 
 import heapq
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from actors.minds.rule_language.families import Family, families
-from actors.minds.rule_language.rule import Rule
-from actors.minds.rule_language.terms import RoundMoves, RuleGame, Term
+from actors.minds.rule_language.rule import Clause, Comparison, Rule
+from actors.minds.rule_language.terms import (
+    SIDES,
+    Advised,
+    BestReply,
+    Commonest,
+    Count,
+    IgnoredAdvice,
+    MoveShift,
+    PastMove,
+    PastOutcome,
+    Round,
+    RoundMoves,
+    RuleGame,
+    Term,
+)
 
 Floats = NDArray[np.float64]
 
@@ -26,6 +42,94 @@ _PRIOR_OF_NO_RULE = 0.05
 # The chance in a round that the player turns to another family, and on each use that an entry of its table changes.
 _SWITCH_CHANCE = 0.005
 _DRIFT_CHANCE = 0.01
+_MAX_CASES = 100
+# Counts of each action are worth keeping only where there are few actions.
+_MAX_ACTIONS_COUNTED = 5
+
+
+class Family(NamedTuple):
+    reference: Term | None
+    tests: tuple[Term, ...]
+    bits: float
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return (*self.tests, self.reference) if self.reference else self.tests
+
+    def sizes(self, game: RuleGame) -> list[int]:
+        """Return the number of values of each test."""
+        return [len(test.names(game)) for test in self.tests]
+
+    def rule(self, game: RuleGame, steps: Sequence[int | None], noise: float) -> Rule:
+        """Build the rule that has these steps by case, None where unknown. The commonest becomes the last clause."""
+        known = [step for step in steps if step is not None] or [0]
+        usual = max(known, key=known.count)
+        clauses = [
+            Clause(tuple(map(_condition, self.tests, case)), self.reference, step)
+            for case, step in zip(itertools.product(*map(range, self.sizes(game))), steps, strict=True)
+            if step not in (None, usual)
+        ]
+        return Rule((*clauses, Clause((), self.reference, usual)), noise)
+
+
+def families(game: RuleGame) -> list[Family]:
+    """Return the families that are searched in this game, the simplest first."""
+    found = (family for family in _all_families(game) if math.prod(family.sizes(game)) <= _MAX_CASES)
+    return sorted(found, key=lambda family: family.bits)
+
+
+def _all_families(game: RuleGame) -> Iterator[Family]:
+    # Terms with their cost in bits. Those in `near` and `far` are references, and the rest are tests.
+    last = {PastMove("mine", 1): 3.0, PastMove("theirs", 1): 3.0}
+    near: dict[Term | None, float] = {None: 0.0, **dict.fromkeys(last, 0.5)}
+    recent: dict[Term, float] = {**last, PastMove("mine", 2): 4, PastMove("theirs", 2): 4}  # type: ignore[dict-item]
+    recent |= {MoveShift("mine", len(game.mine)): 3.5, MoveShift("theirs", len(game.theirs)): 3.5}
+    far: dict[Term | None, float] = {PastMove(side, lag): lag + 1 for side in SIDES for lag in range(2, 13)}
+    far |= {Commonest(side, n): 5 if n else 4 for side in SIDES for n in (None, 3, 5, 10, 20)}
+    if game.payoffs:
+        recent |= {PastOutcome.for_game(game, 1): 2.5, PastOutcome.for_game(game, 2): 4}
+        far |= {BestReply.for_game(game, to): bits for to, bits in ((PastMove("mine", 1), 2), (Commonest("mine"), 5))}
+    if game.has_advice:
+        near |= {Advised("theirs"): -1} | ({BestReply.for_game(game, Advised("mine")): 0.5} if game.payoffs else {})
+        recent |= {IgnoredAdvice("mine"): 2.5, IgnoredAdvice("theirs"): 4, Advised("mine"): 3, Advised("theirs"): 3}
+    phases = _phases(game)
+    # These are tested only alone, to keep the families few.
+    remote: dict[Term, float] = {PastMove(side, lag): lag + 2 for side in SIDES for lag in (3, 4)}
+    remote |= {PastOutcome.for_game(game, lag): lag + 2 for lag in (3, 4) if game.payoffs}
+    remote |= {Round(period): 3 + math.log2(period) for period in range(9, 17)}
+    past_moves: list[tuple[Term, float]] = [(term, bits) for term, bits in recent.items() if isinstance(term, PastMove)]
+    tests = [
+        *([entry] for entry in (recent | phases | remote).items()),
+        *itertools.combinations(recent.items(), 2),
+        *itertools.product(phases.items(), last.items()),
+        *itertools.combinations(past_moves, 3),
+        past_moves,
+    ]
+    for reference, bits in (near | far).items():
+        if reference and reference.names(game) != game.theirs:
+            continue
+        yield Family(reference, (), bits)
+        for chosen in tests if reference in near else [[entry] for entry in recent.items() if bits <= 3]:
+            terms = tuple(term for term, _ in chosen)
+            if reference not in terms:  # That would only restate the same table with no reference.
+                yield Family(reference, terms, bits + sum(cost for _, cost in chosen))
+
+
+def _phases(game: RuleGame) -> dict[Term, float]:
+    """Return the tests that split a game into phases (cycles, openings and lasting triggers), with their costs."""
+    phases: dict[Term, float] = {Round(period): 3 + math.log2(period) for period in range(2, 9)}
+    phases |= {Comparison(Round(cap=last + 1), ">", last): 4 + math.log2(last) for last in (1, 2, 3, 5, 10, 20)}
+    if len(game.mine) <= _MAX_ACTIONS_COUNTED:
+        for move in range(len(game.mine)):
+            phases |= {Comparison(Count("mine", move, cap=n), ">=", n): 3 + math.log2(n) for n in (1, 2, 3, 4, 5)}
+    return phases
+
+
+def _condition(test: Term, value: int) -> Term:
+    """Return the condition that `test` has this value."""
+    if not isinstance(test, Comparison):
+        return Comparison(test, "=", value)
+    return test if value else Comparison(test.term, {">": "<=", ">=": "<"}[test.sign], test.value)
 
 
 class LikelyRule(NamedTuple):
@@ -37,18 +141,28 @@ class LikelyRule(NamedTuple):
     noise: float
 
 
-class _FamilyLayout(NamedTuple):
-    """Index arrays that let all families be evaluated at once."""
+class _FamilyLayout:
+    """Index arrays that let all of a game's families be evaluated at once."""
 
-    # Each term, with its column in the arrays below.
-    terms: dict[Term, int]
-    # For each family and term: what the term's value adds to the family's row, and whether the family needs it.
-    strides: Floats
-    needs: Floats
-    # Each family's first row, and its reference among the terms. The last term is the constant 0.
-    starts: NDArray[np.intp]
-    references: NDArray[np.intp]
-    prior: Floats
+    def __init__(self, game: RuleGame) -> None:
+        self.families = families(game)
+        terms = dict.fromkeys(term for family in self.families for term in family.terms)
+        # Each term's column in the arrays below.
+        self.terms = {term: column for column, term in enumerate(terms)}
+        # For each family and term: what the term's value adds to the family's row, and whether it is needed.
+        self.strides, self.needs = np.zeros((2, len(self.families), len(terms)))
+        for index, family in enumerate(self.families):
+            for at, test in enumerate(family.tests):
+                self.strides[index, self.terms[test]] = math.prod(family.sizes(game)[at + 1 :])
+            self.needs[index, [self.terms[term] for term in family.terms]] = 1
+        # Each family's first row, and its reference's column. The column after the last holds the constant 0.
+        self.starts = np.cumsum([0, *(math.prod(family.sizes(game)) for family in self.families)])
+        self.references = np.array([self.terms[each.reference] if each.reference else -1 for each in self.families])
+        prior = np.outer([2**-family.bits for family in self.families], _NOISE_PRIOR)
+        self.prior = prior * (1 - _PRIOR_OF_NO_RULE) / prior.sum()
+
+
+_layout = cache(_FamilyLayout)
 
 
 class RuleSearch:
@@ -56,7 +170,7 @@ class RuleSearch:
 
     def __init__(self, game: RuleGame) -> None:
         self.game, self._move_count = game, len(game.theirs)
-        self._families, self._layout = families(game), _layout(game)
+        self._layout = _layout(game)
         self._states = [term.start for term in self._layout.terms]
         # By case, noise and steps from the reference.
         self._tables = np.full((self._layout.starts[-1], len(_NOISES), self._move_count), 1 / self._move_count)
@@ -89,23 +203,20 @@ class RuleSearch:
         starts, weights = self._layout.starts, self._weights
         peaks = weights * np.exp(np.add.reduceat(np.log(self._tables.max(axis=2)), starts[:-1]))
         totals = peaks.sum(axis=1)
-        min_chance, by_family = totals.max() * min_share, []
+        least, by_family = totals.max() * min_share, []
         for index in np.argsort(-totals, kind="stable")[:limit].tolist():
-            if totals[index] >= min_chance:
+            if totals[index] >= least:
                 level = int(peaks[index].argmax())
+                family, noise = self._layout.families[index], float(_NOISES[level])
                 table = self._tables[starts[index] : starts[index + 1], level]
-                by_family.append(
-                    _rules_by_chance(
-                        self._families[index], table, float(totals[index]), float(_NOISES[level]), min_chance
-                    )
-                )
+                by_family.append(_ranked_rules(family, table, float(totals[index]), noise, least))
         return list(itertools.islice(heapq.merge(*by_family, key=lambda rule: -rule.chance), limit))
 
     def best_rules(self, count: int) -> list[Rule]:
         """Return the likeliest rules in the rule language, leaving out the cases that were never seen."""
         found: dict[Rule, None] = {}
         for _, family, steps, noise in self.likely_rules(4 * count, 1e-3):
-            start = self._layout.starts[self._families.index(family)]
+            start = self._layout.starts[self._layout.families.index(family)]
             is_seen = np.ptp(self._tables[start : start + len(steps), 0], axis=1) > 0
             known = [step if seen else None for step, seen in zip(steps, is_seen, strict=True)]
             found[family.rule(self.game, known, noise if noise > _NOISES[0] else 0.0)] = None
@@ -134,9 +245,7 @@ class RuleSearch:
         self.no_rule_chance = kept * no_rule_chance + _SWITCH_CHANCE * _PRIOR_OF_NO_RULE
 
 
-def _rules_by_chance(
-    family: Family, table: Floats, peak: float, noise: float, min_chance: float
-) -> Iterator[LikelyRule]:
+def _ranked_rules(family: Family, table: Floats, peak: float, noise: float, least: float) -> Iterator[LikelyRule]:
     """Yield a family's rules, likeliest first. Each is reached once, by changing its cases from left to right."""
     shares = (table / table.max(axis=1, keepdims=True)).tolist()
     best = tuple(row.index(1.0) for row in shares)
@@ -146,26 +255,5 @@ def _rules_by_chance(
         yield LikelyRule(-chance, family, steps, noise)
         for case in range(first, len(steps)):
             for step, share in enumerate(shares[case]):
-                if step != best[case] and -chance * share >= min_chance:
+                if step != best[case] and -chance * share >= least:
                     heapq.heappush(heap, (chance * share, (*steps[:case], step, *steps[case + 1 :]), case + 1))
-
-
-@cache
-def _layout(game: RuleGame) -> _FamilyLayout:
-    searched = families(game)
-    terms = dict.fromkeys(term for family in searched for term in (family.reference, *family.tests) if term)
-    positions = {term: index for index, term in enumerate(terms)}
-    strides, needs = np.zeros((2, len(searched), len(positions)))
-    for index, family in enumerate(searched):
-        for at, test in enumerate(family.tests):
-            strides[index, positions[test]] = math.prod(family.sizes(game)[at + 1 :])
-        needs[index, [positions[term] for term in (family.reference, *family.tests) if term]] = 1
-    prior = np.outer([2**-family.bits for family in searched], _NOISE_PRIOR)
-    return _FamilyLayout(
-        positions,
-        strides,
-        needs,
-        np.cumsum([0, *(math.prod(family.sizes(game)) for family in searched)]),
-        np.array([positions[family.reference] if family.reference else -1 for family in searched]),
-        prior * (1 - _PRIOR_OF_NO_RULE) / prior.sum(),
-    )

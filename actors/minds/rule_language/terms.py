@@ -5,11 +5,12 @@ Moves are numbered in the order of their list.
 """
 
 import operator
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
 
+from msgspec import Struct
+
 Side = Literal["mine", "theirs"]
+SIDES: tuple[Side, ...] = ("mine", "theirs")
 COMPARISONS = {
     "=": (operator.eq, "is"),
     "!=": (operator.ne, "is not"),
@@ -55,7 +56,7 @@ class RoundMoves(NamedTuple):
         return self.advised_mine if side == "mine" else self.advised_theirs
 
 
-class Term(ABC):
+class Term(Struct, frozen=True, cache_hash=True):
     """A quantity that a rule reads from the history. Its state begins as `start`, and is kept by the caller."""
 
     start: ClassVar[Any] = ()
@@ -64,21 +65,34 @@ class Term(ABC):
         """Return the state after a finished round."""
         return state
 
-    @abstractmethod
     def read(self, state: Any, now: RoundMoves) -> int | None:
         """Return the value in the current round, or None if it is unknown."""
+        raise NotImplementedError
 
     def names(self, game: RuleGame) -> tuple[str, ...]:
         """Return the name of each value, or nothing if the value is a plain number."""
         return ()
 
-    @abstractmethod
     def source(self, game: RuleGame) -> str:
         """Return the term in the rule language."""
+        raise NotImplementedError
 
-    @abstractmethod
     def words(self, game: RuleGame) -> str:
         """Return the term in English."""
+        raise NotImplementedError
+
+
+class DerivedTerm(Term, frozen=True):
+    """A term that is worked out from another, and has that one's state."""
+
+    term: Term
+
+    @property
+    def start(self) -> Any:
+        return self.term.start
+
+    def after(self, state: Any, played: RoundMoves) -> Any:
+        return self.term.after(state, played)
 
 
 def _ago(lag: int) -> str:
@@ -89,8 +103,7 @@ def _lately(window: int | None) -> str:
     return f"in the last {window} rounds" if window else "so far"
 
 
-@dataclass(frozen=True)
-class MoveTerm(Term):
+class MoveTerm(Term, frozen=True):
     """A term whose value is a move of one side."""
 
     side: Side
@@ -99,8 +112,7 @@ class MoveTerm(Term):
         return game.moves(self.side)
 
 
-@dataclass(frozen=True)
-class PastMove(MoveTerm):
+class PastMove(MoveTerm, frozen=True):
     """A side's move `lag` rounds ago."""
 
     lag: int
@@ -120,8 +132,7 @@ class PastMove(MoveTerm):
         return f"{game.whose(self.side)} move {_ago(self.lag)}"
 
 
-@dataclass(frozen=True)
-class PastOutcome(Term):
+class PastOutcome(Term, frozen=True):
     """Whether they lost, tied or won `lag` rounds ago."""
 
     lag: int
@@ -150,8 +161,7 @@ class PastOutcome(Term):
         return f"their result {_ago(self.lag)}"
 
 
-@dataclass(frozen=True)
-class MoveShift(Term):
+class MoveShift(Term, frozen=True):
     """The step between a side's last two moves, in the cycle of its moves."""
 
     side: Side
@@ -173,14 +183,13 @@ class MoveShift(Term):
         return f"{game.whose(self.side)} last shift"
 
 
-@dataclass(frozen=True)
-class Count(Term):
+class Count(Term, frozen=True):
     """How often a side has made a move, in the last `window` rounds or in all."""
 
     side: Side
     move: int
     window: int | None = None
-    # Counting stops here if higher counts make no difference to the rule, which leaves fewer states to plan over.
+    # Counting stops here if higher counts make no difference, which leaves fewer states to plan over.
     cap: int | None = None
 
     def after(self, state: Any, played: RoundMoves) -> Any:
@@ -200,8 +209,7 @@ class Count(Term):
         return f"the number of {game.whose(self.side)} {game.moves(self.side)[self.move]} moves {_lately(self.window)}"
 
 
-@dataclass(frozen=True)
-class Commonest(MoveTerm):
+class Commonest(MoveTerm, frozen=True):
     """A side's most frequent move, in the last `window` rounds or in all. A tie goes to the latest."""
 
     window: int | None = None
@@ -219,8 +227,7 @@ class Commonest(MoveTerm):
         return f"{game.whose(self.side)} commonest move {_lately(self.window)}"
 
 
-@dataclass(frozen=True)
-class Round(Term):
+class Round(Term, frozen=True):
     """The round's number, counted from 1 as in prompts, modulo `period` if there is one."""
 
     start: ClassVar[int] = 1
@@ -245,8 +252,7 @@ class Round(Term):
         return f"the round's number modulo {self.period}" if self.period else "the round's number"
 
 
-@dataclass(frozen=True)
-class Advised(MoveTerm):
+class Advised(MoveTerm, frozen=True):
     """The move that a side is advised to make in this round."""
 
     def read(self, state: Any, now: RoundMoves) -> int | None:
@@ -259,8 +265,7 @@ class Advised(MoveTerm):
         return f"{game.whose(self.side)} advised move"
 
 
-@dataclass(frozen=True)
-class IgnoredAdvice(Term):
+class IgnoredAdvice(Term, frozen=True):
     """Whether a side ignored its advice in the last round."""
 
     start: ClassVar[int] = 0
@@ -282,35 +287,27 @@ class IgnoredAdvice(Term):
         return f"{game.whose(self.side)} advice of last round"
 
 
-@dataclass(frozen=True)
-class BestReply(Term):
-    """The move that pays them most against the move `to`."""
+class BestReply(DerivedTerm, frozen=True):
+    """The move that pays them most against the move `term`."""
 
-    to: Term
     replies: tuple[int, ...]
 
     @staticmethod
     def for_game(game: RuleGame, to: Term) -> "BestReply":
-        return BestReply(to, tuple(max(range(len(row)), key=[b for _, b in row].__getitem__) for row in game.payoffs))
-
-    @property
-    def start(self) -> Any:
-        return self.to.start
-
-    def after(self, state: Any, played: RoundMoves) -> Any:
-        return self.to.after(state, played)
+        their_payoffs = [[theirs for _, theirs in row] for row in game.payoffs]
+        return BestReply(to, tuple(row.index(max(row)) for row in their_payoffs))
 
     def read(self, state: Any, now: RoundMoves) -> int | None:
-        return None if (move := self.to.read(state, now)) is None else self.replies[move]
+        return None if (move := self.term.read(state, now)) is None else self.replies[move]
 
     def names(self, game: RuleGame) -> tuple[str, ...]:
         return game.theirs
 
     def source(self, game: RuleGame) -> str:
-        return f"best_reply({self.to.source(game)})"
+        return f"best_reply({self.term.source(game)})"
 
     def words(self, game: RuleGame) -> str:
-        return f"their best reply to {self.to.words(game)}"
+        return f"their best reply to {self.term.words(game)}"
 
 
 def signed(step: int, move_count: int) -> int:

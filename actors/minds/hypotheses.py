@@ -1,14 +1,17 @@
-"""Stores and ranks the hypotheses about one agent. It makes no model calls."""
+"""Scores, stores and ranks hypotheses. It makes no model calls."""
 
 import bisect
 import itertools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
-# The defaults of the value rule.
-ALPHA, THRESHOLD = 0.3, 0.7
-# Hypotheses about what the target believes are numbered from here, so that an id is unique for its target.
+from actors.core.messages import Action, HypothesisRow
+
+# An id is unique for its target. Those of a model's hypotheses start from 0, those that code words from the
+# first of these, and those about what the target believes from the second.
+FIRST_SCRIPTED_ID = 500_000
 FIRST_SECOND_ORDER_ID = 1_000_000
 # So that a value which equals the threshold on paper, such as 0.51, does not miss it in floating point.
 _TOLERANCE = 1e-12
@@ -16,11 +19,37 @@ _TOLERANCE = 1e-12
 _WORDING_TOKEN = re.compile(r"\d+\.\d+|\w+|!=|(?<![a-z])-|-(?![a-z])|[^\w\s.,;:!?'\"`\u2019\u201c\u201d-]")
 
 
+@dataclass(eq=False, kw_only=True)
+class Score:
+    """The value rule of Hypothetical Minds: a moving average of rewards, which runs from -1 to 1."""
+
+    alpha: float = 0.3
+    threshold: float = 0.7
+    value: float = 0.0
+
+    @property
+    def is_validated(self) -> bool:
+        return self.value >= self.threshold - _TOLERANCE
+
+    def update(self, is_right: bool) -> None:
+        self.add_reward(1 if is_right else -1)
+
+    def add_reward(self, reward: float) -> None:
+        self.value += self.alpha * (reward - self.value)
+
+
 @dataclass(eq=False)
-class Hypothesis:
+class Hypothesis(Score):
+    """A sentence about how a seat plays, with its score."""
+
     id: int
     text: str
-    value: float = 0.0
+
+    def row(self, seat: int | None, target: int, number: int, predicted: Action, is_right: bool) -> HypothesisRow:
+        """Return its row of `hypotheses` for the round `number`, which it has been scored on."""
+        depth = 2 if self.id >= FIRST_SECOND_ORDER_ID else 1
+        scored = (str(predicted), is_right, self.value, self.is_validated)
+        return HypothesisRow(seat, target, number, self.id, self.text, *scored, depth=depth)
 
 
 def _rank(hypothesis: Hypothesis) -> tuple[float, int]:
@@ -29,14 +58,13 @@ def _rank(hypothesis: Hypothesis) -> tuple[float, int]:
 
 
 class HypothesisPool:
-    """The hypotheses about one agent, each valued by a moving average of its rewards."""
+    """The hypotheses that a model has written about one agent."""
 
     def __init__(self, alpha: float, threshold: float, first_id: int = 0) -> None:
         self.newest: Hypothesis | None = None
         self.validated: Hypothesis | None = None
         self.ids = itertools.count(first_id)
-        self._alpha = alpha
-        self._threshold = threshold
+        self._new = partial(Hypothesis, alpha=alpha, threshold=threshold)
         self._by_wording: dict[tuple[str, ...], Hypothesis] = {}
         # Kept in order, so that a round costs the same however many hypotheses have piled up.
         self._ranked: list[Hypothesis] = []
@@ -44,11 +72,11 @@ class HypothesisPool:
     def add(self, text: str) -> Hypothesis:
         """Add a hypothesis as the newest. One that is only restated keeps its value.
 
-        Only case, spacing and punctuation are ignored: "F after J" and "J after F" differ by very little else.
+        Only case, spacing and punctuation are ignored, since "F after J" and "J after F" differ by little.
         """
         wording = tuple(_WORDING_TOKEN.findall(text.casefold()))
         if wording not in self._by_wording:
-            self._by_wording[wording] = Hypothesis(next(self.ids), text)
+            self._by_wording[wording] = self._new(next(self.ids), text)
             bisect.insort(self._ranked, self._by_wording[wording], key=_rank)
         self.newest = self._by_wording[wording]
         return self.newest
@@ -66,17 +94,14 @@ class HypothesisPool:
             return [self.validated]
         if not self.newest:
             return []
-        older = [hypothesis for hypothesis in self._ranked[: top_k + 1] if hypothesis is not self.newest][:top_k]
+        older = [each for each in self._ranked[: top_k + 1] if each is not self.newest][:top_k]
         return [self.newest, *older] if lead == "newest" else sorted([self.newest, *older], key=_rank)
 
     def update(self, rewards: Mapping[Hypothesis, float]) -> None:
         """Move each value toward its reward. Only a hypothesis that was just tested can be validated."""
         for hypothesis, reward in rewards.items():
             del self._ranked[bisect.bisect_left(self._ranked, _rank(hypothesis), key=_rank)]
-            hypothesis.value += self._alpha * (reward - hypothesis.value)
+            hypothesis.add_reward(reward)
             bisect.insort(self._ranked, hypothesis, key=_rank)
         if rewards:
-            self.validated = min(filter(self.passes, rewards), key=_rank, default=None)
-
-    def passes(self, hypothesis: Hypothesis) -> bool:
-        return hypothesis.value >= self._threshold - _TOLERANCE
+            self.validated = min((each for each in rewards if each.is_validated), key=_rank, default=None)
