@@ -1,3 +1,1 @@
 """Theory of mind: writing, scoring and using hypotheses about the other seats."""
-
-__all__: list[str] = []

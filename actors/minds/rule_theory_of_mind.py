@@ -61,8 +61,9 @@ class _TargetRules:
     def __init__(self, rules: Rules, specs: Sequence[Spec[Any]], ids: Iterator[int], **traits: Any) -> None:
         # Moves go by their labels and in the order shown, which gives away nothing of what they mean.
         self.mine, self.theirs = map(_actions_as_shown, specs)
-        labels = {"mine": tuple(map(specs[0].label, self.mine)), "theirs": tuple(map(specs[1].label, self.theirs))}
-        self.book = RuleBook(rule_game(rules, self.mine, self.theirs)._replace(**labels, **traits), ids)
+        mine, theirs = tuple(map(specs[0].label, self.mine)), tuple(map(specs[1].label, self.theirs))
+        game = rule_game(rules, self.mine, self.theirs)._replace(mine=mine, theirs=theirs, **traits)
+        self.book = RuleBook(game, ids)
         self.search: RuleSearch | None = None
         # The search's best rule, and the model's latest.
         self.likeliest: ScoredRule | None = None
