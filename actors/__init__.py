@@ -2,8 +2,7 @@
 
 from actors.answers.beliefs import Distribution, Number, Probability
 from actors.answers.reading import AnswerError
-from actors.answers.seat_choice import SeatChoice
-from actors.answers.specs import Choice, Integer, Spec
+from actors.answers.specs import Choice, Integer, SeatChoice, Spec
 from actors.answers.text import Text
 from actors.base.errors import InputError, InvalidAnswer
 from actors.base.name_clashes import check_no_shadowing as _refuse_shadows

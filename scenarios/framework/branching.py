@@ -6,8 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from actors.answers.beliefs import Number
 from actors.answers.reading import AnswerError
-from actors.answers.seat_choice import SeatChoice
-from actors.answers.specs import Integer, OneOf, Spec
+from actors.answers.specs import Integer, OneOf, SeatChoice, Spec
 from actors.base.errors import EpisodeFailed, FailureKind
 from actors.base.hash_encoding import hashed_as
 from actors.core.moderator import ModeratorAbilities

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias, get_args
 
-from actors.answers.seat_choice import SeatChoice
-from actors.answers.specs import Choice
+from actors.answers.specs import Choice, SeatChoice
 from scenarios.framework.episode_state import EpisodeState, checked_text
 from scenarios.framework.roster import Audience
 

@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any, ClassVar
 
 from actors import Action, Ask, InputError, Player
-from actors.minds import listed_actions
+from actors.minds.move_inference import listed_actions
 from scenarios import Catalogue
 from scenarios.libraries.library import INSTALLED, OPENSPIEL, LibraryVersion, spelt_like, unknown
 from scenarios.libraries.openspiel.loading import load_game

@@ -11,7 +11,7 @@ from msgspec import Meta
 
 from actors import InputError, Rules, render
 from actors.planning import MatrixModel
-from actors.players import is_cooperation
+from actors.players.classic_bots import is_cooperation
 from scenarios.framework.expected_payoffs import PayoffTable
 from scenarios.framework.experiment import rating_phase, record_voluntary, talk_phase
 from scenarios.framework.random_baseline import random_u_star

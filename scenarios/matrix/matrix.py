@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from actors import InputError
-from actors.planning import fairest_counts
+from actors.planning.matrix_model import fairest_counts
 from scenarios.matrix.equilibria import Strategy, extreme_equilibria
 
 Cell = tuple[int, int]

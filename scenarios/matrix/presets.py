@@ -11,7 +11,7 @@ from typing import ClassVar
 import msgspec
 
 from actors import InputError
-from actors.players import cooperation_actions
+from actors.players.classic_bots import cooperation_actions
 from scenarios.framework.report_spec import ReportSpec
 from scenarios.framework.scenario import Traits
 from scenarios.framework.table import Table

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from actors import Action, Ask, Event, InputError, Observed, Player, Scored
-from actors.minds import listed_actions
+from actors.minds.move_inference import listed_actions
 from actors.planning import game_model_of
 from scenarios.mechanisms.rounds import Terms
 

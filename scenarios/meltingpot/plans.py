@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from actors import AnswerError, Integer, Spec
-from actors.answers import ONLY, JsonFields, json_fields, values_under
+from actors.answers.reading import JsonFields, json_fields, values_under
+from actors.answers.specs import ONLY
 from scenarios.meltingpot.body.memory import Situation
 from scenarios.meltingpot.engine.engine import INTERACT, Observation
 from scenarios.meltingpot.geometry import Cell

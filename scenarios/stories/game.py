@@ -12,7 +12,8 @@ from msgspec import Meta
 
 from actors import InputError, Integer, Rules, render
 from actors.answers import Survey
-from actors.planning import MatrixModel, outcome_name
+from actors.planning import MatrixModel
+from actors.planning.matrix_model import outcome_name
 from scenarios import Item, Table, Traits, scenario_context
 from scenarios.matrix import Matrix, RepeatedGame
 from scenarios.matrix.game import record_coordination

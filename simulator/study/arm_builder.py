@@ -11,7 +11,7 @@ from actors.base.errors import InputError
 from actors.base.settings import Factory
 from actors.base.templates import Replacements
 from actors.core.moderator import ModeratorAbilities
-from actors.players.opponents.opponent import Opponent
+from actors.players.opponents import Opponent
 from scenarios.framework.scenario import Item, Scenario, default_traits
 from scenarios.matrix.game import RepeatedGame
 from scenarios.meltingpot.scenario import MeltingPot

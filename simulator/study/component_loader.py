@@ -12,9 +12,8 @@ from actors.base.settings import Configurable, Factory, Setting, settings_of
 from actors.core.agent import PROMPTS_VERSION, Agent
 from actors.core.moderator import Moderator
 from actors.core.player import Player
-from actors.moderators.trained import TrainedModerator
-from actors.players.classic_bots import BOTS, ClassicBot
-from actors.players.function_player import FunctionPlayer
+from actors.moderators.talkers import TrainedModerator
+from actors.players.classic_bots import BOTS, ClassicBot, FunctionPlayer
 from scenarios.framework.scenario import Scenario
 from simulator.study.class_checks import USE_SETTINGS, check_class, is_built_in
 from simulator.study.fingerprint import code_fingerprint

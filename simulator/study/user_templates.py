@@ -15,9 +15,9 @@ from actors.core.agent import Agent
 from actors.core.messages import Rules
 from actors.core.moderator import Moderator
 from actors.moderators.mind import Mind
-from actors.moderators.placebo import Placebo
 from actors.moderators.planner import Planner
-from actors.players.baselines import ReAct
+from actors.moderators.talkers import Placebo
+from actors.players.llm import ReAct
 from scenarios.framework.text_files import read_text
 
 _MAX_BYTES = 1 << 20

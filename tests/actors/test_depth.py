@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from actors.minds import prediction_spec
+from actors.minds.move_inference import prediction_spec
 from mindmeet import Ask, InputError, Integer, Rules, Scenario, SeatChoice
 from tests.conftest import ROOT, assert_golden, only
 

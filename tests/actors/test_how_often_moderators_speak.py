@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from actors import Advice, Choice, InputError, Moderator
-from actors.moderators.trained import TrainedModerator
+from actors.moderators.talkers import TrainedModerator
 from scenarios import Scenario
 from simulator import Study
 from simulator.study.plan import plan

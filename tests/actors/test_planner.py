@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from actors import Advice, Choice, Integer, Moderator, Player
-from actors.planning.correlated_equilibrium import fairest_lottery
 from actors.planning.matrix_model import MatrixModel
+from actors.planning.solvers import fairest_lottery
 from scenarios import Scenario
 from scenarios.economic.public_goods import PublicGoodsModel
 from simulator import InputError

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actors.minds.hypothesis_pool import HypothesisPool
+from actors.minds.hypotheses import HypothesisPool
 
 
 def trace(rewards, threshold=0.7):

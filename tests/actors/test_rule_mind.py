@@ -4,8 +4,8 @@ from statistics import fmean
 import numpy as np
 import pytest
 
-from actors.minds.rule_language.move_selector import MoveSelector
 from actors.minds.rule_language.parser import parse
+from actors.minds.rule_language.patterns import MoveSelector
 from actors.minds.rule_language.rule import RuleRunner
 from actors.minds.rule_language.terms import RoundMoves, RuleGame
 from simulator import InputError

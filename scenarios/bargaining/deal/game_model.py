@@ -6,7 +6,8 @@ from fractions import Fraction
 
 from actors import Action
 from actors.answers import Package
-from actors.planning import GameModel, Option, PendingMove, Totals, leximin
+from actors.planning import GameModel, Option, PendingMove, Totals
+from actors.planning.game_model import leximin
 from scenarios.bargaining.deal.context import THINGS, Triple, all_shares, rest, worth
 
 ACCEPT, WALK_AWAY = "accept", "walk away"

@@ -7,7 +7,8 @@ from fractions import Fraction
 
 from actors import Action
 from actors.answers import Package
-from actors.planning import GameModel, Option, PendingMove, Totals, leximin
+from actors.planning import GameModel, Option, PendingMove, Totals
+from actors.planning.game_model import leximin
 from scenarios.bargaining.negotiation.terms import ISSUES
 
 THRESHOLD = "threshold"

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from actors.planning import Option, Response, Schedule, Simulation, Totals, add_payoffs
+from actors.planning import Option, Response, Schedule, Simulation, Totals
+from actors.planning.game_model import add_payoffs
 
 COLLAPSE_BELOW = 5
 

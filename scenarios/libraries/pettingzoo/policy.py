@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, SupportsIndex
 
 from actors import Action, Ask, InputError, Player
-from actors.minds import listed_actions
+from actors.minds.move_inference import listed_actions
 from scenarios.meltingpot.plans import STEP_BY_STEP, PlanSpec, StepSpec
 from scenarios.meltingpot.scenario import MeltingPot
 

@@ -4,7 +4,8 @@ import random
 from typing import Any
 
 from actors import Choice, Text
-from actors.answers import STAND_IN, Statement
+from actors.answers import Statement
+from actors.answers.specs import STAND_IN
 
 # A move that starts with this asks the table, which alone knows the legal moves, to draw one.
 ANY_LEGAL_MOVE = "\x1a"

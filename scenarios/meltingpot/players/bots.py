@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from actors import Action, Ask, Event, HypothesisRow, Player, View, agent_context
-from actors.players import FunctionPlayer, RuleMind
+from actors.players import RuleMind
+from actors.players.classic_bots import FunctionPlayer
 from scenarios.meltingpot.body.memory import Outcome, Seen, Situation
 from scenarios.meltingpot.body.perception import STEPS_PER_TENTH
 from scenarios.meltingpot.geometry import manhattan

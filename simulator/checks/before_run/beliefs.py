@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from actors.base.errors import InputError
-from actors.players.belief_player import BeliefPlayer
+from actors.players.llm import BeliefPlayer
 from simulator.runtime.trial_episode import TrialEpisode
 from simulator.study.arm import Arm
 

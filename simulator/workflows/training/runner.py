@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from actors.base.errors import InputError
-from actors.moderators.trained import TrainedModerator
+from actors.moderators.talkers import TrainedModerator
 from simulator.analysis.reading.episode import Episode
 from simulator.analysis.reading.run_data import RunData
 from simulator.checks.estimating.spending import cost_to_approve, require_budget
