@@ -51,6 +51,8 @@ class _LearnedOfMessages(Learned):
 
 
 class AnthropicMessages(HostedProvider[_LearnedOfMessages]):
+    """Anthropic."""
+
     abilities = Abilities(schema=True)
     _requires_cap = True
     _caches = True

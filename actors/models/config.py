@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, to_builtins
 
 from actors.base.errors import InputError, describe_error, describe_unknown
 from actors.base.plugins import plugins
-from actors.base.settings import Configurable
+from actors.base.settings import Configurable, Setting, settings_of
 from actors.models import network, services
 from actors.models.extra_body import check_extra_body
 
@@ -194,6 +194,33 @@ class ModelConfig(Configurable):
         return self.spec == PERSON
 
     @property
+    def has_batches(self) -> bool:
+        return self.provider in BATCH_PROVIDERS
+
+    @property
+    def reports_constraint(self) -> bool:
+        return self.provider in BUILT_IN_PROVIDERS
+
+    @property
+    def proxy(self) -> str | None:
+        return network.proxy_for(self.url) if self.has_batches else None
+
+    def stored_settings(self) -> dict[str, Any]:
+        left_out = {*ACCESS_SETTINGS, *self.unsupported_settings, "spec", "extra_body"} - {"temperature", "top_p"}
+        settings = {name: getattr(self, name) for name in settings_of(ModelConfig) if name not in left_out}
+        if self.quantisation:
+            settings["quantisation"] = self.quantisation.upper()
+        if self.has_weights:
+            settings["engine"] = self.engine_behaviour
+        if self.extra_body:
+            settings["extra_body"] = to_builtins(self.extra_body, order="deterministic")
+        return settings
+
+    def choosing_settings(self) -> dict[str, Any]:
+        names = ("revision", "quantisation", "structured", "reasoning_effort", "extra_body", "engine", "backend")
+        return {name: value for name, value in self.stored_settings().items() if value and name in names}
+
+    @property
     def is_batched(self) -> bool:
         """Whether calls go through the provider's batch interface."""
         return self.batch is True
@@ -344,3 +371,23 @@ class ModelConfig(Configurable):
         services.refuse_ignored_settings(self)
         network.proxy_for(self.url)
         network.certificates()
+
+
+def model_config(**settings: object) -> ModelConfig:
+    return ModelConfig(**settings)
+
+
+def shared_settings() -> dict[str, Setting]:
+    return {name: setting for name, setting in settings_of(ModelConfig).items() if name != "spec"}
+
+
+def model_settings() -> dict[str, Setting]:
+    return shared_settings()
+
+
+def settings_by_provider() -> dict[str, dict[str, Setting]]:
+    return {}
+
+
+def is_stored(setting: Setting) -> bool:
+    return setting.name not in (*ACCESS_SETTINGS, "batch interface")

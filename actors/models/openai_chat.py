@@ -57,6 +57,8 @@ class _LearnedOfChat(Learned):
 
 
 class OpenAIChat(HostedProvider[_LearnedOfChat]):
+    """OpenAI, or with --base-url any compatible server."""
+
     abilities = Abilities(schema=True, seed=True, probabilities=True)
 
     def __init__(self, config: ModelConfig, warn: Callable[[str], None] = print) -> None:

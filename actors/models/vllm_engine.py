@@ -104,6 +104,8 @@ def with_queue(batch: int) -> int:
 
 
 class VllmEngine(Provider):
+    """vLLM engines in Ray actors, by default one for each GPU. NAME is a repository or a folder."""
+
     abilities = Abilities(schema=True, seed=True, probabilities=True)
 
     def __init__(self, config: ModelConfig, warn: Callable[[str], None] = print) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from actors.base.errors import InputError, describe_unknown
-from actors.base.settings import settings_of
+from actors.base.settings import Setting, settings_of
 from actors.models import weights
 from actors.models.config import ACCESS_SETTINGS, PERSON, ModelConfig, provider_names
 from actors.models.local.gguf_files import find_gguf
@@ -44,6 +44,10 @@ class ModelTable:
             )
             raise InputError(f"{hint} A model is PROVIDER/NAME, with a provider from: {', '.join(provider_names())}.")
         return {"spec": _with_absolute_path(name.value, name.folder)}
+
+    def declared(self, spec: str) -> dict[str, Setting]:
+        interface = Setting("batch interface", _SETTINGS["batch"].type, 1)
+        return _SETTINGS if spec.startswith("local/") else _SETTINGS | {"batch": interface}
 
     def numbered(self, settings: Mapping[str, Any]) -> NumberedModel:
         key = msgspec.json.encode(settings, order="sorted")
@@ -125,3 +129,27 @@ def _with_absolute_path(spec: str, folder: Path) -> str:
     if name.startswith((".", "/", "~")) or (is_file and name.count("/") < 2):
         raise InputError(f"the model {spec} names the {'file' if is_file else 'folder'} {path}, which does not exist.")
     return spec
+
+
+def has_weights(spec: str) -> bool:
+    return spec.startswith(("local/", "vllm/"))
+
+
+def kept_for_forks(settings: Mapping[str, Any]) -> dict[str, Any]:
+    safe = dict(settings)
+    if isinstance(safe.get("batch"), bool):
+        del safe["batch"]
+    if safe.get("base_url"):
+        safe["base_url"] = True
+    if "engine" in safe:
+        safe["engine"] = {key: value for key, value in safe["engine"].items() if key != "hf_token"}
+    return safe
+
+
+def shown_value(spec: str, name: str, value: object) -> object:
+    return "(hidden)" if name == "base_url" else kept_for_forks({name: value}).get(name, value)
+
+
+def without_weights(entry: Mapping[str, Any]) -> dict[str, Any]:
+    provider, _, name = entry["spec"].partition("/")
+    return {**entry, "spec": f"{provider}/stored/{name.encode().hex()}"} if has_weights(entry["spec"]) else dict(entry)

@@ -14,6 +14,8 @@ from actors.models.provider import Abilities, PermanentError, Provider, Reply, R
 
 
 class LocalEngine(Provider):
+    """A GGUF or safetensors model on this machine. NAME is a repository or a path."""
+
     abilities = Abilities(schema=True, seed=True, probabilities=True)
 
     def __init__(self, config: ModelConfig, warn: Callable[[str], None] = print) -> None:
