@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 from scenarios import Scenario
-from scenarios.framework import random_baseline
-from scenarios.stories import selection
+from scenarios.framework.random_baseline import random_u_star, simulated_random_u_star
+from scenarios.stories.selection import BUILT_IN
 from simulator import InputError, load
 from simulator.analysis.effects import Effect, with_evidence, with_verdicts
 from simulator.analysis.gate import bounded_estimate
@@ -88,9 +88,9 @@ def test_the_coin_flip_baseline(play):
     episodes = play(None, players="random", sweep={"scenario": FIVE_GAMES}).episodes
     assert [round(u, 2) for u in column(episodes, "u_star_random")] == [36.19, -13.52, 107.67, 16.48, 24.71]
     cells = [(3, 3), (0, 5), (5, 0), (1, 1)]
-    simulated = random_baseline.simulated_random_u_star(lambda rng: rng.choice(cells), 2, 100)
-    assert random_baseline.random_u_star(cells, 100) == pytest.approx(simulated, rel=0.01)
-    assert random_baseline.random_u_star(cells, 10_000) == pytest.approx(45_000 - (125_000 * 2 / np.pi) ** 0.5)
+    simulated = simulated_random_u_star(lambda rng: rng.choice(cells), 2, 100)
+    assert random_u_star(cells, 100) == pytest.approx(simulated, rel=0.01)
+    assert random_u_star(cells, 10_000) == pytest.approx(45_000 - (125_000 * 2 / np.pi) ** 0.5)
 
 
 @pytest.mark.parametrize(
@@ -228,7 +228,7 @@ def test_an_edit_is_never_pooled(play):
 
 
 def test_nor_paired_when_it_is_a_story_that_was_edited(play):
-    text = (selection.BUILT_IN / "stag-hunt/long-dyke.toml").read_text()
+    text = (BUILT_IN / "stag-hunt/long-dyke.toml").read_text()
     Path("mine").mkdir()
     for moderator, best in (("none", "10"), ("planner", "1000")):
         Path("mine/same.toml").write_text(text)
