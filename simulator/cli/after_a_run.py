@@ -22,7 +22,7 @@ def show(
     animate: Annotated[str | None, flag("FILE.gif", "Write a Melting Pot episode as an animation instead.")] = None,
 ) -> None:
     """Print an episode as a transcript."""
-    from scenarios.meltingpot import animation
+    from scenarios.meltingpot.replay import animate as write_animation
     from simulator.analysis.reading.run_data import find_episodes, open_folders
     from simulator.report.transcript import transcript
     from simulator.ui.paths import expand_user, written_aside
@@ -38,7 +38,7 @@ def show(
         if path.suffix.lower() != ".gif":
             raise InputError(f"an animation is a GIF, so its name must end in .gif, unlike {path}.")
         with written_aside(path) as draft:
-            frames = animation.animate(shown, draft)
+            frames = write_animation(shown, draft)
         print(printable(f"Wrote {frames} frames of episode {shown.episode} to {path}"))
         return
     print(transcript(shown, width=max(40, min(shutil.get_terminal_size((120, 0)).columns, 120))))

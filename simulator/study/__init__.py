@@ -1,1 +1,1 @@
-"""From the names and settings of a study to its arms, with their ids."""
+"""From names and settings to arms. `plan` expands a `Study` into a grid, and builds an arm of each cell."""

@@ -1,15 +1,140 @@
-"""One arm of a study: its scenario and agents, with every setting decided."""
+"""One arm of a study, with every setting decided: as the actors play it, and as a run folder stores it.
+
+Ray's actors import this, so it imports nothing heavy.
+"""
 
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from actors.base.hash_encoding import hashed_as
 from actors.base.random_streams import derive_seed
-from simulator.study.configs import FORMER_MODERATOR, NO_TICKET, AgentConfig, EpisodeRef, ScenarioConfig
-from simulator.study.stored_arm import AxisValue, Recipe, StoredArm
+from actors.base.settings import Factory
+from actors.base.templates import Replacements
+from actors.core.agent import Agent
+from actors.core.moderator import ModeratorAbilities
+from actors.models.config import ModelConfig
+from scenarios.framework.branching import Branch
+from scenarios.framework.report_spec import ReportSpec
+from scenarios.framework.scenario import Scenario
+
+# The key in `Arm.agent_configs` of the moderator that a branch starts under.
+FORMER_MODERATOR = -1
+# The ticket of an episode that has not started, or of a message that belongs to no episode.
+NO_TICKET = -1
+
+
+class NumberedModel(NamedTuple):
+    """A model, and its index among the study's distinct models."""
+
+    number: int
+    config: ModelConfig
+
+
+@dataclass(frozen=True)
+class AgentConfig:
+    """How to build the agent of one seat in one arm."""
+
+    name: str
+    factory: Factory[Agent]
+    model: NumberedModel | None
+    replacements: Replacements
+    needs_predictors: bool
+
+
+@dataclass(frozen=True)
+class ScenarioConfig:
+    """How to build the scenario of one arm."""
+
+    factory: Factory[Scenario]
+    replacements: Replacements
+    abilities: ModeratorAbilities
+    branch: Branch | None = None
+
+
+class EpisodeRef(NamedTuple):
+    """Identifies one attempt at an episode."""
+
+    ticket: int
+    id: str
+    attempt: int
+    arm: int
+    seed: int
+    # Where one seed plays many items, each adds its own offset, so that their random streams are independent.
+    seed_offset: int = 0
+    # For a branch, the id and attempt of the episode that it forks from.
+    origin: tuple[str, int] | None = None
+    # Set for the moderator that a branch starts under, and then removes or replaces.
+    is_former_moderator: bool = False
+
+    def agent_config(self, seat: int | None) -> tuple[int, int | None]:
+        """Return the key of a seat's AgentConfig: the arm's index, and the key within the arm."""
+        return self.arm, FORMER_MODERATOR if self.is_former_moderator else seat
+
+    @property
+    def stream_seed(self) -> int:
+        """The seed of the episode's random streams."""
+        return self.seed + self.seed_offset
+
+
+class AxisValue(Struct, array_like=True):
+    """The value that a study gave to one key."""
+
+    text: str
+    # A digest of the code, file or model behind the text, so that an edit is detected.
+    version: str = ""
+    # The effective settings that it decided.
+    decides: list[str] = []
+    # Whether a named arm set it.
+    by_arm: bool = False
+
+
+class Recipe(Struct):
+    """What it takes to plan an arm again. When stored, its scenario and agents are names or FILE.py:name."""
+
+    scenario: Any
+    players: list[Any]
+    moderator: Any
+    settings: dict[str, Any]
+    # By place, such as "seat0". Addresses are not stored: a model that had one has a `base_url` of True.
+    models: dict[str, dict[str, Any]]
+
+
+class StoredArm(Struct):
+    """An arm as the manifest stores it."""
+
+    name: str
+    scenario: str
+    players: list[str]
+    moderator: str
+    settings: dict[str, str]
+    treatment: str
+    item: str | None
+    # A digest of the item's name and contents.
+    item_version: str
+    choices: dict[str, AxisValue]
+    # The totals at the corners of the Pareto frontier, for two seats.
+    frontier: list[tuple[float, float]]
+    # None if the arm was made of objects that no file defines.
+    recipe: Recipe | None
+    # The versions of its built-ins, by name, where any is above 1.
+    versions: dict[str, list[int]] = {}
+    # Earlier formats have none.
+    report: ReportSpec | None = None
+    # The groups of templates that its agents use. Earlier formats do not say.
+    template_groups: list[str] | None = None
+    # A digest of each of the user's files, by absolute path, to name an edit. Earlier formats have none.
+    files: dict[str, str] | None = None
+
+    @property
+    def item_keys(self) -> list[str]:
+        """The setting that names its item, such as `story`, and then the item's tags, such as `story.game`."""
+        names = [key for key, value in self.settings.items() if value == self.item and "." not in key][:1]
+        return names + [key for name in names for key in self.settings if key.startswith(f"{name}.")]
 
 
 @hashed_as("Origin", "episode", "attempt", "draw")

@@ -1,8 +1,7 @@
 """Builds the arm for one cell of a study's grid, or an arm for each of its items, such as stories."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -12,127 +11,97 @@ from actors.base.settings import Factory
 from actors.base.templates import Replacements
 from actors.core.moderator import ModeratorAbilities
 from actors.players.opponents import Opponent
-from scenarios.framework.scenario import Item, Scenario, default_traits
+from scenarios.framework.scenario import Item, Scenario
 from scenarios.matrix.game import RepeatedGame
 from scenarios.meltingpot.scenario import MeltingPot
-from simulator.study.arm import Arm
-from simulator.study.component_loader import Component
-from simulator.study.configs import AgentConfig, ScenarioConfig
-from simulator.study.fingerprint import digest, templates_fingerprint
+from simulator.study.arm import AgentConfig, Arm, AxisValue, ScenarioConfig
 from simulator.study.grid import NO_SCENARIO, Cell, Grid
+from simulator.study.loading.class_checks import reserved_names
+from simulator.study.loading.components import Component
+from simulator.study.loading.fingerprint import digest, template_fingerprint
 from simulator.study.model_table import ModelTable
 from simulator.study.setting_keys import GivenValue, scope_of
 from simulator.study.setting_resolver import SettingResolver
-from simulator.study.stored_arm import AxisValue
 
 MAX_SEATS = 1000
 
 
 class ArmBuilder:
-    """Builds one cell's arms, and collects the keys that they used and any warnings."""
+    """Builds one cell's arms. Afterwards its `resolver` knows which keys they used, and has any warnings."""
 
     def __init__(self, cell: Cell, grid: Grid, models: ModelTable) -> None:
         self._cell, self._grid, self._models = cell, grid, models
-        game, players = self._given("scenario"), self._given("players") or ()
-        if not game:
+        self._game: Component = self._given("scenario")
+        if not self._game:
             raise InputError(NO_SCENARIO)
-        # A round robin always gives two players, which must not shrink a game that is meant for more.
-        is_open = len(players) > 1 and "seats" in game.settings and "seats" not in (*game.preset, *cell.values)
-        may_follow = is_open and not (grid.round_robin and game.cls.seats > 2)
-        self._seats_follow = may_follow and default_traits(game.cls).seats_follow_players
+        self._seats_follow = self._seats_follow_players()
         if self._seats_follow:
-            self._cell = replace(cell, values={"seats": GivenValue(len(players), Path.cwd()), **cell.values})
-        self._resolver = SettingResolver(self._cell, grid, models)
-        self.used, self.switched_off = self._resolver.used, self._resolver.switched_off
-        self.warnings: list[str] = []
+            seats = GivenValue(len(self._given("players")), grid.cwd)
+            self._cell = replace(cell, values={"seats": seats, **cell.values})
+        self.resolver = SettingResolver(self._cell, grid, models)
 
     def build(self, seeds: Sequence[int]) -> list[Arm]:
-        game = self._given("scenario")
-        factory, game_identity = self._resolver.factory(game, scopes=[""], stored_as="")
-        scenario = factory.build()
-        players = self._lineup(game, scenario.seats)
-        self._resolver.recipe.players = players
-        players = [self._grid.with_class(player, scenario.player_for(player.cls)) for player in players]
-        moderator = self._given("moderator") or None
-        self._record_components(game, players, moderator)
-        replacements = self._resolver.replacements(players, moderator)
-        seated = [self._agent_config(player, f"seat{seat}", game, replacements) for seat, player in enumerate(players)]
-        moderator_config, moderator_identity = None, None
-        if moderator:
-            moderator_config, moderator_identity = self._agent_config(moderator, "moderator", game, replacements)
-        configs = [config for config in (*(config for config, _ in seated), moderator_config) if config]
-        if any(config.model for config in configs):
-            replacements = self._with_variant(replacements, game, [*players, *filter(None, [moderator])])
-            seated = [(replace(config, replacements=replacements), identity) for config, identity in seated]
-            moderator_config = moderator_config and replace(moderator_config, replacements=replacements)
-        templates = templates_fingerprint(replacements)
-        identity = (game_identity, [identity for _, identity in seated], moderator_identity, templates)
-        name = self._name(game)
-        moderator_agent: Any = moderator_config.factory.build() if moderator_config else None
-        abilities = moderator_agent.moderator_abilities() if moderator_agent else ModeratorAbilities()
-        if moderator_agent and not (abilities.advises or scenario.traits().has_talk):
-            raise InputError(
-                f"{game.name} has no talk here, so its moderator would never speak. Set talk_rounds, or speaks."
-            )
-        self.warnings += filter(None, [scenario.warning_for_seeds(seeds)])
-        treatment = self._resolver.digest(identity, 16)
-        choices = {"arm": AxisValue(self._cell.name)} if self._cell.name else {}
-        recorded = self._resolver.choices
-        choices |= {key: recorded[key] for key in (*self._cell.axes, *recorded) if key in recorded}
-        components = [component for component in (game, *players, moderator) if component]
-        versions = {f"the {c.kind} {c.name}": c.versions for c in components if max(c.versions) > 1}
-        if revision := scenario.revision_in_force():
-            versions[f"the scenario {game.name}"] = [*game.versions, revision]
+        game, resolver = self._game, self.resolver
+        factory, game_identity = resolver.factory(game, scopes=[""], stored_as="")
+        scenario: Scenario = factory.build()
+        agents = self._agents_by_place(scenario)
+        replacements = resolver.templates(list(agents.values()))
+        configs, identities = {}, {}
+        for place, agent in agents.items():
+            configs[place], identities[place] = self._agent_config(agent, place, replacements)
+        if any(config.model for config in configs.values()):
+            replacements = resolver.with_wording_and_language(replacements, game, list(agents.values()))
+            configs = {place: replace(config, replacements=replacements) for place, config in configs.items()}
+        moderator, moderator_identity = configs.pop("moderator", None), identities.pop("moderator", None)
+        templates = tuple((name, template_fingerprint(name, text)) for name, text in replacements)
+        treatment = resolver.digest((game_identity, list(identities.values()), moderator_identity, templates), 16)
+        resolver.warnings += filter(None, [scenario.warning_for_seeds(seeds)])
+        name = self._name()  # Before the choices, to which it adds the persona.
         base = Arm(
             name=name,
             condition=treatment,
             scenario=game.name,
-            scenario_config=ScenarioConfig(factory, replacements, abilities),
-            players=[agent_config for agent_config, _ in seated],
-            moderator=moderator_config,
-            settings=self._resolver.settings,
+            scenario_config=ScenarioConfig(factory, replacements, self._abilities(moderator, scenario)),
+            players=list(configs.values()),
+            moderator=moderator,
+            settings=resolver.settings,
             treatment=treatment,
-            choices=choices,
-            recipe=self._resolver.recipe,
-            versions=versions,
-            files={str(path): self._grid.file_digest(path) for path in sorted(self._resolver.files)},
-            has_user_code=any(c.is_users for c in components) or bool(self._resolver.former_digests),
-            former_digests=self._resolver.former_digests,
+            choices=self._choices(),
+            recipe=resolver.recipe,
+            versions=self._versions(agents, scenario),
+            files={str(path): self._grid.file_digest(path) for path in sorted(resolver.files)},
+            has_user_code=any(each.is_users for each in (game, *agents.values())) or bool(resolver.former_digests),
+            former_digests=resolver.former_digests,
         )
-        arms = [_arm_for_item(base, item, game) for item in scenario.list_items()] or [base]
-        for arm in arms:
-            _check_opponents(players, game, arm.scenario_config.factory.build())
-        for agent_config in base.agent_configs.values():
-            agent_config.factory.build().check_for_scenario(arms[0].scenario_config.factory.build())
+        arms = [_arm_for_item(base, item, game, scenario) for item in scenario.list_items()] or [base]
+        played = [arm.scenario_config.factory.build() for arm in arms]
+        for each in played:
+            _check_opponents(list(agents.values()), game, each)
+        for config in base.agent_configs.values():
+            config.factory.build().check_for_scenario(played[0])
         return arms
 
-    def _with_variant(self, own: Replacements, game: Component, agents: Sequence[Component]) -> Replacements:
-        """Return the user's templates together with those of the arm's wording and language."""
-        if not (variant := self._resolver.prompt_variant(game, agents)):
-            return own
-        replacements = variant.under(own)
-        variant.check_settings(self._resolver.settings)
-        self.warnings += variant.warnings
-        return replacements
+    def _given(self, key: str) -> Any:
+        return self._cell.values[key].value if key in self._cell.values else None
 
-    def _name(self, game: Component) -> str:
-        """Return the arm's name, and record its persona as a choice."""
-        parts = [f"{key}={self.used[key]}" for key in self._cell.axes if key in self.used]
-        if persona := self._cell.persona:
-            if not self._resolver.choices.pop(persona.key, None):
-                raise InputError(
-                    f"[personas] needs a player with a model in seats 0 and 1, and seat {persona.seat} has none."
-                )
-            self._resolver.choices |= {
-                "persona": AxisValue(persona.group, digest(persona.text)[:8]),
-                "persona_seat": AxisValue(str(persona.seat)),
-            }
-            parts.insert(0, f"{persona.group} in seat {persona.seat}")
-        return ", ".join([self._cell.name, *parts] if self._cell.name else parts) or game.name
+    def _seats_follow_players(self) -> bool:
+        game, players = self._game, self._given("players") or ()
+        if len(players) < 2 or "seats" not in game.settings or "seats" in (*game.preset, *self._cell.values):
+            return False
+        # A round robin always gives two players, which must not shrink a game that is meant for more.
+        if self._grid.round_robin and game.cls.seats > 2:
+            return False
+        # The seats are not decided yet, so ask the game under its defaults, and what it needs where it has none.
+        given = SettingResolver(self._cell, self._grid, self._models).decide(game, scopes=[""])
+        needed = {name: each.value for name, each in given.items() if each.default is msgspec.NODEFAULT}
+        return bool(Factory(game.cls, needed).build().traits().seats_follow_players)
 
-    def _record_components(self, game: Component, players: Sequence[Component], moderator: Component | None) -> None:
-        resolver = self._resolver
-        resolver.recipe.scenario, resolver.recipe.moderator = game, moderator
+    def _agents_by_place(self, scenario: Scenario) -> dict[str, Component]:
+        """Return the agents at "seat0", "seat1"... and "moderator", and record them and the game as choices."""
+        resolver, game, moderator = self.resolver, self._game, self._given("moderator") or None
+        named = self._lineup(scenario.seats)
+        players = [self._grid.with_class(player, scenario.player_for(player.cls)) for player in named]
+        resolver.recipe.scenario, resolver.recipe.players, resolver.recipe.moderator = game, named, moderator
         resolver.record("scenario", game.label, game.identity)
         given = self._given("players") or players
         # One player in all seats is the same line-up, however many times it was named.
@@ -140,17 +109,17 @@ class ArmBuilder:
         resolver.record("players", "+".join(player.label for player in lineup), [player.identity for player in lineup])
         if self._seats_follow and len(lineup) > 1:  # The line-up decides the seats, so they are not a separate axis.
             resolver.choices["players"].decides.extend(resolver.choices.pop("seats").decides)
-        self.used["players"] = "+".join(player.label for player in given)
+        resolver.used["players"] = "+".join(player.label for player in given)
         resolver.record("moderator", moderator.label if moderator else "none", moderator and moderator.identity)
-        if len(players) == 2:
-            for seat, player in enumerate(resolver.recipe.players):
+        if len(named) == 2:
+            for seat, player in enumerate(named):
                 resolver.record(f"player{seat}", player.label, player.identity)
+        seated = {f"seat{seat}": player for seat, player in enumerate(players)}
+        return seated | {"moderator": moderator} if moderator else seated
 
-    def _given(self, key: str) -> Any:
-        return self._cell.values[key].value if key in self._cell.values else None
-
-    def _lineup(self, game: Component, seats: object) -> list[Component]:
+    def _lineup(self, seats: object) -> list[Component]:
         """Return the player of each seat."""
+        game = self._game
         if type(seats) is not int or not 1 <= seats <= MAX_SEATS:
             raise InputError(f"{game.name}'s seats must be a whole number from 1 to {MAX_SEATS}, not {seats!r}.")
         if self._grid.round_robin and seats != 2:
@@ -165,27 +134,69 @@ class ArmBuilder:
             )
         return list(players * seats if len(players) == 1 else players)
 
-    def _agent_config(
-        self, agent: Component, place: str, game: Component, replacements: Replacements
-    ) -> tuple[AgentConfig, object]:
+    def _agent_config(self, agent: Component, place: str, replacements: Replacements) -> tuple[AgentConfig, object]:
         """Return an agent's config, and the identity that goes into the arm's hash."""
-        scopes = [f"{place}.", f"{scope_of(agent)}.", ""]
-        factory, identity = self._resolver.factory(agent, scopes, stored_as=f"{place}.", taken=game.settings)
+        game, scope = self._game, scope_of(agent)
+        for key in self._cell.values.keys() & agent.settings.keys() & game.settings.keys():
+            # The game would get what was meant for the agent, which is another experiment.
+            if agent.is_users and key in reserved_names(game.cls):
+                raise InputError(
+                    f"{key} is a setting of both {game.name} and {agent.name}. Write {scope}.{key}, "
+                    f"or give the game its own as in {game.cls.__name__}({key}=...)."
+                )
+        scopes = [f"{place}.", f"{scope}.", ""]
+        factory, identity = self.resolver.factory(agent, scopes, stored_as=f"{place}.", taken=game.settings)
         built = factory.build()
-        needs_predictors = built.needs_predictors()
         model = self._models.person() if built.is_person else None
         if not model and built.needs_model():
-            model = self._resolver.model(scopes, place)
-        model_identity = self._models.identity(model.config) if model else None
-        return AgentConfig(agent.name, factory, model, replacements, needs_predictors), (identity, model_identity)
+            model = self.resolver.model(scopes, place)
+        config = AgentConfig(agent.name, factory, model, replacements, built.needs_predictors())
+        return config, (identity, self._models.identity(model.config) if model else None)
+
+    def _abilities(self, moderator: AgentConfig | None, scenario: Scenario) -> ModeratorAbilities:
+        if not moderator:
+            return ModeratorAbilities()
+        agent: Any = moderator.factory.build()
+        abilities: ModeratorAbilities = agent.moderator_abilities()
+        if not (abilities.advises or scenario.traits().has_talk):
+            raise InputError(
+                f"{self._game.name} has no talk here, so its moderator would never speak. Set talk_rounds, or speaks."
+            )
+        return abilities
+
+    def _name(self) -> str:
+        """Return the arm's name, and record its persona as a choice."""
+        used, choices = self.resolver.used, self.resolver.choices
+        parts = [f"{key}={used[key]}" for key in self._cell.axes if key in used]
+        if persona := self._cell.persona:
+            if not choices.pop(persona.key, None):
+                raise InputError(
+                    f"[personas] needs a player with a model in seats 0 and 1, and seat {persona.seat} has none."
+                )
+            choices["persona"] = AxisValue(persona.group, digest(persona.text)[:8])
+            choices["persona_seat"] = AxisValue(str(persona.seat))
+            parts.insert(0, f"{persona.group} in seat {persona.seat}")
+        return ", ".join([self._cell.name, *parts] if self._cell.name else parts) or self._game.name
+
+    def _choices(self) -> dict[str, AxisValue]:
+        """Return what was chosen: the arm's own name, then the axes, then the rest."""
+        recorded = self.resolver.choices
+        named = {"arm": AxisValue(self._cell.name)} if self._cell.name else {}
+        return named | {key: recorded[key] for key in (*self._cell.axes, *recorded) if key in recorded}
+
+    def _versions(self, agents: Mapping[str, Component], scenario: Scenario) -> dict[str, list[int]]:
+        components = (self._game, *agents.values())
+        versions = {f"the {each.kind} {each.name}": each.versions for each in components if max(each.versions) > 1}
+        if revision := scenario.revision_in_force():
+            versions[f"the scenario {self._game.name}"] = [*self._game.versions, revision]
+        return versions
 
 
-def _arm_for_item(arm: Arm, item: Item, game: Component) -> Arm:
+def _arm_for_item(arm: Arm, item: Item, game: Component, scenario: Scenario) -> Arm:
     """Return the arm that plays one item. It holds the item's content, so no worker reads the item's files."""
-    choosers = arm.scenario_config.factory.build().traits().item_settings
+    choosers = scenario.traits().item_settings
     defaults = {name: game.settings[name].default for name in choosers}
     factory = Factory(game.cls, {**arm.scenario_config.factory.settings, **defaults, "played_item": item.content})
-    recipe_settings = arm.recipe.settings | {choosers[0]: item.name}
     return replace(
         arm,
         condition=digest((arm.treatment, item.name, item.content))[:16],
@@ -193,7 +204,7 @@ def _arm_for_item(arm: Arm, item: Item, game: Component) -> Arm:
         settings={**arm.settings, **item.tags},
         item=item.name,
         item_version=digest((item.name, item.content))[:12],
-        recipe=msgspec.structs.replace(arm.recipe, settings=recipe_settings),
+        recipe=msgspec.structs.replace(arm.recipe, settings=arm.recipe.settings | {choosers[0]: item.name}),
     )
 
 

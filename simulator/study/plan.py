@@ -12,17 +12,19 @@ import msgspec
 
 from actors.base.errors import InputError, describe_error
 from actors.models.config import ModelConfig
+from scenarios.framework.report_spec import ReportSpec
+from scenarios.framework.scenario import Scenario
 from simulator.study.analysis_plan import AnalysisPlan, analysis_plan, resolved
-from simulator.study.arm import Arm
+from simulator.study.arm import Arm, Recipe, StoredArm
 from simulator.study.arm_builder import ArmBuilder
-from simulator.study.arm_storage import stored_arm
 from simulator.study.grid import Flags, Grid
+from simulator.study.loading.components import Component
+from simulator.study.loading.user_files import UserFiles, names_a_file
+from simulator.study.loading.user_templates import groups_used
 from simulator.study.model_table import ModelTable
 from simulator.study.setting_keys import MAX_ARMS
-from simulator.study.stored_arm import StoredArm
 from simulator.study.study import Study, parse_seeds
 from simulator.study.unused_settings import UnusedSettings
-from simulator.study.user_files import UserFiles, names_a_file
 
 Measure = Callable[[Any], Any]
 
@@ -44,8 +46,10 @@ class Plan:
     served: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     # What was asked for and cannot apply, by key, each with the message that refuses it.
     unused: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    # What no arm uses and yet is allowed, by key, each with its entry in `warnings`.
+    harmless: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
-    def seeds_of(self, arm: int) -> Iterable[int]:
+    def seeds_of(self, arm: int) -> Sequence[int]:
         return self.seeds if self.seeds_by_arm is None else sorted(self.seeds_by_arm.get(arm, ()))
 
     @cached_property
@@ -74,63 +78,81 @@ def plan_part(study: Study, flags: Flags | None = None) -> Plan:
     if study.population:
         raise InputError("this study has a population, so play it with `mindmeet evolve`, or `evolve` in Python.")
     try:
-        return _plan(study, flags or Flags())
+        return _plan(study.with_flags(**vars(flags)) if flags else study)
     except InputError:
         raise
     except Exception as error:  # Planning runs the user's code, reads their files and inspects their types.
         raise InputError(f"the study cannot be prepared: {describe_error(error)}") from error
 
 
-def _plan(study: Study, flags: Flags) -> Plan:
+def _plan(study: Study) -> Plan:
     files = UserFiles()
-    grid = Grid(study, flags, files)
+    grid = Grid(study, files)
     models = ModelTable(study.models, grid.base_folder)
     seeds = parse_seeds(study.seeds)
-    arms: dict[str, Arm] = {}
-    names: set[str] = set()
     unused = UnusedSettings(grid, models)
-    warnings: list[str] = []
+    found = _DistinctArms()
     for cell in grid.cells():
         builder = ArmBuilder(cell, grid, models)
         built = builder.build(seeds)
-        unused.add(cell, builder.used, builder.switched_off)
-        warnings += builder.warnings
-        name = unused_name(built[0].name, names.__contains__)
+        unused.add(cell, builder.resolver.used, builder.resolver.switched_off)
+        found.warnings += builder.resolver.warnings
+        found.add(built)
+    arms = _with_unique_choice_texts(found.by_condition.values())
+    unused.finish(arms, study.models)
+    measures = load_measures(study.measures, files, grid.base_folder)
+    stored_arm(arms[0])  # Rejects an invalid report spec before anything is played.
+    warnings = [*files.warnings, *grid.warnings, *found.warnings, *unused.warnings, *unused.harmless.values()]
+    return Plan(
+        arms,
+        seeds,
+        measures,
+        list(dict.fromkeys(warnings)),
+        analysis=_analysis(study, arms),
+        unused=unused.refusals,
+        harmless=unused.harmless,
+    )
+
+
+class _DistinctArms:
+    """Keeps one arm for each condition, and gives each cell's arms a name of their own."""
+
+    def __init__(self) -> None:
+        self.by_condition: dict[str, Arm] = {}
+        self.warnings: list[str] = []
+        self._names: set[str] = set()
+
+    def add(self, built: Sequence[Arm]) -> None:
+        name = unused_name(built[0].name, self._names.__contains__)
         for arm in built:
-            if arm.condition not in arms:
-                arms[arm.condition] = dataclasses.replace(arm, name=name)
-                names.add(name)
-            elif _addresses(arm) != _addresses(arms[arm.condition]):
+            earlier = self.by_condition.get(arm.condition)
+            if not earlier:
+                self.by_condition[arm.condition] = dataclasses.replace(arm, name=name)
+                self._names.add(name)
+            elif _addresses(arm) != _addresses(earlier):
                 raise InputError(
                     "two arms differ only in model.base_url, which is no part of an arm. Give each its own "
                     "model.revision, or give each server an entry in [models] and sweep those."
                 )
-            elif arm.name not in names or len(built) > 1:
-                existing = arms[arm.condition].name
+            elif earlier.name != arm.name and (arm.name not in self._names or len(built) > 1):
                 shares = "has the same episodes as" if len(built) == 1 else "shares episodes with"
-                if existing != arm.name:
-                    warnings.append(f"the arm {arm.name!r} {shares} {existing!r}; played once")
-        if len(arms) > MAX_ARMS:
+                self.warnings.append(f"the arm {arm.name!r} {shares} {earlier.name!r}; played once")
+        if len(self.by_condition) > MAX_ARMS:
             raise InputError(f"this study has over {MAX_ARMS:,} arms, counting each story as one. Split it.")
-    unused.finish(list(arms.values()), study.models)
-    measures = load_measures(study.measures, files, grid.base_folder)
-    unique = _with_unique_choice_texts(list(arms.values()))
-    stored_arm(unique[0])  # Rejects an invalid report spec before anything is played.
-    warnings = list(dict.fromkeys(files.warnings + grid.warnings + warnings + unused.warnings))
-    return Plan(unique, seeds, measures, warnings, analysis=study_analysis(study, unique), unused=unused.refusals)
 
 
-def study_analysis(study: Study, arms: Sequence[Arm]) -> AnalysisPlan:
+def _analysis(study: Study, arms: Sequence[Arm]) -> AnalysisPlan:
     """Return the study's contrasts and margins. A contrast of values that no arm has is refused before the run."""
     analysis = analysis_plan(study.contrasts, study.margin)
     values: dict[str, list[str]] = defaultdict(list)
     for arm in arms if analysis.contrasts else ():
         for key, choice in arm.choices.items():
-            values[key] += [choice.text] if choice.text not in values[key] else []
+            if choice.text not in values[key]:
+                values[key].append(choice.text)
     return AnalysisPlan(tuple(resolved(contrast, values) for contrast in analysis.contrasts), analysis.margins)
 
 
-def _with_unique_choice_texts(arms: list[Arm]) -> list[Arm]:
+def _with_unique_choice_texts(arms: Iterable[Arm]) -> list[Arm]:
     """Number different values that have the same text, as two lambdas do, so that they are not taken for an edit."""
     versions: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
     renamed = []
@@ -168,3 +190,63 @@ def load_measures(given: Iterable[str | Measure], files: UserFiles, folder: Path
 
 def _addresses(arm: Arm) -> list[str | None]:
     return [agent.model.config.address for agent in arm.agent_configs.values() if agent.model]
+
+
+def stored_arm(arm: Arm) -> StoredArm:
+    scenario = arm.scenario_config.factory.build()
+    return StoredArm(
+        name=arm.name,
+        scenario=arm.scenario,
+        players=[player.name for player in arm.players],
+        moderator=arm.moderator.name if arm.moderator else "none",
+        settings=dict(arm.settings),
+        treatment=arm.treatment,
+        item=arm.item,
+        item_version=arm.item_version,
+        choices=dict(arm.choices),
+        frontier=scenario.pareto_frontier(),
+        recipe=None if arm.origin else _storable_recipe(arm.recipe),
+        versions=dict(arm.versions),
+        report=_checked_report(scenario),
+        template_groups=groups_used([agent_config.factory.cls for agent_config in arm.agent_configs.values()]),
+        files=dict(arm.files),
+    )
+
+
+def _checked_report(scenario: Scenario) -> ReportSpec:
+    """Return the scenario's report spec as it will be read back from JSON, rejecting a wrong type before storage."""
+    try:
+        return msgspec.json.decode(msgspec.json.encode(scenario.__report__()), type=ReportSpec)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{type(scenario).__name__}.__report__ must return a valid ReportSpec: {error}.") from None
+
+
+def _storable_recipe(recipe: Recipe) -> Recipe | None:
+    """Return the recipe as plain data, or None if it holds objects that no name or file gives again."""
+    components: list[Component] = [recipe.scenario, *recipe.players, *filter(None, [recipe.moderator])]
+    if not all(component.reference for component in components):
+        return None
+    try:
+        settings = msgspec.to_builtins(recipe.settings, enc_hook=_path_as_text, str_keys=True)
+    except TypeError:
+        return None
+    models = {place: _without_secrets(model) for place, model in recipe.models.items()}
+    players = [player.reference for player in recipe.players]
+    return Recipe(recipe.scenario.reference, players, recipe.moderator and recipe.moderator.reference, settings, models)
+
+
+def _without_secrets(model: dict[str, Any]) -> dict[str, Any]:
+    safe = dict(model)
+    if isinstance(model.get("batch"), bool):  # A fork is a few calls, which should not wait a day each.
+        del safe["batch"]
+    if model.get("base_url"):
+        safe["base_url"] = True
+    if "engine" in model:
+        safe["engine"] = {key: value for key, value in model["engine"].items() if key != "hf_token"}
+    return safe
+
+
+def _path_as_text(value: object) -> str:
+    if not isinstance(value, Path):
+        raise TypeError
+    return str(value)

@@ -1,8 +1,10 @@
 """Parses and looks up setting keys, such as `rounds`, `llm.predict` and `moderator.model.temperature`."""
 
+import difflib
+import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,7 +16,8 @@ from actors.base.errors import InputError, describe_unknown
 from actors.base.settings import Setting, settings_of
 from actors.models.config import ModelConfig
 from scenarios.framework.text_files import checked_depth, nesting_error
-from simulator.study.component_loader import Component
+from simulator.study.loading.components import Component
+from simulator.study.study import Flag, PlayerFlags
 
 MAX_ARMS = 20_000
 
@@ -35,7 +38,7 @@ class GivenValue:
     typed: bool = False
 
     def converted(self, setting: Setting, key: str) -> Any:
-        if not self.typed or is_free_text(setting):
+        if not self.typed or _is_free_text(setting):
             return setting.convert(self.value, shown_as=key)
         value = self.value
         if value.lstrip().startswith(("[", "{")):
@@ -87,10 +90,9 @@ class KnownSettings:
         scope, _, last = key.rpartition(".")
         if (of_model := f"{scope}.model.{last}".lstrip(".")) in names:
             raise InputError(f"unknown setting {key!r}. Did you mean {of_model!r}?")
-        message = describe_unknown("setting", key, names)
-        if "Did you mean" not in message:
-            message = describe_unknown("setting", key, [name for name in names if "." not in name])
-        raise InputError(message)
+        if not (difflib.get_close_matches(key.lower(), names, n=1) or any(key in name for name in names)):
+            names = [name for name in names if "." not in name]  # None is near, and all would be too many to list.
+        raise InputError(describe_unknown("setting", key, names))
 
     def flattened(self, table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
         """Yield a table's values under dotted keys, since TOML reads an unquoted `seat0.persona` as a nested table."""
@@ -102,12 +104,14 @@ class KnownSettings:
                 yield key, value
 
 
-def is_free_text(setting: Setting) -> bool:
+def _is_free_text(setting: Setting) -> bool:
     return all(isinstance(kind, kinds.StrType) for kind in setting.kinds)
 
 
 def split_flag(key: str, text: str, setting: Setting) -> list[str]:
     """Split a flag's text into values at commas and inclusive ranges, except in free text, paths and JSON."""
+    if setting is LANGUAGE:
+        return split_names(text)
     # Where a list may stand in place of a name, it is typed as JSON.
     plain = [kind for kind in setting.kinds if text.lstrip().startswith("[") or type(kind) is not kinds.VarTupleType]
     if setting is not MODEL and not all(isinstance(kind, _SPLITTABLE_TYPES) for kind in plain or setting.kinds):
@@ -124,8 +128,12 @@ def split_flag(key: str, text: str, setting: Setting) -> list[str]:
     return values
 
 
-def looks_like_a_sweep(text: str) -> bool:
-    return bool(re.fullmatch(r"[^\s,]++(?:,[^\s,]++)+|\d+\.\.\d+", text))
+def text_warning(key: str, text: str, setting: Setting) -> list[str]:
+    """Warn of free text that was typed as if it were a sweep."""
+    looks_like_a_sweep = re.fullmatch(r"[^\s,]++(?:,[^\s,]++)+|\d+\.\.\d+", text)
+    if looks_like_a_sweep and _is_free_text(setting) and split_flag(key, text, setting) == [text]:
+        return [f"{key} is the one value {text[:60]!r}. {sweep_hint(key)}"]
+    return []
 
 
 def sweep_hint(key: str) -> str:
@@ -139,7 +147,15 @@ def split_names(text: str) -> list[str]:
     return [part.strip() for part in text.split(",")]
 
 
-def split_scenarios(text: str) -> list[str]:
+def split_components(key: str, flag: Flag | PlayerFlags, round_robin: bool) -> Sequence[object]:
+    """Return the scenarios, line-ups or moderators that a flag names."""
+    if isinstance(flag, Flag):
+        return _split_scenarios(flag.text) if key == "scenario" else split_names(flag.text)
+    seats = [",".join(flag.seats)] if round_robin else flag.seats
+    return list(itertools.islice(itertools.product(*map(split_names, seats)), MAX_ARMS + 1))
+
+
+def _split_scenarios(text: str) -> list[str]:
     """Split names at commas, and expand a final range, as in meltingpot/collaborative_cooking__asymmetric_0..2."""
     names = []
     for name in split_names(text):

@@ -1,7 +1,7 @@
 """Decides every setting of one arm."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,19 +12,20 @@ from actors.base.keys import find_key_in_setting
 from actors.base.settings import Factory, Setting, settings_of
 from actors.base.templates import Replacements
 from actors.models.config import ACCESS_SETTINGS, DEFAULT_MODEL, ModelConfig
-from simulator.study.component_loader import Component
-from simulator.study.configs import NumberedModel
-from simulator.study.fingerprint import digest, setting_fingerprint, template_fingerprint
+from simulator.study.arm import AxisValue, NumberedModel, Recipe
 from simulator.study.grid import Cell, Grid
+from simulator.study.loading.components import Component
+from simulator.study.loading.fingerprint import digest, holds_fingerprint, setting_fingerprint, template_fingerprint
+from simulator.study.loading.prompt_variants import PromptVariant, find_language
+from simulator.study.loading.user_templates import group_of, groups_used, read_replacements
 from simulator.study.model_table import ModelTable, stored_name, stored_settings
-from simulator.study.prompt_variants import PromptVariant, find_language
 from simulator.study.setting_keys import LANGUAGE, TEMPLATES, WORDING, GivenValue, sweep_hint
-from simulator.study.stored_arm import AxisValue, Recipe
-from simulator.study.user_templates import group_of, groups_used, read_replacements
 from simulator.ui.paths import expand_user
 
 
-class _ResolvedSetting(NamedTuple):
+class Decision(NamedTuple):
+    """One setting's value, and the key that gave it, if any did."""
+
     key: str | None
     text: str
     value: Any
@@ -50,11 +51,12 @@ class SettingResolver:
         self.recipe = Recipe(None, [], None, {}, {})
         self.files: set[Path] = set()
         self.former_digests: dict[str, str] = {}
+        self.warnings: list[str] = []
 
     def digest(self, value: object, length: int) -> str:
         """Return a digest, and note what earlier formats had in its place."""
-        present, former = (digest(value, verbatim)[:length] for verbatim in (False, True))
-        if former != present:
+        present = digest(value)[:length]
+        if holds_fingerprint(value) and (former := digest(value, True)[:length]) != present:
             self.former_digests[former] = present
         return present
 
@@ -66,13 +68,13 @@ class SettingResolver:
         if decides:
             choice.decides.append(decides)
 
-    def replacements(self, players: Sequence[Component], moderator: Component | None) -> Replacements:
+    def templates(self, agents: Sequence[Component]) -> Replacements:
         """Return the user's templates that these agents use."""
         if "templates" not in self._cell.values:
             return ()
         given = self._cell.values["templates"]
         folder = _with_absolute_paths(given.converted(TEMPLATES, "templates"), given.folder, "templates")
-        groups = groups_used([agent.cls for agent in (*players, moderator) if agent])
+        groups = groups_used([agent.cls for agent in agents])
         replacements = tuple((name, text) for name, text in read_replacements(folder) if group_of(name) in groups)
         self.record("templates", str(given.value))
         if replacements:
@@ -85,13 +87,15 @@ class SettingResolver:
         self.recipe.settings["templates"] = folder
         return replacements
 
-    def prompt_variant(self, game: Component, agents: Sequence[Component]) -> PromptVariant | None:
-        """Return the wording and language of an arm that uses a model, or None if the study gives neither."""
+    def with_wording_and_language(
+        self, own: Replacements, game: Component, agents: Sequence[Component]
+    ) -> Replacements:
+        """Return the user's templates together with those of the arm's wording and language."""
         given = {key: value for key in ("wording", "language") if (value := self._cell.values.get(key))}
         if not given:
-            return None
+            return own
         wording = given["wording"].converted(WORDING, "wording") if "wording" in given else WORDING.default
-        named = given.get("language", GivenValue(LANGUAGE.default, Path.cwd()))
+        named = given.get("language", GivenValue(LANGUAGE.default, self._grid.cwd))
         name = str(named.value) if isinstance(named.value, Path) else named.converted(LANGUAGE, "language")
         language = find_language(name, named.folder)
         if "wording" in given:
@@ -101,31 +105,27 @@ class SettingResolver:
             self.record("language", name, language.contents(), decides="language")
             self.settings["language"] = name
             self.recipe.settings["language"] = name if language.is_shipped else language.folder
-        return PromptVariant(language, wording, game, agents)
+        variant = PromptVariant(language, wording, game, agents)
+        replacements = variant.under(own)
+        variant.check_settings(self.settings)
+        self.warnings += variant.warnings
+        return replacements
 
     def factory(
-        self, component: Component, scopes: Sequence[str], stored_as: str, taken: Mapping[str, object] = {}
+        self, component: Component, scopes: Sequence[str], stored_as: str, taken: Collection[str] = ()
     ) -> tuple[Factory[Any], object]:
-        """Return a component's factory, and the identity that goes into the arm's hash.
-
-        `scopes` are key prefixes, the most specific first. `taken` holds the scenario's settings, whose bare names do
-        not reach an agent.
-        """
-        from_files = self._read_from_files(component)
-        resolved = {
-            name: from_files.get(name) or self._resolve(component, setting, scopes, bare_is_taken=name in taken)
-            for name, setting in sorted(component.settings.items())
-        }
+        """Return a component's factory, and the identity that goes into the arm's hash."""
+        decided = self.decide(component, scopes, taken)
         bot = {"bot": component.bot} if component.bot else {}
-        values = {name: decision.value for name, decision in resolved.items()}
-        built = self._build_and_check(component, Factory(component.cls, values | bot))
+        values = {name: decision.value for name, decision in decided.items()}
+        built = _build_and_check(component, Factory(component.cls, values | bot))
         choosers = built.traits().item_settings if component.kind == "scenario" else ()
         unused = built.unused_settings()
         for name, value in built.resolved_settings().items():
             values[name] = value
-            resolved[name] = resolved[name]._replace(text=as_text(value), value=value)
+            decided[name] = decided[name]._replace(text=as_text(value), value=value)
         changed: list[tuple[str, object]] = []
-        for name, (key, text, value, default) in resolved.items():
+        for name, (key, text, value, default) in decided.items():
             if name in unused:
                 values[name] = default
                 if key and name not in _unused_by_default(component):
@@ -136,70 +136,84 @@ class SettingResolver:
                     f"{key} holds {found}, and settings are stored. Have your code read it from os.environ."
                 )
             # A path counts by its contents, so even the default one is hashed.
-            is_chooser = name in choosers
             fingerprint = setting_fingerprint(value, files=self.files)
             if key or name in component.preset:
                 self.recipe.settings[stored_as + name] = value
-            if key and (key in self._cell.axes or not is_chooser):
-                file = str(self._cell.values[key].value) if name in from_files else None
-                version = fingerprint if not is_chooser and (file or not _shows_as_text(value)) else None
+            file = self._file_named(component, key) if key else None
+            # A setting that chooses items is stored and hashed with each item instead.
+            if name in choosers:
+                if key and key in self._cell.axes:
+                    self.record(key, file or text, decides=stored_as + name)
+                elif key:
+                    self.used[key] = text
+                continue
+            if key:
+                version = fingerprint if file or not _shows_as_text(value) else None
                 self.record(key, file or text, version, stored_as + name)
-            elif key:
-                self.used[key] = text
-            if not is_chooser:
-                self.settings[stored_as + name] = text
-                if default is msgspec.NODEFAULT or fingerprint != setting_fingerprint(default, read_paths=False):
-                    changed.append((name, fingerprint))
+            self.settings[stored_as + name] = text
+            if default is msgspec.NODEFAULT or fingerprint != setting_fingerprint(default, read_paths=False):
+                changed.append((name, fingerprint))
         if revision := built.revision_in_force():
             changed.append(("__revision__", revision))
         identity = (component.identity, changed)
         self.files |= component.files
         return Factory(component.cls, values | bot), identity
 
-    def _read_from_files(self, component: Component) -> dict[str, _ResolvedSetting]:
-        """Read the settings that a file gives, where one is named in place of a value. They count as given values."""
-        resolved = {}
-        for key, read in component.cls.setting_readers.items():
-            given = self._cell.values.get(key)
-            if not given or not isinstance(given.value, str | Path) or str(given.value).lstrip().startswith("["):
-                continue
-            path = given.folder / expand_user(given.value)
-            if "," in str(given.value) and not path.exists():
-                raise InputError(f"{key} names {given.value}, which does not exist. {sweep_hint(key)}")
-            self.files.add(path.resolve())
-            for name, content in read(path).items():
-                if name == key or name not in self._cell.values:
-                    setting = component.settings[name]
-                    default = setting.default
-                    if default is not msgspec.NODEFAULT:
-                        default = setting.convert(default)
-                    value = setting.convert(content)
-                    resolved[name] = _ResolvedSetting(key, as_text(value), value, default)
-        return resolved
+    def decide(self, component: Component, scopes: Sequence[str], taken: Collection[str] = ()) -> dict[str, Decision]:
+        """Return the value of each of a component's settings.
 
-    def _resolve(
-        self, component: Component, setting: Setting, scopes: Sequence[str], bare_is_taken: bool
-    ) -> _ResolvedSetting:
-        name, default = setting.name, setting.default
-        bare_applies = component.kind == "scenario" or not (bare_is_taken or name in component.preset)
-        key = self._first_given([scope + name for scope in scopes if scope or bare_applies])
-        if default is not msgspec.NODEFAULT:
-            default = setting.convert(default, shown_as=f"the default of {component.name}.{name}")
+        `scopes` are key prefixes, the most specific first. `taken` holds the scenario's settings, whose bare names do
+        not reach an agent.
+        """
+        from_files = self._read_from_files(component)
+        decided = {}
+        for name, setting in sorted(component.settings.items()):
+            bare_applies = component.kind == "scenario" or not (name in taken or name in component.preset)
+            key = self._first_given([scope + name for scope in scopes if scope or bare_applies])
+            decided[name] = from_files.get(name) or self._decide_one(component, setting, key)
+        return decided
+
+    def _decide_one(self, component: Component, setting: Setting, key: str | None) -> Decision:
+        name, default = setting.name, _default_of(component, setting)
         if key:
             value, folder = self._cell.values[key].converted(setting, key), self._cell.values[key].folder
         else:
             value = setting.convert(component.preset[name]) if name in component.preset else default
-            folder = Path.cwd()
+            folder = self._grid.cwd
         if value is msgspec.NODEFAULT:
             raise InputError(f"{component.name} needs the setting {name}. {setting.description}".strip())
-        return _ResolvedSetting(key, as_text(value), _with_absolute_paths(value, folder, key or name), default)
+        return Decision(key, as_text(value), _with_absolute_paths(value, folder, key or name), default)
+
+    def _file_named(self, component: Component, key: str) -> str | None:
+        """Return the file that a key names in place of a value, if it does."""
+        given = self._cell.values.get(key) if key in component.cls.setting_readers else None
+        if given and isinstance(given.value, str | Path) and not str(given.value).lstrip().startswith("["):
+            return str(given.value)
+        return None
+
+    def _read_from_files(self, component: Component) -> dict[str, Decision]:
+        """Read the settings that such files give. They count as given values."""
+        decided = {}
+        for key, read in component.cls.setting_readers.items():
+            if (file := self._file_named(component, key)) is None:
+                continue
+            path = self._cell.values[key].folder / expand_user(file)
+            if "," in file and not path.exists():
+                raise InputError(f"{key} names {file}, which does not exist. {sweep_hint(key)}")
+            self.files.add(path.resolve())
+            for name, content in read(path).items():
+                if name == key or name not in self._cell.values:
+                    setting = component.settings[name]
+                    value = setting.convert(content)
+                    decided[name] = Decision(key, as_text(value), value, _default_of(component, setting))
+        return decided
 
     def model(self, scopes: Sequence[str], place: str) -> NumberedModel:
         """Return the model of the agent at `place`, such as "seat0"."""
         key = self._first_given([f"{scope}model" for scope in scopes])
         if place == "moderator" and self._grid.is_model_round_robin and key != "moderator.model":
             raise InputError("in a round robin of models, the moderator needs one of its own. Set moderator.model.")
-        given = self._cell.values[key] if key else GivenValue(DEFAULT_MODEL, Path.cwd())
+        given = self._cell.values[key] if key else GivenValue(DEFAULT_MODEL, self._grid.cwd)
         settings = self._models.settings_for(given)
         if key:
             self.record(key, given.value, self._models.identity(ModelConfig(**settings)), f"{place}.model")
@@ -220,15 +234,21 @@ class SettingResolver:
     def _first_given(self, keys: Sequence[str]) -> str | None:
         return next((key for key in keys if key in self._cell.values), None)
 
-    @staticmethod
-    def _build_and_check(component: Component, factory: Factory[Any]) -> Any:
-        try:
-            built = factory.build()
-            built.check()
-        except Exception as error:
-            plain = isinstance(error, InputError)
-            raise InputError(f"{component.name}: {error if plain else describe_error(error)}") from None
-        return built
+
+def _default_of(component: Component, setting: Setting) -> Any:
+    if setting.default is msgspec.NODEFAULT:
+        return setting.default
+    return setting.convert(setting.default, shown_as=f"the default of {component.name}.{setting.name}")
+
+
+def _build_and_check(component: Component, factory: Factory[Any]) -> Any:
+    try:
+        built = factory.build()
+        built.check()
+    except Exception as error:
+        cause = error if isinstance(error, InputError) else describe_error(error)
+        raise InputError(f"{component.name}: {cause}") from None
+    return built
 
 
 def _unused_by_default(component: Component) -> Sequence[str]:

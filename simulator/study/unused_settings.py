@@ -6,8 +6,8 @@ from actors.base.errors import InputError
 from actors.models.config import ACCESS_SETTINGS
 from simulator.study.arm import Arm
 from simulator.study.grid import Cell, Grid
+from simulator.study.loading.prompt_variants import find_language
 from simulator.study.model_table import ModelTable
-from simulator.study.prompt_variants import find_language
 from simulator.study.setting_keys import LANGUAGE, MODEL, GivenValue, seat_of
 from simulator.study.study import COMPONENT_KEYS
 
@@ -23,6 +23,7 @@ class UnusedSettings:
         self._switched_off: set[str] = set()
         self.refusals: dict[str, str] = {}
         self.warnings: list[str] = []
+        self.harmless: dict[str, str] = {}
 
     def add(self, cell: Cell, used: Collection[str], switched_off: Collection[str]) -> None:
         self._switched_off.update(switched_off)
@@ -44,10 +45,10 @@ class UnusedSettings:
         for (key, number), (value, cell) in self._given.items():
             if (key, number) not in self._used:
                 self._check_value(key, value, arms, has_models and key not in used_keys)
-                if self._is_harmless(key, value, cell, has_models):
-                    self.warnings += [] if key in used_keys else [f"no arm uses {key}, so it changes nothing"]
-                else:
+                if not self._is_harmless(key, value, cell, has_models):
                     self.refusals.setdefault(key, _refusal(key, value, cell, key in used_keys))
+                elif key not in used_keys:
+                    self.harmless[key] = f"no arm uses {key}, so it changes nothing"
         named = [value for (key, _), (value, _) in self._given.items() if key.rpartition(".")[2] == "model"]
         # --model chooses among a file's entries.
         for name in () if any(value.typed for value in named) else model_names:

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from actors import Player
+from scenarios import Scenario
 from scenarios.matrix.game import MatrixGame
 from simulator import InputError, Study, load
-from simulator.study.grid import Flags
 from simulator.study.plan import plan
 from tests.conftest import column
 
@@ -20,7 +21,7 @@ MODERATED = {"moderator": ["none", "llm"]}
 
 
 def arms(flags=None, **study):
-    return plan(Study(**{"scenario": PD} | study), flags).arms
+    return plan(Study(**{"scenario": PD} | study).with_flags(**flags or {})).arms
 
 
 def names(flags=None, **study):
@@ -33,14 +34,15 @@ def condition(**study):
 
 
 def test_commas_and_ranges_make_axes_but_free_text_is_never_split():
-    flags = Flags("ordinal", moderator="none,llm", settings={"game": "1..2,9", "seat0.persona": "Calm, 1..3"})
+    settings = {"game": "1..2,9", "seat0.persona": "Calm, 1..3"}
+    flags = {"scenario": "ordinal", "moderator": "none,llm", "settings": settings}
     assert names(flags) == [f"moderator={m}, game={g}" for m in ("none", "llm") for g in (1, 2, 9)]
     assert {arm.settings["seat0.persona"] for arm in arms(flags)} == {"Calm, 1..3"}
 
 
 def test_each_seat_can_be_an_axis():
     lineups = ["players=grim+llm", "players=random+llm"]
-    assert names(Flags(players=["grim,random", "llm"])) == lineups
+    assert names({"players": ["grim,random", "llm"]}) == lineups
 
 
 def test_a_setting_that_an_arm_does_not_use_adds_no_episodes():
@@ -56,6 +58,36 @@ def test_a_seats_setting_beats_an_agents_which_beats_the_general_one():
     assert [arm.settings[f"{place}.model"] for place in places] == ["openai/agent", "openai/seat", "openai/all"]
     assert [arm.settings[f"{place}.reasks"] for place in places] == ["4", "3", "1"]
     assert [arm.settings[f"{place}.model.temperature"] for place in places] == ["0.1", "0.9", "0.1"]
+
+
+def test_a_bare_setting_that_ones_own_player_shares_with_a_variation_of_the_game_is_refused():
+    class Shaky(Player):
+        noise: float = 0.0
+
+        async def act(self, ask): ...
+
+    with pytest.raises(InputError, match=r"both prisoners-dilemma and Shaky\. Write Shaky\.noise"):
+        arms(players=Shaky, set={"noise": 0.1})
+    (arm,) = arms(players=Shaky, set={"Shaky.noise": 0.1})
+    assert (arm.settings["seat0.noise"], float(arm.settings.get("noise", 0))) == ("0.1", 0)
+
+
+def test_traits_may_read_a_setting_that_has_no_default():
+    class Auction(Scenario):
+        seats: int = 2
+        is_open: bool
+
+        def traits(self):
+            return super().traits()._replace(seats_follow_players=self.is_open)
+
+        def rules(self, seat): ...
+
+        async def play(self, table): ...
+
+    (arm,) = arms(scenario=Auction, players=["random"] * 3, set={"is_open": True})
+    assert arm.settings["seats"] == "3"
+    with pytest.raises(InputError, match="Auction needs the setting is_open"):
+        arms(scenario=Auction, players=["random"] * 3)
 
 
 STUDY = """
@@ -107,7 +139,8 @@ def test_flags_override_the_files_values_and_axes():
         "sweep": {"moderator": ["none", "llm"], "rounds": [1, 2]},
         "players": "gone.py:x",
     }
-    (arm,) = arms(Flags(None, ["grim"], "placebo", {"rounds": "7", "talk_rounds": "2"}), **study)
+    flags = {"players": ["grim"], "moderator": "placebo", "settings": {"rounds": "7", "talk_rounds": "2"}}
+    (arm,) = arms(flags, **study)
     assert (arm.moderator.name, arm.settings["rounds"], arm.settings["talk_rounds"]) == ("placebo", "7", "2")
 
 
@@ -117,7 +150,7 @@ def test_an_id_ignores_how_a_study_is_spelt_and_how_a_model_is_reached():
     assert arms(model="openai/m", set={"moderator.model": "openai/other"}, sweep=MODERATED)[0].condition == plain
     reached = {"spec": "openai/m", "base_url": "http://localhost:1/v1", "api_key_env": "K", "retries": 1, "timeout": 5}
     assert condition(model="mine", models={"mine": reached}) == plain
-    typed = arms(Flags("matrix", settings={"payoffs": "[[[1, 2]]]"}))[0].condition
+    typed = arms({"scenario": "matrix", "settings": {"payoffs": "[[[1, 2]]]"}})[0].condition
     assert condition(scenario=MatrixGame(payoffs=[[(1.0, 2.0)]])) == typed
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from simulator import InputError, Study, evolve, train
-from simulator.study.grid import Flags
 from simulator.study.plan import plan
 
 PD = "prisoners-dilemma"
@@ -42,15 +41,15 @@ def test_it_is_refused(study, message):
 def test_a_typed_model_that_every_seat_overrides_is_refused():
     study = Study(scenario=PD, set={"seat0.model": "openai/a", "seat1.model": "openai/b"})
     with pytest.raises(InputError, match="no arm uses model"):
-        plan(study, Flags(settings={"model": "openai/c"}))
+        plan(study.with_flags(settings={"model": "openai/c"}))
 
 
 def test_what_one_arm_uses_or_a_flag_has_replaced_is_allowed():
     assert len(plan(Study(scenario=PD, sweep={"moderator": ["none", "llm"]}, set={"speaks": "talk-only"})).arms) == 2
     study = Study(scenario=PD, model="paid", models=PAID | {"cheap": {"spec": "openai/c"}}, set={"llm.predict": True})
-    assert plan(study, Flags(settings={"model": "cheap"})).arms[0].settings["seat0.model"] == "openai/c"
+    assert plan(study.with_flags(settings={"model": "cheap"})).arms[0].settings["seat0.model"] == "openai/c"
     assert plan(Study(scenario=PD, set={"continuation": 0.5, "rounds": 9})).warnings
-    tried_with_bots = plan(Study(scenario=PD, set={"llm.predict": True}), Flags(players=["grim"]))
+    tried_with_bots = plan(Study(scenario=PD, set={"llm.predict": True}).with_flags(players=["grim"]))
     assert tried_with_bots.warnings == ["no arm uses llm.predict, so it changes nothing"]
 
 

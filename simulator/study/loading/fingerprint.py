@@ -5,7 +5,6 @@ notebook counts by its own text and what it refers to, so that changing `seeds=`
 Comments, docstrings and layout do not count. They did up to format 3, so a verbatim digest finds those folders' arms.
 """
 
-import ast
 import contextlib
 import dis
 import functools
@@ -24,10 +23,15 @@ from jinja2 import TemplateSyntaxError
 from actors.base.errors import PACKAGES, InputError
 from actors.base.hash_encoding import literal
 from actors.base.settings import Configurable
-from actors.base.templates import Replacements
-from simulator.study.installed_code import own_files
-from simulator.study.source_text import DOCSTRING_READERS, parse_code, parse_template
-from simulator.study.user_files import is_user_module, user_file_of
+from simulator.study.loading.source_files import (
+    DOCSTRING_READERS,
+    own_files,
+    parse_code,
+    parse_template,
+    read_source,
+    sources,
+)
+from simulator.study.loading.user_files import is_user_module, user_file_of
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range)
 # What Python or typing adds to a class, some of which varies with its version or with the line it starts on.
@@ -45,6 +49,10 @@ class Fingerprint(NamedTuple):
 
 def digest(value: object, verbatim: bool = False) -> str:
     return hashlib.sha256(literal(_with_one_form(value, verbatim)).encode(errors="backslashreplace")).hexdigest()
+
+
+def holds_fingerprint(value: Any) -> bool:
+    return type(value) is Fingerprint or (type(value) in (list, tuple) and any(map(holds_fingerprint, value)))
 
 
 def _with_one_form(value: Any, verbatim: bool) -> Any:
@@ -70,10 +78,6 @@ def setting_fingerprint(value: object, read_paths: bool = True, files: set[Path]
 
 def template_fingerprint(name: str, text: str) -> Fingerprint:
     return Fingerprint(parse_template(text) if name.endswith(".jinja") else text, text)
-
-
-def templates_fingerprint(replacements: Replacements) -> object:
-    return tuple((name, template_fingerprint(name, text)) for name, text in replacements)
 
 
 def file_digest(path: Path) -> str:
@@ -176,7 +180,7 @@ class _Fingerprinter:
         if self._verbatim:
             return code.co_firstlineno
         path = Path(code.co_filename)
-        functions = parse_code(_read_source(path)).functions if path.is_file() else ()
+        functions = parse_code(read_source(path)).functions if path.is_file() else ()
         return sum(name == code.co_name and line < code.co_firstlineno for name, line in functions)
 
     def _source(self, code: types.CodeType) -> object:
@@ -281,47 +285,15 @@ def _bytes_digest(path: Path, *_version: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _read_source(path: Path) -> bytes:
-    return path.read_bytes().replace(b"\r\n", b"\n")
-
-
-def sources(first: Iterable[Path], follow_imports: bool = True) -> dict[Path, bytes]:
-    """Read some files and the user's files that they import, however indirectly."""
-    found: dict[Path, bytes] = {}
-    waiting = list(first)
-    while waiting:
-        path = waiting.pop().resolve()
-        if path not in found:
-            found[path] = _read_source(path)
-            if follow_imports:
-                waiting += _imported_files(path, found[path])
-    return found
-
-
-def _imported_files(path: Path, source: bytes) -> Iterator[Path]:
-    for node in ast.walk(ast.parse(source)):
-        if not isinstance(node, ast.Import | ast.ImportFrom):
-            continue
-        level, base = (node.level, node.module or "") if isinstance(node, ast.ImportFrom) else (0, "")
-        for alias in node.names:
-            parts = [part for part in f"{base}.{alias.name}".split(".") if part]
-            for length in range(1, len(parts) + 1):
-                beside = path.parents[max(level - 1, 0)].joinpath(*parts[:length])
-                loaded = None if level else sys.modules.get(".".join(parts[:length]))
-                if loaded is None:  # Relative, or imported only when a function runs.
-                    yield from (file for file in (Path(f"{beside}.py"), beside / "__init__.py") if file.is_file())
-                elif is_user_module(loaded) and loaded.__name__ != "__main__":
-                    yield Path(str(loaded.__file__))
-
-
 def _check_not_stale(digests: Mapping[Path, str]) -> None:
     """Raise InputError if a file has changed since it was imported, as it can in a notebook.
 
     Otherwise the old code's episodes would be stored under the new file's digest.
     """
+    by_file = {str(path): each for path, each in digests.items()}  # A Path for each of thousands of modules is slow.
     for name, module in list(sys.modules.items()):
         file = vars(module).get("__file__") if isinstance(module, types.ModuleType) else None
-        if isinstance(file, str) and (current := digests.get(Path(file))) and module.__spec__:
+        if isinstance(file, str) and (current := by_file.get(file)) and module.__spec__:
             spec, first = _digests_at_import.get(name, (None, ""))
             if spec is not module.__spec__:
                 _digests_at_import[name] = (module.__spec__, current)

@@ -10,9 +10,16 @@ from functools import cache
 from typing import NamedTuple
 
 from actors.base.errors import InputError, describe_unknown
-from simulator.study.arm_differences import Change, kind_of_change, owner, setting_of, unexplained
-from simulator.study.stored_arm import StoredArm
-from simulator.study.templates_used import ArmTemplates, is_template
+from simulator.study.arm import StoredArm
+from simulator.study.stored.arm_differences import (
+    ArmTemplates,
+    Change,
+    is_template,
+    kind_of_change,
+    owner,
+    setting_of,
+    unexplained,
+)
 
 _SEAT_PLAYER = re.compile(r"player\d+")
 _VERSION_KEY = "version"

@@ -1,27 +1,32 @@
-"""Resolves a name, a FILE.py:name or an object into a class and its settings."""
+"""Resolves a registered name, a FILE.py:name, a trained FILE.toml or an object into a class and its settings."""
 
 import inspect
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from actors.base.errors import InputError, describe_unknown
+from actors.base import plugins
+from actors.base.errors import InputError, describe_error, describe_unknown
 from actors.base.settings import Configurable, Factory, Setting, settings_of
 from actors.core.agent import PROMPTS_VERSION, Agent
 from actors.core.moderator import Moderator
 from actors.core.player import Player
 from actors.moderators.talkers import TrainedModerator
 from actors.players.classic_bots import BOTS, ClassicBot, FunctionPlayer
+from scenarios.framework.catalogue import Catalogue
 from scenarios.framework.scenario import Scenario
-from simulator.study.class_checks import USE_SETTINGS, check_class, is_built_in
-from simulator.study.fingerprint import code_fingerprint
-from simulator.study.moderator_file import read_guidance
-from simulator.study.registry import Kind, catalogue_of, registered
-from simulator.study.user_files import UserFiles, names_a_file
-from simulator.ui.paths import expand_user
+from scenarios.framework.text_files import read_toml
+from simulator.study.loading.class_checks import USE_SETTINGS, check_class, is_built_in
+from simulator.study.loading.fingerprint import code_fingerprint
+from simulator.study.loading.user_files import UserFiles, names_a_file
+from simulator.ui.paths import expand_user, written_aside
+from simulator.ui.terminal import log, one_line
 
+Kind = Literal["scenario", "player", "moderator"]
+KINDS: tuple[Kind, ...] = ("scenario", "player", "moderator")
 _BASES: Mapping[Kind, type[Configurable]] = {"scenario": Scenario, "player": Player, "moderator": Moderator}
 
 
@@ -80,7 +85,7 @@ def component(kind: Kind, given: Any, files: UserFiles, folder: Path) -> Compone
         given = given.strip()
         if kind == "moderator" and given.lower().endswith(".toml"):
             path = (folder / expand_user(given)).resolve()
-            preset = {"guidance": read_guidance(path)}
+            preset = {"guidance": _read_guidance(path)}
             return Component(kind, "trained", TrainedModerator, preset, reference=str(path), title=given, files={path})
         if ".py:" not in given and given not in registered(kind) and (catalogue := catalogue_of(kind, given)):
             given = catalogue.load(given.partition("/")[2], partial(files.module, folder=folder))
@@ -144,3 +149,55 @@ def _settings_of_instance(given: Configurable) -> dict[str, Any]:
 
 def _state_digest(instance: object) -> object:
     return code_fingerprint(sorted(vars(instance).items()))
+
+
+@cache
+def registered(kind: Kind) -> Mapping[str, Any]:
+    """Return the registered components of one kind, by name."""
+    return {name: entry for name, entry in _entries(kind).items() if not isinstance(entry, Catalogue)}
+
+
+@cache
+def catalogues(kind: Kind) -> Mapping[str, Catalogue]:
+    """Return the registered catalogues of one kind, by prefix."""
+    return {name.rstrip("/"): entry for name, entry in _entries(kind).items() if isinstance(entry, Catalogue)}
+
+
+def catalogue_of(kind: Kind, name: str) -> Catalogue | None:
+    prefix, slash, _ = name.partition("/")
+    return catalogues(kind).get(prefix) if slash else None
+
+
+@cache
+def _entries(kind: Kind) -> Mapping[str, Any]:
+    """An entry point names one class, bot or catalogue, or a dict of many. The first package to use a name keeps it."""
+    found: dict[str, Any] = {}
+    for plugin in plugins.plugins(f"{kind}s"):
+        try:
+            loaded = plugin.load()
+        except Exception as error:  # One broken package must not stop the studies that do not use it.
+            if plugins.is_built_in(plugin):
+                raise
+            log.warning(f"the {kind} {plugin.name!r} cannot be loaded from {plugin.value}: {describe_error(error)}")
+            continue
+        for name, entry in loaded.items() if isinstance(loaded, Mapping) else [(plugin.name, loaded)]:
+            if found.setdefault(name, entry) is not entry:
+                log.warning(f"{plugin.value} is ignored for the {kind} {name!r}, since that name is taken")
+    return found
+
+
+def _read_guidance(path: Path) -> str:
+    """Read the file that `mindmeet train` writes and --moderator accepts. It is data: nothing in it is run."""
+    content = read_toml(path)
+    if list(content) != ["guidance"] or not isinstance(content["guidance"], str):
+        raise InputError(
+            f'{path} is no moderator. It must hold one key, guidance = "TEXT", as `mindmeet train` writes.'
+        )
+    return " ".join(content["guidance"].split())
+
+
+def write_guidance(path: Path, guidance: str, notes: Sequence[str]) -> None:
+    quoted = json.dumps(guidance, ensure_ascii=False).replace("\x7f", "\\u007f")
+    comments = "".join(f"# {one_line(note)}\n" for note in notes)
+    with written_aside(path) as draft:
+        draft.write_text(f"{comments}guidance = {quoted}\n", encoding="utf-8")

@@ -15,13 +15,13 @@ from actors.base.phrases import PHRASES_FILE, Phrases
 from actors.base.templates import Replacements, built_in_templates
 from scenarios.framework.text_files import read_text
 from scenarios.groups.werewolf.bots import WerewolfBot
-from simulator.study.component_loader import Component
+from simulator.study.loading.components import Component
+from simulator.study.loading.user_templates import group_of, groups_used, read_replacements
 from simulator.study.setting_keys import LANGUAGE, WORDING
-from simulator.study.user_templates import group_of, groups_used, read_replacements
 from simulator.ui.paths import expand_user
 
-LANGUAGES = Path(__file__).with_name("languages")
-_ROOT = Path(__file__).parents[2]
+LANGUAGES = Path(__file__).parents[1] / "languages"
+_ROOT = Path(__file__).parents[3]
 # Every other language must have the entries that this one has.
 _REFERENCE = LANGUAGES / "es"
 _MAX_BYTES = 1 << 20

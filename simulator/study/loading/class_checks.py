@@ -28,6 +28,10 @@ def is_built_in(code: object) -> bool:
     return str(getattr(code, "__module__", "")).partition(".")[0] in PACKAGES
 
 
+def reserved_names(cls: type) -> set[str]:
+    return {name for base in cls.__mro__ for name in vars(base).get("reserved_names", ())}
+
+
 def check_class(cls: type[Configurable]) -> None:
     name = cls.__name__
     if missing := sorted(getattr(cls, "__abstractmethods__", ())):
@@ -42,7 +46,7 @@ def check_class(cls: type[Configurable]) -> None:
             raise InputError(f"{name} cannot have a setting called {setting!r}, which mindmeet uses. {fix}.")
     for key, hook in hooks.items():
         _check_override(f"{name}.{key}", inspect.getattr_static(cls, key), hook)
-    taken = {*hooks, *(word for base in cls.__mro__ for word in vars(base).get("reserved_names", ()))}
+    taken = {*hooks, *reserved_names(cls)}
     for own in itertools.filterfalse(is_built_in, cls.__mro__[:-1]):
         for attribute in (*inspect.get_annotations(own), *_assigned_attributes(own)):
             if attribute in taken:

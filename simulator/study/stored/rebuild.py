@@ -1,15 +1,22 @@
-"""Rebuilds a stored arm, and variants of it under other moderators."""
+"""From a stored arm back to its code: whether that is safe to load, and planning it again for a fork."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from actors.base.errors import InputError
-from simulator.study.arm import Arm
+from actors.base.settings import Factory, settings_of
+from scenarios.framework.report_spec import ReportSpec
+from simulator.study.arm import Arm, Recipe, StoredArm
+from simulator.study.loading.components import Kind, catalogue_of, registered
+from simulator.study.loading.fingerprint import file_digest
+from simulator.study.loading.prompt_variants import shipped_languages
 from simulator.study.plan import plan, plan_part
 from simulator.study.setting_keys import GivenValue
-from simulator.study.stored_arm import Recipe, StoredArm
-from simulator.study.study import Study
+from simulator.study.study import COMPONENT_KEYS, Study
 
 _CHANGED = "its code, its data or mindmeet's own version of it has changed since it was played"
 
@@ -84,3 +91,55 @@ def _with_base_url(model: dict[str, Any], base_url: str | None) -> dict[str, Any
     if not base_url:
         raise InputError(f"{model['spec']} was at an address that folders do not keep. Give --base-url, or --study.")
     return model | {"base_url": base_url}
+
+
+def names_code(recipe: Recipe) -> bool:
+    """Whether planning the recipe would run code that its folder names. Only commands that play may do that.
+
+    A template counts, since it can call Python.
+    """
+    if ".py" in json.dumps([recipe.settings, recipe.models]):
+        return True
+    if not all(is_installed(kind, name) for kind, name in components_of(recipe)):
+        return True
+    for key, value in recipe.settings.items():
+        name = key.strip().rpartition(".")[2]
+        is_own_language = name == "language" and value not in shipped_languages()
+        if is_own_language or name in (*COMPONENT_KEYS, "templates"):
+            return True
+    return False
+
+
+def components_of(recipe: Recipe) -> Iterator[tuple[Kind, Any]]:
+    yield "scenario", recipe.scenario
+    for player in recipe.players:
+        yield "player", player
+    if recipe.moderator:
+        yield "moderator", recipe.moderator
+
+
+def is_installed(kind: Kind, name: object) -> bool:
+    if not isinstance(name, str):
+        return False
+    if name in registered(kind) or (kind == "moderator" and name.endswith(".toml")):
+        return True
+    # A catalogue may take any module's name, besides those that it lists.
+    catalogue = catalogue_of(kind, name)
+    return catalogue is not None and name.partition("/")[2] in catalogue.names()
+
+
+def changed_files(arm: StoredArm) -> list[Path]:
+    """Return the arm's files that have been edited or lost since it was stored. None of them is run."""
+    return [Path(path) for path, stored in (arm.files or {}).items() if file_digest(Path(path)) != stored]
+
+
+def report_spec(arm: StoredArm) -> ReportSpec:
+    """Return an arm's report spec. If an earlier format stored none, rebuild its registered scenario and ask that."""
+    if arm.report is None:
+        arm.report = ReportSpec()
+        if scenario := registered("scenario").get(arm.scenario):
+            known = {name: setting for name, setting in settings_of(scenario).items() if name in arm.settings}
+            with contextlib.suppress(Exception):  # It may need what is not stored, such as a story's text.
+                typed = {n: GivenValue(arm.settings[n], Path(), typed=True).converted(s, n) for n, s in known.items()}
+                arm.report = Factory(scenario, typed).build().__report__()
+    return arm.report
