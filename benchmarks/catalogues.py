@@ -18,7 +18,7 @@ from collections.abc import Iterator
 
 from scenarios.libraries.textarena.referee import mended_env
 from simulator import Episode, Study, run
-from simulator.study.registry import catalogues
+from simulator.study.loading.components import catalogues
 
 
 def note_of(episode: Episode, pattern: str) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ from scipy import stats
 
 from scenarios.meltingpot.scenario import SCENARIOS
 from simulator import Results, Study, run
-from simulator.study.registry import catalogues
+from simulator.study.loading.components import catalogues
 
 SILENT = {"talk_rounds": 0, "ratings": "none"}
 AXELROD_ROUNDS = 100

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from actors.models.config import PERSON
 from simulator.analysis.intervals import Flags, Ints
 from simulator.analysis.row_digests import Digests, call_digests, calls_of, digests, text_digest
-from simulator.study.registry import catalogue_of, registered
+from simulator.study.loading.components import catalogue_of, registered
 
 if TYPE_CHECKING:
     from simulator.analysis.frame import Frame

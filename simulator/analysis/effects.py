@@ -14,8 +14,7 @@ from simulator.analysis.means import Label, refuse_mixed_scales
 from simulator.analysis.missing import Missing
 from simulator.analysis.pairing import pairs
 from simulator.analysis.samples import Sample, sample_of
-from simulator.study.arm_differences import Change
-from simulator.study.templates_used import BUILT_IN_TEMPLATES
+from simulator.study.stored.arm_differences import BUILT_IN_TEMPLATES, Change
 
 _SPENDING = ("calls", "tokens", "cost")
 

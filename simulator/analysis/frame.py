@@ -19,9 +19,9 @@ from simulator.analysis.missing import MissingData
 from simulator.analysis.treatment_check import TreatmentCheck
 from simulator.analysis.units import Units, units_of
 from simulator.store.code_table import MODEL_LABELLED
-from simulator.study.arm_storage import report_spec
-from simulator.study.axes import ArmAxes
-from simulator.study.stored_arm import StoredArm
+from simulator.study.arm import StoredArm
+from simulator.study.stored.axes import ArmAxes
+from simulator.study.stored.rebuild import report_spec
 
 if TYPE_CHECKING:
     from simulator.analysis.reading.run_data import RunData

@@ -7,7 +7,7 @@ import numpy as np
 from scenarios.framework.scenario import default_traits
 from simulator.analysis.frame import Frame
 from simulator.analysis.intervals import Ints
-from simulator.study.registry import registered
+from simulator.study.loading.components import registered
 
 
 def pairs(frame: Frame, arms: Sequence[tuple[int, int]]) -> tuple[Ints, Ints]:

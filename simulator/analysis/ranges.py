@@ -10,8 +10,8 @@ import numpy as np
 from scenarios.framework.belief_scores import SCORE_RANGES
 from simulator.analysis.frame import NORMALISED_PAYOFF, NORMALISED_U_STAR, Frame, floats
 from simulator.analysis.intervals import Floats, Ints
-from simulator.study.arm_storage import report_spec
-from simulator.study.stored_arm import StoredArm
+from simulator.study.arm import StoredArm
+from simulator.study.stored.rebuild import report_spec
 
 Range = tuple[float, float]
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from simulator.analysis.intervals import Ints
 from simulator.analysis.row_digests import Digests, call_digests, digests
-from simulator.study.arm_differences import Change
+from simulator.study.stored.arm_differences import Change
 
 if TYPE_CHECKING:
     from simulator.analysis.frame import Frame

@@ -10,7 +10,7 @@ from simulator.analysis.frame import NORMALISED_U_STAR
 from simulator.analysis.intervals import SIGNIFICANCE_LEVEL
 from simulator.analysis.means import Label, Mean
 from simulator.analysis.missing import Missing
-from simulator.study.registry import registered
+from simulator.study.loading.components import registered
 
 Outcome = Literal[
     "higher",

@@ -16,10 +16,9 @@ from scenarios.framework.catalogue import Catalogue
 from scenarios.framework.scenario import Scenario
 from scenarios.matrix.game import RepeatedGame
 from scenarios.matrix.matrix import Cell
-from simulator.study.component_loader import Component, component
-from simulator.study.registry import KINDS, Kind, catalogue_of, catalogues, registered
+from simulator.study.loading.components import KINDS, Component, Kind, catalogue_of, catalogues, component, registered
+from simulator.study.loading.user_files import UserFiles, names_a_file
 from simulator.study.setting_resolver import as_text
-from simulator.study.user_files import UserFiles, names_a_file
 from simulator.ui.terminal import columns as aligned
 
 

@@ -80,7 +80,7 @@ def evolve(
 
 
 def _members(typed: Sequence[str]) -> dict[str, Any]:
-    from simulator.study.user_files import names_a_file
+    from simulator.study.loading.user_files import names_a_file
 
     members: dict[str, Any] = {}
     for entry in typed:

@@ -13,7 +13,7 @@ from simulator.analysis.standings import leagues
 from simulator.report import charts, sentences
 from simulator.report.charts import Point
 from simulator.report.elements import Answer, Figure, Section, effect_table, mean_table
-from simulator.study.stored_arm import StoredArm
+from simulator.study.arm import StoredArm
 
 _MOST_CHARTED = default_comparisons.MOST_MAIN_ROWS
 _MOST_TABLED = 600

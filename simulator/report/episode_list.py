@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from actors.base.keys import hide_keys
-from simulator.study.stored_arm import StoredArm
+from simulator.study.arm import StoredArm
 from simulator.ui.terminal import one_line
 
 if TYPE_CHECKING:

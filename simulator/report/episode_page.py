@@ -12,7 +12,7 @@ from simulator.analysis.reading.episode import Episode
 from simulator.analysis.reading.hidden_keys import without_keys
 from simulator.report.call_links import CallLinks, in_order_asked
 from simulator.report.transcript import transcript_parts
-from simulator.study.registry import registered
+from simulator.study.loading.components import registered
 from simulator.ui.terminal import printable
 
 

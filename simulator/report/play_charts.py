@@ -14,7 +14,7 @@ from simulator.analysis.means import mean_of
 from simulator.report import charts
 from simulator.report.elements import Figure, Section, mean_table, plain_table
 from simulator.report.facets import facets
-from simulator.study.registry import registered
+from simulator.study.loading.components import registered
 
 _MOST_STEPS = 40
 _MOST_DOTS = 150

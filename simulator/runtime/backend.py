@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from simulator.runtime.workers.actor import Actor, Transmit
 from simulator.runtime.workers.messages import ORCHESTRATOR
 from simulator.runtime.workers.stopwatch import HEARTBEAT_SECONDS, Heartbeat
-from simulator.study.configs import NO_TICKET
+from simulator.study.arm import NO_TICKET
 
 
 class Node(NamedTuple):

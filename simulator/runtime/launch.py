@@ -27,8 +27,8 @@ from simulator.runtime.rows import arm_columns
 from simulator.runtime.treatment_watch import TreatmentWatch
 from simulator.store.folder import RunFolder
 from simulator.study.arm import Arm
-from simulator.study.backlog import Backlog
 from simulator.study.plan import Plan, models_of
+from simulator.study.stored.backlog import Backlog
 from simulator.ui.progress import Progress
 from simulator.ui.terminal import log
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from simulator.runtime.supervisor import ActorFailure
-from simulator.study.configs import NO_TICKET, EpisodeRef
+from simulator.study.arm import NO_TICKET, EpisodeRef
 
 # An episode that is present at this many unexplained actor failures is isolated, and after as many again is failed.
 _MAX_STRIKES = 3

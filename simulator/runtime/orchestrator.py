@@ -37,7 +37,7 @@ from simulator.runtime.workers.messages import (
 )
 from simulator.runtime.workers.stopwatch import Heartbeat, Stopwatch, watchdog
 from simulator.runtime.workers.table_actor import AbandonEpisode, EpisodeFinished, EpisodeResult, StartEpisode
-from simulator.study.configs import EpisodeRef
+from simulator.study.arm import EpisodeRef
 
 _FLUSH_SECONDS = 0.25
 # A longer gap between ticks is the driver's own, as when a laptop sleeps, and counts towards no stall timeout.

@@ -13,7 +13,7 @@ from simulator.runtime.options import Options
 from simulator.runtime.topology import Topology
 from simulator.runtime.workers.actor import PeerLostError
 from simulator.runtime.workers.stopwatch import HEARTBEAT_SECONDS, Heartbeat
-from simulator.study.configs import NO_TICKET
+from simulator.study.arm import NO_TICKET
 
 # Besides these two, a worker group's kind may be a gateway's role.
 SHARED, ISOLATED = "shared", "isolated"

@@ -15,9 +15,9 @@ from simulator.runtime.trial_episode import TrackedReplies, TrialEpisode
 from simulator.store.folder import Sink
 from simulator.store.rows import Replies, Row
 from simulator.study.arm import Arm
-from simulator.study.axes import ArmAxes
-from simulator.study.backlog import Backlog
 from simulator.study.plan import Plan, models_of
+from simulator.study.stored.axes import ArmAxes
+from simulator.study.stored.backlog import Backlog
 
 _COMPARED_COLUMNS = ("payoffs", "moves", "messages", "ratings", "measures", "error")
 _MAX_WARNINGS = 5

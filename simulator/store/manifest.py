@@ -15,8 +15,8 @@ from actors.base.errors import InputError
 from simulator.store.part_writer import replace_durably
 from simulator.store.schemas import FORMAT
 from simulator.study.analysis_plan import AnalysisPlan
+from simulator.study.arm import StoredArm
 from simulator.study.plan import Plan, unused_name
-from simulator.study.stored_arm import StoredArm
 
 FILE = "manifest.json"
 _PACKAGES = ("mindmeet", "ray", "pyarrow", "msgspec", "jinja2", "openai", "anthropic", "xllamacpp", "mistralrs")

@@ -12,7 +12,7 @@ from actors.base.settings import Setting, settings_of
 from actors.models import weights
 from actors.models.config import ACCESS_SETTINGS, PERSON, ModelConfig, provider_names
 from actors.models.local.gguf_files import find_gguf
-from simulator.study.configs import NumberedModel
+from simulator.study.arm import NumberedModel
 from simulator.study.setting_keys import GivenValue
 from simulator.ui.paths import expand_user
 

@@ -21,12 +21,10 @@ from simulator.runtime.options import options_from
 from simulator.runtime.trial_episode import TrialEpisode
 from simulator.store.manifest import Manifest
 from simulator.store.rows import Replies, stored_key, stored_reply
-from simulator.study.arm import Arm, Origin
-from simulator.study.fingerprint import digest
-from simulator.study.named_code import names_code
+from simulator.study.arm import Arm, AxisValue, Origin
+from simulator.study.loading.fingerprint import digest
 from simulator.study.plan import Plan
-from simulator.study.rebuild import rebuild_arms
-from simulator.study.stored_arm import AxisValue
+from simulator.study.stored.rebuild import names_code, rebuild_arms
 from simulator.study.study import Study, parse_seeds
 from simulator.ui.paths import expand_user
 from simulator.workflows.running import execute, results_or_raise

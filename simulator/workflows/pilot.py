@@ -19,8 +19,8 @@ from simulator.results import Results
 from simulator.runtime.calls.queues import DEFAULT_MAX_IN_FLIGHT
 from simulator.runtime.options import Options, options_from
 from simulator.store.manifest import Manifest
-from simulator.study.earlier_arms import with_stored_ids
 from simulator.study.plan import Plan, models_of, plan
+from simulator.study.stored.backlog import with_stored_ids
 from simulator.study.study import Study
 from simulator.ui.paths import run_folder
 from simulator.ui.terminal import wrapped

@@ -16,7 +16,7 @@ from actors.minds.rule_language.search import RuleSearch, families
 from actors.minds.rule_language.terms import RoundMoves, RuleGame
 from scenarios import Scenario
 from simulator import InputError
-from simulator.study.registry import registered
+from simulator.study.loading.components import registered
 from tests.conftest import only, rows
 
 THROWS = ("rock", "paper", "scissors")

@@ -10,7 +10,7 @@ from actors.answers.forms import QUALITIES
 from scenarios.matrix.game import MatrixGame
 from scenarios.matrix.presets import NamedGame
 from simulator import InputError
-from simulator.study.registry import registered
+from simulator.study.loading.components import registered
 from tests.conftest import ONE_MOVE, ROOT, column, only
 
 # Every payoff is different, so no slip of seat or cell can go unseen.

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scenarios.matrix.matrix import Matrix
 from scenarios.matrix.ordinal import Ordinal
 from scenarios.matrix.presets import NamedGame
-from simulator.study.registry import registered
+from simulator.study.loading.components import registered
 
 JJ, JF, FJ, FF = (0, 0), (0, 1), (1, 0), (1, 1)
 ORDINAL = [Ordinal(game=number).matrix for number in range(1, 145)]

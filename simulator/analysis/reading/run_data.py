@@ -25,10 +25,10 @@ from simulator.store.lost_parts import lost_parts
 from simulator.store.manifest import Manifest
 from simulator.store.schemas import FORMAT, TABLES
 from simulator.study.analysis_plan import AnalysisPlan
+from simulator.study.arm import StoredArm
+from simulator.study.loading.user_files import UserFiles
 from simulator.study.plan import Measure, load_measures
-from simulator.study.stored_arm import StoredArm
 from simulator.study.study import parse_seeds
-from simulator.study.user_files import UserFiles
 from simulator.ui.paths import expand_user
 from simulator.ui.terminal import log
 

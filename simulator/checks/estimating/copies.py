@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from actors.models.config import ModelConfig
 from simulator.runtime.stand_in_model import StandInStyle
 from simulator.runtime.trial_episode import TrialEpisode
-from simulator.study.backlog import Backlog
 from simulator.study.plan import Plan, models_of
+from simulator.study.stored.backlog import Backlog
 
 _SEEDS_TRIED = 12
 _SECONDS = 2

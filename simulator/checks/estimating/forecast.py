@@ -29,9 +29,8 @@ from simulator.store import parts
 from simulator.store.folder import is_run_folder
 from simulator.store.manifest import Manifest
 from simulator.study.arm import Arm
-from simulator.study.backlog import STORED_COLUMNS, Backlog
-from simulator.study.earlier_arms import with_stored_ids
 from simulator.study.plan import Plan, models_of, plan
+from simulator.study.stored.backlog import STORED_COLUMNS, Backlog, with_stored_ids
 from simulator.study.study import Study
 from simulator.ui.paths import run_folder
 from simulator.ui.terminal import columns, figure, log, printable, wrapped

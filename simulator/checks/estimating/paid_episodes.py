@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from simulator.store import parts
 from simulator.study.arm import episode_id
-from simulator.study.backlog import Backlog
+from simulator.study.stored.backlog import Backlog
 
 
 class Paid(NamedTuple):

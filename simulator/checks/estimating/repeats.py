@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 from simulator.analysis.wording import counted
 from simulator.checks.estimating.paid_episodes import Paid, PaidEpisodes
-from simulator.study.backlog import Backlog
-from simulator.study.earlier_arms import OutdatedArm, outdated_arms
+from simulator.study.arm import StoredArm
 from simulator.study.plan import Plan
-from simulator.study.stored_arm import StoredArm
+from simulator.study.stored.backlog import Backlog, OutdatedArm, outdated_arms
 
 _NAMES_SHOWN = 6
 

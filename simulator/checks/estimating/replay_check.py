@@ -18,8 +18,8 @@ from simulator.runtime.trial_episode import TrackedReplies, TrialEpisode
 from simulator.store import parts
 from simulator.store.rows import REPLAY_COLUMNS, Row, stored_key, stored_reply
 from simulator.study.arm import Arm
-from simulator.study.backlog import Backlog
 from simulator.study.plan import Plan
+from simulator.study.stored.backlog import Backlog
 from simulator.ui.terminal import log
 
 # What every format stores of what the script and the agents did.

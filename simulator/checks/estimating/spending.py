@@ -13,8 +13,8 @@ from simulator.runtime.options import Options
 from simulator.store import parts
 from simulator.store.folder import is_run_folder
 from simulator.study.arm import Arm
-from simulator.study.backlog import Backlog
 from simulator.study.plan import Plan, models_of
+from simulator.study.stored.backlog import Backlog
 
 # Few episodes take so much. A run that would be cheap even if all of its did needs no estimate.
 _LONG_EPISODE = (100, Usage(input=10_000, output=1_000))

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 from simulator.checks.estimating.workload import Workload, WorkloadRange, range_around
 from simulator.runtime.stand_in_model import StandInStyle
 from simulator.runtime.trial_episode import TrialEpisode
-from simulator.study.arm import Arm
-from simulator.study.configs import EpisodeRef
+from simulator.study.arm import Arm, EpisodeRef
 
 # Random play ends many games at once, such as a fishery that it empties. One of these usually keeps them going.
 _STEADY_STYLES = (

@@ -19,7 +19,7 @@ from simulator.checks.model import server_features
 from simulator.checks.model.direct_client import DirectClient
 from simulator.checks.model.findings import Findings, findings_text
 from simulator.checks.model.questions import CheckQuestion, trials
-from simulator.study.configs import AgentConfig
+from simulator.study.arm import AgentConfig
 from simulator.study.grid import Flags
 from simulator.study.model_table import stored_name
 from simulator.study.plan import plan

@@ -28,7 +28,7 @@ from simulator.runtime.rows import call_row
 from simulator.runtime.topology import Topology
 from simulator.runtime.workers.messages import CallCompleted, CallFailed, CallModel, Capacity, LoadModel, Replied
 from simulator.store.prompt_changes import PromptDecoder
-from simulator.study.configs import NO_TICKET, EpisodeRef
+from simulator.study.arm import NO_TICKET, EpisodeRef
 from simulator.study.model_table import stored_name
 
 _POLL_SECONDS = 0.005

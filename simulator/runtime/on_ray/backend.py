@@ -24,7 +24,7 @@ from simulator.runtime.on_ray.worker import CONCURRENCY_GROUPS, RayWorker
 from simulator.runtime.replicas.load_schedule import Cluster
 from simulator.runtime.workers.actor import Actor, PeerLostError, Transmit
 from simulator.runtime.workers.stopwatch import Heartbeat
-from simulator.study.configs import NO_TICKET
+from simulator.study.arm import NO_TICKET
 
 _SECONDS_TO_CLOSE = 30
 _SECONDS_TO_READ = 15

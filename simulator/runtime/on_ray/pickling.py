@@ -17,8 +17,8 @@ from actors.base.errors import InputError
 from simulator.runtime.on_ray.file_bundle import local_path
 from simulator.runtime.private_apis import is_msgspec_cache
 from simulator.study.arm import Arm
-from simulator.study.fingerprint import sources
-from simulator.study.user_files import is_user_module
+from simulator.study.loading.source_files import sources
+from simulator.study.loading.user_files import is_user_module
 
 _META_FIELDS = ("gt", "ge", "lt", "le", "multiple_of", "pattern", "min_length", "max_length", "tz", "description")
 

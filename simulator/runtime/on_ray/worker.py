@@ -19,7 +19,7 @@ from simulator.runtime.on_ray.file_bundle import WorkerEnvironment
 from simulator.runtime.workers.actor import GC_THRESHOLD, Actor, Batch, Outbox, Transmit
 from simulator.runtime.workers.messages import ORCHESTRATOR, Printed
 from simulator.runtime.workers.stopwatch import HEARTBEAT_SECONDS, Stopwatch
-from simulator.study.configs import NO_TICKET
+from simulator.study.arm import NO_TICKET
 
 # A group has a thread of its own, so the heartbeat is answered while an episode blocks the main loop.
 CONCURRENCY_GROUPS = {"heartbeat": 1}

@@ -17,8 +17,7 @@ from scenarios.framework.text_files import read_text
 from simulator.runtime.options import OWN_CODES, SeatOptions
 from simulator.runtime.people.form import EntryError, FormField, form_of, reply_from
 from simulator.runtime.people.register import SeatRecord, SeatRegister
-from simulator.study.arm import Arm
-from simulator.study.configs import EpisodeRef
+from simulator.study.arm import Arm, EpisodeRef
 from simulator.ui.paths import expand_user
 
 _MAX_CONSENT_BYTES = 1 << 20

@@ -29,7 +29,7 @@ from simulator.runtime.workers.messages import (
 )
 from simulator.runtime.workers.stopwatch import Meter
 from simulator.store.prompt_changes import PromptEncoder, shared_length
-from simulator.study.configs import AgentConfig, EpisodeRef
+from simulator.study.arm import AgentConfig, EpisodeRef
 
 
 class CallingActor(Actor):

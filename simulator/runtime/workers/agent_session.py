@@ -21,7 +21,7 @@ from actors.core.model_client import ModelClient, no_usable_reply
 from actors.models.provider import ChatMessage
 from actors.players.classic_bots import FunctionPlayer
 from simulator.runtime.workers.actor import raise_if_stopping
-from simulator.study.configs import AgentConfig, EpisodeRef
+from simulator.study.arm import AgentConfig, EpisodeRef
 
 
 class AgentSession:

@@ -11,7 +11,7 @@ from actors.core.conversation import ConversationSnapshot
 from actors.core.messages import Action, Message, Rules
 from actors.models.provider import ChatMessage, FaultKind, Reply, Request
 from simulator.store.prompt_changes import Kept
-from simulator.study.configs import EpisodeRef
+from simulator.study.arm import EpisodeRef
 
 ORCHESTRATOR = "orchestrator"
 

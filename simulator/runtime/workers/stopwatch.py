@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any, NamedTuple
 
-from simulator.study.configs import NO_TICKET
+from simulator.study.arm import NO_TICKET
 
 HEARTBEAT_SECONDS = 0.5
 _MIN_REPORTED = 0.05  # seconds

@@ -22,7 +22,7 @@ from simulator.runtime.workers.actor import Actor, failure_kind, raise_if_stoppi
 from simulator.runtime.workers.messages import ORCHESTRATOR, DropEpisode, Join
 from simulator.runtime.workers.stopwatch import Meter
 from simulator.runtime.workers.table_bots import TableBot
-from simulator.study.configs import AgentConfig, EpisodeRef, ScenarioConfig
+from simulator.study.arm import AgentConfig, EpisodeRef, ScenarioConfig
 
 
 class StartEpisode(Message, frozen=True):

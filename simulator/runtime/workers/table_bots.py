@@ -17,7 +17,7 @@ from simulator.runtime.workers.actor import Actor
 from simulator.runtime.workers.agent_session import AgentSession
 from simulator.runtime.workers.messages import Join
 from simulator.runtime.workers.stopwatch import Meter
-from simulator.study.configs import AgentConfig
+from simulator.study.arm import AgentConfig
 
 # After so long without a pause, an episode lets the actor's other work run.
 _SECONDS_BETWEEN_PAUSES = 0.05

@@ -17,9 +17,9 @@ from simulator.analysis.reading.run_data import RunData, open_folders
 from simulator.store.manifest import Manifest
 from simulator.store.part_writer import PartWriter
 from simulator.store.schemas import FORMAT, TABLES
-from simulator.study.fingerprint import sources
-from simulator.study.named_code import names_code
-from simulator.study.stored_arm import StoredArm
+from simulator.study.arm import StoredArm
+from simulator.study.loading.source_files import sources
+from simulator.study.stored.rebuild import names_code
 from simulator.study.study import Study
 from simulator.ui.terminal import log
 from simulator.workflows.exporting.key_check import key_in_file

@@ -28,8 +28,7 @@ from simulator.store.folder import Journals, open_folder
 from simulator.store.manifest import Manifest
 from simulator.store.rows import Replies, Row, stored_key, stored_reply
 from simulator.store.schemas import EPISODES, RECORDS
-from simulator.study.arm import Arm
-from simulator.study.configs import EpisodeRef
+from simulator.study.arm import Arm, EpisodeRef
 from simulator.study.plan import models_of, plan_part
 from simulator.study.study import Study
 from simulator.ui.paths import expand_user, written_aside

@@ -6,13 +6,12 @@ from pathlib import Path
 
 from actors.base.errors import InputError
 from actors.core.agent import PROMPTS_VERSION
-from simulator.study.arm_storage import changed_files
-from simulator.study.component_loader import component
-from simulator.study.named_code import components_of, is_installed
+from simulator.study.arm import Recipe, StoredArm
+from simulator.study.loading.components import component
+from simulator.study.loading.user_files import UserFiles
 from simulator.study.plan import plan_part
-from simulator.study.stored_arm import Recipe, StoredArm
+from simulator.study.stored.rebuild import changed_files, components_of, is_installed
 from simulator.study.study import Study
-from simulator.study.user_files import UserFiles
 
 
 def check_by_planning(study: Study, arms: Mapping[str, StoredArm]) -> None:

@@ -8,7 +8,7 @@ import msgspec
 
 from actors.base.errors import InputError
 from scenarios.framework.text_files import read_toml
-from simulator.study.fingerprint import digest
+from simulator.study.loading.fingerprint import digest
 
 DEFAULT = Path(__file__).with_name("codebook.toml")
 _MOST_CODES = 30

@@ -14,7 +14,7 @@ from simulator.analysis.reading.episode import RowsByEpisode
 from simulator.store import parts
 from simulator.store.folder import is_run_folder
 from simulator.study.arm import episode_id
-from simulator.study.fingerprint import digest
+from simulator.study.loading.fingerprint import digest
 from simulator.workflows.judging.coding import UNREADABLE
 
 

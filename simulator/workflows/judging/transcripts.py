@@ -8,7 +8,7 @@ import msgspec
 
 from actors.base.templates import quoted
 from scenarios.libraries.textarena.talk import is_talk
-from simulator.study.fingerprint import digest
+from simulator.study.loading.fingerprint import digest
 
 
 class Line(NamedTuple):

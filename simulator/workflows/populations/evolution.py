@@ -17,9 +17,9 @@ from simulator.runtime.on_ray.joined_cluster import cluster_address
 from simulator.runtime.on_ray.local_cluster import local_cluster
 from simulator.runtime.options import Options, options_from
 from simulator.store.lineage import LINEAGE, describe_shares, mark_as_population, shares_of, write_lineage
-from simulator.study.backlog import Backlog
 from simulator.study.grid import Flags
 from simulator.study.plan import models_of
+from simulator.study.stored.backlog import Backlog
 from simulator.study.study import Study, parse_seeds
 from simulator.ui.paths import expand_user
 from simulator.ui.terminal import log, printable

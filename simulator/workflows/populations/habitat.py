@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from actors.base.errors import InputError
 from actors.base.templates import templates
-from simulator.study.fingerprint import digest
 from simulator.study.grid import Cell, Flags, Grid
+from simulator.study.loading.fingerprint import digest
+from simulator.study.loading.user_files import UserFiles
 from simulator.study.plan import Plan, plan_part
 from simulator.study.setting_keys import seat_of
 from simulator.study.study import COMPONENT_KEYS, Study
-from simulator.study.user_files import UserFiles
 from simulator.workflows.populations.design import MemberKind, PopulationDesign
 from simulator.workflows.populations.handover import Handover
 from simulator.workflows.populations.selection import NEGATIVE_PAYOFFS

@@ -16,11 +16,11 @@ from simulator.runtime.calls.budget import spent_so_far
 from simulator.runtime.kept_runtime import KeptRuntime
 from simulator.runtime.options import Options
 from simulator.store.folder import is_run_folder
-from simulator.study.backlog import Backlog
-from simulator.study.component_loader import Component
-from simulator.study.fingerprint import digest
 from simulator.study.grid import Flags
+from simulator.study.loading.components import Component
+from simulator.study.loading.fingerprint import digest
 from simulator.study.plan import Plan, models_of, plan_part
+from simulator.study.stored.backlog import Backlog
 from simulator.study.study import Study
 from simulator.workflows.running import RunOutcome, RunSeries, execute
 from simulator.workflows.training.reflection import Reflection

@@ -22,7 +22,7 @@ from simulator.runtime.launch import check_limits, check_runnable
 from simulator.runtime.options import Options, options_from
 from simulator.store import parts
 from simulator.study.grid import Flags
-from simulator.study.moderator_file import write_guidance
+from simulator.study.loading.components import write_guidance
 from simulator.study.study import Study
 from simulator.ui.paths import expand_user
 from simulator.ui.terminal import log, printable

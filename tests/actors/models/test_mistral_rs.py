@@ -16,9 +16,8 @@ from actors.models.local.mistral_rs import MistralRs
 from actors.models.local.preparation import prepare
 from actors.models.provider import ChatMessage, PermanentError, Request
 from simulator import InputError, Study
-from simulator.study.arm_storage import stored_arm
-from simulator.study.plan import plan
-from simulator.study.rebuild import rebuild_arms
+from simulator.study.plan import plan, stored_arm
+from simulator.study.stored.rebuild import rebuild_arms
 from tests.conftest import ONE_MOVE, only
 
 pytestmark = pytest.mark.slow

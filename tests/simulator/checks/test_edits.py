@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from actors.models.weights import fingerprint
 from simulator import InputError, RunStopped, Study, evolve, fork, load
-from simulator.study import fingerprint, setting_resolver
+from simulator.study import setting_resolver
 from simulator.study.plan import plan
 from tests.conftest import ONE_MOVE, ROOT, column
 from tests.server import error

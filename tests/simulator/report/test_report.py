@@ -15,8 +15,8 @@ from scenarios.meltingpot.scenario import SCORE
 from simulator import InputError, load
 from simulator.report import comparisons, episode_browser
 from simulator.store import parts
-from simulator.study.arm_storage import report_spec
-from simulator.study.stored_arm import StoredArm
+from simulator.study.arm import StoredArm
+from simulator.study.stored.rebuild import report_spec
 from tests.browser import opened
 from tests.conftest import FIVE_GAMES, ONE_MOVE
 

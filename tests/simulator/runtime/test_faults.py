@@ -14,7 +14,7 @@ from simulator.runtime.calls import retries
 from simulator.runtime.live_episode import LiveEpisode
 from simulator.runtime.options import Options
 from simulator.runtime.supervisor import SHARED, ActorFailure, Supervisor, WorkerGroup
-from simulator.study.configs import EpisodeRef
+from simulator.study.arm import EpisodeRef
 from tests.conftest import MINDMEET, ONE_MOVE, column, rows
 from tests.jobs import journalled, wait_until
 from tests.server import error

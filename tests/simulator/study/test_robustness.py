@@ -19,8 +19,8 @@ from scenarios import Scenario
 from scenarios.bargaining.negotiation.terms import ISSUES, PARTIES
 from simulator import Study
 from simulator.report.private_notes import thoughts
+from simulator.study.loading.prompt_variants import LANGUAGES, find_language, read_phrases
 from simulator.study.plan import plan
-from simulator.study.prompt_variants import LANGUAGES, find_language, read_phrases
 from tests.conftest import ONE_MOVE, ROOT, column, only, rows
 from tests.server import Says
 
