@@ -5,19 +5,27 @@ import contextlib
 import contextvars
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from functools import partial
+from typing import Any, ParamSpec, TypeVar
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def blocking(function: Callable[Arguments, Coroutine[Any, Any, Result]]) -> Callable[Arguments, Result]:
+    return lambda *args, **kwargs: run_coroutine(partial(function, *args, **kwargs))
 
 
 def run_coroutine(
-    main: Callable[[], Coroutine[Any, Any, None]], runner: asyncio.Runner | None = None, is_last: bool = True
-) -> None:
+    main: Callable[[], Coroutine[Any, Any, Result]], runner: asyncio.Runner | None = None, is_last: bool = True
+) -> Result:
     """Run `main` on a new loop, or on `runner`, which is closed afterwards if this `is_last`."""
 
-    def run() -> None:
+    def run() -> Result:
         used = runner or asyncio.Runner()
         with used if is_last else contextlib.nullcontext():
             try:
-                used.run(main(), context=contextvars.copy_context())
+                return used.run(main(), context=contextvars.copy_context())
             except BaseException:  # An interrupted run must not go on when the loop is next used.
                 tasks = asyncio.all_tasks(used.get_loop())
                 for task in tasks:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any, Self
 
 from simulator.runtime.backend import IdleActors
-from simulator.runtime.event_loop import run_coroutine
+from simulator.runtime.event_loop import Result, run_coroutine
 from simulator.runtime.on_ray.joined_cluster import cluster_address
 from simulator.runtime.on_ray.local_cluster import local_cluster
 from simulator.runtime.options import Options
@@ -41,8 +41,8 @@ class KeptRuntime:
             stack.enter_context(cluster())
             self._cluster = stack
 
-    def run(self, main: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        run_coroutine(main, self._runner, is_last=False)
+    def run(self, main: Callable[[], Coroutine[Any, Any, Result]]) -> Result:
+        return run_coroutine(main, self._runner, is_last=False)
 
     def stop_actors(self) -> None:
         """Stop the idle actors, which frees their models. The cluster stays."""

@@ -21,11 +21,12 @@ from simulator.runtime.on_ray.local_cluster import local_cluster, ray_is_running
 from simulator.runtime.on_ray.pickling import declared_paths, pack
 from simulator.runtime.options import Options, seating_from
 from simulator.runtime.people.hosting import SeatHost
-from simulator.runtime.playing import RunSetup, play
+from simulator.runtime.playing import RunSetup, play_async
 from simulator.runtime.replicas.load_schedule import Cluster, Phase, engines_of, plan_phases
 from simulator.runtime.rows import arm_columns
 from simulator.runtime.treatment_watch import TreatmentWatch
 from simulator.store.folder import RunFolder
+from simulator.store.replies import unfinished_replies
 from simulator.study.arm import Arm
 from simulator.study.plan import Plan, models_of
 from simulator.study.stored.backlog import Backlog
@@ -90,16 +91,18 @@ def play_missing(
             folder.register(planned)
             columns = [arm_columns(arm, folder.manifest.arms[arm.condition].name, local) for arm in planned.arms]
             setup = RunSetup(folder, columns, phases, host, interrupts, kept)
-            replies = folder.replies() | planned.original_replies
+            replies = unfinished_replies(folder.path) | planned.original_replies
             is_shown = options.progress and not (host and host.terminal)  # It would write over the person's typing.
             with (
                 Progress(backlog.to_play, is_shown) as progress,
                 folder.journals() as journals,
                 contextlib.closing(TreatmentWatch(planned, backlog, replies, journals, progress.warn)) as sink,
             ):
-                stopped = play(
-                    planned.arms, backlog, replies, sink, options=options, progress=progress, budget=budget, setup=setup
-                )
+                main = partial(play_async, planned.arms, backlog, replies, sink, options=options, progress=progress)
+                try:
+                    stopped = (kept.run if kept else run_coroutine)(partial(main, budget=budget, setup=setup))
+                except KeyboardInterrupt:
+                    stopped = "interrupted."
     except OSError as error:
         return f"{error.filename or folder.path} cannot be written: {error.strerror or error}.", None
     if (out := batch_records(folder.path)) and stopped != describe_batches(out):

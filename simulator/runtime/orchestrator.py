@@ -120,6 +120,7 @@ class Orchestrator(Actor):
                 self._progress.tick()
         finally:
             self.halt("interrupted.")
+            self._dispatcher.close()
             await self._collect_failing()
             await self.close()
             is_kept = keeps_actors and not self.halted

@@ -6,6 +6,7 @@ import gc
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from actors.models.provider import Reply
@@ -13,7 +14,7 @@ from simulator.runtime.backend import Backend, IdleActors, InlineBackend
 from simulator.runtime.calls.budget import Budget
 from simulator.runtime.calls.queues import queues_for, queues_for_source
 from simulator.runtime.calls.run_state import RunState
-from simulator.runtime.event_loop import run_coroutine
+from simulator.runtime.event_loop import blocking
 from simulator.runtime.interrupts import Interrupts
 from simulator.runtime.kept_runtime import KeptRuntime
 from simulator.runtime.on_ray.file_bundle import FileBundle
@@ -27,8 +28,10 @@ from simulator.runtime.topology import Topology
 from simulator.runtime.workers.actor import GC_THRESHOLD
 from simulator.runtime.workers.gateway import ReplySource
 from simulator.store.folder import RunFolder, Sink
-from simulator.store.rows import Row
-from simulator.study.arm import Arm, EpisodeRef
+from simulator.store.schemas import Row
+from simulator.study.arm import Arm
+from simulator.study.backlog import Backlog
+from simulator.study.configs import EpisodeRef
 from simulator.study.plan import models_of
 from simulator.study.stored.backlog import Backlog
 from simulator.ui.progress import Progress
@@ -53,7 +56,7 @@ class RunSetup(NamedTuple):
 _NO_SETUP = RunSetup()
 
 
-def play(
+async def play_async(
     arms: Sequence[Arm],
     episodes: Sequence[EpisodeRef] | Backlog,
     replies: Mapping[tuple[str, int], dict[Any, Reply]],
@@ -91,11 +94,14 @@ def play(
         waiting, count = _waiting(arms, episodes, phase)
         orchestrator = Orchestrator(waiting, count, topology, run_state, options)
         backend = _backend(orchestrator, topology, options, setup.kept.idle if setup.kept else IdleActors(list))
-        _run(orchestrator, backend, [arm for arm in phase.arms if arms[arm].people], setup)
+        await _run(orchestrator, backend, [arm for arm in phase.arms if arms[arm].people], setup)
         stopped = orchestrator.stopped or stopped
         if orchestrator.halted:
             break
     return stopped
+
+
+play = blocking(play_async)
 
 
 def _waiting(
@@ -121,26 +127,14 @@ def _backend(orchestrator: Orchestrator, topology: Topology, options: Options, i
     return RayBackend(orchestrator, pack(topology.builders, paths), files, topology.models, idle)
 
 
-def _run(orchestrator: Orchestrator, backend: Backend, seated: Sequence[int], setup: RunSetup) -> None:
+async def _run(orchestrator: Orchestrator, backend: Backend, seated: Sequence[int], setup: RunSetup) -> None:
     interrupts = setup.interrupts or Interrupts()
-
-    async def main() -> None:
-        loop = asyncio.get_running_loop()
-        interrupts.is_blocked = lambda: orchestrator.stopwatch.current_step()[1] > 1
-        seats: contextlib.AbstractAsyncContextManager[None] = contextlib.nullcontext()
+    interrupts.is_blocked = lambda: orchestrator.stopwatch.current_step()[1] > 1
+    halt = partial(asyncio.get_running_loop().call_soon_threadsafe, orchestrator.halt, "interrupted.")
+    async with contextlib.AsyncExitStack() as stack:
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(GC_THRESHOLD)
+        stack.enter_context(interrupts.on_signal(halt))
         if setup.host and seated:
-            seats = setup.host.seated(seated, orchestrator.halt, lambda: interrupts.received)
-        with interrupts.on_signal(lambda: loop.call_soon_threadsafe(orchestrator.halt, "interrupted.")):
-            async with seats:
-                await orchestrator.run(backend, lambda: interrupts.received, keeps_actors=bool(setup.kept))
-
-    thresholds = gc.get_threshold()
-    gc.set_threshold(GC_THRESHOLD)
-    try:
-        (setup.kept.run if setup.kept else run_coroutine)(main)
-    except KeyboardInterrupt:
-        if not setup.interrupts:
-            raise
-        orchestrator.halt("interrupted.")
-    finally:
-        gc.set_threshold(*thresholds)
+            await stack.enter_async_context(setup.host.seated(seated, orchestrator.halt, lambda: interrupts.received))
+        await orchestrator.run(backend, lambda: interrupts.received, keeps_actors=bool(setup.kept))

@@ -9,11 +9,13 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
+from actors.base.errors import FailureKind
 from actors.models.provider import Reply
 from scenarios.framework.branching import Branch
 from simulator.runtime.trial_episode import TrackedReplies, TrialEpisode
 from simulator.store.folder import Sink
-from simulator.store.rows import Replies, Row
+from simulator.store.replies import Replies
+from simulator.store.schemas import Row
 from simulator.study.arm import Arm
 from simulator.study.plan import Plan, models_of
 from simulator.study.stored.axes import ArmAxes
@@ -156,7 +158,7 @@ def _moderator_and_models(arm: Arm) -> tuple[object, ...]:
 
 def _is_replayable(row: Row) -> bool:
     """Whether an episode is safe to play in this process. Code that hung or killed its actor is not."""
-    return not row["error"] or "no usable reply" in row["error"]
+    return not row["error"] or row["failure"] == FailureKind.INVALID_ANSWER
 
 
 def _digest(row: Row) -> int:

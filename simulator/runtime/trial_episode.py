@@ -10,9 +10,10 @@ from actors.models.provider import Reply
 from simulator.runtime.options import Options
 from simulator.runtime.playing import play
 from simulator.runtime.stand_in_model import StandInModel, StandInStyle
-from simulator.store.memory import MemorySink
-from simulator.store.rows import Row
-from simulator.study.arm import Arm, EpisodeRef
+from simulator.store.folder import MemorySink
+from simulator.store.schemas import Row
+from simulator.study.arm import Arm
+from simulator.study.configs import EpisodeRef
 from simulator.ui.progress import Progress
 
 _TIMEOUT_SECONDS = 30

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from actors.base.errors import InputError
-from simulator.store.part_writer import replace_durably
+from simulator.store.parts import write_table
 from simulator.store.schemas import TABLES
 
 MODEL_LABELLED = " (model-labelled)"
@@ -57,10 +57,7 @@ def store_codes(folder: Path, definitions: Mapping[str, str], rows: pa.Table, un
         is_renewed &= pc.field("episode").isin(rows["episode"].unique())
     kept = old.filter(~(pc.field("code").isin(list(definitions)) & (is_renewed | is_redefined)))
     missing = uncoded.join(kept.filter(is_own), ["episode", "code"], join_type="left anti", use_threads=False)
-    _path(folder).parent.mkdir(exist_ok=True)
-    draft = folder / "journal" / "codes.tmp"
-    pq.write_table(pa.concat_tables([kept, rows, missing]), draft)
-    replace_durably(draft, _path(folder))
+    write_table(folder, _path(folder), pa.concat_tables([kept, rows, missing]))
 
 
 def code_measures(codes: pa.Table) -> pa.Table:

@@ -1,26 +1,29 @@
-"""A run folder, open for writing."""
+"""Where a run's rows go: a run folder that is open for writing, or memory."""
 
 import errno
 import os
-from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
 import filelock
-import pyarrow.compute as pc
+import pyarrow as pa
 
 from actors.base.errors import InputError
 from simulator.store import manifest, parts
-from simulator.store.damaged_journals import find_damage, keep
-from simulator.store.journal import JournalWriter, journal_path
-from simulator.store.journalled_prompts import add_prompt_change
-from simulator.store.lost_parts import lost_parts
+from simulator.store.damage import find_damage, keep, lost_parts
+from simulator.store.journal import (
+    JournalWriter,
+    add_prompt_change,
+    extract_table,
+    journal_kind,
+    journal_path,
+    with_whole_prompts,
+)
 from simulator.store.manifest import Manifest
 from simulator.store.prompt_changes import PromptEncoder
-from simulator.store.rows import REPLAY_COLUMNS, Replies, Row, stored_key, stored_reply
-from simulator.store.schemas import FORMAT, TABLES
+from simulator.store.schemas import FORMAT, JOURNALS, TABLES, Row
 from simulator.study.plan import Plan
 from simulator.ui.terminal import log
 
@@ -34,7 +37,12 @@ class RunFolder:
 
     def __init__(self, path: Path, pay_again: bool) -> None:
         self.path = path
-        self.manifest = Manifest.read(path) if is_run_folder(path) else Manifest(FORMAT)
+        # Until its first journals, whose fold gives every table a file.
+        self.is_new = not is_run_folder(path)
+        if self.is_new:
+            self._create()
+            return
+        self.manifest = Manifest.read(path)
         if lost := lost_parts(path, self.manifest.parts):
             raise InputError(f"{lost}. Restore that from a copy, or run into another folder.")
         parts.check(path)
@@ -42,8 +50,15 @@ class RunFolder:
         if self.manifest.format < FORMAT:  # The number is raised last, so that a crash here is repaired next time.
             parts.upgrade(path)
             self.manifest.format = FORMAT
-        self.manifest.write(path)
-        self._fold()
+            self.manifest.write(path)
+        self.fold()
+
+    def _create(self) -> None:
+        self.manifest = Manifest(FORMAT)
+        self.manifest.write(self.path)
+        for name in TABLES:
+            (self.path / name).mkdir()
+        parts.sync_directory(self.path)
 
     def _keep_damaged_journals(self, pay_again: bool) -> None:
         for damage in sorted(find_damage(self.path), key=lambda damage: not damage.loses_replies):
@@ -54,7 +69,7 @@ class RunFolder:
                 )
             log.warning(f"{damage}. It is kept as {keep(damage).name}, and its episodes are played from their replies")
 
-    def _fold(self) -> None:
+    def fold(self) -> None:
         parts.fold(self.path)
         # Part 0 holds no rows.
         held = {name: [number for number in parts.parts(self.path, name) if number] for name in TABLES}
@@ -66,30 +81,18 @@ class RunFolder:
         self.manifest.add(plan)
         self.manifest.write(self.path)
 
-    def replies(self) -> Replies:
-        """The journalled replies of the attempts that have not ended."""
-        ended = parts.read(self.path, "episodes", ["episode", "attempt", "status"])
-        failed = ended.filter(pc.field("status") != "ok")
-        last_attempts = dict(zip(failed["episode"].to_pylist(), failed["attempt"].to_pylist(), strict=True))
-        finished = ended.filter(pc.field("status") == "ok")["episode"].combine_chunks()
-        replies: Replies = defaultdict(dict)
-        for batch in parts.read(self.path, "calls", REPLAY_COLUMNS, ~pc.field("episode").isin(finished)).to_batches():
-            for row in batch.to_pylist():
-                if row["attempt"] > last_attempts.get(row["episode"], -1):
-                    replies[row["episode"], row["attempt"]][stored_key(row)] = stored_reply(row)
-        return replies
-
     @contextmanager
     def journals(self) -> Iterator["Journals"]:
         """Open new journals, and fold them into Parquet at the end of the block."""
-        part = 1 + max(part for name in TABLES for part in parts.parts(self.path, name))
+        part = 1 + max((part for name in TABLES for part in parts.parts(self.path, name)), default=0)
         opened = Journals(self.path, part)
+        self.is_new = False
         try:
             yield opened
         finally:
             opened.close()
             self._keep_damaged_journals(pay_again=True)
-            self._fold()
+            self.fold()
 
 
 class Sink(Protocol):
@@ -129,6 +132,34 @@ class Journals:
             self.episodes.close()
 
 
+class MemorySink:
+    """Keeps rows as they come. A call's also has its `request`, and an episode's its records and kind of `failure`."""
+
+    def __init__(self) -> None:
+        self.call_rows: list[Row] = []
+        self.episode_rows: list[Row] = []
+
+    def add_call(self, row: Row) -> None:
+        self.call_rows.append(row)
+
+    def add_episode(self, row: Row) -> None:
+        self.episode_rows.append(row)
+
+    def flush(self) -> None:
+        pass
+
+    def table(self, name: str) -> pa.Table:
+        """Return the table that a run folder would hold under this name."""
+        rows = self.episode_rows
+        if name == "calls":
+            rows, prompts = [dict(row) for row in self.call_rows], PromptEncoder()
+            for row in rows:
+                add_prompt_change(row, prompts)
+        journalled = pa.RecordBatch.from_pylist(rows, JOURNALS[journal_kind(name)])
+        batches = [extract_table(batch, name) for batch in with_whole_prompts([journalled])]
+        return pa.Table.from_batches(batches, TABLES[name])
+
+
 @contextmanager
 def open_folder(path: Path, pay_again: bool = False) -> Iterator[RunFolder]:
     """Create or open a run folder, and lock it. The operating system frees the lock however the process ends."""
@@ -146,14 +177,18 @@ def open_folder(path: Path, pay_again: bool = False) -> Iterator[RunFolder]:
         if error.errno in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
             raise InputError(f"the file system of {path} has no file locks. Choose a folder on another.") from None
         raise _unwritable(path, error) from None
-    try:
+    with ExitStack() as stack:
+        stack.callback(lock.release)
         try:
             folder = RunFolder(path, pay_again)
         except OSError as error:
             raise _unwritable(path, error) from None
-        yield folder
-    finally:
-        lock.release()
+        try:
+            yield folder
+        finally:
+            if folder.is_new:
+                with suppress(OSError):  # It would only give the empty tables their schemas.
+                    folder.fold()
 
 
 def _unwritable(path: Path, error: OSError) -> InputError:

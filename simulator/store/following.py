@@ -17,8 +17,7 @@ import pyarrow.parquet as pq
 from actors.base.errors import InputError
 from actors.models.config import PERSON
 from simulator.store import parts
-from simulator.store.journal import extract_table, journal_kind, journals
-from simulator.store.journalled_prompts import with_whole_prompts
+from simulator.store.journal import extract_table, journal_kind, journals, with_whole_prompts
 from simulator.store.schemas import JOURNALS, TABLES, with_all_columns
 
 Found = TypeVar("Found")

@@ -1,17 +1,42 @@
-"""Append-only Arrow IPC streams, which hold a run's rows until they are folded into Parquet."""
+"""Append-only Arrow IPC streams, which hold a run's rows until they are folded into Parquet.
+
+A journal is read record by record, so that damage is told from a torn end, and the records after it are found. It holds
+only what each prompt adds to the one before, and whole prompts are put together as it is read.
+"""
 
 import io
-import itertools
 import os
-from collections.abc import Iterator
+import re
+import struct
+import zlib
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import accumulate, pairwise, takewhile
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from simulator.store.journal_records import BLANK_CHECKSUM, Gap, read_records, with_checksum
-from simulator.store.rows import Row
-from simulator.store.schemas import JOURNALS, RECORDS, TABLES, with_all_columns
+from actors.models.provider import ChatMessage, standard_schema
+from simulator.store.prompt_changes import PromptDecoder, PromptEncoder
+from simulator.store.schemas import CALLS, JOURNALS, RECORDS, TABLES, Row, with_all_columns
+
+PROMPT_COLUMNS = frozenset(("prompt", "messages", "schema"))
+# Whole prompts can take a thousand times the room of their changes.
+_ROWS_AT_ONCE = 512
+# Arrow has no checksums, and much damage decodes without an error. Ours is in each batch's metadata.
+_MARK = b"mindmeet crc32 "
+_BLANK = b"0" * 8
+# An Arrow message is these bytes, the length of its header, the header, and a body whose length the header gives.
+_START = b"\xff" * 4
+_MAX_HEADER = 1 << 20
+_BLOCK = 1 << 20
+
+
+def journal_kind(name: str) -> str:
+    return "calls" if name == "calls" else "episodes"
 
 
 def journal_path(folder: Path, kind: str, part: int) -> Path:
@@ -19,11 +44,17 @@ def journal_path(folder: Path, kind: str, part: int) -> Path:
 
 
 def journals(folder: Path, kind: str) -> dict[int, Path]:
-    return {part_number(path): path for path in sorted((folder / "journal").glob(f"{kind}-[0-9]*.arrows"))}
+    return dict(numbered_files(folder / "journal", rf"{kind}-(\d+)\.arrows"))
 
 
-def part_number(path: Path) -> int:
-    return int(path.stem.split("-")[1])
+def numbered_files(directory: Path, pattern: str) -> list[tuple[int, Path]]:
+    """Return the files whose names match, by the number in the name, and then by its length."""
+    try:
+        names = os.listdir(directory)  # noqa: PTH208  (A run lists its folder a hundred times, and a glob is slow)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return []
+    matches = filter(None, (re.fullmatch(pattern, name) for name in sorted(names, key=len)))
+    return sorted(((int(match[1]), directory / match[0]) for match in matches), key=lambda file: file[0])
 
 
 class JournalWriter:
@@ -40,8 +71,9 @@ class JournalWriter:
     def flush(self) -> None:
         """Write and sync the rows. After an OSError the file ends in a torn record, which the next flush completes."""
         if self.rows:
-            self._stream.write_batch(pa.RecordBatch.from_pylist(self.rows, self._schema), BLANK_CHECKSUM)
-            self._unwritten += with_checksum(self._encoded.getvalue())
+            batch = pa.RecordBatch.from_pylist(self.rows, self._schema)
+            self._stream.write_batch(batch, {b"checksum": _MARK + _BLANK})
+            self._unwritten += _with_checksum(self._encoded.getvalue())
             self._encoded.truncate(self._encoded.seek(0))
             self.rows.clear()
         if self._unwritten:
@@ -53,10 +85,106 @@ class JournalWriter:
         self._file.close()
 
 
+def _with_checksum(encoded: bytes) -> bytes:
+    """Fill in the checksum of one encoded batch. A stream's first comes after its schema, which is left out."""
+    at, first = encoded.index(_MARK) + len(_MARK), pa.ipc.read_message(encoded)
+    start = 8 + first.metadata.size if first.type == "schema" else 0
+    return encoded[:at] + _checksum(encoded[start:]) + encoded[at + len(_BLANK) :]
+
+
+def _checksum(encoded: bytes) -> bytes:
+    return b"%08x" % zlib.crc32(encoded)
+
+
+class Gap(NamedTuple):
+    """Bytes of a journal that cannot be read."""
+
+    size: int
+    # Whether they are only the start of a last record, as a kill or a full disk leaves it.
+    is_torn_end: bool
+    # Whether they end the file with no trace of a record, as a power cut can leave it.
+    is_blank_end: bool
+
+
+def read_records(path: Path, usual_schema: pa.Schema) -> Iterator[pa.RecordBatch | Gap]:
+    """Yield every sound batch, and each gap. `usual_schema` is for a journal whose own is damaged."""
+    with path.open("rb") as file:
+        end, at, gap_start, schema = path.stat().st_size, 0, None, usual_schema
+        while at < end:
+            size = _declared_size(file, at)
+            file.seek(at)
+            record = _decode(file.read(size), schema, is_first=not at) if size and at + size <= end else None
+            if record is None or not size:
+                gap_start = at if gap_start is None else gap_start
+                at = _next_start(file, at + 1, end)
+                continue
+            if gap_start is not None:
+                yield Gap(at - gap_start, False, False)
+            at, gap_start = at + size, None
+            if isinstance(record, pa.Schema):
+                schema = record
+            else:
+                yield record
+        if gap_start is not None:
+            size = _declared_size(file, gap_start)
+            yield Gap(end - gap_start, size is not None and gap_start + size > end, size is None)
+
+
+def _declared_size(file: BinaryIO, at: int) -> int | None:
+    """Return the size of the message that starts here, or None if none does. A torn one's passes the file's end."""
+    file.seek(at)
+    prefix = file.read(8)
+    if not _START.startswith(prefix[:4]):
+        return None
+    if len(prefix) < 8:
+        return 8
+    (length,) = struct.unpack_from("<i", prefix, 4)
+    if not 0 < length <= _MAX_HEADER:
+        return None
+    if len(header := file.read(length)) < length:
+        return 8 + int(length)
+    try:  # The header is a flatbuffer, whose fourth field is the body's length. A schema leaves it out.
+        (table,) = struct.unpack_from("<I", header)
+        fields = table - struct.unpack_from("<i", header, table)[0]
+        listed, *_, offset = struct.unpack_from("<6H", header, fields)
+        body = struct.unpack_from("<Q", header, table + offset)[0] if listed >= 12 and offset else 0
+    except struct.error:
+        return None
+    return int(8 + length + body)
+
+
+def _decode(encoded: bytes, schema: pa.Schema, is_first: bool) -> pa.Schema | pa.RecordBatch | None:
+    # Earlier formats have no checksums.
+    if (mark := encoded.find(_MARK, 0, 8 + struct.unpack_from("<i", encoded, 4)[0])) >= 0:
+        start, end = mark + len(_MARK), mark + len(_MARK) + len(_BLANK)
+        if _checksum(encoded[:start] + _BLANK + encoded[end:]) != encoded[start:end]:
+            return None
+    try:
+        message = pa.ipc.read_message(encoded)
+        if is_first:
+            stored = pa.ipc.read_schema(message)
+            # A schema has no checksum, but every format's columns are among today's.
+            return stored if all(name in schema.names for name in stored.names) else None
+        batch = pa.ipc.read_record_batch(message, schema)
+        batch.validate(full=True)
+    except (pa.ArrowException, OSError, EOFError, MemoryError, ValueError):  # A damaged length can ask for any amount.
+        return None
+    return batch
+
+
+def _next_start(file: BinaryIO, at: int, end: int) -> int:
+    while at < end:
+        file.seek(at)
+        if (found := file.read(_BLOCK + len(_START)).find(_START)) >= 0:
+            return at + found
+        at += _BLOCK
+    return end
+
+
 def read_journal(path: Path) -> Iterator[pa.RecordBatch]:
     """Yield the batches before the first that is torn or damaged. Later ones build on it, so they cannot stand."""
     records = read_records(path, JOURNALS[path.name.partition("-")[0]])
-    return itertools.takewhile(lambda record: not isinstance(record, Gap), records)
+    return takewhile(lambda record: not isinstance(record, Gap), records)
 
 
 def journal_batches(path: Path) -> Iterator[pa.RecordBatch]:
@@ -82,5 +210,50 @@ def extract_table(batch: pa.RecordBatch, name: str) -> pa.RecordBatch:
     return with_all_columns(pa.RecordBatch.from_arrays(columns, RECORDS[name].names[: len(columns)]), RECORDS[name])
 
 
-def journal_kind(name: str) -> str:
-    return "calls" if name == "calls" else "episodes"
+def add_prompt_change(row: Row, encoder: PromptEncoder) -> None:
+    """Add to a call's row the columns that stand for its `request`."""
+    request, row["kept"] = encoder.shorten(row["episode"], row["request"])
+    row["new_roles"] = [message.role for message in request.messages]
+    row["new_texts"] = [message.content for message in request.messages]
+    row["new_schema"] = _stored_schema(msgspec.json.encode(request.schema)) if request.schema else None
+
+
+@lru_cache(maxsize=1024)
+def _stored_schema(schema: bytes) -> bytes:
+    return msgspec.json.encode(standard_schema(msgspec.json.decode(schema)))
+
+
+def with_whole_prompts(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Fill in `PROMPT_COLUMNS`. The batches must hold all of the journal's calls of each episode in them, in order."""
+    decoder = PromptDecoder()
+    for batch in batches:
+        if "kept" not in batch.schema.names:  # An earlier release wrote them whole.
+            yield batch
+            continue
+        for start in range(0, batch.num_rows, _ROWS_AT_ONCE):
+            yield _filled_in(batch.slice(start, _ROWS_AT_ONCE), decoder)
+
+
+def _filled_in(batch: pa.RecordBatch, decoder: PromptDecoder) -> pa.RecordBatch:
+    added = tuple(map(ChatMessage, batch["new_roles"].flatten().to_pylist(), batch["new_texts"].flatten().to_pylist()))
+    spans = pairwise(accumulate(pc.list_value_length(batch["new_texts"]).to_pylist(), initial=0))
+    kept = batch["kept"].flatten().to_numpy().reshape(batch.num_rows, -1).tolist()
+    whole = [
+        decoder.restore_parts(added[start:end], schema, parts)
+        for (start, end), schema, parts in zip(spans, batch["new_schema"].to_pylist(), kept, strict=True)
+    ]
+    offsets = pa.array(accumulate((len(messages) for messages, _ in whole), initial=0), pa.int32())
+    roles = pa.array([message.role for messages, _ in whole for message in messages], pa.string())
+    texts = pa.array([message.content for messages, _ in whole for message in messages], pa.large_string())
+    parts = pc.binary_join_element_wise(_large("["), roles.cast(texts.type), _large("]\n"), texts, _large(""))
+    columns = {
+        "prompt": pc.binary_join(pa.ListArray.from_arrays(offsets, parts), _large("\n\n")),
+        "messages": pa.ListArray.from_arrays(offsets, pa.StructArray.from_arrays([roles, texts], ["role", "text"])),
+        "schema": pa.array([schema for _, schema in whole], pa.string()),
+    }
+    arrays = [columns[name] if name in columns else batch[name] for name in CALLS.names]
+    return pa.RecordBatch.from_arrays(arrays, schema=CALLS)
+
+
+def _large(text: str) -> pa.Scalar:
+    return pa.scalar(text, pa.large_string())

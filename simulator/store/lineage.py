@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from simulator.store.part_writer import replace_durably
+from simulator.store.parts import write_table
 from simulator.ui.terminal import columns
 
 _TEXT, _INT = pa.string(), pa.int32()
@@ -52,10 +52,7 @@ def mark_as_population(folder: Path) -> None:
 
 
 def write_lineage(folder: Path, lineage: pa.Table) -> None:
-    mark_as_population(folder)
-    # Written beside the journals, so that a reader never sees half a file.
-    pq.write_table(lineage, written := folder / "journal" / "lineage.tmp", compression="zstd")
-    replace_durably(written, folder / "lineage" / "part-00000.parquet")
+    write_table(folder, folder / "lineage" / "part-00000.parquet", lineage)
 
 
 def shares_of(lineage: pa.Table, kinds: Sequence[str]) -> pa.Table:

@@ -12,14 +12,14 @@ import msgspec
 from msgspec import Struct, field
 
 from actors.base.errors import InputError
-from simulator.store.part_writer import replace_durably
+from simulator.store.parts import write_file
 from simulator.store.schemas import FORMAT
 from simulator.study.analysis_plan import AnalysisPlan
 from simulator.study.arm import StoredArm
 from simulator.study.plan import Plan, unused_name
 
 FILE = "manifest.json"
-_PACKAGES = ("mindmeet", "ray", "pyarrow", "msgspec", "jinja2", "openai", "anthropic", "xllamacpp", "mistralrs")
+_PACKAGES = ("mindmeet", "ray", "pyarrow", "msgspec", "jinja2", "openai", "anthropic", "xllamacpp")
 
 
 class StoredStudy(Struct):
@@ -95,9 +95,7 @@ class Manifest(_Format):
             self.studies.append(study)
 
     def write(self, folder: Path) -> None:
-        written = folder / "journal" / "manifest.tmp"
-        written.write_bytes(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
-        replace_durably(written, folder / FILE)
+        write_file(folder, folder / FILE, msgspec.json.format(msgspec.json.encode(self)) + b"\n")
 
 
 def _is_name_taken(arms_by_name: Mapping[str, Sequence[StoredArm]], arm: StoredArm, name: str) -> bool:

@@ -1,35 +1,47 @@
-"""The Parquet files of a run folder: one part for each table and run, made from that run's journal."""
+"""The Parquet files of a run folder: one part for each table and run, made from that run's journal.
+
+Every file is written so that a crash leaves the old one or the whole new one.
+"""
 
 import contextlib
+import os
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
+from typing import Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from actors.base.errors import InputError
-from simulator.store.journal import extract_table, journal_batches, journal_kind, journals, part_number
-from simulator.store.journalled_prompts import PROMPT_COLUMNS, with_whole_prompts
-from simulator.store.part_writer import PartWriter
-from simulator.store.schemas import TABLES, with_all_columns
+from simulator.store.journal import (
+    PROMPT_COLUMNS,
+    extract_table,
+    journal_batches,
+    journal_kind,
+    journals,
+    numbered_files,
+    with_whole_prompts,
+)
+from simulator.store.schemas import TABLES
 
-_BATCH_ROWS = 4096
-# Each holds a whole prompt.
-_CALL_ROWS = 256
+# So many calls are read at a time. Their prompts can take a thousand times the room that they take on disk.
+ROWS_AT_ONCE = 128
+_OTHER_ROWS_AT_ONCE = 4096
+_ROW_GROUP_BYTES = 16 << 20
 _MAX_PARTS = 6
 _MERGED = "-merged"
+_PART_NAME = rf"part-(\d+)({_MERGED})?\.parquet"
 
 
 def parts(folder: Path, name: str) -> dict[int, Path]:
     """Return a table's files by number. A merged part replaces all up to its number, which a crash may have left."""
     found: dict[int, Path] = {}
-    for path in sorted(
-        (folder / name).glob("part-[0-9]*.parquet"), key=lambda path: (part_number(path), len(path.name))
-    ):
+    for number, path in numbered_files(folder / name, _PART_NAME):
         if is_merged(path):
             found.clear()
-        found[part_number(path)] = path
+        found[number] = path
     return found
 
 
@@ -44,32 +56,6 @@ def check(folder: Path) -> None:
             pq.read_metadata(path)
 
 
-def fold(folder: Path) -> None:
-    """Turn every journal into parts, and give each empty table a schema. Safe to repeat after a crash at any point."""
-    for kind in ("episodes", "calls"):  # In this order, since reading the first takes the second.
-        for part, journal in journals(folder, kind).items():
-            names, retried = [name for name in TABLES if journal_kind(name) == kind], []
-            with contextlib.ExitStack() as stack:
-                writers = {name: stack.enter_context(PartWriter(folder, name, f"{part:05}")) for name in names}
-                for batch in with_whole_prompts(journal_batches(journal)):
-                    retried += [_retried_episodes([batch])] if kind == "episodes" else []
-                    for name, writer in writers.items():
-                        writer.add(extract_table(batch, name))
-            for name in names if any(map(len, retried)) else ():
-                _drop_earlier_attempts(folder, name, pa.concat_arrays(retried), before=part)
-            journal.unlink()
-    for name in TABLES:
-        _tidy(folder, name)
-
-
-def upgrade(folder: Path) -> None:
-    """Add the columns of the current format to older parts, since readers of a folder go by its first file's."""
-    for name, schema in TABLES.items():
-        for path in parts(folder, name).values():
-            if len(pq.read_schema(path)) < len(schema):
-                _write(folder, name, path.stem.removeprefix("part-"), batches([path], name), even_if_empty=True)
-
-
 def read(
     folder: Path,
     name: str,
@@ -80,60 +66,81 @@ def read(
     """Return a table's rows, including those still in a journal because a run is going on or was killed."""
     if episodes is not None:
         where = _among(episodes)
-    schema = TABLES[name]
-    wanted = list(columns or schema.names)
+    wanted = list(columns or TABLES[name].names)
     while True:
         unfolded = journals(folder, journal_kind(name))
         # A part whose journal remains may be half of a fold; the journal is the truth.
         files = [path for part, path in parts(folder, name).items() if part not in unfolded]
         try:
-            tables, retried, current = [], [], where
-            for batch in (batch for journal in unfolded.values() for batch in _journalled(journal, wanted, episodes)):
+            tables, retried = [], []
+            for batch in _journalled(unfolded.values(), wanted, episodes):
                 rows = pa.Table.from_batches([extract_table(batch, name)])
                 tables.append((rows if where is None else rows.filter(where)).select(wanted))
-                if name != "calls":
-                    retried.append(_retried_episodes([batch]))
-            if any(map(len, retried)):
-                current = ~_among(pa.concat_arrays(retried)) & (pc.scalar(True) if where is None else where)
-            tables[:0] = [_read_part(path, schema, wanted, current, episodes) for path in files]
+                retried += _retried_episodes(batch) if name != "calls" else []
+            current = where
+            if retried:
+                current = ~_among(retried) if where is None else ~_among(retried) & where
+            tables[:0] = [_read_part(path, name, wanted, current, episodes) for path in files]
         except FileNotFoundError:
             if any(path.is_symlink() and not path.exists() for path in [*files, *unfolded.values()]):
                 raise
             continue  # A live run folded its journal just now.
         if all(journal.exists() for journal in unfolded.values()):
-            return pa.concat_tables([schema.empty_table().select(wanted), *tables])
+            return pa.concat_tables([_columns_of(name, wanted).empty_table(), *tables])
 
 
-def batches(paths: Iterable[Path], name: str) -> Iterator[pa.RecordBatch]:
-    """Yield the rows of some parts, a few at a time."""
+def stream_calls(folder: Path, columns: Sequence[str], episodes: pa.Array | None = None) -> Iterator[pa.RecordBatch]:
+    """Yield the calls of some episodes, or of all, a few at a time, including those that are still in a journal."""
+    unfolded = journals(folder, "calls")
+    for number in sorted({*unfolded, *parts(folder, "calls")}):
+        try:
+            if number in unfolded and unfolded[number].exists():
+                for batch in _journalled([unfolded[number]], columns, episodes):
+                    yield extract_table(batch, "calls").select(columns)
+            else:
+                yield from batches([parts(folder, "calls")[number]], "calls", columns, episodes)
+        except (FileNotFoundError, KeyError):
+            raise InputError(f"a run rearranged the files of {folder} while they were read. Try again.") from None
+
+
+def batches(
+    paths: Iterable[Path], name: str, columns: Sequence[str] | None = None, episodes: pa.Array | None = None
+) -> Iterator[pa.RecordBatch]:
+    """Yield the rows of some parts, a few at a time. The columns that an older format lacks are null."""
+    schema = _columns_of(name, columns or TABLES[name].names)
+    at_once = ROWS_AT_ONCE if name == "calls" else _OTHER_ROWS_AT_ONCE
     for path in paths:
         with _reading(path), pq.ParquetFile(path, page_checksum_verification=True) as file:
-            for batch in file.iter_batches(_CALL_ROWS if name == "calls" else _BATCH_ROWS, use_threads=False):
-                yield with_all_columns(batch, TABLES[name])
+            held = [column for column in file.schema_arrow.names if column in ("episode", *schema.names)]
+            for group in range(file.num_row_groups):
+                if episodes is not None and not _of_episodes(file.read_row_group(group, ["episode"]), episodes):
+                    continue
+                for batch in file.iter_batches(at_once, [group], held, use_threads=False):
+                    rows = _of_episodes(batch, episodes)
+                    arrays = [rows[f.name] if f.name in held else pa.nulls(len(rows), f.type) for f in schema]
+                    yield pa.RecordBatch.from_arrays(arrays, schema.names).cast(schema)
 
 
-def _journalled(journal: Path, columns: Sequence[str], episodes: pa.Array | None) -> Iterable[pa.RecordBatch]:
-    """Return a journal's batches. Prompts are put together only if they are wanted, and only for those episodes."""
-    read_batches = journal_batches(journal)
-    if PROMPT_COLUMNS.isdisjoint(columns):
-        return read_batches
-    if episodes is not None:
-        read_batches = (batch.filter(pc.is_in(batch["episode"], episodes)) for batch in read_batches)
-    return with_whole_prompts(read_batches)
+def _journalled(paths: Iterable[Path], columns: Sequence[str], episodes: pa.Array | None) -> Iterator[pa.RecordBatch]:
+    """Yield some journals' batches. Prompts are put together only if they are wanted, and only for those episodes."""
+    for path in paths:
+        found = (_of_episodes(batch, episodes) for batch in journal_batches(path))
+        yield from found if PROMPT_COLUMNS.isdisjoint(columns) else with_whole_prompts(found)
 
 
 def _read_part(
-    path: Path, schema: pa.Schema, columns: list[str], where: pc.Expression, episodes: pa.Array | None = None
+    path: Path, name: str, columns: list[str], where: pc.Expression, episodes: pa.Array | None = None
 ) -> pa.Table:
+    if episodes is not None and "prompt" in columns:  # Prompts are most of a folder, and few may be wanted.
+        return pa.Table.from_batches(batches([path], name, columns, episodes), _columns_of(name, columns))
     with _reading(path):
-        if episodes is not None and "prompt" in columns:  # Prompts are most of a folder, and few may be wanted.
-            with pq.ParquetFile(path, page_checksum_verification=True) as file:
-                groups = range(file.num_row_groups)
-                held = (n for n in groups if file.read_row_group(n, ["episode"]).filter(where).num_rows)
-                found = (with_all_columns(file.read_row_group(n), schema).filter(where).select(columns) for n in held)
-                return pa.concat_tables([schema.empty_table().select(columns), *found])
         return pq.read_table(
-            path, columns=columns, filters=where, schema=schema, partitioning=None, page_checksum_verification=True
+            path,
+            columns=columns,
+            filters=where,
+            schema=TABLES[name],
+            partitioning=None,
+            page_checksum_verification=True,
         )
 
 
@@ -147,37 +154,161 @@ def _reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is damaged: it is cut short or corrupt. Restore it from a copy.") from None
 
 
-def _retried_episodes(journalled: Iterable[pa.RecordBatch]) -> pa.Array:
-    ids = [batch["episode"].filter(pc.greater(batch["attempt"], 0)) for batch in journalled]
-    return pa.concat_arrays([pa.array([], pa.string()), *ids])
+def _columns_of(name: str, columns: Iterable[str]) -> pa.Schema:
+    return pa.schema(map(TABLES[name].field, columns))
 
 
-def _among(episodes: pa.Array) -> pc.Expression:
+def _retried_episodes(journalled: pa.RecordBatch) -> list[str]:
+    return list(journalled["episode"].filter(pc.greater(journalled["attempt"], 0)).to_pylist())
+
+
+def _among(episodes: pa.Array | list[str]) -> pc.Expression:
     return pc.field("episode").isin(episodes)
+
+
+def _of_episodes(rows: pa.RecordBatch, episodes: pa.Array | None) -> pa.RecordBatch:
+    return rows if episodes is None else rows.filter(pc.is_in(rows["episode"], episodes))
+
+
+def fold(folder: Path) -> None:
+    """Turn every journal into parts, and give each empty table a schema. Safe to repeat after a crash at any point."""
+    for kind in ("episodes", "calls"):  # In this order, since reading the first takes the second.
+        for part, journal in journals(folder, kind).items():
+            names = [name for name in TABLES if journal_kind(name) == kind]
+            retried = []
+            with contextlib.ExitStack() as stack:
+                writers = {name: stack.enter_context(PartWriter(folder, name, f"{part:05}")) for name in names}
+                for batch in with_whole_prompts(journal_batches(journal)):
+                    retried += _retried_episodes(batch) if kind == "episodes" else []
+                    for name, writer in writers.items():
+                        writer.add(extract_table(batch, name))
+            for name in names:
+                if retried:
+                    _drop_earlier_attempts(folder, name, pa.array(retried), before=part)
+                _keep_schema(folder, name)  # Once the journal is gone, a table without a file counts as lost.
+            journal.unlink()
+    for name in TABLES:
+        _tidy(folder, name)
+
+
+def upgrade(folder: Path) -> None:
+    """Add the columns of the current format to older parts, since readers of a folder go by its first file's."""
+    for name, schema in TABLES.items():
+        for path in parts(folder, name).values():
+            if len(pq.read_schema(path)) < len(schema):
+                _write(folder, name, path.stem.removeprefix("part-"), batches([path], name))
 
 
 def _drop_earlier_attempts(folder: Path, name: str, episodes: pa.Array, before: int) -> None:
     """Remove these episodes' rows from the parts numbered below `before`, so that only the last attempt is kept."""
     for part, path in parts(folder, name).items():
-        if part < before and _read_part(path, TABLES[name], ["episode"], _among(episodes)).num_rows:
+        if part < before and _read_part(path, name, ["episode"], _among(episodes)).num_rows:
             kept = (batch.filter(pc.invert(pc.is_in(batch["episode"], episodes))) for batch in batches([path], name))
-            _write(folder, name, path.stem.removeprefix("part-"), kept, even_if_empty=True)
+            _write(folder, name, path.stem.removeprefix("part-"), kept)
+
+
+def _keep_schema(folder: Path, name: str) -> None:
+    """Give a table that has no file a part 0, which holds only its schema."""
+    if not parts(folder, name):
+        _write(folder, name, "00000", ())
 
 
 def _tidy(folder: Path, name: str) -> None:
-    """Merge a table's parts if there are many, and delete obsolete ones. Part 0 only holds an empty table's schema."""
-    held = parts(folder, name)
-    if not held:
-        _write(folder, name, "00000", (), even_if_empty=True)
-    elif len(held) > _MAX_PARTS:
-        _write(folder, name, f"{max(held):05}{_MERGED}", batches(held.values(), name), even_if_empty=True)
-    held = parts(folder, name)
-    for path in (folder / name).glob("part-[0-9]*.parquet"):
-        if path not in held.values() or (part_number(path) == 0 and len(held) > 1):
+    """Merge a table's parts if there are many, and delete obsolete ones."""
+    _keep_schema(folder, name)
+    if len(held := parts(folder, name)) > _MAX_PARTS:
+        _write(folder, name, f"{max(held):05}{_MERGED}", batches(held.values(), name))
+        held = parts(folder, name)
+    for number, path in numbered_files(folder / name, _PART_NAME):
+        if path not in held.values() or (number == 0 and len(held) > 1):
             path.unlink()
 
 
-def _write(folder: Path, name: str, label: str, rows: Iterable[pa.RecordBatch], even_if_empty: bool = False) -> None:
-    with PartWriter(folder, name, label, even_if_empty) as writer:
+def _write(folder: Path, name: str, label: str, rows: Iterable[pa.RecordBatch]) -> None:
+    with PartWriter(folder, name, label, even_if_empty=True) as writer:
         for batch in rows:
             writer.add(batch)
+
+
+class PartWriter:
+    """The part appears when the block ends without an error."""
+
+    def __init__(self, folder: Path, name: str, label: str, even_if_empty: bool = False) -> None:
+        self._folder = folder
+        self._name = name
+        self._path = folder / name / f"part-{label}.parquet"
+        self._draft = folder / "journal" / f"{name}.tmp"
+        self._even_if_empty = even_if_empty
+        self._writer: pq.ParquetWriter | None = None
+        self._group: list[pa.RecordBatch] = []
+        self._size = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        try:
+            if error_type:
+                return
+            self._write_group()
+            if self._writer:
+                self._writer.close()
+                _replace_durably(self._draft, self._path)
+            elif self._even_if_empty:
+                write_file(self._folder, self._path, _empty_part(self._name))
+        finally:
+            if self._writer:
+                self._writer.close()
+                self._draft.unlink(missing_ok=True)
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        if batch.num_rows:
+            self._group.append(batch)
+            self._size += batch.get_total_buffer_size()
+        if self._size > _ROW_GROUP_BYTES:
+            self._write_group()
+
+    def _write_group(self) -> None:
+        if self._group:
+            schema = TABLES[self._name]
+            if not self._writer:
+                self._writer = pq.ParquetWriter(self._draft, schema, compression="zstd", write_page_checksum=True)
+            self._writer.write_table(pa.Table.from_batches(self._group))
+        self._group, self._size = [], 0
+
+
+@cache
+def _empty_part(name: str) -> bytes:
+    encoded = pa.BufferOutputStream()
+    pq.ParquetWriter(encoded, TABLES[name]).close()
+    return bytes(encoded.getvalue())
+
+
+def write_table(folder: Path, path: Path, table: pa.Table) -> None:
+    """Write a small table, which no journal feeds, as one of the folder's files."""
+    encoded = pa.BufferOutputStream()
+    pq.write_table(table, encoded, compression="zstd")
+    write_file(folder, path, bytes(encoded.getvalue()))
+
+
+def write_file(folder: Path, path: Path, content: bytes) -> None:
+    """Write one of the folder's files. Its draft lies beside the journals, where no reader of a table sees it."""
+    draft = folder / "journal" / f"draft-{path.name}.tmp"
+    draft.write_bytes(content)
+    _replace_durably(draft, path)
+
+
+def _replace_durably(draft: Path, path: Path) -> None:
+    with draft.open("rb+") as file:
+        os.fsync(file.fileno())
+    path.parent.mkdir(exist_ok=True)
+    draft.replace(path)
+    sync_directory(path.parent)  # The new name must be on disk before the journal behind it is deleted.
+
+
+def sync_directory(path: Path) -> None:
+    if os.name == "posix":
+        directory = os.open(path, os.O_RDONLY)
+        with contextlib.suppress(OSError):  # Not every file system can.
+            os.fsync(directory)
+        os.close(directory)

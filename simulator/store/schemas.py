@@ -1,8 +1,12 @@
 """The tables of a run folder. Any change here needs a new FORMAT. A new column goes last, and is null in older rows."""
 
+from typing import Any
+
 import pyarrow as pa
 
 FORMAT = 4
+
+Row = dict[str, Any]
 
 _TEXT, _INT, _COUNT, _NUMBER, _FLAG = pa.string(), pa.int32(), pa.int64(), pa.float64(), pa.bool_()
 
@@ -157,7 +161,7 @@ TABLES = {"episodes": EPISODES, **RECORDS, "calls": CALLS}
 
 # An episode and its records are one row of a journal, so a torn write loses all of them or none.
 JOURNALS = {
-    # Its `prompt`, `messages` and `schema` are null: see journalled_prompts.py.
+    # Its `prompt`, `messages` and `schema` are null: see `with_whole_prompts`.
     "calls": pa.schema(
         [
             *CALLS,

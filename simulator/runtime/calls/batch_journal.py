@@ -14,8 +14,7 @@ from actors.models.prices import Pricing, max_cost_of
 from simulator.runtime.calls.queues import identity
 from simulator.runtime.workers.messages import CallModel
 from simulator.store import parts
-from simulator.store.part_writer import replace_durably
-from simulator.store.rows import REPLAY_COLUMNS, stored_key
+from simulator.store.replies import REPLAY_COLUMNS, stored_identity
 
 
 class BatchRecord(msgspec.Struct):
@@ -90,11 +89,11 @@ class BatchJournal:
             stream.write(msgspec.msgpack.encode(calls))
         content = encoded.getvalue().to_pybytes()
         record.checksum = zlib.crc32(content)
-        self._write(self.path(record).with_suffix(".calls"), content)
+        parts.write_file(self.folder, self.path(record).with_suffix(".calls"), content)
         self.update(record)
 
     def update(self, record: BatchRecord) -> None:
-        self._write(self.path(record), msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+        parts.write_file(self.folder, self.path(record), msgspec.json.format(msgspec.json.encode(record)) + b"\n")
 
     def remove(self, record: BatchRecord) -> None:
         self.path(record).unlink()
@@ -112,13 +111,8 @@ class BatchJournal:
             raise _damaged(path, error) from None
         hashes = pa.array([call.message.request_hash for call in calls], pa.string())
         rows = parts.read(self.folder, "calls", REPLAY_COLUMNS, pc.field("request_hash").isin(hashes)).to_pylist()
-        answered = {(row["episode"], row["attempt"], *stored_key(row)) for row in rows}
+        answered = set(map(stored_identity, rows))
         return {index: call for index, call in enumerate(calls) if identity(call.message) not in answered}
-
-    def _write(self, path: Path, content: bytes) -> None:
-        draft = path.with_name("batch.tmp")
-        draft.write_bytes(content)
-        replace_durably(draft, path)
 
 
 def _damaged(path: Path, error: Exception) -> InputError:

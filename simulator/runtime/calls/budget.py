@@ -10,7 +10,7 @@ from actors.models.config import ModelConfig
 from actors.models.prices import Usage, max_cost_of, pricing_of
 from simulator.runtime.calls.batch_journal import batch_records
 from simulator.store import parts
-from simulator.store.rows import stored_reply
+from simulator.store.replies import stored_reply
 
 # Until an episode has finished, it is taken to be this long.
 _CALLS_PER_EPISODE = 50

@@ -144,7 +144,9 @@ class Dispatcher:
             self._budget.episode_ended(len(replies))
 
     def close(self) -> None:
-        self._queues = []
+        """Send nothing more. The queues are left empty, since the run's next phase has the same ones."""
+        while self._queues:
+            self._queues.pop().waiting.clear()
 
     def tickets_in_flight(self) -> set[int]:
         batched = self.batcher.tickets_out() if self.batcher else set()
@@ -348,5 +350,6 @@ class Dispatcher:
                 self._listener.halt(text)
 
     def _requeue(self, call: Call) -> None:
-        call.queue.waiting.appendleft(call)
-        self.dispatch()
+        if self._queues:
+            call.queue.waiting.appendleft(call)
+            self.dispatch()

@@ -6,9 +6,9 @@ from simulator.runtime.calls.batch_journal import BatchJournal
 from simulator.runtime.calls.budget import Budget
 from simulator.runtime.calls.served_models import ServedModels
 from simulator.runtime.people.people import People
-from simulator.store.damaged_journals import recovered_replies
 from simulator.store.folder import RunFolder, Sink
-from simulator.store.rows import Replies, Row
+from simulator.store.replies import Replies, recovered_replies
+from simulator.store.schemas import Row
 from simulator.ui.progress import Progress
 
 

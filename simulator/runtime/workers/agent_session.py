@@ -19,9 +19,9 @@ from actors.core.calls import Topic
 from actors.core.messages import AgentMethod, Answered, Ask, AskAgent, Event, Rules
 from actors.core.model_client import ModelClient, no_usable_reply
 from actors.models.provider import ChatMessage
-from actors.players.classic_bots import FunctionPlayer
-from simulator.runtime.workers.actor import raise_if_stopping
-from simulator.study.arm import AgentConfig, EpisodeRef
+from actors.players.function_player import FunctionPlayer
+from simulator.runtime.workers.actor import failure_kind, raise_if_stopping
+from simulator.study.configs import AgentConfig, EpisodeRef
 
 
 class AgentSession:
@@ -55,20 +55,20 @@ class AgentSession:
             agent_context(agent).round = message.ask.round
             return await self._call_method(agent, message.method, message.ask)
         except BaseException as error:
-            return Answered(self._episode.ticket, self._rules.seat, error=self._record_failure(error))
+            return self._failure(error)
 
     async def leave(self, events: list[Event]) -> Answered:
-        failure = None
+        answer = Answered(self._episode.ticket, self._rules.seat)
         if self._client:
             self._client.is_replaying, self._client.order = False, None
         try:
             if not self._failed:
                 await self._catch_up(events)
         except BaseException as error:
-            failure = self._record_failure(error)
+            answer = self._failure(error)
         if self._client:
             await self._client.close()
-        return Answered(self._episode.ticket, self._rules.seat, error=failure)
+        return answer
 
     async def start(self) -> None:
         """Build the agent now, and not at its first question. A failure shows when that question is answered."""
@@ -145,11 +145,12 @@ class AgentSession:
     def _fallback_rng(self) -> Random:
         return random_stream(self._episode.stream_seed, "fallback", self._rules.seat)
 
-    def _record_failure(self, error: BaseException) -> str:
+    def _failure(self, error: BaseException) -> Answered:
         raise_if_stopping(error)
         self._failed = True
         who = "the moderator" if self._rules.seat is None else f"seat {self._rules.seat}"
-        return replace_surrogates(f"{who} ({self._agent_config.name}): {describe_error(error)}")
+        text = replace_surrogates(f"{who} ({self._agent_config.name}): {describe_error(error)}")
+        return Answered(self._episode.ticket, self._rules.seat, error=text, failure=failure_kind(error))
 
 
 def _source_location(function: object) -> str:

@@ -107,8 +107,8 @@ class TableActor(Actor):
         if ticket in self._states:  # Otherwise the script has not begun.
             state, context = self._states.pop(ticket)
             records, item = _complete_records(state, context, joined), context.item
-            errors = [error for error in (outcome.error, *(connection.error for connection in joined)) if error]
-            outcome = EpisodeResult(errors[0], failure=outcome.failure) if errors else outcome
+            if not outcome.error and (failed := next((each for each in joined if each.error), None)):
+                outcome = EpisodeResult(failed.error, failure=failed.failure)
             by_seat: dict[str, Any] = {"labels": state.labels, "roles": state.roster.roles, "teams": state.roster.teams}
             outcome = outcome._replace(**{name: values for name, values in by_seat.items() if any(values)})
         self.send(ORCHESTRATOR, EpisodeFinished(ticket, outcome, records, item))

@@ -9,8 +9,7 @@ from simulator.runtime import playing
 from simulator.runtime.stand_in_model import StandInModel, StandInStyle
 from simulator.runtime.trial_episode import TrialEpisode
 from simulator.store import parts
-from simulator.store.folder import open_folder
-from simulator.store.memory import MemorySink
+from simulator.store.folder import MemorySink, open_folder
 from simulator.store.schemas import TABLES
 from simulator.study.plan import plan
 

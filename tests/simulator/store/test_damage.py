@@ -8,9 +8,8 @@ import pytest
 
 from simulator import InputError, load
 from simulator.store import folder, parts
-from simulator.store.damaged_journals import find_damage
-from simulator.store.journal import JournalWriter, read_journal
-from simulator.store.journal_records import Gap, read_records
+from simulator.store.damage import find_damage
+from simulator.store.journal import Gap, JournalWriter, read_journal, read_records
 from simulator.store.schemas import JOURNALS
 from tests.conftest import ROOT, rows
 

@@ -1,24 +1,16 @@
-"""What becomes of a damaged journal: the file is kept, and every reply that can still be read is used."""
+"""Finds what a run folder has lost: Parquet parts that are gone, and journals that cannot be read."""
 
 import contextlib
-import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from actors.models.provider import Reply
 from simulator.store import parts
-from simulator.store.journal import journal_path, journals
-from simulator.store.journal_records import Gap, read_records
-from simulator.store.part_writer import replace_durably
-from simulator.store.rows import REPLAY_COLUMNS, Row, stored_key, stored_reply
-from simulator.store.schemas import JOURNALS
-
-# By episode, attempt, key and request hash: a reply, its cost and its latency.
-Recovered = dict[tuple[object, ...], tuple[Reply, float | None, float | None]]
+from simulator.store.journal import Gap, journal_kind, journal_path, journals, read_records
+from simulator.store.schemas import JOURNALS, LATER_TABLES, RECORDS, TABLES
 
 _DISK_BLOCK = 4096
 # So many records of episodes may rest on the one record of calls that a crash can tear.
@@ -65,29 +57,33 @@ def _scan(path: Path, kind: str, count: Callable[[pa.RecordBatch], int]) -> tupl
 
 def keep(damage: Damage) -> Path:
     """Copy a damaged journal to a name under which it is never folded or deleted, and return that."""
-    draft = shutil.copyfile(damage.path, damage.path.with_name("damaged.tmp"))
     # A journal's number is used again if none of its rows could be folded.
-    kept = draft.with_name(f"damaged-{damage.path.stem}-{damage.path.stat().st_mtime_ns}.kept")
-    replace_durably(draft, kept)
+    kept = damage.path.with_name(f"damaged-{damage.path.stem}-{damage.path.stat().st_mtime_ns}.kept")
+    parts.write_file(kept.parent.parent, kept, damage.path.read_bytes())
     return kept
 
 
-def recovered_replies(folder: Path) -> Recovered:
-    """Return the replies in the kept journals that `calls` lacks.
+def lost_parts(folder: Path, expected: Mapping[str, Sequence[int]]) -> str | None:
+    """Describe the missing parts, or return None if there are none.
 
-    They cannot simply be added to it, since their prompts build on lost ones. Each is stored when it is asked for.
+    `expected` is the manifest's list of parts. Earlier formats have none, and then only some losses are detected.
     """
-    found: Recovered = {}
-    for path in (folder / "journal").glob("damaged-calls-*.kept"):
-        for record in read_records(path, JOURNALS["calls"]):
-            for row in () if isinstance(record, Gap) else record.to_pylist():
-                found[_identity(row)] = (stored_reply(row), row["cost"], row["latency"])
-    if found:
-        episodes = pc.field("episode").isin({identity[0] for identity in found})
-        for row in parts.read(folder, "calls", REPLAY_COLUMNS, episodes).to_pylist():
-            found.pop(_identity(row), None)
-    return found
-
-
-def _identity(row: Row) -> tuple[object, ...]:
-    return row["episode"], row["attempt"], *stored_key(row)
+    unfolded = {kind: journals(folder, kind) for kind in JOURNALS}
+    held = {name: parts.parts(folder, name) for name in TABLES}
+    wanted = {name: set(expected.get(name, ())) for name in TABLES}
+    # Every row has its episode in the part of the same number.
+    for name in RECORDS:
+        wanted["episodes"] |= {number for number, path in held[name].items() if number and not parts.is_merged(path)}
+    has_rows = any(number for files in held.values() for number in files)
+    lost = []
+    for name, numbers in wanted.items():
+        present = parts.parts(folder, name)  # Listed again, since a live run may have folded a journal meanwhile.
+        merged_up_to = max((n for n, path in present.items() if parts.is_merged(path)), default=0)
+        journalled = unfolded[journal_kind(name)].keys()
+        missing = sorted(n for n in numbers - present.keys() - journalled if n > merged_up_to)
+        lost += [f"{name}/part-{number:05}.parquet" for number in missing]
+        # Each table gets a file before its first journal goes, so from then on an empty one is a loss.
+        is_required = has_rows and 1 not in journalled and (name in expected or name not in LATER_TABLES)
+        if is_required and not (present or missing):
+            lost.append(f"the files of {name}/")
+    return f"{folder} has lost {', '.join(lost)}" if lost else None
