@@ -5,15 +5,9 @@ import contextlib
 import contextvars
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
-Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-
-
-def blocking(function: Callable[Arguments, Coroutine[Any, Any, Result]]) -> Callable[Arguments, Result]:
-    return lambda *args, **kwargs: run_coroutine(partial(function, *args, **kwargs))
 
 
 def run_coroutine(

@@ -21,7 +21,7 @@ from simulator.runtime.on_ray.local_cluster import local_cluster, ray_is_running
 from simulator.runtime.on_ray.pickling import declared_paths, pack
 from simulator.runtime.options import Options, seating_from
 from simulator.runtime.people.hosting import SeatHost
-from simulator.runtime.playing import RunSetup, play_async
+from simulator.runtime.playing import RunSetup, play
 from simulator.runtime.replicas.load_schedule import Cluster, Phase, engines_of, plan_phases
 from simulator.runtime.rows import arm_columns
 from simulator.runtime.treatment_watch import TreatmentWatch
@@ -98,11 +98,9 @@ def play_missing(
                 folder.journals() as journals,
                 contextlib.closing(TreatmentWatch(planned, backlog, replies, journals, progress.warn)) as sink,
             ):
-                main = partial(play_async, planned.arms, backlog, replies, sink, options=options, progress=progress)
-                try:
-                    stopped = (kept.run if kept else run_coroutine)(partial(main, budget=budget, setup=setup))
-                except KeyboardInterrupt:
-                    stopped = "interrupted."
+                stopped = play(
+                    planned.arms, backlog, replies, sink, options=options, progress=progress, budget=budget, setup=setup
+                )
     except OSError as error:
         return f"{error.filename or folder.path} cannot be written: {error.strerror or error}.", None
     if (out := batch_records(folder.path)) and stopped != describe_batches(out):

@@ -14,7 +14,7 @@ from simulator.runtime.backend import Backend, IdleActors, InlineBackend
 from simulator.runtime.calls.budget import Budget
 from simulator.runtime.calls.queues import queues_for, queues_for_source
 from simulator.runtime.calls.run_state import RunState
-from simulator.runtime.event_loop import blocking
+from simulator.runtime.event_loop import run_coroutine
 from simulator.runtime.interrupts import Interrupts
 from simulator.runtime.kept_runtime import KeptRuntime
 from simulator.runtime.on_ray.file_bundle import FileBundle
@@ -56,7 +56,7 @@ class RunSetup(NamedTuple):
 _NO_SETUP = RunSetup()
 
 
-async def play_async(
+def play(
     arms: Sequence[Arm],
     episodes: Sequence[EpisodeRef] | Backlog,
     replies: Mapping[tuple[str, int], dict[Any, Reply]],
@@ -94,14 +94,17 @@ async def play_async(
         waiting, count = _waiting(arms, episodes, phase)
         orchestrator = Orchestrator(waiting, count, topology, run_state, options)
         backend = _backend(orchestrator, topology, options, setup.kept.idle if setup.kept else IdleActors(list))
-        await _run(orchestrator, backend, [arm for arm in phase.arms if arms[arm].people], setup)
+        seated = [arm for arm in phase.arms if arms[arm].people]
+        try:
+            (setup.kept.run if setup.kept else run_coroutine)(partial(_run, orchestrator, backend, seated, setup))
+        except KeyboardInterrupt:
+            if not setup.interrupts:
+                raise
+            orchestrator.halt("interrupted.")
         stopped = orchestrator.stopped or stopped
         if orchestrator.halted:
             break
     return stopped
-
-
-play = blocking(play_async)
 
 
 def _waiting(

@@ -57,7 +57,6 @@ class Stopwatch:
         self._busy = 0.0
         self._last_progress = monotonic()
         self._loop = asyncio.get_running_loop()
-        self._earlier_factory = self._loop.get_task_factory()
         self._loop.set_task_factory(self._new_task)
         self._tick()
 
@@ -89,7 +88,6 @@ class Stopwatch:
 
     def stop(self) -> None:
         self._timer.cancel()
-        self._loop.set_task_factory(self._earlier_factory)
 
     def metered(self, work: Any, meter: Meter) -> Any:
         meter.tasks += 1
