@@ -29,9 +29,7 @@ from simulator.runtime.workers.actor import GC_THRESHOLD
 from simulator.runtime.workers.gateway import ReplySource
 from simulator.store.folder import RunFolder, Sink
 from simulator.store.schemas import Row
-from simulator.study.arm import Arm
-from simulator.study.backlog import Backlog
-from simulator.study.configs import EpisodeRef
+from simulator.study.arm import Arm, EpisodeRef
 from simulator.study.plan import models_of
 from simulator.study.stored.backlog import Backlog
 from simulator.ui.progress import Progress

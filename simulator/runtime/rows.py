@@ -11,8 +11,7 @@ from simulator.runtime.workers.messages import CallModel
 from simulator.runtime.workers.table_actor import EpisodeResult
 from simulator.store.replies import TOPIC_COLUMNS
 from simulator.store.schemas import Row
-from simulator.study.arm import Arm
-from simulator.study.configs import AgentConfig, EpisodeRef
+from simulator.study.arm import AgentConfig, Arm, EpisodeRef
 from simulator.study.model_table import stored_name
 
 

@@ -12,8 +12,7 @@ from simulator.runtime.playing import play
 from simulator.runtime.stand_in_model import StandInModel, StandInStyle
 from simulator.store.folder import MemorySink
 from simulator.store.schemas import Row
-from simulator.study.arm import Arm
-from simulator.study.configs import EpisodeRef
+from simulator.study.arm import Arm, EpisodeRef
 from simulator.ui.progress import Progress
 
 _TIMEOUT_SECONDS = 30

@@ -20,7 +20,7 @@ from simulator.runtime.calls.dispatcher import NOT_REPLAYED
 from simulator.runtime.options import options_from
 from simulator.runtime.trial_episode import TrialEpisode
 from simulator.store.manifest import Manifest
-from simulator.store.rows import Replies, stored_key, stored_reply
+from simulator.store.replies import Replies, stored_key, stored_reply
 from simulator.study.arm import Arm, AxisValue, Origin
 from simulator.study.loading.fingerprint import digest
 from simulator.study.plan import Plan

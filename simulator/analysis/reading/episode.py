@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from simulator.analysis.reading.call_rows import CallRows, CallStream
-from simulator.store.call_stream import ROWS_AT_ONCE
+from simulator.store.parts import ROWS_AT_ONCE
 from simulator.store.schemas import TABLES
 
 

@@ -17,12 +17,11 @@ from simulator.analysis.reading.completion import Completion, Planned, completio
 from simulator.analysis.reading.episode import Episode, RowsByEpisode
 from simulator.analysis.reading.hidden_keys import settings_without_keys
 from simulator.store import parts
-from simulator.store.call_stream import stream_calls
 from simulator.store.code_table import MODEL_LABELLED, code_measures, read_codes
-from simulator.store.damaged_journals import find_damage
+from simulator.store.damage import find_damage, lost_parts
 from simulator.store.lineage import holds_population, population_seeds
-from simulator.store.lost_parts import lost_parts
 from simulator.store.manifest import Manifest
+from simulator.store.parts import stream_calls
 from simulator.store.schemas import FORMAT, TABLES
 from simulator.study.analysis_plan import AnalysisPlan
 from simulator.study.arm import StoredArm

@@ -16,7 +16,8 @@ from actors.base.errors import InputError
 from simulator.checks.estimating.paid_episodes import Paid, PaidEpisodes
 from simulator.runtime.trial_episode import TrackedReplies, TrialEpisode
 from simulator.store import parts
-from simulator.store.rows import REPLAY_COLUMNS, Row, stored_key, stored_reply
+from simulator.store.replies import REPLAY_COLUMNS, stored_key, stored_reply
+from simulator.store.schemas import Row
 from simulator.study.arm import Arm
 from simulator.study.plan import Plan
 from simulator.study.stored.backlog import Backlog

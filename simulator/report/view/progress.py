@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from actors.base.keys import hide_keys
 from simulator.report.view.watched_run import WatchedRun
+from simulator.store.damage import lost_parts
 from simulator.store.lineage import holds_population
-from simulator.store.lost_parts import lost_parts
 from simulator.ui.terminal import one_line
 
 _MOST_CAUSES = 20

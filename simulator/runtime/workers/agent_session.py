@@ -19,9 +19,9 @@ from actors.core.calls import Topic
 from actors.core.messages import AgentMethod, Answered, Ask, AskAgent, Event, Rules
 from actors.core.model_client import ModelClient, no_usable_reply
 from actors.models.provider import ChatMessage
-from actors.players.function_player import FunctionPlayer
+from actors.players.classic_bots import FunctionPlayer
 from simulator.runtime.workers.actor import failure_kind, raise_if_stopping
-from simulator.study.configs import AgentConfig, EpisodeRef
+from simulator.study.arm import AgentConfig, EpisodeRef
 
 
 class AgentSession:

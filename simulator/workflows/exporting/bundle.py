@@ -15,7 +15,7 @@ from actors.base.keys import find_key_in_setting, hide_keys
 from simulator.analysis.reading.hidden_keys import setting_without_keys, settings_without_keys, without_keys
 from simulator.analysis.reading.run_data import RunData, open_folders
 from simulator.store.manifest import Manifest
-from simulator.store.part_writer import PartWriter
+from simulator.store.parts import PartWriter
 from simulator.store.schemas import FORMAT, TABLES
 from simulator.study.arm import StoredArm
 from simulator.study.loading.source_files import sources

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from actors.base.keys import find_key
-from simulator.store.call_stream import ROWS_AT_ONCE
+from simulator.store.parts import ROWS_AT_ONCE
 
 _BYTES_AT_ONCE, _LONGEST_KEY = 1 << 22, 1 << 13
 _LINES_REMEMBERED = 100_000

@@ -26,8 +26,8 @@ from simulator.runtime.topology import Topology
 from simulator.runtime.workers.gateway import Gateway
 from simulator.store.folder import Journals, open_folder
 from simulator.store.manifest import Manifest
-from simulator.store.rows import Replies, Row, stored_key, stored_reply
-from simulator.store.schemas import EPISODES, RECORDS
+from simulator.store.replies import Replies, stored_key, stored_reply
+from simulator.store.schemas import EPISODES, RECORDS, Row
 from simulator.study.arm import Arm, EpisodeRef
 from simulator.study.plan import models_of, plan_part
 from simulator.study.study import Study

@@ -19,7 +19,7 @@ from simulator.runtime.options import Options, options_from
 from simulator.store.code_table import CODES, store_codes
 from simulator.store.folder import open_folder
 from simulator.store.manifest import Manifest
-from simulator.store.rows import Row
+from simulator.store.schemas import Row
 from simulator.study.arm import Arm
 from simulator.study.grid import Flags
 from simulator.study.plan import Plan, plan

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from actors.answers.reading import strip_decoration
 from scenarios.framework.records import MoveRow
 from simulator.analysis.reading.episode import Episode
-from simulator.store.rows import Row
+from simulator.store.schemas import Row
 from simulator.workflows.judging.answers import NO_MOVE
 from simulator.workflows.judging.transcripts import Line, decision_of
 

@@ -11,7 +11,7 @@ from actors.base.errors import InputError
 from actors.base.keys import hide_keys
 from actors.base.templates import templates
 from scenarios.framework.text_files import read_text
-from simulator.store.rows import Row
+from simulator.store.schemas import Row
 from simulator.study.loading.fingerprint import digest
 from simulator.ui.paths import written_aside
 from simulator.workflows.judging.codebook import Codebook
