@@ -12,11 +12,10 @@ from scenarios.groups.commons.game import Commons, Harvester
 from scenarios.groups.werewolf.bots import WerewolfBot
 from scenarios.groups.werewolf.game import Werewolf
 from scenarios.libraries.axelrod import AxelrodPlayers
-from scenarios.libraries.openspiel.catalogue import OpenSpielGames
-from scenarios.libraries.openspiel.players import Cfr, Mcts
+from scenarios.libraries.openspiel.game import OpenSpielGames
+from scenarios.libraries.openspiel.players import Cfr, Mcts, RoshamboPlayers
 from scenarios.libraries.pettingzoo.catalogue import PettingZooGames
-from scenarios.libraries.roshambo import RoshamboPlayers
-from scenarios.libraries.textarena.catalogue import TextArenaGames
+from scenarios.libraries.textarena.game import TextArenaGames
 from scenarios.matrix import presets
 from scenarios.matrix.game import MatrixGame
 from scenarios.matrix.ordinal import Ordinal

@@ -1,6 +1,6 @@
 """Games and players from outside libraries."""
 
-from scenarios.libraries.openspiel.exploitability import Exploitability, exploitability
+from scenarios.libraries.openspiel.solving import Exploitability, exploitability
 from scenarios.libraries.pettingzoo.game import PettingZooGame
 from scenarios.libraries.pettingzoo.policy import PolicyPlayer
 

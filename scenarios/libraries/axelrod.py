@@ -1,27 +1,23 @@
 """The players `axelrod/NAME`."""
 
-from collections.abc import Callable, Mapping
-from functools import cache
-from types import ModuleType
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from actors import Action, Ask, InputError, Player, Rules, agent_context
-from actors.minds.move_inference import listed_actions, payoff_table
-from actors.players.classic_bots import is_cooperation
-from scenarios import Catalogue
-from scenarios.libraries.library import AXELROD, INSTALLED, LibraryVersion, spelt_like, unknown
+from actors.minds import listed_actions, payoff_table
+from actors.players import is_cooperation
+from scenarios.libraries.library import AXELROD, FromLibrary, LibraryCatalogue, spelt_like
 
 
-class AxelrodPlayer(Player):
+class AxelrodPlayer(FromLibrary, Player):
     _version = 1
+    _library = AXELROD
     _strategy: ClassVar[str]
 
-    library_version: LibraryVersion = INSTALLED
-
     async def start(self) -> None:
-        axelrod = AXELROD.module("axelrod")
+        axelrod, seat = AXELROD.module("axelrod"), self.rules.seat or 0
         self._own, self._other = _strategies()[self._strategy](), axelrod.Player()
-        self._mine, self._theirs = (_cooperation_first(self.rules, seat) for seat in _seats(self.rules))
+        self._mine, self._theirs = (_cooperation_first(self.rules, each) for each in (seat, 1 - seat))
         self._moves = (axelrod.Action.C, axelrod.Action.D)
         reward, sucker, temptation, punishment = (
             payoff_table(self.rules)[mine, theirs][0] for mine in self._mine for theirs in self._theirs
@@ -38,9 +34,6 @@ class AxelrodPlayer(Player):
             self._other.update_history(other, own)
         return self._mine[self._moves.index(self._own.strategy(self._other))]
 
-    def resolved_settings(self) -> Mapping[str, Any]:
-        return AXELROD.resolved(self.library_version)
-
     def check_for_scenario(self, scenario: Any) -> None:
         rules = scenario.sample_briefing(0)
         if not (payoff_table(rules) and all(_cooperation_first(rules, seat) for seat in (0, 1))):
@@ -50,36 +43,29 @@ class AxelrodPlayer(Player):
             )
 
 
-class AxelrodPlayers(Catalogue):
+class AxelrodPlayers(LibraryCatalogue):
     """The Axelrod library's strategies for the repeated Prisoner's Dilemma."""
+
+    prefix = "axelrod"
 
     def names(self) -> Mapping[str, str]:
         return {name: f"{strategy.name}." for name, strategy in _strategies().items()}
 
-    def load(self, name: str, load_file: Callable[[str], ModuleType]) -> type:
+    def find(self, name: str) -> str | None:
         by_title = {strategy.name: key for key, strategy in _strategies().items()}
-        if not (found := spelt_like(name, _strategies()) or by_title.get(spelt_like(name, by_title) or "")):
-            raise unknown("axelrod/", name, _strategies())
-        needs = _strategies()[found]().classifier
+        return super().find(name) or by_title.get(spelt_like(name, by_title) or "")
+
+    def new_class(self, name: str) -> type:
+        strategy = _strategies()[name]
+        needs = strategy().classifier
         if any(needs[key] for key in ("inspects_source", "manipulates_source", "manipulates_state")):
-            raise InputError(f"axelrod/{found} is not offered, because it reads or changes its opponent's code.")
-        return _player(found)
+            self.refuse(name, "it reads or changes its opponent's code")
+        return self.subclass(name, AxelrodPlayer, f"Axelrod's {strategy.name}.", _strategy=name)
 
 
-@cache
-def _player(name: str) -> type:
-    members = {"__module__": __name__, "__doc__": f"Axelrod's {_strategies()[name].name}.", "_strategy": name}
-    return type(f"axelrod/{name}", (AxelrodPlayer,), members)
-
-
-@cache
 def _strategies() -> dict[str, Any]:
     found = {strategy.__name__: strategy for strategy in AXELROD.module("axelrod").strategies}
     return dict(sorted(found.items()))
-
-
-def _seats(rules: Rules) -> tuple[int, int]:
-    return rules.seat or 0, 1 - (rules.seat or 0)
 
 
 def _cooperation_first(rules: Rules, seat: int) -> list[Action]:

@@ -1,0 +1,1 @@
+"""OpenSpiel's games, their rules in words, its players, and regret."""

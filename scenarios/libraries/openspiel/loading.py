@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,10 @@ class ListedGame(msgspec.Struct, forbid_unknown_fields=True):
     if_changed: dict[str, str] = {}
     refused: dict[str, FaultySetting] = {}
 
+    @property
+    def summary(self) -> str:
+        return self.rules.strip().partition(". ")[0].removeprefix("This is ").rstrip(".") + "."
+
 
 class Position(msgspec.Struct):
     """What OpenSpiel's own players are told before a move. The history is given only where nothing is hidden."""
@@ -41,10 +45,6 @@ class Position(msgspec.Struct):
 @cache
 def listed_games() -> dict[str, ListedGame]:
     return msgspec.toml.decode(Path(__file__).with_name("games.toml").read_bytes(), type=dict[str, ListedGame])
-
-
-def game_string(name: str, parameters: Mapping[str, Any]) -> str:
-    return str(OPENSPIEL.module("pyspiel").game_parameters_to_string({"name": name, **parameters}))
 
 
 def parameters_of(game: Any) -> dict[str, Any]:

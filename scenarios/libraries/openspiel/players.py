@@ -1,31 +1,33 @@
-"""OpenSpiel's search and equilibrium players."""
+"""OpenSpiel's search and equilibrium players, and its bots of the RoShamBo Programming Competition."""
 
+import ctypes
 from collections.abc import Mapping
-from typing import Annotated, Any
+from functools import cache
+from typing import Annotated, Any, ClassVar
 
 import msgspec
 from msgspec import Meta
 
 from actors import Action, Ask, Event, InputError, Player, Told
-from scenarios.libraries.library import INSTALLED, OPENSPIEL, LibraryVersion
+from actors.minds import listed_actions
+from scenarios.libraries.library import OPENSPIEL, FromLibrary, LibraryCatalogue
 from scenarios.libraries.openspiel.game import OpenSpielGame
 from scenarios.libraries.openspiel.loading import Position, load_game
-from scenarios.libraries.openspiel.solving import CFR_ITERATIONS, MAX_STATES, cfr_policy, is_solvable
+from scenarios.libraries.openspiel.solving import CFR_ITERATIONS, MAX_STATES, cfr_policy, has_cfr_policy
 
 _MAX_MEGABYTES = 1000
+THROWS = ("rock", "paper", "scissors")
+# Some RoShamBo bots keep the history in arrays of this length.
+MAX_ROUNDS = 1000
 
 
-class _OpenSpielPlayer(Player):
+class _OpenSpielPlayer(FromLibrary, Player):
     _version = 1
-
-    library_version: LibraryVersion = INSTALLED
+    _library = OPENSPIEL
 
     async def observe(self, event: Event) -> None:
         if isinstance(event, Told) and event.data:
             self._position = msgspec.msgpack.decode(event.data, type=Position)
-
-    def resolved_settings(self) -> Mapping[str, Any]:
-        return OPENSPIEL.resolved(self.library_version)
 
 
 class Mcts(_OpenSpielPlayer):
@@ -64,7 +66,7 @@ class Cfr(_OpenSpielPlayer):
 
     def check_for_scenario(self, scenario: Any) -> None:
         text = _game_of(scenario, "cfr")
-        if load_game(text).get_type().information.name != "IMPERFECT_INFORMATION" or not is_solvable(text):
+        if not has_cfr_policy(text):
             raise InputError(
                 f"openspiel/cfr cannot play {text.removesuffix('()')}. "
                 f"It plays two-seat zero-sum games of hidden information with at most {MAX_STATES:,} "
@@ -76,3 +78,51 @@ def _game_of(scenario: Any, player: str) -> str:
     if not isinstance(scenario, OpenSpielGame):
         raise InputError(f"openspiel/{player} plays only OpenSpiel's games, such as openspiel/kuhn_poker.")
     return scenario.sample_briefing(0).data.decode()
+
+
+class RoshamboPlayer(FromLibrary, Player):
+    _version = 1
+    _library = OPENSPIEL
+    _bot: ClassVar[str]
+
+    async def start(self) -> None:
+        game = load_game(f"repeated_game(stage_game=matrix_rps(),num_repetitions={MAX_ROUNDS})")
+        self._state, self._rounds = game.new_initial_state(), 0
+        self._seed_c_library()
+        self._own = OPENSPIEL.module("pyspiel").make_roshambo_bot(0, self._bot, MAX_ROUNDS)
+
+    async def act(self, ask: Ask) -> Action:
+        view = self.view(ask)
+        for moves in zip(view.mine[self._rounds :], view.theirs[self._rounds :], strict=False):
+            self._state.apply_actions([THROWS.index(str(move).lower()) for move in moves])
+            self._rounds += 1
+        self._seed_c_library()
+        throw = THROWS[self._own.step(self._state)]
+        return next(action for action in view.actions if str(action).lower() == throw)
+
+    def _seed_c_library(self) -> None:
+        """The bots draw from C's one generator, so it is seeded from this seat's stream before every call."""
+        _c_library().srandom(self.rng.getrandbits(31))
+
+    def check_for_scenario(self, scenario: Any) -> None:
+        rules = scenario.sample_briefing(0)
+        actions = [{str(action).lower() for action in listed_actions(spec)} for spec in rules.specs]
+        if rules.seats != 2 or actions != [set(THROWS)] * 2 or not rules.rounds or rules.rounds > MAX_ROUNDS:
+            raise InputError(f"{type(self).__name__} plays only rock-paper-scissors, of at most {MAX_ROUNDS:,} rounds.")
+
+
+class RoshamboPlayers(LibraryCatalogue):
+    """The 43 bots of the RoShamBo competition, for rock-paper-scissors."""
+
+    prefix = "roshambo"
+
+    def names(self) -> Mapping[str, str]:
+        return dict.fromkeys(sorted(OPENSPIEL.module("pyspiel").roshambo_bot_names()), "")
+
+    def new_class(self, name: str) -> type:
+        return self.subclass(name, RoshamboPlayer, f"The RoShamBo competition's {name}.", _bot=name)
+
+
+@cache
+def _c_library() -> ctypes.CDLL:
+    return ctypes.CDLL(None)

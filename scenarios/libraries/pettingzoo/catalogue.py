@@ -1,29 +1,115 @@
-"""The scenarios `pettingzoo/MODULE`."""
+"""The scenarios `pettingzoo/NAME`: four classic games in words, and any module with an environment."""
 
 import importlib
 import re
-from collections.abc import Callable, Mapping
-from functools import cache
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
 
 from actors import InputError, render
-from scenarios import Catalogue
 from scenarios.libraries.game import Seats
-from scenarios.libraries.library import PETTINGZOO, spelt_like
-from scenarios.libraries.pettingzoo.classic import GAMES
-from scenarios.libraries.pettingzoo.game import PettingZooGame, new_env
-from scenarios.libraries.pettingzoo.turns import turn_based_env
+from scenarios.libraries.library import PETTINGZOO, LibraryCatalogue
+from scenarios.libraries.pettingzoo.game import PettingZooGame, new_env, turn_based_env
 
-# The classic games that are not put into words, and OpenSpiel's version of each.
-_BETTER_IN_OPENSPIEL = {
-    "chess": "chess",
-    "gin_rummy": "gin_rummy",
-    "go": "go",
-    "hanabi": "hanabi",
-    "texas_holdem": "universal_poker",
-    "texas_holdem_no_limit": "universal_poker",
+_RESULTS = " A win pays 1, a draw 0 and a loss -1."
+_BOARD = " Your pieces are shown as X, and the other's as O."
+
+
+class _Classic(PettingZooGame):
+    public_moves = True
+    _id: ClassVar[str]
+
+    def make_env(self) -> Any:
+        return PETTINGZOO.module("pettingzoo").make("aec", f"classic/{self._id}", **self.options)
+
+
+def _board(rows: Iterable[Iterable[Any]]) -> str:
+    return "\n".join(" ".join("X" if mine else "O" if theirs else "." for mine, theirs in row) for row in rows)
+
+
+class TicTacToe(_Classic):
+    """Three in a row."""
+
+    _id = "tictactoe_v3"
+
+    def public_rules(self) -> str:
+        return (
+            f"This is tic-tac-toe. Three in a row wins, and a full board without one is a draw. "
+            f"The squares are 0 to 8, row by row.{_BOARD}{_RESULTS}"
+        )
+
+    def describe(self, seat: int, observation: Any) -> str:
+        return _board(observation["observation"])
+
+
+class ConnectFour(_Classic):
+    """Four in a row."""
+
+    _id = "connect_four_v3"
+
+    def public_rules(self) -> str:
+        return (
+            f"This is Connect Four. Choose a column, from 0 at the left. Four in a row wins, "
+            f"and a full board without one is a draw.{_BOARD}{_RESULTS}"
+        )
+
+    def describe(self, seat: int, observation: Any) -> str:
+        return _board(observation["observation"])
+
+
+class ClassicRockPaperScissors(_Classic):
+    """Rock-paper-scissors, 15 times."""
+
+    _id = "rps_v2"
+    _throws = ("rock", "paper", "scissors")
+
+    def make_env(self) -> Any:
+        if self.options.get("num_actions", 3) != 3:
+            raise ValueError("only three actions are put into words")
+        return PETTINGZOO.module("pettingzoo").make("parallel", f"classic/{self._id}", **self.options)
+
+    def public_rules(self) -> str:
+        rounds = self.options.get("max_cycles", 15)
+        return f"This is rock-paper-scissors, played {rounds} times.{_RESULTS} You are paid the sum over all throws."
+
+    def describe(self, seat: int, observation: Any) -> str:
+        return "No throws yet." if observation == 3 else f"Their last throw was {self._throws[observation]}."
+
+    def action_name(self, seat: int, action: int) -> str:
+        return self._throws[action]
+
+
+class LeducHoldem(_Classic):
+    """Poker with six cards."""
+
+    _id = "leduc_holdem_v4"
+
+    def public_rules(self) -> str:
+        return (
+            "This is Leduc hold'em. The deck has two jacks, two queens and two kings. The blinds are 1 and 2 chips, "
+            "and each player gets one secret card. There is a betting stage with raises of 2, then a public card, and "
+            "then a stage with raises of 4. A stage has at most two raises. A pair with the public card wins, and "
+            "otherwise the higher card. Equal cards split the pot. Your payoff is half the chips that you win or lose."
+        )
+
+    def describe(self, seat: int, observation: Any) -> str:
+        cells, ranks = observation["observation"], ("a jack", "a queen", "a king")
+        public = ranks[cells[3:6].argmax()] if cells[3:6].any() else "not dealt yet"
+        return (
+            f"Your card is {ranks[cells[:3].argmax()]}. The public card is {public}. "
+            f"You have put in {cells[6:21].argmax()} chips, and the other {cells[21:].argmax()}."
+        )
+
+    def action_name(self, seat: int, action: int) -> str:
+        return ("call", "raise", "fold", "check")[action]
+
+
+GAMES = {
+    "connect_four_v3": ConnectFour,
+    "leduc_holdem_v4": LeducHoldem,
+    "rps_v2": ClassicRockPaperScissors,
+    "tictactoe_v3": TicTacToe,
 }
 
 
@@ -61,8 +147,10 @@ class WrappedTurnsGame(ModuleGame):
     _version = 2
 
 
-class PettingZooGames(Catalogue):
+class PettingZooGames(LibraryCatalogue):
     """PettingZoo's classic games. Any module or file with `env()` or `parallel_env()` can be named too."""
+
+    prefix = "pettingzoo"
 
     def names(self) -> Mapping[str, str]:
         return {name: str(game.__doc__) for name, game in GAMES.items()}
@@ -70,23 +158,17 @@ class PettingZooGames(Catalogue):
     def load(self, name: str, load_file: Callable[[str], ModuleType]) -> type:
         PETTINGZOO.module("pettingzoo")
         short = re.sub(r"^(pettingzoo\.)?classic[./]", "", name)
-        if found := spelt_like(short, GAMES):
-            return _classic(found)
-        if other := _BETTER_IN_OPENSPIEL.get(short.rpartition("_v")[0]):
-            raise InputError(
-                f"pettingzoo/{short} is not offered, because its observations are arrays that are not put into words. "
-                f"Use openspiel/{other}, or subclass PettingZooGame."
-            )
+        if self.find(short):
+            return super().load(short, load_file)
+        if re.fullmatch(r"\w+_v\d+", short):
+            self.refuse(short)
         module = load_file(name) if name.endswith(".py") else _imported(name, load_file)
         if not (hasattr(module, "env") or hasattr(module, "parallel_env")):
             raise InputError(f"pettingzoo/{name} must define `env()` or `parallel_env()`.")
         return _of_module(name, module)
 
-
-@cache
-def _classic(name: str) -> type:
-    members = {"__module__": __name__, "__doc__": GAMES[name].__doc__}
-    return type(f"pettingzoo/{name}", (GAMES[name],), members)
+    def new_class(self, name: str) -> type:
+        return self.subclass(name, GAMES[name], GAMES[name].__doc__)
 
 
 def _imported(name: str, load_file: Callable[[str], ModuleType]) -> ModuleType:
@@ -96,25 +178,24 @@ def _imported(name: str, load_file: Callable[[str], ModuleType]) -> ModuleType:
         try:
             return load_file(f"{name}.py")
         except InputError as other:
-            if "cannot read" not in str(other):
-                raise
-        raise InputError(
-            f"pettingzoo/{name} is not one of {', '.join(GAMES)}, nor a file, nor a module that imports ({error})."
-        ) from None
+            raise InputError(
+                f"pettingzoo/{name} is not one of {', '.join(GAMES)}, nor a module that imports ({error}), "
+                f"nor a file that loads: {other}"
+            ) from None
 
 
 def _of_module(name: str, module: ModuleType) -> type:
-    is_file = module.__spec__ is None
     members = {
-        # Not a built-in, so that the id hashes the module's source.
+        # Not a built-in, so that the id hashes the module's source, and these members with their names.
         "__module__": module.__name__,
         "__doc__": module.__doc__ or "A PettingZoo environment.",
-        "_reference": f"pettingzoo/{module.__file__ if is_file else name}",
         "__annotations__": {"seats": Seats},
         "_source": module,
         "public_moves": bool(getattr(module, "PUBLIC_MOVES", False)),
     }
-    title = f"pettingzoo/{Path(name).stem if is_file else name}"
-    env = new_env(type(title, (ModuleGame,), members)())
+    if module.__spec__ is None:  # A file, whose members are not hashed.
+        members["_reference"] = f"pettingzoo/{module.__file__}"
+        name = Path(name).stem
+    env = new_env(type(f"pettingzoo/{name}", (ModuleGame,), members)())
     base = ModuleGame if turn_based_env(env) is None else WrappedTurnsGame
-    return type(title, (base,), members | {"seats": len(env.possible_agents)})
+    return type(f"pettingzoo/{name}", (base,), members | {"seats": len(env.possible_agents)})

@@ -3,17 +3,15 @@
 import os
 import random
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta
 
-from actors import Choice, InputError, render
+from actors import InputError, render
 from scenarios import Table
-from scenarios.libraries.game import LibraryGame, MaxMoves, Rounds, legal_choice
-from scenarios.libraries.global_random import GlobalGenerators
-from scenarios.libraries.library import PETTINGZOO
-from scenarios.libraries.pettingzoo.turns import JointAction, check_turns_are_told, choices, legal_actions
+from scenarios.libraries.game import LibraryGame, MaxMoves, Rounds, named_moves
+from scenarios.libraries.library import PETTINGZOO, GlobalGenerators
 
 _MAX_ACTIONS = 10_000
 _MAX_NUMBERS_SHOWN = 1000
@@ -75,9 +73,7 @@ class PettingZooGame(LibraryGame):
 
     def rules(self, seat: int) -> str:
         """Return `public_rules`, with the seat's aim."""
-        talk = {"talk_rounds": self.talk_rounds, "talk_between": self.talk_between}
-        text = self.public_rules()
-        return render(self, "library_rules", rules=text, changed=self.options, seats=self.seats, is_player=True, **talk)
+        return self._whole_rules(self.public_rules(), self.options, is_player=True)
 
     def check(self) -> None:
         """Raise InputError unless the environment has discrete actions, and an agent for each seat."""
@@ -90,12 +86,12 @@ class PettingZooGame(LibraryGame):
                 raise InputError(f"{agent}'s actions must be a Discrete of at most {_MAX_ACTIONS:,}, not {space}.")
         if isinstance(env, PETTINGZOO.module("pettingzoo").ParallelEnv):
             with GlobalGenerators(random.Random(), 0).own():
-                check_turns_are_told(env)
+                _check_turns_are_told(env)
         env.close()
 
     def setup(self) -> None:
         """Make and reset the environment."""
-        PETTINGZOO.check_version(self.library_version)
+        super().setup()
         self._seed = self.rng("seed").randrange(2**31)
         self._generators = GlobalGenerators(self.rng("chance"), self._seed)
         with self._generators.own():
@@ -115,14 +111,8 @@ class PettingZooGame(LibraryGame):
                 break
             is_joint = self._is_parallel and len(movers) == len(env.agents)
             await rounds.before_turn(movers, starts_round=True if is_joint else None)
-            legal = [self._legal_actions(seat, *self._show(table, seat)) for seat in movers]
-            specs = [self._choice(seat, actions) for seat, actions in zip(movers, legal, strict=True)]
-            question = render(self, "library_move", round=table.round + 1, together=len(movers) > 1)
-            names = await table.choose(question, specs, seats=movers)
-            if self.public_moves:
-                table.reveal(movers)
-            chosen = [own[spec.actions.index(name)] for own, spec, name in zip(legal, specs, names, strict=True)]
-            for agent, reward in self._step(movers, chosen).items():
+            chosen = await rounds.choose({seat: self._show_turn(table, seat) for seat in movers}, self.public_moves)
+            for agent, reward in self._step(chosen).items():
                 totals[self._agents.index(agent)] += float(reward)
                 self._untold[self._agents.index(agent)] += float(reward)
         if self._movers():
@@ -134,18 +124,18 @@ class PettingZooGame(LibraryGame):
     def _movers(self) -> list[int]:
         env = self._env
         if self._is_parallel:
-            return [self._agents.index(agent) for agent in choices(env, *self._latest)]
+            return [self._agents.index(agent) for agent in _choices(env, *self._latest)]
         with self._generators.own():
             while env.agents and (env.terminations[env.agent_selection] or env.truncations[env.agent_selection]):
                 env.step(None)
         return [self._agents.index(env.agent_selection)] if env.agents else []
 
-    def _step(self, movers: Sequence[int], actions: Sequence[int]) -> dict[Any, float]:
+    def _step(self, chosen: Mapping[int, int]) -> dict[Any, float]:
+        joint = {self._agents[seat]: action for seat, action in chosen.items()}
         with self._generators.own():
             if not self._is_parallel:
-                self._env.step(actions[0])
+                self._env.step(joint[self._env.agent_selection])
                 return dict(self._env.rewards)
-            joint = {self._agents[seat]: action for seat, action in zip(movers, actions, strict=True)}
             observations, rewards, _, _, infos = self._env.step(JointAction(self._env, joint))
         self._latest = observations, infos
         return dict(rewards)
@@ -167,13 +157,12 @@ class PettingZooGame(LibraryGame):
         for agent in self._env.agents:
             self._show(table, self._agents.index(agent))
 
-    def _legal_actions(self, seat: int, observation: Any, info: Any) -> list[int]:
-        return legal_actions(self._env.action_space(self._agents[seat]), observation, info)
-
-    def _choice(self, seat: int, actions: Sequence[int]) -> Choice:
-        if not actions:
-            raise RuntimeError(f"the environment gives {self._agents[seat]} the turn, but no legal action")
-        return legal_choice([self.action_name(seat, action) for action in actions])
+    def _show_turn(self, table: Table, seat: int) -> dict[str, int]:
+        """Tell a mover its observation, and return its legal moves."""
+        agent = self._agents[seat]
+        if not (actions := _legal_actions(self._env.action_space(agent), *self._show(table, seat))):
+            raise RuntimeError(f"the environment gives {agent} the turn, but no legal action")
+        return named_moves(actions, lambda action: self.action_name(seat, action))
 
 
 def new_env(game: PettingZooGame) -> Any:
@@ -183,3 +172,60 @@ def new_env(game: PettingZooGame) -> Any:
         return game.make_env()
     except (TypeError, ValueError, AssertionError) as error:
         raise InputError(f"the environment cannot be made with the options {game.options}: {error}") from None
+
+
+class JointAction(dict[Any, int]):
+    """The movers' actions. A waiting agent's is not among them, but an environment that looks it up gets a filler."""
+
+    def __init__(self, env: Any, chosen: Mapping[Any, int]) -> None:
+        super().__init__(chosen)
+        self._env = env
+        self.looked_up: set[Any] = set()
+
+    def __getitem__(self, agent: Any) -> int:
+        self.looked_up.add(agent)
+        return super().__getitem__(agent)
+
+    def __missing__(self, agent: Any) -> int:
+        return int(self._env.action_space(agent).start)
+
+
+def _legal_actions(space: Any, observation: Any, info: Any) -> list[int]:
+    masks = [part["action_mask"] for part in (observation, info) if isinstance(part, dict) and "action_mask" in part]
+    return [int(space.start) + index for index in range(space.n) if not masks or masks[0][index]]
+
+
+def _choices(env: Any, observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> dict[Any, list[int]]:
+    """Return the legal actions of each agent that moves now. The others wait."""
+    turn_based, found = turn_based_env(env), {}
+    for agent in env.agents:
+        info = infos.get(agent, {})
+        active = info.get("active_agent", agent) if turn_based is None else turn_based.agent_selection
+        if agent == active and (legal := _legal_actions(env.action_space(agent), observations[agent], info)):
+            found[agent] = legal
+    if env.agents and not found:
+        raise RuntimeError("the environment gives no agent a legal action, and does not end the game")
+    return found
+
+
+def turn_based_env(env: Any) -> Any:
+    """Return the environment behind PettingZoo's `turn_based_aec_to_parallel`, or None."""
+    wrapper = PETTINGZOO.module("pettingzoo.utils.conversions").turn_based_aec_to_parallel_wrapper
+    while env is not None and not isinstance(env, wrapper):
+        env = vars(env).get("env")
+    return None if env is None else env.aec_env
+
+
+def _check_turns_are_told(env: Any) -> None:
+    """Play two steps, and refuse an environment that reads one agent's action and then another's, but asks both."""
+    observations, infos = env.reset(seed=0)
+    steps: list[JointAction] = []
+    while env.agents and len(steps) < 2:
+        steps.append(JointAction(env, {agent: legal[0] for agent, legal in _choices(env, observations, infos).items()}))
+        observations, *_, infos = env.step(steps[-1])
+    partly_read = [step.looked_up for step in steps if step.looked_up and step.keys() - step.looked_up]
+    if len(partly_read) == 2 and partly_read[0].isdisjoint(partly_read[1]):
+        raise InputError(
+            "the environment's agents take turns, but it does not say whose turn it is, so moves would be stored "
+            "that were never played. Give a waiting agent an action_mask of zeros, or use a turn-based `env()`."
+        )

@@ -5,11 +5,14 @@ Each class is mixed into the library's own environment, and its docstring says w
 
 import random
 import re
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from scenarios.libraries.global_random import GlobalGenerators
+from scenarios.libraries.library import GlobalGenerators
 
+# By game. Each class names the games that it mends.
+MENDS: dict[str, type["Mend"]] = {}
 _Base: Any = object
 _LINES = ((0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6))
 # Far below a cent, and far above the error of a sum of floats.
@@ -17,6 +20,9 @@ _ROUNDING = 1e-9
 
 
 class Mend(_Base):  # type: ignore[misc]
+    def __init_subclass__(cls, games: Iterable[str] = ()) -> None:
+        MENDS.update(dict.fromkeys(games, cls))
+
     @classmethod
     def of(cls, env: Any) -> Any:
         mended = _blank(cls, type(env))
@@ -41,7 +47,7 @@ def _blank(mend: type, original: type) -> Any:
     return object.__new__(_mixed(mend, original))
 
 
-class _ExtraTurnMend(Mend):
+class _ExtraTurnMend(Mend, games=["NewRecruit"]):
     """The game lasts one turn more than it says."""
 
     def reset(self, num_players: int, seed: int) -> None:
@@ -49,7 +55,7 @@ class _ExtraTurnMend(Mend):
         self.state.max_turns -= 1
 
 
-class _JointTurnMend(Mend):
+class _JointTurnMend(Mend, games=["Snake", "Surround"]):
     """The limit counts each seat's move as a turn, and can fall on a move that is then never played."""
 
     turns_played = 0
@@ -63,14 +69,14 @@ class _JointTurnMend(Mend):
             super()._check_turn_limit()
 
 
-class _AlquerqueMend(Mend):
+class _AlquerqueMend(Mend, games=["Alquerque"]):
     """A seat that has just moved loses if it could not move again, even by taking the other's last piece."""
 
     def _has_legal_move(self, pid: int) -> bool:
         return bool(pid == self.state.current_player_id or super()._has_legal_move(pid))
 
 
-class _BlindAuctionMend(Mend):
+class _BlindAuctionMend(Mend, games=["SimpleBlindAuction"]):
     """Bids that win nothing are paid too."""
 
     def _determine_auction_results(self) -> None:
@@ -81,7 +87,7 @@ class _BlindAuctionMend(Mend):
         super()._determine_auction_results()
 
 
-class _BriscolaMend(Mend):
+class _BriscolaMend(Mend, games=["Briscola"]):
     """At 60 points each, Player 0 wins."""
 
     def _end_game(self) -> Any:
@@ -91,14 +97,14 @@ class _BriscolaMend(Mend):
         return self.state.step()
 
 
-class _CheckersMend(Mend):
+class _CheckersMend(Mend, games=["Checkers"]):
     """It asks whether the seat that has just moved could move again, and raises an error if not."""
 
     def _has_legal_move(self, player_id: int) -> bool:
         return True
 
 
-class _GolfMend(Mend):
+class _GolfMend(Mend, games=["Golf"]):
     """The other seat never gets the last turn that is announced, and at equal totals Player 0 wins."""
 
     def _trigger_final_round(self, triggering_player: int, reason: str) -> Any:
@@ -113,7 +119,7 @@ class _GolfMend(Mend):
             self.state.set_draw(f"Both players have {first} points.")
 
 
-class _HighSocietyMend(Mend):
+class _HighSocietyMend(Mend, games=["HighSociety"]):
     """The net worth leaves out the cash."""
 
     def _end_match(self) -> None:
@@ -122,7 +128,7 @@ class _HighSocietyMend(Mend):
         super()._end_match()
 
 
-class _IndianPokerMend(Mend):
+class _IndianPokerMend(Mend, games=["IndianPoker"]):
     """A check is remembered into the next deal, which one check then ends. A seat in debt has no legal move."""
 
     def _init_round(self) -> None:
@@ -132,7 +138,7 @@ class _IndianPokerMend(Mend):
         super()._init_round()
 
 
-class _KuhnPokerMend(Mend):
+class _KuhnPokerMend(Mend, games=["KuhnPoker"]):
     """Bets and calls never reach the pot, and one more hand is dealt after the last."""
 
     def step(self, action: str) -> Any:
@@ -149,7 +155,7 @@ class _KuhnPokerMend(Mend):
             self.state.observations = told
 
 
-class _LinesOfActionMend(Mend):
+class _LinesOfActionMend(Mend, games=["LinesOfAction"]):
     """A seat whose pieces are joined by the other's capture does not win."""
 
     def step(self, action: str) -> Any:
@@ -160,7 +166,7 @@ class _LinesOfActionMend(Mend):
         return self.state.done, info
 
 
-class _MafiaMend(Mend):
+class _MafiaMend(Mend, games=["SecretMafia"]):
     """The night's victim lives once the doctor and the detective are out. The mafia may start as the majority."""
 
     def reset(self, num_players: int, seed: int) -> None:
@@ -175,7 +181,7 @@ class _MafiaMend(Mend):
             self._resolve_night_outcome()
 
 
-class _PublicGoodsMend(Mend):
+class _PublicGoodsMend(Mend, games=["PublicGoodsGame"]):
     """Equal totals can differ in their last digit, and one of them then loses."""
 
     def _determine_winner(self) -> None:
@@ -183,7 +189,7 @@ class _PublicGoodsMend(Mend):
         super()._determine_winner()
 
 
-class _QuantumMend(Mend):
+class _QuantumMend(Mend, games=["QuantumTicTacToe"]):
     """Marks that hang on a cycle do not collapse, Player 1 wins whenever both have a line, and there is no draw."""
 
     def _collapse_superpositions(self, move_ids: list[int]) -> None:
@@ -206,7 +212,7 @@ class _QuantumMend(Mend):
             self.state.set_draw("No two squares are left, and no one has a line.")
 
 
-class _StagHuntMend(Mend):
+class _StagHuntMend(Mend, games=["IteratedStagHunt"]):
     """Random payoffs come from NumPy's generator, which the seed does not reach."""
 
     def _create_round_payoff_matrix(self) -> None:
@@ -214,7 +220,7 @@ class _StagHuntMend(Mend):
             super()._create_round_payoff_matrix()
 
 
-class _TabooMend(Mend):
+class _TabooMend(Mend, games=["Taboo"]):
     """A guess in quotes, as the rules write one, is never right. A team that guesses 20 words runs out of them."""
 
     def step(self, action: str) -> Any:
@@ -227,7 +233,7 @@ class _TabooMend(Mend):
             dealt[team_id].append(random.choice([word for word in words if word not in dealt[0] + dealt[1]] or words))
 
 
-class _TradingMend(_ExtraTurnMend):
+class _TradingMend(_ExtraTurnMend, games=["SimpleNegotiation"]):
     """An offer that was denied stays open, and can be accepted later."""
 
     def step(self, action: str) -> Any:
@@ -238,7 +244,7 @@ class _TradingMend(_ExtraTurnMend):
         return result
 
 
-class _TwoDollarMend(Mend):
+class _TwoDollarMend(Mend, games=["TwoDollar"]):
     """A deal within a seat's deadline pays it nothing if the other accepted. One cent counts as more than one.
 
     The roles are also drawn in the order of the files on the disk.
@@ -258,32 +264,8 @@ class _TwoDollarMend(Mend):
         super()._finalize_accepted_deal()
 
 
-class _UltimateMend(Mend):
+class _UltimateMend(Mend, games=["UltimateTicTacToe"]):
     """A small board that is full but not won keeps the game from being drawn."""
 
     def _is_draw(self) -> bool:
         return all(map(self._board_is_full, self.position["board"]))
-
-
-MENDS: dict[str, type[Mend]] = {
-    "Alquerque": _AlquerqueMend,
-    "Briscola": _BriscolaMend,
-    "Checkers": _CheckersMend,
-    "Golf": _GolfMend,
-    "HighSociety": _HighSocietyMend,
-    "IndianPoker": _IndianPokerMend,
-    "IteratedStagHunt": _StagHuntMend,
-    "KuhnPoker": _KuhnPokerMend,
-    "LinesOfAction": _LinesOfActionMend,
-    "NewRecruit": _ExtraTurnMend,
-    "PublicGoodsGame": _PublicGoodsMend,
-    "QuantumTicTacToe": _QuantumMend,
-    "SecretMafia": _MafiaMend,
-    "SimpleBlindAuction": _BlindAuctionMend,
-    "SimpleNegotiation": _TradingMend,
-    "Snake": _JointTurnMend,
-    "Surround": _JointTurnMend,
-    "Taboo": _TabooMend,
-    "TwoDollar": _TwoDollarMend,
-    "UltimateTicTacToe": _UltimateMend,
-}

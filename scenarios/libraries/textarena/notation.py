@@ -5,41 +5,48 @@ import re
 import string
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
+
+import msgspec
 
 _CARDS = ("A", *range(2, 11), "J", "Q", "K")
 _GOODS = r"\d+ [A-Za-z]+(?:, ?\d+ [A-Za-z]+)*"
 _DIRECTIONS = ("up", "down", "left", "right")
+# The games in which the library would read only the start of a proposal, with a whole one's pattern and an example.
+_PROPOSALS = {
+    "NewRecruit": (r"\[Propose\] ?[A-E](?: ?[A-E]){7}(?! ?[A-E]\b|\w)", "[Propose] ABCDEABC"),
+    "TwoDollar": (r"\[Propose\] ?\$\d+(?:\.\d\d?)?(?![.,]?\d)", "[Propose] $1.50"),
+}
+_NOTATION = re.compile(r"\[Propose\] ?(?:\$[\d.]+|[A-E](?: ?[A-E]){7})|\[[^\[\]]*\]", re.IGNORECASE)
 
 
-class Notation(NamedTuple):
-    """How one game is played.
-
-    Attributes:
-        summary: Its line in `mindmeet list`.
-        moves: From the environment, moves that may be legal. The library decides which are.
-        is_complete: Whether every legal move is among them. Otherwise a move is free text, and these are samples.
-        seats: The fewest, the usual and the most players.
-        has_talk: Whether some turns are messages.
-        is_joint: Whether the seats choose unseen, and the library then announces every choice.
-        counts_turns: Whether the library calls each turn a round.
-        may_stick: Whether a seat can be left with no legal move. It then loses.
-        secret_kind: The kind of the messages that tell a seat a secret which is not repeated at each turn.
-        objection: For free text, why a move that the library would let pass is unclear, if it is.
-    """
+class ListedGame(msgspec.Struct, forbid_unknown_fields=True):
+    """An entry of games.toml, which explains the fields."""
 
     summary: str
-    moves: Callable[[Any], Iterable[str]]
-    is_complete: bool = True
     seats: tuple[int, int, int] = (2, 2, 2)
+    is_complete: bool = True
     has_talk: bool = False
     is_joint: bool = False
     counts_turns: bool = False
     may_stick: bool = False
     secret_kind: str | None = None
-    objection: Callable[[Any, str], str | None] = lambda env, text: (
-        "it has more than one move in brackets" if text.count("[") > 1 else None
-    )
+    ignored: str | None = None
+    needs_python_3_12: bool = False
+    added: str = ""
+    payoffs: str = "A win pays 1, a draw 0 and a loss -1."
+    reworded: dict[str, str] = {}
+
+    def corrected(self, prompt: str) -> str:
+        for pattern, replacement in self.reworded.items():
+            prompt = re.sub(pattern, replacement, prompt)
+        return prompt
+
+
+@cache
+def listed_games() -> dict[str, ListedGame]:
+    return msgspec.toml.decode(Path(__file__).with_name("games.toml").read_bytes(), type=dict[str, ListedGame])
 
 
 def _each(form: str, *parts: Iterable[object]) -> Iterator[str]:
@@ -122,6 +129,74 @@ def _trades(env: Any) -> Iterator[str]:
     yield from (f"[Offer: 1 {given} -> 1 {asked}]" for given, asked in itertools.permutations(env.resource_names, 2))
 
 
+# From a game's environment, the moves that may be legal. The library decides which are.
+MOVES: dict[str, Callable[[Any], Iterable[str]]] = {
+    "Alquerque": lambda env: _steps("[{} {}]", 5, _in_a_line),
+    "Battleship": lambda env: _each("[{}{}]", string.ascii_uppercase[: env.grid_size], range(env.grid_size)),
+    "Breakthrough": lambda env: _steps("[{}{}]", env.board_size, _as_a_pawn),
+    "Briscola": lambda env: _each("[play {}]", range(1, 4)),
+    "Checkers": lambda env: _each("[{} {} {} {}]", *[range(8)] * 4),
+    "Chess": lambda env: (f"[{move.uci()}]" for move in env.state.game_state["board"].legal_moves),
+    "Chopsticks": lambda env: [*_each("[attack {} {}]", (0, 1), (0, 1)), *_each("[split {} {}]", range(5), range(5))],
+    "ColonelBlotto": _blotto,
+    "ConnectFour": lambda env: _each("[col {}]", range(env.num_cols)),
+    "Crusade": lambda env: _steps("[{} {}]", 8, _as_a_knight),
+    "GameOfPureStrategy": _one_of(*_CARDS),
+    "GermanWhist": lambda env: _each("[play {}]", range(1, 14)),
+    "Golf": _golf,
+    "HighSociety": _one_of(*range(1, 12)),
+    "IndianPoker": _poker,
+    "IteratedMatchingPennies": _one_of("heads", "tails"),
+    "IteratedPrisonersDilemma": _one_of("Cooperate", "Defect"),
+    "IteratedRockPaperScissors": _one_of("rock", "paper", "scissors"),
+    "IteratedStagHunt": _one_of("stag", "hare"),
+    "IteratedTwoThirdsAverage": lambda env: _each("[{}]", range(int(env.min_guess), int(env.max_guess) + 1)),
+    "IteratedUltimatumGame": lambda env: ["[Accept]", "[Reject]", *_each("[Offer: ${}]", range(env.pool + 1))],
+    "KuhnPoker": _one_of("check", "bet", "call", "fold"),
+    "LiarsDice": _liars_dice,
+    "LinesOfAction": lambda env: _steps("[{}{}]", 8, _in_a_line),
+    "MarketEntryGame": _one_of("E", "S"),
+    "MemoryGame": _memory,
+    "NewRecruit": lambda env: ["[Accept]", "[Reject]", *(f"[Propose] {letter * 8}" for letter in "ABCDE")],
+    "Nim": lambda env: _each("[{} {}]", range(len(env.initial_piles)), range(1, max(env.initial_piles) + 1)),
+    "Othello": _othello,
+    "PigDice": _one_of("roll", "hold"),
+    "PublicGoodsGame": lambda env: _each("[{}]", range(env.endowment + 1)),
+    "QuantumTicTacToe": lambda env: (f"[{first},{second}]" for first, second in itertools.combinations(range(9), 2)),
+    "ReverseTicTacToe": _one_of(*range(9)),
+    "SantoriniBaseFixed": lambda env: re.findall(r"\[\w+\]", str(env.state.game_state["valid_moves"])),
+    "SecretMafia": _mafia_targets,
+    "SimpleBlindAuction": lambda env: _each("[Bid on Item {}: {}]", range(env.num_items), (1, 10, 50, 100)),
+    "SimpleNegotiation": _trades,
+    "SimpleTak": lambda env: _each("[{}]", range(env.board_size**2)),
+    "Snake": _one_of(*_DIRECTIONS),
+    "Surround": _one_of(*_DIRECTIONS),
+    "Taboo": _one_of("word"),
+    "ThreePlayerGOPS": _one_of(*_CARDS),
+    "ThreePlayerIPD": _three_dilemmas,
+    "ThreePlayerTicTacToe": lambda env: _each("[{}]", range(env.board_size**2)),
+    "TicTacToe": _one_of(*range(9)),
+    "TruthAndDeception": _one_of("Fact 1", "Fact 2"),
+    "TwoDollar": lambda env: ["[Accept]", "[Reject]", *(f"[Propose] ${quarters / 4:.2f}" for quarters in range(9))],
+    "UltimateTicTacToe": lambda env: _each("[{} {}]", range(9), range(9)),
+    "WildTicTacToe": lambda env: _each("[{} {}]", "XO", range(9)),
+}
+
+
+def objection(game: str, env: Any, text: str) -> str | None:
+    """Return why a move in free text, which the library would let pass, is unclear, if it is."""
+    if game == "SimpleNegotiation":
+        return _unanswered_offer(env, text)
+    if game == "SimpleBlindAuction":
+        return _unread_bids(text)
+    if text.count("[") > 1:
+        return "it has more than one move in brackets"
+    if game in _PROPOSALS and "[propose" in text.lower():
+        pattern, example = _PROPOSALS[game]
+        return None if re.search(pattern, text) else f"write a proposal as in {example}"
+    return None
+
+
 def _unanswered_offer(env: Any, text: str) -> str | None:
     offer, answers = env.state.game_state["current_offer"], set(re.findall(r"\[(accept|deny)\]", text.lower()))
     if len(answers) > 1:
@@ -134,147 +209,19 @@ def _unanswered_offer(env: Any, text: str) -> str | None:
     return None if answers or "[offer" in text.lower() else "it must have [Accept], [Deny] or a new [Offer: ...]"
 
 
-def _one_move_of(pattern: str, form: str) -> Callable[[Any, str], str | None]:
-    """Object to a proposal of which the library would read only the start."""
-
-    def objection(env: Any, text: str) -> str | None:
-        if text.count("[") > 1:
-            return "it has more than one move in brackets"
-        return f"write a proposal as in {form}" if "[propose" in text.lower() and not re.search(pattern, text) else None
-
-    return objection
-
-
-def _unread_bids(env: Any, text: str) -> str | None:
+def _unread_bids(text: str) -> str | None:
     bids = re.findall(r"(?i)\[Bid\s+(?:on\s+)?(?:Item\s+)?(\d+)\s*:\s*\d+\]", text)
     if text.casefold() == "[pass]" or 0 < len(set(bids)) == text.count("["):
         return None
     return "write each bid once, as [Bid on Item 0: 50], or only [Pass] to bid on nothing"
 
 
-NOTATIONS = {
-    "Alquerque": Notation("Capture by jumping.", lambda env: _steps("[{} {}]", 5, _in_a_line)),
-    "Battleship": Notation(
-        "Sink the hidden ships.",
-        lambda env: _each("[{}{}]", string.ascii_uppercase[: env.grid_size], range(env.grid_size)),
-    ),
-    "Breakthrough": Notation(
-        "Race a pawn to the far row.", lambda env: _steps("[{}{}]", env.board_size, _as_a_pawn), may_stick=True
-    ),
-    "Briscola": Notation("A game of tricks.", lambda env: _each("[play {}]", range(1, 4))),
-    "Checkers": Notation("Checkers.", lambda env: _each("[{} {} {} {}]", *[range(8)] * 4), may_stick=True),
-    "Chess": Notation("Chess.", lambda env: (f"[{move.uci()}]" for move in env.state.game_state["board"].legal_moves)),
-    "Chopsticks": Notation(
-        "The finger game.",
-        lambda env: [*_each("[attack {} {}]", (0, 1), (0, 1)), *_each("[split {} {}]", range(5), range(5))],
-    ),
-    "ColonelBlotto": Notation("Divide an army among fields.", _blotto, is_complete=False, is_joint=True),
-    "ConnectFour": Notation("Four in a row.", lambda env: _each("[col {}]", range(env.num_cols))),
-    "Crusade": Notation("A battle of knights.", lambda env: _steps("[{} {}]", 8, _as_a_knight)),
-    "GameOfPureStrategy": Notation("Bid cards for prizes.", _one_of(*_CARDS), is_joint=True),
-    "GermanWhist": Notation("A game of tricks.", lambda env: _each("[play {}]", range(1, 14))),
-    "Golf": Notation("Swap cards for the lowest total.", _golf),
-    "HighSociety": Notation("Bid money cards for prestige.", _one_of(*range(1, 12)), is_joint=True),
-    "IndianPoker": Notation(
-        "Bet on a card that only the other sees.", _poker, is_complete=False, secret_kind="GAME_MESSAGE"
-    ),
-    "IteratedMatchingPennies": Notation("Matching pennies.", _one_of("heads", "tails"), is_joint=True),
-    "IteratedPrisonersDilemma": Notation(
-        "The Prisoner's Dilemma, with talk.", _one_of("Cooperate", "Defect"), has_talk=True, is_joint=True
-    ),
-    "IteratedRockPaperScissors": Notation("Rock-paper-scissors.", _one_of("rock", "paper", "scissors"), is_joint=True),
-    "IteratedStagHunt": Notation("The Stag Hunt, with talk.", _one_of("stag", "hare"), has_talk=True, is_joint=True),
-    "IteratedTwoThirdsAverage": Notation(
-        "Guess two thirds of the average.",
-        lambda env: _each("[{}]", range(int(env.min_guess), int(env.max_guess) + 1)),
-        is_complete=False,
-        is_joint=True,
-    ),
-    "IteratedUltimatumGame": Notation(
-        "Offer a share, or answer an offer.",
-        lambda env: ["[Accept]", "[Reject]", *_each("[Offer: ${}]", range(env.pool + 1))],
-        is_complete=False,
-    ),
-    "KuhnPoker": Notation(
-        "Poker with three cards.", _one_of("check", "bet", "call", "fold"), secret_kind="GAME_MESSAGE"
-    ),
-    "LiarsDice": Notation("Bid on hidden dice.", _liars_dice, seats=(2, 2, 15), secret_kind="GAME_BOARD"),
-    "LinesOfAction": Notation("Join your pieces.", lambda env: _steps("[{}{}]", 8, _in_a_line), may_stick=True),
-    "MarketEntryGame": Notation(
-        "Enter a crowded market or not, with talk.", _one_of("E", "S"), seats=(2, 4, 15), has_talk=True, is_joint=True
-    ),
-    "MemoryGame": Notation("Find the pairs.", _memory),
-    "NewRecruit": Notation(
-        "Negotiate a job on eight issues.",
-        lambda env: ["[Accept]", "[Reject]", *(f"[Propose] {letter * 8}" for letter in "ABCDE")],
-        is_complete=False,
-        objection=_one_move_of(r"\[Propose\] ?[A-E](?: ?[A-E]){7}(?! ?[A-E]\b|\w)", "[Propose] ABCDEABC"),
-    ),
-    "Nim": Notation(
-        "Take the last object.",
-        lambda env: _each("[{} {}]", range(len(env.initial_piles)), range(1, max(env.initial_piles) + 1)),
-    ),
-    "Othello": Notation("Flip the most discs.", _othello),
-    "PigDice": Notation("Roll or hold.", _one_of("roll", "hold")),
-    "PublicGoodsGame": Notation(
-        "Give to a common pot, with talk.",
-        lambda env: _each("[{}]", range(env.endowment + 1)),
-        seats=(2, 3, 15),
-        has_talk=True,
-        is_joint=True,
-    ),
-    "QuantumTicTacToe": Notation(
-        "Tic-tac-toe with marks in two places.",
-        lambda env: (f"[{first},{second}]" for first, second in itertools.combinations(range(9), 2)),
-    ),
-    "ReverseTicTacToe": Notation("Avoid three in a row.", _one_of(*range(9))),
-    "SantoriniBaseFixed": Notation(
-        "Build and climb.",
-        lambda env: re.findall(r"\[\w+\]", str(env.state.game_state["valid_moves"])),
-        seats=(2, 2, 3),
-    ),
-    "SecretMafia": Notation(
-        "The village votes by day to find the mafia, who kill by night.",
-        _mafia_targets,
-        seats=(6, 6, 15),
-        secret_kind="GAME_MESSAGE",
-        has_talk=True,
-    ),
-    "SimpleBlindAuction": Notation(
-        "Sealed bids on several items, with talk.",
-        lambda env: _each("[Bid on Item {}: {}]", range(env.num_items), (1, 10, 50, 100)),
-        is_complete=False,
-        has_talk=True,
-        objection=_unread_bids,
-    ),
-    "SimpleNegotiation": Notation("Trade resources.", _trades, is_complete=False, objection=_unanswered_offer),
-    "SimpleTak": Notation("Join two edges.", lambda env: _each("[{}]", range(env.board_size**2))),
-    "Snake": Notation("Eat and survive.", _one_of(*_DIRECTIONS), seats=(2, 2, 9)),
-    "Surround": Notation("Outlast the others' trails.", _one_of(*_DIRECTIONS), seats=(2, 2, 9)),
-    "Taboo": Notation(
-        "Describe a word to your team, without the taboo words.",
-        _one_of("word"),
-        is_complete=False,
-        seats=(4, 4, 14),
-        secret_kind="GAME_ACTION_DESCRIPTION",
-        has_talk=True,
-    ),
-    "ThreePlayerGOPS": Notation("Bid cards for prizes, for three.", _one_of(*_CARDS), seats=(3, 3, 3), is_joint=True),
-    "ThreePlayerIPD": Notation(
-        "Prisoner's Dilemmas among three, with talk.", _three_dilemmas, seats=(3, 3, 3), has_talk=True, is_joint=True
-    ),
-    "ThreePlayerTicTacToe": Notation(
-        "Four in a row, for three.", lambda env: _each("[{}]", range(env.board_size**2)), seats=(3, 3, 3)
-    ),
-    "TicTacToe": Notation("Three in a row.", _one_of(*range(9))),
-    "TruthAndDeception": Notation("Find the true fact by talking.", _one_of("Fact 1", "Fact 2"), has_talk=True),
-    "TwoDollar": Notation(
-        "Split two dollars, under secret instructions.",
-        lambda env: ["[Accept]", "[Reject]", *(f"[Propose] ${quarters / 4:.2f}" for quarters in range(9))],
-        is_complete=False,
-        counts_turns=True,
-        objection=_one_move_of(r"\[Propose\] ?\$\d+(?:\.\d\d?)?(?![.,]?\d)", "[Propose] $1.50"),
-    ),
-    "UltimateTicTacToe": Notation("Nine boards.", lambda env: _each("[{} {}]", range(9), range(9))),
-    "WildTicTacToe": Notation("Either player places either mark.", lambda env: _each("[{} {}]", "XO", range(9))),
-}
+def is_talk(scenario: str, move: Any) -> bool:
+    """Return whether a stored move is a turn of talk, or has words beside its notation that another seat was shown."""
+    if move.name == "message":
+        return True
+    if scenario.startswith("textarena/TwoDollar"):  # It hides the move, and repeats the words before the bracket.
+        shown = move.action.partition("[")[0]
+    else:
+        shown = _NOTATION.sub("", move.action) if move.audience else ""
+    return bool(re.search(r"[^\W\d_]{2}", shown))  # A lone letter is notation, as in A4 B2.

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, NoReturn
 
 from actors import AnswerError
-from scenarios.libraries.global_random import global_random
-from scenarios.libraries.library import TEXTARENA
+from scenarios.libraries.library import TEXTARENA, global_random
 from scenarios.libraries.textarena.mends import MENDS
+from scenarios.libraries.textarena.notation import MOVES
 
 
 class GameMessage(NamedTuple):
@@ -24,7 +24,7 @@ class Referee:
     """`rng` becomes this environment's state of the module `random`, which is all that TextArena draws from."""
 
     def __init__(self, name: str, parameters: Mapping[str, Any], seats: int, seed: int, rng: random.Random) -> None:
-        self._rng = rng
+        self.game, self._rng = name.partition("-v0")[0], rng
         rng.seed(seed)
         with _isolated(rng):
             self.env = mended_env(name, parameters)
@@ -60,43 +60,35 @@ class Referee:
         self.env.state.set_winner(1 - self.mover, f"Player {self.mover} has no legal move.")
         self.is_over = True
 
+    def candidates(self) -> Iterable[str]:
+        """Return the moves that may be legal."""
+        return MOVES[self.game](self.env)
+
     def legal(self, moves: Iterable[str]) -> Iterator[str]:
         """Yield those of the moves that the library accepts."""
-        return (move for move, outcome in self._trials(moves) if not isinstance(outcome, AnswerError))
+        snapshot, waiting = self._snapshot(), iter(moves)
+        while True:
+            # A refusal leaves the position as it was, so one copy serves until a move is accepted.
+            with _trial(snapshot) as copy:
+                accepted = next((move for move in waiting if _refusal(copy, move) is None), None)
+            if accepted is None:
+                return
+            yield accepted
 
     def try_move(self, move: str) -> list[list[GameMessage]]:
         """Return what each seat would be sent after a move, or raise AnswerError with the library's reason."""
-        ((_, outcome),) = self._trials([move])
-        if isinstance(outcome, AnswerError):
-            raise outcome
-        return _take_messages(outcome)
+        with _trial(self._snapshot()) as copy:
+            if (reason := _refusal(copy, move)) is not None:
+                raise AnswerError(reason)
+        return _take_messages(copy)
 
     def rewards(self) -> tuple[list[float], str]:
         rewards, details = self.env.close()
         return [rewards[seat] for seat in range(self.env.state.num_players)], str(details[0].get("reason", ""))
 
-    def _trials(self, moves: Iterable[str]) -> Iterator[tuple[str, Any]]:
-        """Yield each move with the copy of the game that it was made in, or with the refusal."""
+    def _snapshot(self) -> bytes:
         self.env.state.logs.clear()  # It only grows, and would be copied each time.
-        snapshot, waiting = pickle.dumps(self.env), iter(moves)
-        while True:
-            copy, refused, made = pickle.loads(snapshot), [], None
-            copy.state.set_invalid_move = _refuse
-            scratch = random.Random(0)
-            # A refusal leaves the position as it was, so one copy serves until a move is accepted.
-            with _isolated(scratch):
-                for move in waiting:
-                    try:
-                        copy.step(move)
-                    except _Refusal as refusal:
-                        refused.append((move, AnswerError(str(refusal))))
-                    else:
-                        made = move
-                        break
-            yield from refused
-            if made is None:
-                return
-            yield made, copy
+        return pickle.dumps(self.env)
 
 
 def mended_env(name: str, parameters: Mapping[str, Any]) -> Any:
@@ -111,6 +103,23 @@ class _Refusal(BaseException):
 
 def _refuse(reason: object = "it is not valid", *_: object, **__: object) -> NoReturn:
     raise _Refusal(reason)
+
+
+@contextlib.contextmanager
+def _trial(snapshot: bytes) -> Iterator[Any]:
+    copy = pickle.loads(snapshot)
+    copy.state.set_invalid_move = _refuse
+    with _isolated(random.Random(0)):
+        yield copy
+
+
+def _refusal(copy: Any, move: str) -> str | None:
+    """Make a move in a trial's copy of the game, or return why the library refuses it."""
+    try:
+        copy.step(move)
+    except _Refusal as refusal:
+        return str(refusal)
+    return None
 
 
 @contextlib.contextmanager

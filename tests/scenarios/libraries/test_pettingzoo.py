@@ -9,7 +9,7 @@ from pettingzoo.utils import parallel_to_aec
 
 from benchmarks.catalogues import prove
 from mindmeet import InputError, PolicyPlayer, fork, parallel_env
-from scenarios.libraries.pettingzoo.classic import GAMES
+from scenarios.libraries.pettingzoo.catalogue import GAMES
 from tests.conftest import only
 
 OWN = '''

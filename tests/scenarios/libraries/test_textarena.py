@@ -11,11 +11,12 @@ from textarena.envs.registration import ENV_REGISTRY
 from benchmarks.catalogues import problems, prove
 from mindmeet import InputError, estimate
 from mindmeet import Study as StudyOf
-from scenarios.libraries.textarena.catalogue import TextArenaGames
-from scenarios.libraries.textarena.notation import NOTATIONS
+from scenarios.libraries.textarena.game import TextArenaGames
+from scenarios.libraries.textarena.notation import listed_games
 from scenarios.libraries.textarena.referee import Referee
 from tests.conftest import ROOT, assert_golden, only
 
+GAMES = listed_games()
 LISTED = list(TextArenaGames().names())
 
 
@@ -47,14 +48,14 @@ def test_every_other_game_is_refused_with_a_reason_and_without_the_network(play,
     assert not any(name.startswith(("textarena.envs.Debate", "textarena.envs.Codenames")) for name in sys.modules)
 
 
-@pytest.mark.parametrize("game", [name for name in LISTED if NOTATIONS[name[:-3]].is_joint])
+@pytest.mark.parametrize("game", [name for name in LISTED if GAMES[name[:-3]].is_joint])
 def test_the_later_seat_learns_nothing_of_a_joint_move(game):
-    notation = NOTATIONS[game[:-3]]
+    notation = GAMES[game[:-3]]
     referee = Referee(game, {}, notation.seats[1], 0, random.Random())
     while referee.env.state.game_state.get("phase") == "conversation":
         referee.step("Hello.")
     referee.new_messages()
-    mover, legal = referee.mover, list(referee.legal(notation.moves(referee.env)))[:5]
+    mover, legal = referee.mover, list(referee.legal(referee.candidates()))[:5]
     seen = {repr([own for seat, own in enumerate(referee.try_move(move)) if seat != mover]) for move in legal}
     assert len(legal) > 1 == len(seen)
 
@@ -62,7 +63,7 @@ def test_the_later_seat_learns_nothing_of_a_joint_move(game):
 def test_the_listed_moves_are_those_that_the_library_prints():
     referee = Referee("Othello-v0", {}, 2, 0, random.Random())
     for _ in range(20):
-        legal = list(referee.legal(NOTATIONS["Othello"].moves(referee.env)))
+        legal = list(referee.legal(referee.candidates()))
         assert legal == [f"[{row}, {column}]" for row, column in referee.env.state.game_state["valid_moves"]]
         referee.step(legal[len(legal) // 2])
 

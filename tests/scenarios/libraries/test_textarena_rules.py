@@ -8,18 +8,18 @@ import sys
 import pytest
 
 from mindmeet import InputError
-from scenarios.libraries.textarena.catalogue import TextArenaGames
-from scenarios.libraries.textarena.notation import NOTATIONS
+from scenarios.libraries.textarena.game import TextArenaGames
+from scenarios.libraries.textarena.notation import listed_games, objection
 from scenarios.libraries.textarena.referee import Referee
-from scenarios.libraries.textarena.rules import added_rules
 from tests.conftest import only
 
+GAMES = listed_games()
 LISTED = [name.removesuffix("-v0") for name in TextArenaGames().names()]
 needs_python_3_12 = pytest.mark.skipif(sys.version_info < (3, 12), reason="The game's code needs Python 3.12")
 
 
 def start(game, seed=0, seats=None, **parameters):
-    return Referee(f"{game}-v0", parameters, seats or NOTATIONS[game].seats[1], seed, random.Random())
+    return Referee(f"{game}-v0", parameters, seats or GAMES[game].seats[1], seed, random.Random())
 
 
 def position(referee):
@@ -40,9 +40,9 @@ def payoffs(referee):
 
 def random_moves(game, referee, seed):
     """Play to the end, yielding each move after it is made."""
-    notation, rng = NOTATIONS[game], random.Random(seed)
+    notation, rng = GAMES[game], random.Random(seed)
     while not referee.is_over:
-        moves = list(notation.moves(referee.env))
+        moves = list(referee.candidates())
         move = next(referee.legal(rng.sample(moves, len(moves))), None)
         if move is None:
             assert notation.may_stick, f"seat {referee.mover} has no legal move"
@@ -79,7 +79,7 @@ def test_random_play_ends_and_pays_a_draw_as_one(game):
     for _, referee in random_games(game, 3):
         paid, reason = referee.rewards()
         assert not any(own["invalid_move"] for own in referee.env.state.game_info.values())
-        if added_rules(game).payoffs == added_rules("Nim").payoffs:
+        if GAMES[game].payoffs == GAMES["Nim"].payoffs:
             assert set(paid) in ({0}, {-1, 1})
             assert not (re.search(r"(?i)\b(draw|tie)\b", reason) and any(paid))
 
@@ -88,7 +88,7 @@ def test_random_play_ends_and_pays_a_draw_as_one(game):
     "game", [game for game in LISTED if "max_turns" in TextArenaGames().load(game, None)._parameters]
 )
 def test_a_limit_is_told(play, game):
-    last_move = {"IteratedUltimatumGame": 43}.get(game, 87 if "last_move" in added_rules(game).added else 86)
+    last_move = {"IteratedUltimatumGame": 43}.get(game, 87 if "last_move" in GAMES[game].added else 86)
     assert re.search(rf"\b{last_move}\b", told(play, game, max_turns=86))
 
 
@@ -97,7 +97,7 @@ def test_a_limit_is_told(play, game):
     [("Chopsticks", 3), ("MemoryGame", 3), ("SimpleNegotiation", 2), ("Snake", 4), ("Surround", 4)],
 )
 def test_a_game_ends_at_the_limit_that_is_told(game, moves):
-    size = {"width": 15, "height": 15} if NOTATIONS[game].is_joint else {}
+    size = {"width": 15, "height": 15} if GAMES[game].is_joint else {}
     assert max(len(made) for made, _ in random_games(game, 5, max_turns=2, **size)) == moves
 
 
@@ -125,7 +125,7 @@ def test_every_night_ends_in_a_death_or_a_rescue_and_among_the_targets_told():
             news += repr(referee.new_messages()[0])
             if referee.env.phase.name == "NIGHT_MAFIA":
                 unguarded += {roles[seat] for seat in position(referee)["alive_players"]} == {"Mafia", "Villager"}
-                assert f"[{referee.mover}]" not in NOTATIONS["SecretMafia"].moves(referee.env)
+                assert f"[{referee.mover}]" not in referee.candidates()
         assert all(night.count("killed") == 1 for night in news.split("Day breaks")[:-1])
     assert unguarded
 
@@ -155,7 +155,7 @@ def test_a_blocked_seat_loses_and_is_told_so(play):
     blocking = scripted(["c2d3", "c3d2", "c1c2", "b3c2", "b1c2", "c4c3", "b2a3", "b4a3"])
     episode = only(play("textarena/Breakthrough", players=blocking, set={"board_size": 4}))
     assert (episode.payoffs, episode.ending) == ([-1, 1], "Player 0 has no legal move.")
-    assert all("no legal move" in added_rules(game).added for game in NOTATIONS if NOTATIONS[game].may_stick)
+    assert all("no legal move" in GAMES[game].added for game in GAMES if GAMES[game].may_stick)
 
 
 @needs_python_3_12
@@ -246,7 +246,7 @@ def test_a_bid_that_wins_nothing_costs_nothing():
 
 def test_a_denied_offer_is_gone():
     referee = make(start("SimpleNegotiation"), "[Offer: 1 Wheat -> 1 Ore]", "[Deny]", "Think again.")
-    assert NOTATIONS["SimpleNegotiation"].objection(referee.env, "[Accept]") == "there is no offer to accept or deny"
+    assert objection("SimpleNegotiation", referee.env, "[Accept]") == "there is no offer to accept or deny"
 
 
 def test_equal_totals_share_the_public_goods_game():
@@ -277,11 +277,11 @@ def test_a_secret_instruction_is_judged_as_it_is_worded(role, moves, paid):
 
 
 def test_what_the_library_says_wrongly_is_not_told():
-    for game in (game for game in LISTED if added_rules(game).reworded):
+    for game in (game for game in LISTED if GAMES[game].reworded):
         openings = [start(game, seed).new_messages() for seed in range(40 if game == "TwoDollar" else 1)]
         prompts = "\n".join(message.text for opening in openings for own in opening for message in own)
-        for pattern in added_rules(game).reworded:
-            assert re.search(pattern, prompts) and not re.search(pattern, added_rules(game).corrected(prompts))
+        for pattern in GAMES[game].reworded:
+            assert re.search(pattern, prompts) and not re.search(pattern, GAMES[game].corrected(prompts))
 
 
 @pytest.mark.parametrize(
