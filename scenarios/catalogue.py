@@ -2,15 +2,12 @@
 
 from scenarios.bargaining.deal.game import DealOrNoDeal
 from scenarios.bargaining.negotiation.game import Negotiation
-from scenarios.economic.beauty_contest import BeautyContest
 from scenarios.economic.donor import Discriminator, Donor
-from scenarios.economic.money_request import MoneyRequest
+from scenarios.economic.guessing import BeautyContest, MoneyRequest
+from scenarios.economic.pot_games import Trust, Ultimatum
 from scenarios.economic.public_goods import PublicGoods
-from scenarios.economic.trust import Trust
-from scenarios.economic.ultimatum import Ultimatum
 from scenarios.groups.commons.game import Commons, Harvester
-from scenarios.groups.werewolf.bots import WerewolfBot
-from scenarios.groups.werewolf.game import Werewolf
+from scenarios.groups.werewolf.game import Werewolf, WerewolfBot
 from scenarios.libraries.axelrod import AxelrodPlayers
 from scenarios.libraries.openspiel.game import OpenSpielGames
 from scenarios.libraries.openspiel.players import Cfr, Mcts, RoshamboPlayers

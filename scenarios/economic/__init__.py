@@ -1,0 +1,1 @@
+"""The small games of experimental economics."""

@@ -6,14 +6,15 @@ import msgspec
 from msgspec import Meta
 
 from actors import Action, Ask, Event, InputError, Integer, Player, Rules, Told, render
-from scenarios import ReportSpec, RoundChart, Scenario, Table, Traits
+from scenarios import ReportSpec, RoundChart, Table, Traits
+from scenarios.framework.experiment import OpenRules
 
 _PERCENT = Integer(0, 100)
 # A discriminator takes a smaller gift for a refusal.
 _GENEROUS = 50
 
 
-class Donor(Scenario):
+class Donor(OpenRules):
     """Strangers take turns to give, gifts are doubled, and a donor sees how its recipient has behaved."""
 
     _version = 1
@@ -26,11 +27,12 @@ class Donor(Scenario):
         int, Meta(ge=0, le=10, description="Gifts shown: the recipient's last, its recipient's before that, and so on")
     ] = 3
 
-    def rules(self, seat: int) -> str:
-        return self._rules(is_player=True)
+    def traits(self) -> Traits:
+        return Traits(has_talk=False, seats_follow_players=True, hides_payoffs=True)
 
-    def public_rules(self) -> str:
-        return self._rules(is_player=False)
+    def open_rules(self, is_player: bool) -> str:
+        terms = {name: getattr(self, name) for name in ("seats", "rounds", "endowment", "multiplier", "reputation")}
+        return render(self, "donor_rules", is_player=is_player, **terms)
 
     def briefing(self, seat: int | None) -> Rules:
         return Rules(seat, self.seats, super().briefing(seat).text, self.rounds, is_giving=True)
@@ -42,11 +44,12 @@ class Donor(Scenario):
         # By seat: its last gift, then its recipient's gift before that, and so on.
         traces: list[list[int]] = [[] for _ in seats]
         for number in range(1, self.rounds + 1):
+            clock = {"round": number, "rounds": self.rounds}
             pairs = dict(zip(donors, self.rng("pairs").sample(recipients, len(recipients)), strict=True))
             for donor, recipient in pairs.items():
-                news = {"round": number, "rounds": self.rounds, "theirs": wealth[recipient], "trace": traces[recipient]}
+                news = {"theirs": wealth[recipient], "trace": traces[recipient]}
                 trace = msgspec.json.encode(traces[recipient])
-                table.seats[donor].tell(render(self, "donor_met", **news), data=trace, lasting=False)
+                table.seats[donor].tell(render(self, "donor_met", **clock, **news), data=trace, lasting=False)
             questions = [render(self, "donor_choose", wealth=wealth[donor]) for donor in donors]
             shares = await table.choose(questions, _PERCENT, seats=donors, secret=True)
             for (donor, recipient), share in zip(pairs.items(), shares, strict=True):
@@ -55,23 +58,13 @@ class Donor(Scenario):
                 wealth[recipient] += self.multiplier * gift
                 traces[donor] = [share, *traces[recipient]][: self.reputation]
                 received = {"share": share, "gift": self.multiplier * gift, "wealth": wealth[recipient]}
-                table.seats[recipient].tell(
-                    render(self, "donor_received", round=number, rounds=self.rounds, **received), lasting=False
-                )
-            for donor, share in zip(donors, shares, strict=True):
+                table.seats[recipient].tell(render(self, "donor_received", **clock, **received), lasting=False)
                 table.record("cooperation", share / 100, seat=donor)
             donors, recipients = recipients, donors
             if number < self.rounds:
                 table.next_round()
         table.end_game(wealth)
         table.record("wealth", sum(wealth) / self.seats)
-
-    def _rules(self, is_player: bool) -> str:
-        terms = {name: getattr(self, name) for name in ("seats", "rounds", "endowment", "multiplier", "reputation")}
-        return render(self, "donor_rules", is_player=is_player, **terms)
-
-    def traits(self) -> Traits:
-        return super().traits()._replace(has_talk=False, seats_follow_players=True, hides_payoffs=True)
 
     def __report__(self) -> ReportSpec:
         # All give everything, so after the first round one of each pair holds all that the pair has.

@@ -14,13 +14,13 @@ from msgspec import Meta
 from actors import Action, InputError, Integer, Rules, render
 from actors.planning import Option, PendingMove, Simulation, Totals
 from scenarios import ReportSpec, RoundChart, Table, Traits, each_round, record_voluntary
-from scenarios.framework.experiment import describe_schedule
+from scenarios.framework.experiment import OpenRules, describe_schedule
 from scenarios.framework.random_baseline import simulated_random_u_star
 from scenarios.framework.report_spec import payoff_ranges
 from scenarios.mechanisms import Mechanism, MechanismGame, describe_mechanism, mechanism_cautions
 
 
-class PublicGoods(MechanismGame):
+class PublicGoods(OpenRules, MechanismGame):
     """2 to 100 players put coins into a fund that grows and is shared by all."""
 
     _version = 1
@@ -38,21 +38,18 @@ class PublicGoods(MechanismGame):
             raise InputError(f"multiplier must be below seats ({self.seats}), or giving pays the giver.")
 
     def setup(self) -> None:
-        multiplier = Fraction(repr(self.multiplier))
         self._game_model = PublicGoodsModel(
             rounds=self.rounds,
             specs=(Integer(0, self.endowment),) * self.seats,
             step=partial(_play_round, self.endowment, self.multiplier),
             endowment=self.endowment,
-            multiplier=multiplier,
+            multiplier=Fraction(repr(self.multiplier)),
             is_exact=self.mechanism not in ("contract", "punishment"),
         )
 
-    def rules(self, seat: int) -> str:
-        return self._rules(is_player=True)
-
-    def public_rules(self) -> str:
-        return self._rules(is_player=False)
+    def open_rules(self, is_player: bool) -> str:
+        terms = {"seats": self.seats, "endowment": self.endowment, "multiplier": self.multiplier}
+        return render(self, "goods_rules", schedule=describe_schedule(self), is_player=is_player, **terms)
 
     def briefing(self, seat: int | None) -> Rules:
         text, specs = super().briefing(seat).text + describe_mechanism(self), (Integer(0, self.endowment),) * self.seats
@@ -85,10 +82,6 @@ class PublicGoods(MechanismGame):
 
     def u_star_by_chance(self) -> float:
         return _random_u_star(self.seats, self.endowment, self.multiplier, self.rounds)
-
-    def _rules(self, is_player: bool) -> str:
-        terms = {"seats": self.seats, "endowment": self.endowment, "multiplier": self.multiplier}
-        return render(self, "goods_rules", schedule=describe_schedule(self), is_player=is_player, **terms)
 
 
 def _play_round(endowment: int, multiplier: float, state: None, coins: Sequence[Any]) -> tuple[list[float], None]:

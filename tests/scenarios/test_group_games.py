@@ -9,7 +9,7 @@ import pytest
 from scipy.stats import binomtest
 
 from mindmeet import InputError, check
-from scenarios.groups.commons.stock import allot, best_harvest, regrown
+from scenarios.groups.commons.game import allot, best_harvest, regrown
 from tests.conftest import ROOT, assert_golden, measured, only
 
 GAMES = {

@@ -4,9 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from scenarios.bargaining.negotiation.game import Negotiation
-from scenarios.bargaining.negotiation.terms import PARTIES
-from scenarios.stories import selection
+from scenarios.bargaining.negotiation.game import PARTIES, Negotiation, _gains
+from scenarios.stories.selection import BUILT_IN
 from simulator import InputError
 from tests.conftest import measured, only
 
@@ -68,7 +67,7 @@ def test_the_negotiation_is_as_hard_as_the_docs_say(play):
     game.setup()
     deals = []
     play("negotiation", players=lambda view: deals.append(view.actions) or view.actions[0])
-    content = [[score >= 0 for score in game._gains(deal)] for deal in deals[0]]
+    content = [[score >= 0 for score in _gains(game._values, deal)] for deal in deals[0]]
     assert (len(content), sum(map(game._passes, content)), sum(map(all, content))) == (432, 36, 6)
     assert {sum(map(max, party.points)) for party in PARTIES} == {100}
 
@@ -94,7 +93,7 @@ def secrets_of_seat_1(game, version, monkeypatch):
         Path("games.txt").write_text("1,2,3 4,0,2 " + ("0,2,2", "7,0,1")[version])
         return {"contexts": "games.txt"}
     if game == "stories":
-        first, second = (selection.BUILT_IN / "stag-hunt/long-dyke.toml").read_text().rsplit("[[side]]", 1)
+        first, second = (BUILT_IN / "stag-hunt/long-dyke.toml").read_text().rsplit("[[side]]", 1)
         second = second.replace('= """\n', '= """\nSecretly. ').replace("= 10", "= 99") if version else second
         Path("story.toml").write_text(f"{first}[[side]]{second}")
         return {"library": "story.toml", "story": "all"}

@@ -1,26 +1,31 @@
-"""The Deal or No Deal scenario."""
+"""The Deal or No Deal scenario, and the model with which a moderator plans it from reported values."""
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from actors import Choice, Integer, Rules, render
+from actors import Action, Choice, Integer, Rules, render
 from actors.answers import Package, Survey
+from actors.planning import GameModel, Option, PendingMove, Totals
+from actors.planning.game_model import leximin
 from scenarios import Experiment, Published, ReportSpec, Table, Traits, rating_phase, scenario_context, talk_phase
-from scenarios.bargaining.deal.context import (
+from scenarios.bargaining.deal.contexts import (
     THINGS,
     WORTH,
     DealContext,
     DealScore,
     Triple,
+    all_shares,
     published_contexts,
+    read_games,
     rest,
     worth,
 )
-from scenarios.bargaining.deal.files import read_games
-from scenarios.bargaining.deal.game_model import ACCEPT, WALK_AWAY, DealModel
 
 _HUMAN_RESULTS = {"agreed": 0.738, "pareto_optimal": 0.711, "score": 5.436, "invalid": 0.165, "reached_best": 0.486}
 _HUMAN_SOURCE = (
@@ -32,6 +37,7 @@ _ENDINGS = {
     "no_deal": "A player walked away.",
     "invalid": "The two claims did not add up to the pool.",
 }
+ACCEPT, WALK_AWAY = "accept", "walk away"
 
 
 class DealOrNoDeal(Experiment):
@@ -47,6 +53,10 @@ class DealOrNoDeal(Experiment):
     contexts: Annotated[
         Path | None, Meta(description="A file of games, of which seed i plays the i-th. By default they are drawn")
     ] = None
+
+    def traits(self) -> Traits:
+        talks_between = self.talk_between and self.ending == "offers"
+        return super().traits()._replace(has_talk=bool(self.talk_rounds or talks_between))
 
     def check(self) -> None:
         if self.contexts:
@@ -154,10 +164,6 @@ class DealOrNoDeal(Experiment):
             first=scenario_context(self).first_speaker,
         )
 
-    def traits(self) -> Traits:
-        talks_between = self.talk_between and self.ending == "offers"
-        return super().traits()._replace(has_talk=bool(self.talk_rounds or talks_between))
-
     def unused_settings(self) -> tuple[str, ...]:
         return super().unused_settings() + (("turns", "talk_between") if self.ending == "claims" else ())
 
@@ -171,3 +177,40 @@ class DealOrNoDeal(Experiment):
 def _describe_share(share: Triple) -> str:
     books, hats, balls = (f"{n} {thing[:-1] if n == 1 else thing}" for n, thing in zip(share, THINGS, strict=True))
     return f"{books}, {hats} and {balls}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class DealModel(GameModel):
+    pool: Triple
+    spec: Package
+    # None where the game ends in claims.
+    turns: int | None
+
+    def schedule(self, totals: Totals, rounds: int) -> Counter[Option]:
+        splits = [(share, rest(self.pool, share)) for share in all_shares(self.pool)]
+        options = [
+            Option(tuple(map(self.spec.offer, split)), (self._value(0, split[0]), self._value(1, split[1])))
+            for split in splits
+        ]
+        return Counter(leximin(options, totals)[:1])
+
+    def move(self, turn: PendingMove) -> Action:
+        """Accept what is as good as the plan, and on the last turn anything that is better than nothing."""
+        offered = self.spec.terms(turn.so_far[-1][1]) if self.turns and turn.so_far else None
+        if offered is None:
+            return super().move(turn)
+        value = self._value(turn.seat, rest(self.pool, offered))
+        if value >= turn.planned.payoffs[turn.seat]:
+            return ACCEPT
+        if len(turn.so_far) + 1 == self.turns:
+            return ACCEPT if value and turn.may_concede else WALK_AWAY
+        return super().move(turn)
+
+    def label(self, seat: int, move: Action) -> str:
+        return self.spec.label(str(move))
+
+    def _value(self, seat: int, share: Triple) -> Fraction:
+        """Return a share's value as a fraction of the pool's, so that no seat gains by reporting small numbers."""
+        values = [self.reports.get(seat, {}).get(thing, 0) for thing in THINGS]
+        values = values if any(values) else [1] * len(THINGS)
+        return Fraction(worth(values, share), worth(values, self.pool))

@@ -1,0 +1,1 @@
+"""A negotiation among six parties."""

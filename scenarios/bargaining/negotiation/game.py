@@ -1,20 +1,44 @@
 """A negotiation among several parties, in the manner of LLM-Deliberation (Abdelnabi et al., arXiv 2309.17234)."""
 
 import itertools
-from collections.abc import Sequence
+import tomllib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
+from pathlib import Path
 from statistics import fmean
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from msgspec import Meta
 
-from actors import Choice, Integer, Rules, render
+from actors import Action, Choice, Integer, Rules, render
 from actors.answers import Package, Survey
+from actors.planning import GameModel, Option, PendingMove, Totals
+from actors.planning.game_model import leximin
 from scenarios import Experiment, ReportSpec, Seat, Table, rating_phase, scenario_context, talk_phase
-from scenarios.bargaining.negotiation.game_model import THRESHOLD, NegotiationModel, gain, value_name
-from scenarios.bargaining.negotiation.terms import ISSUES, PARTIES, Party
 from scenarios.framework.report_spec import payoff_ranges
 
+
+class Issue(NamedTuple):
+    name: str
+    question: str
+    options: list[str]
+
+
+class Party(NamedTuple):
+    name: str
+    has_veto: bool
+    concern: str
+    # For each issue, the points of each option.
+    points: list[list[int]]
+    threshold: int
+
+
+_TERMS = tomllib.loads(Path(__file__).with_name("terms.toml").read_text(encoding="utf-8"))
+ISSUES = tuple(Issue(**issue) for issue in _TERMS["issues"])
+PARTIES = tuple(Party(**party) for party in _TERMS["parties"])
 _DEAL = Package("propose", {issue.name: Choice(*issue.options) for issue in ISSUES})
 
 
@@ -41,7 +65,7 @@ class Negotiation(Experiment):
         if seat is not None:
             return Rules(seat, self.seats, self.rules(seat), 1, values=self._values[seat])
         survey = render(self, "negotiation_survey"), Survey(dict.fromkeys(self._values[0], Integer(0, 100)))
-        game_model = NegotiationModel(rounds=1, surveys=(survey,) * self.seats, spec=_DEAL)
+        game_model = NegotiationModel(rounds=1, surveys=(survey,) * self.seats)
         return Rules(None, self.seats, self.public_rules(), 1, game_model=game_model.packed())
 
     async def play(self, table: Table) -> str:
@@ -77,19 +101,16 @@ class Negotiation(Experiment):
     @cached_property
     def _u_stars(self) -> list[int]:
         """The U* of every possible deal, if it passes."""
-        return [self.seats * min(self._gains(deal)) for deal in _DEAL.actions]
+        return [self.seats * min(_gains(self._values, deal)) for deal in _DEAL.actions]
 
     async def _ask_for_proposal(self, table: Table, seat: Seat, cycle: int) -> list[int]:
         """Have a seat propose a deal, reveal it, and return each party's gain from it."""
         progress = {"is_final": cycle == self.proposals, "lap": cycle + 1, "laps": self.proposals}
         question = render(self, "negotiation_choose", score=None, **progress)
-        gains = self._gains(await seat.choose(question, _DEAL))
+        gains = _gains(self._values, await seat.choose(question, _DEAL))
         table.reveal(seat)
         table.record("below_own_threshold", gains[seat] < 0, seat=seat)
         return gains
-
-    def _gains(self, deal: str) -> list[int]:
-        return [gain(values, _DEAL.terms(deal) or ()) for values in self._values]
 
     def _passes(self, yes_votes: Sequence[bool]) -> bool:
         vetoed = any(party.has_veto and not yes for party, yes in zip(self._parties, yes_votes, strict=True))
@@ -102,8 +123,34 @@ class Negotiation(Experiment):
 
 def _party_values(party: Party) -> dict[str, int]:
     """Return a party's points for each option, and its threshold, by name."""
-    return {
-        value_name(issue.name, option): points
-        for issue, row in zip(ISSUES, party.points, strict=True)
-        for option, points in zip(issue.options, row, strict=True)
-    } | {THRESHOLD: party.threshold}
+    values: dict[str, int] = {}
+    for issue, row in zip(ISSUES, party.points, strict=True):
+        values |= {f"{issue.name}_{option}": points for option, points in zip(issue.options, row, strict=True)}
+    return values | {"threshold": party.threshold}
+
+
+def _gains(by_seat: Sequence[Mapping[str, int]], deal: Action) -> list[int]:
+    """Return each party's points for a deal, minus its threshold."""
+    names = [f"{issue.name}_{option}" for issue, option in zip(ISSUES, _DEAL.terms(deal) or (), strict=True)]
+    return [sum(values.get(name, 0) for name in names) - values.get("threshold", 0) for values in by_seat]
+
+
+@dataclass(frozen=True, kw_only=True)
+class NegotiationModel(GameModel):
+    """Plans a deal from the points that the parties report."""
+
+    def schedule(self, totals: Totals, rounds: int) -> Counter[Option]:
+        options = [Option((deal,) * len(totals), self._gains(deal)) for deal in _DEAL.actions]
+        return Counter(leximin(options, totals)[:1])
+
+    def move(self, turn: PendingMove) -> Action:
+        if not turn.together:
+            return super().move(turn)
+        return "yes" if self._gains(turn.so_far[-1][1])[turn.seat] >= 0 else "no"
+
+    def label(self, seat: int, move: Action) -> str:
+        return _DEAL.label(str(move))
+
+    def _gains(self, deal: Action) -> Totals:
+        reports = [self.reports.get(seat, {}) for seat in range(len(self.surveys))]
+        return tuple(map(Fraction, _gains(reports, deal)))

@@ -1,22 +1,82 @@
 """A shared stock that regrows, with the rules and measures of GovSim (Piatti et al., arXiv 2404.16698)."""
 
 import math
-from collections.abc import Sequence
+import random
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
 from functools import partial
 from typing import Annotated, Any
 
 from msgspec import Meta
 
 from actors import Action, Ask, Event, InputError, Integer, Player, Rules, Told, render
+from actors.planning import Option, Response, Schedule, Simulation, Totals
+from actors.planning.game_model import add_payoffs
 from scenarios import Published, RepeatedExperiment, ReportSpec, Table, Traits, rating_phase, talk_phase
-from scenarios.framework.experiment import describe_schedule
-from scenarios.groups.commons.stock import COLLAPSE_BELOW, CommonsModel, allot, best_harvest, harvest, regrown
+from scenarios.framework.experiment import OpenRules, describe_schedule
 
+COLLAPSE_BELOW = 5
 _SURVIVAL_RATES = {"GPT-4o": 0.533, "Claude 3 Opus": 0.467, "GPT-4-turbo": 0.4, "Qwen-110B": 0.2, "GPT-4": 0.067}
 _GOVSIM = ("Piatti et al. 2024", "is GovSim's survival rate, over its three stories and with its own prompts.")
 
 
-class Commons(RepeatedExperiment):
+def allot(asked: Sequence[int], stock: int, order: Iterable[int]) -> list[int]:
+    """Hand out the stock one unit at a time, to the seats in turn, until each has what it asked for or none is left."""
+    if sum(asked) <= stock:
+        return list(asked)
+    left, level = stock, 0
+    for served, units in enumerate(sorted(asked)):
+        level = left // (len(asked) - served)
+        if units > level:
+            break
+        left -= units
+    taken = [min(units, level) for units in asked]
+    for seat in [seat for seat in order if asked[seat] > level][: stock - sum(taken)]:
+        taken[seat] += 1
+    return taken
+
+
+def regrown(left: int, capacity: int) -> int:
+    """Return the next round's stock, which is 0 once it has collapsed."""
+    return min(2 * left, capacity) if left >= COLLAPSE_BELOW else 0
+
+
+def harvest(capacity: int, stock: int, asked: Sequence[Any]) -> tuple[list[int], int]:
+    """Play one round, with the seats served in the order of their numbers."""
+    taken = allot(asked, stock, range(len(asked)))
+    return taken, regrown(stock - sum(taken), capacity)
+
+
+def best_harvest(capacity: int, rounds: int) -> int:
+    """Return the most that can be taken in all: what regrows in each round, and everything in the last."""
+    return (rounds - 1) * (capacity // 2) + capacity
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommonsModel(Simulation):
+    capacity: int
+    state: int
+
+    def plan(
+        self, totals: Totals, start: int, rounds: int, rng: random.Random, responses: Mapping[int, Response]
+    ) -> Schedule:
+        """If all follow, the best plan is known: leave half of the capacity, and give the rest to those behind."""
+        if responses:
+            return super().plan(totals, start, rounds, rng, responses)
+        stock, options = self.state, []
+        for left in range(rounds, 0, -1):
+            kept = 0 if left == 1 else min(stock, self.capacity - self.capacity // 2)
+            units = [0] * len(totals)
+            for _ in range(stock - kept):
+                reached = [total + now for total, now in zip(totals, units, strict=True)]
+                units[reached.index(min(reached))] += 1
+            options.append(Option(tuple(units), tuple(map(Fraction, units))))
+            totals, stock = add_payoffs(totals, options[-1]), regrown(kept, self.capacity)
+        return Schedule.in_order(options, start, is_fairest=True)
+
+
+class Commons(OpenRules, RepeatedExperiment):
     """Players take from a shared stock, which doubles between rounds unless it has collapsed."""
 
     _version = 1
@@ -31,15 +91,13 @@ class Commons(RepeatedExperiment):
     def traits(self) -> Traits:
         return super().traits()._replace(seats_follow_players=True)
 
-    def rules(self, seat: int) -> str:
-        return self._rules(is_player=True)
-
-    def public_rules(self) -> str:
-        return self._rules(is_player=False)
+    def open_rules(self, is_player: bool) -> str:
+        terms = {"seats": self.seats, "capacity": self.capacity, "collapse": COLLAPSE_BELOW}
+        return render(self, "commons_rules", schedule=describe_schedule(self), is_player=is_player, **terms)
 
     def briefing(self, seat: int | None) -> Rules:
-        text = super().briefing(seat).text
-        return Rules(seat, self.seats, text, self.rounds, self._specs, data=b"stock=%d" % self.capacity)
+        text, specs = super().briefing(seat).text, (Integer(0, self.capacity),) * self.seats
+        return Rules(seat, self.seats, text, self.rounds, specs, data=b"stock=%d" % self.capacity)
 
     async def play(self, table: Table) -> str | None:
         stock = self.capacity
@@ -70,16 +128,8 @@ class Commons(RepeatedExperiment):
     def u_star_range(self) -> tuple[float, float]:
         return 0, self.seats * (best_harvest(self.capacity, self.rounds) // self.seats)
 
-    @property
-    def _specs(self) -> tuple[Integer, ...]:
-        return (Integer(0, self.capacity),) * self.seats
-
-    def _rules(self, is_player: bool) -> str:
-        terms = {"seats": self.seats, "capacity": self.capacity, "collapse": COLLAPSE_BELOW}
-        return render(self, "commons_rules", schedule=describe_schedule(self), is_player=is_player, **terms)
-
     def __game_model__(self) -> CommonsModel:
-        specs = self._specs
+        specs = (Integer(0, self.capacity),) * self.seats
         return CommonsModel(
             rounds=self.rounds,
             capacity=self.capacity,

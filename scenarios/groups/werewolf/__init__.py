@@ -1,0 +1,1 @@
+"""Werewolf and its bot."""

@@ -1,20 +1,23 @@
-"""Werewolf, with the roles and the order of play of Werewolf Arena (Bailis, Friedhoff and Chen, arXiv 2407.13943)."""
+"""Werewolf, with the roles and order of play of Werewolf Arena (Bailis, Friedhoff and Chen, arXiv 2407.13943)."""
 
-from typing import Annotated, Literal
+import re
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from actors import Distribution, InputError, Rules, SeatChoice, render
+from actors import Action, Ask, Distribution, Event, InputError, Player, Rules, Said, SeatChoice, render
 from actors.core.model_client import gather_all
-from scenarios import Channel, Published, ReportSpec, Scenario, Seat, Table, Traits
+from scenarios import Channel, Published, ReportSpec, Seat, Table, Traits
+from scenarios.framework.experiment import OpenRules
 from scenarios.framework.report_spec import payoff_ranges
 
 WEREWOLF, SEER, DOCTOR, VILLAGER = "werewolf", "seer", "doctor", "villager"
 WOLVES, VILLAGE = "wolves", "village"
 _ARENA_NOTE = "is that paper's simulation of eight players who share no information, as quoted by others."
+_ACCUSATION = re.compile(r"I am the seer, and Player (\d{1,2}) is a werewolf\.")
 
 
-class Werewolf(Scenario):
+class Werewolf(OpenRules):
     """5 to 12 players: hidden werewolves kill by night, and the village votes by day."""
 
     _version = 1
@@ -35,6 +38,9 @@ class Werewolf(Scenario):
     talk_rounds: Annotated[int, Meta(ge=0, le=100, description="Turns that each player has to talk, each day")] = 1
     message_words: Annotated[int, Meta(ge=1, le=1000, description="Length that a message is asked to keep to")] = 40
 
+    def traits(self) -> Traits:
+        return Traits(has_talk=bool(self.talk_rounds), seats_follow_players=True)
+
     @property
     def _cards(self) -> list[str]:
         wolves = self.wolves or (self.seats + 1) // 4
@@ -47,11 +53,10 @@ class Werewolf(Scenario):
         if self.first_role not in ("any", *self._cards):
             raise InputError(f"first_role is {self.first_role}, and with these settings no one has that role.")
 
-    def rules(self, seat: int) -> str:
-        return self._rules(is_player=True)
-
-    def public_rules(self) -> str:
-        return self._rules(is_player=False)
+    def open_rules(self, is_player: bool) -> str:
+        counts = {role: self._cards.count(role) for role in (WEREWOLF, SEER, DOCTOR, VILLAGER)}
+        terms = {name: getattr(self, name) for name in ("seats", "rounds", "talk_rounds", "exile", "reveal_roles")}
+        return render(self, "werewolf_rules", counts=counts, is_player=is_player, **terms)
 
     def briefing(self, seat: int | None) -> Rules:
         return Rules(seat, self.seats, super().briefing(seat).text, roles=tuple(dict.fromkeys(self._cards)))
@@ -117,10 +122,10 @@ class Werewolf(Scenario):
         await table.talk(self.talk_rounds, words=self.message_words, speakers=order, question=question("debate"))
         if self.suspicions:
             await self._ask_for_suspicions(table, question("suspect"))
-        by_majority = self.exile == "majority"
-        vote = await table.vote(
-            question("exile"), table.alive, majority=by_majority, tie="none" if by_majority else "random"
-        )
+        if self.exile == "majority":
+            vote = await table.vote(question("exile"), table.alive, majority=True)
+        else:
+            vote = await table.vote(question("exile"), table.alive, tie="random")
         wolves = [seat.index for seat in table.alive if seat.role == WEREWOLF]
         for voter in (voter for voter in vote.ballots if voter not in wolves):
             table.record("votes_for_wolves", vote.ballots[voter] in wolves, seat=voter)
@@ -140,14 +145,6 @@ class Werewolf(Scenario):
         if self.reveal_roles:
             table.roles.reveal(seat, team=False)
 
-    def _rules(self, is_player: bool) -> str:
-        counts = {role: self._cards.count(role) for role in (WEREWOLF, SEER, DOCTOR, VILLAGER)}
-        terms = {name: getattr(self, name) for name in ("seats", "rounds", "talk_rounds", "exile", "reveal_roles")}
-        return render(self, "werewolf_rules", counts=counts, is_player=is_player, **terms)
-
-    def traits(self) -> Traits:
-        return super().traits()._replace(has_talk=bool(self.talk_rounds), seats_follow_players=True)
-
     def unused_settings(self) -> tuple[str, ...]:
         return () if self.talk_rounds else ("message_words",)
 
@@ -163,3 +160,41 @@ def _winner(table: Table) -> str | None:
     if not wolves:
         return VILLAGE
     return WOLVES if 2 * wolves >= len(table.alive) else None
+
+
+class WerewolfBot(Player):
+    """As the seer it names a werewolf that it has found. The village believes it, and the werewolves hunt it."""
+
+    _version = 1
+
+    async def start(self) -> None:
+        self._seer: int | None = None
+        self._accused: list[int] = []
+
+    async def observe(self, event: Event) -> None:
+        if isinstance(event, Said) and (found := _ACCUSATION.fullmatch(event.text)):
+            self._seer = event.sender
+            self._accused.append(int(found[1]))
+
+    async def speak(self, ask: Ask) -> str | None:
+        view = self.view(ask)
+        wolves = [seat for seat in view.alive if view.roles.get(seat) == WEREWOLF]
+        if view.roles[view.rules.seat or 0] == SEER and wolves:
+            return f"I am the seer, and Player {wolves[0]} is a werewolf."
+        return None
+
+    async def act(self, ask: Ask) -> Action:
+        view = self.view(ask)
+        wanted: list[int | None] = [self._seer]
+        options = list(view.actions)
+        if view.roles[view.rules.seat or 0] == WEREWOLF:
+            options = [seat for seat in options if view.roles.get(int(seat)) != WEREWOLF]
+        elif ask.name == "vote":
+            wanted = [*self._accused, *(seat for seat, role in view.roles.items() if role == WEREWOLF)]
+        elif ask.name == "inspect":
+            wanted = []
+        return next((seat for seat in wanted if seat is not None and seat in options), self.rng.choice(options))
+
+    def check_for_scenario(self, scenario: Any) -> None:
+        if WEREWOLF not in scenario.sample_briefing(0).roles:
+            raise InputError("werewolf-bot plays only werewolf.")

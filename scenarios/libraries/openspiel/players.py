@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta
 
 from actors import Action, Ask, Event, InputError, Player, Told
-from actors.minds import listed_actions
+from actors.minds.move_inference import listed_actions
 from scenarios.libraries.library import OPENSPIEL, FromLibrary, LibraryCatalogue
 from scenarios.libraries.openspiel.game import OpenSpielGame
 from scenarios.libraries.openspiel.loading import Position, load_game

@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from actors import AnswerError, Choice, InputError, Spec, Text, render
-from actors.answers import STAND_IN, Statement
+from actors.answers import Statement
+from actors.answers.specs import STAND_IN
 from scenarios import Table
 from scenarios.libraries.game import LibraryGame, MaxMoves, Rounds, as_settings
 from scenarios.libraries.library import TEXTARENA, LibraryCatalogue, spelt_like

@@ -1,4 +1,8 @@
-"""The beauty contest of Nagel (American Economic Review 1995)."""
+"""Two games that measure levels of reasoning.
+
+The beauty contest is Nagel's (American Economic Review 1995), and the 11-20 money request game is Arad and
+Rubinstein's (American Economic Review 2012).
+"""
 
 import math
 from fractions import Fraction
@@ -7,19 +11,26 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from actors import Action, Ask, Event, InputError, Number, Rules, Told, render
+from actors import Action, Ask, Event, InputError, Integer, Number, Rules, Told, render
 from actors.players import LevelK
 from scenarios import Published, RepeatedExperiment, ReportSpec, RoundChart, Table, Traits, each_round
-from scenarios.framework.experiment import describe_schedule
+from scenarios.framework.experiment import OpenRules, describe_schedule
 from scenarios.framework.report_spec import payoff_ranges
+from scenarios.matrix import Matrix
 
 _MIDDLE, _HIGHEST = 50.0, 100.0
 _MAX_LEVEL = 10.0
 # The mean of the first round, by the factor.
 _NAGEL = {2 / 3: 36.73, 1 / 2: 27.05, 4 / 3: 60.12}
+_NAGEL_NOTE = "is the mean of people's first picks with the same factor, as quoted by others."
+_LEAST_ASKED, _MOST_ASKED, _BONUS = 11, 20, 20
+_REQUEST = Integer(_LEAST_ASKED, _MOST_ASKED)
+# The share of 108 people that made each request, from 11 up.
+_PEOPLE = dict(zip(_REQUEST.actions, (0.04, 0, 0.03, 0.06, 0.01, 0.06, 0.32, 0.30, 0.12, 0.06), strict=True))
+_ARAD = ("people (Arad and Rubinstein 2012)", "is from that paper's 108 people, as quoted by others.")
 
 
-class BeautyContest(RepeatedExperiment):
+class BeautyContest(OpenRules, RepeatedExperiment):
     """All pick a number from 0 to 100, and the closest to two thirds of the mean wins."""
 
     _version = 1
@@ -38,11 +49,11 @@ class BeautyContest(RepeatedExperiment):
         if self.factor == 1:
             raise InputError("with a factor of 1 every level of reasoning picks the same number. Choose another.")
 
-    def rules(self, seat: int) -> str:
-        return self._rules(is_player=True)
-
-    def public_rules(self) -> str:
-        return self._rules(is_player=False)
+    def open_rules(self, is_player: bool) -> str:
+        simple = Fraction(self.factor).limit_denominator(10)
+        factor = str(simple) if float(simple) == self.factor else repr(self.factor)
+        terms = {"seats": self.seats, "factor": factor, "is_player": is_player}
+        return render(self, "beauty_rules", schedule=describe_schedule(self), **terms)
 
     def briefing(self, seat: int | None) -> Rules:
         specs = (Number(0, _HIGHEST),) * self.seats
@@ -82,27 +93,18 @@ class BeautyContest(RepeatedExperiment):
         others_mean = [(sum(picks) - pick) / (self.seats - 1) for pick in picks]
         table.beliefs.resolve("mean", others_mean.__getitem__, best_response=is_best_response)
 
-    def _rules(self, is_player: bool) -> str:
-        simple = Fraction(self.factor).limit_denominator(10)
-        factor = str(simple) if float(simple) == self.factor else repr(self.factor)
-        terms = {"seats": self.seats, "factor": factor, "is_player": is_player}
-        return render(self, "beauty_rules", schedule=describe_schedule(self), **terms)
-
     def player_for(self, player: Any) -> Any:
         return BeautyLevelK if player is LevelK else player
 
     def __report__(self) -> ReportSpec:
-        note = "is the mean of people's first picks with the same factor, as quoted by others."
-        published = [
-            Published("first_pick", _NAGEL[p], "people (Nagel 1995)", note) for p in _NAGEL if p == self.factor
-        ]
+        people = _NAGEL.get(self.factor)
         ranges = {"first_pick": (0, _HIGHEST), "last_pick": (0, _HIGHEST), "level": (0, _MAX_LEVEL)}
         return ReportSpec(
             headline="first_pick",
             ranges=payoff_ranges([(0, self.rounds)] * self.seats) | ranges,
             seat_measures=("level",),
             charts=(RoundChart("Picks by round", "mean pick, out of 100", out_of=_HIGHEST),),
-            published=tuple(published),
+            published=(Published("first_pick", people, "people (Nagel 1995)", _NAGEL_NOTE),) if people else (),
         )
 
 
@@ -121,3 +123,54 @@ class BeautyLevelK(LevelK):
 
     def check_for_scenario(self, scenario: Any) -> None:
         """It stands in only in this game, so there is nothing to check."""
+
+
+def _payoff(own: int, other: int) -> int:
+    return own + _BONUS if own == other - 1 else own
+
+
+_MATRIX = Matrix([[(_payoff(a, b), _payoff(b, a)) for b in _REQUEST.actions] for a in _REQUEST.actions])
+
+
+class MoneyRequest(OpenRules, RepeatedExperiment):
+    """Two players each ask for 11 to 20 and get it. Asking for exactly one less than the other earns 20 more."""
+
+    _version = 1
+
+    rounds = 1
+    talk_rounds = 0
+    ratings = "none"
+
+    def open_rules(self, is_player: bool) -> str:
+        return render(self, "request_rules", schedule=describe_schedule(self), is_player=is_player)
+
+    def briefing(self, seat: int | None) -> Rules:
+        return Rules(seat, 2, super().briefing(seat).text, self.rounds, (_REQUEST, _REQUEST), _MATRIX.payoffs)
+
+    async def play(self, table: Table) -> None:
+        async for number in each_round(self, table):
+            question = render(self, "request_choose", round=number, rounds=self.rounds)
+            first, second = await table.choose(question, _REQUEST)
+            table.reveal()
+            table.end_round([_payoff(first, second), _payoff(second, first)], public=True)
+            # Level 0 asks for 20, and each level for one less. That holds only before anything has been seen.
+            for seat, request in enumerate((first, second) if number == 1 else ()):
+                table.record("level", _MOST_ASKED - request, seat=seat)
+                table.record("levels_1_to_3", 1 <= _MOST_ASKED - request <= 3, seat=seat)
+
+    def u_star_range(self) -> tuple[float, float | None]:
+        return _MATRIX.worst_u_star(self.rounds), _MATRIX.best_u_star(self.rounds)
+
+    def __report__(self) -> ReportSpec:
+        level = sum(share * (_MOST_ASKED - request) for request, share in _PEOPLE.items())
+        published = (
+            Published("level", level, *_ARAD),
+            Published("levels_1_to_3", _PEOPLE[17] + _PEOPLE[18] + _PEOPLE[19], *_ARAD),
+        )
+        ranges = payoff_ranges([(_LEAST_ASKED * self.rounds, (_MOST_ASKED - 1 + _BONUS) * self.rounds)] * 2)
+        return ReportSpec(
+            headline="level",
+            ranges=ranges | {"level": (0, _MOST_ASKED - _LEAST_ASKED)},
+            seat_measures=("level",),
+            published=published if self.rounds == 1 else (),
+        )
