@@ -14,7 +14,7 @@ from actors.base.errors import InputError
 from actors.base.phrases import PHRASES_FILE, Phrases
 from actors.base.templates import Replacements, built_in_templates
 from scenarios.framework.text_files import read_text
-from scenarios.groups.werewolf.bots import WerewolfBot
+from scenarios.groups.werewolf.game import WerewolfBot
 from simulator.study.loading.components import Component
 from simulator.study.loading.user_templates import group_of, groups_used, read_replacements
 from simulator.study.setting_keys import LANGUAGE, WORDING

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from actors.base.templates import quoted
-from scenarios.libraries.textarena.talk import is_talk
+from scenarios.libraries.textarena.notation import is_talk
 from simulator.study.loading.fingerprint import digest
 
 
