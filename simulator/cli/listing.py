@@ -8,10 +8,10 @@ import msgspec
 from msgspec import inspect as kinds
 
 from actors.base.errors import InputError, describe_unknown
-from actors.base.settings import Setting, settings_of
+from actors.base.settings import Setting
 from actors.base.templates import number
 from actors.core.moderator import Moderator
-from actors.models.config import BUILT_IN_PROVIDERS, DEFAULT_MODEL, ModelConfig, provider_class, provider_names
+from actors.models.config import DEFAULT_MODEL, provider_class, provider_names, settings_by_provider, shared_settings
 from scenarios.framework.catalogue import Catalogue
 from scenarios.framework.scenario import Scenario
 from scenarios.matrix.game import RepeatedGame
@@ -34,12 +34,8 @@ def overview() -> Iterator[str]:
                 yield from _names_in_brief(prefix, catalogue)
         yield ""
     yield "Models"
-    yield f"  {'local/REPO_OR_PATH':26} GGUF or safetensors, on this CPU. The default is {DEFAULT_MODEL}."
-    yield f"  {'vllm/REPO_OR_DIR':26} vLLM engines in Ray actors, by default one for each GPU."
-    yield f"  {'openai/NAME':26} OpenAI, or with --base-url any compatible server."
-    yield f"  {'anthropic/NAME':26} Anthropic."
-    for name in (name for name in provider_names() if name not in BUILT_IN_PROVIDERS):
-        yield f"  {f'{name}/NAME':26} {_summary(provider_class(name))}"
+    yield from (f"  {f'{name}/NAME':26} {_summary(provider_class(name))}" for name in provider_names())
+    yield f"  The default is {DEFAULT_MODEL}."
     yield "\n`mindmeet list NAME` shows a name's settings, and `mindmeet list model` those of models."
     yield "`mindmeet list PREFIX` describes each name under a prefix, such as openspiel or axelrod."
 
@@ -58,7 +54,11 @@ def details(name: str) -> Iterator[str]:
         yield from (f"{f'{prefix}/{key}':44} {line}".rstrip() for each in whole for key, line in each.names().items())
         return
     if name == "model":
-        yield from _setting_lines({f"model.{key}": s for key, s in settings_of(ModelConfig).items() if key != "spec"})
+        yield from _setting_lines(shared_settings(), "model.")
+        for provider, own in settings_by_provider().items():
+            if own:
+                yield f"\n{provider}/ models also take"
+                yield from _setting_lines(own, "model.")
         return
     found = [component(kind, name, UserFiles(), Path.cwd()) for kind in KINDS if name in registered(kind)]
     if not found and ".py:" not in name:
@@ -85,11 +85,11 @@ def _summary(entry: object) -> str:
     return (entry.__doc__ or "").partition("\n")[0]
 
 
-def _setting_lines(settings: Mapping[str, Setting]) -> Iterator[str]:
+def _setting_lines(settings: Mapping[str, Setting], prefix: str = "") -> Iterator[str]:
     for key, setting in settings.items():
         default = "(required)" if setting.default is msgspec.NODEFAULT else as_text(setting.default) or '""'
         choices = [str(value) for kind in setting.kinds if isinstance(kind, kinds.LiteralType) for value in kind.values]
-        yield f"  {key} = {default}"
+        yield f"  {prefix}{key} = {default}"
         yield f"      {setting.description}" + (f" ({', '.join(choices)})" if choices else "")
 
 

@@ -21,7 +21,7 @@ from simulator.study.grid import Flags, Grid
 from simulator.study.loading.components import Component
 from simulator.study.loading.user_files import UserFiles, names_a_file
 from simulator.study.loading.user_templates import groups_used
-from simulator.study.model_table import ModelTable
+from simulator.study.model_table import ModelTable, kept_for_forks
 from simulator.study.setting_keys import MAX_ARMS
 from simulator.study.study import Study, parse_seeds
 from simulator.study.unused_settings import UnusedSettings
@@ -230,20 +230,9 @@ def _storable_recipe(recipe: Recipe) -> Recipe | None:
         settings = msgspec.to_builtins(recipe.settings, enc_hook=_path_as_text, str_keys=True)
     except TypeError:
         return None
-    models = {place: _without_secrets(model) for place, model in recipe.models.items()}
+    models = {place: kept_for_forks(model) for place, model in recipe.models.items()}
     players = [player.reference for player in recipe.players]
     return Recipe(recipe.scenario.reference, players, recipe.moderator and recipe.moderator.reference, settings, models)
-
-
-def _without_secrets(model: dict[str, Any]) -> dict[str, Any]:
-    safe = dict(model)
-    if isinstance(model.get("batch"), bool):  # A fork is a few calls, which should not wait a day each.
-        del safe["batch"]
-    if model.get("base_url"):
-        safe["base_url"] = True
-    if "engine" in model:
-        safe["engine"] = {key: value for key, value in model["engine"].items() if key != "hf_token"}
-    return safe
 
 
 def _path_as_text(value: object) -> str:

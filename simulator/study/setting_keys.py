@@ -13,8 +13,8 @@ from msgspec import Meta
 from msgspec import inspect as kinds
 
 from actors.base.errors import InputError, describe_unknown
-from actors.base.settings import Setting, settings_of
-from actors.models.config import ModelConfig
+from actors.base.settings import Setting
+from actors.models.config import model_settings
 from scenarios.framework.text_files import checked_depth, nesting_error
 from simulator.study.loading.components import Component
 from simulator.study.study import Flag, PlayerFlags
@@ -68,7 +68,7 @@ class KnownSettings:
 
     def __init__(self, components: Iterable[Component]) -> None:
         model = {"model": MODEL}
-        model |= {f"model.{name}": setting for name, setting in settings_of(ModelConfig).items() if name != "spec"}
+        model |= {f"model.{name}": setting for name, setting in model_settings().items()}
         self._known: dict[str, Setting] = {"templates": TEMPLATES, "wording": WORDING, "language": LANGUAGE, **model}
         for component in sorted(components, key=lambda component: component.kind == "scenario"):
             scopes = [""]

@@ -9,16 +9,16 @@ import msgspec
 
 from actors.base.errors import InputError, describe_error
 from actors.base.keys import find_key_in_setting
-from actors.base.settings import Factory, Setting, settings_of
+from actors.base.settings import Factory, Setting
 from actors.base.templates import Replacements
-from actors.models.config import ACCESS_SETTINGS, DEFAULT_MODEL, ModelConfig
+from actors.models.config import DEFAULT_MODEL, is_stored, model_config
 from simulator.study.arm import AxisValue, NumberedModel, Recipe
 from simulator.study.grid import Cell, Grid
 from simulator.study.loading.components import Component
 from simulator.study.loading.fingerprint import digest, holds_fingerprint, setting_fingerprint, template_fingerprint
 from simulator.study.loading.prompt_variants import PromptVariant, find_language
 from simulator.study.loading.user_templates import group_of, groups_used, read_replacements
-from simulator.study.model_table import ModelTable, stored_name, stored_settings
+from simulator.study.model_table import ModelTable, has_weights, shown_value, stored_name
 from simulator.study.setting_keys import LANGUAGE, TEMPLATES, WORDING, GivenValue, sweep_hint
 from simulator.ui.paths import expand_user
 
@@ -216,19 +216,19 @@ class SettingResolver:
         given = self._cell.values[key] if key else GivenValue(DEFAULT_MODEL, self._grid.cwd)
         settings = self._models.settings_for(given)
         if key:
-            self.record(key, given.value, self._models.identity(ModelConfig(**settings)), f"{place}.model")
-        for name, setting in settings_of(ModelConfig).items():
+            self.record(key, given.value, self._models.identity(model_config(**settings)), f"{place}.model")
+        spec = settings["spec"]
+        for name, setting in self._models.declared(spec).items():
             key = self._first_given([f"{scope}model.{name}" for scope in scopes])
-            if key and not (key == "model.base_url" and settings["spec"].startswith(("local/", "vllm/"))):
+            if key and not (key == "model.base_url" and has_weights(spec)):
                 settings[name] = self._cell.values[key].converted(setting, key)
-                self.used[key] = _display_text(name, settings[name])
-                is_batch_interface = name == "batch" and not settings["spec"].startswith("local/")
-                if name not in ACCESS_SETTINGS and not is_batch_interface:
+                self.used[key] = as_text(shown_value(spec, name, settings[name]))
+                if is_stored(setting):
                     self.record(key, self.used[key], decides=f"{place}.model.{name}")
         self.recipe.models[place] = settings
         model = self._models.numbered(settings)
         self.settings[f"{place}.model"] = stored_name(model.config)
-        self.settings |= {f"{place}.model.{k}": as_text(v) for k, v in stored_settings(model.config).items()}
+        self.settings |= {f"{place}.model.{k}": as_text(v) for k, v in model.config.stored_settings().items()}
         return model
 
     def _first_given(self, keys: Sequence[str]) -> str | None:
@@ -257,13 +257,6 @@ def _unused_by_default(component: Component) -> Sequence[str]:
     except Exception:  # It has a setting with no default.
         return ()
     return unused
-
-
-def _display_text(name: str, value: Any) -> str:
-    """Return a model's setting without secrets, for an arm's name."""
-    if name == "engine":
-        return as_text({key: item for key, item in value.items() if key != "hf_token"})
-    return "(hidden)" if name == "base_url" else as_text(value)
 
 
 def as_text(value: object) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 
 from actors.base.errors import InputError
-from actors.models.config import ACCESS_SETTINGS
+from actors.models.config import is_stored
 from simulator.study.arm import Arm
 from simulator.study.grid import Cell, Grid
 from simulator.study.loading.prompt_variants import find_language
@@ -64,7 +64,7 @@ class UnusedSettings:
         if key in self._switched_off and key not in (*cell.axes, *cell.arm_keys):
             return True
         scope, _, name = key.partition(".")
-        is_for_any_model = scope == "model" and (not name or name in ACCESS_SETTINGS)
+        is_for_any_model = scope == "model" and (not name or not is_stored(self._grid.known_settings.require(key)))
         return is_for_any_model and key not in cell.axes and not (has_models and value.typed and not name)
 
     def _check_value(self, key: str, value: GivenValue, arms: Sequence[Arm], has_models: bool) -> None:

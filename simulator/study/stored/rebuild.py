@@ -14,6 +14,7 @@ from simulator.study.arm import Arm, Recipe, StoredArm
 from simulator.study.loading.components import Kind, catalogue_of, registered
 from simulator.study.loading.fingerprint import file_digest
 from simulator.study.loading.prompt_variants import shipped_languages
+from simulator.study.model_table import has_weights
 from simulator.study.plan import plan, plan_part
 from simulator.study.setting_keys import GivenValue
 from simulator.study.study import COMPONENT_KEYS, Study
@@ -35,10 +36,6 @@ def rebuild_arms(
     """
     recipe = _recipe(stored, condition, study)
     models = {place: _with_base_url(model, base_url) for place, model in recipe.models.items()}
-    for place, model in models.items():
-        # Format 1 knew no other engine, and so stored none.
-        if model["spec"].startswith("local/") and f"{place}.model.backend" not in stored.settings:
-            models[place] = model | {"backend": "mistral.rs"}
     given = recipe.settings | {f"{place}.model": place for place in models}
     base = {"name": "as it was", "moderator": recipe.moderator, "set": given}
     if settings and not (moderators or recipe.moderator):
@@ -86,7 +83,7 @@ def _recipe(stored: StoredArm, condition: str, study: Study | None) -> Recipe:
 
 def _with_base_url(model: dict[str, Any], base_url: str | None) -> dict[str, Any]:
     if model.get("base_url") is not True:
-        is_served = not model["spec"].startswith(("local/", "vllm/"))
+        is_served = not has_weights(model["spec"])
         return model | {"base_url": base_url} if base_url and is_served and not model.get("base_url") else model
     if not base_url:
         raise InputError(f"{model['spec']} was at an address that folders do not keep. Give --base-url, or --study.")
