@@ -22,24 +22,25 @@ def train(
     options: RunOptions = NO_OPTIONS,
 ) -> int:
     """Improve the llm moderator's instructions, and test the result on games that it never saw."""
-    from simulator.checks.estimating import forecast
+    from simulator.checks.estimating.forecast import dry_run as estimate_plan
     from simulator.cli.outcome import exit_status
     from simulator.study.grid import Flags
     from simulator.ui.paths import run_folder
     from simulator.workflows.running import RunStopped
-    from simulator.workflows.training import training
     from simulator.workflows.training.search import size
+    from simulator.workflows.training.training import prepare_training
+    from simulator.workflows.training.training import train as train_moderator
 
     study, path = flags.study(target), run_folder(out or None, f"train-{Path(target).stem}")
     if dry_run:
-        trials, games = training.prepare_training(study, Flags(), path, episodes, coach, options)
-        whole, most = forecast.dry_run(trials.start, path / "unwritten", options), episodes + 2 * size(games.test)
+        trials, games = prepare_training(study, Flags(), path, episodes, coach, options)
+        whole, most = estimate_plan(trials.start, path / "unwritten", options), episodes + 2 * size(games.test)
         share = most / whole.episodes
         cost = "at an unknown cost" if whole.cost is None else f"for about ${whole.cost * share:,.2f}"
         print(f"At most {most:,} episodes, the test's included: about {whole.calls * share:,.0f} calls, {cost}.")
         return 0
     try:
-        print(training.train(study, path, episodes=episodes, coach=coach, **vars(options)))
+        print(train_moderator(study, path, episodes=episodes, coach=coach, **vars(options)))
     except RunStopped as stop:
         return exit_status(str(stop))
     return 0
@@ -62,7 +63,8 @@ def evolve(
     from simulator.cli.outcome import exit_status
     from simulator.study.grid import Flags
     from simulator.ui.paths import run_folder
-    from simulator.workflows.populations import evolution
+    from simulator.workflows.populations.evolution import estimate_evolution
+    from simulator.workflows.populations.evolution import evolve as evolve_population
     from simulator.workflows.running import RunStopped
 
     study, path = flags.study(target, moderator), run_folder(out or None, f"evolve-{Path(target).stem}")
@@ -70,10 +72,10 @@ def evolve(
     overrides = {key: value for key, value in given.items() if value is not None}
     study = dataclasses.replace(study, population={**study.population, **overrides})
     if dry_run:
-        print(evolution.estimate_evolution(study, Flags(), path, options))
+        print(estimate_evolution(study, Flags(), path, options))
         return 0
     try:
-        print(evolution.evolve(study, path, **vars(options)))
+        print(evolve_population(study, path, **vars(options)))
     except RunStopped as stop:
         return exit_status(str(stop))
     return 0

@@ -46,8 +46,6 @@ class Plan:
     served: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     # What was asked for and cannot apply, by key, each with the message that refuses it.
     unused: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    # What no arm uses and yet is allowed, by key, each with its entry in `warnings`.
-    harmless: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     def seeds_of(self, arm: int) -> Sequence[int]:
         return self.seeds if self.seeds_by_arm is None else sorted(self.seeds_by_arm.get(arm, ()))
@@ -102,16 +100,8 @@ def _plan(study: Study) -> Plan:
     unused.finish(arms, study.models)
     measures = load_measures(study.measures, files, grid.base_folder)
     stored_arm(arms[0])  # Rejects an invalid report spec before anything is played.
-    warnings = [*files.warnings, *grid.warnings, *found.warnings, *unused.warnings, *unused.harmless.values()]
-    return Plan(
-        arms,
-        seeds,
-        measures,
-        list(dict.fromkeys(warnings)),
-        analysis=_analysis(study, arms),
-        unused=unused.refusals,
-        harmless=unused.harmless,
-    )
+    warnings = list(dict.fromkeys(files.warnings + grid.warnings + found.warnings + unused.warnings))
+    return Plan(arms, seeds, measures, warnings, analysis=_analysis(study, arms), unused=unused.refusals)
 
 
 class _DistinctArms:

@@ -23,7 +23,6 @@ class UnusedSettings:
         self._switched_off: set[str] = set()
         self.refusals: dict[str, str] = {}
         self.warnings: list[str] = []
-        self.harmless: dict[str, str] = {}
 
     def add(self, cell: Cell, used: Collection[str], switched_off: Collection[str]) -> None:
         self._switched_off.update(switched_off)
@@ -48,7 +47,7 @@ class UnusedSettings:
                 if not self._is_harmless(key, value, cell, has_models):
                     self.refusals.setdefault(key, _refusal(key, value, cell, key in used_keys))
                 elif key not in used_keys:
-                    self.harmless[key] = f"no arm uses {key}, so it changes nothing"
+                    self.warnings.append(f"no arm uses {key}, so it changes nothing")
         named = [value for (key, _), (value, _) in self._given.items() if key.rpartition(".")[2] == "model"]
         # --model chooses among a file's entries.
         for name in () if any(value.typed for value in named) else model_names:
