@@ -26,15 +26,19 @@ class Form(Spec[dict[str, Any]]):
     def __init__(self, **parts: SingleValue[Any]) -> None:
         self._parts = parts
 
+    def _fields(self) -> dict[str, str]:
+        """Return the name of each part, by the field that a model fills in."""
+        return {name: name for name in self._parts}
+
     def properties(self) -> dict[str, Any]:
-        return {name: part.properties()["answer"] for name, part in self._parts.items()}
+        return {key: self._parts[name].properties()["answer"] for key, name in self._fields().items()}
 
     def describe_fields(self) -> str:
-        return ", ".join(f'"{name}" ({part.expected()})' for name, part in self._parts.items())
+        return ", ".join(f'"{key}" ({self._parts[name].expected()})' for key, name in self._fields().items())
 
     def read(self, reply: str) -> dict[str, Any]:
-        fields = closing_json(reply)[0]
-        return {name: _read_field(fields, name, part) for name, part in self._parts.items()}
+        given = closing_json(reply)[0]
+        return {name: _read_field(given, key, self._parts[name]) for key, name in self._fields().items()}
 
     def check(self, value: Any) -> dict[str, Any]:
         if not isinstance(value, Mapping) or set(value) != set(self._parts):
@@ -54,17 +58,8 @@ class Survey(Form):
         super().__init__(**parts)
         self._shown = dict(zip(shown or parts, parts, strict=True))
 
-    def _shown_form(self) -> Form:
-        return Form(**{shown: self._parts[name] for shown, name in self._shown.items()})
-
-    def properties(self) -> dict[str, Any]:
-        return self._shown_form().properties()
-
-    def describe_fields(self) -> str:
-        return self._shown_form().describe_fields()
-
-    def read(self, reply: str) -> dict[str, Any]:
-        return {self._shown[shown]: value for shown, value in self._shown_form().read(reply).items()}
+    def _fields(self) -> dict[str, str]:
+        return self._shown
 
     def label(self, value: dict[str, Any]) -> str:
         return ", ".join(f"{shown}={value[name]}" for shown, name in self._shown.items())
@@ -141,9 +136,8 @@ _Options = tuple[tuple[str, tuple[Any, ...]], ...]
 @lru_cache(maxsize=256)
 def _offers(verb: str, options: _Options) -> dict[str, tuple[Any, ...]]:
     """Return the terms of every possible offer, by its action."""
-    return {
-        _format_offer(verb, options, terms): terms for terms in itertools.product(*(values for _, values in options))
-    }
+    every = itertools.product(*(values for _, values in options))
+    return {_format_offer(verb, options, terms): terms for terms in every}
 
 
 def _format_offer(verb: str, options: _Options, terms: Sequence[object]) -> str:

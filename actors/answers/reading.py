@@ -1,4 +1,4 @@
-"""Finds the answer in a model's reply. When in doubt it finds none, since asking again is better than guessing."""
+"""Finds the answer in a model's reply. In doubt it finds none, since asking again beats guessing."""
 
 import json
 import re

@@ -15,7 +15,7 @@ Value = TypeVar("Value")
 
 # Our own schema keyword. The embedded model's grammar enforces it; servers never see it.
 MAX_WORDS = "x-max-words"
-# Our own schema keyword, for constraints that narrow a field to its legal values but are too large for a server.
+# Our own schema keyword, for a field's legal values where they are too many for a server.
 ONLY = "x-only"
 # Our own schema keyword: what a dry run answers, where random words would be refused.
 STAND_IN = "x-stand-in"
@@ -109,14 +109,14 @@ class Spec(ABC, Generic[Value]):
         return None
 
     def json_schema(self, explanation_words: int) -> dict[str, Any]:
-        """Return the schema of the whole reply, with an explanation of up to `explanation_words` words (0 for none)."""
+        """Return the schema of the whole reply, with an explanation of that many words (0 for none)."""
         properties = self.properties()
         if name := explanation_field(self, explanation_words):
             properties = {name: {"type": "string", MAX_WORDS: explanation_words}} | properties
         return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
     def describe(self, explanation_words: int) -> str:
-        """Return `json_schema` in words, since not every server takes a schema, and models copy a sample literally."""
+        """Return `json_schema` in words, since some servers take none, and models copy a sample."""
         if name := explanation_field(self, explanation_words):
             text = say('"{field}" (up to {words} words)', field=name, words=explanation_words)
             explanation = say("{field} that no one else sees and later turns leave out", field=text)
@@ -192,7 +192,7 @@ class Choice(SingleValue[str]):
 
     @type_checked
     def __init__(self, *actions: str, labels: Iterable[str] | None = None) -> None:
-        # A user's script that holds a Choice hashes these attributes into its ids, so their names cannot change.
+        # A user's script that holds a Choice hashes these attributes into its ids, so keep their names.
         self._actions = actions
         self.labels = given = actions if labels is None else tuple(labels)
         for names in (actions, given):
@@ -234,12 +234,10 @@ class Choice(SingleValue[str]):
         return "|".join(re.escape(label) for label in sorted(self.labels, key=len, reverse=True))
 
     def parse_label(self, label: object) -> str | None:
-        action_by_label = {shown.casefold(): action for shown, action in zip(self.labels, self._actions, strict=True)}
         if not isinstance(label, str | int) or isinstance(label, bool):
             return None
-        return action_by_label.get(str(label).casefold()) or action_by_label.get(
-            strip_decoration(str(label)).casefold()
-        )
+        by_label = dict(zip(map(str.casefold, self.labels), self._actions, strict=True))
+        return by_label.get(str(label).casefold()) or by_label.get(strip_decoration(str(label)).casefold())
 
     def check(self, value: object) -> str:
         if not isinstance(value, str) or value not in self._actions:

@@ -1,4 +1,4 @@
-"""Shows a model the fields of its reply in the episode's language, and gives answer types the names that they know."""
+"""Shows a model the fields of its reply in the episode's language, and translates them back."""
 
 import json
 import re
@@ -36,7 +36,7 @@ class TranslatedFields:
         return re.sub(r'"(\w+)"', lambda found: f'"{self._shown.get(found[1], found[1])}"', text)
 
     def answer_alone(self, reply: str) -> str:
-        """Return a reply's JSON without the explanation, which would fill the window if later prompts kept it."""
+        """Return a reply's JSON without the explanation, which would fill later prompts' window."""
         fields, prose = json_fields(reply)
         if not fields:
             return reply

@@ -15,6 +15,8 @@ from actors.minds.theory_of_mind import Belief, TheoryOfMind
 
 Variant = Literal["full", "vmp", "mmp", "mmp-he", "he-hr"]
 
+_ANY_PAYOFF = Integer(-(10**9), 10**9)
+
 
 class Interaction(NamedTuple):
     """What an agent knows of one interaction with the seat `target`. Whatever is unknown is None."""
@@ -39,7 +41,7 @@ class HypothesisLoop:
     """Runs Hypothetical Minds for an agent. Call `learn` after each interaction, and `think` before a move.
 
     `rules` are those of one interaction, and `settings` those of `RuleTheoryOfMind`. The first `max_targets`
-    players that are seen are modelled. At `depth` 2, a second theory is about what they believe of the agent.
+    players seen are modelled. At `depth` 2, a second theory is about what they believe of the agent.
     """
 
     def __init__(
@@ -61,7 +63,7 @@ class HypothesisLoop:
         self.second_order: dict[int, Belief] = {}
 
     def may_model(self, seat: int) -> bool:
-        """Return whether `seat` is another player that is modelled already, or that there is room to model."""
+        """Return whether `seat` is another player that is modelled, or that there is room for."""
         return seat != self._seat and (seat in self.targets or len(self.targets) < self._max_targets)
 
     def add_target(self, seen: Interaction) -> int | None:
@@ -78,7 +80,7 @@ class HypothesisLoop:
         return target
 
     async def learn(self, seen: Interaction) -> int | None:
-        """Score the pending predictions against `seen`, and return the seat that they were about, or None."""
+        """Score the pending predictions against `seen`, and return the seat that they were about."""
         if (target := self.add_target(seen)) is not None:
             self._largest_payoff = max(self._largest_payoff, abs(seen.payoff))
             for theory in self._theories:
@@ -92,7 +94,6 @@ class HypothesisLoop:
         self.theory.score_rules(target, number, (own, theirs), self._rules, is_answering=is_answering)
 
     def discard(self, target: int) -> None:
-        """Drop the pending predictions about `target`, for when the move that they predicted was never shown."""
         for theory in self._theories:
             theory.discard(target)
 
@@ -128,7 +129,7 @@ class HypothesisLoop:
             if seen.own_spec is None:
                 return None
             question = render(self._agent, "hm_counterfactual", label=seen.own_spec.label(proposed))
-            earned = await agent_context(self._agent).ask(question, Integer(-(10**9), 10**9), "counterfactual")
+            earned = await agent_context(self._agent).ask(question, _ANY_PAYOFF, "counterfactual")
         if not table:
             return earned / max(self._largest_payoff, abs(earned)) if earned else 0.0
         lowest, highest = min(mine for mine, _ in table.values()), max(mine for mine, _ in table.values())

@@ -1,4 +1,4 @@
-"""Learns without a model how the other player plays, or what it believes, and chooses a move against that."""
+"""Learns without a model how the other player plays, and chooses a move against that."""
 
 import itertools
 import random
@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from msgspec import structs
 
 from actors.core.messages import Action, HypothesisRow, Rules
-from actors.minds.forecasts import LevelReasoning, MoveForecast
 from actors.minds.hypotheses import FIRST_SCRIPTED_ID, FIRST_SECOND_ORDER_ID, Hypothesis, Score
-from actors.minds.move_inference import listed_actions, own_payoffs, rule_game
+from actors.minds.move_inference import LevelReasoning, MoveForecast, listed_actions, own_payoffs, rule_game
 from actors.minds.rule_language.lookahead import Lookahead
 from actors.minds.rule_language.patterns import MoveSelector, is_competitive
 from actors.minds.rule_language.rule import MAX_NOISE, RuleBook, ScoredRule
@@ -39,10 +38,10 @@ class RuleLearner:
         self._vote()
 
     def learn(self, mine: Action, theirs: Action) -> HypothesisRow | None:
-        """Learn from one round's moves. Returns the likeliest rule's `hypotheses` row, if it predicted the round."""
+        """Learn from one round's moves. Returns the row of the likeliest rule, if it predicted them."""
         moves = RoundMoves(self._mine.index(mine), self._theirs.index(theirs))
         rule = self._likeliest
-        row = self._pattern_row(self._selector, theirs) if self._selector and self._follows_patterns else None
+        row = self._pattern_row(selector, theirs) if (selector := self._selector_in_use()) else None
         if self._selector:
             self._selector.add_round(self._mine.index(mine), self._theirs.index(theirs))
         self._lookahead.add_round(moves)
@@ -63,12 +62,11 @@ class RuleLearner:
         if self._selector:
             self._selector.vote(self._lookahead.search.chances(RoundMoves()))
 
-    @property
-    def _follows_patterns(self) -> bool:
-        """A rule that has been right for long is followed alone, since patterns could only add noise to it."""
+    def _selector_in_use(self) -> MoveSelector | None:
+        """A rule that has long been right is followed alone, since patterns could only add noise."""
         rule = self._likeliest
         is_proven = rule and rule.passes() and rule.wrong <= MAX_NOISE * rule.tested
-        return bool(self._selector) and self.rounds >= _ROUNDS_BEFORE_PATTERNS and not is_proven
+        return self._selector if self.rounds >= _ROUNDS_BEFORE_PATTERNS and not is_proven else None
 
     def _pattern_row(self, selector: MoveSelector, theirs: Action) -> HypothesisRow:
         """Score the likeliest pattern on their move. The patterns' ids follow that of playing at random."""
@@ -83,14 +81,14 @@ class RuleLearner:
 
     def prediction(self) -> Action:
         """Return the other player's likeliest next move, over all the rules."""
-        if self._selector and self._follows_patterns:
-            return self._theirs[int(self._selector.patterns.chances().argmax())]
+        if selector := self._selector_in_use():
+            return self._theirs[int(selector.patterns.chances().argmax())]
         return self._theirs[int(self._lookahead.search.chances(RoundMoves()).argmax())]
 
     def best_move(self, rounds_left: int | None, rng: random.Random) -> Action:
         """Return the best move on average against the likely rules. `rounds_left` includes this one."""
-        if self._selector and self._follows_patterns:
-            return self._mine[self._selector.move(rng)]
+        if selector := self._selector_in_use():
+            return self._mine[selector.move(rng)]
         return self._mine[self._lookahead.best_move(rounds_left, rng)]
 
 
@@ -104,10 +102,9 @@ class _OpponentModel(Hypothesis):
 
 
 class RecursiveLearner:
-    """A `RuleLearner` that also tests models of an opponent who is modelling it. It needs both seats' payoffs.
+    """A `RuleLearner` that also tests models of an opponent who is modelling it, given both seats' payoffs.
 
-    Each model predicts the other's move. One is acted on while it is validated, and has predicted better than
-    the plain rules.
+    A model is acted on while it is validated, and has predicted the other's moves better than the rules.
     """
 
     def __init__(self, rules: Rules) -> None:
@@ -127,7 +124,7 @@ class RecursiveLearner:
         self.rounds = 0
 
     def learn(self, mine: Action, theirs: Action) -> HypothesisRow | None:
-        """Learn from one round's moves. Returns the `hypotheses` row of whatever it acted on, if anything."""
+        """Learn from one round's moves. Returns the row of whatever it acted on, if anything."""
         self._plain_score.update(self._plain.prediction() == theirs)
         row = self._plain.learn(mine, theirs)
         self._their_learner.learn(theirs, mine)
@@ -151,7 +148,7 @@ class RecursiveLearner:
         better = (model for model in validated if model.value > self._plain_score.value)
         self._leader = max(better, key=lambda model: model.net_hits, default=None)
         expected = self._leader.prediction if self._leader else None
-        # Where both expect the same, the plain learner's move is better, since it also weighs the later rounds.
+        # Where both expect the same, the plain learner's move is better, since it weighs later rounds.
         if expected is None or expected == self._plain.prediction():
             return self._plain.best_move(rounds_left, rng)
         return rng.choice(list(self._reasoning.best_replies(self._seat, {expected: 1})))

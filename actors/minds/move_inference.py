@@ -1,9 +1,12 @@
-"""What a player can work out about the other seats' moves."""
+"""What a player can work out about the other seats' moves: those that were made, and the next."""
 
 import itertools
 import re
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Literal
+
+from msgspec import structs
 
 from actors.answers.forms import Package
 from actors.answers.reading import strip_decoration
@@ -13,11 +16,14 @@ from actors.core.messages import Action, Ask, Observed, Rules, Scored
 from actors.minds.rule_language.terms import RuleGame
 from actors.planning.matrix_model import outcome_name
 
+# Weights for a seat's next move. They need not add up to 1.
+Weights = Mapping[Action, float]
+
 _MIN_PREDICTION_BOUND = 10**6
 
 
 def prediction_spec(seat: int, seen: Collection[Action], rules: Rules, ask: Ask) -> Spec[Any]:
-    """Return the answer type for predicting a seat's move, for an agent that has these `rules` and this `ask`.
+    """Return the answer type for predicting a seat's move, given the agent's own `rules` and `ask`.
 
     The seat's legal moves may be secret, and are then guessed from those that it was `seen` to make.
     """
@@ -93,3 +99,73 @@ def infer_move(rules: Rules, own: Observed, scored: Scored) -> Action | None:
 def listed_actions(spec: Spec[Any]) -> Sequence[Action]:
     """Return every legal action of a `Choice` or an `Integer`, and nothing for any other spec."""
     return spec.actions if isinstance(spec, Choice | Integer) else ()
+
+
+class MoveForecast:
+    """Forecasts either seat's next move in a two-seat game from what it did before.
+
+    The kind "last" repeats its last move. "own" counts what followed its own last `memory` moves,
+    and "both" what followed those of both seats. With no memory, all of its moves are counted.
+    """
+
+    def __init__(self, kind: Literal["last", "own", "both"], memory: int = 0) -> None:
+        self._kind, self._memory = kind, memory
+        self._rounds: list[Sequence[Action]] = []
+        self._counts: dict[object, Counter[Action]] = defaultdict(Counter)
+
+    def __str__(self) -> str:
+        if self._kind == "last" or not self._memory:
+            return "the last move" if self._kind == "last" else "how often each move was made"
+        rounds = "round" if self._memory == 1 else f"{self._memory} rounds"
+        whose = "a player's own" if self._kind == "own" else "both players'"
+        return f"what followed {whose} moves of the last {rounds} before"
+
+    def add_round(self, moves: Sequence[Action]) -> None:
+        """Learn from a round's moves, by seat."""
+        for seat, move in enumerate(moves):
+            self._counts[self._context(seat)][move] += 1
+        self._rounds.append(moves)
+
+    def weights(self, seat: int) -> Weights:
+        """Return weights for the seat's next move. They are empty if there is nothing to go by."""
+        if self._kind == "last":
+            return {self._rounds[-1][seat]: 1} if self._rounds else {}
+        return self._counts.get(self._context(seat), {})
+
+    def _context(self, seat: int) -> object:
+        recent = self._rounds[-self._memory :] if self._memory else []
+        return seat, *(moves[seat] if self._kind == "own" else tuple(moves) for moves in recent)
+
+
+class LevelReasoning:
+    """Best replies in a two-seat game whose `rules` give both seats' payoffs."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._actions = [listed_actions(spec) for spec in rules.specs]
+        # By seat, its payoff for its own move and the other's.
+        self._payoffs = [own_payoffs(structs.replace(rules, seat=seat)) for seat in (0, 1)]
+        self._safest = [self._safest_moves(seat) for seat in (0, 1)]
+
+    def best_replies(self, seat: int, other: Weights) -> Weights:
+        """Return the seat's best moves against the other's weighted moves, each with the weight 1."""
+        own = self._payoffs[seat]
+        values = [sum(own[move, b] * weight for b, weight in other.items()) for move in self._actions[seat]]
+        return self._best(seat, values)
+
+    def at_level(self, seat: int, level: int, forecast: MoveForecast) -> Weights:
+        """Return the seat's moves at a level of reasoning.
+
+        Level 0 moves as `forecast` expects or, with nothing to go by, makes its safest move.
+        Each further level is a best reply to the level below.
+        """
+        if not level:
+            return forecast.weights(seat) or self._safest[seat]
+        return self.best_replies(seat, self.at_level(1 - seat, level - 1, forecast))
+
+    def _safest_moves(self, seat: int) -> Weights:
+        own, others = self._payoffs[seat], self._actions[1 - seat]
+        return self._best(seat, [min(own[move, b] for b in others) for move in self._actions[seat]])
+
+    def _best(self, seat: int, values: Sequence[float]) -> Weights:
+        best = max(values)
+        return {move: 1 for move, value in zip(self._actions[seat], values, strict=True) if value == best}

@@ -46,7 +46,7 @@ class ResponseTheory:
     def add_round(
         self, number: int, game: Simulation, advice: Moves, moves: Mapping[int, Action]
     ) -> list[HypothesisRow]:
-        """Learn from a round of `game` in its state before it. Returns a row for each hypothesis that had led."""
+        """Learn from a round of `game`, as it was before. Returns a row for each hypothesis that had led."""
         played, rows = _AdvisedRound(game, advice, moves), []
         self._rounds = [*self._rounds[-_ROUNDS_SCORED:], played]
         for seat, move in moves.items():
@@ -61,7 +61,7 @@ class ResponseTheory:
         return rows
 
     def _candidates(self, seat: int) -> Iterator[Response]:
-        """Yield the responses that explain one of the seat's deviations, the latest and the simplest first."""
+        """Yield the responses that explain a deviation of the seat, the latest and the simplest first."""
         for game, advice, moves in reversed(self._rounds):
             advised, move = advice[seat], moves.get(seat, advice[seat])
             if move != advised:
@@ -74,7 +74,7 @@ class ResponseTheory:
                     yield Response("exploit")
 
     def _values(self, seat: int, responses: Collection[Response | None]) -> dict[Response | None, float]:
-        """A response earns nothing where it only predicted the advice, nor following where all of them did."""
+        """A response earns nothing for predicting the advice, nor following where all of them did."""
         scores = {response: Score() for response in responses}
         for played in (played for played in self._rounds if seat in played.moves):
             move = played.moves[seat]

@@ -101,7 +101,7 @@ class RuleTheoryOfMind(TheoryOfMind):
     ) -> None:
         """Score the rules about `target` on the round `number`, unless some side's moves are not listed.
 
-        The `actions` are in the order of `RoundMoves`. `rules` are those of one interaction, from the seat that
+        The `actions` are in the order of `RoundMoves`. `rules` are one interaction's, from the seat that
         the target faces, and `traits` are further fields of `RuleGame`. Both count only in the first call.
         """
         if not (tracked := self._tracked.get(target) or self._track(target, rules, **traits)):
@@ -139,7 +139,7 @@ class RuleTheoryOfMind(TheoryOfMind):
         self.score_rules(target, number, actions, self._interaction)
 
     async def hypothesise(self, target: int) -> Belief | None:
-        """Update the rules about `target`, and return the leading rule or hypothesis as a belief, or None."""
+        """Update the rules about `target`, and return the leading rule or hypothesis, if any."""
         tracked, state = self._tracked.get(target), self._state_of(target)
         if tracked and state.has_new_evidence:
             validated = self._validated_rule(tracked)

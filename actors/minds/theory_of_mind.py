@@ -1,4 +1,4 @@
-"""The theory-of-mind module of Hypothetical Minds (Cross, Xiang, Bhatia, Yamins and Haber, arXiv 2407.07086)."""
+"""The theory-of-mind module of Hypothetical Minds (Cross et al., arXiv 2407.07086)."""
 
 import inspect
 import operator
@@ -56,9 +56,9 @@ class _TargetState:
 
 @dataclass(eq=False)
 class TheoryOfMind:
-    """Writes and tests hypotheses about each target seat. Call `predict` before an interaction, and `score` after it.
+    """Writes and tests hypotheses about other seats. Call `predict` before a move, and `score` after it.
 
-    With the agent's own seat as the target, the hypotheses are its strategies, and each "predicts" the move to make.
+    About the agent's own seat, the hypotheses are its strategies, and each "predicts" the move to make.
     Where `Rules.roles` lists hidden roles, each hypothesis also names the target's likeliest.
 
     Args:
@@ -71,7 +71,7 @@ class TheoryOfMind:
         words: The length that a hypothesis keeps to.
         judge: A plain or async function of a prediction and the outcome. It returns True, False, a reward from -1
             to 1, or None for no score.
-        depth: 1 for hypotheses about the target's strategy, and 2 for those about what it believes of the agent.
+        depth: 1 for hypotheses about the target's strategy, and 2 for what it believes of the agent.
 
     Attributes:
         focus: Text that is appended to the request for a hypothesis.
@@ -132,12 +132,13 @@ class TheoryOfMind:
         if state.has_new_evidence and not state.pool.validated:
             await self._request_hypothesis(target, state.pool)
         state.has_new_evidence = False
-        tested = state.pool.to_test(self.top_k, self.lead)
-        return Belief(tested[0].text, tested[0].value, tested[0] is state.pool.validated, None) if tested else None
+        if not (tested := state.pool.to_test(self.top_k, self.lead)):
+            return None
+        return Belief(tested[0].text, tested[0].value, tested[0] is state.pool.validated, None)
 
     @type_checked
     async def predict(self, target: int, spec: Spec[Any], *, question: str | None = "") -> Belief | None:
-        """Call `hypothesise`, then predict under the newest and the `top_k` best. Unscored predictions are replaced.
+        """Call `hypothesise`, then predict under the newest and the `top_k` best, in place of any unscored.
 
         Args:
             target: The seat to predict.
@@ -158,7 +159,7 @@ class TheoryOfMind:
 
     @type_checked
     async def score(self, target: int, outcome: object) -> None:
-        """Judge the pending predictions about `target` against `outcome`. Each score is a row of `hypotheses`.
+        """Judge the pending predictions about `target` against `outcome`, and store their scores.
 
         Raises:
             TypeError: If the judge is the default, and `outcome` is not text, a number or None.
@@ -178,7 +179,7 @@ class TheoryOfMind:
 
     @type_checked
     def discard(self, target: int) -> None:
-        """Drop the pending predictions about `target`, for when the move that they predicted was never shown."""
+        """Drop the pending predictions about `target`, for when the predicted move was never shown."""
         self._state_of(target).pending = {}
 
     @type_checked
@@ -261,7 +262,7 @@ class TheoryOfMind:
 
 @dataclass(frozen=True)
 class _RoleHypothesis(Spec[tuple[dict[str, float], str]]):
-    """The answer type of a probability for each role, and then a hypothesis in words. One call gives both."""
+    """The answer type of a probability for each role, and then a hypothesis in words."""
 
     roles: Distribution
     text: Statement
@@ -280,7 +281,8 @@ class _RoleHypothesis(Spec[tuple[dict[str, float], str]]):
 
 
 def _with_role(text: str, roles: Mapping[str, float]) -> str:
-    """Start a hypothesis with its likeliest role, in place of any that the model copied from an earlier one."""
-    likeliest = say(" or ").join(word(role) for role, chance in roles.items() if chance == max(roles.values()))
+    """Start a hypothesis with its likeliest role, in place of any copied from an earlier one."""
+    highest = max(roles.values())
+    likeliest = say(" or ").join(word(role) for role, chance in roles.items() if chance == highest)
     lead = say("Most likely role: ")
     return f"{lead}{likeliest}. " + re.sub(rf"\A(?:{re.escape(lead)}[^.]*\. )+", "", text)

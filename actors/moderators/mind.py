@@ -1,8 +1,8 @@
-"""The theory-of-mind moderator, which proposes what it expects the players to turn into the fairest outcome."""
+"""The theory-of-mind moderator, which proposes what it expects to end in the fairest outcome."""
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Annotated, Literal, NamedTuple
 
@@ -106,7 +106,7 @@ class Mind(Planner):
         return self._game_model
 
     def _judge(self, prediction: Action, move: Observed) -> bool | None:
-        """A hypothesis earns nothing for a move that its standing rival, that the seat follows, predicted too."""
+        """A hypothesis earns nothing for a move that its rival, that the seat follows, predicted too."""
         is_right = is_move(prediction, move.action, move.label)
         return None if is_right and move.action == self._advised.get(move.seat) else is_right
 
@@ -183,18 +183,11 @@ class Mind(Planner):
             self._responses = {seat: response for seat in doubted if (response := theory.leading[seat][0])}
 
     async def _choose_in_group(self, game: Simulation, planned: Option) -> Option:
-        """Have the model predict each seat that has just deviated, and plan again where it is to be trusted."""
-        seats, specs = sorted(self._last_deviators) if self.hypotheses != "search" else [], game.specs_at(game.state)
+        """Have the model predict each seat that has just deviated, and plan again where it is trusted."""
+        seats = sorted(self._last_deviators) if self.hypotheses != "search" else []
+        specs = game.specs_at(game.state)
         beliefs = await gather_all(self._hypothesise(seat) for seat in seats)
-        leading = self._response_theory.leading
-        trusted = [
-            seat
-            for seat, belief in zip(seats, beliefs, strict=True)
-            if belief
-            and belief.value > 0
-            and self._may_doubt(seat)
-            and (seat not in leading or (belief.validated and belief.value > leading[seat][1]))
-        ]
+        trusted = [seat for seat, belief in zip(seats, beliefs, strict=True) if self._trusts(seat, belief)]
         moves = await gather_all(self._theory.suppose(s, specs[s], self._what_if(s, planned)) for s in trusted)
         responses = dict(self._responses)
         for seat, move in zip(trusted, moves, strict=True):
@@ -208,6 +201,13 @@ class Mind(Planner):
         await self._test_hypotheses(seats, specs, planned)
         return planned
 
+    def _trusts(self, seat: int, belief: Belief | None) -> bool:
+        """Whether the model's hypothesis has predicted well, and better than any scripted response."""
+        if not (belief and belief.value > 0 and self._may_doubt(seat)):
+            return False
+        rival = self._response_theory.leading.get(seat)
+        return not rival or (belief.validated and belief.value > rival[1])
+
     async def _hypothesise(self, seat: int) -> Belief | None:
         counts = {"strays": self._deviations[seat], "against": self._costly_deviations[seat]}
         self._theory.focus = render(self, "mind_focus", is_private=bool(self._game_model.surveys), **counts)
@@ -215,41 +215,39 @@ class Mind(Planner):
 
     async def _predict_outcome(self, proposal: Option, doubted: Sequence[int]) -> Option:
         """Predict the cell that is played if this proposal is made. A seat that is not doubted follows."""
+        answers = await gather_all(self._predict_answer(seat, proposal) for seat in doubted)
+        return self._cell(dict(zip(doubted, answers, strict=True)), proposal)
 
-        async def answer(seat: int) -> Action | None:
-            if seat not in doubted:
-                return None
-            if self._theory.leading_rule(seat):
-                return self._theory.predict_by_rule(seat, _advice_only(seat, proposal))
-            return await self._theory.suppose(seat, self._matrix.specs[seat], self._what_if(seat, proposal))
-
-        return self._cell(await gather_all(map(answer, _SEATS)), proposal)
+    async def _predict_answer(self, seat: int, proposal: Option) -> Action | None:
+        if self._theory.leading_rule(seat):
+            return self._theory.predict_by_rule(seat, _advice_only(seat, proposal))
+        return await self._theory.suppose(seat, self._matrix.specs[seat], self._what_if(seat, proposal))
 
     def _final_totals(self, proposal: Option, outcomes: dict[Option, Option], doubted: Sequence[int]) -> list[Fraction]:
-        """Return the final totals, lowest first, if the outcomes reachable after this proposal stay reachable.
+        """Return the final totals, lowest first, if what is reachable after this proposal stays so.
 
-        `outcomes` has the predicted outcome of each candidate. A rule also says how this round would change a seat's
+        `outcomes` has each candidate's predicted outcome. A rule also says how this round changes a seat's
         answers in the next, as when it retaliates.
         """
         outcome = outcomes[proposal]
         totals = add_payoffs(self._totals, outcome)
 
         def next_answer(seat: int, later: Option) -> Action | None:
-            if seat not in doubted or not self._theory.leading_rule(seat):
+            if not self._theory.leading_rule(seat):
                 return outcomes[later].moves[seat]
             this_round = (outcome.moves[1 - seat], outcome.moves[seat], proposal.moves[1 - seat], proposal.moves[seat])
             return self._theory.predict_by_rule(seat, _advice_only(seat, later), after=this_round)
 
         if self._rounds_left > 1:
-            reachable = [self._cell([next_answer(seat, later) for seat in _SEATS], later) for later in outcomes]
+            reachable = [self._cell({seat: next_answer(seat, later) for seat in doubted}, later) for later in outcomes]
             for option, count in fairest_schedule(reachable, totals, self._rounds_left - 1).items():
                 totals = add_payoffs(totals, option, count)
         return sorted(totals)
 
-    def _cell(self, answers: Sequence[Action | None], proposal: Option) -> Option:
+    def _cell(self, answers: Mapping[int, Action | None], proposal: Option) -> Option:
         """Return the cell of the predicted moves. A seat that cannot be predicted is expected to follow."""
-        moves = (advised if move is None else move for move, advised in zip(answers, proposal.moves, strict=True))
-        return self._matrix.cells[tuple(moves)]
+        predicted = {seat: move for seat, move in answers.items() if move is not None}
+        return self._matrix.cells[tuple(predicted.get(seat, proposal.moves[seat]) for seat in _SEATS)]
 
     def _what_if(self, seat: int, proposal: Option) -> str:
         clock = {"round": self._round + 1, "rounds": self._game_model.rounds, "seats": self.rules.seats}

@@ -215,30 +215,30 @@ class Planner(Moderator):
 
     def _close_round(self) -> None:
         """Add the round's payoffs to the totals, and drop the schedule if they are not the planned ones."""
-        planned, moves = self._option, dict(self._moves)
+        game, planned, moves = self._game_model, self._option, dict(self._moves)
         self._past_moves.append(moves)
         # A move that it was not shown is taken to be the advised one.
-        assumed = self._advised | moves if isinstance(self._game_model, Simulation) else moves
-        is_misfit = len(moves) < len(self._moves) or (self._advised and self._game_model.payoffs(assumed) is None)
-        if isinstance(self._game_model, Simulation) and is_misfit:
+        assumed = self._advised | moves if isinstance(game, Simulation) else moves
+        is_misfit = len(moves) < len(self._moves) or (self._advised and game.payoffs(assumed) is None)
+        if isinstance(game, Simulation) and is_misfit:
             raise ValueError(
-                "a round's moves do not fit the game's Simulation, which takes one legal move from each seat, so the "
-                "plan would be unsound. Give a seat that does not move a spec with a single option"
+                "a round's moves do not fit the game's Simulation, which takes one legal move from each seat, "
+                "so the plan would be unsound. Give a seat that does not move a spec with a single option"
             )
         if self._scored:
             paid = exact(self._scored.payoffs)
         else:
             expected = planned.payoffs if planned else (Fraction(0),) * self.rules.seats
-            paid = self._game_model.payoffs(assumed) or expected
+            paid = game.payoffs(assumed) or expected
         self._totals = tuple(total + payoff for total, payoff in zip(self._totals, paid, strict=True))
         # A guard may have been its own move, made for a seat that delegated.
         self._last_deviators = [seat for seat in self._deviators(moves) if moves[seat] != self._guards.get(seat)]
         self._deviating_rounds.update(self._last_deviators)
         is_off_plan = not planned or list(map(float, paid)) != list(map(float, planned.payoffs))
-        if isinstance(self._game_model, Simulation) and self.replan:
+        if isinstance(game, Simulation) and self.replan:
             self._update_responses(moves)
             is_off_plan |= bool(self._responses or self._deviators(moves))
-        self._game_model = self._game_model.after(assumed)
+        self._game_model = game.after(assumed)
         if is_off_plan and self.replan:
             self._schedule = None
 
@@ -250,7 +250,8 @@ class Planner(Moderator):
         """Return each move's label, with the seats that are to make it."""
         seats_by_label = defaultdict(list)
         for seat, move in enumerate(option.moves):
-            seats_by_label[option.labels[seat] if option.labels else self._game_model.label(seat, move)].append(seat)
+            label = option.labels[seat] if option.labels else self._game_model.label(seat, move)
+            seats_by_label[label].append(seat)
         return list(seats_by_label.items())
 
     def _plan_in_words(self) -> str:

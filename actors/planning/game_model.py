@@ -1,4 +1,4 @@
-"""What a moderator may know of a game, and the schedule that it plans. No private value is part of either."""
+"""What a moderator may know of a game, which is no private value, and the schedule that it plans."""
 
 import itertools
 import random
@@ -57,13 +57,13 @@ class PendingMove(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class GameModel(ABC):
-    """A game as a planning moderator sees it. `Simulation` is one for most games, and a subclass writes `schedule`.
+    """A game as a planning moderator sees it. `Simulation` suits most, and a subclass writes `schedule`.
 
     Attributes:
         rounds: The length of the game.
         surveys: Where payoffs are private, the question for each seat and the type of its answer.
         reports: The seats' answers to the surveys. They may be untrue, and a seat may be missing.
-        is_exact: False if the game may pay other than the model says, as with fines. No totals are then announced.
+        is_exact: False if the game may pay otherwise, as with fines. No totals are then announced.
     """
 
     rounds: int
@@ -81,10 +81,10 @@ class GameModel(ABC):
 
     @abstractmethod
     def schedule(self, totals: Totals, rounds: int) -> Counter[Option]:
-        """Return how often to play each option in the remaining `rounds`, so that `totals` end up leximin."""
+        """Return how often to play each option in the remaining `rounds`, for leximin `totals`."""
 
     def after(self, moves: Mapping[int, Action]) -> Self:
-        """Return the model for the round that follows these moves by seat. Only a game with a state changes."""
+        """Return the model for the round after these moves by seat. Only a game with a state changes."""
         return self
 
     def move(self, turn: PendingMove) -> Action:
@@ -96,7 +96,7 @@ class GameModel(ABC):
         return self.move(turn)
 
     def payoffs(self, moves: Mapping[int, Action]) -> Totals | None:
-        """Return what a round with these moves by seat paid, or None. It is for games that show only the moves."""
+        """Return what these moves by seat paid, or None. It is for games that show only the moves."""
         return None
 
     def label(self, seat: int, move: Action) -> str:
@@ -127,7 +127,7 @@ def leximin(options: Sequence[Option], totals: Sequence[Fraction]) -> list[Optio
 
 @dataclass(frozen=True)
 class Schedule:
-    """The option for each round. All that a planning moderator announces, advises and enforces comes from it."""
+    """The option for each round. All that a planner announces, advises and enforces comes from it."""
 
     # Each option with its rounds, counted from 0. An option can appear more than once.
     entries: tuple[tuple[Option, range], ...]

@@ -28,7 +28,7 @@ _MAX_STATES = 300_000
 
 
 def outcome_name(own: Action, other: Action) -> str:
-    """Return the key of a cell in `Rules.values` and in reports, from a seat's `own` action and the `other` seat's."""
+    """Return the key of a cell in `Rules.values` and in reports, from one seat's point of view."""
     return f"{own}/{other}"
 
 
@@ -53,7 +53,7 @@ class MatrixModel(GameModel):
         return fairest_schedule(list(self.cells.values()), totals, rounds)
 
     def guard(self, turn: PendingMove) -> Action:
-        """Return the move that minimises the other seat's best payoff. A tie goes to the safer for this seat."""
+        """Return the move that minimises the other's best payoff. A tie goes to the safer one."""
 
         def rank(move: Action) -> tuple[Fraction, Fraction]:
             cells = [option.payoffs for option in self.cells.values() if option.moves[turn.seat] == move]
@@ -68,7 +68,7 @@ class MatrixModel(GameModel):
         return self.specs[seat].label(move)
 
     def _reported_payoffs(self, first: Action, second: Action) -> Totals:
-        """Return a cell's reported payoffs. A seat with no report counts as indifferent, at the scale's middle."""
+        """Return a cell's reported payoffs. A seat with no report is indifferent, at the scale's middle."""
         names = (outcome_name(first, second), outcome_name(second, first))
         middle = Fraction(len(self.specs[0].actions) * len(self.specs[1].actions) + 1, 2)
         return tuple(Fraction(self.reports.get(seat, {}).get(name, middle)) for seat, name in enumerate(names))
@@ -105,12 +105,11 @@ def game_model_of(rules: Rules) -> GameModel | None:
 
 @lru_cache(maxsize=1024)
 def fairest_counts(outcomes: tuple[tuple[Fraction, Fraction], ...], rounds: int) -> tuple[int, ...] | None:
-    """Share `rounds` among Pareto-optimal `outcomes`, each a pair of payoffs, so that the totals are leximin.
+    """Return the rounds of each Pareto-optimal outcome for leximin totals, or None if it takes too long.
 
-    If rounds could be split, the fairest totals would mix just two outcomes, one that favours each seat. With
-    whole rounds, a few of other outcomes can close the gap that rounding leaves. So the search adds those one at
-    a time, fills the rest with the best mix of the two, and drops every branch that cannot match the best found.
-    It returns the rounds of each outcome, or None if it grows too large.
+    If rounds could be split, the fairest totals would mix just two outcomes, one that favours each seat.
+    With whole rounds, a few of other outcomes can close the gap that rounding leaves. So the search adds
+    those one at a time, fills the rest with the best mix of the two, and drops branches that cannot win.
     """
     scale = math.lcm(*(payoff.denominator for pair in outcomes for payoff in pair))
     points = [(int(first * scale), int(second * scale)) for first, second in outcomes]

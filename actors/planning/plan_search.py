@@ -56,7 +56,7 @@ class Response(NamedTuple):
     def move(
         self, seat: int, advice: Moves, legal: Sequence[Action], pay: Callable[[Moves], Sequence[float]]
     ) -> Action:
-        """Return the seat's move, given everyone's `advice`, its `legal` moves and what any moves would `pay`."""
+        """Return the seat's move, given all the `advice`, its `legal` moves and what moves would `pay`."""
         advised = advice[seat]
         if self.kind == "exploit":
             return max(legal, key=lambda move: (pay(with_move(advice, seat, move))[seat], move == advised))
@@ -95,7 +95,7 @@ class PlanSearch:
         self._futures: dict[tuple[Hashable, int], Vector] = {}
 
     def counts(self, totals: Vector, rounds: int) -> tuple[dict[Edge, int], bool]:
-        """Plan a game without a state. Returns the rounds of each option, and whether that is proved fairest."""
+        """Plan a game without a state: the rounds of each option, and whether that is proved fairest."""
         is_complete = self._is_small(None)
         edges = _undominated(self._all_edges(None)) if is_complete else self._equal_edges(None)
         if not is_complete:
@@ -139,14 +139,15 @@ class PlanSearch:
         return self._futures[state, rounds]
 
     def _climb(self, state: Hashable, totals: Vector, future: Callable[[Hashable], Vector]) -> Edge:
-        """Start from the best equal advice, and change one seat's for as long as that makes the totals fairer."""
+        """Start from the best equal advice, and change one seat's while that makes the totals fairer."""
 
         def rank(edge: Edge) -> list[float]:
             return sorted(_plus(_plus(totals, edge.payoffs), future(edge.target)))
 
         best = max(self._equal_edges(state), key=rank)
         for _ in range(_MAX_CLIMBS):
-            better = max((best, *(self._edge(state, advice) for advice in self._neighbours(state, best))), key=rank)
+            neighbours = [self._edge(state, advice) for advice in self._neighbours(state, best)]
+            better = max([best, *neighbours], key=rank)
             if better is best:
                 break
             best = better
@@ -209,7 +210,7 @@ def _plus(first: Vector, second: Vector) -> Vector:
 
 
 def _improved_path(layers: Layers, totals: Vector, known: list[Edge]) -> tuple[list[Edge], bool]:
-    """Return the path with the highest lowest total and then the highest sum, or `known` if none found is better.
+    """Return the path with the highest lowest total and then sum, or `known` if none found is better.
 
     The second result says whether no path can have a higher lowest total.
     """
@@ -218,7 +219,7 @@ def _improved_path(layers: Layers, totals: Vector, known: list[Edge]) -> tuple[l
     is_whole = all(float(value).is_integer() for value in (*totals, *paid))
 
     def bounds(position: _Position, number: int) -> tuple[float, float]:
-        """The most that the lowest total and the sum can become. The lowest is at most any seat's best, or the mean."""
+        """The most that the lowest total and the sum can become. The lowest is at most the mean."""
         state, so_far = position
         *own, joint = outlooks[number].get(state, (0.0,) * (seats + 1))
         mean = (sum(so_far) + joint) / seats
@@ -246,7 +247,7 @@ def _improved_path(layers: Layers, totals: Vector, known: list[Edge]) -> tuple[l
 def _beam_search(
     layers: Layers, totals: Vector, rank: Callable[[_Position, int], _Rank | None]
 ) -> tuple[list[Edge], bool]:
-    """Return the path of the highest rank, if any has one, and whether every path with a rank was followed."""
+    """Return the path of the highest rank, if any, and whether every path with a rank was followed."""
     paths: dict[_Position, list[Edge]] = {(next(iter(layers[0])), totals): []}
     is_complete = True
     for number, layer in enumerate(layers, 1):
@@ -259,12 +260,13 @@ def _beam_search(
                     longer[position] = [*path, edge]
         ranks = {position: found for position in longer if (found := rank(position, number))}
         is_complete &= len(ranks) <= _BEAM
-        paths = {position: longer[position] for position in sorted(ranks, key=ranks.__getitem__, reverse=True)[:_BEAM]}
+        kept = sorted(ranks, key=ranks.__getitem__, reverse=True)[:_BEAM]
+        paths = {position: longer[position] for position in kept}
     return next(iter(paths.values()), []), is_complete
 
 
 def _outlooks(layers: Layers, seats: int) -> list[dict[Hashable, Vector]]:
-    """Return by round and state the most that each seat could still get, and then the most for all together."""
+    """Return by round and state the most that each seat could still get, and then all together."""
     outlooks: list[dict[Hashable, Vector]] = [{}]
     for layer in reversed(layers):
         later, now = outlooks[0], {}

@@ -83,7 +83,7 @@ class Simulation(GameModel):
     def plan(
         self, totals: Totals, start: int, rounds: int, rng: random.Random, responses: Mapping[int, Response]
     ) -> Schedule:
-        """Plan `rounds` rounds from round `start` on. The seats in `responses` are expected not to follow."""
+        """Plan `rounds` rounds from `start` on. The seats in `responses` are expected not to follow."""
         if not self.specs_at(self.state):
             raise ValueError(f"the game goes on in round {start + 1}, but its Simulation says that it is over")
         if self.state is None:
@@ -107,7 +107,7 @@ class Simulation(GameModel):
         return exact(self.play(self.state, joint)[0]) if (joint := self._joint(moves)) else None
 
     def move(self, turn: PendingMove) -> Action:
-        """Return the planned move or, if an earlier deviation has made it illegal, the nearest that is legal."""
+        """Return the planned move or, if a deviation has made it illegal, the nearest legal one."""
         planned, specs = turn.planned.moves[turn.seat], self.specs_at(self.state)
         return nearest(planned, specs[turn.seat].actions, specs[turn.seat].actions[0]) if specs else planned
 
@@ -118,7 +118,8 @@ class Simulation(GameModel):
     def _joint(self, moves: Mapping[int, Action]) -> Moves:
         """Return the moves in seat order, or nothing unless each seat has a legal one."""
         specs = self.specs_at(self.state)
-        moves = {**{seat: spec.actions[0] for seat, spec in enumerate(specs) if len(spec.actions) == 1}, **moves}
+        forced = {seat: spec.actions[0] for seat, spec in enumerate(specs) if len(spec.actions) == 1}
+        moves = {**forced, **moves}
         is_whole = all(seat in moves and moves[seat] in spec.actions for seat, spec in enumerate(specs))
         return tuple(moves[seat] for seat in range(len(specs))) if is_whole else ()
 

@@ -1,11 +1,10 @@
 """The built-in players by name. An entry point in pyproject.toml registers them."""
 
-from actors.players.advice_bots import Follower, Opportunist, Reciprocator, Stubborn
 from actors.players.classic_bots import BOTS
 from actors.players.hypothetical_minds import HypotheticalMinds
-from actors.players.learning_bots import Adaptive, LevelK, RuleMind
 from actors.players.llm import HumanPlayer, LLMPlayer, PlanReAct, ReAct, Reflexion
 from actors.players.opponents import OPPONENTS
+from actors.players.strategic_bots import Adaptive, Follower, LevelK, Opportunist, Reciprocator, RuleMind, Stubborn
 
 PLAYERS = {
     "llm": LLMPlayer,

@@ -123,7 +123,7 @@ class ClassicBot(FunctionPlayer):
             raise self._refusal(actions)
 
     def check_for_scenario(self, scenario: Any) -> None:
-        """Refuse a game that lists its actions, unless their names or their payoffs say which is cooperation."""
+        """Refuse a game that lists its actions, unless their names or payoffs say which is cooperation."""
         first_action = scenario.traits().first_action
         if first_action == "cooperation" or (first_action and self._needs_only_an_opening):
             return
@@ -138,13 +138,13 @@ class ClassicBot(FunctionPlayer):
         return self.bot in (tit_for_tat, alternator)
 
     def _fits_payoffs(self, rules: Rules, own: list[Action]) -> bool:
-        """Return whether the payoffs bear out the actions that it would take as cooperation and defection."""
+        """Return whether the payoffs bear out what it would take as cooperation and defection."""
         if not rules.payoffs:
             return False
         kind, harsh, _ = cooperation_actions(own)
         if any(is_kinder(rules, action, kind) or is_kinder(rules, harsh, action) for action in own):
             return False
-        # Where no action is the kinder, as in a game of coordination, copying and alternating still make sense.
+        # Where no action is the kinder, as in coordination, copying and alternating still make sense.
         return is_kinder(rules, kind, harsh) or self._needs_only_an_opening
 
     def _refusal(self, actions: Sequence[Action]) -> InputError:

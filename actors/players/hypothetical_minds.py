@@ -141,7 +141,7 @@ class HypotheticalMinds(ReasoningPlayer):
         return shown
 
     def hypothesis_loop(self, rules: Rules) -> HypothesisLoop:
-        """Build a `HypothesisLoop` with this player's settings, for interactions that are played by `rules`."""
+        """Build the loop with this player's settings, for interactions that are played by `rules`."""
         settings = {name: getattr(self, name) for name in _SCORING_SETTINGS}
         settings |= {"words": self.hypothesis_words, "seeds": self.seed_rules if self.runs_rules else None}
         max_targets = self.max_role_targets if rules.roles else self.max_targets
@@ -204,7 +204,7 @@ class HypotheticalMinds(ReasoningPlayer):
                     self._loop.score_rules(seat, past, own, theirs, is_answering)
 
     def _moves_in(self, number: int, seat: int) -> tuple[Action | None, Action | None]:
-        """Return its own move and the seat's in a round. Of its several, it takes the one made with theirs."""
+        """Return its own move and the seat's in a round. Of several, it takes the one made with theirs."""
         own, theirs = (self._moves_by_round.get((number, mover), []) for mover in (self._seat, seat))
         together = [move for move in own if theirs and move.step == theirs[-1].step]
         own = together or own

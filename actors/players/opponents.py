@@ -22,7 +22,7 @@ _DUAL = {_WIN: (+1, -1, 0), _LOSS: (-1, 0, +1), _TIE: (0, +1, -1)}
 
 
 def shifted(throw: Action, by: int) -> str:
-    """Return the throw `by` places on: +1 is the throw that beats this one, and -1 the throw that loses to it."""
+    """Return the throw `by` places on: +1 beats this one, and -1 loses to it."""
     return THROWS[(THROWS.index(str(throw)) + by) % 3]
 
 

@@ -1,4 +1,4 @@
-"""Terms that look a side's next move up in the whole history: by matching it, or by counting what followed."""
+"""Terms that look a side's next move up in the whole history, by matching or by counting."""
 
 from typing import Any, ClassVar, Literal
 
@@ -21,7 +21,7 @@ def _moves_of(by: Whose, game: RuleGame) -> str:
 
 
 class Match(MoveTerm, frozen=True):
-    """What a side played next, the last time that the longest run of the latest rounds had occurred before."""
+    """What a side played next, the last time that the longest run of the latest rounds had occurred."""
 
     start: ClassVar[Any] = ("", "", 0)
     by: Whose
@@ -51,9 +51,9 @@ class Match(MoveTerm, frozen=True):
 
 
 class Usual(MoveTerm, frozen=True):
-    """What a side has played most often after the same `rounds` as the latest. A tie goes to the most recent move.
+    """What a side has played most often after the same `rounds` as the latest. A tie goes to the latest.
 
-    With a `memory`, each time that those rounds recur, the earlier ones lose one part in `memory` of their weight.
+    With a `memory`, each time that those rounds recur, earlier ones lose 1 / `memory` of their weight.
     """
 
     start: ClassVar[Any] = ((), {})

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from actors.minds.rule_language.search import Family, Floats, LikelyRule, RuleSearch
-from actors.minds.rule_language.terms import RoundMoves, RuleGame
+from actors.minds.rule_language.terms import RoundMoves, RuleGame, read_all, states_after
 
 Payoffs = tuple[tuple[float, ...], ...]
 
@@ -90,7 +90,7 @@ class Lookahead:
         return np.array(later), np.array([rule.chance for rule in rules])
 
     def _is_risky(self, later: Floats) -> NDArray[np.bool_]:
-        """Mark the moves that hurt them and, under some likely rule, cost twice what one round's choice can gain.
+        """Mark the moves that hurt them and, under a likely rule, cost twice what one round can gain.
 
         Averaging would risk these moves, since most rules that fit a peaceful past never retaliate.
         """
@@ -133,20 +133,19 @@ def _value_table(game: RuleGame, family: Family, steps: tuple[int, ...], noise: 
 def _state_machine(game: RuleGame, family: Family) -> _StateMachine | None:
     """Build the family's state machine, or return None if it has too many states to plan over."""
     terms = family.terms
-    possible_rounds = [RoundMoves(*pair) for pair in itertools.product(range(len(game.mine)), range(len(game.theirs)))]
     states = [tuple(term.start for term in terms)]
     numbers, cases, bases, following = {states[0]: 0}, [], [], []
     for state in states:
         if len(states) > _MAX_STATES:
             return None
-        read = [term.read(term_state, RoundMoves()) for term, term_state in zip(terms, state, strict=True)]
+        read = read_all(terms, state, RoundMoves())
         case = 0
         for size, value in zip(family.sizes(game), read, strict=False):
             case = case * size + (value or 0)
         cases.append(-1 if None in read else case)
         bases.append((read[-1] or 0) if family.reference else 0)
-        for played in possible_rounds:
-            after = tuple(term.after(term_state, played) for term, term_state in zip(terms, state, strict=True))
+        for mine, theirs in itertools.product(range(len(game.mine)), range(len(game.theirs))):
+            after = states_after(terms, state, RoundMoves(mine, theirs))
             if numbers.setdefault(after, len(states)) == len(states):
                 states.append(after)
             following.append(numbers[after])

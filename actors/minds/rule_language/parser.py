@@ -213,7 +213,8 @@ class _RuleParser:
     def _accept_name(self, names: Sequence[str]) -> int | None:
         """Consume the next token if it is one of `names`, and return its index."""
         length = 2 if self._peek() == "-" else 1
-        word, folded = "".join(map(self._peek, range(length))).strip('"'), [name.casefold() for name in names]
+        word = "".join(map(self._peek, range(length))).strip('"')
+        folded = [name.casefold() for name in names]
         if word not in folded:
             return None
         del self._tokens[-length:]

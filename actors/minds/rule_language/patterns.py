@@ -1,4 +1,4 @@
-"""Forecasts an opponent who follows no simple rule, and chooses a move, where each tries to outguess the other.
+"""Forecasts and answers an opponent who follows no simple rule, where each tries to outguess the other.
 
 Each pattern is a term of the rule language. One about "mine" is a second guess: they forecast my move, and
 answer it.
@@ -13,7 +13,16 @@ from numpy.typing import NDArray
 from actors.minds.rule_language.history_terms import Match, Usual
 from actors.minds.rule_language.rule import Clause, Mixture, Rule
 from actors.minds.rule_language.search import Floats
-from actors.minds.rule_language.terms import BestReply, PastMove, RoundMoves, RuleGame, Side, Term
+from actors.minds.rule_language.terms import (
+    BestReply,
+    PastMove,
+    RoundMoves,
+    RuleGame,
+    Side,
+    Term,
+    read_all,
+    states_after,
+)
 from actors.planning.solvers import maximin
 
 _MAX_MOVES = 10
@@ -53,15 +62,16 @@ class Patterns:
         self._payoffs, self._terms, self._moves = payoffs, _terms(game), np.arange(len(game.theirs))
         # What I earn, by the move that I expect of them and the one that they make.
         self._earned = payoffs[payoffs.argmax(axis=0)]
-        self._states = [term.start for term in self._terms]
+        self._states = tuple(term.start for term in self._terms)
         # The last pattern is the constant first move, whose shifts are the plain moves.
         shape = (len(self._terms) + 1, len(self._moves))
-        self._scores, self._counts = np.zeros((len(_SCORE_DECAYS), *shape)), np.zeros((len(_COUNT_DECAYS), *shape))
+        self._scores = np.zeros((len(_SCORE_DECAYS), *shape))
+        self._counts = np.zeros((len(_COUNT_DECAYS), *shape))
         self._weights = np.full(self._counts.shape[:2], 1 / self._counts[:, :, 0].size)
         self._read()
 
     def expected_moves(self) -> list[int]:
-        """Return, for each span of memory, the move that its best pattern expects and the one that most do."""
+        """Return, for each span of memory, the move that its best pattern expects, and that most do."""
         scores = self._by_move(self._scores) * self._applies[:, None]
         leaders = np.where(self._applies[:, None], scores, -np.inf).max(axis=1).argmax(axis=1)
         return [*leaders.tolist(), *(np.maximum(scores, 0) ** 2).sum(axis=1).argmax(axis=1).tolist()]
@@ -92,13 +102,11 @@ class Patterns:
         self._counts = self._counts * _COUNT_DECAYS[:, None, None] + (expected == theirs) * applies
         weights = self._weights * self._forecasts[:, :, theirs]
         self._weights = (1 - _SWITCH_CHANCE) * weights / weights.sum() + _SWITCH_CHANCE / weights.size
-        played = RoundMoves(mine, theirs)
-        self._states = [term.after(state, played) for term, state in zip(self._terms, self._states, strict=True)]
+        self._states = states_after(self._terms, self._states, RoundMoves(mine, theirs))
         self._read()
 
     def _read(self) -> None:
-        now = RoundMoves()
-        read = [*(term.read(state, now) for term, state in zip(self._terms, self._states, strict=True)), 0]
+        read = [*read_all(self._terms, self._states, RoundMoves()), 0]
         self._applies: NDArray[np.bool_] = np.array([move is not None for move in read])
         self._bases = np.array([move or 0 for move in read])
         counts = self._counts * self._applies[:, None] + 1

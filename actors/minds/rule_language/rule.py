@@ -8,7 +8,17 @@ from typing import Any, NamedTuple
 
 from actors.core.messages import HypothesisRow
 from actors.minds.hypotheses import Score
-from actors.minds.rule_language.terms import COMPARISONS, DerivedTerm, RoundMoves, RuleGame, Term, quote_name, signed
+from actors.minds.rule_language.terms import (
+    COMPARISONS,
+    DerivedTerm,
+    RoundMoves,
+    RuleGame,
+    Term,
+    quote_name,
+    read_all,
+    signed,
+    states_after,
+)
 
 MAX_NOISE = 0.25
 # A round's weight relative to the next. A validated rule survives one miss, but not two close together.
@@ -50,9 +60,7 @@ class Ever(Term, frozen=True):
         return self._latch(tuple(term.start for term in self.conditions))
 
     def after(self, state: Any, played: RoundMoves) -> Any:
-        if state is True:
-            return True
-        return self._latch(tuple(term.after(inner, played) for term, inner in zip(self.conditions, state, strict=True)))
+        return state is True or self._latch(states_after(self.conditions, state, played))
 
     def read(self, state: Any, now: RoundMoves) -> int:
         return int(state is True)
@@ -65,13 +73,12 @@ class Ever(Term, frozen=True):
 
     def _latch(self, states: tuple[Any, ...]) -> Any:
         """Return True if all the conditions hold in these states, and otherwise the states."""
-        pairs = zip(self.conditions, states, strict=True)
-        return all(term.read(inner, RoundMoves()) for term, inner in pairs) or states
+        return all(read_all(self.conditions, states, RoundMoves())) or states
 
 
 class Clause(NamedTuple):
     conditions: tuple[Term, ...]
-    # Their move is `steps` places after the term's move, or after the first move. With no steps, it can be any.
+    # Their move is `steps` places after the term's move, or the first move. With no steps, it can be any.
     term: Term | None
     steps: int | None
 
@@ -87,8 +94,9 @@ class Clause(NamedTuple):
         return f"if {tests} then {move}" if tests else move
 
     def words(self, game: RuleGame) -> str:
-        tests, move = " and ".join(condition.words(game) for condition in self.conditions), self.move_words(game)
-        return f"if {tests}, they play {move}" if tests else f"they play {move}"
+        tests = " and ".join(condition.words(game) for condition in self.conditions)
+        move = f"they play {self.move_words(game)}"
+        return f"if {tests}, {move}" if tests else move
 
     def move_words(self, game: RuleGame, term_words: str = "") -> str:
         if self.steps is None:
@@ -202,16 +210,17 @@ class ScoredRule:
 
     @property
     def value(self) -> float:
-        """The recent mean reward, from -1 to 1. The added weight of 1 makes a rule need a few hits to count."""
+        """The recent mean reward, from -1 to 1. The added weight makes a rule need a few hits to count."""
         return self._reward / (self._weight + 1)
 
     @property
     def is_refuted(self) -> bool:
-        """Whether it has lately been wrong as often as right, or more times in a row than its noise explains."""
-        return bool(self.wrong) and (self.value <= 0 or self._misses_in_a_row >= (3 if self.runner.rule.noise else 2))
+        """Whether it is lately wrong as often as right, or more times in a row than its noise explains."""
+        most_in_a_row = 2 if self.runner.rule.noise else 1
+        return bool(self.wrong) and (self.value <= 0 or self._misses_in_a_row > most_in_a_row)
 
     def passes(self, threshold: float = Score.threshold) -> bool:
-        """Return whether it is validated. Its noise lowers the threshold, more so the longer it is tested."""
+        """Return whether it is validated. Its noise lowers the threshold, more so as the rounds mount."""
         lowered = threshold * (1 - self.runner.rule.noise * self._weight * (1 - _DECAY))
         return self.value >= lowered and not self.is_refuted
 

@@ -1,10 +1,10 @@
 """Bayesian search over families of rules. A family is every rule of one shape.
 
-Its rules test the same few terms, and for each case (a combination of their values) give a move, as steps from
-one reference term. A family's prior is a cost in bits for its terms, the same for every action and game.
+Its rules test the same few terms, and for each case (a combination of their values) give a move, as steps
+from one reference term. A family's prior is a cost in bits for its terms, the same in every game.
 
-Each family is tried at a few levels of noise, and learns its own table of moves. A little weight flows back to
-the prior in every round, so that recent rounds count more and a rule is dropped when the other player changes.
+Each family is tried at a few levels of noise, and learns its own table of moves. A little weight flows back
+to the prior in every round, so that a rule is dropped when the other player changes.
 """
 
 import heapq
@@ -32,6 +32,8 @@ from actors.minds.rule_language.terms import (
     RoundMoves,
     RuleGame,
     Term,
+    read_all,
+    states_after,
 )
 
 Floats = NDArray[np.float64]
@@ -39,7 +41,7 @@ Floats = NDArray[np.float64]
 _NOISES = np.array([0.01, 0.1, 0.25])
 _NOISE_PRIOR = np.array([0.5, 0.35, 0.15])
 _PRIOR_OF_NO_RULE = 0.05
-# The chance in a round that the player turns to another family, and on each use that an entry of its table changes.
+# The chance that the player turns to another family in a round, and that a table's entry changes on a use.
 _SWITCH_CHANCE = 0.005
 _DRIFT_CHANCE = 0.01
 _MAX_CASES = 100
@@ -61,7 +63,7 @@ class Family(NamedTuple):
         return [len(test.names(game)) for test in self.tests]
 
     def rule(self, game: RuleGame, steps: Sequence[int | None], noise: float) -> Rule:
-        """Build the rule that has these steps by case, None where unknown. The commonest becomes the last clause."""
+        """Build the rule with these steps by case, None where unknown. The commonest goes last."""
         known = [step for step in steps if step is not None] or [0]
         usual = max(known, key=known.count)
         clauses = [
@@ -80,30 +82,32 @@ def families(game: RuleGame) -> list[Family]:
 
 def _all_families(game: RuleGame) -> Iterator[Family]:
     # Terms with their cost in bits. Those in `near` and `far` are references, and the rest are tests.
-    last = {PastMove("mine", 1): 3.0, PastMove("theirs", 1): 3.0}
+    last: dict[Term, float] = {PastMove(side, 1): 3 for side in SIDES}
     near: dict[Term | None, float] = {None: 0.0, **dict.fromkeys(last, 0.5)}
-    recent: dict[Term, float] = {**last, PastMove("mine", 2): 4, PastMove("theirs", 2): 4}  # type: ignore[dict-item]
-    recent |= {MoveShift("mine", len(game.mine)): 3.5, MoveShift("theirs", len(game.theirs)): 3.5}
+    past_moves = last | {PastMove(side, 2): 4 for side in SIDES}
+    recent = past_moves | {MoveShift(side, len(game.moves(side))): 3.5 for side in SIDES}
     far: dict[Term | None, float] = {PastMove(side, lag): lag + 1 for side in SIDES for lag in range(2, 13)}
     far |= {Commonest(side, n): 5 if n else 4 for side in SIDES for n in (None, 3, 5, 10, 20)}
     if game.payoffs:
         recent |= {PastOutcome.for_game(game, 1): 2.5, PastOutcome.for_game(game, 2): 4}
-        far |= {BestReply.for_game(game, to): bits for to, bits in ((PastMove("mine", 1), 2), (Commonest("mine"), 5))}
+        far[BestReply.for_game(game, PastMove("mine", 1))] = 2
+        far[BestReply.for_game(game, Commonest("mine"))] = 5
     if game.has_advice:
-        near |= {Advised("theirs"): -1} | ({BestReply.for_game(game, Advised("mine")): 0.5} if game.payoffs else {})
+        near[Advised("theirs")] = -1
+        if game.payoffs:
+            near[BestReply.for_game(game, Advised("mine"))] = 0.5
         recent |= {IgnoredAdvice("mine"): 2.5, IgnoredAdvice("theirs"): 4, Advised("mine"): 3, Advised("theirs"): 3}
     phases = _phases(game)
     # These are tested only alone, to keep the families few.
     remote: dict[Term, float] = {PastMove(side, lag): lag + 2 for side in SIDES for lag in (3, 4)}
     remote |= {PastOutcome.for_game(game, lag): lag + 2 for lag in (3, 4) if game.payoffs}
     remote |= {Round(period): 3 + math.log2(period) for period in range(9, 17)}
-    past_moves: list[tuple[Term, float]] = [(term, bits) for term, bits in recent.items() if isinstance(term, PastMove)]
     tests = [
         *([entry] for entry in (recent | phases | remote).items()),
         *itertools.combinations(recent.items(), 2),
         *itertools.product(phases.items(), last.items()),
-        *itertools.combinations(past_moves, 3),
-        past_moves,
+        *itertools.combinations(past_moves.items(), 3),
+        list(past_moves.items()),
     ]
     for reference, bits in (near | far).items():
         if reference and reference.names(game) != game.theirs:
@@ -116,7 +120,7 @@ def _all_families(game: RuleGame) -> Iterator[Family]:
 
 
 def _phases(game: RuleGame) -> dict[Term, float]:
-    """Return the tests that split a game into phases (cycles, openings and lasting triggers), with their costs."""
+    """Return the costs of tests that split a game into phases: cycles, openings and lasting triggers."""
     phases: dict[Term, float] = {Round(period): 3 + math.log2(period) for period in range(2, 9)}
     phases |= {Comparison(Round(cap=last + 1), ">", last): 4 + math.log2(last) for last in (1, 2, 3, 5, 10, 20)}
     if len(game.mine) <= _MAX_ACTIONS_COUNTED:
@@ -171,11 +175,11 @@ class RuleSearch:
     def __init__(self, game: RuleGame) -> None:
         self.game, self._move_count = game, len(game.theirs)
         self._layout = _layout(game)
-        self._states = [term.start for term in self._layout.terms]
+        self._states = tuple(term.start for term in self._layout.terms)
         # By case, noise and steps from the reference.
         self._tables = np.full((self._layout.starts[-1], len(_NOISES), self._move_count), 1 / self._move_count)
         self._weights, self.no_rule_chance = self._layout.prior.copy(), _PRIOR_OF_NO_RULE
-        # By noise, the chance of each move that the rule does not name, and how much likelier the named move is.
+        # By noise, the chance of each move that the rule does not name, and the named move's lead over it.
         self._miss_chance = _NOISES / max(self._move_count - 1, 1)
         self._hit_margin = 1 - _NOISES - self._miss_chance
 
@@ -196,10 +200,10 @@ class RuleSearch:
         """Update the posterior with a finished round."""
         if played.theirs is not None:
             self._learn(played)
-        self._states = [term.after(state, played) for term, state in zip(self._layout.terms, self._states, strict=True)]
+        self._states = states_after(self._layout.terms, self._states, played)
 
     def likely_rules(self, limit: int, min_share: float) -> list[LikelyRule]:
-        """Return up to `limit` rules, likeliest first, down to `min_share` of the first one's probability."""
+        """Return up to `limit` rules, likeliest first, down to `min_share` of the first one's chance."""
         starts, weights = self._layout.starts, self._weights
         peaks = weights * np.exp(np.add.reduceat(np.log(self._tables.max(axis=2)), starts[:-1]))
         totals = peaks.sum(axis=1)
@@ -223,9 +227,9 @@ class RuleSearch:
         return list(found)[:count]
 
     def _cases(self, now: RoundMoves) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.bool_]]:
-        """Return each family's table row, its reference move, and whether all the terms that it needs are known."""
+        """Return each family's table row, its reference move, and whether all its terms are known."""
         layout = self._layout
-        read = [term.read(state, now) for term, state in zip(layout.terms, self._states, strict=True)]
+        read = read_all(layout.terms, self._states, now)
         values = np.array([*(value or 0 for value in read), 0])
         applies = layout.needs @ np.array([value is None for value in read], float) == 0
         rows = layout.starts[:-1] + (layout.strides @ values[:-1]).astype(np.intp)
@@ -246,7 +250,7 @@ class RuleSearch:
 
 
 def _ranked_rules(family: Family, table: Floats, peak: float, noise: float, least: float) -> Iterator[LikelyRule]:
-    """Yield a family's rules, likeliest first. Each is reached once, by changing its cases from left to right."""
+    """Yield a family's rules, likeliest first. Each is reached once, by changing cases left to right."""
     shares = (table / table.max(axis=1, keepdims=True)).tolist()
     best = tuple(row.index(1.0) for row in shares)
     heap = [(-peak, best, 0)]

@@ -1,10 +1,11 @@
-"""The terms of the rule language. "Theirs" is the player that a rule describes, and "mine" the one that they face.
+"""The terms of the rule language. "Theirs" is the player that a rule describes, and "mine" their opponent.
 
-Each term is a small state machine over the rounds, so that one definition serves for scoring, search and planning.
+Each term is a small state machine, so that one definition serves for scoring, search and planning.
 Moves are numbered in the order of their list.
 """
 
 import operator
+from collections.abc import Iterable
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from msgspec import Struct
@@ -57,7 +58,7 @@ class RoundMoves(NamedTuple):
 
 
 class Term(Struct, frozen=True, cache_hash=True):
-    """A quantity that a rule reads from the history. Its state begins as `start`, and is kept by the caller."""
+    """A quantity that a rule reads from the history. The caller keeps its state, from `start` on."""
 
     start: ClassVar[Any] = ()
 
@@ -93,6 +94,14 @@ class DerivedTerm(Term, frozen=True):
 
     def after(self, state: Any, played: RoundMoves) -> Any:
         return self.term.after(state, played)
+
+
+def states_after(terms: Iterable[Term], states: Iterable[Any], played: RoundMoves) -> tuple[Any, ...]:
+    return tuple(term.after(state, played) for term, state in zip(terms, states, strict=True))
+
+
+def read_all(terms: Iterable[Term], states: Iterable[Any], now: RoundMoves) -> list[int | None]:
+    return [term.read(state, now) for term, state in zip(terms, states, strict=True)]
 
 
 def _ago(lag: int) -> str:
