@@ -25,9 +25,9 @@ from actors.answers import Form, Statement
 from actors.minds.hypothesis_loop import Interaction
 from actors.minds.rule_theory_of_mind import RuleTheoryOfMind
 from actors.players import Follower, HypotheticalMinds, LLMPlayer, PlanReAct, ReAct, Reflexion, RuleMind
-from actors.players.advice_bots import Opportunist, Reciprocator, Stubborn
 from actors.players.classic_bots import ClassicBot, FunctionPlayer
 from actors.players.llm import ReasoningPlayer
+from actors.players.strategic_bots import Opportunist, Reciprocator, Stubborn
 from scenarios.meltingpot.body.memory import Outcome, tally
 from scenarios.meltingpot.plans import PlanSpec
 from scenarios.meltingpot.players.bots import Cook, EmbodiedBot, EmbodiedRuleMind
