@@ -11,26 +11,24 @@ import pyarrow as pa
 
 from actors.base.errors import InputError
 from actors.base.type_checks import type_checked
-from simulator.analysis import effects, means, omissions
 from simulator.analysis.agreement import agreement
-from simulator.analysis.cautions import cautions
-from simulator.analysis.default_factorial import default_factors
-from simulator.analysis.effects import Effect
-from simulator.analysis.factorial import factorial
+from simulator.analysis.default_comparisons import default_factors
+from simulator.analysis.effects import Effect, as_table, effects
+from simulator.analysis.factorial import factorial, group_gains
 from simulator.analysis.frame import Frame
-from simulator.analysis.group_gains import group_gains
-from simulator.analysis.leaderboard import Leaderboard, leaderboard
+from simulator.analysis.means import Mean, means
+from simulator.analysis.missing import unread_share
+from simulator.analysis.ranking import Leaderboard, leaderboard
 from simulator.analysis.reading.episode import Episode
 from simulator.analysis.reading.run_data import RunData, open_folders
 from simulator.analysis.summary import summarise
-from simulator.analysis.tables import as_table
-from simulator.report.leaderboard_text import leaderboard_text
-from simulator.report.statistics_text import statistics_text
-from simulator.report.summary_text import summary_text
+from simulator.report.page import render_report
+from simulator.report.sections.cautions import without_controls
+from simulator.report.terminal import terminal_text
 from simulator.study.analysis_plan import analysis_plan, resolved
 from simulator.study.setting_resolver import as_text
-from simulator.ui.paths import expand_user
-from simulator.ui.terminal import log, wrapped
+from simulator.ui.paths import expand_user, written_aside
+from simulator.ui.terminal import log
 
 
 def _lazy_table(name: str) -> "cached_property[pa.Table]":
@@ -81,7 +79,7 @@ class Results:
         """
         rows = [
             {"arm": arm, "name": name, "value": value}
-            for arm, values in self._summary.items()
+            for arm, values in summarise(self._frame).items()
             for name, value in values.items()
         ]
         return pa.Table.from_pylist(rows, pa.schema({"arm": pa.string(), "name": pa.string(), "value": pa.float64()}))
@@ -98,7 +96,7 @@ class Results:
             InputError: If the measure or a key is unknown, or U* would be pooled over games of different scales.
         """
         frame, measure = self._frame_with(measure)
-        return as_table(means.Mean, means.means(frame, measure, _as_list(by, frame.axes.declared)))
+        return as_table(Mean, means(frame, measure, _as_list(by, frame.axes.declared)))
 
     @type_checked
     def effects(
@@ -126,7 +124,7 @@ class Results:
         if axis is None and len(choices) != 1:
             raise InputError(f"name an axis, from: {', '.join(choices)}." if choices else "there is only one arm.")
         axis, control = axis or choices[0], None if control is None else as_text(control)
-        rows = effects.effects(self._data.frame, measure, axis, _as_list(by, axes.grouping_keys(axis)), control)
+        rows = effects(frame, measure, axis, _as_list(by, axes.grouping_keys(axis)), control)
         return self._effects_table(rows, measure, axis, control)
 
     @type_checked
@@ -140,8 +138,8 @@ class Results:
         Raises:
             InputError: If the study has no personas, or there is no effect to estimate.
         """
-        rows = self._group_gains(measure, axis).gains
-        return self._effects_table(rows, measure, axis, self._data.frame.axes.usual_control(axis))
+        rows, _ = self._group_gains(measure, axis)
+        return self._effects_table(rows, measure, axis, self._frame.axes.usual_control(axis))
 
     @type_checked
     def gaps(self, measure: str = "payoff_normalised", axis: str = "moderator") -> pa.Table:
@@ -154,10 +152,10 @@ class Results:
         Raises:
             InputError: If the study has no personas, no trait has two groups, or there is no effect to estimate.
         """
-        found = self._group_gains(measure, axis)
-        if found.gains and not found.gaps:
+        gains, gaps = self._group_gains(measure, axis)
+        if gains and not gaps:
             raise InputError("a gap is between two groups of one trait, and no trait here has two.")
-        return self._effects_table(found.gaps, measure, axis, self._data.frame.axes.usual_control(axis))
+        return self._effects_table(gaps, measure, axis, self._frame.axes.usual_control(axis))
 
     @type_checked
     def factorial(
@@ -184,7 +182,7 @@ class Results:
         """
         frame, measure = self._frame_with(measure)
         crossed = _as_list(factors, default_factors(frame))
-        planned = (frame.analysis | analysis_plan(contrasts, None)).contrasts
+        planned = (self._data.analysis | analysis_plan(contrasts, None)).contrasts
         apart = _as_list(by, [key for key in frame.axes.declared if key not in crossed])
         if not (rows := factorial(frame, measure, crossed, planned, apart)):
             raise InputError(
@@ -207,7 +205,7 @@ class Results:
         Raises:
             InputError: If there is no game in which every agent has met every other in both seats.
         """
-        if not (board := leaderboard(self._data.frame)):
+        if not (board := leaderboard(self._frame)):
             raise InputError(
                 "a leaderboard needs a game of two seats in which every agent has finished a seed against every "
                 "other, in both seats. Run the study with --round-robin."
@@ -224,45 +222,44 @@ class Results:
         Raises:
             InputError: If there is no episode yet, or the path is not an HTML file that can be written.
         """
-        from simulator.report.page import write_report  # Matplotlib is slow to import.
-
-        return write_report(self._data, self.folder / "report.html" if path is None else expand_user(path))
+        file = self.folder / "report.html" if path is None else expand_user(path)
+        if not len(self.episodes):
+            raise InputError(f"{self.folder} holds no finished episode yet.")
+        if file.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"a report is a web page, so its name must end in .html, unlike {file}.")
+        page = render_report(self._frame)
+        with written_aside(file) as draft:
+            draft.write_text(page, encoding="utf-8", newline="\n")
+        return file
 
     def __iter__(self) -> Iterator[Episode]:
         return iter(self._data)
 
     def __repr__(self) -> str:
-        frame = self._data.frame
-        board = leaderboard(frame) if len({arm.scenario for arm in frame.arms}) > 1 else None
-        if not board:
-            return summary_text(self._summary) + statistics_text(frame)
-        standings = leaderboard_text(board, self._summary)
-        if "moderator" in frame.axes.varying:
-            return standings + statistics_text(frame)
-        return "\n".join([standings, *map(wrapped, cautions(frame))])
+        return terminal_text(self._frame)
 
     @cached_property
-    def _summary(self) -> dict[str, dict[str, float | None]]:
-        return summarise(self._data)
+    def _frame(self) -> Frame:
+        return Frame(self._data)
 
-    def _group_gains(self, measure: str, axis: str) -> Any:
+    def _group_gains(self, measure: str, axis: str) -> tuple[list[Effect], list[Effect]]:
         frame, name = self._frame_with(f"{measure}.seat0")
         return group_gains(frame, name.removesuffix(".seat0"), axis)
 
     def _frame_with(self, measure: str) -> tuple[Frame, str]:
         """Return the frame and the measure's full name, after checking that some episode has it."""
-        frame = self._data.frame
+        frame = self._frame
         measure = frame.full_name(measure)
         if measure == "u_star_normalised" and frame.ok.any() and not frame.has(measure):
             raise InputError(
                 'this game has no u_star_range, so its U* cannot be normalised. Name a measure, such as "u_star".'
             )
-        if frame.ok.any() and np.isnan(frame.values(measure)).all() and not frame.missing.unread(measure).any():
+        if frame.ok.any() and np.isnan(frame.values(measure)).all() and not unread_share(frame, measure).any():
             raise InputError(f"no episode has the measure {measure!r}. Choose from: {', '.join(frame.measured)}.")
         return frame, measure
 
     def _effects_table(self, rows: Sequence[Effect], measure: str, axis: str, control: str | None) -> pa.Table:
-        omitted = omissions.without_controls(self._data.frame, axis, control)
+        omitted = without_controls(self._frame, axis, control)
         if not rows:
             cause = omitted or f"No finished episode has {measure} together with its control's of the same seed."
             raise InputError(f"there is no effect of {axis} to estimate. {cause}")
@@ -305,7 +302,7 @@ def load(
     added = analysis_plan(contrasts, margin)
     data = open_folders([folder, *others], measures, added)
     for contrast in added.contrasts:
-        resolved(contrast, data.frame.axes.values)
+        resolved(contrast, Frame(data).axes.values)
     return Results(data)
 
 

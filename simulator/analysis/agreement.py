@@ -7,8 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from simulator.analysis.wording import format_number
-
 _SCHEMA = pa.schema(
     {
         **dict.fromkeys(("code", "first", "second"), pa.string()),
@@ -32,17 +30,6 @@ def agreement(codes: pa.Table) -> pa.Table:
                 (a, b), observed = values.mean(axis=0), (values[:, 0] == values[:, 1]).mean()
                 by_chance = a * b + (1 - a) * (1 - b)
                 kappa = (observed - by_chance) / (1 - by_chance) if by_chance < 1 else None
-                rows.append(
-                    dict(zip(_SCHEMA.names, (code, first, second, len(shared), a, b, observed, kappa), strict=True))
-                )
+                row = (code, first, second, len(shared), a, b, observed, kappa)
+                rows.append(dict(zip(_SCHEMA.names, row, strict=True)))
     return pa.Table.from_pylist(rows, _SCHEMA)
-
-
-def agreement_cells(table: pa.Table) -> list[list[str]]:
-    cells = [["code", "judges", "items", "share of yes", "agreement", "Cohen's kappa"]]
-    for row in table.to_pylist():
-        judges, shares = f"{row['first']} and {row['second']}", f"{row['first_yes']:.0%} and {row['second_yes']:.0%}"
-        cells.append(
-            [row["code"], judges, f"{row['items']:,}", shares, f"{row['agreement']:.0%}", format_number(row["kappa"])]
-        )
-    return cells

@@ -4,19 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from actors.answers.forms import QUALITIES
 from actors.base.settings import settings_of
 from scenarios.framework.experiment import Experiment
 from simulator.analysis import ranges
-from simulator.analysis.effects import Effect, UnjudgedEffect, effects, measure_effects, with_verdicts
-from simulator.analysis.frame import NORMALISED_U_STAR, Frame, group_positions
+from simulator.analysis.frame import NORMALISED_U_STAR, RATINGS, Frame, group_positions, per_frame
 from simulator.analysis.means import has_mixed_scales
 
 _NOT_TREATMENTS = ("scenario", "game", "version", "fork", "persona_seat")
-RATINGS = [f"rating.{quality}" for quality in QUALITIES]
-MOST_MAIN_ROWS = 60
 
 
+@per_frame
 def headline(frame: Frame) -> str:
     """Return the main measure: the scenario's own, U* where a moderator is judged, or a payoff."""
     for report in frame.reports:
@@ -53,15 +50,18 @@ def other_measures(frame: Frame) -> list[str]:
     """Return the measures that vary between episodes, except the headline and the ratings."""
     excluded = (headline(frame), *RATINGS)
     by_team = [f"payoff.{group}" for group in frame.seat_groups if group.startswith("team.")]
-    names = [
-        name for name in (NORMALISED_U_STAR, *by_team, *frame.recorded) if name not in excluded and frame.has(name)
-    ]
+    names = [name for name in filter(frame.has, (NORMALISED_U_STAR, *by_team, *frame.recorded)) if name not in excluded]
     return [name for name in names if np.nanmin(frame.values(name)) < np.nanmax(frame.values(name))]
 
 
 def treatments(frame: Frame) -> list[str]:
     """Return the axes along which some arm has a control. Folders that differ in two things at once have none."""
-    return [axis for axis in candidate_axes(frame) if _has_controls(frame, axis)]
+    return [axis for axis in candidate_axes(frame) if has_controls(frame, axis)]
+
+
+def default_factors(frame: Frame) -> list[str]:
+    """Return the treatments, except the players: a tournament's pairings are no crossed design."""
+    return [axis for axis in treatments(frame) if not axis.startswith("player")]
 
 
 def candidate_axes(frame: Frame) -> list[str]:
@@ -70,7 +70,7 @@ def candidate_axes(frame: Frame) -> list[str]:
     axes = [axis for axis in axes if not (axis == "persona" and has_personas(frame))]
     # Where agents meet the same opponents, it is the agents that are compared, not the line-ups.
     seat = f"player{focal_seat(frame)}"
-    return [seat if axis == "players" and _has_controls(frame, seat) else axis for axis in axes]
+    return [seat if axis == "players" and has_controls(frame, seat) else axis for axis in axes]
 
 
 def has_personas(frame: Frame) -> bool:
@@ -99,10 +99,10 @@ def best_grouping(frame: Frame, measure: str, keys: Sequence[str], kept: Sequenc
         levels += [[key for key in games if key == "scenario"], []]
     levels = [list(dict.fromkeys([*by, *never_pooled(frame, keys)])) for by in levels]
     fitting = (by for by in levels if len(frame.groups([*by, *kept])[1]) <= most)
-    return next((by for by in fitting if _can_pool(frame, measure, [*by, *kept])), None)
+    return next((by for by in fitting if can_pool(frame, measure, [*by, *kept])), None)
 
 
-def _can_pool(frame: Frame, measure: str, by: Sequence[str]) -> bool:
+def can_pool(frame: Frame, measure: str, by: Sequence[str]) -> bool:
     groups = group_positions(frame.groups(by)[0]).values() if measure == "u_star" else ()
     return not any(has_mixed_scales(frame, measure, each[frame.ok[each]]) for each in groups)
 
@@ -113,48 +113,15 @@ def never_pooled(frame: Frame, keys: Sequence[str]) -> list[str]:
     return [key for key in keys if key not in games and not all(key in coords for coords in frame.axes.coordinates)]
 
 
-def main_effects(frame: Frame, measure: str, axis: str) -> tuple[list[str] | None, list[Effect]]:
-    """Return the keys and rows of a measure's first table. Every output uses it, so Holm's correction is the same."""
-    by = best_grouping(frame, measure, frame.axes.grouping_keys(axis), [axis], MOST_MAIN_ROWS)
-    return by, [] if by is None else effects(frame, measure, axis, by, control(frame, axis))
-
-
-def pooled_effects(frame: Frame, measure: str, axis: str) -> list[Effect]:
-    by = never_pooled(frame, frame.axes.grouping_keys(axis))
-    return effects(frame, measure, axis, by, control(frame, axis)) if _can_pool(frame, measure, [*by, axis]) else []
-
-
-def rating_effects(frame: Frame, axis: str) -> list[Effect]:
-    """Return the effects on the five ratings, corrected together as one table."""
-    by = never_pooled(frame, frame.axes.grouping_keys(axis))
-    measured = [
-        UnjudgedEffect(effect._replace(group={"measure": name.partition(".")[2], **effect.group}), evidence)
-        for name in filter(frame.has, RATINGS)
-        for effect, evidence in measure_effects(frame, name, axis, by, control(frame, axis))
-    ]
-    return with_verdicts(measured)
-
-
-def pooling_phrase(frame: Frame, axis: str) -> str:
-    apart = frame.axes.grouping_keys(axis)
-    return pooled_over(apart, never_pooled(frame, apart))
-
-
-def pooled_over(keys: Sequence[str], by: Sequence[str]) -> str:
-    """Return ", pooled over ..." for the keys that are not in `by`, or an empty string."""
-    pooled = [key for key in keys if key not in (*by, "version")]
-    return f", pooled over {' and '.join(pooled)}" if pooled else ""
-
-
 def control(frame: Frame, axis: str) -> str | None:
     return frame.axes.usual_control(axis)
 
 
 def moderator_first(frame: Frame) -> list[str]:
     """Return the treatments, the moderator first: most runs are about it, even where named arms set it."""
-    first = ["moderator"] if _has_controls(frame, "moderator") else []
+    first = ["moderator"] if has_controls(frame, "moderator") else []
     return list(dict.fromkeys([*first, *treatments(frame)]))
 
 
-def _has_controls(frame: Frame, axis: str) -> bool:
-    return axis in frame.axes.varying and bool(frame.axes.controls(axis, control(frame, axis)).pairs)
+def has_controls(frame: Frame, axis: str) -> bool:
+    return axis in frame.axes.varying and bool(frame.axes.controls(axis, frame.axes.usual_control(axis)).pairs)

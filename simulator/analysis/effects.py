@@ -1,22 +1,26 @@
 """Paired differences from the control arm."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, get_type_hints
 
 import numpy as np
+import pyarrow as pa
 
 from simulator.analysis import gate, ranges
-from simulator.analysis.frame import NORMALISED_U_STAR, Frame, group_positions
-from simulator.analysis.gate import Evidence, Verdict
-from simulator.analysis.intervals import Floats, Ints, holm, units_needed
-from simulator.analysis.means import Label, refuse_mixed_scales
-from simulator.analysis.missing import Missing
-from simulator.analysis.pairing import pairs
-from simulator.analysis.samples import Sample, sample_of
-from simulator.study.stored.arm_differences import BUILT_IN_TEMPLATES, Change
+from simulator.analysis.default_comparisons import headline
+from simulator.analysis.frame import NORMALISED_U_STAR, SPENDING, Floats, Frame, Ints, Label, group_positions, per_frame
+from simulator.analysis.gate import Evidence, Sample, Verdict, sample_of
+from simulator.analysis.intervals import holm, units_needed
+from simulator.analysis.means import Mean, refuse_mixed_scales
+from simulator.analysis.missing import Missing, count_failed
+from simulator.analysis.pairing import absent_change, pairs
+from simulator.study.arm_differences import Change
+from simulator.study.templates_used import BUILT_IN_TEMPLATES
+from simulator.ui.terminal import log
 
-_SPENDING = ("calls", "tokens", "cost")
+_TYPES = {int: pa.int64(), int | None: pa.int64(), float | None: pa.float64()}
+_NO_COLUMNS = ("group", "missing", "evidence")
 
 
 class Effect(NamedTuple):
@@ -57,6 +61,8 @@ class Effect(NamedTuple):
     margin: float | None = None
     # On both sides together. Its counts are columns too.
     missing: Missing = Missing()
+    # What decides the verdict. It is no column.
+    evidence: Evidence = Evidence()
 
     @property
     def is_significant(self) -> bool:
@@ -67,11 +73,21 @@ class Effect(NamedTuple):
         return self.low is not None and max(abs(self.low), abs(self.high or 0)) <= (self.margin or 0)
 
 
-class UnjudgedEffect(NamedTuple):
-    """An effect that has no verdict yet, with what will decide it."""
-
-    effect: Effect
-    evidence: Evidence = Evidence()
+def as_table(kind: type[Mean | Effect], rows: Sequence[Mean | Effect]) -> pa.Table:
+    """Build a table with a column for each key that the rows are grouped by, and then the figures."""
+    hints = {name: hint for name, hint in get_type_hints(kind).items() if name not in _NO_COLUMNS}
+    counts = [name for name in Missing._fields if name not in hints]
+    keys = dict.fromkeys(key for row in rows for key in row.group)
+    groups = {
+        f"by.{key}" if key in (*hints, *counts) else key: pa.array([row.group.get(key) for row in rows], pa.string())
+        for key in keys
+    }
+    figures = {
+        name: pa.array([getattr(row, name) for row in rows], _TYPES.get(hint, pa.string()))
+        for name, hint in hints.items()
+    }
+    missing = {name: pa.array([getattr(row.missing, name) for row in rows], pa.int64()) for name in counts}
+    return pa.table(groups | figures | missing)
 
 
 def effects(frame: Frame, measure: str, axis: str, by: Sequence[str], control: str | None = None) -> list[Effect]:
@@ -79,9 +95,7 @@ def effects(frame: Frame, measure: str, axis: str, by: Sequence[str], control: s
     return with_verdicts(measure_effects(frame, measure, axis, by, control))
 
 
-def measure_effects(
-    frame: Frame, measure: str, axis: str, by: Sequence[str], control: str | None
-) -> list[UnjudgedEffect]:
+def measure_effects(frame: Frame, measure: str, axis: str, by: Sequence[str], control: str | None) -> list[Effect]:
     """Return the effects along an axis, without correction or verdicts."""
     control, arms = frame.axes.controls(axis, control)
     treated, partners = pairs(frame, arms)
@@ -100,7 +114,7 @@ def measure_effects(
         blank = Effect(label, str(label.pop(axis)), control)
         measured.append(_compare_pairs(frame, measure, treated[rows], partners[rows], involved, blank))
     always_exists = measure in (NORMALISED_U_STAR, "u_star") or measure.startswith("payoff")
-    return [each for each in measured if each.effect.pairs or _is_worth_a_row(each.effect.missing, always_exists)]
+    return [each for each in measured if each.pairs or _is_worth_a_row(each.missing, always_exists)]
 
 
 def _is_worth_a_row(missing: Missing, always_exists: bool) -> bool:
@@ -108,9 +122,7 @@ def _is_worth_a_row(missing: Missing, always_exists: bool) -> bool:
     return bool(missing.unread or missing.unfinished or (always_exists and missing.failed))
 
 
-def _compare_pairs(
-    frame: Frame, measure: str, treated: Ints, partners: Ints, episodes: Ints, blank: Effect
-) -> UnjudgedEffect:
+def _compare_pairs(frame: Frame, measure: str, treated: Ints, partners: Ints, episodes: Ints, blank: Effect) -> Effect:
     scale = ranges.scale_of(frame, measure, np.concatenate([treated, partners]))
     ours, theirs = (sample_of(frame, measure, side, scale) for side in (treated, partners))
     complete = ours.is_known & theirs.is_known
@@ -119,15 +131,36 @@ def _compare_pairs(
     blank = blank._replace(
         left_out=len(np.setdiff1d(episodes[frame.ok[episodes]], np.concatenate([treated[counted], partners[counted]]))),
         unapplied=unapplied_change(frame, measure, treated, partners),
-        margin=ranges.margin(frame, measure, (treated, partners)),
+        margin=margin_of(frame, measure, (treated, partners)),
     )
-    if not blank.unapplied:
-        arms = group_positions(frame.arm[treated] * len(frame.arms) + frame.arm[partners]).values()
-        if len(arms) > 1:
-            untreated = [rows for rows in arms if unapplied_change(frame, measure, treated[rows], partners[rows])]
-            blank = blank._replace(untreated=sum(int(complete[rows].sum()) for rows in untreated))
+    arms = group_positions(frame.arm[treated] * len(frame.arms) + frame.arm[partners]).values()
+    if len(arms) > 1 and not blank.unapplied:
+        untreated = [rows for rows in arms if unapplied_change(frame, measure, treated[rows], partners[rows])]
+        blank = blank._replace(untreated=sum(int(complete[rows].sum()) for rows in untreated))
     (low, high), (their_low, their_high) = (ranges.possible_range(frame, measure, side) for side in (treated, partners))
     return compare(frame, blank, ours, theirs, (low - their_high, high - their_low))
+
+
+def margin_of(frame: Frame, measure: str, sides: Iterable[Ints]) -> float:
+    """Return the difference that counts as no effect: the study's own, or else a share of the nominal scale.
+
+    Fines and the like go beyond a game's scale and must not widen this, so the narrowest side's scale counts.
+    """
+    if measure in _planned_margins(frame):
+        return _planned_margins(frame)[measure]
+    spans = [ranges.nominal_span(frame, measure, side) for side in sides]
+    return ranges.NEGLIGIBLE * min(filter(None, spans), default=0.0)
+
+
+@per_frame
+def _planned_margins(frame: Frame) -> dict[str, float]:
+    margins = {}
+    for name, margin in frame.data.analysis.margins.items() if frame.ok.any() else ():
+        measure = frame.full_name(name) if name else headline(frame)
+        margins[measure] = margin
+        if not frame.has(measure):
+            log.warning(f"a margin is set for {name!r}, which no episode has. They have: {', '.join(frame.measured)}")
+    return margins
 
 
 def unapplied_change(frame: Frame, measure: str, treated: Ints, partners: Ints) -> Change | None:
@@ -135,15 +168,15 @@ def unapplied_change(frame: Frame, measure: str, treated: Ints, partners: Ints) 
 
     A silent moderator still pays for its calls, and a user's measure may read the setting itself.
     """
-    missing, values = frame.treatment_check.missing(treated, partners), frame.values(measure)
+    missing, values = absent_change(frame, treated, partners), frame.values(measure)
     if missing == "setting":
-        can_still_differ = measure in frame.user_measures and not frame.spent("calls")[treated].any()
+        can_still_differ = measure in frame.data.user_measures and not frame.spent("calls")[treated].any()
     else:
-        can_still_differ = missing == "moderator" and measure in _SPENDING
+        can_still_differ = missing == "moderator" and measure in SPENDING
     return None if can_still_differ and (np.abs(values[treated] - values[partners]) > 0).any() else missing
 
 
-def compare(frame: Frame, blank: Effect, ours: Sample, theirs: Sample, ends: ranges.Range) -> UnjudgedEffect:
+def compare(frame: Frame, blank: Effect, ours: Sample, theirs: Sample, ends: ranges.Range) -> Effect:
     """Fill in an effect's figures from the two sides of its pairs. `ends` is the range of a difference."""
     gaps = ours.minus(theirs)
     # A difference that is only rounding error is a tie.
@@ -152,17 +185,15 @@ def compare(frame: Frame, blank: Effect, ours: Sample, theirs: Sample, ends: ran
         np.where(is_tie & (each == gaps.values), 0, each) for each in (gaps.values, gaps.least, gaps.most)
     )
     evidence = gate.weigh(frame, gaps._replace(values=values, least=least, most=most))
-    failed, control_failed = (frame.missing.failed(side.episodes, side.measures) for side in (ours, theirs))
+    failed, control_failed = (count_failed(frame, side.episodes, side.measures) for side in (ours, theirs))
     blank = blank._replace(failed=failed, control_failed=control_failed, ties=int(is_tie.sum()))
     return with_evidence(blank, ours.values, theirs.values, evidence, ends)
 
 
-def with_evidence(
-    blank: Effect, ours: Floats, theirs: Floats, evidence: Evidence, ends: ranges.Range
-) -> UnjudgedEffect:
+def with_evidence(blank: Effect, ours: Floats, theirs: Floats, evidence: Evidence, ends: ranges.Range) -> Effect:
     effect, complete = blank._replace(unit=evidence.unit, missing=evidence.missing), ~np.isnan(ours - theirs)
     if not (seen := evidence.seen):
-        return UnjudgedEffect(effect._replace(unapplied=None))
+        return effect._replace(unapplied=None)
     effect = effect._replace(
         pairs=int(complete.sum()),
         units=seen.units,
@@ -171,8 +202,8 @@ def with_evidence(
     )
     if effect.unapplied:
         difference = 0.0 if effect.ties == effect.pairs else None
-        return UnjudgedEffect(effect._replace(verdict="not applied", difference=difference))
-    effect = effect._replace(
+        return effect._replace(verdict="not applied", difference=difference)
+    return effect._replace(
         difference=seen.mean,
         low=ranges.clip(evidence.low, ends),
         high=ranges.clip(evidence.high, ends),
@@ -180,25 +211,24 @@ def with_evidence(
         spread=seen.spread,
         least=evidence.least,
         most=evidence.most,
+        evidence=evidence,
     )
-    return UnjudgedEffect(effect, evidence)
 
 
-def with_verdicts(measured: Sequence[UnjudgedEffect]) -> list[Effect]:
+def with_verdicts(measured: Sequence[Effect]) -> list[Effect]:
     """Apply Holm's correction over these effects, and give each its verdict."""
-    corrected, tests = holm([each.effect.p for each in measured]), sum(not each.effect.unapplied for each in measured)
+    corrected, tests = holm([each.p for each in measured]), sum(not each.unapplied for each in measured)
     return [_with_verdict(each, p, tests) for each, p in zip(measured, corrected, strict=True)]
 
 
-def _with_verdict(measured: UnjudgedEffect, p: float | None, tests: int) -> Effect:
-    effect, evidence = measured
+def _with_verdict(effect: Effect, p: float | None, tests: int) -> Effect:
     if effect.unapplied or not effect.pairs:
         return effect
     margin = effect.margin or 0.0
-    effect = effect._replace(p_holm=p, verdict=gate.verdict(evidence, p, margin))
+    effect = effect._replace(p_holm=p, verdict=gate.verdict(effect.evidence, p, margin))
     is_settled = effect.is_significant or (effect.verdict == "null" and effect.is_within_margin)
     # More seeds mend neither what is missing nor copies, and without any spread nothing tells how many it would take.
     if is_settled or effect.verdict == "inconclusive" or effect.missing.repeated or effect.spread == 0:
         return effect
-    needed = units_needed(effect.spread or 0, max(evidence.least or 0, -(evidence.most or 0), margin, 1e-12), tests)
+    needed = units_needed(effect.spread or 0, max(effect.least or 0, -(effect.most or 0), margin, 1e-12), tests)
     return effect._replace(needed=max(needed, effect.units + 1))

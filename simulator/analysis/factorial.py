@@ -1,4 +1,4 @@
-"""Main effects, interactions and planned contrasts.
+"""Main effects, interactions, planned contrasts, and the gaps between the gains of personas' groups.
 
 Each is a weighted sum of arms, taken within one seed and story. Those sums are then treated as paired differences are.
 """
@@ -7,17 +7,17 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from actors.base.errors import InputError
 from simulator.analysis import ranges
-from simulator.analysis.effects import Effect, UnjudgedEffect, compare, unapplied_change, with_verdicts
-from simulator.analysis.frame import Frame, group_positions
-from simulator.analysis.intervals import Floats, Ints
+from simulator.analysis.effects import Effect, compare, margin_of, unapplied_change, with_verdicts
+from simulator.analysis.frame import Floats, Frame, Ints, group_positions
+from simulator.analysis.gate import Sample, sample_of, stacked
 from simulator.analysis.means import refuse_mixed_scales
 from simulator.analysis.pairing import pairs
-from simulator.analysis.samples import Sample, sample_of, stacked
 from simulator.study.analysis_plan import Contrast, resolved
 from simulator.study.stored.arm_differences import Change
 
@@ -39,7 +39,7 @@ def factorial(
     for kind, contrast in terms:
         found = list(_estimates(frame, measure, kind, contrast, [key for key in by if key not in contrast]))
         if not found and kind == "planned":
-            found = [UnjudgedEffect(Effect({"term": kind}, describe(contrast), ""))]
+            found = [Effect({"term": kind}, describe(contrast), "")]
         measured += found
     return with_verdicts(measured)
 
@@ -103,9 +103,7 @@ def _aligned(frame: Frame, first: int, arms: Sequence[int]) -> Ints:
     return found[(found >= 0).all(axis=1)]
 
 
-def _estimates(
-    frame: Frame, measure: str, kind: str, contrast: Contrast, by: Sequence[str]
-) -> Iterator[UnjudgedEffect]:
+def _estimates(frame: Frame, measure: str, kind: str, contrast: Contrast, by: Sequence[str]) -> Iterator[Effect]:
     (groups, labels), parts = frame.groups(by, besides=[*contrast]), defaultdict(list)
     for first, weights in _blocks(frame, contrast):
         episodes = _aligned(frame, first, list(weights))
@@ -114,21 +112,20 @@ def _estimates(
     for group, blocks in parts.items():
         blank = Effect({**labels[group], "term": kind}, describe(contrast), "")
         found = _estimate(frame, measure, blank, blocks, contrast)
-        if found.effect.pairs or found.effect.missing.failed or found.effect.missing.unfinished:
+        if found.pairs or found.missing.failed or found.missing.unfinished:
             yield found
 
 
 def _estimate(
     frame: Frame, measure: str, blank: Effect, blocks: Sequence[tuple[Ints, Floats]], contrast: Contrast
-) -> UnjudgedEffect:
+) -> Effect:
     involved = np.unique(np.concatenate([episodes.ravel() for episodes, _ in blocks]))
     scale = ranges.scale_of(frame, measure, involved)
 
     def side(episodes: Ints, weights: Floats) -> Sample:
         columns = np.flatnonzero(weights > 0)
-        return reduce(
-            Sample.plus, (sample_of(frame, measure, episodes[:, at], scale).times(weights[at]) for at in columns)
-        )
+        terms = [sample_of(frame, measure, episodes[:, at], scale).times(weights[at]) for at in columns]
+        return reduce(Sample.plus, terms)
 
     ours, theirs = (stacked([side(episodes, sign * weights) for episodes, weights in blocks]) for sign in (1, -1))
     complete = ours.is_known & theirs.is_known
@@ -136,18 +133,15 @@ def _estimate(
     used = np.hstack([ours.episodes, theirs.episodes])[complete]
     of_arms = np.concatenate([frame.episodes_of[arm] for arm in np.unique(frame.arm[involved]).tolist()])
     in_group = of_arms[np.isin(frame.condition[of_arms], frame.condition[involved]) & frame.ok[of_arms]]
+    width = min(len(weights) for _, weights in blocks)
+    cells = [np.concatenate([episodes[:, at] for episodes, _ in blocks]) for at in range(width)]
     blank = blank._replace(
         left_out=len(np.setdiff1d(in_group, used)),
         unapplied=next(filter(None, (_unapplied(frame, measure, *each, involved) for each in contrast.items())), None),
-        margin=_margin(frame, measure, blocks),
+        margin=margin_of(frame, measure, cells),
     )
     reach = float(abs(blocks[0][1]).sum() / 2) * (scale.possible[1] - scale.possible[0])
     return compare(frame, blank, ours, theirs, (-reach, reach))
-
-
-def _margin(frame: Frame, measure: str, blocks: Sequence[tuple[Ints, Floats]]) -> float:
-    cells = range(min(len(weights) for _, weights in blocks))
-    return ranges.margin(frame, measure, (np.concatenate([episodes[:, at] for episodes, _ in blocks]) for at in cells))
 
 
 def _unapplied(frame: Frame, measure: str, axis: str, weights: Mapping[str, float], involved: Ints) -> Change | None:
@@ -157,3 +151,63 @@ def _unapplied(frame: Frame, measure: str, axis: str, weights: Mapping[str, floa
     matched = frame.axes.controls(axis, usual if usual in weights else [*weights][-1]).pairs
     treated, partners = pairs(frame, [pair for pair in matched if arms.issuperset(pair)])
     return unapplied_change(frame, measure, treated, partners) if len(treated) else None
+
+
+class _GroupSample(NamedTuple):
+    """A group's pairs under one treatment. `keys` numbers all else about a pair: its seat, game, seed and story."""
+
+    ours: Sample
+    theirs: Sample
+    keys: Ints
+
+
+def group_gains(frame: Frame, measure: str, axis: str) -> tuple[list[Effect], list[Effect]]:
+    """Return each group's gain, in the seat with its persona and pooled over all else, and the gaps between gains."""
+    if "persona_seat" not in frame.axes.values:
+        raise InputError("this study has no groups. List them under [personas].")
+    control, controls = frame.axes.controls(axis, frame.axes.usual_control(axis))
+    treated, partners = pairs(frame, controls)
+    names = (f"{measure}.seat0", f"{measure}.seat1")
+    scales = [ranges.scale_of(frame, name, np.arange(len(frame))) for name in names]
+    scale = ranges.Scale(*map(ranges.union, zip(*scales, strict=True)))
+    reach = scale.possible[1] - scale.possible[0]
+    margin = min(margin_of(frame, name, (treated, partners)) for name in names)
+    samples, gains, unapplied = _group_samples(frame, names, scale, axis, treated, partners), [], {}
+    for key, (ours, theirs, _) in samples.items():
+        value, rest, persona = key
+        unapplied[key] = unapplied_change(frame, names[0], ours.episodes[:, 0], theirs.episodes[:, 0])
+        blank = Effect({"persona": persona, **dict(rest)}, value, control, unapplied=unapplied[key], margin=margin)
+        gains.append(compare(frame, blank, ours, theirs, (-reach, reach)))
+    gaps = []
+    for (first, one), (second, other) in itertools.combinations(samples.items(), 2):
+        (trait, _, group), (other_trait, _, other_group) = first[2].partition(": "), second[2].partition(": ")
+        if first[:2] == second[:2] and trait == other_trait:
+            _, at, other_at = np.intersect1d(one.keys, other.keys, return_indices=True)
+            other_gains, own_gains = other.ours.minus(other.theirs).rows(other_at), one.ours.minus(one.theirs).rows(at)
+            blank = Effect({"trait": trait, axis: first[0], **dict(first[1])}, other_group, group, margin=margin)
+            blank = blank._replace(unapplied=unapplied[first] and unapplied[second])
+            gaps.append(compare(frame, blank, other_gains, own_gains, (-2 * reach, 2 * reach)))
+    return with_verdicts(gains), with_verdicts(gaps)
+
+
+def _group_samples(
+    frame: Frame, by_seat: Sequence[str], scale: ranges.Scale, axis: str, treated: Ints, partners: Ints
+) -> dict[tuple[str, tuple[tuple[str, str | None], ...], str], _GroupSample]:
+    seat = np.array([int(coords.get("persona_seat", 0)) for coords in frame.axes.coordinates])[frame.arm]
+    groups, labels = frame.groups([axis, "persona"])
+    others = frame.groups([key for key in frame.axes.grouping_keys(axis) if key != "persona"], ["persona", axis])[0]
+    keys = np.unique(np.column_stack([others, frame.pairing_key]), axis=0, return_inverse=True)[1].ravel()
+    rows = defaultdict(list)
+    for row, number in enumerate(groups[treated].tolist()):
+        label = dict(labels[number])
+        if persona := label.pop("persona"):
+            rows[str(label.pop(axis)), tuple(label.items()), persona].append(row)
+
+    def in_own_seat(episodes: Ints) -> Sample:
+        both = stacked([sample_of(frame, name, episodes, scale) for name in by_seat])
+        return both.rows(np.arange(len(episodes)) + len(episodes) * seat[episodes])
+
+    return {
+        key: _GroupSample(in_own_seat(treated[at]), in_own_seat(partners[at]), keys[treated[at]])
+        for key, at in rows.items()
+    }

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, wraps
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -13,36 +13,48 @@ from numpy.typing import ArrayLike, NDArray
 from actors.answers.forms import QUALITIES
 from actors.base.errors import InputError, describe_unknown
 from actors.models.config import PERSON
-from simulator.analysis.copies import Copies
-from simulator.analysis.intervals import Flags, Floats, Ints
-from simulator.analysis.missing import MissingData
-from simulator.analysis.treatment_check import TreatmentCheck
-from simulator.analysis.units import Units, units_of
+from simulator.analysis.reading.run_data import RunData
 from simulator.store.code_table import MODEL_LABELLED
 from simulator.study.arm import StoredArm
 from simulator.study.stored.axes import ArmAxes
 from simulator.study.stored.rebuild import report_spec
 
-if TYPE_CHECKING:
-    from simulator.analysis.reading.run_data import RunData
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
+# The values that a group of arms has in the keys that it is grouped by.
+Label: TypeAlias = dict[str, str | None]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 NORMALISED_U_STAR = "u_star_normalised"
 # A seat's total on the scale of normalised U*, so that 1 is what the worst-off gets at best.
 NORMALISED_PAYOFF = "payoff_normalised"
+RATINGS = [f"rating.{quality}" for quality in QUALITIES]
+SPENDING = ("calls", "tokens", "cost")
+_PAYOFFS = ("payoff", NORMALISED_PAYOFF)
 _Numbers = Callable[[pa.ChunkedArray], Floats]
+
+
+def per_frame(compute: Function) -> Function:
+    """Remember what a function gives for a frame and its other arguments, since a report asks many times."""
+
+    @wraps(compute)
+    def remembered(frame: "Frame", *arguments: Any) -> Any:
+        if (compute, arguments) not in frame.memo:
+            frame.memo[compute, arguments] = compute(frame, *arguments)
+        return frame.memo[compute, arguments]
+
+    return cast(Function, remembered)
 
 
 class Frame:
     """The episodes as NumPy arrays. `arm`, `condition`, `item`, `seed` and `ok` have one entry per episode."""
 
-    def __init__(self, data: "RunData") -> None:
+    def __init__(self, data: RunData) -> None:
         """Index the episodes. Conditions that share a name, and differ in their story, are one arm here."""
-        arms, episodes, self._data = data.arms, data.episodes, data
-        self.user_measures, self.analysis, self.losses = data.user_measures, data.analysis, data.losses
-        # By measure, the difference that counts as no effect. `RunData` fills it in.
-        self.margins: dict[str, float] = {}
-        self.episodes, self.read, self.stream_calls = episodes, data.read, data.stream_calls
-        self.conditions = list(arms.values())
+        self.data, self.episodes, self.read = data, data.episodes, data.read
+        self.memo: dict[object, Any] = {}
+        self.conditions = list(data.arms.values())
         named: dict[str, StoredArm] = {}
         for stored in self.conditions:
             named.setdefault(stored.name, stored)
@@ -50,29 +62,31 @@ class Frame:
         self.reports = [report_spec(arm) for arm in self.arms]
         self.item_keys = list(dict.fromkeys(key for arm in self.arms for key in arm.item_keys))
         self.axes = ArmAxes(self.arms)
-        self.condition = _positions(episodes["condition"], pa.array(list(arms), pa.string()))
+        episodes = data.episodes
+        self.condition = _positions(episodes["condition"], pa.array(list(data.arms), pa.string()))
         self.arm = _positions(episodes["arm"], pa.array(list(named), pa.string()))
         self.seed: Ints = episodes["seed"].to_numpy()
         self.ok: Flags = pc.equal(episodes["status"], "ok").to_numpy()
         self.item = _positions(episodes["item"], pc.unique(episodes["item"]).drop_null())
         self.has_item = np.array([stored.item is not None for stored in self.conditions], bool)[self.condition]
-        # Whether an episode is in the unbroken run of finished seeds, and so may be used in an estimate.
-        self.in_turn: Flags = ~np.array(data.completion.is_out_of_turn, bool)
-        # By arm, the episodes that have not ended, and those of them at which that run broke off.
-        self.unfinished = np.array([data.completion.unfinished[name] for name in named], np.int64)
-        self.broke_off = np.array([data.completion.broke_off[name] for name in named], np.int64)
         # The number of the population that played each episode, or -1.
         self.population = np.array(data.populations(), np.int64)
-        self.treatment_check, self.missing, self.copies = TreatmentCheck(self), MissingData(self), Copies(self)
-        # Cached, since a report asks for each many times.
-        self.values, self.null_share, self.spent = cache(self._values), cache(self._null_share), cache(self._spent)
-        self.random_baseline, self._cached_groups = cache(self._random_baseline), cache(self._groups)
+
+    @property
+    def missing(self) -> Any:
+        from types import SimpleNamespace
+
+        from simulator.analysis.missing import doubtful_episodes
+
+        return SimpleNamespace(doubtful=doubtful_episodes(self))
+
+    def units(self, among: Ints) -> Any:
+        from simulator.analysis.units import units_of
+
+        return units_of(self, among)
 
     def __len__(self) -> int:
         return len(self.seed)
-
-    def measure_rows(self) -> pa.Table:
-        return self._data.measures
 
     @cached_property
     def episodes_of(self) -> dict[int, Ints]:
@@ -95,34 +109,19 @@ class Frame:
     @cached_property
     def recorded(self) -> list[str]:
         """The names of what scenarios recorded and measure functions gave."""
-        return sorted(pc.unique(self.measure_rows()["name"]).to_pylist())
+        return sorted(pc.unique(self.data.measures["name"]).to_pylist())
 
     @cached_property
     def names(self) -> list[str]:
         """The names of all measures that can be asked for."""
         seats = range(max(len(arm.players) for arm in self.arms))
-        rows = self.measure_rows().filter(pc.field("seat").is_valid()).group_by(["name", "seat"]).aggregate([])
+        rows = self.data.measures.filter(pc.field("seat").is_valid()).group_by(["name", "seat"]).aggregate([])
         by_seat = [f"{row['name']}.seat{row['seat']}" for row in rows.to_pylist()]
         suffixes = ["", *(f".seat{seat}" for seat in seats)]
-        payoffs = [kind + suffix for kind in ("payoff", NORMALISED_PAYOFF) for suffix in suffixes]
-        by_group = [
-            f"{name}.{group}"
-            for name in dict.fromkeys(["payoff", *rows["name"].to_pylist()])
-            for group in self.seat_groups
-        ]
-        ratings = [f"rating.{quality}" for quality in QUALITIES]
-        return [
-            NORMALISED_U_STAR,
-            "u_star",
-            *payoffs,
-            *self.recorded,
-            *by_seat,
-            *by_group,
-            *ratings,
-            "calls",
-            "tokens",
-            "cost",
-        ]
+        payoffs = [kind + suffix for kind in _PAYOFFS for suffix in suffixes]
+        seated = dict.fromkeys(["payoff", *rows["name"].to_pylist()])
+        by_group = [f"{name}.{group}" for name in seated for group in self.seat_groups]
+        return [NORMALISED_U_STAR, "u_star", *payoffs, *self.recorded, *by_seat, *by_group, *RATINGS, *SPENDING]
 
     @cached_property
     def seat_groups(self) -> list[str]:
@@ -132,9 +131,8 @@ class Frame:
 
     def group_in(self, name: str) -> str | None:
         """Return the team or role that a measure's name ends in, if any."""
-        return next(
-            (group for group in self.seat_groups if name.endswith(f".{group}") and name not in self.recorded), None
-        )
+        found = (group for group in self.seat_groups if name.endswith(f".{group}"))
+        return None if name in self.recorded else next(found, None)
 
     def _mean_in_group(self, kind: str, group: str, read: _Numbers) -> Floats:
         """Return each episode's mean of a payoff or a measure, over the seats of one team or role."""
@@ -147,20 +145,19 @@ class Frame:
         if kind == "payoff":
             payoffs = np.column_stack([self._payoffs(seat) for seat in range(seats.max() + 1)])
             return self.per_episode(members, np.where(is_member, payoffs[at, seats], np.nan))
-        rows = (
-            self.measure_rows()
-            .filter(pc.field("name") == kind)
-            .join(members.filter(is_member), ["episode", "seat"], join_type="inner", use_threads=False)
-        )
+        rows = self.data.measures.filter(pc.field("name") == kind)
+        rows = rows.join(members.filter(is_member), ["episode", "seat"], join_type="inner", use_threads=False)
         return self.per_episode(rows, read(rows["value"]))
 
-    def _values(self, name: str) -> Floats:
+    @per_frame
+    def values(self, name: str) -> Floats:
         """Return a measure for each episode, with NaN where it failed or has no such number."""
         if name not in self.names and name.removeprefix("measure.") not in self.names:
             raise InputError(describe_unknown("measure", name, self.measured, list_all=True))
         return np.where(self.ok, self._compute(name, floats), np.nan)
 
-    def _null_share(self, name: str) -> Floats:
+    @per_frame
+    def null_share(self, name: str) -> Floats:
         """Return the share of each episode's rows of a rating or a code that have no value."""
         shares = self._compute(name, lambda column: floats(pc.is_null(column)))
         return np.where(self.ok, np.nan_to_num(shares), 0.0)
@@ -171,23 +168,22 @@ class Frame:
         coded = f"{base}{MODEL_LABELLED}{dot}{seat}"
         return coded if name not in self.names and coded in self.names else name
 
+    @per_frame
     def has(self, name: str) -> bool:
         return name in self.names and not np.isnan(self.values(name)).all()
 
-    def _random_baseline(self, name: str) -> Floats | None:
+    @per_frame
+    def random_baseline(self, name: str) -> Floats | None:
         """Return the U* that random players would get in each episode's game, or None for other measures."""
         chance = self._column("u_star_random")
         return {"u_star": chance, NORMALISED_U_STAR: self._normalised(chance)}.get(name)
 
-    def units(self, among: Ints) -> Units:
-        """Return each episode's independent unit, and the name of that kind of unit."""
-        return units_of(self, among[:, None])
-
-    def groups(self, by: Sequence[str], besides: Sequence[str] = ()) -> tuple[Ints, list[dict[str, str | None]]]:
+    def groups(self, by: Sequence[str], besides: Sequence[str] = ()) -> tuple[Ints, list[Label]]:
         """Return each episode's group and each group's label. Edited code or data always makes its own group."""
-        return self._cached_groups(tuple(by), tuple(besides))
+        return self._groups(tuple(by), tuple(besides))
 
-    def _groups(self, by: Sequence[str], besides: Sequence[str]) -> tuple[Ints, list[dict[str, str | None]]]:
+    @per_frame
+    def _groups(self, by: Sequence[str], besides: Sequence[str]) -> tuple[Ints, list[Label]]:
         for key in by:
             if key not in self.axes.values and not any(key in stored.settings for stored in self.conditions):
                 known = [*self.axes.values, *self.item_keys]
@@ -211,7 +207,11 @@ class Frame:
         return _positions(table["episode"], self.episodes["episode"].combine_chunks())
 
     def has_rows_in(self, table: pa.Table) -> Flags:
-        return np.isin(np.arange(len(self)), self.episode_of(table))
+        return self.mark(self.episode_of(table))
+
+    def mark(self, positions: Ints) -> Flags:
+        """Return for each episode whether it is among these."""
+        return np.isin(np.arange(len(self)), positions)
 
     def per_episode(self, table: pa.Table, values: Floats, total: bool = False) -> Floats:
         """Return each episode's mean of the known values, or its total, which one unknown value makes unknown."""
@@ -223,9 +223,12 @@ class Frame:
 
     @cached_property
     def calls(self) -> pa.Table:
-        return self.read("calls", ["episode", "seat", "spec", "input_tokens", "output_tokens", "cost"])
+        """The calls, without their texts."""
+        asked = ["episode", "attempt", "seat", "spec", "purpose", "reask", "dropped"]
+        return self.read("calls", [*asked, "stop_reason", "input_tokens", "output_tokens", "cost"])
 
-    def _spent(self, name: str, seat: int | None = None) -> Floats:
+    @per_frame
+    def spent(self, name: str, seat: int | None = None) -> Floats:
         """Return each episode's total calls, tokens or cost, for one seat or for all."""
         calls = self.calls if seat is None else self.calls.filter(pc.field("seat") == seat)
         tokens = floats(calls["input_tokens"]) + floats(calls["output_tokens"])
@@ -234,7 +237,7 @@ class Frame:
         return self.per_episode(calls, per_call, total=True)
 
     @cached_property
-    def _ratings(self) -> pa.Table:
+    def ratings(self) -> pa.Table:
         return self.read("ratings", ["episode", "quality", "score"])
 
     def _compute(self, name: str, read: _Numbers) -> Floats:
@@ -245,18 +248,18 @@ class Frame:
         kind, seat = (found[1], int(found[2])) if found else (name, None)
         # A game's own measure comes before a built-in one of the same name.
         if kind in self.recorded and kind != NORMALISED_U_STAR:
-            rows = self.measure_rows().filter(pc.field("name") == kind)
+            rows = self.data.measures.filter(pc.field("name") == kind)
             rows = rows if seat is None else rows.filter(pc.field("seat") == seat)
-            if rows.num_rows or kind not in ("payoff", NORMALISED_PAYOFF):
+            if rows.num_rows or kind not in _PAYOFFS:
                 return self.per_episode(rows, read(rows["value"]))
-        if kind in ("payoff", NORMALISED_PAYOFF):
+        if kind in _PAYOFFS:
             seats = floats(pc.list_value_length(self.episodes["players"]))
             return self._payoffs(seat) if kind == "payoff" else self._normalised(seats * self._payoffs(seat))
         if kind in (NORMALISED_U_STAR, "u_star"):
             return self._column("u_star") if kind == "u_star" else self._normalised(self._column("u_star"))
-        if kind in ("calls", "tokens", "cost"):
+        if kind in SPENDING:
             return self.spent(kind)
-        rows = self._ratings.filter(pc.field("quality") == kind.removeprefix("rating."))
+        rows = self.ratings.filter(pc.field("quality") == kind.removeprefix("rating."))
         return self.per_episode(rows, read(rows["score"]))
 
     def _payoffs(self, seat: int | None) -> Floats:

@@ -7,15 +7,12 @@ too little at the ten or twenty seeds that studies usually have.
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
-Floats: TypeAlias = NDArray[np.float64]
-Ints: TypeAlias = NDArray[np.int64]
-Flags: TypeAlias = NDArray[np.bool_]
+from simulator.analysis.frame import Floats, Ints
 
 SIGNIFICANCE_LEVEL = 0.05
 # With fewer, not even a difference of the same sign in every unit reaches that level.

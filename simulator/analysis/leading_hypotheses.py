@@ -3,8 +3,33 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from simulator.analysis.frame import Frame, per_frame
+from simulator.analysis.missing import usable_rows
+
+# Stands for a moderator's seat, since a join drops rows whose key is null.
+MODERATOR = -1
 _HOLDER = ["at", "seat", "target", "depth"]
 _HYPOTHESIS = [*_HOLDER, "hypothesis"]
+
+
+def _read(frame: Frame, columns: list[str], only: pa.Array | None = None) -> pa.Table:
+    rows = frame.read("hypotheses", ["episode", "seat", "depth", "target", "round", "hypothesis", *columns], only)
+    rows = rows.set_column(1, "seat", rows["seat"].fill_null(MODERATOR))
+    return usable_rows(frame, rows.set_column(2, "depth", rows["depth"].fill_null(1))).drop_columns("episode")
+
+
+@per_frame
+def tested_hypotheses(frame: Frame) -> tuple[pa.Table, pa.Table]:
+    """Return the finished episodes' tests, each with its episode's position as `at`, and the leaders among them."""
+    rows = _read(frame, ["value", "validated"])
+    return rows, leading_hypotheses(rows) if len(rows) else rows
+
+
+def with_texts(frame: Frame, leaders: pa.Table) -> pa.Table:
+    keys, episodes = [*_HYPOTHESIS, "round"], frame.episodes["episode"].take(leaders["at"]).unique()
+    texts = _read(frame, ["text"], episodes).group_by(keys, use_threads=False).aggregate([("text", "last")])
+    found = leaders.join(texts, keys).rename_columns({"text_last": "text"})
+    return found.sort_by([(key, "ascending") for key in _HOLDER])
 
 
 def leading_hypotheses(rows: pa.Table) -> pa.Table:

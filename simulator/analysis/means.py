@@ -8,13 +8,11 @@ import numpy as np
 
 from actors.base.errors import InputError
 from simulator.analysis import gate, ranges
-from simulator.analysis.frame import NORMALISED_U_STAR, Frame, group_positions
-from simulator.analysis.intervals import Ints, unseen_share
-from simulator.analysis.missing import Missing
-from simulator.analysis.samples import Sample, sample_of
+from simulator.analysis.frame import NORMALISED_U_STAR, Floats, Frame, Ints, Label, group_positions
+from simulator.analysis.intervals import MeanEstimate, estimate, unseen_share
+from simulator.analysis.missing import Missing, count_failed
+from simulator.analysis.units import units_of
 from simulator.store.code_table import MODEL_LABELLED
-
-Label = dict[str, str | None]
 
 
 class Mean(NamedTuple):
@@ -43,7 +41,7 @@ def means(frame: Frame, measure: str, by: Sequence[str]) -> list[Mean]:
 
 def mean_of(frame: Frame, measure: str, episodes: Ints, label: Label) -> Mean:
     scale = ranges.scale_of(frame, measure, episodes)
-    sample = sample_of(frame, measure, episodes, scale)
+    sample = gate.sample_of(frame, measure, episodes, scale)
     known = episodes[sample.is_known]
     refuse_mixed_scales(frame, measure, known)
     found = mean_of_sample(frame, sample, label, scale.possible)
@@ -69,13 +67,19 @@ def _is_yes_or_no(frame: Frame, measure: str) -> bool:
     )
 
 
-def mean_of_sample(frame: Frame, sample: Sample, label: Label, ends: ranges.Range) -> Mean:
+def mean_of_sample(frame: Frame, sample: gate.Sample, label: Label, ends: ranges.Range) -> Mean:
     seen, least, most, low, high, _, unit, missing = gate.weigh(frame, sample)
-    failed = frame.missing.failed(sample.episodes, sample.measures)
+    failed = count_failed(frame, sample.episodes, sample.measures)
     if seen is None:
         return Mean(label, 0, failed, unit, 0, None, None, None, None, missing=missing)
     low, high, count = ranges.clip(low, ends), ranges.clip(high, ends), int(sample.is_known.sum())
     return Mean(label, count, failed, unit, seen.units, seen.mean, low, high, None, least, most, missing)
+
+
+def means_by_step(frame: Frame, episodes: Ints, steps: Ints, values: Floats) -> dict[int, MeanEstimate]:
+    """Describe rows within episodes, such as moves by their round. This makes no claim, so it passes no gate."""
+    units = units_of(frame, episodes).numbers
+    return {step: estimate(values[rows], units[rows]) for step, rows in group_positions(steps).items()}
 
 
 def refuse_mixed_scales(frame: Frame, measure: str, among: Ints) -> None:

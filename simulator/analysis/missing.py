@@ -1,8 +1,9 @@
-"""What is missing from each episode, and from an estimate that rests on it."""
+"""What is missing from each episode, and from an estimate that rests on it. Arrays have an entry per episode."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import product, takewhile
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,11 +11,11 @@ import pyarrow.compute as pc
 
 from actors.models.config import PERSON
 from scenarios.framework.belief_scores import SCORE_RANGES
-from simulator.analysis.intervals import Flags, Floats, Ints
+from simulator.analysis.frame import Flags, Floats, Frame, Ints, per_frame
 from simulator.store.code_table import MODEL_LABELLED, PROMISES_KEPT
 
-if TYPE_CHECKING:
-    from simulator.analysis.frame import Frame
+# By table, the column that is null or false where a reply could not be used.
+_UNUSABLE = {"ratings": "score", "messages": "text", "moves": "valid", "plans": "valid", "beliefs": "valid"}
 
 
 class Missing(NamedTuple):
@@ -37,101 +38,166 @@ class Missing(NamedTuple):
     reasked: int = 0
 
 
-class MissingData:
-    """Marks the episodes of a frame. Each array has an entry per episode."""
+class Completion(NamedTuple):
+    """Short episodes end first, so those that a stopped run has finished are no fair sample.
 
-    def __init__(self, frame: "Frame") -> None:
-        self._frame = frame
-        self.retried: Flags = frame.ok & (frame.episodes["attempt"].to_numpy() > 0)
+    Its unbroken run of seeds is, and only that may be used in an estimate.
+    """
 
-    @cached_property
-    def fallback(self) -> Flags:
-        read, is_invalid = self._frame.read, ~pc.field("valid")
-        moves, plans = (
-            self._having(read(name, ["episode", "valid"]).filter(is_invalid)) for name in ("moves", "plans")
-        )
-        return moves | plans | self._having(read("messages", ["episode", "text"]).filter(pc.field("text").is_null()))
+    # For each episode, whether it is in that run.
+    in_turn: Flags
+    # By arm, the planned episodes that have not ended.
+    unfinished: Ints
+    # By arm, those of them at which its run of seeds broke off. They were probably the long ones.
+    broke_off: Ints
+    # By arm, whether its very first seed has not ended.
+    lacks_a_seed: Flags
 
-    @cached_property
-    def cut(self) -> Flags:
-        calls = self._frame.read("calls", ["episode", "attempt", "stop_reason", "dropped"])
-        # Earlier formats do not count what was dropped, but cut the history after an overflow.
-        calls = calls.filter(pc.coalesce(pc.field("dropped") > 0, pc.field("stop_reason") == "overflow"))
-        return self._having(self._of_last_attempts(calls))
 
-    @cached_property
-    def doubtful(self) -> Flags:
-        """The episodes whose true outcome could be anything: it is unknown, or is not what the arm alone gave."""
-        return ~self._frame.ok | self.retried | self.fallback | self.cut
+@per_frame
+def completion(frame: Frame) -> Completion:
+    """Compare the episodes with the studies that planned them."""
+    numbers = {arm.name: number for number, arm in enumerate(frame.arms)}
+    arm_of = {condition: numbers[arm.name] for condition, arm in frame.data.arms.items()}
+    places = list(zip(frame.episodes["condition"].to_pylist(), frame.seed.tolist(), strict=True))
+    ended: dict[str, set[int]] = defaultdict(set)
+    for condition, seed in places:
+        ended[condition].add(seed)
+    waiting = dict.fromkeys(arm_of, 0)
+    broke_off, has_begun = np.zeros(len(numbers), np.int64), np.zeros(len(numbers), bool)
+    planned, in_turn = set[tuple[str, int]](), set[tuple[str, int]]()
+    for conditions, seeds in frame.data.plans():
+        wanted, by_arm = seeds if isinstance(seeds, range) else set(seeds), defaultdict(list)
+        for condition in filter(arm_of.__contains__, conditions):
+            by_arm[arm_of[condition]].append(condition)
+            own = [(condition, seed) for seed in ended[condition] if seed in wanted]
+            waiting[condition] = max(waiting[condition], len(seeds) - len(own))
+            planned.update(own)
+        for arm, stories in by_arm.items():
+            ended_in_all = set.intersection(*(ended[condition] for condition in stories))
+            if whole := list(takewhile(ended_in_all.__contains__, seeds)):
+                in_turn.update(product(stories, whole))
+                broke_off[arm] |= len(whole) < len(seeds)
+                has_begun[arm] = True
+    unfinished = np.zeros(len(numbers), np.int64)
+    np.add.at(unfinished, list(arm_of.values()), list(waiting.values()))
+    is_late = np.array([place in planned and place not in in_turn for place in places], bool)
+    # Without one whole seed there is no such run. What has ended is then all there is, and the rest is unknown.
+    broke_off = np.where(has_begun, broke_off, unfinished)
+    return Completion(~(is_late & has_begun[frame.arm]), unfinished, broke_off, ~has_begun & (unfinished > 0))
 
-    @cached_property
-    def reasked(self) -> Floats:
-        """The share of its moves that a seat's model was asked for again, for the seat with the most."""
-        frame = self._frame
-        calls = frame.read("calls", ["episode", "attempt", "seat", "purpose", "reask", "spec"])
-        calls = calls.filter((pc.field("purpose") == "act") & (pc.field("reask") <= 1) & (pc.field("spec") != PERSON))
-        seats = calls.group_by(["episode", "attempt", "seat"]).aggregate([("reask", "sum"), ("reask", "count")])
-        seats = self._of_last_attempts(seats.filter(pc.field("reask_sum") > 0))
-        again, asked = (seats[name].to_numpy() for name in ("reask_sum", "reask_count"))
-        shares = np.zeros(len(frame))
-        np.maximum.at(shares, frame.episode_of(seats), again / np.maximum(asked - again, again))
-        return np.where(frame.ok, shares, 0.0)
 
-    @cached_property
-    def unread_beliefs(self) -> Flags:
-        return self._having(self._frame.read("beliefs", ["episode", "valid"]).filter(~pc.field("valid")))
+def usable_rows(frame: Frame, rows: pa.Table) -> pa.Table:
+    """Return the rows of the episodes that an estimate may use, each with its episode's position as `at`."""
+    at, is_usable = frame.episode_of(rows), frame.ok & completion(frame).in_turn
+    return rows.append_column("at", [at]).filter(np.append(is_usable, False)[at])
 
-    @cached_property
-    def unjudged(self) -> Flags:
-        """The episodes with talk that ended only after a model had judged the others."""
-        read = self._frame.read
-        if not (judged := self._having(read("codes").filter(pc.field("labelled_by") == "model"))).any():
-            return judged
-        is_talk = (pc.field("role") == "player") & (pc.list_value_length(pc.field("audience")) > 0)
-        return self._having(read("messages", ["episode", "role", "audience"]).filter(is_talk)) & ~judged
 
-    def unread(self, measure: str) -> Floats:
-        """Return the share of each episode's answers behind a measure that could not be read."""
-        measure = measure.removeprefix("measure.")
-        if measure.startswith(tuple(SCORE_RANGES)):
-            return self.unread_beliefs.astype(float)
-        if measure.startswith(PROMISES_KEPT + MODEL_LABELLED):  # Any unread message may have held a promise.
-            codes = self._frame.measure_rows().filter(pc.ends_with(pc.field("name"), MODEL_LABELLED))
-            return (self._having(codes.filter(pc.field("value").is_null())) | self.unjudged).astype(float)
-        if MODEL_LABELLED in measure:
-            return np.where(self.unjudged, 1.0, self._frame.null_share(measure))
-        if measure.startswith("rating."):
-            return self._frame.null_share(measure)
-        return np.zeros(len(self._frame))
+@per_frame
+def unusable_replies(frame: Frame, table: str) -> tuple[pa.Table, int]:
+    """Return a table's rows that stand for a reply that could not be used, and the number of all its rows."""
+    column = _UNUSABLE[table]
+    rows = frame.read(table, ["episode", column])
+    return rows.filter(~pc.field(column) if column == "valid" else pc.field(column).is_null()), len(rows)
 
-    def failed(self, episodes: Ints, measures: Sequence[str]) -> int:
-        """Count the episodes that failed, or that a judge failed to code for these measures."""
-        frame, episodes = self._frame, np.unique(episodes)
-        uncoded = self._any_unread([name for name in measures if MODEL_LABELLED in name])
-        return int((~frame.ok | uncoded)[episodes].sum())
 
-    def count(self, episodes: Ints, measures: Sequence[str]) -> Missing:
-        """Count what is missing from these episodes. The caller, which knows the units, fills in `repeated`."""
-        frame, episodes = self._frame, np.unique(episodes)
-        return Missing(
-            failed=int((~frame.ok[episodes]).sum()),
-            retried=int(self.retried[episodes].sum()),
-            unfinished=int(frame.unfinished[np.unique(frame.arm[episodes])].sum()),
-            cut=int(self.cut[episodes].sum()),
-            unread=int(self._any_unread(measures)[episodes].sum()),
-            fallback=int(self.fallback[episodes].sum()),
-            reasked=int((self.reasked[episodes] > 0).sum()),
-        )
+@per_frame
+def model_codes(frame: Frame) -> pa.Table:
+    return frame.read("codes").filter(pc.field("labelled_by") == "model")
 
-    def _any_unread(self, measures: Sequence[str]) -> Flags:
-        found = np.zeros(len(self._frame), bool)
-        for measure in measures:
-            found |= self.unread(measure) > 0
-        return found
 
-    def _of_last_attempts(self, calls: pa.Table) -> pa.Table:
-        last_attempt = np.append(self._frame.episodes["attempt"].to_numpy(), -1)[self._frame.episode_of(calls)]
-        return calls.filter(calls["attempt"].to_numpy() == last_attempt)
+@per_frame
+def retried_episodes(frame: Frame) -> Flags:
+    found: Flags = frame.ok & (frame.episodes["attempt"].to_numpy() > 0)
+    return found
 
-    def _having(self, rows: pa.Table) -> Flags:
-        return self._frame.ok & self._frame.has_rows_in(rows)
+
+@per_frame
+def fallback_episodes(frame: Frame) -> Flags:
+    moves, plans, messages = (unusable_replies(frame, table)[0] for table in ("moves", "plans", "messages"))
+    return _having(frame, moves) | _having(frame, plans) | _having(frame, messages)
+
+
+@per_frame
+def cut_episodes(frame: Frame) -> Flags:
+    # Earlier formats do not count what was dropped, but cut the history after an overflow.
+    was_cut = pc.coalesce(pc.field("dropped") > 0, pc.field("stop_reason") == "overflow")
+    return _having(frame, _of_last_attempts(frame, frame.calls.filter(was_cut)))
+
+
+@per_frame
+def doubtful_episodes(frame: Frame) -> Flags:
+    """Mark those whose true outcome could be anything: it is unknown, or is not what the arm alone gave."""
+    return ~frame.ok | retried_episodes(frame) | fallback_episodes(frame) | cut_episodes(frame)
+
+
+@per_frame
+def unjudged_episodes(frame: Frame) -> Flags:
+    """Mark those with talk that ended only after a model had judged the others."""
+    if not (judged := _having(frame, model_codes(frame))).any():
+        return judged
+    is_talk = (pc.field("role") == "player") & (pc.list_value_length(pc.field("audience")) > 0)
+    return _having(frame, frame.read("messages", ["episode", "role", "audience"]).filter(is_talk)) & ~judged
+
+
+@per_frame
+def reasked_share(frame: Frame) -> Floats:
+    """Return the share of its moves that a seat's model was asked for again, for the seat with the most."""
+    is_move = (pc.field("purpose") == "act") & (pc.field("spec") != PERSON)
+    seats = frame.calls.filter(is_move & (pc.field("reask") <= 1)).group_by(["episode", "attempt", "seat"])
+    counts = seats.aggregate([("reask", "sum"), ("reask", "count")])
+    counts = _of_last_attempts(frame, counts.filter(pc.field("reask_sum") > 0))
+    again, asked = (counts[name].to_numpy() for name in ("reask_sum", "reask_count"))
+    shares = np.zeros(len(frame))
+    np.maximum.at(shares, frame.episode_of(counts), again / np.maximum(asked - again, again))
+    return np.where(frame.ok, shares, 0.0)
+
+
+@per_frame
+def unread_share(frame: Frame, measure: str) -> Floats:
+    """Return the share of each episode's answers behind a measure that could not be read."""
+    measure = measure.removeprefix("measure.")
+    if measure.startswith(tuple(SCORE_RANGES)):
+        return _having(frame, unusable_replies(frame, "beliefs")[0]).astype(float)
+    if measure.startswith(PROMISES_KEPT + MODEL_LABELLED):  # Any unread message may have held a promise.
+        unread = model_codes(frame).filter(pc.field("value").is_null())
+        return (_having(frame, unread) | unjudged_episodes(frame)).astype(float)
+    if MODEL_LABELLED in measure:
+        return np.where(unjudged_episodes(frame), 1.0, frame.null_share(measure))
+    return frame.null_share(measure) if measure.startswith("rating.") else np.zeros(len(frame))
+
+
+def count_failed(frame: Frame, episodes: Ints, measures: Sequence[str]) -> int:
+    """Count the episodes that failed, or that a judge failed to code for these measures."""
+    uncoded = _any_unread(frame, [name for name in measures if MODEL_LABELLED in name])
+    return int((~frame.ok | uncoded)[np.unique(episodes)].sum())
+
+
+def count_missing(frame: Frame, episodes: Ints, measures: Sequence[str] = ()) -> Missing:
+    """Count what is missing from these episodes. The caller, which knows the units, fills in `repeated`."""
+    episodes = np.unique(episodes)
+    return Missing(
+        failed=int((~frame.ok[episodes]).sum()),
+        retried=int(retried_episodes(frame)[episodes].sum()),
+        unfinished=int(completion(frame).unfinished[np.unique(frame.arm[episodes])].sum()),
+        cut=int(cut_episodes(frame)[episodes].sum()),
+        unread=int(_any_unread(frame, measures)[episodes].sum()),
+        fallback=int(fallback_episodes(frame)[episodes].sum()),
+        reasked=int((reasked_share(frame)[episodes] > 0).sum()),
+    )
+
+
+def _any_unread(frame: Frame, measures: Sequence[str]) -> Flags:
+    found = np.zeros(len(frame), bool)
+    for measure in measures:
+        found |= unread_share(frame, measure) > 0
+    return found
+
+
+def _of_last_attempts(frame: Frame, calls: pa.Table) -> pa.Table:
+    last_attempt = np.append(frame.episodes["attempt"].to_numpy(), -1)[frame.episode_of(calls)]
+    return calls.filter(calls["attempt"].to_numpy() == last_attempt)
+
+
+def _having(frame: Frame, rows: pa.Table) -> Flags:
+    return frame.ok & frame.has_rows_in(rows)

@@ -8,15 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from scenarios.framework.belief_scores import SCORE_RANGES
-from simulator.analysis.frame import NORMALISED_PAYOFF, NORMALISED_U_STAR, Frame, floats
-from simulator.analysis.intervals import Floats, Ints
-from simulator.study.arm import StoredArm
-from simulator.study.stored.rebuild import report_spec
+from simulator.analysis.frame import NORMALISED_PAYOFF, NORMALISED_U_STAR, SPENDING, Floats, Frame, Ints, floats
+from simulator.study.arm_storage import report_spec
+from simulator.study.stored_arm import StoredArm
 
 Range = tuple[float, float]
 
 UNLIMITED = (-math.inf, math.inf)
-_FIXED = {NORMALISED_U_STAR: (0, 1), **dict.fromkeys(("calls", "tokens", "cost"), (0, math.inf))}
+_FIXED = {NORMALISED_U_STAR: (0, 1), **dict.fromkeys(SPENDING, (0, math.inf))}
 _TOLERANCE = 1e-9
 # A difference below this share of a measure's nominal scale is too small to need settling.
 NEGLIGIBLE = 0.05
@@ -41,24 +40,16 @@ def possible_range(frame: Frame, measure: str, among: Ints) -> Range:
 
 def scale_of(frame: Frame, measure: str, among: Ints) -> Scale:
     values, possible = frame.values(measure)[among], possible_range(frame, measure, among)
-    if np.isnan(values).all():
-        return Scale(possible, (0, 1))
-    return Scale(possible, _closed(possible, values))
+    return Scale(possible, (0, 1) if np.isnan(values).all() else _closed(possible, values))
 
 
-def margin(frame: Frame, measure: str, sides: Iterable[Ints]) -> float:
-    """Return the difference that counts as no effect: the study's own, or else a share of the nominal scale.
-
-    Fines and the like go beyond a game's scale and must not widen this, so the narrowest side's scale counts.
-    """
-    if measure in frame.margins:
-        return frame.margins[measure]
-    values, spans = frame.values(measure), []
-    for side in sides:
-        if len(known := side[~np.isnan(values[side])]):
-            low, high = _closed(_declared_range(frame, measure, known), values[known])
-            spans.append(high - low)
-    return NEGLIGIBLE * min(filter(None, spans), default=0.0)
+def nominal_span(frame: Frame, measure: str, among: Ints) -> float:
+    """Return the width of the scale that the game declares, or of the values seen where it declares no end."""
+    values = frame.values(measure)
+    if not len(known := among[~np.isnan(values[among])]):
+        return 0.0
+    low, high = _closed(_declared_range(frame, measure, known), values[known])
+    return high - low
 
 
 def _closed(ends: Range, values: Floats) -> Range:

@@ -1,15 +1,26 @@
-"""The independent unit of an estimate: a seed, a story, a context, a population or a distinct game."""
+"""The independent unit of an estimate: a seed, a story, a context, a population or a distinct game.
 
-from typing import TYPE_CHECKING, NamedTuple
+Episodes that are copies of one game are one piece of evidence, however many seeds played it.
+"""
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
-from simulator.analysis.intervals import Ints
-
-if TYPE_CHECKING:
-    from simulator.analysis.frame import Frame
+from actors.models.config import PERSON
+from simulator.analysis.digests import Digests, call_digests, calls_of, row_digests, text_digest
+from simulator.analysis.frame import Flags, Frame, Ints, per_frame
+from simulator.study.registry import catalogue_of, registered
 
 DISTINCT_GAME = "distinct game"
+_QUESTION = ("seat", "purpose", "round", "target", "hypothesis", "turn", "reask")
+# Even a server that does not sample changes a reply now and then, as its batches differ.
+_MOST_JITTER = 0.02
+_ZERO = ("0", "0.0")
+# A model's name, and its temperature as stored.
+_Sampler = tuple[str, str]
 
 
 class Units(NamedTuple):
@@ -18,20 +29,21 @@ class Units(NamedTuple):
     name: str
 
 
-def units_of(frame: "Frame", rows: Ints) -> Units:
-    """Return the unit of each row of episodes. A row is one episode, or several that are compared, the control last."""
-    if not len(rows):
+def units_of(frame: Frame, episodes: Ints) -> Units:
+    """Return the unit of each episode, or of each row of episodes that are compared, the control last."""
+    if not len(episodes):
         return Units(np.zeros(0, np.int64), "seed")
+    rows = episodes.reshape(len(episodes), -1)
     drawn = drawn_units(frame, rows[:, -1])
     numbers = np.unique(drawn.numbers, return_inverse=True)[1]
-    if drawn.name == "seed" and frame.copies.are_one_game(rows.ravel()):
+    if drawn.name == "seed" and _are_one_game(frame, rows):
         joined = np.zeros_like(numbers)
     else:
-        joined = _joined(numbers, rows, frame.copies.original[rows])
+        joined = _joined(numbers, rows, originals(frame)[rows])
     return Units(joined, DISTINCT_GAME) if joined.max() < numbers.max() else drawn
 
 
-def drawn_units(frame: "Frame", among: Ints) -> Units:
+def drawn_units(frame: Frame, among: Ints) -> Units:
     """Return each episode's unit as the study drew it, before copies are joined."""
     item, seed, population = frame.item[among], frame.seed[among], frame.population[among]
     if (population >= 0).any():
@@ -42,16 +54,118 @@ def drawn_units(frame: "Frame", among: Ints) -> Units:
     return Units(np.where(item >= 0, -1 - item, seed), kind if (item >= 0).all() else f"{kind} or seed")
 
 
-def _joined(numbers: Ints, rows: Ints, originals: Ints) -> Ints:
+def lone_unit(frame: Frame) -> str | None:
+    """Return the kind of unit if all the finished episodes are of a single one, which gives no interval."""
+    units, name = drawn_units(frame, np.flatnonzero(frame.ok))
+    return name if len(np.unique(units)) == 1 else None
+
+
+def _joined(numbers: Ints, rows: Ints, copied: Ints) -> Ints:
     """Join the units that hold copies of one game. Every row stays, so a game weighs as often as it was played."""
-    if (originals == rows).all():
+    if (copied == rows).all():
         return numbers
-    # Slow to import, and rarely needed.
-    from scipy import sparse
+    from scipy import sparse  # Slow to import, and rarely needed.
 
     count = int(numbers.max()) + 1
-    games = count + np.unique(originals.ravel(), return_inverse=True)[1]
+    games = count + np.unique(copied.ravel(), return_inverse=True)[1]
     size = int(games.max()) + 1
     links = sparse.coo_array((np.ones(len(games)), (np.repeat(numbers, rows.shape[1]), games)), shape=(size, size))
     joined: Ints = sparse.csgraph.connected_components(links, directed=False)[1][numbers].astype(np.int64)
     return joined
+
+
+def count_copies(frame: Frame, episodes: Ints) -> int:
+    """Count the episodes that repeat another of these."""
+    episodes = np.unique(episodes[frame.ok[episodes]])
+    games = frame.condition if _are_one_game(frame, episodes) else originals(frame)
+    return len(episodes) - len(np.unique(games[episodes]))
+
+
+@per_frame
+def originals(frame: Frame) -> Ints:
+    """Return for each episode the first of its condition with the same prompts, or itself.
+
+    Episodes of a model that samples may agree by chance, and are independent all the same. So only those count
+    whose models are at temperature 0, or are seen to give the same reply whenever a prompt comes again.
+    """
+    if not len(frame.calls):
+        return np.arange(len(frame))
+    # A move that is drawn from a model's probabilities is sampled, whatever the reply.
+    drawn = frame.read("moves", ["episode", "outside_mass"]).filter(pc.field("outside_mass").is_valid())
+    wanted = frame.ok & _has_calls(frame) & ~frame.has_rows_in(drawn)
+    first = _first_alike(frame, call_digests(frame, np.flatnonzero(wanted), [*_QUESTION, "reply"]), wanted)
+    settings = (item for arm in frame.arms for item in arm.settings.items())
+    is_cold = any(key.endswith("model.temperature") and value in _ZERO for key, value in settings)
+    if not is_cold and (first == np.arange(len(frame))).all():  # The usual case, in which no prompt need be read.
+        return first
+    prompts, is_sampled = _read_prompts(frame, wanted)
+    # Where nothing is sampled, replies that differ and change no later prompt are only the server's jitter.
+    return _first_alike(frame, prompts, wanted & ~is_sampled)
+
+
+def _are_one_game(frame: Frame, episodes: Ints) -> bool:
+    """Whether a user's player, with no model, went through one and the same game in every seed.
+
+    It may be replaying a log. A registered bot stands for nothing but itself, so what it always does is exact.
+    """
+    episodes = np.unique(episodes[frame.ok[episodes]])
+    _, firsts, at = np.unique(frame.condition[episodes], return_index=True, return_inverse=True)
+    if len(firsts) == len(episodes) or _has_calls(frame)[episodes].any():
+        return False
+    players = {name for arm in np.unique(frame.arm[episodes]) for name in frame.arms[arm].players}
+    if all(name in registered("player") or catalogue_of("player", name) for name in players):
+        return False
+    payoffs, first = frame.episodes["payoffs"], episodes[firsts][at]
+    if not payoffs.take(episodes).equals(payoffs.take(first)):
+        return False
+    return bool((_plays(frame)[episodes] == _plays(frame)[first]).all())
+
+
+@per_frame
+def _has_calls(frame: Frame) -> Flags:
+    return frame.has_rows_in(frame.calls)
+
+
+@per_frame
+def _plays(frame: Frame) -> Digests:
+    """Digest what was done, by its meaning: labels and the order of speaking turn with the seed."""
+    moved = ("round", "seat", "action", "amount")
+    moves = row_digests(frame, frame.read("moves", ["episode", *moved]), moved)
+    return moves + row_digests(frame, frame.data.measures, ("round", "seat", "name", "value"))
+
+
+def _read_prompts(frame: Frame, wanted: Flags) -> tuple[Digests, Flags]:
+    """Return a digest of each episode's prompts, and whether a model that samples took part in it."""
+    prompts = np.zeros(len(frame), np.uint64)
+    answers: dict[_Sampler, Counter[tuple[int, int]]] = defaultdict(Counter)
+    played: dict[_Sampler, set[int]] = defaultdict(set)
+    calls = calls_of(frame, np.flatnonzero(wanted), ["spec", "prompt", "reply", "thinking", "stop_reason", *_QUESTION])
+    for episode, spec, prompt, reply, thinking, stop_reason, *question in calls:
+        asked = text_digest(prompt or "")
+        prompts[episode] ^= np.uint64(text_digest(repr((asked, question))))
+        place = "moderator" if question[0] is None else f"seat{question[0]}"
+        sampler = spec, frame.arms[frame.arm[episode]].settings.get(f"{place}.model.temperature", "")
+        played[sampler].add(episode)
+        if stop_reason == "stop":
+            answers[sampler][asked, text_digest(f"{thinking}{reply}")] += 1
+    is_sampled = np.zeros(len(frame), bool)
+    for (spec, temperature), episodes in played.items():
+        if spec == PERSON or (temperature not in _ZERO and _varies(answers[spec, temperature])):
+            is_sampled[list(episodes)] = True
+    return prompts, is_sampled
+
+
+def _first_alike(frame: Frame, keys: Digests, wanted: Flags) -> Ints:
+    found, chosen = np.arange(len(keys)), np.flatnonzero(wanted)
+    keys = keys[chosen] + frame.condition[chosen].astype(np.uint64)
+    _, firsts, at = np.unique(keys, return_index=True, return_inverse=True)
+    found[chosen] = chosen[firsts][at]
+    return found
+
+
+def _varies(answers: Counter[tuple[int, int]]) -> bool:
+    """Whether a prompt that came again got other replies than its commonest, given counts by prompt and reply."""
+    commonest = Counter[int]()
+    for (prompt, _), count in answers.items():
+        commonest[prompt] = max(commonest[prompt], count)
+    return answers.total() - commonest.total() > _MOST_JITTER * (answers.total() - len(commonest))

@@ -1,32 +1,32 @@
-"""Charts as SVG, in one style."""
+"""Charts as SVG, in one style. None is drawn, and Matplotlib is not imported, until an output asks for it."""
 
 import io
 import math
 import textwrap
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec
 
-import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from simulator.analysis.effects import Effect
-from simulator.analysis.intervals import Floats, MeanEstimate
-from simulator.analysis.means import Mean
-from simulator.analysis.ranges import UNLIMITED, Range
 from simulator.ui.terminal import one_line
 
-MOST_PANELS = 12
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Calling it draws the chart, and returns its SVG.
+Chart = Callable[[], str]
+Arguments = ParamSpec("Arguments")
+
 # Okabe and Ito's palette, which is safe for colour-blind readers. Grey comes first, for the control.
 COLOURS = ("#666666", "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
 # It rises in lightness, which every eye sees.
 HEAT = "cividis"
 _STRIPE = "#f6f6f6"
-MARKERS = "osD^vP<X"
+_MARKERS = "osD^vP<X"
 _WIDTH = 9.4
 _PHONE_WIDTH = 3.7
 # A chart's 9-point text is 11 pixels high at this many pixels an inch. A narrower screen scrolls it.
@@ -59,16 +59,23 @@ class Point(NamedTuple):
     is_filled: bool = True
 
 
-def effect_point(row: str, series: str, effect: Effect) -> Point:
-    value = None if effect.unapplied else effect.difference
-    return Point(row, series, value, effect.low, effect.high, effect.is_significant)
+def _deferred(draw: Callable[Arguments, str]) -> Callable[Arguments, Chart]:
+    """Make a function that draws return a `Chart` instead."""
+
+    def styled(*arguments: Arguments.args, **named: Arguments.kwargs) -> str:
+        import matplotlib
+
+        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser draws the text, in its own fonts.
+            return draw(*arguments, **named)
+
+    return wraps(draw)(lambda *arguments, **named: partial(styled, *arguments, **named))
 
 
-@contextmanager
-def styled() -> Iterator[None]:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser draws the text, in its own fonts.
-        yield
+def _figure(width: float, height: float) -> "Figure":
+    from matplotlib.figure import Figure
+
+    return Figure((width, height), layout="constrained")
 
 
 def fit_text(text: str, width: int = 44, lines: int = 2) -> str:
@@ -79,29 +86,33 @@ def fit_text(text: str, width: int = 44, lines: int = 2) -> str:
 
 
 def series_style(index: int) -> dict[str, Any]:
-    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[(index + index // len(COLOURS)) % len(MARKERS)]}
+    return {"color": COLOURS[index % len(COLOURS)], "marker": _MARKERS[(index + index // len(COLOURS)) % len(_MARKERS)]}
 
 
-def panels(titles: Sequence[str], x: str, y: str, height: float = 2.5) -> tuple[Figure, list[Axes]]:
-    across = 2 if len(titles) == 4 else min(len(titles), 3)
-    down = math.ceil(len(titles) / across)
-    figure = Figure((_WIDTH if across > 1 else 6.4, down * height + (0.7 if across > 1 else 1.5)), layout="constrained")
-    axes = [figure.add_subplot(down, across, index + 1) for index in range(len(titles))]
-    for each, title in zip(axes, titles, strict=True):
-        each.set_title(fit_text(title, 96 // across, 3))
-        each.set_label(x)  # Only the last row shows it, but `curve` names a column by it.
-        each.grid()
+@_deferred
+def panels(drawings: Sequence[tuple[str, Callable[["Axes"], object]]], x: str, y: str, height: float = 2.5) -> str:
+    """Draw a grid of panels, given each one's title and a function that fills it."""
+    across = 2 if len(drawings) == 4 else min(len(drawings), 3)
+    down = math.ceil(len(drawings) / across)
+    figure = _figure(_WIDTH, down * height + 0.7) if across > 1 else _figure(6.4, height + 1.5)
+    for index, (title, draw) in enumerate(drawings):
+        axes = figure.add_subplot(down, across, index + 1)
+        axes.set_title(fit_text(title, 96 // across, 3))
+        axes.grid()
+        draw(axes)
     figure.supylabel(fit_text(y, 40), fontsize=9)
-    for each in axes[-across:]:
-        each.set_xlabel(fit_text(x, 38))
-    return figure, axes
+    for axes in figure.axes[-across:]:
+        axes.set_xlabel(fit_text(x, 38))
+    return _with_legend(figure)
 
 
-def use_integer_ticks(axes: Axes) -> None:
-    axes.xaxis.set_major_locator(MaxNLocator(nbins=6, integer=True, min_n_ticks=1))
+def limit_ticks(axes: "Axes", most: int = 6, are_whole: bool = True) -> None:
+    from matplotlib.ticker import MaxNLocator
+
+    axes.xaxis.set_major_locator(MaxNLocator(nbins=most, integer=are_whole, min_n_ticks=1 if are_whole else 2))
 
 
-def as_svg(figure: Figure, kind: str = "") -> str:
+def _with_legend(figure: "Figure", kind: str = "") -> str:
     entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
@@ -114,14 +125,14 @@ def as_svg(figure: Figure, kind: str = "") -> str:
     return _saved(figure, kind)
 
 
-def _saved(figure: Figure, kind: str = "") -> str:
+def _saved(figure: "Figure", kind: str = "") -> str:
     file = io.StringIO()
     figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None, "Format": None, "Type": None})
     least = math.ceil(figure.get_figwidth() * _LEAST_PIXELS_AN_INCH)
     return f'<svg class="{kind}" style="min-width: {least}px"{file.getvalue().partition("<svg")[2]}'
 
 
-def _for_phone(figure: Figure, names: Sequence[str], row_height: float, x: str) -> str:
+def _for_phone(figure: "Figure", names: Sequence[str], row_height: float, x: str) -> str:
     """Draw a chart of intervals again, narrow, with each row's name above its marks."""
     (axes,), x = figure.axes, fit_text(x, 44, 3)
     handles, labels = axes.get_legend_handles_labels()
@@ -146,7 +157,7 @@ def _for_phone(figure: Figure, names: Sequence[str], row_height: float, x: str) 
         axes.text(0.01, row - 0.5 + 0.04 / step, name, transform=axes.get_yaxis_transform(), va="top", bbox=ground)
     axes.set(yticks=[], xlabel=x)
     axes.spines["left"].set_visible(False)
-    axes.xaxis.set_major_locator(MaxNLocator(nbins=4))
+    limit_ticks(axes, 4, are_whole=False)
     return _saved(figure, "narrow")
 
 
@@ -155,8 +166,9 @@ def legend_name(series: str) -> str | None:
     return f" {fit_text(series, 60)}" if series else None
 
 
+@_deferred
 def intervals(
-    points: Sequence[Point], x: str, series: Sequence[str], marks: Sequence[Point] = (), zero: bool = False
+    points: Sequence[Point], x: str, series: Sequence[str] = ("",), marks: Sequence[Point] = (), zero: bool = False
 ) -> str:
     """Draw rows of dots with their intervals. `marks` are reference values, drawn in another style.
 
@@ -167,7 +179,7 @@ def intervals(
     names = [fit_text(row, 44, 3) for row in rows]
     row_height = max(0.32, 0.15 * len(drawn) + 0.08)
     wide_row = max([row_height, *(0.16 * (name.count("\n") + 1) for name in names)])
-    figure = Figure((_WIDTH, 1.1 + len(rows) * wide_row), layout="constrained")
+    figure = _figure(_WIDTH, 1.1 + len(rows) * wide_row)
     axes, named = figure.add_subplot(), set()
 
     def height(point: Point) -> float:
@@ -199,32 +211,27 @@ def intervals(
     axes.grid(axis="x")
     for row in range(1, len(rows), 2):
         axes.axhspan(row - 0.5, row + 0.5, color=_STRIPE, zorder=0)
-    return as_svg(figure, "wide") + _for_phone(figure, names, row_height, x)
+    return _with_legend(figure, "wide") + _for_phone(figure, names, row_height, x)
 
 
-def curve(
-    axes: Axes, xs: Sequence[float], ys: Iterable[Mean | MeanEstimate], series: str, index: int, ends: Range = UNLIMITED
-) -> list[dict[str, Any]]:
-    """Draw a line through the means, with a band for their intervals, all clipped to `ends`. Returns what it drew."""
-    value, low, high = np.clip(np.array([(y.mean, y.low, y.high) for y in ys], float).T, *ends)
-    style = series_style(index)
-    # Even a long line has some marks, so that colour is never all that tells two apart.
-    axes.plot(xs, value, label=legend_name(series), markersize=4, markevery=len(xs) // 26 + 1, linewidth=1.4, **style)
-    axes.fill_between(xs, low, high, color=style["color"], alpha=0.14, linewidth=0)
-    figures = ([None if math.isnan(each) else each for each in column.tolist()] for column in (value, low, high))
-    return [
-        {"series": series, str(axes.get_label()): x, "mean": mean, "low": least, "high": most}
-        for x, mean, least, most in zip(xs, *figures, strict=True)
+def differences(
+    rows: Sequence[Effect], names: Iterable[tuple[str, str]], x: str, series: Sequence[str] = ("",)
+) -> Chart | None:
+    """Chart effects around 0, unless none is estimated. `names` has each one's row and series."""
+    points = [
+        Point(*name, None if row.unapplied else row.difference, row.low, row.high, row.is_significant)
+        for name, row in zip(names, rows, strict=True)
     ]
+    return intervals(points, x, series, zero=True) if any(point.value is not None for point in points) else None
 
 
+@_deferred
 def heat_map(
     cells: Mapping[tuple[str, str], float], rows: Sequence[str], columns: Sequence[str], names: tuple[str, str, str]
 ) -> str:
     """Draw a heat map. `names` are the titles of the rows, the columns and the values."""
-    grid: Floats = np.array([[cells.get((row, column), np.nan) for column in columns] for row in rows])
-    size = (min(3.8 + 0.62 * len(columns), _WIDTH), min(1.7 + 0.42 * len(rows), 9))
-    figure = Figure(size, layout="constrained")
+    grid = np.array([[cells.get((row, column), np.nan) for column in columns] for row in rows])
+    figure = _figure(min(3.8 + 0.62 * len(columns), _WIDTH), min(1.7 + 0.42 * len(rows), 9))
     axes = figure.add_subplot()
     low, high = np.nanmin(grid), np.nanmax(grid)
     image = axes.imshow(grid, cmap=HEAT, vmin=low, vmax=max(high, low + 1e-9), aspect="auto", interpolation="none")
@@ -241,4 +248,4 @@ def heat_map(
                 # Not quite white or black, which the dark theme would swap.
                 colour = "#fefefe" if value - low <= 0.48 * (high - low) else "#010101"
                 axes.text(column, row, text, ha="center", va="center", color=colour)
-    return as_svg(figure)
+    return _with_legend(figure)

@@ -84,14 +84,8 @@ def _table(columns: Sequence[_Column], caption: str, font: str) -> str:
     size, title = rf"\{font}\setlength{{\tabcolsep}}{{{_GAP / 2}em}}", rf"\caption{{{_escaped(_plain(caption))}}}"
     head = [r"\toprule", heading, r"\midrule"]
     if sum(map(max, zip(*wraps, strict=True))) <= _MOST_LINES_FLOATED:
-        opening = [
-            r"\begin{table}[htbp]",
-            r"\centering",
-            rf"{title}\smallskip",
-            size,
-            rf"\begin{{tabular}}{{@{{}}{kinds}@{{}}}}",
-            *head,
-        ]
+        opening = [r"\begin{table}[htbp]", r"\centering", rf"{title}\smallskip", size]
+        opening += [rf"\begin{{tabular}}{{@{{}}{kinds}@{{}}}}", *head]
         closing = [r"\end{tabular}", r"\end{table}"]
     else:
         opening = [rf"\begingroup{size}", rf"\begin{{longtable}}{{@{{}}{kinds}@{{}}}}", rf"{title} \\"]

@@ -1,150 +1,185 @@
-"""The report: one HTML file that needs no network."""
+"""The report: one HTML file that needs no network, with every finding and a sample of the episodes."""
 
 import base64
+import gzip
 import hashlib
+import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
+from functools import cache
+from typing import Any, NamedTuple
 
 import jinja2
-import pyarrow.compute as pc
+import numpy as np
 
-from actors.base.errors import InputError
 from actors.base.keys import hide_keys
-from simulator.analysis import wording
-from simulator.analysis.cautions import cautions
 from simulator.analysis.frame import Frame
-from simulator.analysis.missing_text import failure_cause
+from simulator.analysis.reading.episode import Episode
 from simulator.analysis.reading.hidden_keys import without_keys
-from simulator.analysis.reading.run_data import RunData
-from simulator.report import charts
-from simulator.report.agents import agents_section
-from simulator.report.asset_files import EPISODE_SCRIPTS, assets
-from simulator.report.beliefs import beliefs_section
-from simulator.report.codes import codes_section
-from simulator.report.comparisons import comparisons_section
-from simulator.report.elements import MOST_ROWS_SHOWN, Figure, Section
-from simulator.report.episode_browser import as_json, sample
-from simulator.report.factorial import factorial_section, robustness_section
-from simulator.report.hypotheses import hypotheses_section
-from simulator.report.leaderboard import leaderboard_section
-from simulator.report.persona_groups import groups_section
-from simulator.report.play_charts import play_section
-from simulator.report.roles import roles_section
-from simulator.report.sweeps import sweeps_section
-from simulator.ui.paths import written_aside
+from simulator.report.episodes import pages
+from simulator.report.episodes.pages import EPISODE_SCRIPTS, assets
+from simulator.report.findings import CAUTIONS, Finding, Output, findings
+from simulator.report.wording import counted, listed
+from simulator.store.following import LISTED
 from simulator.ui.terminal import printable
 
-_MOST_LISTED = 6
+_MOST_NAMED = 6
+_MOST_ROWS_SHOWN = 200
 _MOST_CELLS_SHOWN = 4000
 _FIGURE_BYTES = 9 << 20
-_SECTIONS = {
-    "Leaderboard": leaderboard_section,
-    "Effects and means": comparisons_section,
-    "Factors": factorial_section,
-    "Robustness": robustness_section,
-    "Codes": codes_section,
-    "Groups": groups_section,
-    "Roles and teams": roles_section,
-    "Play": play_section,
-    "Agents": agents_section,
-    "Hypotheses": hypotheses_section,
-    "Beliefs": beliefs_section,
-    "Sweeps": sweeps_section,
-}
+# The limits on the episodes that are embedded.
+_MOST_EPISODES = 2000
+_MOST_FAILED = 20
+_MOST_EXTREMES = 5
+_MOST_CALLS = 30_000
+_MOST_ROWS = 300_000
+_MOST_REPLAYS = 3
+_MOST_BYTES = 8 << 20
+_MOST_LISTED = 20_000
+_MOST_LISTED_VALUES = 400_000
+_REPLAY_NOTE = f"Only {_MOST_REPLAYS} episodes are replayed in this file. `mindmeet view` replays any other."
 
 
-def write_report(data: RunData, path: Path) -> Path:
-    if not data.episodes.num_rows:
-        raise InputError(f"{data.folder} holds no finished episode yet.")
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"a report is a web page, so its name must end in .html, unlike {path}.")
-    page = render_report(data)
-    with written_aside(path) as draft:
-        draft.write_text(page, encoding="utf-8", newline="\n")
-    return path
+class _Figure(NamedTuple):
+    finding: Finding
+    svg: str
+    # The name that its files are saved under.
+    name: str
 
 
-def render_report(data: RunData, is_served: bool = False) -> str:
+def render_report(frame: Frame, is_served: bool = False) -> str:
     """Return the page. Served by `mindmeet view`, it leaves the episodes to the view's own list."""
-    frame = data.frame
-    with charts.styled():
-        built = {name: make(frame) if frame.ok.any() else Section() for name, make in _SECTIONS.items()}
-    # Without a moderator to judge, the agents are what a run is about.
-    answer_order = sorted(
-        built, key=lambda name: name not in ("Leaderboard", "Agents") or "moderator" in frame.axes.varying
-    )
-    sections, exports, left_out = _fit_figures({name: built[name] for name in answer_order})
-    embedded, sampling = ({}, "") if is_served else sample(data)
+    answers, cautions, figures, answering = [], list[str](), [], set()
+    for section, finding in findings(frame, Output.REPORT):
+        if section == CAUTIONS:
+            cautions += finding.sentences
+        elif finding.is_answer or not (finding.table or finding.chart):
+            answers.append(finding)
+            answering.add(section)
+        else:
+            figures.append((section, finding))
+    figures.sort(key=lambda figure: figure[0] not in answering)  # What the answers rest on comes first.
+    sections, exports = _drawn(figures)
+    if dropped := len(figures) - len(exports):
+        cautions.append(f"To keep it small, this file leaves out {counted(dropped, 'figure')}.")
+    embedded, sampling = ({}, "") if is_served else _sample(frame)
     script = assets(*EPISODE_SCRIPTS, "embedded.js", "report.js")
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters["plain"] = lambda text: printable(hide_keys(text))
-    return environment.from_string(assets("report.html")).render(
-        title=", ".join(folder.name for folder in data.episodes_by_folder),
+    return _template().render(
+        title=", ".join(folder.name for folder in frame.data.episodes_by_folder),
         scope=_scope(frame),
-        answers=[answer for name in answer_order for answer in built[name].answers],
-        cautions=[*cautions(frame), *failure_cause(frame), *_data_cautions(data), *left_out],
+        answers=answers,
+        cautions=cautions,
         sections=sections,
-        rows_shown=lambda table: min(MOST_ROWS_SHOWN, _MOST_CELLS_SHOWN // len(table.cells[0])),
+        rows_shown=lambda table: min(_MOST_ROWS_SHOWN, _MOST_CELLS_SHOWN // len(table.cells[0])),
         sampling=sampling,
-        data=as_json({**embedded, "exports": without_keys(exports)}),
+        data=_as_json({**embedded, "exports": without_keys(exports)}),
         style=assets("report.css", "episodes.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 
-def _fit_figures(
-    built: dict[str, Section],
-) -> tuple[dict[str, list[tuple[str, Figure]]], dict[str, dict[str, str]], list[str]]:
-    """Return the figures that fit, by section and file name, their exported tables, and a warning if some did not."""
-    sections: dict[str, list[tuple[str, Figure]]] = {}
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters["plain"] = lambda text: printable(hide_keys(text))
+    return environment.from_string(assets("report.html"))
+
+
+def _drawn(figures: list[tuple[str, Finding]]) -> tuple[dict[str, list[_Figure]], dict[str, dict[str, str]]]:
+    """Return the figures that fit in the file, by section, and their exported tables, by name."""
+    sections, size = defaultdict(list), 0
     exports: dict[str, dict[str, str]] = {}
-    size = dropped = 0
-    for section, content in built.items():
-        for figure in content.figures:
-            table = figure.table
-            files = {"csv": table.csv(), "tex": table.latex(figure.title, figure.caption)} if table else {}
-            cost = len(figure.svg or "") + 2 * sum(map(len, files.values()))
-            if size + cost > _FIGURE_BYTES:
-                dropped += 1
-                continue
+    for section, finding in figures:
+        table, svg = finding.table, finding.chart() if finding.chart else ""
+        files = {"csv": table.csv(), "tex": table.latex(finding.title, " ".join(finding.sentences))} if table else {}
+        cost = len(svg) + 2 * sum(map(len, files.values()))
+        if size + cost <= _FIGURE_BYTES:
             size += cost
-            name = f"{len(exports) + 1}-{re.sub('[^a-z0-9]+', '-', figure.title.lower())[:60].strip('-')}"
-            sections.setdefault(section, []).append((name, figure))
+            name = f"{len(exports) + 1}-{re.sub('[^a-z0-9]+', '-', finding.title.lower())[:60].strip('-')}"
+            sections[section].append(_Figure(finding, svg, name))
             exports[name] = files
-    warnings = [f"To keep it small, this file leaves out {wording.counted(dropped, 'figure')}."] if dropped else []
-    return sections, exports, warnings
+    return sections, exports
 
 
 def _scope(frame: Frame) -> str:
-    def listed(noun: str, names: list[str]) -> str:
-        names = list(dict.fromkeys(names))
-        more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
-        return f" {noun}{'s' if len(names) > 1 else ''}: {', '.join(names[:_MOST_LISTED])}{more}." if names else ""
+    arms, seeds = frame.arms, len(np.unique(frame.seed))
+    sentences = [f"{counted(len(frame), 'episode')} in {counted(len(arms), 'arm')}, over {counted(seeds, 'seed')}."]
+    parts = {
+        "Game": [arm.scenario for arm in arms],
+        "Player": [player for arm in arms for player in arm.players],
+        "Moderator": [arm.moderator for arm in arms if arm.moderator != "none"],
+        "Model": [model for arm in arms for key, model in arm.settings.items() if key.endswith(".model")],
+    }
+    for noun, names in parts.items():
+        if distinct := dict.fromkeys(names):
+            sentences.append(f"{noun}{'s' if len(distinct) > 1 else ''}: {listed(distinct, _MOST_NAMED)}.")
+    if not parts["Model"]:
+        has_people = "human" in parts["Player"] + parts["Moderator"]
+        sentences.append(f"{'No' if has_people else 'Every agent was scripted: no'} language model took part.")
+    return " ".join(sentences)
 
-    arms = frame.arms
-    models = [model for arm in arms for key, model in arm.settings.items() if key.endswith(".model")]
-    has_people = any("human" in (*arm.players, arm.moderator) for arm in arms)
-    no_model = (
-        " No language model took part." if has_people else " Every agent was scripted: no language model took part."
-    )
+
+def _sample(frame: Frame) -> tuple[dict[str, Any], str]:
+    """Return the list and the episodes to embed, each whole or not at all, and a sentence on what was left out."""
+    measures = pages.listed_measures(frame)
+    wanted = _by_priority(frame, next(iter(measures), None))
+    calls = np.cumsum(frame.spent("calls")[wanted[:_MOST_EPISODES]])
+    held = dict(_pages(frame.data.episodes_at(wanted[: max(int((calls <= _MOST_CALLS).sum()), 1)])))
+    in_list = sorted(wanted[: max(len(held), min(_MOST_LISTED, _MOST_LISTED_VALUES // max(len(measures), 1)))])
+    rows = frame.episodes.select(LISTED).take(in_list).to_pylist()
+    index = {
+        "conditions": pages.arm_fields(frame.conditions),
+        "measures": list(measures.items()),
+        "rows": [pages.list_row(row, int(frame.condition[at])) for at, row in zip(in_list, rows, strict=True)],
+        "values": {name: list(map(pages.as_number, frame.values(name)[in_list].tolist())) for name in measures},
+    }
+    return {"index": _packed(index), "episodes": held}, _left_out(frame, len(held), len(in_list))
+
+
+def _as_json(value: object) -> str:
+    """Encode a value as JSON that is safe within a script element, whatever its text holds."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
+
+
+def _packed(value: object) -> str:
+    return base64.b64encode(gzip.compress(json.dumps(value, separators=(",", ":")).encode(), 6, mtime=0)).decode()
+
+
+def _by_priority(frame: Frame, headline: str | None) -> list[int]:
+    """Order the episodes: the first, some failures and the extremes, and then seed by seed across the arms."""
+    by_seed = np.argsort(frame.seed, kind="stable").tolist()
+    values = frame.values(headline) if headline else np.zeros(0)
+    ranked = np.argsort(values, kind="stable")[: int((~np.isnan(values)).sum())].tolist()
+    extremes = [at for pair in zip(ranked[:_MOST_EXTREMES], reversed(ranked), strict=False) for at in pair]
+    failed = np.flatnonzero(~frame.ok)[:_MOST_FAILED].tolist()
+    return list(dict.fromkeys([by_seed[0], *extremes[:2], *failed, *extremes, *by_seed]))
+
+
+def _pages(episodes: list[Episode]) -> Iterator[tuple[str, str]]:
+    size = rows = replays = 0
+    for count in range(len(episodes)):
+        episode = episodes.pop(0)  # An episode keeps the rows that it has read.
+        page = pages.episode_page(episode)
+        if episode.replays:
+            replays += 1
+            page["replay"] = pages.replay(episode) if replays <= _MOST_REPLAYS else {"note": _REPLAY_NOTE}
+        packed = _packed(page)
+        size, rows = size + len(packed), rows + len(episode.moves) + len(episode.messages)
+        if count and (size > _MOST_BYTES or rows > _MOST_ROWS):
+            return
+        yield episode.episode, packed
+
+
+def _left_out(frame: Frame, held: int, rows: int) -> str:
+    total = len(frame)
+    if held == total:
+        return f"All {total:,} episodes are here, with every prompt." if total > 1 else "The one episode is here."
+    in_list = "all of them" if rows == total else f"{rows:,}, so sorting it may miss an extreme of another measure"
+    commands = " and ".join(f"`mindmeet view {folder.name}`" for folder in frame.data.episodes_by_folder)
     return (
-        f"{wording.counted(len(frame), 'episode')} in {wording.counted(len(arms), 'arm')}, over "
-        f"{wording.counted(len(set(frame.seed.tolist())), 'seed')}."
-        + listed("Game", [arm.scenario for arm in arms])
-        + listed("Player", [player for arm in arms for player in arm.players])
-        + listed("Moderator", [arm.moderator for arm in arms if arm.moderator != "none"])
-        + (listed("Model", models) or no_model)
+        f"This file holds the transcripts and prompts of a sample of {held:,} of the {total:,} episodes: the lowest "
+        f"and highest on the main measure, some that failed, and the first seeds. The list has {in_list}. "
+        f"To see every episode and prompt, run {commands}. The statistics above use every episode."
     )
-
-
-def _data_cautions(data: RunData) -> Iterator[str]:
-    if data.repeats:
-        repeats = wording.counted(data.repeats, "episode")
-        yield f"More than one folder holds {repeats}. Each counts once, from the first."
-    moves = data.read("moves", ["episode", "delegated"])
-    if count := pc.sum(moves["delegated"]).as_py():
-        were = "were" if count > 1 else "was"
-        maker = "a moderator, mediator or contract"
-        yield f"{count:,} of the {len(moves):,} moves {were} made by {maker}, for players that agreed."

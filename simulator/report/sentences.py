@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from simulator.analysis import wording
 from simulator.analysis.effects import Effect
 from simulator.analysis.frame import NORMALISED_U_STAR
 from simulator.analysis.means import Mean
+from simulator.report import wording
 
 _MOST_NAMED = 6
 _FAIRNESS_DEFINITION = "Normalised U* is the worst-off player's total, from 0 at the worst possible to 1 at the best."
@@ -27,7 +27,7 @@ _PHRASES: dict[wording.Outcome, str] = {
 
 def overall(axis: str, measure: str, pooled: Sequence[Effect]) -> list[str]:
     return [
-        f"Overall, on {wording.counted(row.pairs, 'pair')}: {_finding(axis, measure, [row])}"
+        f"Overall, on {wording.counted(row.pairs, 'pair')}: {_describe(axis, measure, [row])}"
         for row in pooled[:_MOST_NAMED]
     ]
 
@@ -50,12 +50,12 @@ def question(axis: str, measure: str) -> str:
     return f"Did {subject(axis)} change the {wording.title(measure)}?"
 
 
-def findings(axis: str, measure: str, rows: Sequence[Effect], is_defined: bool = False) -> list[str]:
+def describe_effects(axis: str, measure: str, rows: Sequence[Effect], is_defined: bool = False) -> list[str]:
     by_value: dict[str, list[Effect]] = defaultdict(list)
     is_all_open = all(wording.outcome(row) == "too few" for row in rows)
     for row in rows:
         by_value["" if is_all_open else row.value].append(row)
-    sentences = [_finding(axis, measure, own) for own in list(by_value.values())[:_MOST_NAMED]]
+    sentences = [_describe(axis, measure, own) for own in list(by_value.values())[:_MOST_NAMED]]
     if len(by_value) > _MOST_NAMED:
         sentences.append(f"The table has {wording.counted(len(by_value) - _MOST_NAMED, 'more value')} of {axis}.")
     if measure == "ratings" and any(row.verdict == "higher" for row in rows):
@@ -63,7 +63,7 @@ def findings(axis: str, measure: str, rows: Sequence[Effect], is_defined: bool =
     return [*sentences, _FAIRNESS_DEFINITION] if measure == NORMALISED_U_STAR and not is_defined else sentences
 
 
-def _finding(axis: str, measure: str, rows: Sequence[Effect]) -> str:
+def _describe(axis: str, measure: str, rows: Sequence[Effect]) -> str:
     name, first, preposition = wording.title(measure), rows[0], "for" if measure == "ratings" else "in"
     who, control = value_name(axis, first.value), value_name(axis, first.control)
     by_outcome: dict[wording.Outcome, list[Effect]] = defaultdict(list)
@@ -78,12 +78,9 @@ def _finding(axis: str, measure: str, rows: Sequence[Effect]) -> str:
     sentences = [f"Compared with {control}, {who} {'; and '.join(clauses)}."] if clauses else []
     for cause, words in wording.UNAPPLIED.items():
         if own := [row for row in by_outcome["not applied"] if row.unapplied == cause]:
-            ties = (
-                f" There was no difference in any {wording.tie_unit(first)}."
-                if all(r.ties == r.pairs for r in own)
-                else ""
-            )
-            sentences.append(f"No effect of {who} is estimated{_where(own, preposition, sizes=False)}: {words}.{ties}")
+            sentences.append(f"No effect of {who} is estimated{_where(own, preposition, sizes=False)}: {words}.")
+            if all(row.ties == row.pairs for row in own):
+                sentences.append(f"There was no difference in any {wording.tie_unit(first)}.")
     if doubtful := by_outcome["inconclusive"]:
         sentences.append(_no_verdict(f"the effect of {who} on {name}", doubtful, preposition))
     if lost := by_outcome["lost"]:
@@ -132,19 +129,13 @@ def _left_out(rows: Sequence[Effect]) -> Iterator[str]:
 
 def _where(rows: Sequence[Effect], preposition: str, sizes: bool) -> str:
     def size(row: Effect) -> str:
-        interval = (
-            ""
-            if row.low is None or len(rows) > 1
-            else f", 95% interval {wording.format_interval(row.low, row.high, True)}"
-        )
-        return f" ({wording.format_number(row.difference, True)}{interval})" if sizes else ""
+        interval = f", 95% interval {wording.format_interval(row.low, row.high, True)}"
+        has_interval = row.low is not None and len(rows) == 1
+        return f" ({wording.format_number(row.difference, True)}{interval if has_interval else ''})" if sizes else ""
 
     if len(rows) == 1 and not any(rows[0].group.values()):
         return size(rows[0])
-    names = [f"{wording.group_name(row.group)}{size(row)}" for row in rows[:_MOST_NAMED]]
-    if len(rows) > _MOST_NAMED:
-        names.append(f"{len(rows) - _MOST_NAMED} more")
-    return f" {preposition} {wording.listed(names)}"
+    return f" {preposition} {wording.listed([wording.group_name(row.group) + size(row) for row in rows], _MOST_NAMED)}"
 
 
 def describe_means(measure: str, rows: Sequence[Mean]) -> list[str]:

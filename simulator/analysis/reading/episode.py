@@ -1,39 +1,25 @@
-"""One stored episode, with its rows."""
+"""One stored episode, with its rows. Calls are sorted out on disk, so that memory holds only the ones in use."""
 
-from collections.abc import Callable, Sequence
-from functools import cache
+import sqlite3
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, cached_property
 from types import SimpleNamespace
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from simulator.analysis.reading.call_rows import CallRows, CallStream
-from simulator.store.parts import ROWS_AT_ONCE
-from simulator.store.schemas import TABLES
+from actors.base.errors import InputError
+from simulator.store.call_stream import ROWS_AT_ONCE
+from simulator.store.schemas import CALLS, TABLES
 
+# Given some columns, it yields the calls in small batches.
+CallStream = Callable[[Sequence[str]], Iterable[pa.RecordBatch]]
 
-class RowsByEpisode:
-    """Reads a table once, when any episode first needs it. Without `stream`, the calls too are read whole."""
-
-    def __init__(self, read_sorted: Callable[[str], pa.Table], stream: CallStream | None = None) -> None:
-        self._read_sorted = read_sorted
-        whole = cache(lambda: read_sorted("calls"))
-        self._calls = CallRows(stream or (lambda columns: whole().select(columns).to_batches(ROWS_AT_ONCE)))
-        self._tables: dict[str, tuple[pa.Table, dict[str, tuple[int, int]]]] = {}
-
-    def rows(self, name: str, episode: str) -> Sequence[SimpleNamespace]:
-        if name == "calls":
-            return self._calls.of(episode)
-        if name not in self._tables:
-            table = self._read_sorted(name)
-            spans, start = {}, 0  # Each episode's first row and row count.
-            for group in pc.value_counts(table["episode"]).to_pylist():
-                spans[group["values"]] = (start, group["counts"])
-                start += group["counts"]
-            self._tables[name] = (table, spans)
-        table, spans = self._tables[name]
-        return [SimpleNamespace(**row) for row in table.slice(*spans.get(episode, (0, 0))).to_pylist()]
+CALL_ORDER = ("episode", "attempt", "round", "seat", "purpose", "target", "hypothesis", "turn", "reask")
+_PROMPT_COLUMNS = ("prompt", "messages")
 
 
 class Episode:
@@ -48,7 +34,7 @@ class Episode:
         ```
     """
 
-    def __init__(self, row: dict[str, Any], rows: RowsByEpisode) -> None:
+    def __init__(self, row: dict[str, Any], rows: "RowsByEpisode") -> None:
         vars(self).update(row, settings=dict(row["settings"]))
         self._rows = rows
 
@@ -60,3 +46,101 @@ class Episode:
 
     def __repr__(self) -> str:
         return f"<Episode {self.episode}: {self.arm}, seed {self.seed}, {self.status}>"
+
+
+class RowsByEpisode:
+    """Reads a table once, when any episode first needs it, and the calls' prompts likewise.
+
+    Without `stream`, the calls too are read whole.
+    """
+
+    def __init__(self, read_sorted: Callable[[str], pa.Table], stream: CallStream | None = None) -> None:
+        self._read = cache(read_sorted)
+        self._stream = stream or (lambda columns: self._read("calls").select(columns).to_batches(ROWS_AT_ONCE))
+        # By table, each episode's first row and row count.
+        self._spans: dict[str, dict[str, tuple[int, int]]] = {}
+
+    def rows(self, name: str, episode: str) -> Sequence[SimpleNamespace]:
+        if name == "calls":
+            calls = self._calls.get(episode)
+            calls.sort(key=lambda call: [(call[column] is None, call[column]) for column in CALL_ORDER])
+            return [StoredCall(self, call) for call in calls]
+        table = self._read(name)
+        if name not in self._spans:
+            spans, start = {}, 0
+            for group in pc.value_counts(table["episode"]).to_pylist():
+                spans[group["values"]] = (start, group["counts"])
+                start += group["counts"]
+            self._spans[name] = spans
+        own = table.slice(*self._spans[name].get(episode, (0, 0)))
+        return [SimpleNamespace(**row) for row in own.to_pylist()]
+
+    def prompt_of(self, call: "StoredCall") -> tuple[str, list[int] | None]:
+        """Return a call's prompt, and the length of each of its messages unless its format stored none."""
+        packed, size, lengths = self._prompts.get(f"{call.episode} {call.request_hash}")[0]
+        return pa.decompress(packed, size, "zstd", asbytes=True).decode(), lengths
+
+    @cached_property
+    def _calls(self) -> "_OnDisk":
+        batches = self._stream([name for name in CALLS.names if name not in _PROMPT_COLUMNS])
+        return _OnDisk((row["episode"], row) for batch in batches for row in batch.to_pylist())
+
+    @cached_property
+    def _prompts(self) -> "_OnDisk":
+        batches = self._stream(["episode", "request_hash", *_PROMPT_COLUMNS])
+        return _OnDisk(entry for batch in batches for entry in _packed_prompts(batch))
+
+
+class StoredCall(SimpleNamespace):
+    """A row of `calls`. Its `prompt` and `messages` are fetched at each use."""
+
+    __slots__ = ("_rows",)
+
+    def __init__(self, rows: RowsByEpisode, columns: dict[str, Any]) -> None:
+        super().__init__(**columns)
+        self._rows = rows
+
+    @property
+    def prompt(self) -> str:
+        return self._rows.prompt_of(self)[0]
+
+    @property
+    def messages(self) -> list[dict[str, str]] | None:
+        prompt, lengths = self._rows.prompt_of(self)
+        messages, start = [], 0
+        for length in lengths or ():  # A prompt is each message under a line "[role]", with blank lines between.
+            text = prompt.index("]\n", start) + 2
+            messages.append({"role": prompt[start + 1 : text - 2], "text": prompt[text : text + length]})
+            start = text + length + 2
+        return None if lengths is None else messages
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SimpleNamespace, (), vars(self) | {name: getattr(self, name) for name in _PROMPT_COLUMNS}
+
+
+def _packed_prompts(batch: pa.RecordBatch) -> Iterable[tuple[str, object]]:
+    lengths, start = pc.utf8_length(batch["messages"].flatten().field("text")).to_numpy(), 0
+    counts, prompts = pc.list_value_length(batch["messages"]), batch["prompt"].cast(pa.large_binary())
+    columns = (batch["episode"], batch["request_hash"], counts, prompts)
+    for episode, request_hash, count, prompt in zip(*(column.to_pylist() for column in columns), strict=True):
+        own = None if count is None else lengths[start : start + count].tolist()
+        start += count or 0
+        yield f"{episode} {request_hash}", (pa.compress(prompt, "zstd", asbytes=True), len(prompt), own)
+
+
+class _OnDisk:
+    """Values by key, in a temporary database that SQLite moves to disk once it is large, and deletes."""
+
+    def __init__(self, entries: Iterable[tuple[str, object]]) -> None:
+        self._database = sqlite3.connect("", check_same_thread=False)
+        weakref.finalize(self, self._database.close)
+        try:
+            self._database.executescript("CREATE TABLE entries (key, value); CREATE INDEX by_key ON entries (key)")
+            encoded = ((key, msgspec.msgpack.encode(value)) for key, value in entries)
+            self._database.executemany("INSERT INTO entries VALUES (?, ?)", encoded)
+        except sqlite3.OperationalError as error:
+            raise InputError(f"cannot write a temporary file: {error}. Free some space, or set TMPDIR.") from None
+
+    def get(self, key: str) -> list[Any]:
+        found = self._database.execute("SELECT value FROM entries WHERE key = ? ORDER BY rowid", (key,))
+        return [msgspec.msgpack.decode(value) for (value,) in found]

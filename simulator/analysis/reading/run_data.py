@@ -12,9 +12,7 @@ import pyarrow.compute as pc
 
 from actors.base.errors import InputError, describe_error, describe_unknown
 from scenarios.framework.episode_state import checked_number
-from simulator.analysis.reading.call_rows import CALL_ORDER
-from simulator.analysis.reading.completion import Completion, Planned, completion
-from simulator.analysis.reading.episode import Episode, RowsByEpisode
+from simulator.analysis.reading.episode import CALL_ORDER, Episode, RowsByEpisode
 from simulator.analysis.reading.hidden_keys import settings_without_keys
 from simulator.store import parts
 from simulator.store.code_table import MODEL_LABELLED, code_measures, read_codes
@@ -34,10 +32,7 @@ from simulator.ui.terminal import log
 if TYPE_CHECKING:
     from simulator.analysis.frame import Frame
 
-_SORTED_BY = {
-    "beliefs": ("episode", "before"),
-    "calls": CALL_ORDER,
-}
+_SORTED_BY = {"beliefs": ("episode", "before"), "calls": CALL_ORDER}
 
 
 class RunData:
@@ -96,13 +91,14 @@ class RunData:
         own = pa.Table.from_pylist(computed, TABLES["measures"])
         return pa.concat_tables([recorded, own, code_measures(codes), _unread_codes(codes)])
 
-    @cached_property
-    def completion(self) -> Completion:
-        studies: list[Planned] = [(self.arms, self.seeds)] if self.seeds is not None else []
-        for folder in self.episodes_by_folder if self.seeds is None else ():
+    def plans(self) -> Iterator[tuple[Iterable[str], Sequence[int]]]:
+        """Yield each study's conditions, and its seeds in the order of play."""
+        if self.seeds is not None:
+            yield self.arms, self.seeds
+            return
+        for folder in self.episodes_by_folder:
             if not holds_population(folder):  # Its games are drawn as it goes.
-                studies += [(study.arms, parse_seeds(study.seeds)) for study in Manifest.read(folder).studies]
-        return completion(self.episodes, {condition: arm.name for condition, arm in self.arms.items()}, studies)
+                yield from ((study.arms, parse_seeds(study.seeds)) for study in Manifest.read(folder).studies)
 
     def populations(self) -> list[int]:
         """Return the seed of the population that played each episode, or -1."""
@@ -113,8 +109,7 @@ class RunData:
         return [seeds.get(episode, -1) for episode in self.episodes["episode"].to_pylist()]
 
     def what_is_missing(self) -> list[str]:
-        """Say in sentences what the run has lost, left unfinished, or had to do without. A whole run has none."""
-        from simulator.analysis.missing_text import what_is_missing  # Slow to import, and rows do not need it.
+        from simulator.report.sections.cautions import what_is_missing
 
         return what_is_missing(self.frame)
 
@@ -126,17 +121,9 @@ class RunData:
 
     @cached_property
     def frame(self) -> "Frame":
-        from simulator.analysis.default_comparisons import headline  # Slow to import, and rows do not need them.
         from simulator.analysis.frame import Frame
 
-        frame = Frame(self)
-        for name, margin in self.analysis.margins.items() if frame.ok.any() else ():
-            frame.margins[measure := frame.full_name(name) if name else headline(frame)] = margin
-            if not frame.has(measure):
-                log.warning(
-                    f"a margin is set for {name!r}, which no episode has. They have: {', '.join(frame.measured)}"
-                )
-        return frame
+        return Frame(self)
 
     @cached_property
     def analysis(self) -> AnalysisPlan:
@@ -153,23 +140,25 @@ class RunData:
         return [Episode(row, rows) for row in chosen.to_pylist()]
 
     def read(self, name: str, columns: Sequence[str] | None = None, only: pa.Array | None = None) -> pa.Table:
-        if name == "codes":
-            folders = self.episodes_by_folder.items()
-            return pa.concat_tables(
-                read_codes(folder).filter(pc.field("episode").isin(held)) for folder, held in folders
-            )
         # The whole folder's calls include those of unfinished episodes, which were paid for.
         if name == "calls" and self.seeds is None and only is None and len(self.episodes_by_folder) == 1:
             return parts.read(self.folder, name, columns)
-        return pa.concat_tables(
-            parts.read(folder, name, columns, episodes=held if only is None else only.filter(pc.is_in(only, held)))
-            for folder, held in self.episodes_by_folder.items()
-        )
+        tables = [
+            read_codes(folder).filter(pc.field("episode").isin(held))
+            if name == "codes"
+            else parts.read(folder, name, columns, episodes=held)
+            for folder, held in self._held(only)
+        ]
+        return pa.concat_tables(tables)
 
     def stream_calls(self, columns: Sequence[str], only: pa.Array | None = None) -> Iterator[pa.RecordBatch]:
         """Yield the episodes' calls a few at a time, which is how prompts must be read."""
+        for folder, held in self._held(only):
+            yield from stream_calls(folder, columns, held)
+
+    def _held(self, only: pa.Array | None) -> Iterator[tuple[Path, pa.Array]]:
         for folder, held in self.episodes_by_folder.items():
-            yield from stream_calls(folder, columns, held if only is None else only.filter(pc.is_in(only, held)))
+            yield folder, held if only is None else only.filter(pc.is_in(only, held))
 
     def read_sorted(self, name: str, only: pa.Array | None = None) -> pa.Table:
         return in_stable_order(name, self.read(name, only=only))

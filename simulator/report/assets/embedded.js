@@ -1,4 +1,4 @@
-// The offline report's source of episodes. simulator/view/listing.py answers the same queries for the live view.
+// The offline report's source of episodes. view/interim.py answers the same queries for the live view.
 const data = JSON.parse(document.getElementById("data").textContent);
 
 function unpacked(text) {

@@ -1,25 +1,33 @@
-"""The statistics of the episodes so far, by the same code as the report's."""
+"""The findings of the episodes so far, and their list. The report's embedded.js answers the list's queries offline."""
 
+import re
 import threading
 import time
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from actors.base.errors import InputError
+from simulator.analysis.frame import Frame
 from simulator.analysis.reading.run_data import open_folders
-from simulator.report.episode_list import ListedMeasure, listed_measures
-from simulator.report.view.watched_run import WatchedRun
+from simulator.report.episodes.pages import arm_fields, as_number, list_row, listed_measures
+from simulator.report.findings import Finding, Output, findings
+from simulator.report.view.watched_run import WatchedRun, cause_of
 from simulator.ui.terminal import printable
 
-_MOST_ROWS = 60
-_MOST_AXES = 4
+_PAGE_SIZE = 25
+_LARGEST_PAGE = 500
 # The statistics read the whole folder. Resting between takes leaves the processors to the run.
 _REST_FACTOR = 5
 
 
 class InterimStatistics(NamedTuple):
     episodes: pa.Array
-    measures: dict[str, ListedMeasure]
+    # By measure, its title and its value in each of those episodes.
+    titles: dict[str, str]
+    values: dict[str, pa.Array]
     tables: list[dict[str, Any]]
 
 
@@ -42,44 +50,80 @@ class InterimAnalysis:
             return self.last
 
     def _take(self) -> InterimStatistics:
-        # Slow to import, and the first page does without them.
-        from simulator.analysis import default_comparisons, wording
-        from simulator.analysis.leaderboard import leaderboard
-        from simulator.analysis.leading_hypotheses import leading_hypotheses
-        from simulator.analysis.means import means
-        from simulator.report.hypotheses import tested_hypotheses
-        from simulator.report.leaderboard_text import games_phrase, standings_cells
-        from simulator.report.leaders import leaders_parts
-
         data = open_folders([self._run.path])
         ids = data.episodes["episode"].combine_chunks()
-        if not len(ids) or not (measures := listed_measures(frame := data.frame)):
-            return InterimStatistics(ids, {}, [])
-        measure = next(iter(measures))
-        tables: list[dict[str, Any]] = []
+        if not len(ids) or not (titles := listed_measures(frame := Frame(data))):
+            return InterimStatistics(ids, {}, {}, [])
+        values = {name: pa.array(frame.values(name), from_pandas=True) for name in titles}
+        return InterimStatistics(ids, titles, values, [_shown(each) for _, each in findings(frame, Output.VIEW)])
 
-        def add(title: str, cells: list[list[str]]) -> None:
-            tables.append({"title": printable(title), "cells": [list(map(printable, row)) for row in cells]})
 
-        axes = default_comparisons.moderator_first(frame)
-        has_moderators = "moderator" in frame.axes.varying
-        if board := None if has_moderators else leaderboard(frame):
-            add(f"Standings in {games_phrase(board)}", standings_cells(board)[: _MOST_ROWS + 1])
-            axes = [axis for axis in axes if not axis.startswith("player")]
-        for axis in axes[:_MOST_AXES]:
-            keys = frame.axes.grouping_keys(axis)
-            by, rows = default_comparisons.main_effects(frame, measure, axis)
-            if by is not None and rows:
-                what = f"{wording.title(measure)}{default_comparisons.pooled_over(keys, by)}"
-                add(f"Effect of {axis} on {what}, against {axis}={rows[0].control}", wording.effect_cells(rows))
-        keys = frame.axes.declared
-        if not tables and (by := default_comparisons.best_grouping(frame, measure, keys, [], _MOST_ROWS)) is not None:
-            what = f"{wording.title(measure)}{default_comparisons.pooled_over(keys, by)}"
-            add(f"Mean {what}", wording.mean_cells(means(frame, measure, by)))
-        if (tested := tested_hypotheses(frame)).num_rows:
-            answer, _ = leaders_parts(frame, leading_hypotheses(tested))
-            part = {"title": answer.question, "sentences": list(map(printable, answer.sentences))}
-            tables.insert(len(tables) if board or has_moderators else 0, part)
-        if missing := data.what_is_missing():
-            tables.append({"title": "What is missing", "sentences": list(map(printable, missing))})
-        return InterimStatistics(ids, measures, tables)
+def _shown(finding: Finding) -> dict[str, Any]:
+    title, cells, sentences = finding.in_brief()
+    rows = [list(map(printable, row)) for row in cells]
+    return {"title": printable(title), "cells": rows, "sentences": list(map(printable, sentences))}
+
+
+def list_page(run: WatchedRun, query: Mapping[str, str], statistics: InterimStatistics | None) -> dict[str, Any]:
+    rows = run.ended()
+    # The first page does not wait for millions of calls to be read. It is drawn again once they are.
+    is_narrowed = any(query.get(name) for name in ("id", "status", "seed"))
+    if (is_narrowed or run.unfinished.was_computed) and len(unfinished := run.unfinished()):
+        # A failed episode that is being tried again is listed once, as unfinished.
+        rows = rows.filter(~pc.field("episode").isin(unfinished["episode"].combine_chunks()))
+        rows = pa.concat_tables([rows, unfinished], promote_options="default")
+    arms = run.manifest().arms
+    rows = rows.append_column("position", pc.index_in(rows["condition"], pa.array(arms, pa.string())))
+    rows = rows.filter(_matching(query, arm_fields(arms.values()), rows))
+    measures, sort = statistics.values if statistics else {}, query.get("sort")
+    shown = [name for name in dict.fromkeys([next(iter(measures), None), sort]) if name in measures]
+
+    def values(name: str, of: pa.Table) -> pa.Array:
+        assert statistics
+        return measures[name].take(pc.index_in(of["episode"], statistics.episodes))
+
+    keys = {"key": values(sort, rows) if sort in measures else rows["seed"]}
+    keys |= {"seed": rows["seed"], "position": rows["position"]}
+    direction = "descending" if query.get("order") == "down" else "ascending"
+    order = pc.sort_indices(pa.table(keys), [("key", direction), ("seed", "ascending"), ("position", "ascending")])
+    size = min(max(_whole(query, "size", _PAGE_SIZE), 1), _LARGEST_PAGE)
+    page = max(1, min(_whole(query, "page", 1), -(-len(rows) // size)))
+    chosen = rows.take(order.slice((page - 1) * size, size))
+    columns = [values(name, chosen).to_pylist() for name in shown]
+    listed = [
+        list_row(row, row["position"])
+        | {"round": row.get("round"), "values": [as_number(each[at]) for each in columns]}
+        for at, row in enumerate(chosen.to_pylist())
+    ]
+    return {"total": len(rows), "page": page, "shown": shown, "rows": listed}
+
+
+def _matching(query: Mapping[str, str], conditions: list[dict[str, Any]], rows: pa.Table) -> pc.Expression:
+    wanted = {name: query[name] for name in ("scenario", "arm", "item", "moderator") if query.get(name)}
+    if 0 <= (pair := _whole(query, "pair", -1)) < len(conditions):
+        wanted |= {name: conditions[pair][name] for name in ("scenario", "pair")}
+    where = pc.scalar(True)
+    if (player := query.get("player")) or wanted:
+        fitting = [
+            at
+            for at, fields in enumerate(conditions)
+            if all(fields[name] == value for name, value in wanted.items())
+            and (not player or player in fields["player"])
+        ]
+        where &= pc.field("position").isin(pa.array(fitting, pa.int32()))
+    if seed := query.get("seed"):
+        if not (found := re.fullmatch(r"([0-9]{1,18})(?:\.\.([0-9]{1,18}))?", seed)):
+            raise InputError("A seed is a number, as in 3, or a range, as in 10..19.")
+        where &= (pc.field("seed") >= int(found[1])) & (pc.field("seed") <= int(found[2] or found[1]))
+    if status := query.get("status"):
+        where &= pc.field("status") == status
+    if start := query.get("id"):
+        where &= pc.starts_with(pc.field("episode"), start.lower())
+    if cause := query.get("cause"):
+        errors = [error for error in pc.unique(pc.drop_null(rows["error"])).to_pylist() if cause_of(error) == cause]
+        where &= pc.field("error").isin(pa.array(errors, pa.string()))
+    return where
+
+
+def _whole(query: Mapping[str, str], name: str, default: int) -> int:
+    return int(query[name]) if re.fullmatch("[0-9]{1,9}", query.get(name, "")) else default

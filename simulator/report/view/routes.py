@@ -12,20 +12,17 @@ import pyarrow.compute as pc
 from aiohttp import web
 
 from actors.base.errors import InputError
+from simulator.analysis.frame import Frame
 from simulator.analysis.reading.run_data import open_folders
-from simulator.report.asset_files import EPISODE_SCRIPTS, assets
-from simulator.report.episode_list import arm_fields
-from simulator.report.episode_page import episode_page, replay, unfinished_page
-from simulator.report.view.interim import InterimAnalysis
-from simulator.report.view.listing import list_page
-from simulator.report.view.progress import progress, spend
-from simulator.report.view.watched_run import WatchedRun
+from simulator.report.episodes.pages import EPISODE_SCRIPTS, arm_fields, assets, episode_page, replay, unfinished_page
+from simulator.report.page import render_report
+from simulator.report.view.interim import InterimAnalysis, list_page
+from simulator.report.view.watched_run import WatchedRun, progress, spend
 from simulator.ui.terminal import printable
 from simulator.ui.web_server import LOOPBACK, Handler, new_token, serving
 
 Query = Mapping[str, str]
 
-_OWN_ASSETS = Path(__file__).parent / "assets"
 # The report's own policy, in its head, names the hash of its one script. Only a header can forbid framing.
 _REPORT_POLICY = {"Content-Security-Policy": "frame-ancestors 'none'; base-uri 'none'; form-action 'none'"}
 
@@ -47,11 +44,8 @@ class ViewAnswers:
         return {"episodes": len(taken.episodes), "tables": taken.tables}
 
     def fields(self, query: Query) -> Any:
-        measures = self._analysis.last.measures if self._analysis.last else {}
-        return {
-            "conditions": arm_fields(self._run.manifest().arms.values()),
-            "measures": [[name, measure.title] for name, measure in measures.items()],
-        }
+        titles = self._analysis.last.titles if self._analysis.last else {}
+        return {"conditions": arm_fields(self._run.manifest().arms.values()), "measures": list(titles.items())}
 
     def list(self, query: Query) -> Any:
         statistics = self._analysis.last or (self._analysis.current() if query.get("sort") else None)
@@ -69,12 +63,10 @@ class ViewAnswers:
             return replay(episode) if episode and episode.replays else {"note": "This episode has no replay."}
 
     def report(self, query: Query) -> str:
-        from simulator.report.page import render_report  # Slow to import.
-
         with self._drawing:
             if not (data := open_folders([self._run.path])).episodes.num_rows:
                 raise InputError("No episode has ended yet, so there is nothing to report.")
-            return render_report(data, is_served=True)
+            return render_report(Frame(data), is_served=True)
 
 
 @asynccontextmanager
@@ -82,9 +74,9 @@ async def viewing(folder: Path, host: str = LOOPBACK, port: int = 0) -> AsyncIte
     """Serve a run folder, and yield its address with the token."""
     answers, token = ViewAnswers(folder), new_token()
     files = {
-        "": (assets("view.html", folder=_OWN_ASSETS), "text/html"),
-        "view.js": (assets(*EPISODE_SCRIPTS) + assets("view.js", folder=_OWN_ASSETS), "text/javascript"),
-        "view.css": (assets("report.css", "episodes.css") + assets("view.css", folder=_OWN_ASSETS), "text/css"),
+        "": (assets("view.html"), "text/html"),
+        "view.js": (assets(*EPISODE_SCRIPTS, "view.js"), "text/javascript"),
+        "view.css": (assets("report.css", "episodes.css", "view.css"), "text/css"),
     }
     api = [answers.progress, answers.spend, answers.statistics]
     api += [answers.fields, answers.list, answers.episode, answers.replay]

@@ -1,26 +1,39 @@
-"""What the view knows of a run: its plan, its ended episodes and those that have only calls so far."""
+"""What the view knows of a run: its plan, progress, spending and failures, and the episodes so far."""
 
+import re
 import threading
+import time
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from actors.base.keys import hide_keys
 from simulator.analysis.reading.episode import Episode, RowsByEpisode
 from simulator.analysis.reading.run_data import in_stable_order
 from simulator.store import manifest
 from simulator.store.following import LISTED, FollowedFolder
+from simulator.store.lineage import holds_population
+from simulator.store.lost_parts import lost_parts
 from simulator.store.manifest import Manifest
 from simulator.store.schemas import EPISODES
 from simulator.study.arm import episode_id
 from simulator.study.study import parse_seeds
+from simulator.ui.terminal import one_line
 
 Value = TypeVar("Value")
+
+_MOST_CAUSES = 20
+_CAUSE_CHARACTERS = 160
+# What differs between failures of one cause: where it happened, and the reply that is quoted.
+_PLACE = re.compile(r"\b(seat|[Pp]layer|[Rr]ound|step) \d+")
+_QUOTED = re.compile(r"""(?<!\w)(['"]).*?(?:\1(?!\w)|$)""")
 
 
 class Remembered(Generic[Value]):
@@ -121,3 +134,45 @@ class WatchedRun:
     def _planned_places(self) -> Iterator[tuple[str, int]]:
         for study in reversed(self.manifest().studies):
             yield from ((condition, seed) for seed in parse_seeds(study.seeds) for condition in study.arms)
+
+
+def cause_of(error: str) -> str:
+    return _QUOTED.sub("\u2026", _PLACE.sub(r"\1 N", one_line(hide_keys(error)[:1000])))[:_CAUSE_CHARACTERS].strip()
+
+
+def progress(run: WatchedRun) -> dict[str, Any]:
+    state, ended = run.state(), run.ended()
+    causes, is_population = Counter[str](), holds_population(run.path)
+    for error in pc.value_counts(pc.drop_null(ended["error"])).to_pylist():
+        causes[cause_of(error["values"])] += error["counts"]
+    return {
+        "name": one_line(run.path.name),
+        "version": str(hash(state)),
+        # A population's games are drawn as it goes, so their number is not known.
+        "planned": len(ended) if is_population else max(run.planned(), len(ended)),
+        "population": is_population,
+        "finished": len(ended) - causes.total(),
+        "failed": causes.total(),
+        "causes": causes.most_common(_MOST_CAUSES),
+        "otherCauses": max(len(causes) - _MOST_CAUSES, 0),
+        # Only the lock could tell whether the run is alive, and trying it could turn a starting run away.
+        "secondsSinceWrite": max(time.time() - max(changed for _, _, changed in state), 0) if state else None,
+        "loss": lost_parts(run.path, run.manifest().parts),
+    }
+
+
+def spend(run: WatchedRun) -> dict[str, Any]:
+    """Return the totals of every call, those of failed and unfinished episodes included."""
+    calls = run.calls()
+
+    def total(column: str) -> Any:
+        return pc.sum(calls[column]).as_py() or 0
+
+    return {
+        "calls": total("count_all") - total("by_person_sum"),
+        "tokens": total("input_tokens_sum") + total("output_tokens_sum"),
+        "uncounted": total("count_all") - total("input_tokens_count"),
+        "cost": total("cost_sum"),
+        "unpriced": total("count_all") - total("cost_count"),
+        "unfinished": len(run.unfinished()),
+    }

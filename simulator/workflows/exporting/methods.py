@@ -1,30 +1,32 @@
 """A methods paragraph, filled from a folder's manifest and tables."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow.compute as pc
 
 from actors.models.config import PERSON
-from simulator.analysis import default_comparisons, wording
-from simulator.analysis.default_factorial import default_factorial
+from simulator.analysis.default_comparisons import headline, treatments
 from simulator.analysis.frame import Frame
+from simulator.analysis.missing import model_codes, retried_episodes
 from simulator.analysis.reading.run_data import RunData
+from simulator.analysis.units import units_of
+from simulator.report import wording
+from simulator.report.findings import Finding, Output, findings
 from simulator.store.manifest import Manifest
 
 _MOST_NAMED = 12
-_MOST_AXES = 4
 
 
 def methods(data: RunData) -> str:
-    frame, manifest = data.frame, Manifest.read(data.folder)
-    arms, calls = frame.arms, data.read("calls", ["spec", "model", "reask", "cost"])
+    frame, manifest = Frame(data), Manifest.read(data.folder)
+    arms, calls = frame.arms, data.read("calls", ["spec", "model", "reask"])
     by_people = calls.filter(pc.field("spec") == PERSON).num_rows
     calls = calls.filter(pc.field("spec") != PERSON)
     played = _named(arm.scenario for arm in arms)
     version = _named(study.packages["mindmeet"] for study in manifest.studies)
     dates = _named(study.started[:10] for study in (manifest.studies[0], manifest.studies[-1]))
-    seeds, failed = len(np.unique(frame.seed)), int((~frame.ok).sum())
+    seeds = len(np.unique(frame.seed))
     text = [
         f"We ran {wording.counted(len(frame), 'episode')} of {played} with mindmeet {version} (started {dates}), in "
         f"{wording.counted(len(arms), 'arm')} on {wording.counted(seeds, 'seed')}.",
@@ -49,37 +51,31 @@ def methods(data: RunData) -> str:
         text.append("Every agent was scripted, and no language model took part.")
     if by_people:
         text.append(f"People gave {wording.counted(by_people, 'answer')}, to the prompts that a model would be shown.")
-    text += [] if failed or frame.missing.retried.any() else ["0 episodes failed."]
-    text += data.what_is_missing()
     if frame.ok.any():
-        unit = frame.units(np.flatnonzero(frame.ok))[1]
+        unit = units_of(frame, np.flatnonzero(frame.ok)).name
         text.append(
-            f"The main measure was {wording.title(default_comparisons.headline(frame))}. Its 95% intervals are from a "
+            f"The main measure was {wording.title(headline(frame))}. Its 95% intervals are from a "
             f"studentised bootstrap that resamples by {unit}, and are never narrower than Student's t."
         )
-        if default_comparisons.treatments(frame):
+        if treatments(frame):
             text.append("Effects are paired by seed, and p-values have Holm's correction within each table.")
-            text += _verdicts(frame)
-        if table := default_factorial(frame):
-            contrasts = [row.value for row in table.rows if row.group["term"] == "planned"]
-            text += [f"The planned contrasts were {_named(contrasts)}."] if contrasts else []
-    codes = data.read("codes").filter(pc.field("labelled_by") == "model")
+    if frame.ok.all() and not retried_episodes(frame).any():
+        text.append("0 episodes failed.")
+    text += [_as_prose(finding) for _, finding in findings(frame, Output.METHODS)]
+    codes = model_codes(frame)
     if codes.num_rows:
         names, judges = (_named(pc.unique(codes[column]).to_pylist()) for column in ("code", "judge"))
         text.append(f"The codes {names} are model-labelled, by {judges}, which was not told the arm.")
     return " ".join(text)
 
 
-def _verdicts(frame: Frame) -> Iterator[str]:
-    """Give the main measure's verdicts, from the same tables as the terminal's."""
-    measure = default_comparisons.headline(frame)
-    for axis in default_comparisons.treatments(frame)[:_MOST_AXES]:
-        if rows := default_comparisons.main_effects(frame, measure, axis)[1]:
-            found = [f"{wording.effect_name(row)} ({wording.verdict(row)})" for row in rows]
-            yield f"The verdicts on that measure, against {axis}={rows[0].control}, were: {_named(found)}."
+def _as_prose(finding: Finding) -> str:
+    """Word a finding. Of a table, it gives each row's name and last column, which for effects is the verdict."""
+    if finding.table:
+        rows = _named(f"{row[0]} ({row[-1]})" for row in finding.table.cells[1:])
+        return f"{finding.heading or finding.title}: {rows}."
+    return f"{finding.heading}." if finding.heading else " ".join(finding.sentences)
 
 
 def _named(names: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    more = [f"{len(distinct) - _MOST_NAMED} more"] if len(distinct) > _MOST_NAMED else []
-    return wording.listed([*distinct[:_MOST_NAMED], *more])
+    return wording.listed(dict.fromkeys(names), _MOST_NAMED)

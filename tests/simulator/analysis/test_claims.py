@@ -29,7 +29,7 @@ def row(table):
 def outputs(results):
     """The terminal, the report, the view and the methods."""
     view = json.dumps(InterimAnalysis(WatchedRun(results.folder)).current().tables)
-    page = re.sub(r"(?s)<(script|style|svg).*?</\1>", "", render_report(results._data))
+    page = re.sub(r"(?s)<(script|style|svg).*?</\1>", "", render_report(results._frame))
     return [" ".join(text.split()) for text in (str(results), page, view, methods(results._data))]
 
 

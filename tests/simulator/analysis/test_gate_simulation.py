@@ -10,6 +10,7 @@ import pytest
 from scipy import stats
 
 from simulator.analysis.effects import effects
+from simulator.analysis.frame import Frame
 from simulator.analysis.intervals import estimate
 from simulator.analysis.means import means
 from tests.simulated_runs import Played, SimulatedRun
@@ -103,7 +104,7 @@ def studies(arms, design, seeds, count):
     rng = Random(0)
     for rng.study in range(count):
         played = [[design(rng, is_treated, seed) for seed in range(seeds)] for is_treated in (False, True)]
-        yield played, SimulatedRun(arms, played).frame
+        yield played, Frame(SimulatedRun(arms, played))
 
 
 def allowed_by_chance(count):

@@ -127,7 +127,7 @@ def test_effects_are_paired_normalised_and_corrected(play):
     (pooled,) = rows(results.effects(by=[], control="placebo"))[1:]
     assert (pooled["value"], pooled["pairs"], pooled["units"]) == ("planner", 36, 12)
     assert rows(results.means())[0]["random"] == pytest.approx(36.19 / 60, abs=1e-4)
-    assert re.search(r"hawk-dove: planner +12 +\+0\.\d\d +\+0\.\d\d to \+0\.\d\d .* higher", str(results))
+    assert re.search(r"hawk-dove: planner +12 +\+0\.\d\d+ +\+0\.\d\d+ to \+0\.\d\d+ .* higher", str(results))
     with pytest.raises(InputError, match="cannot be pooled"):
         results.effects("u_star", by=[])
     with pytest.raises(InputError, match="Did you mean 'cooperation'"):

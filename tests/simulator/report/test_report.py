@@ -13,7 +13,7 @@ from actors import Choice
 from scenarios import Scenario
 from scenarios.meltingpot.scenario import SCORE
 from simulator import InputError, load
-from simulator.report import comparisons, episode_browser
+from simulator.report.sections import means
 from simulator.store import parts
 from simulator.study.arm import StoredArm
 from simulator.study.stored.rebuild import report_spec
@@ -116,7 +116,7 @@ def test_it_takes_several_folders_an_unfinished_run_and_a_measure(play, server, 
 def test_failures_fallbacks_and_a_sample_are_owned_up_to(play, server, monkeypatch):
     server.script = lambda call: "Hmm."
     assert "2 episodes failed" in Page(play(seeds=2, set=ONE_MOVE))["cautions"]
-    monkeypatch.setattr(episode_browser, "_MOST_EPISODES", 4)
+    monkeypatch.setattr("simulator.report.page._MOST_EPISODES", 4)
     page = Page(play(seeds=9, set=ONE_MOVE, sweep={"on_invalid": ["random", "fail"]}))
     assert "18 of the 18 moves were random fallbacks" in page["cautions"]
     assert "a sample of 4 of the 18 episodes" in page.source
@@ -131,10 +131,10 @@ def test_one_episode_of_any_game_makes_a_report(play, game):
 def test_published_figures_appear_only_where_the_game_is_the_same(play, server):
     def found(arm, measure):
         figures = report_spec(arm).published
-        return [each.value for each in figures if each.measure == measure and comparisons._applies(each, arm)]
+        return [each.value for each in figures if each.measure == measure and means._applies(each, arm)]
 
     def arm_of(*game, **study):
-        return play(*game, **study)._data.frame.arms[0]
+        return play(*game, **study)._frame.arms[0]
 
     assert found(arm_of(set={"talk_rounds": 0}), "u_star_normalised") == [19.3 / 60]
     assert not found(arm_of(set=ONE_MOVE), "u_star_normalised")

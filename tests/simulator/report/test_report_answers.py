@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 
 from simulator.analysis.default_comparisons import headline
 from simulator.analysis.leading_hypotheses import leading_hypotheses
-from simulator.report import charts, hypotheses
-from simulator.report.comparisons import comparisons_section
-from simulator.report.elements import plain_table
-from simulator.report.factorial import robustness_section
+from simulator.report.findings import Output, findings
+from simulator.report.sections import hypotheses
+from simulator.report.sections.factors import robustness
+from simulator.report.tables import plain_table
 from tests.conftest import ONE_MOVE
 from tests.simulator.report.test_report import Page
 
@@ -28,7 +28,7 @@ def test_a_tournament_of_one_game_opens_on_its_standings(play):
     for row in results.leaderboard().standings.to_pylist():
         figures = f"{round(row['rating'])} {row['won']:.0%} {row['drawn']:.0%} {row['margin']:+.2f}"
         assert f"{row['agent']} {figures}" in page["answers"]
-    assert page.figures[0] == "Ratings in prisoners-dilemma"
+    assert page.figures[0] == "Standings in prisoners-dilemma"
     assert page.figures[4] == "Agents by mean payoff in prisoners-dilemma"
 
 
@@ -45,7 +45,7 @@ def test_a_tournament_of_one_game_opens_on_its_standings(play):
     ],
 )
 def test_the_headline_is_u_star_only_for_a_moderator_or_unlike_games(play, game, study, measure):
-    assert headline(play(game, **{"players": "random"} | study)._data.frame) == measure
+    assert headline(play(game, **{"players": "random"} | study)._frame) == measure
 
 
 def test_the_leader_is_the_best_at_the_end_and_not_the_first_to_be_validated():
@@ -84,7 +84,7 @@ def test_each_seats_leading_hypothesis_is_stated(play, server, seeds):
 
 def test_a_line_breaks_where_its_hypothesis_was_not_tested():
     axes = Figure().add_subplot()
-    hypotheses._draw_values(axes, {1: 0.3, 2: 0.5, 9: 0.1}, is_leader=True)
+    hypotheses._draw_values([{1: 0.3, 2: 0.5, 9: 0.1}], None, axes)
     assert str(axes.lines[0].get_xydata().tolist()) == "[[1.0, 0.3], [2.0, 0.5], [3.0, nan], [9.0, 0.1]]"
 
 
@@ -92,10 +92,10 @@ def test_a_line_breaks_where_its_hypothesis_was_not_tested():
 def test_llm_is_compared_with_the_placebo_and_overall_has_a_table(play, server):
     sweep = {"moderator": ["none", "placebo", "llm"], "rounds": [1, 2]}
     results = play(seeds=6, set={"talk_rounds": 1, "ratings": "none"}, sweep=sweep)
-    with charts.styled():
-        answers, figures = comparisons_section(results._data.frame)
+    found = [finding for section, finding in findings(results._frame, Output.REPORT) if section == "Effects"]
+    answers, figures = [each for each in found if not each.table], [each for each in found if each.table]
     tables = {figure.title.partition(" normalised")[0]: figure.table.data for figure in reversed(figures)}
-    assert answers[1].question == "Did the moderator do more than a placebo?"
+    assert answers[1].title == "Did the moderator do more than a placebo?"
     expected = results.effects(axis="moderator", control="placebo").to_pylist()
     beyond = tables["Difference from the placebo in"]["difference"].to_pylist()
     assert beyond == [row["difference"] for row in expected if row["value"] == "llm"] and any(beyond)
@@ -109,9 +109,8 @@ def test_the_robustness_chart_draws_every_variants_effect(play, server):
     sweep = {"moderator": ["none", "llm"], "wording": [0, 1], "language": ["en", "es", "de"]}
     results = play(seeds=3, set=ONE_MOVE | {"talk_rounds": 1}, sweep=sweep)
     expected = results.effects(axis="moderator").to_pylist()
-    with charts.styled():
-        (figure,) = robustness_section(results._data.frame).figures
-    drawings = ElementTree.fromstring(f"<both>{figure.svg}</both>")
+    _, figure = robustness.find(results._frame)
+    drawings = ElementTree.fromstring(f"<both>{figure.chart()}</both>")
     assert len(drawings) == 2 and len(expected) == 6 and len({row["difference"] for row in expected}) > 2
     for chart in drawings:
         names = [text.text for text in chart.iter(f"{SVG}text") if text.text.startswith("wording=")]

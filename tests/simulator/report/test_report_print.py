@@ -15,8 +15,8 @@ from PIL import Image
 
 from simulator.analysis.effects import Effect
 from simulator.report import charts
-from simulator.report.elements import effect_table, plain_table
 from simulator.report.latex import as_latex
+from simulator.report.tables import effect_table, plain_table
 from tests.browser import opened
 from tests.simulator.report.test_report import HOSTILE, Page
 

@@ -11,7 +11,7 @@ import pytest
 
 from actors import Player
 from simulator import load
-from simulator.report.episode_page import episode_page
+from simulator.report.episodes.pages import episode_page
 from simulator.report.view import interim
 from simulator.store import parts
 from simulator.store.following import FollowedFolder
@@ -193,11 +193,11 @@ def test_the_command_prints_its_address_and_ends_quietly(play, start, ending):
 def test_a_tournament_opens_on_its_standings_and_a_mind_on_its_hypothesis(play):
     results = play(players=["grim", "always-defect"], round_robin=True, seeds=2)
     with viewed(results.folder) as address:
-        (table,) = ask(address, "statistics")["tables"]
+        table = ask(address, "statistics")["tables"][0]
     assert (table["title"], table["cells"][1][0]) == ("Standings in prisoners-dilemma", "always-defect")
     results = play("rock-paper-scissors", players=["rule-mind", "rps-1"], set={"rounds": 20})
     with viewed(results.folder) as address:
-        question, (answer,) = ask(address, "statistics")["tables"][0].values()
+        question, _, (answer,) = ask(address, "statistics")["tables"][0].values()
     assert question == "Which hypothesis led at the end?" and "validated" in answer
 
 

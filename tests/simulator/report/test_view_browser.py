@@ -6,7 +6,6 @@ import pytest
 from playwright.sync_api import expect
 
 from actors.models.config import DEFAULT_MODEL
-from simulator.report import episode_browser
 from simulator.report.view import interim
 from simulator.ui.terminal import printable
 from tests.browser import opened
@@ -103,7 +102,7 @@ def test_the_embedded_models_prompts_and_replies_are_shown_exactly(play, shown):
 
 
 def test_the_report_keeps_the_extremes_and_says_how_to_see_the_rest(play, monkeypatch):
-    monkeypatch.setattr(episode_browser, "_MOST_EPISODES", 4)
+    monkeypatch.setattr("simulator.report.page._MOST_EPISODES", 4)
     results = play(players=["random", "grim"], seeds=30, out="many")
     with opened(results.report()) as page:
         assert "run `mindmeet view many`" in page.locator("#episodes + p").inner_text()
@@ -130,7 +129,7 @@ def test_an_open_page_follows_the_run(play, server, monkeypatch):
         expect(page.locator("#progress")).to_contain_text(f"${len(results.calls) / 10:.2f}")
         page.get_by_role("link", name="Back to the list").click()
         expect(page.locator("#effects-title")).to_have_text("Results")
-        expect(page.locator("#effects")).to_contain_text("Effect of persona")
+        expect(page.locator("#effects")).to_contain_text("Paired differences from persona")
         page.get_by_role("link", name="Report with charts").click(timeout=60_000)
         with page.expect_download():
             page.get_by_role("button", name="CSV").first.click()

@@ -1,0 +1,181 @@
+"""The data of the list of episodes and of each one's page, for the report and the live view alike."""
+
+import contextlib
+import itertools
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from actors.answers.reading import AnswerError, json_fields
+from actors.base.errors import InputError
+from actors.base.keys import hide_keys
+from scenarios.framework.scenario import Scenario
+from simulator.analysis.default_comparisons import headline
+from simulator.analysis.frame import Frame
+from simulator.analysis.reading.episode import Episode
+from simulator.analysis.reading.hidden_keys import without_keys
+from simulator.report import wording
+from simulator.report.episodes.calls import CallLinks, in_order_asked
+from simulator.report.episodes.transcript import TranscriptLine, transcript_parts
+from simulator.study.registry import registered
+from simulator.study.stored_arm import StoredArm
+from simulator.ui.terminal import one_line, printable
+
+EPISODE_SCRIPTS = ("elements.js", "replay.js", "episode_page.js", "episode_list.js")
+_MOST_ERROR_CHARACTERS = 200
+
+
+def assets(*names: str) -> str:
+    """Return these scripts, styles or templates, one after the other."""
+    return "\n".join((Path(__file__).parents[1] / "assets" / name).read_text(encoding="utf-8") for name in names)
+
+
+def arm_fields(arms: Iterable[StoredArm]) -> list[dict[str, Any]]:
+    """Return what can be filtered by, for each condition. `pair` is shared by those that meet the same draws."""
+    return [
+        {
+            "arm": one_line(arm.name),
+            "scenario": one_line(arm.scenario),
+            "item": one_line(arm.item or ""),
+            "player": list(map(one_line, arm.players)),
+            "moderator": one_line(arm.moderator),
+            "pair": arm.item_version,
+        }
+        for arm in arms
+    ]
+
+
+def listed_measures(frame: Frame) -> dict[str, str]:
+    """Return the title of every measure that some episode has, the headline first."""
+    names = [headline(frame), *frame.measured] if frame.ok.any() else []
+    return {name: one_line(wording.title(name)) for name in names if frame.has(name)}
+
+
+def list_row(row: dict[str, Any], condition: int) -> dict[str, Any]:
+    return {
+        "id": row["episode"],
+        "condition": condition,
+        "seed": row["seed"],
+        "status": row["status"],
+        "payoffs": row["payoffs"] and list(map(as_number, row["payoffs"])),
+        "error": row["error"] and one_line(hide_keys(row["error"])[:_MOST_ERROR_CHARACTERS]),
+    }
+
+
+def as_number(value: float | None) -> float | None:
+    """Round a value for JSON, which has no NaN."""
+    return float(f"{value:.10g}") if value is not None and np.isfinite(value) else None
+
+
+def episode_page(episode: Episode) -> dict[str, Any]:
+    calls, parts = in_order_asked(episode.calls), transcript_parts(episode)
+    links = CallLinks(episode, calls)
+
+    def shown(line: TranscriptLine) -> list[Any]:
+        return [line.kind, printable(line.text), [_address(call) for call in links.behind(line.kind, line.row)]]
+
+    rounds = [[title, list(map(shown, lines))] for title, lines in parts.rounds]
+    hypotheses = [
+        [
+            "moderator" if row.seat is None else row.seat,
+            row.target,
+            row.round + 1,
+            row.hypothesis,
+            printable(row.text),
+            printable(row.prediction or ""),
+            {True: "right", False: "wrong", None: ""}[row.correct],
+            f"{row.value:.2f}",
+            "yes" if row.validated else "",
+        ]
+        for row in episode.hypotheses
+    ]
+    page = {
+        "heading": [printable(line.strip()) for line in parts.heading[1:]],
+        "rounds": rounds,
+        "ending": list(map(printable, parts.ending)),
+        "hypotheses": hypotheses,
+        "hasReplay": bool(episode.replays),
+        **_prompts(calls, episode.attempt),
+    }
+    return without_keys(page)
+
+
+def unfinished_page(stored_calls: Sequence[Any]) -> dict[str, Any]:
+    """Return the page of an episode that has not ended. Only its calls are stored so far."""
+    calls, rounds = in_order_asked(stored_calls), []
+    attempt = calls[-1].attempt
+    for at, own in itertools.groupby((call for call in calls if call.attempt == attempt), lambda call: call.round):
+        rounds.append([f"Round {at + 1}", [[_kind(call), _reply_line(call), [_address(call)]] for call in own]])
+    heading = (
+        "This episode has not ended. These are the replies so far, not yet checked against the rules. "
+        "Any bot's moves and the payoffs are stored when it ends."
+    )
+    page = {"heading": [heading], "rounds": rounds, "ending": [], "hypotheses": [], "hasReplay": False}
+    return without_keys(page | _prompts(calls, attempt))
+
+
+def replay(episode: Episode) -> dict[str, Any]:
+    try:
+        found = registered("scenario").get(episode.scenario, Scenario).replay_frames(episode)
+    except InputError as error:
+        return {"note": printable(str(error))}
+    if found is None:
+        return {"note": "This scenario draws no replays."}
+    found["panels"] = [[step, [[style, printable(text)] for style, text in lines]] for step, lines in found["panels"]]
+    return {"film": found}
+
+
+def _address(call: Any) -> str:
+    """Return a name for a call that stays the same however many others arrive."""
+    fields = (call.attempt, call.seat, call.round, call.purpose, call.target, call.hypothesis, call.turn, call.reask)
+    return printable(".".join("" if field is None else str(field) for field in fields))
+
+
+def _speaker(call: Any) -> str:
+    return "Moderator" if call.seat is None else f"Player {call.seat}"
+
+
+def _topic(call: Any) -> str:
+    about = "" if call.target is None else f", about Player {call.target}"
+    about += "" if call.hypothesis is None else f", hypothesis no. {call.hypothesis}"
+    return f"{call.purpose}{about}{', asked again' if call.reask else ''}"
+
+
+def _kind(call: Any) -> str:
+    return {"talk": "messages", "act": "moves"}.get(call.purpose, "thoughts")
+
+
+def _reply_line(call: Any) -> str:
+    text = call.reply
+    with contextlib.suppress(AnswerError):
+        fields = dict(json_fields(text)[0]).items()
+        text = "; ".join(f"{name}{' (private)' if name == 'explanation' else ''}: {v}" for name, v in fields) or text
+    return printable(f"{_speaker(call)} ({_topic(call)}) replies: {text}")
+
+
+def _prompts(calls: Sequence[Any], attempt: int) -> dict[str, Any]:
+    """Return every call. Prompts repeat each other, so each is stored as runs of the episode's distinct lines."""
+    numbers: dict[str, int] = {}
+    stored = []
+    for call in calls:
+        runs: list[int] = []  # The start and the end of each.
+        for line in call.prompt.split("\n"):
+            number = numbers.setdefault(line, len(numbers))
+            if runs and runs[-1] == number:
+                runs[-1] += 1
+            else:
+                runs += (number, number + 1)
+        other = "" if call.attempt == attempt else f"Attempt {call.attempt + 1}, "
+        stored.append(
+            {
+                "id": _address(call),
+                "seat": _speaker(call),
+                "label": printable(f"{other}Round {call.round + 1}: {_topic(call)}"),
+                "runs": runs,
+                "reply": printable(call.reply),
+                "thinking": printable(call.thinking or ""),
+            }
+        )
+    return {"calls": stored, "lines": list(map(printable, numbers))}

@@ -1,0 +1,93 @@
+"""The one list of findings. The report shows them all, and the terminal, the live view and the methods show some.
+
+To add to it, write a function in any file of the folder `sections`, old or new. There is no list to add it to:
+
+    @section("Speed", order=110, also_in=Output.TERMINAL | Output.VIEW)
+    def calls_made(frame: Frame) -> Iterator[Finding]:
+        yield Finding("How many calls did it take?", [f"It took {len(frame.calls)}."])
+        yield Finding("Calls an episode", ["With 95% intervals."], mean_table(means(frame, "calls", [])))
+"""
+
+import enum
+import importlib
+import pkgutil
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from simulator.analysis.frame import Frame
+from simulator.report import sections
+from simulator.report.charts import Chart
+from simulator.report.tables import Cells, Table
+
+# The section that says what could mislead. Only it is asked for when no episode has finished.
+CAUTIONS = "Before you quote this"
+_MOST_ROWS_IN_BRIEF = 60
+
+
+class Output(enum.Flag):
+    REPORT = enum.auto()
+    TERMINAL = enum.auto()
+    VIEW = enum.auto()
+    METHODS = enum.auto()
+    # The terminal, in place of its table of arms, for a run of several games.
+    TERMINAL_STANDINGS = enum.auto()
+    # The terminal, unless there is too little for an interval, or such standings are the whole story.
+    TERMINAL_STATISTICS = enum.auto()
+
+
+class Finding(NamedTuple):
+    """A question with its answer, or a table or chart with its caption."""
+
+    title: str
+    sentences: Sequence[str] = ()
+    table: Table | None = None
+    chart: Chart | None = None
+    # Stands for both the title and the sentences outside the report, where a chart's caption would make no sense.
+    heading: str = ""
+    # The report opens with the findings that are only words, and with those that set this.
+    is_answer: bool = False
+
+    def in_brief(self) -> tuple[str, Cells, list[str]]:
+        """Return the title, rows and sentences that the outputs without charts show."""
+        cells = self.table.cells if self.table else []
+        sentences = [] if self.heading else list(self.sentences)
+        if (hidden := len(cells) - 1 - _MOST_ROWS_IN_BRIEF) > 0:
+            sentences.insert(0, f"The report has the other {hidden:,} rows.")
+        return self.heading or self.title, cells[: _MOST_ROWS_IN_BRIEF + 1], sentences
+
+
+Finder = Callable[[Frame], Iterable[Finding]]
+Order = int | Callable[[Frame], int]
+
+
+class Section(NamedTuple):
+    title: str
+    order: Order
+    outputs: Output
+    find: Finder
+
+
+def section(title: str, order: Order, also_in: Output = Output.REPORT) -> Callable[[Finder], Section]:
+    """Put a function's findings in the report, under a title that several functions may share.
+
+    Args:
+        title: The title of the report's section.
+        order: Lower comes first, in every output. It may be a function of the frame.
+        also_in: The other outputs that show them. The function is called only for an output that does.
+    """
+    return lambda find: Section(title, order, Output.REPORT | also_in, find)
+
+
+def findings(frame: Frame, output: Output) -> list[tuple[str, Finding]]:
+    """Return what an output shows, in order, each with the title of its section."""
+    wanted = [each for each in _sections() if each.outputs & output and (frame.ok.any() or each.title == CAUTIONS)]
+    wanted.sort(key=lambda each: each.order(frame) if callable(each.order) else each.order)
+    return [(each.title, finding) for each in wanted for finding in each.find(frame)]
+
+
+def _sections() -> list[Section]:
+    found: list[Section] = []
+    for file in pkgutil.iter_modules(sections.__path__):
+        module = importlib.import_module(f"{sections.__name__}.{file.name}")
+        found += [value for value in vars(module).values() if isinstance(value, Section)]
+    return list(dict.fromkeys(found))  # One file may import another's.

@@ -1,0 +1,1 @@
+"""What is said of a run. Every function here that is marked with `@section` is in the report."""

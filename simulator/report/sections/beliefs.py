@@ -1,0 +1,113 @@
+"""Stated beliefs: their scores, and how well they are calibrated."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scenarios.framework.belief_scores import MIN_PROBABILITY, SCORE_RANGES
+from simulator.analysis.default_comparisons import best_grouping
+from simulator.analysis.frame import Floats, Frame, Ints, floats
+from simulator.analysis.intervals import MeanEstimate
+from simulator.analysis.means import means, means_by_step
+from simulator.analysis.missing import usable_rows
+from simulator.report import wording
+from simulator.report.facets import Series, curves, facets
+from simulator.report.findings import Finding, section
+from simulator.report.tables import mean_table, plain_table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_BINS = 10
+_MOST_NAMES = 4
+_MOST_GROUPS = 50
+_SCORES = {
+    "brier_": "a Brier score of {}",
+    "log_score_": "a log score of {}",
+    "abs_error_": "a mean absolute error of {}",
+    "best_response_": "a best response to them in a share of {}",
+}
+
+
+@section("Beliefs", 95)
+def beliefs(frame: Frame) -> Iterator[Finding]:
+    columns = ["episode", "name", "kind", "value", "probabilities", "valid", "truth", "true_value"]
+    rows = usable_rows(frame, frame.read("beliefs", columns))
+    names, sentences = sorted(pc.unique(rows["name"]).to_pylist()), []
+    for name in names[:_MOST_NAMES]:
+        own = rows.filter(pc.field("name") == name)
+        sentences.append(_describe(frame, name, own))
+        yield from _scores(frame, name)
+        yield from _calibration(frame, name, own)
+    if len(names) > _MOST_NAMES:
+        sentences.append(f"Only the first {_MOST_NAMES} of {len(names)} kinds of belief are shown.")
+    if names:
+        yield Finding("How good were the stated beliefs?", sentences)
+
+
+def _describe(frame: Frame, name: str, rows: pa.Table) -> str:
+    usable = rows.filter(pc.field("valid"))
+    scored = len(usable.filter(pc.field("truth").is_valid() | pc.field("true_value").is_valid()))
+    text = f"Of {wording.counted(len(rows), 'belief')} named {name!r}, {scored:,} could be scored"
+    text += f", and {len(rows) - len(usable):,} had no usable reply." if len(usable) < len(rows) else "."
+    scores = [
+        phrase.format(wording.format_number(float(np.nanmean(frame.values(start + name)))))
+        for start, phrase in _SCORES.items()
+        if frame.has(start + name)
+    ]
+    over = "Over the episodes of all arms together" if len(frame.arms) > 1 else "Over the episodes"
+    return f"{text} {over}: {', '.join(scores)}." if scores else text
+
+
+def _scores(frame: Frame, name: str) -> Iterator[Finding]:
+    rows = []
+    for measure in (start + name for start in SCORE_RANGES if frame.has(start + name)):
+        by = best_grouping(frame, measure, frame.axes.declared, [], _MOST_GROUPS)
+        found = [] if by is None else means(frame, measure, by)
+        rows += [row._replace(group={"measure": wording.title(measure), **row.group}) for row in found if row.episodes]
+    caption = (
+        "A Brier score is 0 at best. At worst it is 1 for a probability, and 2 for a distribution. The log score is "
+        f"the natural logarithm of the probability given to the truth, taken as at least {MIN_PROBABILITY}."
+    )
+    if rows:
+        yield Finding(f"Scores of the beliefs named {name}", [caption], mean_table(rows))
+
+
+def _calibration(frame: Frame, name: str, rows: pa.Table) -> Iterator[Finding]:
+    episode, stated, happened = _forecasts(rows.filter(pc.field("valid")))
+    if not len(episode):
+        return
+    split, table = facets(frame, frame.mark(episode)), []
+    bins = np.minimum((stated * _BINS + 1e-9).astype(np.int64), _BINS - 1)
+
+    def means_of(series: Series) -> dict[float, MeanEstimate]:
+        own, found = np.isin(episode, series.episodes), {}
+        for step, share in means_by_step(frame, episode[own], bins[own], happened[own]).items():
+            chances = stated[own & (bins == step)]
+            x = float(chances.mean())
+            found[x] = share
+            table.append({"group": series.label, "probabilities": len(chances), "stated": x, "came true": share.mean})
+        return found
+
+    def finish(axes: "Axes") -> None:
+        axes.plot([0, 1], [0, 1], color="#444444", linewidth=0.8, linestyle="--", zorder=1.9)
+        axes.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04))
+
+    _, chart = curves(split, means_of, ("stated probability", "share that came true"), finish, (0, 1), height=2.9)
+    caption = f"Every stated probability, in {_BINS} bins, with 95% intervals. Calibrated beliefs lie on the diagonal."
+    yield Finding(f"Calibration of the beliefs named {name}", [caption, *split.notes], plain_table(table), chart)
+
+
+def _forecasts(rows: pa.Table) -> tuple[Ints, Floats, Floats]:
+    """Return the episode, the probability and the outcome of every event that a belief with a truth was about."""
+    single = rows.filter((pc.field("kind") == "probability") & pc.field("true_value").is_valid())
+    events = list(zip(single["at"].to_numpy(), floats(single["value"]), floats(single["true_value"]), strict=True))
+    spread = rows.filter(pc.field("truth").is_valid())
+    columns = (spread["at"].to_numpy(), spread["probabilities"].to_pylist(), spread["truth"].to_pylist())
+    for at, probabilities, truth in zip(*columns, strict=True):
+        events += [(at, probability, 1 / len(truth) if option in truth else 0) for option, probability in probabilities]
+    episode, stated, happened = np.array(events, float).reshape(-1, 3).T
+    return episode.astype(np.int64), stated, happened

@@ -1,0 +1,184 @@
+"""The effects of each treatment, and the questions that they answer."""
+
+from collections.abc import Iterator, Sequence
+
+from simulator.analysis import default_comparisons as defaults
+from simulator.analysis.default_comparisons import best_grouping, headline, moderator_first, never_pooled, treatments
+from simulator.analysis.effects import Effect, effects, measure_effects, with_verdicts
+from simulator.analysis.frame import RATINGS, Frame, per_frame
+from simulator.analysis.ranking import leagues
+from simulator.report import charts, sentences, wording
+from simulator.report.findings import Finding, Output, section
+from simulator.report.sentences import describe_effects, value_name
+from simulator.report.tables import effect_table
+
+MOST_PRINTED = 32
+MOST_CHARTED = 60
+MOST_TABLED = 600
+MOST_MEASURES = 12
+_MOST_AXES = 4
+_MOST_OTHER_FINDINGS = 4
+
+
+@section("Effects", 40, also_in=Output.TERMINAL_STATISTICS | Output.VIEW | Output.METHODS)
+def on_the_headline(frame: Frame) -> Iterator[Finding]:
+    for axis in _treatments(frame):
+        yield from _figure(frame, axis, *_effects(frame, headline(frame), axis, MOST_CHARTED))
+
+
+@section("Effects", 41, also_in=Output.TERMINAL_STATISTICS)
+def on_every_measure(frame: Frame) -> Iterator[Finding]:
+    for axis in _treatments(frame):
+        apart, names = frame.axes.grouping_keys(axis), defaults.other_measures(frame)
+        if set(best_grouping(frame, headline(frame), apart, [axis], MOST_CHARTED) or ()) & set(apart):
+            names.insert(0, headline(frame))  # Its own table is split, so it is shown pooled too.
+        if set(apart) & set(defaults.game_keys(frame)):
+            names = [name for name in names if defaults.shares_a_scale(frame, name)]
+        if len(names) * (len(frame.axes.values[axis]) - 1) <= MOST_PRINTED:
+            rows = [_labelled(row, wording.title(name)) for name in names for row in _pooled(frame, name, axis)]
+            what = f"each measure{_pooling(frame, axis)}, corrected one by one"
+            yield from _figure(frame, axis, what, rows, is_charted=False)
+        yield from _figure(frame, axis, f"the ratings{_pooling(frame, axis)}", _ratings(frame, axis))
+
+
+@section("Effects", 42)
+def answers_and_details(frame: Frame) -> Iterator[Finding]:
+    measure = headline(frame)
+    for axis in moderator_first(frame)[:_MOST_AXES]:
+        what, rows = _effects(frame, measure, axis, MOST_CHARTED)
+        if axis not in treatments(frame):  # The moderator of named arms, whose own effects are above.
+            yield from _figure(frame, axis, what, rows)
+            yield from _figure(frame, axis, f"the ratings{_pooling(frame, axis)}", _ratings(frame, axis))
+        if (fine := _effects(frame, measure, axis, MOST_TABLED))[0] != what:
+            yield from _figure(frame, axis, *fine, is_charted=False)
+        others = {
+            name: _effects(frame, name, axis, MOST_CHARTED // 2)
+            for name in defaults.other_measures(frame)[:MOST_MEASURES]
+        }
+        if (rows := rows or fine[1]) and not _is_ranked(frame, axis):
+            yield from _main_answer(frame, measure, axis, rows)
+            yield from _beyond_the_placebo(frame, measure, axis)
+        for found in others.values():
+            yield from _figure(frame, axis, *found)
+        yield from _other_answers(frame, axis, {} if _is_ranked(frame, axis) else others)
+
+
+def has_an_answer(frame: Frame) -> bool:
+    """Whether the report says what a treatment did, or which agent does best."""
+    return any(
+        _is_ranked(frame, axis) or _effects(frame, headline(frame), axis, MOST_TABLED)[1]
+        for axis in moderator_first(frame)
+    )
+
+
+def _is_ranked(frame: Frame, axis: str) -> bool:
+    return axis.startswith("player") and bool(leagues(frame))
+
+
+def _treatments(frame: Frame) -> list[str]:
+    return sorted(treatments(frame), key=lambda axis: axis != "moderator")
+
+
+def _effects(frame: Frame, measure: str, axis: str, most: int) -> tuple[str, list[Effect]]:
+    """Return the finest table of at most so many rows, and the words for what it measures and pools."""
+    apart = frame.axes.grouping_keys(axis)
+    if (by := best_grouping(frame, measure, apart, [axis], most)) is None:
+        return "", []
+    return wording.title(measure) + wording.pooled_over(apart, by), _table(frame, measure, axis, tuple(by))
+
+
+@per_frame
+def _table(frame: Frame, measure: str, axis: str, by: Sequence[str]) -> list[Effect]:
+    return effects(frame, measure, axis, by, frame.axes.usual_control(axis))
+
+
+def _pooled(frame: Frame, measure: str, axis: str) -> list[Effect]:
+    by = never_pooled(frame, frame.axes.grouping_keys(axis))
+    return _table(frame, measure, axis, tuple(by)) if defaults.can_pool(frame, measure, [*by, axis]) else []
+
+
+def _pooling(frame: Frame, axis: str) -> str:
+    apart = frame.axes.grouping_keys(axis)
+    return wording.pooled_over(apart, never_pooled(frame, apart))
+
+
+@per_frame
+def _ratings(frame: Frame, axis: str) -> list[Effect]:
+    """Return the effects on the five ratings, corrected together as one table."""
+    if len(frame.axes.values[axis]) * len(RATINGS) > MOST_CHARTED:
+        return []
+    by, rows = never_pooled(frame, frame.axes.grouping_keys(axis)), []
+    for name in filter(frame.has, RATINGS):
+        measured = measure_effects(frame, name, axis, by, frame.axes.usual_control(axis))
+        rows += [_labelled(row, name.removeprefix("rating.")) for row in measured]
+    return with_verdicts(rows)
+
+
+def _labelled(row: Effect, measure: str) -> Effect:
+    return row._replace(group={"measure": measure, **row.group})
+
+
+def _main_answer(frame: Frame, measure: str, axis: str, rows: list[Effect]) -> Iterator[Finding]:
+    """Answer from the rows, and before that with all pooled that can be, if that makes fewer."""
+    is_split = len({row.value for row in rows}) < len(rows) and defaults.shares_a_scale(frame, measure)
+    pooled = _pooled(frame, measure, axis) if is_split else []
+    pooled = pooled if len(pooled) < len(rows) else []
+    text = [*sentences.overall(axis, measure, pooled), *describe_effects(axis, measure, rows)]
+    yield Finding(sentences.question(axis, measure), text)
+    what = wording.title(measure) + _pooling(frame, axis)
+    yield from _figure(frame, axis, what, pooled, is_charted=False, start=f"Overall effect of {axis} on")
+
+
+def _beyond_the_placebo(frame: Frame, measure: str, axis: str) -> Iterator[Finding]:
+    """Compare each real moderator with the placebo, unless that is the control or a contrast plans it."""
+    values, apart = frame.axes.values[axis], frame.axes.grouping_keys(axis)
+    if axis != "moderator" or "placebo" not in values or (frame.axes.usual_control(axis) or values[0]) == "placebo":
+        return
+    is_planned = any("placebo" in contrast.get(axis, ()) for contrast in frame.data.analysis.contrasts)
+    if is_planned or (by := best_grouping(frame, measure, apart, [axis], MOST_CHARTED)) is None:
+        return
+    measured = measure_effects(frame, measure, axis, by, "placebo")
+    if rows := with_verdicts([row for row in measured if row.value != "none"]):
+        text = describe_effects(axis, measure, rows, is_defined=True)
+        yield Finding("Did the moderator do more than a placebo?", text)
+        what = wording.title(measure) + wording.pooled_over(apart, by)
+        yield from _figure(frame, axis, what, rows, start="Difference from the placebo in")
+
+
+def _other_answers(frame: Frame, axis: str, others: dict[str, tuple[str, list[Effect]]]) -> Iterator[Finding]:
+    subject, cooperation, changes = sentences.subject(axis), [], []
+    for measure, (_, rows) in others.items():
+        if all(row.unapplied for row in rows):
+            continue
+        if any(measure in report.cooperation_measures for report in frame.reports):
+            cooperation += describe_effects(axis, measure, rows)
+        elif shown := [row for row in rows if row.is_significant]:
+            changes += describe_effects(axis, measure, shown)[:1]
+    if cooperation:
+        yield Finding(f"Did {subject} change how far the players cooperated?", cooperation)
+    if rows := _ratings(frame, axis):
+        yield Finding(f"Did {subject} move the ratings?", describe_effects(axis, "ratings", rows))
+    if changes:
+        yield Finding(f"What else did {subject} change?", changes[:_MOST_OTHER_FINDINGS])
+
+
+def _figure(
+    frame: Frame, axis: str, what: str, rows: Sequence[Effect], is_charted: bool = True, start: str = ""
+) -> Iterator[Finding]:
+    if not rows:
+        return
+    control, values = f"{axis}={rows[0].control}", frame.axes.values[axis]
+    names, series = [(wording.effect_name(row), "") for row in rows], [""]
+    if len(values) <= len(charts.COLOURS) and any(row.group for row in rows):
+        names = [(wording.group_name(row.group), value_name(axis, row.value)) for row in rows]
+        in_order = dict.fromkeys([frame.axes.usual_control(axis) or rows[0].control, *values])
+        series = [value_name(axis, value) for value in in_order]
+    chart = charts.differences(rows, names, f"difference from {control}", series) if is_charted else None
+    units = " or ".join(dict.fromkeys(row.unit for row in rows))
+    caption = [f"Paired differences from {control}, with 95% intervals, resampled by {units}."]
+    if chart:
+        caption.append("A filled mark is significant after Holm's correction over this table.")
+    for cause in dict.fromkeys(row.unapplied for row in rows if row.unapplied):
+        caption.append(f"Nothing is estimated where {wording.UNAPPLIED[cause]}.")
+    title = f"{start or f'Effect of {axis} on'} {what}"
+    yield Finding(title, caption, effect_table(rows), chart, heading=f"Paired differences from {control} in {what}")

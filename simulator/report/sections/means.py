@@ -1,0 +1,134 @@
+"""The mean of each measure, beside coin flips and published figures, and the payoffs of teams and roles."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from scenarios.framework.report_spec import Published
+from simulator.analysis.default_comparisons import (
+    best_grouping,
+    focal_seat,
+    headline,
+    moderator_first,
+    other_measures,
+    treatments,
+)
+from simulator.analysis.frame import NORMALISED_U_STAR, Frame, Ints, group_positions
+from simulator.analysis.means import means
+from simulator.report import charts, sentences, wording
+from simulator.report.charts import Point
+from simulator.report.findings import Finding, Output, section
+from simulator.report.sections.effects import MOST_CHARTED, MOST_MEASURES, MOST_PRINTED, MOST_TABLED, has_an_answer
+from simulator.report.tables import mean_table
+from simulator.study.stored_arm import StoredArm
+
+
+class _Grouping(NamedTuple):
+    by: list[str]
+    # The treatment that a chart's colours show, if there is one.
+    axis: list[str]
+    pooled: str
+
+
+@section("Means", 20, also_in=Output.TERMINAL_STATISTICS)
+def beside_the_effects(frame: Frame) -> list[Finding]:
+    return _figure(frame, headline(frame), _short_grouping(frame)) if treatments(frame) else []
+
+
+@section("Means", 20, also_in=Output.TERMINAL_STATISTICS | Output.VIEW)
+def in_place_of_effects(frame: Frame) -> list[Finding]:
+    return [] if treatments(frame) else _figure(frame, headline(frame), _short_grouping(frame))
+
+
+@section("Means", 45)
+def of_every_measure(frame: Frame) -> Iterator[Finding]:
+    measure, seat, axis = headline(frame), focal_seat(frame), moderator_first(frame)[:1]
+    grouping = _grouping(frame, measure, axis, MOST_CHARTED, MOST_TABLED)
+    if not has_an_answer(frame):
+        rows = [] if grouping is None else means(frame, measure, [*grouping[0], *axis])
+        yield Finding(f"What was the mean {wording.title(measure)}?", sentences.describe_means(measure, rows))
+    if grouping != _short_grouping(frame):
+        yield from _figure(frame, measure, grouping)
+    declared = dict.fromkeys(name for report in frame.reports for name in report.seat_measures)
+    by_seat = {name: f"{name}.seat{seat}" for name in declared if frame.has(f"{name}.seat{seat}")}
+    others = [name for name in other_measures(frame)[:MOST_MEASURES] if name not in by_seat]
+    for name in (*by_seat.values(), *others):
+        yield from _figure(frame, name, _grouping(frame, name, axis, MOST_CHARTED, MOST_TABLED))
+
+
+@section("Roles and teams", 70)
+def payoffs_by_group(frame: Frame) -> Iterator[Finding]:
+    for kind in ("team", "role"):
+        start, declared = f"payoff.{kind}.", frame.axes.declared
+        measures = [name for name in frame.measured if name.startswith(start)][:MOST_MEASURES]
+        if not measures or (by := best_grouping(frame, measures[0], declared, [], len(charts.COLOURS))) is None:
+            continue
+        rows, points = [], []
+        for measure in measures:
+            for row in (row for row in means(frame, measure, by) if row.episodes):
+                name, series = measure.removeprefix(start), wording.group_name(row.group) if by else ""
+                rows.append(row._replace(group={"measure": name, **row.group}))
+                points.append(Point(name, series, row.mean, row.low, row.high))
+        chart = charts.intervals(points, "mean payoff of a seat", list(dict.fromkeys(p.series for p in points)))
+        caption = [f"With 95% intervals, over the episodes in which some seat had that {kind}."]
+        yield Finding(f"Payoff by {kind}{wording.pooled_over(declared, by)}", caption, mean_table(rows), chart)
+
+
+def _short_grouping(frame: Frame) -> _Grouping | None:
+    axis = [key for key in moderator_first(frame) if key in treatments(frame)][:1]
+    return _grouping(frame, headline(frame), axis, MOST_PRINTED)
+
+
+def _grouping(frame: Frame, measure: str, axis: list[str], *limits: int) -> _Grouping | None:
+    """Return the finest grouping within the first limit on its rows that any keeps to."""
+    keys = frame.axes.grouping_keys(axis[0]) if axis else frame.axes.declared
+    for most in limits:
+        if (by := best_grouping(frame, measure, keys, axis, most)) is not None:
+            return _Grouping(by, axis, wording.pooled_over(keys, by))
+    return None
+
+
+def _figure(frame: Frame, measure: str, grouping: _Grouping | None) -> list[Finding]:
+    if grouping is None:
+        return []
+    by, axis, pooled = grouping
+    rows, episodes = means(frame, measure, [*by, *axis]), group_positions(frame.groups([*by, *axis])[0])
+    values = frame.axes.values[axis[0]] if axis and by else []
+    series = {value: sentences.value_name(axis[0], value) for value in values if len(values) <= len(charts.COLOURS)}
+    points, marks, sources = [], [], {}
+    for number, row in enumerate(rows):
+        if row.mean is None:
+            continue
+        value = row.group.get(axis[0]) if series else None
+        name = wording.group_name({key: each for key, each in row.group.items() if not (value and key == axis[0])})
+        points.append(Point(name, series[value] if value else "", row.mean, row.low, row.high))
+        if row.random is not None:
+            marks.append(Point(name, "coin flips", row.random))
+        for each in _published(frame, measure, episodes[number]):
+            marks.append(Point(name, f"published: {', '.join(filter(None, (each.label, each.source)))}", each.value))
+            sources[each.source] = f"Published: {each.source} {each.note}"
+    if not points:
+        return []
+    name = wording.title(measure)
+    chart = charts.intervals(points, name, [*series.values(), ""], marks) if len(rows) <= MOST_CHARTED else None
+    table = mean_table([row for row in rows if row.episodes or measure == headline(frame)])
+    caption = ["With 95% intervals, which allow for whatever is missing.", *sources.values()]
+    scale = " (0 is the worst possible, 1 the best)" if measure == NORMALISED_U_STAR else ""
+    return [Finding(f"Mean {name}{pooled}", caption, table, chart, heading=f"Mean {name}{scale}{pooled}")]
+
+
+def _published(frame: Frame, measure: str, episodes: Ints) -> list[Published]:
+    """Return the published figures that hold for every arm of these episodes."""
+    first, *others = (
+        [each for each in frame.reports[arm].published if each.measure == measure and _applies(each, frame.arms[arm])]
+        for arm in np.unique(frame.arm[episodes])
+    )
+    return [each for each in first if all(each in other for other in others)]
+
+
+def _applies(figure: Published, arm: StoredArm) -> bool:
+    wanted = arm.players if figure.players is None else figure.players
+    if len(wanted) != len(arm.players) or figure.moderator not in (None, arm.moderator):
+        return False
+    return all(name in (None, player) for name, player in zip(wanted, arm.players, strict=True))

@@ -1,0 +1,227 @@
+"""The agents: their ratings in a round robin, their means in each game, cross-play, and reward against cost."""
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from simulator.analysis.frame import Frame
+from simulator.analysis.intervals import MIN_UNITS
+from simulator.analysis.ranking import MOST_LEAGUES, Leaderboard, League, Standing, leaderboard, leagues
+from simulator.report import charts, wording
+from simulator.report.findings import Finding, Output, section
+from simulator.report.tables import Cells, Table, as_cells, even_texts, matrix_cells, mean_table, plain_table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_CHARTED = 30
+_MOST_IN_ANSWER = 12
+_MOST_NAMED = 6
+_PAIR_TABLES = {"won": "Share of duels won", "drawn": "Share of duels drawn", "margin": "Mean margin"}
+_LEGEND = (
+    "A duel is one seed played twice, with the seats swapped. Ratings are on Elo's scale, margins are in standard "
+    "deviations of a game's payoffs, and the score is the mean payoff from a seat's lowest (0) to its highest (1). "
+    "Tokens and cost are for one episode."
+)
+
+
+def _board(frame: Frame) -> Leaderboard | None:
+    board = leaderboard(frame)
+    # Two players that swap seats in one game are a moderator's test bed, and no tournament.
+    is_test_bed = board and len(board.standings) == 2 and _is_one_game(frame) and "moderator" in frame.axes.varying
+    return None if is_test_bed else board
+
+
+def _is_one_game(frame: Frame) -> bool:
+    return len({arm.scenario for arm in frame.arms}) == 1
+
+
+@section("Ranking", 10, also_in=Output.TERMINAL_STANDINGS | Output.VIEW)
+def ratings(frame: Frame) -> Iterator[Finding]:
+    if board := _board(frame):
+        charted = board.standings.to_pylist()[:_MOST_CHARTED]
+        points = [charts.Point(row["agent"], "", row["rating"], row["low"], row["high"]) for row in charted]
+        table, chart = Table(_rating_cells(board), board.standings), charts.intervals(points, "rating")
+        yield Finding(f"Standings in {_games(board)}", [_LEGEND, *_caveats(board)], table, chart)
+
+
+@section("Ranking", 11)
+def duels(frame: Frame) -> Iterator[Finding]:
+    if not (board := _board(frame)):
+        return
+    yield _winner(board, _is_one_game(frame))
+    agents = board.standings["agent"].to_pylist()
+    pooled = board.pairs.group_by(["agent", "opponent"], use_threads=False)
+    means = pooled.aggregate([(name, "mean") for name in _PAIR_TABLES]).to_pylist()
+    for name, title in _PAIR_TABLES.items():
+        values = {(row["agent"], row["opponent"]): row[f"{name}_mean"] for row in means}
+        data = board.pairs.select(["game", "agent", "opponent", "duels", name])
+        caption = "The row against the column" + (", in standard deviations of payoff." if name == "margin" else ".")
+        caption += " Every game weighs the same, and the CSV has each apart." if len(board.games) > 1 else ""
+        chart = charts.heat_map(values, agents, agents, ("agent", "opponent", title.lower()))
+        yield Finding(title, [caption], Table(matrix_cells(values, agents, agents), data), chart)
+
+
+def _winner(board: Leaderboard, is_one_game: bool) -> Finding:
+    rows = board.standings.to_pylist()
+    top, leaders = rows[0], [row["agent"] for row in rows if row["rating"] == rows[0]["rating"]]
+    interval = "" if top["low"] is None else f" (95% interval {round(top['low'])} to {round(top['high'])})"
+    winners = f"{wording.listed(leaders)} {'has' if len(leaders) == 1 else 'tie for'} the highest rating"
+    sentences = [f"In {_games(board)}, {winners}, {round(top['rating'])}{interval}.", *_caveats(board)]
+    sentences.append("A duel is one seed played in both seats. A margin is in standard deviations of the payoffs.")
+    if len(rows) > _MOST_IN_ANSWER:
+        sentences.append(f"These are the first {_MOST_IN_ANSWER} of {len(rows)} agents.")
+    # The sentence above the table has the leader's interval, and the chart has all of them.
+    cells = [[*row[:2], *row[3:7]] for row in _rating_cells(board)[: _MOST_IN_ANSWER + 1]]
+    question = "Which agent won the tournament?" if is_one_game else "Which agent is strongest across the games?"
+    return Finding(question, sentences, Table(cells, board.standings), is_answer=True)
+
+
+def _games(board: Leaderboard) -> str:
+    return wording.listed(board.games) if len(board.games) <= _MOST_NAMED else f"{len(board.games)} games"
+
+
+def _rating_cells(board: Leaderboard) -> Cells:
+    rows = board.standings.to_pylist()
+    columns = {
+        "agent": [row["agent"] for row in rows],
+        "rating": [str(round(row["rating"])) for row in rows],
+        "95% interval": ["-" if row["low"] is None else f"{round(row['low'])} to {round(row['high'])}" for row in rows],
+        "won": [f"{row['won']:.0%}" for row in rows],
+        "drawn": [f"{row['drawn']:.0%}" for row in rows],
+        "margin": [f"{round(row['margin'], 2) + 0.0:+.2f}" for row in rows],
+        "score": [f"{row['score']:.2f}" for row in rows],
+        "tokens": _spent("tokens", [row["tokens"] for row in rows]),
+        "cost (USD)": _spent("cost", [row["cost"] for row in rows]),
+    }
+    return as_cells(columns)
+
+
+def _spent(name: str, values: list[float | None]) -> list[str]:
+    return even_texts(values) if name == "cost" else [wording.format_number(value, decimals=0) for value in values]
+
+
+def _caveats(board: Leaderboard) -> Iterator[str]:
+    if board.seeds < MIN_UNITS:
+        yield f"With {wording.counted(board.seeds, board.unit)}, there are too few to tell agents apart."
+    if not board.is_competitive:
+        yield "Not every game is zero-sum. The rating rewards beating the opponent, and the score earning much."
+    if missing := wording.missing_phrase(board.missing._replace(repeated=0)):
+        yield f"The intervals allow for what is missing from the episodes: {missing}."
+    if board.left_out:
+        yield (
+            f"It leaves out {wording.counted(board.left_out, 'episode')}: those of a duel that did not finish, or of a "
+            "game in which some pair finished none."
+        )
+
+
+def _order(frame: Frame) -> int:
+    """Without a moderator to judge, the agents are what a run is about."""
+    return 80 if "moderator" in frame.axes.varying else 30
+
+
+@section("Ranking", _order, also_in=Output.TERMINAL_STATISTICS)
+def mean_scores(frame: Frame) -> Iterator[Finding]:
+    for game, measure, standings, *_ in leagues(frame)[:MOST_LEAGUES]:
+        cells, data = mean_table([standing.score for standing in standings])
+        for name, heading in (("tokens", "tokens"), ("cost", "cost (USD)")):
+            column = pa.array([getattr(standing, name) for standing in standings], pa.float64(), from_pandas=True)
+            data = data.append_column(name, column)
+            if any(spent := column.to_pylist()):  # `from_pandas` has made each NaN a None.
+                cells = [[*row, text] for row, text in zip(cells, [heading, *_spent(name, spent)], strict=True)]
+        points = [charts.Point(s.agent, "", s.score.mean, s.score.low, s.score.high) for s in standings]
+        caption = ["With 95% intervals, over the opponents and seeds that every agent finished."]
+        caption.append("Tokens and cost are for one episode.")
+        if len(standings) > _MOST_CHARTED:
+            caption.append(f"The best {_MOST_CHARTED} are drawn.")
+        title = f"Agents by mean {wording.title(measure)} in {game}"
+        chart = charts.intervals(points[:_MOST_CHARTED], wording.title(measure))
+        yield Finding(title, caption, Table(cells, data), chart, heading=title)
+
+
+@section("Ranking", _order)
+def best_agents(frame: Frame) -> Iterator[Finding]:
+    if found := leagues(frame):
+        sentences = [_ranking_sentence(league) for league in found[:MOST_LEAGUES]]
+        if len(found) > MOST_LEAGUES:
+            sentences.append(f"Only the first {MOST_LEAGUES} games are ranked.")
+        yield Finding("Which agent does best, and at what cost?", sentences)
+    for league in found[:MOST_LEAGUES]:
+        yield from _cross_play(league)
+        yield from _against_cost(league)
+
+
+def _ranking_sentence(league: League) -> str:
+    best, second = league.standings[:2]
+    title, top = wording.title(league.measure), best.score.mean or 0
+    tied = [s for s in league.standings if math.isclose(s.score.mean or 0, top, rel_tol=1e-12, abs_tol=1e-12)]
+    uses_models = any(standing.tokens != 0 for standing in (*tied, second))
+    prices = {standing.agent: f", {_cost_phrase(standing)}" for standing in (*tied, second) if uses_models}
+    if len(tied) > 1:
+        names = [standing.agent for standing in tied]
+        costs = "".join(f" {name} plays{prices[name][1:]}." for name in names[:_MOST_NAMED] if prices)
+        winners = wording.listed(names, _MOST_NAMED)
+        return f"In {league.game}, {winners} tie for the highest mean {title}, {wording.format_number(top)}.{costs}"
+    if league.lead == "higher":
+        lead = "is ahead of"
+    elif league.is_steady:
+        lead = "leads, by the same margin in every seed,"
+    elif league.lead == "inconclusive":
+        lead = "cannot, given the episodes that are missing, be told apart from"
+    else:
+        lead = "cannot yet be told apart from"
+    return (
+        f"In {league.game}, {best.agent} has the highest mean {title}, "
+        f"{wording.format_number(top)}{wording.interval_phrase(best.score)}{prices.get(best.agent, '')}. "
+        f"It {lead} the next, {second.agent}, "
+        f"which has {wording.format_number(second.score.mean)}{prices.get(second.agent, '')}."
+    )
+
+
+def _cost_phrase(standing: Standing) -> str:
+    if standing.tokens == 0:
+        return "with no model"
+    if not math.isnan(standing.cost):
+        return f"for ${wording.format_number(standing.cost)} an episode"
+    return "at an unknown cost" if math.isnan(standing.tokens) else f"for {standing.tokens:,.0f} tokens an episode"
+
+
+def _cross_play(league: League) -> Iterator[Finding]:
+    rows, name = [standing.agent for standing in league.standings], wording.title(league.measure)
+    columns = rows if league.is_tournament else list(dict.fromkeys(opponent for _, opponent in league.against))
+    if len(columns) < 2:
+        return
+    chart = charts.heat_map(league.against, rows, columns, ("agent", "opponent", f"the agent's {name}"))
+    data = pa.Table.from_pylist([{"agent": a, "opponent": o, "mean": mean} for (a, o), mean in league.against.items()])
+    table = Table(matrix_cells(league.against, rows, columns), data)
+    caption = f"The row's mean {name} against the column{', over both seats' if league.is_tournament else ''}."
+    yield Finding(f"Cross-play in {league.game}", [caption], table, chart)
+
+
+def _against_cost(league: League) -> Iterator[Finding]:
+    shown = [standing for standing in league.standings if not math.isnan(standing.tokens)][: 2 * len(charts.COLOURS)]
+    if not any(standing.tokens for standing in shown):
+        return
+    is_priced = not any(math.isnan(standing.cost) for standing in shown) and any(standing.cost for standing in shown)
+    x, y = "US dollars an episode" if is_priced else "tokens an episode", wording.title(league.measure)
+    points = [
+        (s.agent, s.cost if is_priced else s.tokens, s.score.mean or 0.0, s.score.low, s.score.high) for s in shown
+    ]
+
+    def draw(axes: "Axes") -> None:
+        for index, (agent, spent, mean, low, high) in enumerate(points):
+            style = charts.series_style(index + 1)
+            if low is not None and high is not None:
+                axes.plot([spent] * 2, [low, high], color=style["color"])
+            axes.plot(spent, mean, linestyle="", label=charts.legend_name(agent), **style)
+        axes.update_datalim([(0, shown[0].score.mean or 0)])
+
+    caption = ["The agent's own calls, with its predictors'."]
+    if not is_priced:
+        caption.append("Not every model has a price, so it is in tokens.")
+    if len(shown) < len(league.standings):
+        caption.append(f"Only {len(shown)} of the {len(league.standings)} agents are drawn.")
+    table = plain_table([dict(zip(("agent", x, f"mean {y}", "low", "high"), row, strict=True)) for row in points])
+    yield Finding(f"Reward against cost in {league.game}", caption, table, charts.panels([(league.game, draw)], x, y))
