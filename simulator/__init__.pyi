@@ -1,6 +1,6 @@
 import actors
 
-from .analysis.leaderboard import Leaderboard
+from .analysis.ranking import Leaderboard
 from .analysis.reading.episode import Episode
 from .checks.estimating.forecast import Estimate, estimate
 from .checks.scenario.checking import check

@@ -9,8 +9,8 @@ import numpy as np
 
 from scenarios.framework.belief_scores import SCORE_RANGES
 from simulator.analysis.frame import NORMALISED_PAYOFF, NORMALISED_U_STAR, SPENDING, Floats, Frame, Ints, floats
-from simulator.study.arm_storage import report_spec
-from simulator.study.stored_arm import StoredArm
+from simulator.study.arm import StoredArm
+from simulator.study.stored.rebuild import report_spec
 
 Range = tuple[float, float]
 

@@ -19,7 +19,7 @@ from simulator.analysis.default_comparisons import focal_seat, game_keys
 from simulator.analysis.frame import Floats, Frame, Ints, per_frame
 from simulator.analysis.means import Mean, mean_of_sample
 from simulator.analysis.missing import Missing, completion
-from simulator.study.registry import registered
+from simulator.study.loading.components import registered
 
 MOST_LEAGUES = 6
 _ELO_PER_LOG_ODDS = 400 / math.log(10)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from actors.models.config import PERSON
 from simulator.analysis.digests import Digests, call_digests, calls_of, row_digests, text_digest
 from simulator.analysis.frame import Flags, Frame, Ints, per_frame
-from simulator.study.registry import catalogue_of, registered
+from simulator.study.loading.components import catalogue_of, registered
 
 DISTINCT_GAME = "distinct game"
 _QUESTION = ("seat", "purpose", "round", "target", "hypothesis", "turn", "reask")

@@ -24,7 +24,7 @@ def show(
     """Print an episode as a transcript."""
     from scenarios.meltingpot.replay import animate as write_animation
     from simulator.analysis.reading.run_data import find_episodes, open_folders
-    from simulator.report.transcript import transcript
+    from simulator.report.episodes.transcript import transcript
     from simulator.ui.paths import expand_user, written_aside
     from simulator.ui.terminal import printable
 
@@ -114,7 +114,7 @@ def export(
 ) -> None:
     """Write data for fine-tuning, a replication bundle or a methods paragraph."""
     from simulator import export
-    from simulator.analysis.wording import counted
+    from simulator.report.wording import counted
     from simulator.ui.terminal import printable
 
     seat = seat and seat.removeprefix("seat")

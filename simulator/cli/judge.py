@@ -31,10 +31,10 @@ def judge(
     options: RunOptions = NO_OPTIONS,
 ) -> int:
     """Have a model code each message or episode, blind to the arm."""
-    from simulator.analysis.agreement import agreement, agreement_cells
-    from simulator.analysis.code_summary import code_cells, describe_unread, rate_cells
+    from simulator.analysis.agreement import agreement
     from simulator.analysis.reading.run_data import open_folders
     from simulator.cli.outcome import exit_status, failure_lines, play_and_print
+    from simulator.report.sections.codes import agreement_cells, code_cells, describe_unread, rate_cells
     from simulator.results import Results
     from simulator.store.code_table import read_codes
     from simulator.study.grid import Flags

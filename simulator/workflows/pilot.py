@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from actors.base.errors import InputError
 from actors.base.type_checks import type_checked
-from simulator.analysis.wording import counted
 from simulator.checks.estimating.forecast import Estimate, Forecast, forecast
+from simulator.report.wording import counted
 from simulator.results import Results
 from simulator.runtime.calls.queues import DEFAULT_MAX_IN_FLIGHT
 from simulator.runtime.options import Options, options_from

@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from actors.base.errors import InputError, describe_unknown
-from simulator.analysis import default_comparisons, ranges, wording
+from simulator.analysis import default_comparisons, ranges
 from simulator.analysis.effects import effects
 from simulator.analysis.frame import NORMALISED_U_STAR, Frame, group_positions
 from simulator.analysis.intervals import estimate, units_needed
+from simulator.report import wording
 from simulator.ui.terminal import columns, one_line, wrapped
 
 _DEFAULT_EFFECT_SHARE = 0.1

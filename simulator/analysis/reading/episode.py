@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from actors.base.errors import InputError
-from simulator.store.call_stream import ROWS_AT_ONCE
+from simulator.store.parts import ROWS_AT_ONCE
 from simulator.store.schemas import CALLS, TABLES
 
 # Given some columns, it yields the calls in small batches.

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from simulator.analysis.wording import counted
 from simulator.checks.estimating.paid_episodes import Paid, PaidEpisodes
+from simulator.report.wording import counted
 from simulator.study.arm import StoredArm
 from simulator.study.plan import Plan
 from simulator.study.stored.backlog import Backlog, OutdatedArm, outdated_arms

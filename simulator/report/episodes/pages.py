@@ -19,8 +19,8 @@ from simulator.analysis.reading.hidden_keys import without_keys
 from simulator.report import wording
 from simulator.report.episodes.calls import CallLinks, in_order_asked
 from simulator.report.episodes.transcript import TranscriptLine, transcript_parts
-from simulator.study.registry import registered
-from simulator.study.stored_arm import StoredArm
+from simulator.study.arm import StoredArm
+from simulator.study.loading.components import registered
 from simulator.ui.terminal import one_line, printable
 
 EPISODE_SCRIPTS = ("elements.js", "replay.js", "episode_page.js", "episode_list.js")

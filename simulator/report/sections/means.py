@@ -21,7 +21,7 @@ from simulator.report.charts import Point
 from simulator.report.findings import Finding, Output, section
 from simulator.report.sections.effects import MOST_CHARTED, MOST_MEASURES, MOST_PRINTED, MOST_TABLED, has_an_answer
 from simulator.report.tables import mean_table
-from simulator.study.stored_arm import StoredArm
+from simulator.study.arm import StoredArm
 
 
 class _Grouping(NamedTuple):

@@ -17,7 +17,7 @@ from simulator.report import charts
 from simulator.report.facets import Series, curves, facets
 from simulator.report.findings import Finding, section
 from simulator.report.tables import mean_table, plain_table
-from simulator.study.registry import registered
+from simulator.study.loading.components import registered
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -18,9 +18,9 @@ from actors.base.keys import hide_keys
 from simulator.analysis.reading.episode import Episode, RowsByEpisode
 from simulator.analysis.reading.run_data import in_stable_order
 from simulator.store import manifest
+from simulator.store.damage import lost_parts
 from simulator.store.following import LISTED, FollowedFolder
 from simulator.store.lineage import holds_population
-from simulator.store.lost_parts import lost_parts
 from simulator.store.manifest import Manifest
 from simulator.store.schemas import EPISODES
 from simulator.study.arm import episode_id

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from actors.base.errors import InputError
 from actors.models.config import PERSON
-from simulator.analysis.frame import Frame
-from simulator.analysis.intervals import Floats
+from simulator.analysis.frame import Floats, Frame
 from simulator.analysis.reading.episode import Episode
 from simulator.analysis.reading.run_data import RunData
 

@@ -11,7 +11,7 @@ from gepa.core.adapter import EvaluationBatch
 
 from actors.base.errors import InputError
 from simulator.analysis.reading.episode import Episode
-from simulator.report.transcript import transcript
+from simulator.report.episodes.transcript import transcript
 from simulator.ui.terminal import log
 from simulator.workflows.training.runner import TrainingRunner
 from simulator.workflows.training.splits import Split, TrainingGame

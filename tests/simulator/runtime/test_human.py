@@ -13,8 +13,7 @@ import pytest
 from actors import Distribution, InputError, Integer, Text
 from actors.answers.forms import Package
 from simulator import RunStopped, Study, estimate, export, load, replay
-from simulator.report.view.progress import spend
-from simulator.report.view.watched_run import WatchedRun
+from simulator.report.view.watched_run import WatchedRun, spend
 from simulator.runtime.people import hosting
 from simulator.runtime.people.form import EntryError, form_of, reply_from
 from tests.conftest import ONE_MOVE, column, only

@@ -18,7 +18,7 @@ from actors.base.templates import built_in_templates, environment
 from scenarios import Scenario
 from scenarios.bargaining.negotiation.game import ISSUES, PARTIES
 from simulator import Study
-from simulator.report.private_notes import thoughts
+from simulator.report.episodes.calls import thoughts
 from simulator.study.loading.prompt_variants import LANGUAGES, find_language, read_phrases
 from simulator.study.plan import plan
 from tests.conftest import ONE_MOVE, ROOT, column, only, rows
