@@ -17,6 +17,7 @@ from simulator.cli.main import main
 from simulator.runtime import private_apis
 from simulator.runtime.calls import dispatcher, limits, retries
 from simulator.runtime.options import Options
+from tests.in_memory import play_in_memory
 from tests.jobs import Job
 from tests.server import Server
 
@@ -24,6 +25,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
+IN_MEMORY = [ROOT / "tests" / name for name in ("actors", "scenarios", "scenarios/libraries")]
 MINDMEET = str(Path(sys.executable).with_name("mindmeet"))
 KEY = "sk-test-0123456789abcdef"
 TABLES = ("episodes", "moves", "messages", "rounds", "ratings", "measures", "hypotheses", "plans", "replays", "calls")
@@ -54,8 +56,16 @@ def server(monkeypatch):
 
 
 @pytest.fixture
-def play(tmp_path):
-    """Run a study inline, by default into a new folder and with the scripted server as the model."""
+def play(request, tmp_path):
+    """Run a study inline, by default into a new folder and with the scripted server as the model.
+
+    The tests of games and agents play in memory instead, unless they are marked `in_folder`.
+    """
+    if request.path.parent in IN_MEMORY and not request.node.get_closest_marker("in_folder"):
+        server = request.getfixturevalue("server")
+        return lambda scenario="prisoners-dilemma", **study: play_in_memory(
+            Study(scenario=scenario, **{"model": "openai/scripted"} | study), server
+        )
     folders = (tmp_path / f"run{number}" for number in itertools.count())
 
     def play(scenario="prisoners-dilemma", *, out=None, runtime="inline", max_in_flight=64, **study):

@@ -170,20 +170,24 @@ class Server:
     async def _handle(self, request):
         body = await request.json()
         call = Call(body, dict(request.headers), len(self.calls), request.remote, request.path_qs, self.clock())
-        self.calls.append(call)
-        self.in_flight += 1
-        self.most_in_flight = max(self.most_in_flight, self.in_flight)
-        try:
-            result = self.script(call)
-            result = await result if inspect.isawaitable(result) else result
-        finally:
-            self.in_flight -= 1
+        result = await self.answer(call)
         if result is DROP:
             request.transport.abort()
             return web.Response()
         if isinstance(result, web.Response):
             return result
         return web.json_response(self.reply(call, result))
+
+    async def answer(self, call):
+        """Record a call, and return what the script makes of it."""
+        self.calls.append(call)
+        self.in_flight += 1
+        self.most_in_flight = max(self.most_in_flight, self.in_flight)
+        try:
+            result = self.script(call)
+            return await result if inspect.isawaitable(result) else result
+        finally:
+            self.in_flight -= 1
 
     def reply(self, call, result):
         """The body of the response for what the script returned."""
