@@ -27,6 +27,7 @@ CUT_OFF = [
 
 
 @pytest.mark.parametrize(("model", "bad", "reason"), BAD)
+@pytest.mark.in_folder
 def test_a_bad_reply_is_asked_again_with_the_reason(play, server, model, bad, reason):
     server.script = lambda call: '{"answer": "J"}' if call.is_reask else bad()
     episode = only(play(model=model, **SOLO))
@@ -37,6 +38,7 @@ def test_a_bad_reply_is_asked_again_with_the_reason(play, server, model, bad, re
 
 
 @pytest.mark.parametrize(("model", "bad", "reason"), BAD + CUT_OFF)
+@pytest.mark.in_folder
 def test_a_model_that_never_answers_fails_its_episode_alone(play, server, model, bad, reason):
     server.script = lambda call: bad() if "hopeless" in call.prompt else None
     failed, fine = play(model=model, sweep={"seat0.persona": ["hopeless", "fine"]}, **SOLO)
@@ -52,6 +54,7 @@ def test_a_model_that_never_answers_fails_its_episode_alone(play, server, model,
     assert fine.status == "ok"
 
 
+@pytest.mark.in_folder
 def test_a_cut_off_reply_gets_a_larger_cap(play, server):
     server.script = lambda call: Says("{", "length")
     play(players=["llm", "grim"], set=ONE_MOVE | {"model.max_tokens": 1024})
@@ -65,6 +68,7 @@ def test_a_rejected_reply_is_not_in_later_prompts(play, server):
     assert ["NONSENSE" in call.prompt for call in server.calls] == [False, True, False]
 
 
+@pytest.mark.in_folder
 def test_a_fallback_is_chosen_marked_and_shown(play, server, cli):
     server.script = lambda call: ""
     results = play(out="out", players=["llm", "grim"], set={"on_invalid": "random", "rounds": 20, "talk_rounds": 1})
@@ -94,6 +98,7 @@ def test_prompts_grow_only_at_the_end(play, server):
 
 
 @pytest.mark.parametrize("told", [True, False])
+@pytest.mark.in_folder
 def test_history_past_the_window_is_cut_in_blocks_and_the_rules_never(play, server, told):
     server.script = lambda call: error(400, code="context_length_exceeded") if len(call.prompt) > 6000 else None
     window = {"model.context_window": 2000, "model.max_tokens": 100} if told else {}
@@ -106,6 +111,7 @@ def test_history_past_the_window_is_cut_in_blocks_and_the_rules_never(play, serv
     assert 0 < cuts < 20
 
 
+@pytest.mark.in_folder
 def test_rules_that_do_not_fit_stop_the_run_until_the_server_is_mended(play, server):
     server.script = lambda call: error(400, "This model's maximum context length is 100 tokens")
     with pytest.raises(RunStopped, match="Give the model a longer window"):
@@ -115,6 +121,7 @@ def test_rules_that_do_not_fit_stop_the_run_until_the_server_is_mended(play, ser
 
 
 @pytest.mark.parametrize("complaint", ["max_tokens is too large", "maximum context length is 2000"])
+@pytest.mark.in_folder
 def test_a_raised_cap_that_the_server_refuses_is_lowered_again_and_costs_no_history(play, server, complaint):
     def script(call):
         if call.body["max_tokens"] > 1024:

@@ -34,6 +34,7 @@ def game_with(spec, lists_it=False):
 @pytest.mark.parametrize(
     "spec", [Choice("steal", "split"), Choice("cooperate", "fight", "wait"), Choice("A", "C", "D"), Integer(0, 3)]
 )
+@pytest.mark.in_folder
 def test_unnamed_actions_are_refused_before_a_call_or_a_folder(play, server, spec, bot, lists_it):
     with pytest.raises(InputError, match=f"{bot} cannot tell which of"):
         play(game_with(spec, lists_it), players=["llm", bot], out="out")

@@ -35,6 +35,7 @@ class Secrets(Scenario):
 
 @pytest.mark.parametrize("settings", [{}, {"model.context_window": 1800}, {"model.context_window": 100_000}])
 @pytest.mark.parametrize("player", ["llm", "react", "hm"])
+@pytest.mark.in_folder
 def test_rules_and_secrets_outlast_every_cut_and_the_cuts_are_stored(play, server, player, settings):
     with_window(server, 3000)
     episode = only(play(Secrets, players=[player, "random"], set=settings))
@@ -51,6 +52,7 @@ def test_a_short_memory_forgets_no_secret(play, server):
     assert ("The code is 7393" in last.prompt, "day 3 is" in last.prompt, last.dropped) == (True, False, 0)
 
 
+@pytest.mark.in_folder
 def test_a_werewolf_always_knows_its_role_and_the_seer_what_it_saw(play, server):
     with_window(server, 3500)
     calls = [call for call in only(play("werewolf", set={"talk_rounds": 2})).calls if call.stop_reason == "stop"]
@@ -63,6 +65,7 @@ def test_a_werewolf_always_knows_its_role_and_the_seer_what_it_saw(play, server)
         known[call.seat] = roles
 
 
+@pytest.mark.in_folder
 def test_a_player_keeps_all_that_the_moderator_said(play, server):
     with_window(server, 4500)
     episode = only(play(moderator="llm", set={"rounds": 25, "ratings": "none"}))
@@ -73,6 +76,7 @@ def test_a_player_keeps_all_that_the_moderator_said(play, server):
     assert all(text in last.prompt for text in said)
 
 
+@pytest.mark.in_folder
 def test_secrets_that_do_not_fit_leave_the_episode_unfinished_with_its_replies_usable(play, server):
     study = {"players": ["llm", "random"], "set": {"tells_every_round": True, "rounds": 80}, "out": "run"}
     with_window(server, 1800)
@@ -85,6 +89,7 @@ def test_secrets_that_do_not_fit_leave_the_episode_unfinished_with_its_replies_u
 
 
 @pytest.mark.parametrize("thinking", [1500, 3500])
+@pytest.mark.in_folder
 def test_a_reply_that_runs_out_of_window_is_given_room(play, server, thinking):
     def script(call):
         read = len(call.prompt) // 4
@@ -100,6 +105,7 @@ def test_a_reply_that_runs_out_of_window_is_given_room(play, server, thinking):
     assert any(column(results.calls, "dropped"))
 
 
+@pytest.mark.in_folder
 def test_a_servers_own_default_cap_costs_no_history(play, server):
     def script(call):
         read, cap = len(call.prompt) // 4, call.body.get("max_tokens") or 2048
@@ -125,6 +131,7 @@ class Codes(Scenario):
             table.end_round([0, 0])
 
 
+@pytest.mark.in_folder
 def test_a_secret_move_is_recalled_for_those_who_know_it(play, server):
     with_window(server, 1500)
     episode = only(play(Codes))
@@ -150,6 +157,7 @@ class Menus(Scenario):
         table.end_round([0, 0])
 
 
+@pytest.mark.in_folder
 def test_a_schema_that_counts_as_input_is_not_taken_for_truncation(play, server):
     def script(call):
         usage = {"prompt_tokens": len(call.prompt + str(call.schema)) // 4, "completion_tokens": 9}

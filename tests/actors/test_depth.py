@@ -69,10 +69,12 @@ def lead(play, opponent, depth, game="rock-paper-scissors"):
 
 
 @pytest.mark.parametrize("opponent", ["adaptive", "rule-mind"])
+@pytest.mark.in_folder
 def test_rule_mind_at_depth_2_beats_an_opponent_that_models_it(play, opponent):
     assert lead(play, opponent, 2) > lead(play, opponent, 1) + 10
 
 
+@pytest.mark.in_folder
 def test_and_still_plans_ahead_where_its_plain_rules_are_right(play):
     assert lead(play, "tit-for-tat", 2, "prisoners-dilemma") == lead(play, "tit-for-tat", 1, "prisoners-dilemma")
     with pytest.raises(InputError, match="needs the other's payoffs"):

@@ -274,6 +274,7 @@ def test_a_prediction_meets_only_the_move_that_it_was_made_for(play, server, gam
     assert all(row.correct for row in episode.hypotheses)
 
 
+@pytest.mark.in_folder
 def test_a_prediction_that_the_server_rejects_is_lost_alone_and_counted(play, server):
     script = minded("paper")
     server.script = lambda call: error(400) if "No. 1:" in (held(call) or "") else script(call)
@@ -342,6 +343,7 @@ def test_a_setting_that_a_variant_does_not_use_adds_no_episodes(play, server):
     assert column(results.episodes, "arm") == ["hm.variant=mmp", *(f"hm.variant=full, hm.top_k={k}" for k in (5, 1))]
 
 
+@pytest.mark.in_folder
 def test_hm_resumes_by_replay(play, server):
     study = {"players": ["hm", "rps-1"], "seeds": 2, "set": {"rounds": 8}}
     undisturbed = rows(play(RPS, **study))

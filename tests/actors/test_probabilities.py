@@ -28,6 +28,7 @@ def leaning(call):
     )
 
 
+@pytest.mark.in_folder
 def test_the_distribution_is_stored_by_meaning_and_scored_at_its_mean(play, server):
     server.script = leaning
     results = play(seeds=4, set=DRAWN)
@@ -61,6 +62,7 @@ def test_a_token_counts_for_its_label_however_its_vocabulary_spells_it(play, ser
     assert dict(episode.moves[0].probabilities)[action] == pytest.approx(share)
 
 
+@pytest.mark.in_folder
 def test_moves_follow_the_probabilities_and_the_seed_whatever_the_server_sampled(play, server):
     server.script = leaning
     first = play(seeds=8, set=DRAWN | {"rounds": 25})
@@ -96,6 +98,7 @@ class Offer(Scenario):
         table.end_round([self.most - offer, offer] if answer == "accept" else [0, 0])
 
 
+@pytest.mark.in_folder
 def test_longer_options_get_letters_which_rotate_with_the_seed(play, server):
     def wants(call):
         letters = dict(reversed(line.split(": ")) for line in call.last.splitlines() if line[1:3] == ": ")
@@ -110,6 +113,7 @@ def test_longer_options_get_letters_which_rotate_with_the_seed(play, server):
     assert "no expected payoffs" in " ".join(str(results).split())
 
 
+@pytest.mark.in_folder
 def test_too_many_options_are_refused_before_any_call(play, server):
     with pytest.raises(InputError, match=r"at most 20 actions.*from 0 to 20"):
         play(Offer, set={"decide": "probabilities", "most": 20})
@@ -126,6 +130,7 @@ def test_too_many_options_are_refused_before_any_call(play, server):
         ("openai/m", lambda call: first_token({"<think>": 0.99, "F": 0.01}), "thinks before"),
     ],
 )
+@pytest.mark.in_folder
 def test_a_server_without_probabilities_is_refused_before_the_run(play, server, tmp_path, model, script, cause):
     server.script = script
     with pytest.raises(InputError, match=f"gives no token probabilities.*{cause}"):
@@ -137,11 +142,13 @@ def test_a_server_without_probabilities_is_refused_before_the_run(play, server, 
 @pytest.mark.parametrize(
     "settings", [{"model.reasoning_effort": "low"}, {"model.extra_body": {"chat_template_kwargs": {"thinking": True}}}]
 )
+@pytest.mark.in_folder
 def test_a_model_that_is_set_to_think_is_refused(play, server, settings):
     with pytest.raises(InputError, match="thinks first"):
         play(set=DRAWN | settings)
 
 
+@pytest.mark.in_folder
 def test_a_servers_own_limits_on_probabilities_are_learnt(play, server):
     def strict(call):
         if call.body["top_logprobs"] > 5:
@@ -161,11 +168,13 @@ def test_no_move_is_invented_where_no_label_has_any_probability(play, server):
     assert "no legal label" in episode.error
 
 
+@pytest.mark.in_folder
 def test_a_model_that_rarely_starts_with_a_label_is_pointed_out(play, server):
     server.script = lambda call: first_token({"The": 0.9, "F": 0.01, "J": 0.01})
     assert "98% of the probability" in " ".join(str(play(set=DRAWN)).split())
 
 
+@pytest.mark.in_folder
 def test_a_stopped_run_and_a_fork_replay_the_stored_probabilities(play, server):
     def varying(call):
         share = 0.1 + 0.8 * (call.body["seed"] % 100) / 100
@@ -184,12 +193,14 @@ def test_a_stopped_run_and_a_fork_replay_the_stored_probabilities(play, server):
         assert [m.probabilities for m in branch.moves[:10]] == [m.probabilities for m in only(whole).moves[:10]]
 
 
+@pytest.mark.in_folder
 def test_the_check_before_a_run_counts_against_its_budget(play, server, tmp_path):
     settings = ONE_MOVE | DRAWN | {"model.price": {"input": 1, "output": 1}}
     play(out="out", set=settings, budget=1)
     assert math.isclose(float((tmp_path / "out/journal/unanswered-cost").read_text()), 120e-6)
 
 
+@pytest.mark.in_folder
 def test_a_folder_of_format_1_gains_the_new_columns_for_any_reader(play, server, request):
     shutil.copytree(request.config.rootpath / "tests/stored/format-1", "old")
     play(out="old", set=ONE_MOVE | DRAWN)

@@ -58,10 +58,12 @@ def test_it_draws_with_a_random_player_and_names_no_lasting_rule(play):
     ],
     ids=["three back", "a cycle", "a sum", "it changes"],
 )
+@pytest.mark.in_folder
 def test_and_others(play, rule):
     assert wins(play, following(rule), 2)[0] > 0.82
 
 
+@pytest.mark.in_folder
 def test_it_says_what_it_found(play):
     last = only(wins(play, "rps-3", 1)[1]).hypotheses[-1]
     assert (last.rule, last.text[:47]) == ("mine(1) +1; noise 0.1", "They play the move after my move last round. Th")

@@ -65,6 +65,7 @@ class Forecaster(Player):
         return "out"
 
 
+@pytest.mark.in_folder
 def test_rows_hold_the_truth_and_the_scores_are_the_textbook_ones(play):
     results = play(Weather, players=Forecaster, seeds=2)
     episode = next(iter(results))
@@ -109,6 +110,7 @@ def test_asking_changes_no_other_prompt_and_no_row(play, server, scenario, witho
     assert [(row.order, row.action) for row in plain.moves] == [(row.order, row.action) for row in asked.moves]
 
 
+@pytest.mark.in_folder
 def test_an_unusable_belief_is_stored_as_such_and_fails_nothing(play, server):
     server.script = lambda call: "No idea." if "Rain?" in call.last or "probability" in call.last else None
     results = play(Weather)

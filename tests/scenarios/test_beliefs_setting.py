@@ -15,6 +15,7 @@ def test_every_model_player_states_its_beliefs(play, server, player):
     assert stated == {(0, 1), (0, 2), (1, 1), (1, 2)}
 
 
+@pytest.mark.in_folder
 def test_a_person_states_beliefs_and_is_asked_for_no_explanation(play, server, monkeypatch):
     Path("typed").write_text("0.25\n0.75\nF\n")
     with Path("typed").open() as typed:

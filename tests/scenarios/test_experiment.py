@@ -65,6 +65,7 @@ def test_simultaneous_moves_and_many_episodes_are_asked_at_once(play, server):
     assert column(play(seeds=5, set=ONE_MOVE | {"model.retries": 0}).episodes, "status") == ["ok"] * 5
 
 
+@pytest.mark.in_folder
 def test_calls_in_flight_are_bounded(play, server):
     server.script = lambda call: asyncio.sleep(0.02)
     play(seeds=20, max_in_flight=3, set=ONE_MOVE)

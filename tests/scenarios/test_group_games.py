@@ -26,6 +26,7 @@ def mean(results, measure):
 
 
 @pytest.mark.parametrize("game", GAMES)
+@pytest.mark.in_folder
 def test_its_prompts_are_as_stored_and_it_passes_the_check(play, server, game):
     server.script = lambda call: call.fitting(answer=10) if game == "commons" else None
     results = play(game, set=GAMES[game])
@@ -52,12 +53,14 @@ def village_chance(wolves, others):
 
 
 @pytest.mark.parametrize(("seats", "wolves"), [(6, 1), pytest.param(10, 2, marks=pytest.mark.slow)])
+@pytest.mark.in_folder
 def test_random_werewolf_is_won_as_often_as_the_exact_recursion_says(play, seats, wolves):
     settings = {"seats": seats, "seer": False, "doctor": False, "exile": "plurality", "talk_rounds": 0}
     (row,) = play("werewolf", players="random", seeds=500, set=settings).means("village_wins").to_pylist()
     assert row["low"] < village_chance(wolves, seats - wolves) < row["high"]
 
 
+@pytest.mark.in_folder
 def test_werewolf_keeps_its_rules(play):
     results = play("werewolf", players="werewolf-bot", seeds=40, set={"first_role": "seer"})
     for episode in results:
@@ -139,6 +142,7 @@ def test_the_money_request_game_has_the_published_equilibrium_and_finds_each_lev
     assert (payoffs[1] == payoffs[0].T).all()
 
 
+@pytest.mark.in_folder
 def test_giving_everything_is_the_donor_games_optimum_and_reputation_makes_defection_a_loss(play):
     assert fmean(only(play("donor", players="always-cooperate")).payoffs) == 30 * 2**11 / 2
     assert only(play("donor", players="always-defect")).payoffs == [10] * 12
@@ -148,6 +152,7 @@ def test_giving_everything_is_the_donor_games_optimum_and_reputation_makes_defec
         assert (mean(results, "payoff.seat0") > mean(results, "payoff")) == pays
 
 
+@pytest.mark.in_folder
 def test_a_win_rate_of_zero_has_the_exact_binomial_interval(play):
     (row,) = play("commons", players="harvester", seeds=8, set={"greed": 3}).means("survival").to_pylist()
     assert (row["low"], row["high"]) == pytest.approx(tuple(binomtest(0, 8).proportion_ci()))

@@ -123,6 +123,7 @@ def test_no_prompt_gives_the_end_away(play, server, scenario):
     assert all("another follows is 70%" in call.prompt for call in server.calls)
 
 
+@pytest.mark.in_folder
 def test_the_prompts_and_the_transcript(play, server, cli):
     settings = {"noise": 0.3, "misperception": 0.25, "continuation": 0.8, "talk_rounds": 1, "talk_between": 1}
     results = play(moderator="llm", seeds=[0], set=settings | {"ratings": "none"}, out="run")

@@ -53,6 +53,7 @@ def test_every_side_was_ranked_rightly_by_a_blind_reader():
         assert payoffs == sorted(set(payoffs), reverse=True)
 
 
+@pytest.mark.in_folder
 def test_every_seed_plays_every_story_in_every_arm(play):
     results = play("stories", players="random", seeds=2, sweep={"moderator": ["none", "placebo"]})
     played = [(episode.arm, episode.seed, episode.item) for episode in results]
@@ -98,6 +99,7 @@ def test_each_seat_is_told_its_own_side_and_no_number(play, server):
                 assert f"chose {b.label}.\n{side.outcomes[i][j]}\nThe round is over." in prompt
 
 
+@pytest.mark.in_folder
 def test_editing_a_story_reruns_only_that_story_and_is_never_pooled(play, tmp_path):
     Path("mine").mkdir()
     for name in ("a", "b"):

@@ -101,6 +101,7 @@ def test_a_tie_by_lot_is_even_and_an_anonymous_vote_shows_only_the_count(play):
     assert "2 for a, 2 for b" in column(results.messages, "text")[0]
 
 
+@pytest.mark.in_folder
 def test_an_eliminated_seat_is_asked_nothing_more_and_is_paid_with_its_team_once(play, server):
     async def script(table):
         for seat, (role, team) in enumerate([("spy", "red"), ("guard", "red"), ("guard", "blue"), ("cook", "blue")]):

@@ -59,6 +59,7 @@ def test_the_bare_library_pays_the_same_for_the_stored_moves(game):
 
 
 @pytest.mark.parametrize("name", ["pettingzoo/guess", "pettingzoo/guess.py"])
+@pytest.mark.in_folder
 def test_a_users_own_environment_plays_from_the_seed_and_keeps_its_secrets(play, server, name):
     Path("guess.py").write_text(OWN)
     together = play(name, seeds=8, set={"options": {"steps": 4}}, out="together")

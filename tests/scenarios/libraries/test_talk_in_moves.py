@@ -24,6 +24,7 @@ def play_moves(play, server, game, moves, **settings):
         ("IndianPoker", ["Or else. [bet 2]", "[fold]"], {"max_rounds": 1}),
     ],
 )
+@pytest.mark.in_folder
 def test_only_the_words_that_another_seat_read_are_coded(play, server, game, moves, settings):
     play_moves(play, server, game, moves, **settings)
     before = len(server.calls)
@@ -31,6 +32,7 @@ def test_only_the_words_that_another_seat_read_are_coded(play, server, game, mov
     assert len(set(codes["order"].to_pylist())) == len(server.calls) - before == 1
 
 
+@pytest.mark.in_folder
 def test_bare_moves_are_no_talk(play, server):
     play_moves(play, server, "TwoDollar", ["[Propose] $1.00", "[Accept]"])
     with pytest.raises(InputError, match="has a message"):
