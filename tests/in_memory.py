@@ -3,9 +3,6 @@
 import json
 from functools import cache
 
-from simulator.store.memory import MemorySink
-from simulator.study.backlog import Backlog
-
 from actors.models.chat_completions import read_response, request_body
 from actors.models.provider import standard_schema
 from simulator.analysis.reading.episode import Episode, RowsByEpisode
@@ -13,8 +10,10 @@ from simulator.analysis.reading.run_data import in_stable_order
 from simulator.checks.before_run.beliefs import require_beliefs
 from simulator.checks.before_run.scripts import check_scripts
 from simulator.runtime.playing import play
+from simulator.store.folder import MemorySink
 from simulator.store.schemas import TABLES
 from simulator.study.plan import plan
+from simulator.study.stored.backlog import Backlog
 from simulator.ui.terminal import log
 from tests.server import Call, Says
 

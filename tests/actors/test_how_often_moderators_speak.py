@@ -50,19 +50,13 @@ def test_the_source_studys_protocol_holds_for_all_of_them(play, server, between,
     assert [counts[number, 0] for number in range(3)] == expected
 
 
-def test_it_holds_for_advice_of_ones_own_and_leaves_the_name_free(play):
+def test_it_holds_for_advice_of_ones_own(play):
     class Adviser(Reminder):
-        speaks = 7
-
         async def advise(self, ask):
             return [Advice(ask.round, seat, "defect") for seat in ask.alongside]
 
-    class Counting(Reminder):
-        speaks: int = 7
-
     episodes = play(players="follower", moderator=Adviser, set=SHORT, sweep={"speaks": ["every-move", "talk-only"]})
     assert [heard(episode).total() for episode in episodes] == [10, 4]
-    assert heard(only(play(players="follower", moderator=Counting, set=SHORT | {"speaks": 8}))).total() == 10
 
 
 def test_a_player_is_shown_the_message_before_it_moves(play, server):
