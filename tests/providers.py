@@ -2,9 +2,8 @@
 
 import pytest
 
-from actors.models.config import ModelConfig
-from actors.models.provider import ChatMessage, Request
-from actors.models.provider_factory import create_provider
+from actors.models.config import model_config
+from actors.models.provider import ChatMessage, Request, create_provider
 from simulator.runtime.calls import batcher
 from tests.batch_server import BatchServer
 from tests.conftest import KEY
@@ -22,7 +21,7 @@ def server_with_batches(monkeypatch):
 
 
 def written(spec="openai/m", **settings):
-    config = ModelConfig(spec=spec, **settings)
+    config = model_config(spec=spec, **settings)
     messages = (ChatMessage("system", "Rules."), ChatMessage("user", "Your move?"))
     request = Request(messages, {}, 0, config.reply_cap, reasoning_effort=config.reasoning_effort)
     return create_provider(config, print)._write(request).body

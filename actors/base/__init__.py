@@ -1,0 +1,1 @@
+"""Settings, errors, random streams, hashing, templates and entry points."""

@@ -69,6 +69,17 @@ class Setting:
         info = inspect.type_info(self.type)
         return str((info.extra_json_schema or {}).get("description", "")) if isinstance(info, inspect.Metadata) else ""
 
+    @property
+    def marks(self) -> tuple[object, ...]:
+        """Whatever follows the type in `Annotated`."""
+        return getattr(self.type, "__metadata__", ())
+
+    @property
+    def type_in_words(self) -> str:
+        """Such as "a whole number, at least 1", or "" for a type that is not simple."""
+        described = [_describe_type(kind) for kind in self.kinds]
+        return " or ".join(described) if all(described) else ""
+
     def convert(self, value: object, *, shown_as: str = "", strict: bool = True) -> Any:
         """Convert a value to the declared type, or raise InputError that calls the setting `shown_as`.
 
@@ -88,9 +99,8 @@ class Setting:
                 f"the type of the setting {self.name} cannot be used ({error}). Choose a simpler one."
             ) from None
         except msgspec.ValidationError as error:
-            wanted = [_describe_type(kind) for kind in self.kinds]
-            if all(wanted):
-                raise InputError(f"{name} must be {' or '.join(wanted)}, not {value!r}.") from None
+            if self.type_in_words:
+                raise InputError(f"{name} must be {self.type_in_words}, not {value!r}.") from None
             raise InputError(f"{name} is not valid: {error}. {self.description}".strip()) from None
         return converted
 

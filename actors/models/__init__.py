@@ -1,6 +1,6 @@
 """The API for writing a model provider."""
 
-from actors.models.config import ModelConfig
+from actors.models.config import NOT_IN_ID, ModelConfig
 from actors.models.provider import (
     Abilities,
     ChatMessage,
@@ -13,6 +13,7 @@ from actors.models.provider import (
 )
 
 __all__ = [
+    "NOT_IN_ID",
     "Abilities",
     "ChatMessage",
     "ModelConfig",

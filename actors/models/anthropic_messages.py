@@ -1,17 +1,23 @@
-"""The provider for Anthropic's Messages API."""
+"""The provider for Anthropic's Messages API, and its Message Batches."""
 
+import os
 import re
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
-import anthropic
 import msgspec
-from anthropic.types import Message
 
-from actors.models import prompt_cache
-from actors.models.config import ModelConfig
-from actors.models.hosted import SCHEMA, HostedProvider, Learned, Written
-from actors.models.http_client import JsonClient, sdk_options
+from actors.base.errors import InputError
+from actors.models.batches import (
+    CLOCK_MARGIN,
+    BatchApi,
+    BatchMissingError,
+    BatchSearch,
+    EndedBatch,
+    lookup_error,
+    submission_error,
+)
+from actors.models.hosted import MIN_CACHED_CHARACTERS, SCHEMA, HostedProvider, Learned, Written, split_before_aside
 from actors.models.http_errors import body_text, error_message, safe_excerpt
 from actors.models.provider import (
     Abilities,
@@ -20,10 +26,17 @@ from actors.models.provider import (
     Reply,
     Request,
     StopReason,
+    TransientError,
     merged,
     standard_schema,
 )
+from actors.models.services import HostedConfig
 
+if TYPE_CHECKING:
+    from anthropic.types import Message
+
+_API_VERSION = "2026-10-21"
+_TOKEN_VARIABLE = "ANTHROPIC_AUTH_TOKEN"
 _STOP_REASONS: dict[str | None, StopReason] = {
     "end_turn": "stop",
     "max_tokens": "length",
@@ -42,6 +55,37 @@ _SHOWN_THINKING = {"type": "adaptive", "display": "summarized"}
 _THINKING_SHARE = {"low": 0.25, "medium": 0.5, "high": 0.75, "xhigh": 0.85, "max": 0.95}
 _MIN_THINKING_TOKENS = 1024
 
+# A result names its error's type. This is the status that an ordinary call would have got with it.
+_STATUS_OF_ERROR = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
+    "rate_limit_error": 429,
+}
+
+
+class AnthropicConfig(HostedConfig):
+    refused_settings = ("temperature", "top_p")
+
+    @property
+    def version(self) -> int:
+        return 2 if self.reasoning_effort else 1  # Version 1 sent the effort without turning thinking on.
+
+    @property
+    def key_variable(self) -> str:
+        has_only_token = os.environ.get(_TOKEN_VARIABLE) and not os.environ.get(super().key_variable)
+        return _TOKEN_VARIABLE if has_only_token and not self.api_key_env else super().key_variable
+
+    def check(self) -> None:
+        if self.reasoning_effort == "minimal":
+            raise InputError("anthropic/ models take no minimal reasoning_effort. Choose none or low.")
+
+    def _cap_as_read(self) -> object:
+        return self.max_tokens if self.reasoning_effort else super()._cap_as_read()  # Thinking may get a share of it.
+
 
 class _LearnedOfMessages(Learned):
     adaptive: bool = True
@@ -54,28 +98,25 @@ class AnthropicMessages(HostedProvider[_LearnedOfMessages]):
     """Anthropic."""
 
     abilities = Abilities(schema=True)
+    config_class = AnthropicConfig
+    config: AnthropicConfig
+    _no_schema = _NO_SCHEMAS
     _requires_cap = True
     _caches = True
 
-    def __init__(self, config: ModelConfig, warn: Callable[[str], None] = print) -> None:
-        super().__init__(config, warn, _LearnedOfMessages())
-        # Without a key of ours, the SDK would look for one itself.
-        is_token, key = config.key_variable == "ANTHROPIC_AUTH_TOKEN", config.key or "none"
-        self._client = anthropic.AsyncAnthropic(
-            api_key=None if is_token else key,
-            auth_token=key if is_token else None,
-            open_telemetry=False,
-            **sdk_options(config),
-        )
-        self._http = JsonClient(config, self._client.base_url, self._client.default_headers)
+    def __init__(self, config: AnthropicConfig, warn: Callable[[str], None] = print) -> None:
+        import anthropic
+
+        super().__init__(config, warn, _LearnedOfMessages(), {"anthropic-version": _API_VERSION})
+        self._sdk: Any = anthropic
+
+    @staticmethod
+    def open_batches(config: AnthropicConfig, warn: Callable[[str], None]) -> BatchApi:
+        return AnthropicBatches(config, warn)
 
     async def window(self) -> int | None:
         tokens = (await self._http.look_up(f"v1/models/{self.config.name}")).get("max_input_tokens")
         return tokens if isinstance(tokens, int) else None
-
-    async def close(self) -> None:
-        await self._http.close()
-        await self._client.close()
 
     def _adapt(self, request: Request, sent: Written, error_body: object) -> bool:
         text, thinking = body_text(error_body), sent.body.get("thinking", {})
@@ -94,9 +135,6 @@ class AnthropicMessages(HostedProvider[_LearnedOfMessages]):
         else:
             return False
         return True
-
-    def _blames_schema(self, error_body: object) -> bool:
-        return bool(_NO_SCHEMAS.search(body_text(error_body)))
 
     def _thinking(self, request: Request, cap: int) -> dict[str, Any] | None:
         effort, learned = request.reasoning_effort, self._learned
@@ -125,14 +163,14 @@ class AnthropicMessages(HostedProvider[_LearnedOfMessages]):
         cap, effort = self._cap(request) or request.max_tokens, request.reasoning_effort
         output: dict[str, Any] = {}
         if request.schema and SCHEMA not in self._learned.dropped:
-            schema = anthropic.transform_schema(standard_schema(request.schema))
+            schema = self._sdk.transform_schema(standard_schema(request.schema))
             output["format"] = {"type": "json_schema", "schema": schema}
         if effort not in (None, "none") and self._learned.effort:
             output["effort"] = effort
         messages: list[dict[str, Any]] = [{"role": turn.role, "content": turn.content} for turn in turns]
         body = {"model": self.config.name, "system": system.content, "messages": messages, "max_tokens": cap}
-        if self._caches and request.aside_from > prompt_cache.MIN_CACHED_CHARACTERS:
-            history, question = prompt_cache.split_before_aside(turns[-1].content, request.aside_from)
+        if self._caches and request.aside_from > MIN_CACHED_CHARACTERS:
+            history, question = split_before_aside(turns[-1].content, request.aside_from)
             messages[-1]["content"] = [*history[:-1], history[-1] | {"cache_control": _CACHE_CONTROL}, question]
         elif self._caches:
             body["cache_control"] = _CACHE_CONTROL
@@ -141,16 +179,19 @@ class AnthropicMessages(HostedProvider[_LearnedOfMessages]):
         return Written("v1/messages", merged(body, self.config.extra_body), cap, "format" in output)
 
     def _read(self, body: Any, sent: Written) -> Reply:
+        kind = self._sdk.types.Message
         try:
-            message = body if isinstance(body, Message) else Message.model_construct(**body)
+            message = body if isinstance(body, kind) else kind.model_construct(**body)
             return self._read_reply(message, sent.constrained)
         except (ValueError, AttributeError, TypeError, RecursionError) as error:  # The SDK checks no field.
             raise NoReplyError(f"the server's response is not a message ({type(error).__name__})") from None
 
-    def _read_reply(self, message: Message, constrained: bool) -> Reply:
+    def _read_reply(self, message: "Message", constrained: bool) -> Reply:
         usage = message.usage
         cached, details = usage.cache_read_input_tokens, message.stop_details
-        unknown_reason = None if message.stop_reason in _STOP_REASONS else message.stop_reason
+        cause: str | None = None if message.stop_reason in _STOP_REASONS else message.stop_reason
+        if details:
+            cause = ": ".join(filter(None, (details.category, details.explanation)))
         # Thinking that is redacted or left out is still thinking.
         thoughts = [block for block in message.content if block.type in ("thinking", "redacted_thinking")]
         reply = Reply(
@@ -165,8 +206,86 @@ class AnthropicMessages(HostedProvider[_LearnedOfMessages]):
             cache_write_tokens=usage.cache_creation_input_tokens,
             reasoning_tokens=usage.output_tokens_details.thinking_tokens if usage.output_tokens_details else None,
             constrained=constrained,
-            stop_details=": ".join(filter(None, (details.category, details.explanation)))
-            if details
-            else unknown_reason,
+            stop_details=cause,
         )
         return msgspec.convert(msgspec.structs.astuple(reply), Reply, strict=False)
+
+
+class AnthropicBatches(AnthropicMessages, BatchApi):
+    max_calls = 100_000
+    max_bytes = 255_000_000
+    # The cache would expire before the next batch, and writing it costs extra.
+    _caches = False
+
+    def __init__(self, config: AnthropicConfig, warn: Callable[[str], None]) -> None:
+        super().__init__(config, warn)
+        # Without a key of ours, the SDK would look for one itself.
+        key = {"auth_token" if config.key_variable == _TOKEN_VARIABLE else "api_key": config.key or "none"}
+        self._client = self._sdk.AsyncAnthropic(open_telemetry=False, **key, **self._http.sdk_options())
+        # For each ended batch that a search has opened, the id of one of its requests.
+        self._first_ids: dict[str, str] = {}
+
+    def line(self, custom_id: str, request: Request) -> bytes:
+        return msgspec.json.encode({"custom_id": custom_id, "params": self._written_for_batch(request).body})
+
+    async def submit(self, name: str, lines: Sequence[bytes]) -> str:
+        with self._errors(submission_error):
+            # Sent as it was measured. The SDK's typed `create` would encode it again, to another size.
+            content = b'{"requests":[' + b",".join(lines) + b"]}"
+            kind = self._sdk.types.messages.MessageBatch
+            batch = await self._client.post("/v1/messages/batches", cast_to=kind, content=content)
+            return msgspec.convert(batch.id, str)
+
+    async def find(self, name: str, calls: int, submitted: float) -> BatchSearch:
+        """These batches carry no name, so one of the right size and time is known only by its results."""
+        is_undecided = False
+        with self._errors(lookup_error):
+            async for batch in self._client.messages.batches.list(limit=100):  # The newest come first.
+                later = batch.created_at.timestamp() - submitted
+                if later < -CLOCK_MARGIN:
+                    break
+                counts = batch.request_counts
+                size = counts.processing + counts.succeeded + counts.errored + counts.canceled + counts.expired
+                if later > CLOCK_MARGIN or size != calls:
+                    continue
+                if batch.processing_status != "ended":
+                    is_undecided = True
+                elif (await self._first_id(batch.id)).startswith(name):
+                    return BatchSearch(batch.id)
+        return BatchSearch(None, is_undecided)
+
+    async def fetch(self, batch_id: str) -> EndedBatch | None:
+        with self._errors(lookup_error):
+            if (await self._client.messages.batches.retrieve(batch_id)).processing_status != "ended":
+                return None
+            lines = await self._results(batch_id)
+            results = {line.custom_id: line.result async for line in lines}
+        await self._look_for_thinking(results, "v1/messages")
+        return EndedBatch(results, NoReplyError("its result is missing"))
+
+    def _response(self, result: Any) -> tuple[int, Any]:
+        try:
+            if result.type == "succeeded":
+                return 200, result.message
+            if result.type != "errored":
+                raise TransientError("expired" if result.type == "expired" else "cancelled")
+            error = result.error.error
+            return _STATUS_OF_ERROR.get(error.type, 500), {"error": {"type": error.type, "message": error.message}}
+        except (AttributeError, TypeError):
+            raise NoReplyError("its result cannot be read") from None
+
+    async def _first_id(self, batch_id: str) -> str:
+        if batch_id not in self._first_ids:
+            lines = await self._results(batch_id)
+            first = await anext(lines, None)
+            await lines.close()
+            self._first_ids[batch_id] = first.custom_id if first else ""
+        return self._first_ids[batch_id]
+
+    async def _results(self, batch_id: str) -> Any:
+        try:
+            return await self._client.messages.batches.results(batch_id)
+        except self._sdk.APIError:
+            raise
+        except self._sdk.AnthropicError:
+            raise BatchMissingError("it has no address for its results") from None

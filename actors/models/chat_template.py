@@ -1,15 +1,28 @@
 """Finds out from a model's chat template whether it will think, and refuses a setting that the template ignores."""
 
+import contextlib
+import json
+import re
 from collections.abc import Awaitable, Callable
 from datetime import datetime
+from functools import cache
 from typing import Any, NamedTuple
 
+import jinja2
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 from msgspec import structs
 
-from actors.models.config import ModelConfig
-from actors.models.provider import NO_SYSTEM_ROLE, ChatMessage, PermanentError, Reply, Request, without_system_role
-from actors.models.reply_checks import has_plainly_thought
-from actors.models.thinking import open_thinking_tag, thinking_arguments
+from actors.models.config import THINKING_CAP, ModelConfig
+from actors.models.provider import (
+    NO_SYSTEM_ROLE,
+    ChatMessage,
+    PermanentError,
+    Reply,
+    Request,
+    messages_of,
+    without_system_role,
+)
+from actors.models.thinking import has_plainly_thought, open_thinking_tag, thinking_arguments
 
 # Returns the prompt that the template makes of some messages and its own arguments.
 Render = Callable[[list[dict[str, str]], dict[str, Any]], Awaitable[str]]
@@ -18,9 +31,12 @@ Render = Callable[[list[dict[str, str]], dict[str, Any]], Awaitable[str]]
 _FIXED_DATE = datetime(2025, 1, 1)
 _SAMPLE = Request((ChatMessage("system", "You play a game."), ChatMessage("user", "Choose a move.")), {}, 0, 1)
 _SWITCHES = ("enable_thinking", "thinking")
-_THINKING_CAP = 32_768
 
 THINK_TAG = "<think>"
+
+# Marks the text that training learns from. Only transformers knows this tag.
+_GENERATION_TAG = re.compile(r"(\{%-?\s*)(end)?generation(\s*-?%\})")
+_QUESTION = [{"role": "user", "content": "Choose a move."}]
 
 
 def format_fixed_date(pattern: str) -> str:
@@ -28,8 +44,9 @@ def format_fixed_date(pattern: str) -> str:
     return _FIXED_DATE.strftime(pattern)
 
 
-def messages_of(request: Request) -> list[dict[str, str]]:
-    return [{"role": message.role, "content": message.content} for message in request.messages]
+def with_usual(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Add the arguments that every template gets."""
+    return {"add_generation_prompt": True, "strftime_now": format_fixed_date} | arguments
 
 
 def opens_thinking(prompt: str) -> bool:
@@ -68,7 +85,7 @@ class ThinkingMode(NamedTuple):
             )
         if self.thinks and config.max_tokens is None and request.max_tokens >= config.reply_cap:
             # The default cap was chosen before anyone knew that this model thinks unasked.
-            request = structs.replace(request, max_tokens=max(request.max_tokens, _THINKING_CAP))
+            request = structs.replace(request, max_tokens=max(request.max_tokens, THINKING_CAP))
         has_system_prompt = request.messages[0].role == "system"
         return without_system_role(request) if has_system_prompt and not self.has_system_role else request
 
@@ -78,6 +95,7 @@ class ThinkingSwitch:
 
     def __init__(self, config: ModelConfig, render: Render, thinks_by_default: bool = False) -> None:
         self._config = config
+        self._given: dict[str, Any] = config.extra_body.get("chat_template_kwargs", {})
         self._render = render
         self._thinks_by_default = thinks_by_default
         self._modes: dict[str | None, ThinkingMode] = {}
@@ -130,8 +148,9 @@ class ThinkingSwitch:
         )
 
     def _wants_thinking(self, effort: str | None) -> bool | None:
-        given = self._config.extra_body.get("chat_template_kwargs", {})
-        wishes = {bool(given[name]) for name in _SWITCHES if name in given} | ({effort != "none"} if effort else set())
+        wishes = {bool(self._given[name]) for name in _SWITCHES if name in self._given}
+        if effort:
+            wishes.add(effort != "none")
         if len(wishes) > 1:
             raise PermanentError(
                 f"the settings of {self._config.spec} turn thinking both on and off. "
@@ -141,8 +160,39 @@ class ThinkingSwitch:
 
     def _arguments(self, effort: str | None, thinks: bool) -> dict[str, Any]:
         ours = {"date_string": format_fixed_date("%d %b %Y")} | thinking_arguments(effort)
-        given: dict[str, Any] = self._config.extra_body.get("chat_template_kwargs", {})
-        return ours | given | dict.fromkeys(_SWITCHES, thinks)
+        return ours | self._given | dict.fromkeys(_SWITCHES, thinks)
 
     async def _prompt(self, mode: ThinkingMode) -> str:
         return await self._render(messages_of(mode.adapt(_SAMPLE, self._config)), mode.arguments)
+
+
+def thinking_switch(config: ModelConfig, template: str) -> ThinkingSwitch:
+    """Return a switch that renders the template in Python, so that no model need be loaded."""
+
+    async def render(messages: list[dict[str, str]], arguments: dict[str, Any]) -> str:
+        return _render(template, messages, arguments)
+
+    return ThinkingSwitch(config, render)
+
+
+def always_thinks(template: str) -> bool:
+    return opens_thinking(_render(template, _QUESTION, thinking_arguments("none")))
+
+
+def can_think(template: str) -> bool:
+    off, on = (_render(template, _QUESTION, thinking_arguments(effort)) for effort in ("none", "high"))
+    return opens_thinking(off) or on != off
+
+
+def _render(template: str, messages: list[dict[str, str]], arguments: dict[str, Any]) -> str:
+    """Return the prompt, or "" if the template fails here. llama.cpp may still take it, and says so if it does not."""
+    with contextlib.suppress(Exception):
+        return _compiled(template).render({"bos_token": "", "eos_token": ""} | with_usual(arguments), messages=messages)
+    return ""
+
+
+@cache
+def _compiled(template: str) -> jinja2.Template:
+    jinja = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
+    jinja.filters["tojson"] = json.dumps
+    return jinja.from_string(_GENERATION_TAG.sub(r"\1\2with\3", template))

@@ -1,83 +1,51 @@
-"""A model's name and settings, and the checks on them."""
+"""The settings that models share, and how to find those that a provider adds."""
 
+import contextlib
 import json
 import os
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
-from msgspec import Meta, Struct, to_builtins
+import msgspec
+from msgspec import Meta, Struct
 
 from actors.base.errors import InputError, describe_error, describe_unknown
+from actors.base.keys import find_key_in_setting
 from actors.base.plugins import plugins
 from actors.base.settings import Configurable, Setting, settings_of
-from actors.models import network, services
-from actors.models.extra_body import check_extra_body
 
 DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
 # Stands where a model's name would, for a seat that a person answers. It is no provider, so no study can name it.
 PERSON = "human/person"
 BUILT_IN_PROVIDERS = ("local", "vllm", "openai", "anthropic")
 BATCH_PROVIDERS = ("openai", "anthropic")
-_VLLM_SETTINGS = ("tensor_parallel", "replicas", "placement_timeout", "load_timeout")
-# Settings for how a model is reached, which are no part of an episode's id and are never stored.
-ACCESS_SETTINGS = ("base_url", "api_key_env", "retries", "timeout", "price", "rpm", "tpm", *_VLLM_SETTINGS)
-
-# Engine arguments that say where and how fast a model runs, not what it answers.
-_CAPACITY_ARGUMENTS = (
-    "gpu_memory_utilization",
-    "kv_cache_memory_bytes",
-    "max_num_seqs",
-    "max_num_batched_tokens",
-    "enforce_eager",
-    "enable_prefix_caching",
-    "enable_chunked_prefill",
-    "distributed_executor_backend",
-    "download_dir",
-    "hf_token",
-    # llama.cpp's
-    "n_threads",
-    "cache_ram_mib",
-    "verbosity",
-)
-_LOCAL_SETTINGS = ("backend", "quantisation", "batch")
-_SERVER_SETTINGS = ("base_url", "api_key_env", "price", "rpm", "tpm")
-_ENGINE_SETTINGS = ("engine", *_VLLM_SETTINGS, *_LOCAL_SETTINGS)
-_UNSUPPORTED = {
-    "local": (*_SERVER_SETTINGS, *_VLLM_SETTINGS),
-    "vllm": (*_SERVER_SETTINGS, *_LOCAL_SETTINGS),
-    "anthropic": ("temperature", "top_p", *_ENGINE_SETTINGS),
-}
-# Engine arguments that we set, and the setting to use instead of each.
-_RESERVED_ARGUMENTS = {
-    "model": "the model's name",
-    "tensor_parallel_size": "tensor_parallel",
-    "data_parallel_size": "replicas",
-    "pipeline_parallel_size": "tensor_parallel",
-    "n_parallel": "batch",
-    "n_ctx": "context_window",
-}
 # Only tokens that are written are paid for, so a cap that no model's thinking reaches costs nothing.
-_THINKING_CAP, _ANSWERING_CAP = 32_768, 2048
+THINKING_CAP = 32_768
+
+NOT_IN_ID = "not in the id"
+"""Marks a setting that cannot change a reply, as in `Annotated[int, NOT_IN_ID]`. It is in no episode's id or row."""
+# Marks a setting that is in an episode's row, but not in its id.
+STORED_ONLY = "stored only"
+
+# With other values of these, it is still the same model that answers.
+_SAMPLING_SETTINGS = ("temperature", "top_p", "max_tokens", "context_window")
+# Fields of a request that the budget, the journal or the reading of the reply depends on.
+_RESERVED_FIELDS = {
+    "model": "Use the model's name instead",
+    "messages": "Use the setting templates instead",
+    "system": "Use the setting templates instead",
+    "stream": "Remove it, since replies are read whole",
+    "n": "Use more seeds instead",
+    "seed": "Remove it, since every call has a seed of its own",
+    "response_format": "Use model.structured instead",
+    **dict.fromkeys(("max_tokens", "max_completion_tokens", "max_output_tokens"), "Use model.max_tokens instead"),
+}
 
 _Dollars = Annotated[float, Meta(ge=0, le=1e9)]
-
-
-def provider_names() -> list[str]:
-    return list(dict.fromkeys(plugin.name for plugin in plugins("providers")))
-
-
-def provider_class(name: str) -> Any:
-    """Import and return a provider's class. It is done on demand, since each SDK takes a second or two to import."""
-    found = next((plugin for plugin in plugins("providers") if plugin.name == name), None)
-    if found is None:
-        raise InputError(describe_unknown("provider", name, provider_names()))
-    try:
-        return found.load()
-    except Exception as error:
-        raise InputError(
-            f"the provider {name!r} cannot be loaded from {found.value}: {describe_error(error)}"
-        ) from error
+_Positive = Annotated[int, Meta(ge=1)]
 
 
 class Price(Struct, frozen=True, forbid_unknown_fields=True):
@@ -90,22 +58,25 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class ModelConfig(Configurable):
-    """A model's name and settings. Each annotated attribute is a setting, and can be passed by name.
+    """A model's name and settings. Each annotated attribute is a setting, as in `--set model.temperature=0`.
 
-    Raises:
-        InputError: A setting is unknown, or its value does not fit its type.
+    To give a provider settings of its own, subclass this and name the subclass in `Provider.config_class`. They are
+    refused for other providers. Each counts in an episode's id when it differs from its default, unless it is marked
+    `NOT_IN_ID`. Override `check` to refuse values that do not fit together.
 
     Example:
-        `ModelConfig(spec="openai/NAME", temperature=0.5).name` is "NAME".
+        ```python
+        class DiceConfig(ModelConfig):
+            sides: int = 6
+        ```
     """
 
     spec: Annotated[str, Meta(description="PROVIDER/NAME")] = DEFAULT_MODEL
     revision: Annotated[
-        str | None, Meta(description="Your name for the weights behind spec. For local/ and vllm/, the Hub's revision")
+        str | None, Meta(description="Your name for the weights behind spec, or their revision on Hugging Face")
     ] = None
     temperature: Annotated[
-        Annotated[float, Meta(ge=0, le=2)] | None,
-        Meta(description="Unset: the server's own, or 0.7 for local/ and vllm/"),
+        Annotated[float, Meta(ge=0, le=2)] | None, Meta(description="Unset: the server's own, or 0.7 without one")
     ] = None
     top_p: Annotated[Annotated[float, Meta(gt=0, le=1)] | None, Meta(description="Unset: the server's own")] = None
     max_tokens: Annotated[
@@ -114,138 +85,41 @@ class ModelConfig(Configurable):
     ] = None
     reasoning_effort: Annotated[
         Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None,
-        Meta(description="Unset: the server's own; local/ and vllm/ answer at once"),
+        Meta(description="Unset: the server's own; a model without a server answers at once"),
     ] = None
     context_window: Annotated[
-        Annotated[int, Meta(ge=1)] | None, Meta(description="Tokens. Unset: history is cut when the model says so")
+        _Positive | None, Meta(description="Tokens. Unset: history is cut when the model says so")
     ] = None
     structured: Annotated[
         Literal["auto", "always", "never"],
         Meta(description="Send a JSON schema; auto sends none if the server takes none"),
     ] = "auto"
     extra_body: Annotated[dict[str, Any], Meta(description='More fields for every request, as in {"top_k": 20}')] = {}  # noqa: RUF012
-    base_url: Annotated[str | None, Meta(description="Address of a compatible server")] = None
-    api_key_env: Annotated[str | None, Meta(description="Environment variable that holds the key")] = None
-    retries: Annotated[int, Meta(ge=0, le=1000, description="Tries after a rate limit, 5xx or lost connection")] = 7
+    base_url: Annotated[str | None, Meta(description="Address of a compatible server"), NOT_IN_ID] = None
+    api_key_env: Annotated[str | None, Meta(description="Environment variable that holds the key"), NOT_IN_ID] = None
+    retries: Annotated[
+        int, Meta(ge=0, le=1000, description="Tries after a rate limit, 5xx or lost connection"), NOT_IN_ID
+    ] = 7
     # Long enough for a reply that thinks up to the cap, which would otherwise be given up and paid for again.
     timeout: Annotated[
-        float, Meta(gt=0, description="Seconds to wait for a server's reply, or for vLLM's next token")
+        float, Meta(gt=0, description="Seconds to wait for a server's reply, or an engine's next token"), NOT_IN_ID
     ] = 1800.0
     price: Annotated[
-        Price | None, Meta(description='US dollars for a million tokens, as in {"input": 2.5, "output": 10}')
+        Price | None, Meta(description='US dollars for a million tokens, as in {"input": 2.5, "output": 10}'), NOT_IN_ID
     ] = None
-    rpm: Annotated[Annotated[int, Meta(ge=1)] | None, Meta(description="Requests a minute to this model")] = None
-    tpm: Annotated[Annotated[int, Meta(ge=1)] | None, Meta(description="Tokens a minute, in and out")] = None
+    rpm: Annotated[_Positive | None, Meta(description="Requests a minute to this model"), NOT_IN_ID] = None
+    tpm: Annotated[_Positive | None, Meta(description="Tokens a minute, in and out"), NOT_IN_ID] = None
 
-    tensor_parallel: Annotated[int, Meta(ge=1, le=1024, description="vllm/: GPUs of one node for each replica")] = 1
-    replicas: Annotated[
-        Annotated[int, Meta(ge=1, le=10_000)] | None, Meta(description="vllm/: unset, as many as the GPUs hold")
-    ] = None
-    engine: Annotated[
-        dict[str, Any], Meta(description='vllm/ and local/: more engine arguments, as in {"dtype": "float16"}')
-    ] = {}  # noqa: RUF012
-    placement_timeout: Annotated[
-        Annotated[float, Meta(gt=0)] | None, Meta(description="vllm/: seconds to wait for GPUs")
-    ] = None
-    load_timeout: Annotated[float, Meta(gt=0, description="vllm/: seconds to wait for a replica to load")] = 3600.0
-
-    backend: Annotated[
-        Literal["auto", "llama.cpp", "mistral.rs"], Meta(description="local/: auto is llama.cpp wherever it can be")
-    ] = "auto"
-    quantisation: Annotated[
-        str | None, Meta(description="local/: such as Q4_0, or a GGUF repository's Q4_K_M. Unset: Q8_0")
-    ] = None
-    batch: Annotated[
-        bool | Annotated[int, Meta(ge=1, le=256)],
-        Meta(
-            description="openai/ and anthropic/: true for the batch interface, at half the price. "
-            "local/: calls at once. Above 1 is faster, but runs no longer repeat"
-        ),
-    ] = 1
-
-    @property
-    def version(self) -> int:
-        """The provider's version, a part of every episode's id. Raise it when a request gets another kind of reply."""
-        if self.provider not in BUILT_IN_PROVIDERS:
-            return int(provider_class(self.provider).version)
-        if self.provider == "anthropic" and self.reasoning_effort:
-            return 2  # Version 1 sent the effort without turning thinking on.
-        return 2 if self.provider == "local" and self.backend != "mistral.rs" else 1
-
-    @property
-    def reply_cap(self) -> int:
-        """The cap on a reply: `max_tokens`, or else enough for a model that may think at length."""
-        may_think = not self.has_weights or self.reasoning_effort not in (None, "none")
-        return self.max_tokens or (_THINKING_CAP if may_think else _ANSWERING_CAP)
-
-    @property
-    def unsupported_settings(self) -> tuple[str, ...]:
-        """The settings that this provider does not take."""
-        return _UNSUPPORTED.get(self.provider, _ENGINE_SETTINGS)
-
-    @property
-    def has_weights(self) -> bool:
-        """Whether we run the model ourselves, rather than call a server."""
-        return self.provider in ("local", "vllm")
-
-    @property
-    def is_person(self) -> bool:
-        """Whether a person answers, and no model."""
-        return self.spec == PERSON
-
-    @property
-    def has_batches(self) -> bool:
-        return self.provider in BATCH_PROVIDERS
-
-    @property
-    def reports_constraint(self) -> bool:
-        return self.provider in BUILT_IN_PROVIDERS
-
-    @property
-    def proxy(self) -> str | None:
-        return network.proxy_for(self.url) if self.has_batches else None
-
-    def stored_settings(self) -> dict[str, Any]:
-        left_out = {*ACCESS_SETTINGS, *self.unsupported_settings, "spec", "extra_body"} - {"temperature", "top_p"}
-        settings = {name: getattr(self, name) for name in settings_of(ModelConfig) if name not in left_out}
-        if self.quantisation:
-            settings["quantisation"] = self.quantisation.upper()
-        if self.has_weights:
-            settings["engine"] = self.engine_behaviour
-        if self.extra_body:
-            settings["extra_body"] = to_builtins(self.extra_body, order="deterministic")
-        return settings
-
-    def choosing_settings(self) -> dict[str, Any]:
-        names = ("revision", "quantisation", "structured", "reasoning_effort", "extra_body", "engine", "backend")
-        return {name: value for name, value in self.stored_settings().items() if value and name in names}
-
-    @property
-    def is_batched(self) -> bool:
-        """Whether calls go through the provider's batch interface."""
-        return self.batch is True
-
-    @cached_property
-    def engine_key(self) -> str:
-        """A key that is equal for all configs that one loaded engine, or one client of a server, can serve."""
-        loaded = [self.backend, self.quantisation, self.batch] if self.provider == "local" else []
-        loaded += [self.context_window, self.revision] if self.has_weights else []
-        if not self.has_weights and (self.max_tokens or self.context_window):
-            # Only a cap that is unset is fitted to the server, and Claude's thinking may be a share of the cap.
-            is_shared_with_thinking = self.provider == "anthropic" and self.reasoning_effort
-            loaded += [self.max_tokens if is_shared_with_thinking else bool(self.max_tokens), self.context_window]
-        shared = [self.spec, self.tensor_parallel, self.structured, self.engine, self.extra_body]
-        return json.dumps([*shared, *loaded], sort_keys=True, default=str)
-
-    @property
-    def engine_behaviour(self) -> dict[str, Any]:
-        """The engine arguments that can change the replies, rather than only their speed."""
-        return {name: value for name, value in sorted(self.engine.items()) if name not in _CAPACITY_ARGUMENTS}
-
-    @property
-    def sequences_at_once(self) -> int:
-        """How many calls one engine works on at a time. For vLLM it is a guess until the engine has loaded."""
-        return self.batch if self.provider == "local" else int(self.engine.get("max_num_seqs") or 256)
+    # Those of the settings above that the provider does not take.
+    refused_settings: ClassVar[tuple[str, ...]] = ()
+    # Those of its own that only decide when and where calls go, so that models which differ in them share an engine.
+    scheduling_settings: ClassVar[tuple[str, ...]] = ()
+    # Whether we run the model ourselves, rather than call a server.
+    has_weights: ClassVar[bool] = False
+    # Whether the provider has a batch interface.
+    has_batches: ClassVar[bool] = False
+    # Whether its replies say if they were held to the schema, in `Reply.constrained`.
+    reports_constraint: ClassVar[bool] = False
 
     @property
     def provider(self) -> str:
@@ -256,6 +130,31 @@ class ModelConfig(Configurable):
     def name(self) -> str:
         """The part of `spec` after the first slash."""
         return self.spec.partition("/")[2]
+
+    @property
+    def version(self) -> int:
+        """The provider's version, which is part of every episode's id."""
+        return int(provider_class(self.provider).version)
+
+    @property
+    def reply_cap(self) -> int:
+        """The cap on a reply: `max_tokens`, or else enough for a model that may think at length."""
+        return self.max_tokens or THINKING_CAP
+
+    @property
+    def is_person(self) -> bool:
+        """Whether a person answers, and no model."""
+        return self.spec == PERSON
+
+    @property
+    def is_batched(self) -> bool:
+        """Whether calls go through the provider's batch interface."""
+        return False
+
+    @property
+    def sequences_at_once(self) -> int:
+        """How many calls one engine of a model with weights works on at a time."""
+        return 1
 
     @property
     def address(self) -> str | None:
@@ -273,59 +172,63 @@ class ModelConfig(Configurable):
         return urlsplit(self.url).netloc.rpartition("@")[2].lower()
 
     @property
+    def proxy(self) -> str | None:
+        """The proxy that calls go through, as far as we know."""
+        return None
+
+    @property
     def key_variable(self) -> str:
         """The name of the environment variable that holds the API key."""
-        if self.api_key_env:
-            return self.api_key_env
-        usual = f"{self.provider.upper()}_API_KEY"
-        token_only = not os.environ.get(usual) and os.environ.get("ANTHROPIC_AUTH_TOKEN")
-        return "ANTHROPIC_AUTH_TOKEN" if self.provider == "anthropic" and token_only else usual
+        return self.api_key_env or f"{self.provider.upper()}_API_KEY"
 
     @property
     def key(self) -> str:
-        """The API key, or "" if it is not set. A vendor's own goes to another server only if `api_key_env` names it."""
-        key = os.environ.get(self.key_variable, "").strip()
-        is_found_unasked = self.provider in BATCH_PROVIDERS and not self.api_key_env
-        return "" if is_found_unasked and services.must_withhold(self, key) else key
+        """The API key, or "" if it is not set."""
+        return os.environ.get(self.key_variable, "").strip()
 
-    @property
-    def key_advice(self) -> str:
-        """What to do about a key that is missing or refused."""
-        if self.key:
-            return f"Check the key in {self.key_variable}."
-        if os.environ.get(self.key_variable, "").strip():
-            return (
-                f"The key in {self.key_variable} is another company's, so it is not sent to {self.server}. "
-                "Set model.api_key_env to the variable that holds this server's key, even if that is the same one."
-            )
-        own = "" if self.api_key_env or services.vendor_at(self) else ", or name another in model.api_key_env"
-        return f"Set the environment variable {self.key_variable}{own}."
+    @cached_property
+    def engine_key(self) -> str:
+        """A key that is equal for all configs that one instance of the provider can serve."""
+        own = [
+            (name, getattr(self, name))
+            for name, setting in _own_settings(type(self)).items()
+            if name not in self.scheduling_settings and getattr(self, name) != setting.default
+        ]
+        return json.dumps(_plain([*self._read_by_provider(), *own]))
 
-    def check(self) -> None:
-        """Raise InputError if the provider is unknown, or the settings do not fit it or each other."""
-        if self.provider not in provider_names():
-            problem = describe_unknown("provider", self.provider, provider_names())
-            advice = "A provider of your own is registered by an installed package: see docs/how-to/provider.md."
-            raise InputError(f"in the model {self.spec!r}: {problem} {advice}")
+    def _read_by_provider(self) -> list[object]:
+        """Return the shared settings that the provider reads from its config. The others travel in each request."""
+        return [self.spec, self.structured, self.extra_body, self.context_window, self.revision]
+
+    def stored_settings(self) -> dict[str, Any]:
+        """Return the settings that are stored with the model's episodes."""
+        names = [name for name, setting in settings_of(type(self)).items() if is_stored(setting)]
+        stored = {name: _plain(getattr(self, name)) for name in names if name not in ("spec", "extra_body")}
+        return stored | ({"extra_body": _plain(self.extra_body)} if self.extra_body else {})
+
+    def hashed_settings(self) -> list[tuple[str, Any]]:
+        """Return the settings that count in an episode's id."""
+        defaults = {name: _plain(s.default) for name, s in settings_of(type(self)).items() if counts_in_id(s)}
+        stored = sorted(self.stored_settings().items())
+        return [(name, value) for name, value in stored if name in defaults and value != defaults[name]]
+
+    def choosing_settings(self) -> dict[str, Any]:
+        """Return the settings with other values of which another model may answer, or the same one in another way."""
+        unhashed = [name for name, setting in settings_of(type(self)).items() if not counts_in_id(setting)]
+        left_out = (*_SAMPLING_SETTINGS, *unhashed)
+        return {name: value for name, value in self.stored_settings().items() if value and name not in left_out}
+
+    @classmethod
+    def kept_for_forks(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Return the given settings as a run folder keeps them, without secrets. Of an address it keeps only True."""
+        kept: dict[str, Any] = msgspec.to_builtins(given, enc_hook=str)
+        return kept | {"base_url": True} if given.get("base_url") else kept
+
+    def check_shared(self) -> None:
+        """Raise InputError if the shared settings do not fit together, or any setting holds a key."""
         if not self.name:
             raise InputError(f"the model {self.spec!r} has no name. Write {self.provider}/NAME.")
-        self._check_batch()
-        check_extra_body(self)
-        for name in self.unsupported_settings:
-            if name != "batch" and getattr(self, name) != getattr(ModelConfig, name):
-                raise InputError(f"{self.provider}/ models take no {name}. Remove it from {self.spec}.")
-        for name in self.engine:
-            if name in _RESERVED_ARGUMENTS:
-                raise InputError(f"engine cannot set {name}. Use {_RESERVED_ARGUMENTS[name]} instead.")
-        if self.backend == "mistral.rs":
-            self.check_for_mistral_rs()
-        for table, name in ((self.engine, "structured_outputs_config"), (self.extra_body, "chat_template_kwargs")):
-            if not isinstance(table.get(name, {}), dict):
-                raise InputError(f"{name} must be a table of names and values, not {table[name]!r}.")
-        if type(self.engine.get("max_num_seqs", 1)) is not int or self.engine.get("max_num_seqs", 1) < 1:
-            raise InputError("the engine's max_num_seqs must be a whole number, at least 1.")
-        if self.provider == "anthropic" and self.reasoning_effort == "minimal":
-            raise InputError(f"anthropic/ models take no minimal reasoning_effort. Give {self.spec} none or low.")
+        self._check_extra_body()
         if self.context_window and self.max_tokens and self.context_window <= self.max_tokens:
             raise InputError(
                 f"context_window ({self.context_window}) leaves no room for a prompt beside max_tokens "
@@ -334,60 +237,117 @@ class ModelConfig(Configurable):
         # The value is never echoed: a key pasted here by mistake must not reach a log.
         if self.api_key_env is not None and not (self.api_key_env.isidentifier() and len(self.api_key_env) <= 64):
             raise InputError("api_key_env takes the name of an environment variable, not the key itself.")
-
-    def _check_batch(self) -> None:
-        is_flag = isinstance(self.batch, bool)
-        if self.provider == "local":
-            if is_flag:
-                raise InputError(f"the batch of {self.spec} is a number of calls at once. Give one, or remove it.")
-        elif self.provider in BATCH_PROVIDERS:
-            if not is_flag and self.batch != 1:
-                raise InputError(f"{self.provider}/ models take no batch size. Set batch to true or false.")
-        elif self.is_batched or self.batch > 1:
-            raise InputError(f"{self.provider}/ models take no batch. Remove it from {self.spec}.")
-
-    def check_for_mistral_rs(self) -> None:
-        """Raise InputError for a setting that mistral.rs does not take."""
-        for name in ("quantisation", "batch", "engine", "extra_body", "reasoning_effort"):
-            if getattr(self, name) != getattr(ModelConfig, name):
-                raise InputError(f"{self.spec} runs on mistral.rs, which takes no {name}. Remove it, or name a GGUF.")
+        own = {name: value for name, value in vars(self).items() if name in _own_settings(type(self))}
+        for name, value in self.kept_for_forks(own).items():
+            if found := find_key_in_setting(value):
+                raise InputError(f"model.{name} holds {found}, and settings are stored. Use model.api_key_env.")
 
     def check_access(self) -> None:
         """Raise InputError if the server's address or key certainly cannot work. The server is not called."""
-        if self.provider not in BUILT_IN_PROVIDERS:
-            provider_class(self.provider)  # Only that provider knows whether it needs an address or a key.
-            return
+
+    def _check_extra_body(self) -> None:
+        if found := find_key_in_setting(self.extra_body):
+            raise InputError(
+                f"the extra_body of {self.spec} holds {found}, and extra_body is stored with the results. Put a key in "
+                f"the variable that model.api_key_env names, or a header in {self.provider.upper()}_CUSTOM_HEADERS."
+            )
+        for name in self.extra_body:
+            if name in _RESERVED_FIELDS:
+                raise InputError(f"extra_body cannot set {name}. {_RESERVED_FIELDS[name]}.")
+            if name in ("temperature", "top_p", "reasoning_effort") and getattr(self, name) is not None:
+                raise InputError(f"extra_body would override model.{name}. Remove one of the two from {self.spec}.")
+        require_table(self.extra_body, "chat_template_kwargs")
         try:
-            address = urlsplit(self.url)
-            usable = address.scheme in ("http", "https") and address.hostname and address.port != 0
-        except ValueError:
-            usable = False
-        if not usable:
-            raise InputError(f"the base URL of {self.spec} must look like http://localhost:8000/v1.")
-        if not self.key and (self.api_key_env or services.vendor_at(self)):
-            raise InputError(f"{self.spec} needs a key. {self.key_advice}")
-        if not (self.key.isascii() and self.key.isprintable()):
-            raise InputError(f"{self.key_variable} holds characters that no key has. Set it again.")
-        services.refuse_ignored_settings(self)
-        network.proxy_for(self.url)
-        network.certificates()
+            json.dumps(self.extra_body, allow_nan=False)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"extra_body is sent as JSON ({error}). Use only text, numbers, lists and tables."
+            ) from None
 
 
-def model_config(**settings: object) -> ModelConfig:
-    return ModelConfig(**settings)
+def require_table(table: Mapping[str, Any], name: str) -> None:
+    if not isinstance(table.get(name, {}), dict):
+        raise InputError(f"{name} must be a table of names and values, not {table[name]!r}.")
+
+
+def is_stored(setting: Setting) -> bool:
+    return NOT_IN_ID not in setting.marks
+
+
+def counts_in_id(setting: Setting) -> bool:
+    return is_stored(setting) and STORED_ONLY not in setting.marks
+
+
+def provider_names() -> list[str]:
+    return list(dict.fromkeys(plugin.name for plugin in plugins("providers")))
+
+
+def provider_class(name: str) -> Any:
+    """Import and return a provider's class. Planning does this, so a provider imports slow libraries only later."""
+    found = next((plugin for plugin in plugins("providers") if plugin.name == name), None)
+    if found is None:
+        advice = "A provider of your own is registered by an installed package: see docs/how-to/provider.md."
+        raise InputError(f"{describe_unknown('provider', name, provider_names())} {advice}")
+    try:
+        provider = found.load()
+    except Exception as error:
+        raise InputError(
+            f"the provider {name!r} cannot be loaded from {found.value}: {describe_error(error)}"
+        ) from error
+    if not hasattr(provider, "config_class"):
+        raise InputError(f"the provider {name!r} is registered as {provider!r}, which is no Provider.")
+    return provider
+
+
+def config_class(spec: str) -> type[ModelConfig]:
+    """Return the class that declares the settings of a model's provider."""
+    found: type[ModelConfig] = ModelConfig if spec == PERSON else provider_class(spec.partition("/")[0]).config_class
+    return found
+
+
+def model_config(spec: str = DEFAULT_MODEL, **given: object) -> ModelConfig:
+    """Build a model's config, of its provider's class. A setting that it does not take may only have its default."""
+    cls, provider = config_class(spec), spec.partition("/")[0]
+    taken = {name: setting for name, setting in settings_of(cls).items() if name not in cls.refused_settings}
+    for name in [name for name in given if name not in taken and name in model_settings()]:
+        if given.pop(name) != model_settings()[name].default:
+            takers = " and ".join(f"{other}/" for other, own in settings_by_provider().items() if name in own)
+            whose = f", which is for {takers}" if takers else ""
+            raise InputError(f"{provider}/ models take no {name}{whose}. Remove it from {spec}.")
+    for name, setting in taken.items():
+        if setting.default is msgspec.NODEFAULT and name not in given:
+            raise InputError(f"{spec} needs the setting model.{name}. {setting.description}".strip())
+    return cls(spec=spec, **given)
 
 
 def shared_settings() -> dict[str, Setting]:
     return {name: setting for name, setting in settings_of(ModelConfig).items() if name != "spec"}
 
 
-def model_settings() -> dict[str, Setting]:
-    return shared_settings()
-
-
 def settings_by_provider() -> dict[str, dict[str, Setting]]:
-    return {}
+    """Return the settings that each provider adds to the shared ones."""
+    added = {}
+    for provider in provider_names():
+        with contextlib.suppress(InputError):  # One that cannot be loaded stops only the studies that name it.
+            added[provider] = _own_settings(provider_class(provider).config_class)
+    return added
 
 
-def is_stored(setting: Setting) -> bool:
-    return setting.name not in (*ACCESS_SETTINGS, "batch interface")
+def model_settings() -> dict[str, Setting]:
+    """Return every setting that some model takes. One that providers declare differently takes either's values."""
+    known = shared_settings()
+    for own in settings_by_provider().values():
+        for name, setting in own.items():
+            first = known.setdefault(name, setting)
+            with contextlib.suppress(TypeError):  # Two kinds of whole number, say, have no union.
+                msgspec.inspect.type_info(either := first.type | setting.type)
+                known[name] = replace(first, type=either)
+    return known
+
+
+def _own_settings(cls: type[ModelConfig]) -> dict[str, Setting]:
+    return {name: setting for name, setting in settings_of(cls).items() if name not in ModelConfig.__annotations__}
+
+
+def _plain(value: object) -> Any:
+    return msgspec.to_builtins(value, enc_hook=str, order="deterministic")

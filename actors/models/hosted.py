@@ -2,20 +2,30 @@
 
 import asyncio
 import math
+import re
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
-from actors.models import reply_checks, services
-from actors.models.config import ModelConfig
-from actors.models.http_client import HttpResponse, JsonClient
-from actors.models.http_errors import embedded_error, error_as_reply, error_message, reply_or_raise, safe_excerpt
+from actors.models.http_errors import (
+    HttpResponse,
+    body_text,
+    error_as_reply,
+    error_message,
+    reply_or_raise,
+    safe_excerpt,
+    with_embedded_status,
+)
 from actors.models.provider import PermanentError, Provider, Reply, Request, UnusableReplyError
-from actors.models.reply_cap import FittedCap
+from actors.models.services import HostedConfig
+from actors.models.thinking import hard_question, has_plainly_thought, has_thought
+from actors.models.token_limits import FittedCap, TokenCounts
 
 SCHEMA = "response_format"
+# Fewer are not cached.
+MIN_CACHED_CHARACTERS = 1000
 _REFUSED = (400, 404, 422, 501)
 _HARD_QUESTIONS = 3
 # A server may keep a few tokens of its window for itself.
@@ -45,22 +55,27 @@ State = TypeVar("State", bound=Learned)
 
 
 class HostedProvider(Provider, Generic[State]):
-    _http: JsonClient
+    config: HostedConfig
+    # How a server says that it does not take a schema.
+    _no_schema: re.Pattern[str]
     # Whether the API has no way to leave out the cap.
     _requires_cap = False
 
-    def __init__(self, config: ModelConfig, warn: Callable[[str], None], learned: State) -> None:
+    def __init__(
+        self, config: HostedConfig, warn: Callable[[str], None], learned: State, headers: dict[str, str]
+    ) -> None:
+        from actors.models.http_client import JsonClient  # Planning and the agents' actors do without aiohttp.
+
         super().__init__(config, warn)
+        self._http = JsonClient(config, headers)
         self._learned = learned
         if config.structured == "never":
             learned.dropped |= {SCHEMA}
         self._took_schema = False
         # Whether the model thinks when it is asked to. The vendors refuse an effort that they do not honour.
-        self._thinks: bool | None = (
-            True if services.vendor_at(config) or services.serves_openai_models(config) else None
-        )
+        self._thinks: bool | None = True if config.vendor or config.serves_openai_models else None
         self._schema_probe, self._thinking_probe = asyncio.Lock(), asyncio.Lock()
-        self._counts = reply_checks.TokenCounts()
+        self._counts = TokenCounts()
         # The window, once the server has been asked. 0 if it does not say.
         self._stated_window: int | None = None
 
@@ -75,9 +90,6 @@ class HostedProvider(Provider, Generic[State]):
     def _adapt(self, request: Request, sent: Written, error_body: object) -> bool:
         """Change what is sent from now on, if the refusal asks for that, and return whether it does."""
 
-    @abstractmethod
-    def _blames_schema(self, error_body: object) -> bool: ...
-
     async def complete(self, request: Request) -> Reply:
         reply, sent = await self._exchange(request)
         if self._lacks_thinking(request, reply):
@@ -89,31 +101,32 @@ class HostedProvider(Provider, Generic[State]):
             reply, sent = await self._exchange(request)
         return self._checked(request, sent, reply)
 
+    async def close(self) -> None:
+        await self._http.close()
+
     async def _exchange(self, request: Request) -> tuple[Reply, Written]:
         """Send a request until the server takes it, or refuses it for good. Each change is made once, so that ends."""
         while True:
             sent = self._write(request)
-            status, headers, body = await self._send(sent)
-            if status < 300:
+            response = await self._send(sent)
+            if response.status < 300:
                 self._took_schema |= sent.constrained
-                return self._read(body, sent), sent
-            if self._learn(request, sent, status, body):
+                return self._read(response.body, sent), sent
+            if self._learn(request, sent, response):
                 await self._find_out_whether_it_takes_schemas()
-                self._go_on_without_schemas(body)
+                self._go_on_without_schemas(response.body)
             if self._write(request) == sent:
-                return self._error_reply(request, sent, status, headers, body), sent
+                return self._error_reply(request, sent, response), sent
 
     async def _send(self, sent: Written) -> HttpResponse:
-        response = await self._http.send(sent.route, sent.body)
-        if response.status < 300 and (embedded := embedded_error(self.config, response.body)):
-            return HttpResponse(embedded[0], response.headers, embedded[1])
-        return response
+        return with_embedded_status(self.config, await self._http.send(sent.route, sent.body))
 
     def _cap(self, request: Request) -> int | None:
         return self._learned.fitted_cap.for_request(request, is_required=self._requires_cap)
 
-    def _learn(self, request: Request, sent: Written, status: int, body: object) -> bool:
+    def _learn(self, request: Request, sent: Written, response: HttpResponse) -> bool:
         """Learn what can be learnt from an error. Return whether it is left to be blamed on the schema."""
+        status, _, body = response
         is_ours = self.config.max_tokens is None
         fitted = self._learned.fitted_cap
         if is_ours and sent.cap and fitted.learn(request, sent.cap, status, body, is_required=self._requires_cap):
@@ -123,28 +136,26 @@ class HostedProvider(Provider, Generic[State]):
             return False
         if self._adapt(request, sent, body):
             return False
-        return sent.constrained and self.config.structured == "auto" and self._blames_schema(body)
+        return sent.constrained and self.config.structured == "auto" and bool(self._no_schema.search(body_text(body)))
 
-    def _error_reply(
-        self, request: Request, sent: Written, status: int, headers: Mapping[str, str], body: object
-    ) -> Reply:
+    def _error_reply(self, request: Request, sent: Written, response: HttpResponse) -> Reply:
         as_sent = msgspec.structs.replace(request, max_tokens=sent.cap or request.max_tokens)
-        return reply_or_raise(self.config, as_sent, status, headers, body)
+        return reply_or_raise(self.config, as_sent, response)
 
     async def _find_out_whether_it_takes_schemas(self) -> None:
         """Try the simplest schema, so that the answer does not depend on which question happened to come first."""
         async with self._schema_probe:
             if self._took_schema or SCHEMA in self._learned.dropped:
                 return
-            request, sent = reply_checks.simplest_schema_request(), None
+            request, sent = msgspec.structs.replace(hard_question(None, 0), max_tokens=16), None
             while self._write(request) != sent:  # A refusal of something else changes what is sent.
                 sent = self._write(request)
-                status, headers, body = await self._send(sent)
-                if status >= 300 and self._learn(request, sent, status, body):
-                    self._go_on_without_schemas(body)
+                response = await self._send(sent)
+                if response.status >= 300 and self._learn(request, sent, response):
+                    self._go_on_without_schemas(response.body)
                     return
-                if status >= 300 and status not in _REFUSED:
-                    reply_or_raise(self.config, request, status, headers, body)
+                if response.status >= 300 and response.status not in _REFUSED:
+                    reply_or_raise(self.config, request, response)
             self._took_schema = True
 
     def _go_on_without_schemas(self, error_body: object) -> None:
@@ -162,7 +173,7 @@ class HostedProvider(Provider, Generic[State]):
         """Whether thinking was asked for, and neither this reply nor an earlier one has shown any."""
         if self._thinks or request.reasoning_effort in (None, "none") or reply.stop_reason != "stop":
             return False
-        if reply_checks.has_thought(reply):
+        if has_thought(reply):
             self._thinks = True
         return not self._thinks
 
@@ -171,8 +182,8 @@ class HostedProvider(Provider, Generic[State]):
         async with self._thinking_probe:
             for seed in range(_HARD_QUESTIONS):
                 if self._thinks is None:
-                    reply, _ = await self._exchange(reply_checks.hard_question(effort, seed))
-                    self._thinks = self._thinks or reply_checks.has_thought(reply) or None
+                    reply, _ = await self._exchange(hard_question(effort, seed))
+                    self._thinks = self._thinks or has_thought(reply) or None
             self._thinks = bool(self._thinks)
 
     @staticmethod
@@ -182,7 +193,7 @@ class HostedProvider(Provider, Generic[State]):
     def _checked(self, request: Request, sent: Written, reply: Reply) -> Reply:
         """Return the reply, as an overflow if the window ran out. Raise UnusableReplyError if it belies its arm."""
         spec, effort = self.config.spec, request.reasoning_effort
-        if effort == "none" and reply_checks.has_plainly_thought(reply):
+        if effort == "none" and has_plainly_thought(reply):
             raise UnusableReplyError(
                 f"{spec} thought although its reasoning_effort is none, so its server does not switch thinking off "
                 "for this model. Remove model.reasoning_effort, or choose another model."
@@ -203,7 +214,7 @@ class HostedProvider(Provider, Generic[State]):
 
     @property
     def _may_truncate(self) -> bool:
-        return services.is_own_server(self.config) and not self.config.context_window
+        return self.config.is_own_server and not self.config.context_window
 
     def _ran_out(self, reply: Reply) -> bool:
         """Whether it was the window that ended a reply, rather than a limit that the server does not state."""
@@ -215,3 +226,16 @@ class HostedProvider(Provider, Generic[State]):
         return msgspec.structs.replace(
             reply, stop_reason="overflow", stop_details="the window ran out during the reply"
         )
+
+
+def split_before_aside(content: str, aside_from: int) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """Split a message into a block for each line of the history, and one for the question that will not be kept.
+
+    A history that grows within one message then has a block's end wherever an earlier prompt's history ended.
+    """
+    lines = re.findall(r"\s*\S.*\n?", content[:aside_from])
+    return [text_block(line) for line in lines], text_block(content[sum(map(len, lines)) :])
+
+
+def text_block(text: str) -> dict[str, Any]:
+    return {"type": "text", "text": text}

@@ -1,24 +1,26 @@
-"""Sends JSON through aiohttp, with the address and the headers that a provider's SDK has worked out.
+"""Sends JSON through aiohttp.
 
-An SDK's own request and response layers take several times the CPU of the HTTP client beneath them, so only batches
-go through them. Both ways use the same proxy and certificates, and withhold the same headers.
+An SDK takes a second to import, and its layers take several times the CPU of the HTTP client beneath them, so only
+batches go through one. Both ways use the same proxy and certificates, and withhold the same headers.
 """
 
 import json
 import socket
 import ssl
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 import aiohttp
 import httpx2
 import msgspec
 from yarl import URL
 
-from actors.models import network, services
-from actors.models.config import ModelConfig
-from actors.models.http_errors import connection_error, redirect_error
+from actors.models import network
+from actors.models.http_errors import HttpResponse, connection_error, redirect_error
 from actors.models.provider import NoReplyError, PermanentError
+from actors.models.services import HostedConfig
 
 _CONNECT_SECONDS = 10
 _NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
@@ -26,34 +28,17 @@ _NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aio
 _IDLE_SECONDS = 5
 # A connection is silent while a model thinks, and routers drop silent ones. TCP_KEEPALIVE is macOS's TCP_KEEPIDLE.
 _TCP_PROBES = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 60, "TCP_KEEPCNT": 5}
-_SOCKET_OPTIONS = [
-    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
-    *(
-        (socket.IPPROTO_TCP, getattr(socket, name), value)
-        for name, value in _TCP_PROBES.items()
-        if hasattr(socket, name)
-    ),
+_SOCKET_OPTIONS = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)] + [
+    (socket.IPPROTO_TCP, getattr(socket, name), value) for name, value in _TCP_PROBES.items() if hasattr(socket, name)
 ]
-_ACCOUNT_HEADERS = ("openai-organization", "openai-project")
 _MAX_REDIRECTS = 5
 
 
-class HttpResponse(NamedTuple):
-    status: int
-    headers: Mapping[str, str]
-    # The decoded JSON, or the text of an error that is not JSON.
-    body: Any
-
-
 class JsonClient:
-    def __init__(self, config: ModelConfig, base_url: httpx2.URL, sdk_headers: Mapping[str, object]) -> None:
+    def __init__(self, config: HostedConfig, api_headers: dict[str, str]) -> None:
         self._config = config
-        self._base = URL(str(base_url))
-        # Of two names that differ only in case, the later is the user's own.
-        latest = {name.lower(): (name, value) for name, value in sdk_headers.items() if isinstance(value, str)}
-        if base_url.userinfo:  # A user and password in the address replace the key.
-            latest.pop("authorization", None)
-        self._headers = {name: value for name, value in latest.values() if _may_send(config, name, value)}
+        self._base = URL(config.address or config.url + config.api_path)
+        self._headers = config.headers(api_headers)
         self._urls: dict[str, URL] = {}
         self._session: aiohttp.ClientSession | None = None
 
@@ -82,7 +67,34 @@ class JsonClient:
             status, _, body = await self.send(route, question)
         except (NoReplyError, PermanentError):  # Whatever is amiss, the call itself will say so.
             return {}
-        return {} if status >= 300 else body if isinstance(body, dict) else {"data": body}
+        if status >= 300:
+            return {}
+        return body if isinstance(body, dict) else {"data": body}
+
+    def sdk_options(self) -> dict[str, Any]:
+        """Return the arguments that both SDKs' clients take."""
+        config = self._config
+
+        async def withhold_headers(request: httpx2.Request) -> None:
+            for name, value in list(request.headers.items()):
+                if not config.may_send(name, value):
+                    del request.headers[name]
+
+        async def refuse_redirect(response: httpx2.Response) -> None:
+            # A download may lie elsewhere. httpx2 sends no key to another server.
+            if response.is_redirect and response.request.method != "GET":
+                raise redirect_error(config, response.status_code, response.headers.get("location", ""))
+
+        transport = httpx2.AsyncHTTPTransport(verify=_tls_context(), proxy=config.proxy, socket_options=_SOCKET_OPTIONS)
+        hooks: Any = {"request": [withhold_headers], "response": [refuse_redirect]}
+        return {
+            "base_url": config.address,
+            "max_retries": 0,
+            "timeout": httpx2.Timeout(config.timeout, connect=min(config.timeout, _CONNECT_SECONDS)),
+            "http_client": httpx2.AsyncClient(
+                transport=transport, event_hooks=hooks, follow_redirects=True, trust_env=False
+            ),
+        }
 
     async def close(self) -> None:
         if self._session:
@@ -98,7 +110,12 @@ class JsonClient:
             ) as response:
                 content = await response.read()
         except (aiohttp.ClientError, OSError) as error:
-            raise connection_error(self._config, error, was_sent=not isinstance(error, _NEVER_SENT)) from None
+            fault = connection_error(self._config, error, was_sent=not isinstance(error, _NEVER_SENT))
+            if isinstance(error, aiohttp.ClientHttpProxyError) and error.status in (403, 407):
+                fault = PermanentError(
+                    f"{fault}. The proxy refuses the connection: check HTTPS_PROXY and its password."
+                )
+            raise fault from None
         try:
             decoded = json.loads(content)  # msgspec's own parser refuses a lone surrogate.
         except (ValueError, RecursionError):
@@ -113,49 +130,20 @@ class JsonClient:
             connector=aiohttp.TCPConnector(
                 limit=0, ssl=_tls_context(), keepalive_timeout=_IDLE_SECONDS, socket_factory=_probing_socket
             ),
-            proxy=network.proxy_for(self._config.url),
+            proxy=self._config.proxy,
             timeout=aiohttp.ClientTimeout(sock_connect=min(seconds, _CONNECT_SECONDS), sock_read=seconds),
         )
 
 
-def sdk_options(config: ModelConfig) -> dict[str, Any]:
-    """Return the arguments that both SDKs' clients take."""
-
-    async def withhold_headers(request: httpx2.Request) -> None:
-        for name, value in list(request.headers.items()):
-            if not _may_send(config, name, value):
-                del request.headers[name]
-
-    async def refuse_redirect(response: httpx2.Response) -> None:
-        # A download may lie elsewhere. httpx2 sends no key to another server.
-        if response.is_redirect and response.request.method != "GET":
-            raise redirect_error(config, response.status_code, response.headers.get("location", ""))
-
-    transport = httpx2.AsyncHTTPTransport(
-        verify=_tls_context(), proxy=network.proxy_for(config.url), socket_options=_SOCKET_OPTIONS
-    )
-    hooks: Any = {"request": [withhold_headers], "response": [refuse_redirect]}
-    return {
-        "base_url": config.address,
-        "max_retries": 0,
-        "timeout": httpx2.Timeout(config.timeout, connect=min(config.timeout, _CONNECT_SECONDS)),
-        "http_client": httpx2.AsyncClient(
-            transport=transport, event_hooks=hooks, follow_redirects=True, trust_env=False
-        ),
-    }
-
-
-def _may_send(config: ModelConfig, name: str, value: str) -> bool:
-    if name.lower().startswith("x-stainless-"):  # They describe the user's machine.
-        return False
-    if name.lower() in _ACCOUNT_HEADERS:  # They go only where OpenAI's key does.
-        is_key_named = config.api_key_env == "OPENAI_API_KEY" or services.must_withhold(config, config.key)
-        return is_key_named or services.vendor_at(config) == "openai"
-    return not services.must_withhold(config, value.replace(config.key, ""))
-
-
 def _tls_context() -> ssl.SSLContext:
-    path, context = network.certificates(), httpx2.create_ssl_context()
+    path = network.certificates()
+    return _load_certificates(path.resolve(), path.stat().st_mtime_ns) if path else _load_certificates(None, 0)
+
+
+@cache
+def _load_certificates(path: Path | None, modified: int) -> ssl.SSLContext:
+    """Load them once for each state of the file, since that takes longer than a short run."""
+    context = httpx2.create_ssl_context()
     if path:  # Beside the system's, since a bundle that was made for another program may hold one authority alone.
         context.load_verify_locations(*((None, path) if path.is_dir() else (path, None)))
     return context

@@ -7,14 +7,13 @@ import re
 import ssl
 import time
 from collections.abc import Mapping
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-import aiohttp
 from msgspec import structs
 
 from actors.answers.reading import replace_surrogates
 from actors.base.keys import hide_keys
-from actors.models.config import ModelConfig
 from actors.models.provider import (
     ModelError,
     NoReplyError,
@@ -26,6 +25,7 @@ from actors.models.provider import (
     TransientError,
     empty_reply,
 )
+from actors.models.services import HostedConfig
 
 CHECK_SETTINGS = " Check the model's name and settings."
 
@@ -52,6 +52,13 @@ _RATE_LIMITED = re.compile(r"rate_limit_exceeded|tokens per min", re.I)
 _LIMIT_AND_REQUESTED = re.compile(r"Limit:? (\d+),(?: Used:? \d+,)? Requested:? (\d+)")
 
 
+class HttpResponse(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    # The decoded JSON, or the text of an error that is not JSON.
+    body: Any
+
+
 def body_text(body: object) -> str:
     return body if isinstance(body, str) else json.dumps(body, default=str)
 
@@ -72,7 +79,7 @@ def token_limit_exceeded(status: int, body: object) -> int:
     return max(int(found[2]) - int(found[1]), 0) if found and int(found[1]) else 0
 
 
-def error_as_reply(config: ModelConfig, request: Request, status: int, body: object) -> Reply | None:
+def error_as_reply(config: HostedConfig, request: Request, status: int, body: object) -> Reply | None:
     """Return an empty reply if the error concerns only this prompt or its answer, and otherwise None.
 
     The server's words are never used as an answer.
@@ -95,17 +102,16 @@ def error_as_reply(config: ModelConfig, request: Request, status: int, body: obj
     return None
 
 
-def reply_or_raise(
-    config: ModelConfig, request: Request, status: int, headers: Mapping[str, str], body: object
-) -> Reply:
+def reply_or_raise(config: HostedConfig, request: Request, response: HttpResponse) -> Reply:
     """Return the reply that an HTTP error stands for, or else raise the matching ModelError."""
-    if reply := error_as_reply(config, request, status, body):
+    if reply := error_as_reply(config, request, response.status, response.body):
         return reply
-    raise status_error(config, status, headers, body)
+    raise status_error(config, response)
 
 
-def status_error(config: ModelConfig, status: int, headers: Mapping[str, str], body: object) -> ModelError:
+def status_error(config: HostedConfig, response: HttpResponse) -> ModelError:
     """Return the ModelError for an HTTP error that is no reply."""
+    status, headers, body = response
     text = body_text(body)
     summary = f"HTTP {status}: {safe_excerpt(config, error_message(body))}"
     if status == 402 or (status in (400, 403, 429) and _QUOTA.search(text)):
@@ -129,18 +135,18 @@ def status_error(config: ModelConfig, status: int, headers: Mapping[str, str], b
     return RejectedError(f"{config.spec} rejected the request ({summary}).{CHECK_SETTINGS}")
 
 
-def embedded_error(config: ModelConfig, response: object) -> tuple[int, object] | None:
-    """Return the status and body of a 4xx error inside a 200, as OpenRouter sends. Raise NoReplyError for others."""
-    match response:
-        case {"error": dict() as error} | {"choices": [{"error": dict() as error}, *_]}:
+def with_embedded_status(config: HostedConfig, response: HttpResponse) -> HttpResponse:
+    """Bring out a 4xx error that is inside a 200, as OpenRouter sends it. Raise NoReplyError for any other there."""
+    match response.body:
+        case {"error": dict() as error} | {"choices": [{"error": dict() as error}, *_]} if response.status < 300:
             code = str(error.get("code"))
             if code.isdecimal() and 400 <= int(code) < 500:
-                return int(code), error
+                return HttpResponse(int(code), response.headers, error)
             raise NoReplyError(f"the server broke off its reply ({safe_excerpt(config, error_message(error))})")
-    return None
+    return response
 
 
-def connection_error(config: ModelConfig, error: BaseException, *, was_sent: bool) -> ModelError:
+def connection_error(config: HostedConfig, error: BaseException, *, was_sent: bool) -> ModelError:
     """Build the error for a failed connection. `was_sent` says whether the request may have reached the server."""
     causes = [error]
     while len(causes) < _MAX_CAUSES and (cause := causes[-1].__cause__ or causes[-1].__context__):
@@ -148,26 +154,23 @@ def connection_error(config: ModelConfig, error: BaseException, *, was_sent: boo
     for cause in causes:
         if isinstance(cause, PermanentError):
             return cause
-        if isinstance(cause, ssl.SSLCertVerificationError) and not isinstance(cause, aiohttp.ClientError):
+        if isinstance(cause, ssl.SSLCertVerificationError) and hasattr(cause, "verify_message"):
             return PermanentError(
                 f"the certificate of {config.server} is not trusted ({cause.verify_message}). "
                 "If it is your organisation's own, name its authority's file in SSL_CERT_FILE."
             )
-    told = next((str(cause) for cause in causes[not isinstance(error, OSError | aiohttp.ClientError) :]), "")
-    text = safe_excerpt(config, f"no reply from {config.server}: {told or type(error).__name__}")
-    if isinstance(error, aiohttp.ClientHttpProxyError) and error.status in (403, 407):
-        return PermanentError(f"{text}. The proxy refuses the connection: check HTTPS_PROXY and its password.")
+    text = safe_excerpt(config, f"no reply from {config.server}: {str(error) or type(error).__name__}")
     return NoReplyError(text) if was_sent else TransientError(text)
 
 
-def redirect_error(config: ModelConfig, status: int, target: str) -> PermanentError:
+def redirect_error(config: HostedConfig, status: int, target: str) -> PermanentError:
     where = safe_excerpt(config, target.partition("?")[0])
     return PermanentError(
         f"{config.server} redirects calls to {where} (HTTP {status}). If you trust that address, correct the base URL."
     )
 
 
-def safe_excerpt(config: ModelConfig, text: str) -> str:
+def safe_excerpt(config: HostedConfig, text: str) -> str:
     """Return the start of a text as one line without secrets. Servers echo keys, whole or partly starred out."""
     for secret in (config.key, urlsplit(config.address or "").password):
         if secret and len(secret) >= 4:

@@ -2,32 +2,46 @@
 
 import asyncio
 import contextlib
+import json
+import os
 import re
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
-import openai
+import msgspec
 from msgspec import structs
 
-from actors.models import chat_completions, ollama, openai_responses, prompt_cache, services
-from actors.models.config import ModelConfig
-from actors.models.effort_levels import EffortLevels
-from actors.models.hosted import SCHEMA, HostedProvider, Learned, Written
-from actors.models.http_client import JsonClient, sdk_options
-from actors.models.http_errors import body_text, error_as_reply
+from actors.base.errors import InputError
+from actors.models import openai_formats
+from actors.models.batches import (
+    CLOCK_MARGIN,
+    BatchApi,
+    BatchSearch,
+    BatchTooLargeError,
+    EndedBatch,
+    lookup_error,
+    submission_error,
+)
+from actors.models.hosted import MIN_CACHED_CHARACTERS, SCHEMA, HostedProvider, Learned, Written
+from actors.models.http_errors import HttpResponse, body_text, error_as_reply, safe_excerpt
+from actors.models.own_servers import OLLAMA_FINGERPRINT, EffortLevels, Ollama, unknown_window
 from actors.models.provider import (
     NO_SYSTEM_ROLE,
     Abilities,
+    NoReplyError,
     Reply,
     Request,
+    TransientError,
     UnusableReplyError,
     empty_reply,
     merged,
     standard_schema,
     without_system_role,
 )
+from actors.models.services import HostedConfig
 
 CHAT, RESPONSES = "chat/completions", "responses"
+_ACCOUNT_VARIABLES = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 _OTHER_CAP = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 _UNSUPPORTED = re.compile(r"unsupported|not supported|unrecogni[sz]ed|unknown|extra.(?:forbidden|inputs)|instead", re.I)
 # OpenRouter does not say which parameter it has no company for.
@@ -46,6 +60,21 @@ _LOGPROBS_LIMIT = re.compile(r"logprobs.*?(?:less than or equal to|at most|<=|be
 _MIN_REPLY_TOKENS = 16
 _WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_context_length", "n_ctx")
 
+_ENDED = ("completed", "failed", "expired", "cancelled")
+# The key of the batch's metadata that holds our name for it.
+_NAME_KEY = "mindmeet"
+
+
+class OpenAIConfig(HostedConfig):
+    api_path = "/v1"
+
+    def check_access(self) -> None:
+        super().check_access()
+        if self.vendor == "anthropic" and self.reasoning_effort:
+            raise InputError(
+                f"Anthropic ignores the reasoning_effort of an openai/ model. Write anthropic/{self.name}."
+            )
+
 
 class _LearnedOfChat(Learned):
     # The name of the cap's field.
@@ -60,20 +89,24 @@ class OpenAIChat(HostedProvider[_LearnedOfChat]):
     """OpenAI, or with --base-url any compatible server."""
 
     abilities = Abilities(schema=True, seed=True, probabilities=True)
+    config_class = OpenAIConfig
+    config: OpenAIConfig
+    _no_schema = _NO_SCHEMA
 
-    def __init__(self, config: ModelConfig, warn: Callable[[str], None] = print) -> None:
+    def __init__(self, config: OpenAIConfig, warn: Callable[[str], None] = print) -> None:
         # OpenAI's reasoning models refuse max_tokens. Ollama and DeepSeek silently ignore its successor.
-        self._first_cap = "max_completion_tokens" if services.serves_openai_models(config) else "max_tokens"
-        super().__init__(config, warn, _LearnedOfChat(cap=self._first_cap))
-        self._extra_body = merged(services.standing_fields(config), config.extra_body)
-        self._marks_cache = prompt_cache.caches_only_at_marks(config.name)
-        self._client = openai.AsyncOpenAI(api_key=config.key or "none", **sdk_options(config))
-        self._http = JsonClient(
-            config, self._client.base_url, {**self._client.auth_headers, **self._client.default_headers}
-        )
-        self._is_identified, self._identifying = not services.is_own_server(config), asyncio.Lock()
-        self._ollama: ollama.Ollama | None = None
-        self._levels = EffortLevels(config, self._http) if services.is_own_server(config) else None
+        self._first_cap = "max_completion_tokens" if config.serves_openai_models else "max_tokens"
+        account = {header: os.environ.get(variable, "") for header, variable in _ACCOUNT_VARIABLES.items()}
+        super().__init__(config, warn, _LearnedOfChat(cap=self._first_cap), account)
+        self._extra_body = merged(config.standing_fields(), config.extra_body)
+        self._marks_cache = openai_formats.caches_only_at_marks(config.name)
+        self._is_identified, self._identifying = not config.is_own_server, asyncio.Lock()
+        self._ollama: Ollama | None = None
+        self._levels = EffortLevels(config, self._http) if config.is_own_server else None
+
+    @staticmethod
+    def open_batches(config: OpenAIConfig, warn: Callable[[str], None]) -> BatchApi:
+        return OpenAIBatches(config, warn)
 
     async def complete(self, request: Request) -> Reply:
         if not self._is_identified:
@@ -109,44 +142,39 @@ class OpenAIChat(HostedProvider[_LearnedOfChat]):
             return int((await self._http.look_up("../props"))["default_generation_settings"]["n_ctx"])
         return None
 
-    async def close(self) -> None:
-        await self._http.close()
-        await self._client.close()
-
     async def _identify(self) -> None:
         async with self._identifying:
             if not self._is_identified:
-                self._ollama = await ollama.Ollama.at(self.config, self._http)
+                self._ollama = await Ollama.at(self.config, self._http)
                 self._is_identified = True
 
     def _write(self, request: Request) -> Written:
         learned, cap = self._learned, self._cap(request)
         cap = cap and max(cap, learned.min_tokens)
         prompt = request if learned.has_system_role else without_system_role(request)
-        chat = chat_completions.request_body(prompt, standard_schema(request.schema))
+        chat = openai_formats.request_body(prompt, standard_schema(request.schema))
         chat |= {"model": self.config.name, "store": False} | ({learned.cap: cap} if cap else {})
         if effort := chat.pop("reasoning_effort", None):
-            chat |= services.thinking_fields(self.config, effort)
+            chat |= self.config.thinking_fields(effort)
         if request.top_logprobs:
             chat["top_logprobs"] = min(request.top_logprobs, learned.max_logprobs)
         if self._marks_cache and "prompt_cache_options" not in learned.dropped:
             chat |= {"prompt_cache_options": {"mode": "explicit"}, "messages": self._marked(chat["messages"], prompt)}
         chat = {name: value for name, value in chat.items() if name not in learned.dropped}
-        body = openai_responses.request_body(chat, cap) if learned.uses_responses else chat
-        return Written(
-            RESPONSES if learned.uses_responses else CHAT, merged(body, self._extra_body), cap, SCHEMA in chat
-        )
+        body = openai_formats.responses_body(chat, cap) if learned.uses_responses else chat
+        route = RESPONSES if learned.uses_responses else CHAT
+        return Written(route, merged(body, self._extra_body), cap, SCHEMA in chat)
 
     def _marked(self, messages: list[dict[str, Any]], request: Request) -> list[dict[str, Any]]:
-        if sum(len(message.content) for message in request.messages) < prompt_cache.MIN_CACHED_CHARACTERS:
+        if sum(len(message.content) for message in request.messages) < MIN_CACHED_CHARACTERS:
             return messages
-        return prompt_cache.marked_for_openai(messages, request.aside_from)
+        return openai_formats.marked_for_openai(messages, request.aside_from)
 
-    def _learn(self, request: Request, sent: Written, status: int, body: object) -> bool:
-        reply = error_as_reply(self.config, request, status, body) if request.top_logprobs else None
+    def _learn(self, request: Request, sent: Written, response: HttpResponse) -> bool:
+        reply = error_as_reply(self.config, request, response.status, response.body) if request.top_logprobs else None
         if reply and reply.stop_reason == "length":
             self._learned.min_tokens = _MIN_REPLY_TOKENS
-        return super()._learn(request, sent, status, body)
+        return super()._learn(request, sent, response)
 
     def _adapt(self, request: Request, sent: Written, error_body: object) -> bool:
         learned, text = self._learned, body_text(error_body)
@@ -169,18 +197,90 @@ class OpenAIChat(HostedProvider[_LearnedOfChat]):
             return False
         return True
 
-    def _blames_schema(self, error_body: object) -> bool:
-        return bool(_NO_SCHEMA.search(body_text(error_body)))
-
     def _read(self, body: Any, sent: Written) -> Reply:
-        read = chat_completions.read_response if sent.route == CHAT else openai_responses.read_response
+        read = openai_formats.read_response if sent.route == CHAT else openai_formats.read_responses_reply
         reply = read(body, self.config.name, sent.constrained)
         # A proxy may pass on nothing but the compatible API, and a deployment may have any name.
-        if body.get("system_fingerprint") == ollama.FINGERPRINT and not (self._ollama or self.config.context_window):
-            raise UnusableReplyError(str(ollama.unknown_window(self.config)))
-        self._marks_cache = self._marks_cache or prompt_cache.caches_only_at_marks(reply.model)
+        if body.get("system_fingerprint") == OLLAMA_FINGERPRINT and not (self._ollama or self.config.context_window):
+            raise UnusableReplyError(str(unknown_window(self.config)))
+        self._marks_cache = self._marks_cache or openai_formats.caches_only_at_marks(reply.model)
         return reply
 
     @property
     def _may_truncate(self) -> bool:
         return super()._may_truncate and not self._ollama
+
+
+class OpenAIBatches(OpenAIChat, BatchApi):
+    """The Batch API: a file of requests is uploaded, and files of replies and errors come back."""
+
+    max_calls = 50_000
+    max_bytes = 200_000_000
+
+    def __init__(self, config: OpenAIConfig, warn: Callable[[str], None]) -> None:
+        import openai
+
+        super().__init__(config, warn)
+        self._sdk = openai
+        self._client: openai.AsyncOpenAI = openai.AsyncOpenAI(api_key=config.key or "none", **self._http.sdk_options())
+
+    def line(self, custom_id: str, request: Request) -> bytes:
+        body = self._written_for_batch(request).body
+        return msgspec.json.encode({"custom_id": custom_id, "method": "POST", "url": self._endpoint, "body": body})
+
+    async def submit(self, name: str, lines: Sequence[bytes]) -> str:
+        try:
+            with self._errors(submission_error):
+                file = (f"mindmeet-{name}.jsonl", b"\n".join([*lines, b""]))
+                file_id = (await self._client.files.create(file=file, purpose="batch")).id
+        except NoReplyError as error:  # A file alone starts nothing.
+            raise TransientError(str(error), error.retry_after) from None
+        with self._errors(submission_error):
+            batch = await self._client.batches.create(
+                completion_window="24h", endpoint=self._endpoint, input_file_id=file_id, metadata={_NAME_KEY: name}
+            )
+            return msgspec.convert(batch.id, str)
+
+    async def find(self, name: str, calls: int, submitted: float) -> BatchSearch:
+        with self._errors(lookup_error):
+            async for batch in self._client.batches.list(limit=100):  # The newest come first.
+                if (batch.metadata or {}).get(_NAME_KEY) == name:
+                    return BatchSearch(batch.id)
+                if batch.created_at < submitted - CLOCK_MARGIN:
+                    break
+        return BatchSearch(None)
+
+    async def fetch(self, batch_id: str) -> EndedBatch | None:
+        with self._errors(lookup_error):
+            batch = await self._client.batches.retrieve(batch_id)
+            if batch.status not in _ENDED:
+                return None
+            results = {}
+            for file_id in filter(None, (batch.error_file_id, batch.output_file_id)):
+                for line in (await self._client.files.content(file_id)).content.splitlines():
+                    with contextlib.suppress(ValueError, LookupError, TypeError):  # One bad line spoils no other.
+                        result = json.loads(line)
+                        results[result["custom_id"]] = result
+            errors = (batch.errors and batch.errors.data) or []
+            text = safe_excerpt(self.config, f"batch {batch.status}: {errors[0].message}" if errors else batch.status)
+        await self._look_for_thinking(results, self._endpoint.removeprefix("/v1/"))
+        if any(error.code == "token_limit_exceeded" for error in errors):  # The account's limit on queued tokens.
+            return EndedBatch(results, BatchTooLargeError(text))
+        is_billed = batch.status == "completed"
+        return EndedBatch(results, NoReplyError("its result is missing") if is_billed else TransientError(text))
+
+    def _response(self, result: Any) -> tuple[int, Any]:
+        match result:
+            case {"response": {"status_code": int(status), "body": body}}:
+                return status, body
+            case {"error": {"code": code}}:  # Such as batch_expired or batch_cancelled.
+                raise TransientError(safe_excerpt(self.config, str(code)))
+        raise NoReplyError("its result cannot be read")
+
+    def _marked(self, messages: list[dict[str, Any]], request: Request) -> list[dict[str, Any]]:
+        """Mark nothing. The cache would expire before the next batch, and writing it costs extra."""
+        return messages
+
+    @property
+    def _endpoint(self) -> Literal["/v1/responses", "/v1/chat/completions"]:
+        return "/v1/responses" if self._learned.uses_responses else "/v1/chat/completions"

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Type
 from msgspec import Meta, Struct, structs
 
 from actors.answers.specs import MAX_WORDS, ONLY, STAND_IN
-from actors.models.config import ModelConfig
+from actors.models.config import ModelConfig, provider_class
 
 # `overflow`: the prompt did not fit the window. `other`: a reason that we do not know, so no answer is read.
 # `error`: a prediction that the server would not answer, though it answered other calls.
@@ -146,6 +146,8 @@ class Provider(ABC):
     """
 
     abilities: ClassVar[Abilities] = Abilities()
+    # A subclass here gives the provider settings of its own, which it reads from `self.config`.
+    config_class: ClassVar[type[ModelConfig]] = ModelConfig
     # Part of every episode's id: raise it when the same request would get another kind of reply.
     version: ClassVar[int] = 1
 
@@ -227,6 +229,11 @@ class UnusableReplyError(PermanentError):
     kind = "unusable"
 
 
+def create_provider(config: ModelConfig, warn: Callable[[str], None]) -> Provider:
+    provider: Provider = provider_class(config.provider)(config, warn)
+    return provider
+
+
 def empty_reply(stop_reason: StopReason, model: str) -> Reply:
     """Return an empty reply for a request that was refused unread, and so used no tokens."""
     return Reply("", stop_reason, model, input_tokens=0, output_tokens=0)
@@ -237,6 +244,10 @@ def engine_stop_reason(finish_reason: str | None, output_tokens: int, request: R
     if finish_reason == "length":  # Short of the cap, it was the window that ran out.
         return "length" if output_tokens >= request.max_tokens else "overflow"
     return "stop" if finish_reason == "stop" else "other"
+
+
+def messages_of(request: Request) -> list[dict[str, str]]:
+    return [{"role": message.role, "content": message.content} for message in request.messages]
 
 
 def without_system_role(request: Request) -> Request:

@@ -1,20 +1,21 @@
 """What we know of particular services: whose key may go where, what each needs in a request, and what it ignores."""
 
+import os
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Annotated, Any, ClassVar
 from urllib.parse import urlsplit
 
+from msgspec import Meta
+
 from actors.base.errors import InputError
+from actors.models import network
+from actors.models.config import NOT_IN_ID, ModelConfig
 from actors.models.thinking import thinking_arguments
 
-if TYPE_CHECKING:
-    from actors.models.config import ModelConfig
-
-DEEPSEEK, OPENROUTER = "api.deepseek.com", "openrouter.ai"
-
+_DEEPSEEK, _OPENROUTER = "api.deepseek.com", "openrouter.ai"
 # Other services' keys are put in OPENAI_API_KEY too. They are shorter or start otherwise, and belong elsewhere.
 _VENDOR_KEY = re.compile(r"\bsk-(?:(?P<anthropic>ant-)|proj-|svcacct-|admin-|None-|[\w-]*T3BlbkFJ|(?!or-)[\w-]{40})")
-_OPENAI_MODELS = re.compile(r"(?:^|\.)(?:openai\.com|azure\.com)$")
+_ACCOUNT_HEADERS = ("openai-organization", "openai-project")
 _OPENROUTER_FIELDS = {
     # It would otherwise cut the middle out of a long prompt. The second is the older way to say so.
     "plugins": [{"id": "context-compression", "enabled": False}],
@@ -26,74 +27,145 @@ _IGNORED_WHILE_DEEPSEEK_THINKS = ("temperature", "top_p", "presence_penalty", "f
 _DEEPSEEK_EFFORTS = {"minimal": "low", "medium": "high", "xhigh": "high"}
 
 
-def host_of(config: "ModelConfig") -> str:
-    return (urlsplit(config.url).hostname or "").removesuffix(".")
+class HostedConfig(ModelConfig):
+    """A model on a server that speaks OpenAI's or Anthropic's API."""
 
+    batch: Annotated[bool, Meta(description="Use the batch interface, at half the price"), NOT_IN_ID] = False
 
-def vendor_at(config: "ModelConfig") -> str | None:
-    """Return "openai" or "anthropic" if the server is that vendor's own, in any region, and is reached over TLS."""
-    found = re.search(r"(?:^|\.)api\.(openai|anthropic)\.com$", host_of(config))
-    return found[1] if found and urlsplit(config.url).scheme == "https" else None
+    scheduling_settings = ("batch",)
+    has_batches = True
+    reports_constraint = True
+    # Where the API's routes start on the vendor's own server.
+    api_path: ClassVar[str] = ""
 
+    @property
+    def is_batched(self) -> bool:
+        return self.batch
 
-def must_withhold(config: "ModelConfig", text: str) -> bool:
-    """Whether the text holds a key of OpenAI's or Anthropic's that this server has no claim to."""
-    if not (found := _VENDOR_KEY.search(text)):
-        return False
-    return vendor_at(config) != ("anthropic" if found["anthropic"] else "openai")
+    @property
+    def proxy(self) -> str | None:
+        return network.proxy_for(self.url)
 
+    @property
+    def vendor(self) -> str | None:
+        """The vendor whose own server this is, in any region, if it is reached over TLS."""
+        if urlsplit(self.url).scheme != "https":
+            return None
+        return next((name for name in ("openai", "anthropic") if self._is_at(f"api.{name}.com")), None)
 
-def serves_openai_models(config: "ModelConfig") -> bool:
-    return bool(_OPENAI_MODELS.search(host_of(config)))
+    @property
+    def serves_openai_models(self) -> bool:
+        return self._is_at("openai.com", "azure.com")
 
+    @property
+    def is_own_server(self) -> bool:
+        """Whether the server may be one that anyone can run, such as llama.cpp's, vLLM's or Ollama."""
+        return not (self.vendor or self.serves_openai_models or self._is_at(_DEEPSEEK, _OPENROUTER))
 
-def is_own_server(config: "ModelConfig") -> bool:
-    """Whether the server may be one that anyone can run, such as llama.cpp's, vLLM's or Ollama."""
-    return not (vendor_at(config) or serves_openai_models(config) or _is_at(config, DEEPSEEK, OPENROUTER))
+    @property
+    def key(self) -> str:
+        """The API key, or "". A vendor's own goes to another server only if `api_key_env` names it."""
+        return "" if not self.api_key_env and self._must_withhold(super().key) else super().key
 
-
-def standing_fields(config: "ModelConfig") -> dict[str, Any]:
-    """Return the fields that this service needs in every request."""
-    return _OPENROUTER_FIELDS if _is_at(config, OPENROUTER) else {}
-
-
-def thinking_fields(config: "ModelConfig", effort: str) -> dict[str, Any]:
-    """Return the fields of a chat completion that set this server's thinking to `effort`."""
-    if _is_at(config, OPENROUTER):
-        return {"reasoning": {"effort": effort}}
-    if _is_at(config, DEEPSEEK):
-        is_off = effort == "none"
-        return {"thinking": {"type": "disabled" if is_off else "enabled"}} | ({} if is_off else _effort(effort))
-    # llama.cpp's and vLLM's servers leave thinking to the model's chat template.
-    return _effort(effort) | ({"chat_template_kwargs": thinking_arguments(effort)} if is_own_server(config) else {})
-
-
-def refuse_ignored_settings(config: "ModelConfig") -> None:
-    """Raise InputError for a setting that the service accepts and then ignores, so that an arm would be mislabelled."""
-    if _is_at(config, DEEPSEEK):
-        _refuse_what_deepseek_ignores(config)
-    elif config.provider == "openai" and vendor_at(config) == "anthropic" and config.reasoning_effort:
-        raise InputError(f"Anthropic ignores the reasoning_effort of an openai/ model. Write anthropic/{config.name}.")
-
-
-def _refuse_what_deepseek_ignores(config: "ModelConfig") -> None:
-    if same := _DEEPSEEK_EFFORTS.get(config.reasoning_effort or ""):
-        raise InputError(
-            f"DeepSeek takes the reasoning_effort {config.reasoning_effort} for {same}. Choose none, low, high or max."
-        )
-    if config.reasoning_effort == "none" or config.extra_body.get("thinking") == {"type": "disabled"}:
-        return
-    for name in _IGNORED_WHILE_DEEPSEEK_THINKS:
-        if name in config.extra_body or getattr(config, name, None) is not None:
-            raise InputError(
-                f"DeepSeek ignores {name} while it thinks, which it does unasked. "
-                f"Remove {name} from {config.spec}, or set model.reasoning_effort=none."
+    @property
+    def key_advice(self) -> str:
+        """What to do about a key that is missing or refused."""
+        if self.key:
+            return f"Check the key in {self.key_variable}."
+        if super().key:
+            return (
+                f"The key in {self.key_variable} is another company's, so it is not sent to {self.server}. "
+                "Set model.api_key_env to the variable that holds this server's key, even if that is the same one."
             )
+        own = "" if self.api_key_env or self.vendor else ", or name another in model.api_key_env"
+        return f"Set the environment variable {self.key_variable}{own}."
 
+    def may_send(self, header: str, value: str) -> bool:
+        if header.lower().startswith("x-stainless-"):  # The SDKs describe the user's machine in these.
+            return False
+        if header.lower() in _ACCOUNT_HEADERS:  # They go only where OpenAI's key does.
+            return self.api_key_env == "OPENAI_API_KEY" or self._must_withhold(self.key) or self.vendor == "openai"
+        return not self._must_withhold(value.replace(self.key, ""))
 
-def _is_at(config: "ModelConfig", *hosts: str) -> bool:
-    return f".{host_of(config)}".endswith(tuple(f".{host}" for host in hosts))
+    def headers(self, of_api: dict[str, str]) -> dict[str, str]:
+        """Return the headers of a call as the vendor's SDK would send them, given those that its API adds."""
+        headers = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "mindmeet"}
+        headers |= {"Authorization": f"Bearer {self.key or 'none'}", **of_api}
+        for line in os.environ.get(f"{self.provider.upper()}_CUSTOM_HEADERS", "").split("\n"):
+            name, colon, value = line.partition(":")
+            if colon:
+                headers[name.strip()] = value.strip()
+        # Of two names that differ only in case, the later is the user's own.
+        latest = {name.lower(): (name, value) for name, value in headers.items()}
+        if "@" in urlsplit(self.url).netloc:  # A user and password in the address replace the key.
+            del latest["authorization"]
+        return {name: value for name, value in latest.values() if value and self.may_send(name, value)}
 
+    def standing_fields(self) -> dict[str, Any]:
+        """Return the fields that this service needs in every chat completion."""
+        return _OPENROUTER_FIELDS if self._is_at(_OPENROUTER) else {}
 
-def _effort(effort: str) -> dict[str, Any]:
-    return {"reasoning_effort": effort}
+    def thinking_fields(self, effort: str) -> dict[str, Any]:
+        """Return the fields of a chat completion that set this server's thinking to `effort`."""
+        if self._is_at(_OPENROUTER):
+            return {"reasoning": {"effort": effort}}
+        if self._is_at(_DEEPSEEK) and effort == "none":
+            return {"thinking": {"type": "disabled"}}
+        if self._is_at(_DEEPSEEK):
+            return {"thinking": {"type": "enabled"}, "reasoning_effort": effort}
+        if self.is_own_server:  # llama.cpp's and vLLM's servers leave thinking to the model's chat template.
+            return {"reasoning_effort": effort, "chat_template_kwargs": thinking_arguments(effort)}
+        return {"reasoning_effort": effort}
+
+    @classmethod
+    def kept_for_forks(cls, given: dict[str, Any]) -> dict[str, Any]:
+        # A fork is a few calls, which should not wait a day each.
+        return {name: value for name, value in super().kept_for_forks(given).items() if name != "batch"}
+
+    def check_access(self) -> None:
+        try:
+            address = urlsplit(self.url)
+            usable = address.scheme in ("http", "https") and address.hostname and address.port != 0
+        except ValueError:
+            usable = False
+        if not usable:
+            raise InputError(f"the base URL of {self.spec} must look like http://localhost:8000/v1.")
+        if not self.key and (self.api_key_env or self.vendor):
+            raise InputError(f"{self.spec} needs a key. {self.key_advice}")
+        if not (self.key.isascii() and self.key.isprintable()):
+            raise InputError(f"{self.key_variable} holds characters that no key has. Set it again.")
+        if self._is_at(_DEEPSEEK):
+            self._refuse_what_deepseek_ignores()
+        network.proxy_for(self.url)
+        network.certificates()
+
+    def _read_by_provider(self) -> list[object]:
+        # A batch that is out is known by a digest of this list, whose 1 and {} were once settings.
+        read: list[object] = [self.spec, 1, self.structured, {}, self.extra_body]
+        return [*read, self._cap_as_read(), self.context_window] if self.max_tokens or self.context_window else read
+
+    def _cap_as_read(self) -> object:
+        return bool(self.max_tokens)  # Only a cap that is unset is fitted to the server.
+
+    def _refuse_what_deepseek_ignores(self) -> None:
+        """Raise InputError for a setting that is accepted and then ignored, so that an arm would be mislabelled."""
+        effort = self.reasoning_effort
+        if same := _DEEPSEEK_EFFORTS.get(effort or ""):
+            raise InputError(f"DeepSeek takes the reasoning_effort {effort} for {same}. Choose none, low, high or max.")
+        if effort == "none" or self.extra_body.get("thinking") == {"type": "disabled"}:
+            return
+        for name in _IGNORED_WHILE_DEEPSEEK_THINKS:
+            if name in self.extra_body or getattr(self, name, None) is not None:
+                raise InputError(
+                    f"DeepSeek ignores {name} while it thinks, which it does unasked. "
+                    f"Remove {name} from {self.spec}, or set model.reasoning_effort=none."
+                )
+
+    def _must_withhold(self, text: str) -> bool:
+        """Whether the text holds a key of OpenAI's or Anthropic's that this server has no claim to."""
+        found = _VENDOR_KEY.search(text)
+        return found is not None and self.vendor != ("anthropic" if found["anthropic"] else "openai")
+
+    def _is_at(self, *domains: str) -> bool:
+        host = (urlsplit(self.url).hostname or "").removesuffix(".")
+        return f".{host}".endswith(tuple(f".{domain}" for domain in domains))

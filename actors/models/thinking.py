@@ -1,9 +1,15 @@
-"""Separates a model's private thinking from its reply, in every format that we know models to use."""
+"""Separates a model's private thinking from its reply, in every format that we know, and looks for signs of it."""
 
 import contextlib
 import itertools
 import json
 import re
+
+from msgspec import structs
+
+from actors.answers.reading import replace_surrogates
+from actors.answers.specs import Choice
+from actors.models.provider import ChatMessage, Reply, Request
 
 _NAME = r"(?:\w+:)?(?:think|thinking|thought|reasoning)"
 # These count only in angle brackets, since messages hold such things as [thinking_face].
@@ -40,6 +46,22 @@ _REPLY_TAGS = re.compile(
     r"|\[END FINAL RESPONSE\](?:\s*<\|end\|>)?)\s*\Z"
 )
 _MAX_OBJECTS = 100
+
+# Some servers count the marks around an empty thinking block.
+_MARKER_TOKENS = 8
+_HARD_QUESTION = (
+    ChatMessage("system", "You work problems out with care."),
+    ChatMessage(
+        "user",
+        "How many whole numbers below 5,000 leave the remainder 3 when divided by 17, and have digits that add up "
+        'to a prime? Is that count odd or even? Reply as a JSON object with "answer": "odd" or "even".',
+    ),
+)
+# Just above the least that Claude may be given to think in. Thinking that is cut off shows all the same.
+_PROBE_TOKENS = 1280
+
+# The limit on a reply with its thinking, and how much is stored of a longer one.
+_MAX_CHARACTERS, _TRUNCATED_CHARACTERS = 2_000_000, 2000
 
 
 def split_thinking(text: str) -> tuple[str, str]:
@@ -88,3 +110,39 @@ def thinking_arguments(reasoning_effort: str | None) -> dict[str, object]:
     """
     thinks = reasoning_effort not in (None, "none")
     return {"enable_thinking": thinks, "thinking": thinks} | ({"reasoning_effort": reasoning_effort} if thinks else {})
+
+
+def has_thought(reply: Reply) -> bool:
+    """Whether there is any sign of thinking."""
+    return bool(reply.reasoning_tokens or (reply.thinking or "").strip() or split_thinking(reply.text)[1])
+
+
+def has_plainly_thought(reply: Reply) -> bool:
+    """Whether the model thought beyond doubt. Tags inside its JSON are only something that it says."""
+    if (reply.reasoning_tokens or 0) > _MARKER_TOKENS or (reply.thinking or "").strip():
+        return True
+    return not reply.text.lstrip().startswith(("{", "```")) and bool(split_thinking(reply.text)[1])
+
+
+def hard_question(effort: str | None, seed: int) -> Request:
+    """Return a request that a model which thinks only where it helps will think about."""
+    return Request(_HARD_QUESTION, Choice("odd", "even").json_schema(0), seed, _PROBE_TOKENS, reasoning_effort=effort)
+
+
+def clean_reply(reply: Reply) -> Reply:
+    """Return the reply with storable text, and with its thinking split off so that no agent can pass it on."""
+    if (length := len(reply.text) + len(reply.thinking or "")) > _MAX_CHARACTERS:
+        details = f"it had {length:,} characters, and the most is {_MAX_CHARACTERS:,}"
+        start = (reply.thinking or reply.text)[:_TRUNCATED_CHARACTERS]  # Kept as thinking, which it may be.
+        reply = structs.replace(reply, text="", thinking=start, stop_reason="other", stop_details=details)
+    text, inline = split_thinking(reply.text)
+    thinking = "\n".join(part for part in (reply.thinking, inline) if part)
+    return structs.replace(
+        reply,
+        text=replace_surrogates(text),
+        model=replace_surrogates(reply.model),
+        thinking=replace_surrogates(thinking) or None,
+        logprobs=reply.logprobs and [(replace_surrogates(token), logprob) for token, logprob in reply.logprobs],
+        served_by=reply.served_by and replace_surrogates(reply.served_by),
+        stop_details=reply.stop_details and replace_surrogates(reply.stop_details),
+    )

@@ -12,11 +12,14 @@ import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any
+from typing import Annotated, Any
 
+from msgspec import Meta
+
+from actors.base.errors import InputError
 from actors.models import weights
-from actors.models.chat_template import THINK_TAG, ThinkingSwitch, format_fixed_date, messages_of, unless_it_thought
-from actors.models.config import ModelConfig
+from actors.models.chat_template import THINK_TAG, ThinkingSwitch, unless_it_thought, with_usual
+from actors.models.config import NOT_IN_ID, require_table
 from actors.models.provider import (
     OPEN_WEIGHTS_TEMPERATURE,
     Abilities,
@@ -27,10 +30,18 @@ from actors.models.provider import (
     TransientError,
     empty_reply,
     engine_stop_reason,
+    messages_of,
     standard_schema,
 )
-from actors.models.vllm_progress import CallStalled, ProgressWatch
-from actors.models.vllm_trace import TRACE_VARIABLE, CallTiming, EngineCall, TracedCall, TraceWriter
+from actors.models.vllm_calls import (
+    TRACE_VARIABLE,
+    CallStalled,
+    CallTiming,
+    EngineCall,
+    ProgressWatch,
+    TracedCall,
+    TraceWriter,
+)
 
 NOT_INSTALLED = "vllm/ models need vLLM, which is not installed. Install it with `uv sync --extra vllm`."
 
@@ -43,6 +54,65 @@ _TELEMETRY_OFF = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "HF_HUB_DISAB
 # A replica never spans machines. Left to itself, vLLM finds its address by opening a socket towards the internet.
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 _ON_LOOPBACK = {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": _LOOPBACK, "NCCL_SOCKET_IFNAME": _LOOPBACK}
+
+
+class VllmConfig(weights.EngineConfig):
+    engine: Annotated[
+        dict[str, Any], Meta(description="""More of vLLM's engine arguments, as in {"dtype": "float16"}""")
+    ] = {}  # noqa: RUF012
+    tensor_parallel: Annotated[int, Meta(ge=1, le=1024, description="GPUs of one node for each replica"), NOT_IN_ID] = 1
+    replicas: Annotated[
+        Annotated[int, Meta(ge=1, le=10_000)] | None, Meta(description="Unset: as many as the GPUs hold"), NOT_IN_ID
+    ] = None
+    placement_timeout: Annotated[
+        Annotated[float, Meta(gt=0)] | None, Meta(description="Seconds to wait for GPUs"), NOT_IN_ID
+    ] = None
+    load_timeout: Annotated[float, Meta(gt=0, description="Seconds to wait for a replica to load"), NOT_IN_ID] = 3600.0
+
+    scheduling_settings = ("replicas", "placement_timeout", "load_timeout")
+    reserved_arguments = {  # noqa: RUF012
+        "model": "the model's name",
+        "tensor_parallel_size": "tensor_parallel",
+        "data_parallel_size": "replicas",
+        "pipeline_parallel_size": "tensor_parallel",
+    }
+    capacity_arguments = (
+        "gpu_memory_utilization",
+        "kv_cache_memory_bytes",
+        "max_num_seqs",
+        "max_num_batched_tokens",
+        "enforce_eager",
+        "enable_prefix_caching",
+        "enable_chunked_prefill",
+        "distributed_executor_backend",
+        "download_dir",
+        "hf_token",
+    )
+
+    @property
+    def sequences_at_once(self) -> int:
+        return int(self.engine.get("max_num_seqs", 256))  # A guess, until the engine has loaded.
+
+    @property
+    def structured_outputs(self) -> dict[str, Any]:
+        """The engine's `structured_outputs_config`: ours, overridden by the user's."""
+        given = self.engine.get("structured_outputs_config", {})
+        # vLLM's guidance backend cannot read Mistral's older tokenizers.
+        backend = given.get("backend", "xgrammar" if re.search("mi[sx]tral", self.name, re.I) else "guidance")
+        # Left free, a model pads its JSON with blank lines.
+        return {"backend": backend, "disable_any_whitespace": backend in ("guidance", "xgrammar"), **given}
+
+    @classmethod
+    def kept_for_forks(cls, given: dict[str, Any]) -> dict[str, Any]:
+        kept = super().kept_for_forks(given)
+        kept.get("engine", {}).pop("hf_token", None)
+        return kept
+
+    def check(self) -> None:
+        super().check()
+        require_table(self.engine, "structured_outputs_config")
+        if type(self.engine.get("max_num_seqs", 1)) is not int or self.sequences_at_once < 1:
+            raise InputError("the engine's max_num_seqs must be a whole number, at least 1.")
 
 
 class EngineDied(PermanentError):
@@ -60,12 +130,12 @@ def is_cpu_build() -> bool:
     return False
 
 
-def engine_environment() -> dict[str, str]:
+def vllm_environment() -> dict[str, str]:
     """Return the environment variables that an engine runs under."""
     return _ON_LOOPBACK | dict(os.environ) | _TELEMETRY_OFF
 
 
-def engine_arguments(config: ModelConfig) -> dict[str, Any]:
+def engine_arguments(config: VllmConfig) -> dict[str, Any]:
     """Return vLLM's engine arguments: our defaults, overridden by the setting `engine`."""
     is_pinned = config.revision and not weights.is_path(config.name)
     return {
@@ -84,7 +154,7 @@ def engine_arguments(config: ModelConfig) -> dict[str, Any]:
     }
 
 
-def load_engine(config: ModelConfig) -> Any:
+def load_engine(config: VllmConfig) -> Any:
     """Load vLLM's async engine, with the batch sizes that vLLM chooses for offline work on this hardware."""
     from vllm import AsyncEngineArgs
     from vllm.usage.usage_lib import UsageContext
@@ -107,12 +177,14 @@ class VllmEngine(Provider):
     """vLLM engines in Ray actors, by default one for each GPU. NAME is a repository or a folder."""
 
     abilities = Abilities(schema=True, seed=True, probabilities=True)
+    config_class = VllmConfig
+    config: VllmConfig
 
-    def __init__(self, config: ModelConfig, warn: Callable[[str], None] = print) -> None:
+    def __init__(self, config: VllmConfig, warn: Callable[[str], None] = print) -> None:
         super().__init__(config, warn)
         self._loading: asyncio.Future[Any] | None = None
-        structured = config.engine.get("structured_outputs_config") or {}
-        self._parser = config.engine.get("reasoning_parser") or structured.get("reasoning_parser")
+        self._backend = config.structured_outputs["backend"]
+        self._parser = config.engine.get("reasoning_parser") or config.structured_outputs.get("reasoning_parser")
         self._switch = ThinkingSwitch(config, self._render_text, thinks_by_default=bool(self._parser))
         self._name = weights.served_name(config.name)
         self._progress = ProgressWatch(config.timeout)
@@ -161,7 +233,7 @@ class VllmEngine(Provider):
         mode = await self._switch.mode(request.reasoning_effort or unset)
         was_cut_off = request.max_tokens > self.config.reply_cap
         request = mode.adapt(request, self.config)
-        messages, arguments = messages_of(request), _all_template_arguments(mode.arguments)
+        messages, arguments = messages_of(request), with_usual(mode.arguments)
         prompt = await _render(engine, messages, arguments)
         tag = f"{THINK_TAG}\n" if mode.needs_tag else ""
         tag_tokens = tuple(engine.renderer.tokenizer.encode(tag, add_special_tokens=False)) if tag else ()
@@ -216,14 +288,14 @@ class VllmEngine(Provider):
         """Ask for one token, since a silent engine may have had nothing to do but the call that stalled."""
         call = EngineCall([{"role": "user", "content": "Hello."}], {}, {"max_tokens": 1, "seed": 0}, None, {})
         try:
-            await self._generate(engine, await _render(engine, call.messages, _all_template_arguments({})), call)
+            await self._generate(engine, await _render(engine, call.messages, with_usual({})), call)
         except Exception:  # It stalled too, or vLLM raised an error of its own.
             return False
         return True
 
     async def _render_text(self, messages: list[dict[str, str]], arguments: dict[str, Any]) -> str:
         engine = await self.start()
-        prompt = await _render(engine, messages, _all_template_arguments(arguments))
+        prompt = await _render(engine, messages, with_usual(arguments))
         return str(engine.renderer.tokenizer.decode(prompt["prompt_token_ids"], skip_special_tokens=False))
 
     def _schema(self, request: Request, was_cut_off: bool) -> dict[str, Any]:
@@ -231,7 +303,7 @@ class VllmEngine(Provider):
 
         def limit(words: int) -> dict[str, Any]:
             most = words * _CHARACTERS_PER_WORD
-            if _grammar_backend(self.config) != "guidance":  # xgrammar allows no quote in a text that has any rule.
+            if self._backend != "guidance":  # xgrammar allows no quote in a text that has any rule.
                 return {"minLength": 1, "maxLength": most} if was_cut_off else {}
             return {"pattern": rf"^\S[\s\S]{{0,{most}}}$" if was_cut_off else r"^\S[\s\S]*$"}
 
@@ -271,24 +343,18 @@ class VllmEngine(Provider):
             ) from None
 
     def _load(self) -> Any:
-        os.environ.update(engine_environment())
+        os.environ.update(vllm_environment())
+        if not is_installed():
+            raise EngineDied(NOT_INSTALLED)
         try:
-            if not is_installed():
-                raise EngineDied(NOT_INSTALLED)
             engine = load_engine(self.config)
             # vLLM fetches a branch anew at each load, so new weights must not pass under the old name.
             if commit := weights.cached_commit(self.config.name, engine_arguments(self.config).get("revision")):
                 self._name += f"@{commit[:12]}"
             return engine
-        except EngineDied:
-            raise
         except Exception as error:
             gated = " Set HF_TOKEN where you start the run." if "gated" in str(error).lower() else ""
             raise EngineDied(f"{self.config.spec} could not be loaded ({_summarise(error)}).{gated}") from None
-
-
-def _all_template_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
-    return {"add_generation_prompt": True, "strftime_now": format_fixed_date} | arguments
 
 
 async def _render(engine: Any, messages: list[dict[str, str]], arguments: dict[str, Any]) -> Any:
@@ -298,21 +364,12 @@ async def _render(engine: Any, messages: list[dict[str, str]], arguments: dict[s
     return prompt
 
 
-def _grammar_backend(config: ModelConfig) -> str:
-    # vLLM's guidance backend cannot read Mistral's older tokenizers.
-    default = "xgrammar" if re.search("mi[sx]tral", config.name, re.I) else "guidance"
-    return str((config.engine.get("structured_outputs_config") or {}).get("backend", default))
-
-
-def _structured_outputs(config: ModelConfig) -> Any:
-    backend = _grammar_backend(config)
-    # Left free, a model pads its JSON with blank lines.
-    ours = {"backend": backend, "disable_any_whitespace": backend in ("guidance", "xgrammar")}
+def _structured_outputs(config: VllmConfig) -> Any:
     if not config.engine.keys() & {"structured_outputs_config", "reasoning_parser", "reasoning_parser_plugin"}:
-        return ours
+        return config.structured_outputs
     from vllm.config import StructuredOutputsConfig  # vLLM sets the parser as an attribute, which a dict cannot take.
 
-    return StructuredOutputsConfig(**ours | (config.engine.get("structured_outputs_config") or {}))
+    return StructuredOutputsConfig(**config.structured_outputs)
 
 
 def _summarise(error: BaseException) -> str:

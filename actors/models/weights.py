@@ -1,4 +1,4 @@
-"""Finds a model's weights: in a folder, in the Hugging Face cache, or by download."""
+"""The models that we run ourselves, and where their weights are: in a folder, the Hugging Face cache, or the hub."""
 
 import hashlib
 import json
@@ -6,12 +6,47 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from actors.base.errors import InputError
+from actors.models.config import ModelConfig
 
 _FILE_PATTERNS = ["*.json", "*.safetensors", "*.jinja", "tokenizer.model"]
 _SAMPLE_BYTES = 1 << 16
+_ANSWERING_CAP = 2048
+
+
+class EngineConfig(ModelConfig):
+    """A model that we run ourselves. A subclass declares the setting `engine`, which holds its engine's arguments."""
+
+    engine: dict[str, Any]
+
+    refused_settings = ("base_url", "api_key_env", "price", "rpm", "tpm")
+    has_weights = True
+    reports_constraint = True
+    # Whether the model's name may be a file, and not only a folder or a repository.
+    loads_files: ClassVar[bool] = False
+    # The engine's arguments that we set, and what to use instead of each.
+    reserved_arguments: ClassVar[dict[str, str]]
+    # Those that say where and how fast the model runs, not what it answers.
+    capacity_arguments: ClassVar[tuple[str, ...]]
+
+    @property
+    def reply_cap(self) -> int:
+        return super().reply_cap if self.reasoning_effort not in (None, "none") else self.max_tokens or _ANSWERING_CAP
+
+    def weights_path(self) -> Path:
+        """Return the file or folder that is loaded, for a name that is a path."""
+        return Path(self.name)
+
+    def stored_settings(self) -> dict[str, Any]:
+        behaviour = {name: value for name, value in sorted(self.engine.items()) if name not in self.capacity_arguments}
+        return super().stored_settings() | {"engine": behaviour}
+
+    def check(self) -> None:
+        for name in self.engine:
+            if name in self.reserved_arguments:
+                raise InputError(f"engine cannot set {name}. Use {self.reserved_arguments[name]} instead.")
 
 
 def cache_folder() -> Path:

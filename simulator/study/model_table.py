@@ -10,24 +10,19 @@ import msgspec
 from actors.base.errors import InputError, describe_unknown
 from actors.base.settings import Setting, settings_of
 from actors.models import weights
-from actors.models.config import ACCESS_SETTINGS, PERSON, ModelConfig, provider_names
-from actors.models.local.gguf_files import find_gguf
+from actors.models.config import PERSON, ModelConfig, config_class, model_config, model_settings, provider_names
 from simulator.study.arm import NumberedModel
 from simulator.study.setting_keys import GivenValue
 from simulator.ui.paths import expand_user
-
-_SETTINGS = settings_of(ModelConfig)
-# Stored, but no part of an id. The backend counts through the version.
-_NOT_HASHED = ("batch", "backend")
-# Every provider's episodes have a value for these, even where it takes none.
-_ALWAYS_STORED = ("temperature", "top_p")
 
 
 class ModelTable:
     """Resolves model names, and numbers the distinct models."""
 
     def __init__(self, named: Mapping[str, Mapping[str, Any]], folder: Path) -> None:
-        self._named = {name: _checked_settings(name, settings, folder) for name, settings in named.items()}
+        self._folder = folder
+        self._known = model_settings()
+        self._named = {name: self._checked_entry(name, entry) for name, entry in named.items()}
         _name_revisions(self._named)
         self._numbered: dict[bytes, NumberedModel] = {}
         self._weights: dict[Path, str] = {}
@@ -36,8 +31,8 @@ class ModelTable:
         """Return the settings that come with a model's name."""
         if not isinstance(name.value, str):
             raise InputError(f"model must be one name, not {name.value!r}. To compare several, use [sweep].")
-        if name.value in self._named:
-            return dict(self._named[name.value])
+        if entry := self._named.get(name.value):
+            return entry | {"spec": _with_absolute_path(entry["spec"], self._folder)}
         if "/" not in name.value:
             hint = (
                 describe_unknown("model", name.value, self._named) if self._named else f"unknown model {name.value!r}."
@@ -46,14 +41,19 @@ class ModelTable:
         return {"spec": _with_absolute_path(name.value, name.folder)}
 
     def declared(self, spec: str) -> dict[str, Setting]:
-        interface = Setting("batch interface", _SETTINGS["batch"].type, 1)
-        return _SETTINGS if spec.startswith("local/") else _SETTINGS | {"batch": interface}
+        """Return a model's settings as its provider declares them, and then those that `numbered` refuses for it."""
+        own = settings_of(config_class(spec))
+        return own | {name: setting for name, setting in self._known.items() if name not in own}
 
     def numbered(self, settings: Mapping[str, Any]) -> NumberedModel:
-        key = msgspec.json.encode(settings, order="sorted")
+        key = msgspec.json.encode(settings, enc_hook=str, order="sorted")
         if key not in self._numbered:
-            config = ModelConfig(**settings)
-            config.check()
+            config = model_config(**settings)
+            config.check_shared()
+            try:
+                config.check()
+            except ValueError as error:
+                raise InputError(f"{config.spec}: {error}") from None
             self._numbered[key] = NumberedModel(len(self._numbered), config)
         return self._numbered[key]
 
@@ -65,46 +65,52 @@ class ModelTable:
         """Return what a model contributes to an arm's hash."""
         if config.is_person:
             return PERSON
-        stored = sorted(stored_settings(config).items())
-        changed = [(k, v) for k, v in stored if v != _SETTINGS[k].default and k not in _NOT_HASHED]
-        if config.has_weights and weights.is_path(config.name):
-            return config.provider, self._weights_fingerprint(config), config.version, changed
-        return config.spec, config.version, changed
+        if isinstance(config, weights.EngineConfig) and weights.is_path(config.name):
+            path = config.weights_path()
+            if path not in self._weights:
+                self._weights[path] = weights.fingerprint(path)
+            return config.provider, self._weights[path], config.version, config.hashed_settings()
+        return config.spec, config.version, config.hashed_settings()
 
-    def _weights_fingerprint(self, config: ModelConfig) -> str:
-        path = Path(config.name)
-        if config.provider == "local":
-            path = find_gguf(config.name, config.quantisation) or weights.fetch(config.name)
-        if path not in self._weights:
-            self._weights[path] = weights.fingerprint(path)
-        return self._weights[path]
+    def _checked_entry(self, name: str, entry: Mapping[str, Any]) -> dict[str, Any]:
+        given = dict(entry)
+        # Stored folders and bundles may hold this former setting.
+        if given.pop("backend", None) == "mistral.rs":
+            raise InputError(f"models.{name} ran on mistral.rs, which is gone. Remove its backend, or name a GGUF.")
+        known = settings_of(ModelConfig) | self._known
+        for key in given:
+            if key not in known:
+                raise InputError(f"in models.{name}: {describe_unknown('setting', key, known)}")
+        if "spec" not in given:
+            raise InputError(f'models.{name} needs a spec, such as spec = "openai/NAME".')
+        if str(given["spec"]).partition("/")[0] in provider_names():
+            known = self.declared(given["spec"])
+        return {key: known[key].convert(value, shown_as=f"models.{name}.{key}") for key, value in given.items()}
 
 
 def stored_name(config: ModelConfig) -> str:
     return f"{config.provider}/{weights.served_name(config.name)}" if config.has_weights else config.spec
 
 
-def stored_settings(config: ModelConfig) -> dict[str, Any]:
-    """Return the settings of a model that are stored with its episodes."""
-    left_out = {*ACCESS_SETTINGS, *config.unsupported_settings, "spec", "extra_body"} - {*_ALWAYS_STORED}
-    settings = {name: getattr(config, name) for name in _SETTINGS if name not in left_out}
-    if config.quantisation:
-        settings["quantisation"] = config.quantisation.upper()
-    if config.has_weights:
-        settings["engine"] = config.engine_behaviour
-    if config.extra_body:
-        settings["extra_body"] = msgspec.to_builtins(config.extra_body, order="deterministic")
-    return settings
+def has_weights(spec: str) -> bool:
+    return config_class(spec).has_weights
 
 
-def _checked_settings(name: str, given: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    for key in given:
-        if key not in _SETTINGS:
-            raise InputError(f"in models.{name}: {describe_unknown('setting', key, _SETTINGS)}")
-    if "spec" not in given:
-        raise InputError(f'models.{name} needs a spec, such as spec = "openai/NAME".')
-    settings = {key: _SETTINGS[key].convert(value, shown_as=f"models.{name}.{key}") for key, value in given.items()}
-    return settings | {"spec": _with_absolute_path(settings["spec"], folder)}
+def kept_for_forks(settings: dict[str, Any]) -> dict[str, Any]:
+    return config_class(settings["spec"]).kept_for_forks(settings)
+
+
+def shown_value(spec: str, name: str, value: object) -> object:
+    """Return a model's setting without secrets, for an arm's name."""
+    return "(hidden)" if name == "base_url" else config_class(spec).kept_for_forks({name: value}).get(name, value)
+
+
+def without_weights(entry: Mapping[str, Any]) -> dict[str, Any]:
+    """Return an entry of a bundle's `[models]` that can be planned on a machine without its weights or its engine."""
+    provider, _, name = entry["spec"].partition("/")
+    if not has_weights(entry["spec"]):
+        return dict(entry)
+    return {**entry, "spec": f"{provider}/stored/{name.encode().hex()}", "backend": None}
 
 
 def _name_revisions(named: Mapping[str, dict[str, Any]]) -> None:
@@ -119,10 +125,11 @@ def _name_revisions(named: Mapping[str, dict[str, Any]]) -> None:
 
 def _with_absolute_path(spec: str, folder: Path) -> str:
     provider, _, name = spec.partition("/")
-    if provider not in ("local", "vllm") or not name:
+    cls = config_class(spec)
+    if not (issubclass(cls, weights.EngineConfig) and name):
         return spec
     path = folder / expand_user(name)
-    if path.is_dir() or (provider == "local" and path.is_file()):
+    if path.is_dir() or (cls.loads_files and path.is_file()):
         # Not resolved for a file, whose link in a Hugging Face cache leads to a name that says nothing.
         return f"{provider}/{path.resolve() if path.is_dir() else path.parent.resolve() / path.name}"
     is_file = name.lower().endswith(".gguf")
@@ -131,25 +138,5 @@ def _with_absolute_path(spec: str, folder: Path) -> str:
     return spec
 
 
-def has_weights(spec: str) -> bool:
-    return spec.startswith(("local/", "vllm/"))
-
-
-def kept_for_forks(settings: Mapping[str, Any]) -> dict[str, Any]:
-    safe = dict(settings)
-    if isinstance(safe.get("batch"), bool):
-        del safe["batch"]
-    if safe.get("base_url"):
-        safe["base_url"] = True
-    if "engine" in safe:
-        safe["engine"] = {key: value for key, value in safe["engine"].items() if key != "hf_token"}
-    return safe
-
-
-def shown_value(spec: str, name: str, value: object) -> object:
-    return "(hidden)" if name == "base_url" else kept_for_forks({name: value}).get(name, value)
-
-
-def without_weights(entry: Mapping[str, Any]) -> dict[str, Any]:
-    provider, _, name = entry["spec"].partition("/")
-    return {**entry, "spec": f"{provider}/stored/{name.encode().hex()}"} if has_weights(entry["spec"]) else dict(entry)
+def stored_settings(config: ModelConfig) -> dict[str, Any]:
+    return config.stored_settings()

@@ -1,0 +1,1 @@
+"""The provider of `local/` models, and how their GGUF files are found or made."""

@@ -1,17 +1,93 @@
-"""Finds the GGUF file that a model's name refers to, in a folder or a Hugging Face repository."""
+"""Finds the GGUF file that a model's name refers to, in a folder or a Hugging Face repository, or has it made."""
 
+import json
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote
 
 from actors.base.errors import InputError
 from actors.models import weights
+from actors.models.config import ModelConfig
+
+# Raise it when a conversion's output changes, so that cached files are made again.
+_CONVERSION_VERSION = 1
 
 _SHARD = re.compile(r"-(\d{5})-of-(\d{5})(?=\.gguf$)")
 # Image encoders and importance matrices are published beside the models, in the same format.
 _NOT_A_MODEL = re.compile(r"mmproj|imatrix\.gguf$", re.I)
 DEFAULT_QUANTISATION = "Q8_0"
+
+
+class PreparedModel(NamedTuple):
+    """A GGUF file, and what its header says."""
+
+    path: Path
+    quantisation: str
+    parameters: int
+    window: int
+    chat_template: str
+    # Stored with each episode, since earlier ones may have run on another engine.
+    backend: str = "llama.cpp"
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the model is of a size that ignores word limits, and mostly repeats its prompt until stopped."""
+        return self.parameters < 1e9
+
+
+def prepare_gguf(config: ModelConfig, quantisation: str | None, shows_progress: bool) -> PreparedModel:
+    """Find, download or convert a model's file, or raise InputError. Only the first call for a model is slow."""
+    try:
+        found = find_gguf(config.name, quantisation, config.revision)
+        return _describe_gguf(found or _converted(config, quantisation or DEFAULT_QUANTISATION, shows_progress))
+    except OSError as error:
+        raise InputError(
+            f"{config.spec} cannot be prepared ({error}). Free some space, or set XDG_CACHE_HOME to another folder."
+        ) from None
+
+
+def _converted(config: ModelConfig, quantisation: str, shows_progress: bool) -> Path:
+    folder, quantisation = weights.fetch(config.name, config.revision), quantisation.upper()
+    name = f"{Path(config.name).name}-{weights.fingerprint(folder)[:16]}-v{_CONVERSION_VERSION}-{quantisation}.gguf"
+    target = weights.cache_folder() / name
+    if not target.exists():
+        from actors.models.local.conversion import convert  # It imports NumPy and gguf.
+
+        convert(config.spec, folder, target, quantisation, shows_progress)
+    return target
+
+
+def _describe_gguf(path: Path) -> PreparedModel:
+    """Describe a GGUF file from its header, which is cached since reading it takes seconds in Python."""
+    header_file = weights.cache_folder() / f"{weights.fingerprint(path)[:16]}.json"
+    if not header_file.exists():
+        header_file.parent.mkdir(parents=True, exist_ok=True)
+        temporary = header_file.with_suffix(f".{os.getpid()}")
+        temporary.write_text(json.dumps(_read_header(path)))
+        temporary.replace(header_file)
+    return PreparedModel(path, *json.loads(header_file.read_bytes()))
+
+
+def _read_header(path: Path) -> tuple[str, int, int, str]:
+    """Return a GGUF file's quantisation, parameter count, context window and chat template."""
+    import gguf
+
+    try:
+        reader = gguf.GGUFReader(path)
+        fields = reader.fields
+        window = fields[f"{fields['general.architecture'].contents()}.context_length"].contents()
+    except (KeyError, ValueError, IndexError):
+        raise InputError(f"{path} is not a whole GGUF language model. Fetch it again, or name another file.") from None
+    if "tokenizer.chat_template" not in fields:
+        raise InputError(f"{path.name} has no chat template. Name the model's instruction-tuned version.")
+    names = {kind.value: kind.name.partition("_")[2] for kind in gguf.LlamaFileType}
+    kind = fields["general.file_type"].contents() if "general.file_type" in fields else -1
+    shards = fields["split.count"].contents() if "split.count" in fields else 1
+    parameters = max(shards, 1) * sum(tensor.n_elements for tensor in reader.tensors)
+    return names.get(kind) or "unknown", parameters, window, fields["tokenizer.chat_template"].contents()
 
 
 def find_gguf(name: str, quantisation: str | None, revision: str | None = None) -> Path | None:

@@ -1,4 +1,4 @@
-"""Turns a reply's schema into the form that both embedded engines enforce through llguidance."""
+"""Turns a reply's schema into the form that llama.cpp enforces through llguidance."""
 
 import math
 from typing import Any

@@ -1,0 +1,1 @@
+"""Placing vLLM engines on GPUs, and routing calls among them."""

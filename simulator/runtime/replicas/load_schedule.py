@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from actors.base.errors import InputError
-from actors.models.config import ModelConfig
+from actors.models.vllm_engine import VllmConfig
 from simulator.study.arm import Arm
 from simulator.study.plan import models_of
 
@@ -22,7 +22,7 @@ class Cluster:
 
 @dataclass(frozen=True)
 class ReplicaShare:
-    config: ModelConfig
+    config: VllmConfig
     replicas: int
     gpus_per_replica: int
     placement_timeout: float
@@ -37,8 +37,8 @@ class Phase:
     shares: Mapping[str, ReplicaShare]
 
 
-def engines_of(arms: Iterable[Arm]) -> dict[str, ModelConfig]:
-    return {config.engine_key: config for config in models_of(arms).values() if config.provider == "vllm"}
+def engines_of(arms: Iterable[Arm]) -> dict[str, VllmConfig]:
+    return {config.engine_key: config for config in models_of(arms).values() if isinstance(config, VllmConfig)}
 
 
 def plan_phases(arms: Sequence[Arm], to_play: Collection[int], cluster: Cluster) -> list[Phase]:
@@ -52,7 +52,7 @@ def plan_phases(arms: Sequence[Arm], to_play: Collection[int], cluster: Cluster)
     return sorted(planned, key=lambda phase: phase.arms[0])
 
 
-def shares_of(engines: Mapping[str, ModelConfig], cluster: Cluster) -> dict[str, ReplicaShare]:
+def shares_of(engines: Mapping[str, VllmConfig], cluster: Cluster) -> dict[str, ReplicaShare]:
     """Divide the cluster's GPUs among engines. Raises InputError if one replica of each cannot fit."""
     if cluster.gpus is None:
         return {key: ReplicaShare(config, config.replicas or 1, 0, _WAIT_FOR_BUSY) for key, config in engines.items()}

@@ -19,7 +19,7 @@ from actors.models.vllm_engine import EngineDied
 from simulator.runtime.on_ray.channels import ActorChannel
 from simulator.runtime.replicas.load_schedule import ReplicaShare
 from simulator.runtime.replicas.replica import Replica
-from simulator.runtime.replicas.replica_calls import ReplicaCalls
+from simulator.runtime.replicas.routing import ReplicaCalls
 from simulator.runtime.workers.actor import PeerLostError
 from simulator.runtime.workers.messages import CallCompleted, CallFailed
 

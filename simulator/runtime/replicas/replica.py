@@ -11,9 +11,8 @@ from collections.abc import Iterator
 import psutil
 
 from actors.core.wire_format import decoder, encode
-from actors.models.config import ModelConfig
 from actors.models.provider import CallLostError, Reply, Request
-from actors.models.vllm_engine import EngineDied, VllmEngine, batch_size
+from actors.models.vllm_engine import EngineDied, VllmConfig, VllmEngine, batch_size
 from simulator.runtime.on_ray import cleanup
 from simulator.runtime.on_ray.channels import ChannelServer
 from simulator.runtime.workers.actor import GC_THRESHOLD, Batch
@@ -30,7 +29,7 @@ _decode = decoder(SendCall | CancelCall)
 
 
 class Replica(ChannelServer):
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: VllmConfig) -> None:
         super().__init__()
         self._prompts = PromptDecoder()
         self._calls: dict[int, asyncio.Task[None]] = {}

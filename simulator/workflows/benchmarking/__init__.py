@@ -1,0 +1,1 @@
+"""`mindmeet bench`: one vLLM replica beside a bare engine."""

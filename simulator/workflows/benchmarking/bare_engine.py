@@ -12,13 +12,20 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 
+from actors.models.vllm_calls import CallTiming, EngineCall
 from actors.models.vllm_engine import batch_size, load_engine
-from actors.models.vllm_trace import CallTiming, EngineCall
-from simulator.workflows.benchmarking.workload import RecordedWorkload, Step
+
+# The seats that are asked at the same time, each with its call and any re-asks.
+Step: TypeAlias = list[list[EngineCall]]
+
+
+class RecordedWorkload(NamedTuple):
+    episodes: list[list[Step]]
+    live_episodes: int
 
 
 async def play_workload(engine: Any, workload: RecordedWorkload) -> list[CallTiming]:

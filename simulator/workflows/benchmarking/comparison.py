@@ -1,35 +1,44 @@
 """`mindmeet bench`: a study on one vLLM replica, and then the same calls on a bare engine."""
 
+import bisect
+import itertools
 import pickle
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import msgspec
 import psutil
 
 from actors.base.errors import InputError
-from actors.models.config import ModelConfig
-from actors.models.vllm_engine import engine_environment
-from actors.models.vllm_trace import TRACE_VARIABLE, CallTiming, read_trace
+from actors.models.vllm_calls import TRACE_VARIABLE, CallTiming, EngineCall, TracedCall, read_trace
+from actors.models.vllm_engine import VllmConfig, vllm_environment
 from simulator.runtime.on_ray import cleanup
 from simulator.runtime.on_ray.local_cluster import environment
 from simulator.runtime.options import Options
+from simulator.runtime.replicas.load_schedule import engines_of
 from simulator.store import parts
 from simulator.study.grid import Flags
-from simulator.study.plan import Plan, models_of, plan
+from simulator.study.plan import Plan, plan
 from simulator.study.study import Study
 from simulator.ui.terminal import log
-from simulator.workflows.benchmarking.throughput import throughput_of
-from simulator.workflows.benchmarking.workload import CALL_COLUMNS, RecordedWorkload, arrange
+from simulator.workflows.benchmarking.bare_engine import RecordedWorkload
 from simulator.workflows.running import execute
 
 # By default each of the engine's places is filled by this many episodes in turn.
 _EPISODES_PER_SEQUENCE = 4
 _MAX_EPISODES = 10_000
 _LINES_OF_A_FAILURE = 20
+
+# The columns of `calls` that place a call in its episode.
+_CALL_COLUMNS = ["episode", "seed", "seat", "round", "purpose", "order"]
+
+# The share of the output tokens that is left out at each end, where the engine warms up or runs dry.
+_MARGIN = 0.2
 
 
 class BenchStopped(Exception):
@@ -61,7 +70,7 @@ def _plan(settings: dict[str, str], episodes: int) -> Plan:
     return plan(study, Flags("prisoners-dilemma", moderator="llm", settings=settings))
 
 
-def _checked_model(settings: dict[str, str]) -> ModelConfig:
+def _checked_model(settings: dict[str, str]) -> VllmConfig:
     if not settings["model"].startswith("vllm/"):
         raise InputError(f"bench compares with bare vLLM, so it takes vllm/REPO_OR_DIR, not {settings['model']!r}.")
     for key in settings:
@@ -72,7 +81,7 @@ def _checked_model(settings: dict[str, str]) -> ModelConfig:
     arms = _plan(settings, 1).arms
     if len(arms) > 1:
         raise InputError("bench takes one model and one value for each setting. Run it once for each.")
-    return next(iter(models_of(arms).values()))
+    return next(iter(engines_of(arms).values()))
 
 
 def _play_study(planned: Plan, folder: Path) -> tuple[RecordedWorkload, list[CallTiming]]:
@@ -86,18 +95,18 @@ def _play_study(planned: Plan, folder: Path) -> tuple[RecordedWorkload, list[Cal
     trace = read_trace(folder / "trace")
     if not trace:
         raise BenchStopped("the engine answered no call.")
-    workload = arrange(trace, parts.read(folder / "run", "calls", CALL_COLUMNS).to_pylist())
+    workload = arrange(trace, parts.read(folder / "run", "calls", _CALL_COLUMNS).to_pylist())
     return workload, [traced.timing for traced in trace]
 
 
-def _play_bare(config: ModelConfig, workload: RecordedWorkload, folder: Path) -> list[CallTiming]:
+def _play_bare(config: VllmConfig, workload: RecordedWorkload, folder: Path) -> list[CallTiming]:
     """Run the baseline in a process of its own, as a replica has."""
     given, timings, output = folder / "workload", folder / "timings", folder / "output"
     given.write_bytes(pickle.dumps((config, workload)))
     # Without -P, a user's scenarios.py in the current folder would hide our package.
     command = [sys.executable, "-P", "-m", "simulator.workflows.benchmarking.bare_engine", str(given), str(timings)]
     with output.open("wb") as file:
-        process = psutil.Popen(command, env=engine_environment(), stdout=file, stderr=subprocess.STDOUT)
+        process = psutil.Popen(command, env=vllm_environment(), stdout=file, stderr=subprocess.STDOUT)
     # The engine must not outlive this command and keep its GPUs.
     watcher = cleanup.start_cleanup([process])
     try:
@@ -128,3 +137,47 @@ def _figures(our_calls: Sequence[CallTiming], bare_calls: Sequence[CallTiming]) 
         "",
         f"mindmeet writes at {ours.tokens_per_second / bare.tokens_per_second:.1%} of the bare engine's speed.",
     ]
+
+
+def arrange(trace: Sequence[TracedCall], stored_calls: Iterable[Mapping[str, Any]]) -> RecordedWorkload:
+    """Arrange the calls of a matrix game, in which seats talk in turn, and act and rate at the same time."""
+    rows = {(row["episode"], row["seed"]): row for row in stored_calls}
+    episodes: dict[str, dict[object, dict[int | None, list[EngineCall]]]] = defaultdict(dict)
+    for traced in sorted(trace, key=lambda traced: traced.timing.started):
+        row = rows.get((traced.episode, traced.call.sampling["seed"]))
+        if row is None:  # It was withdrawn as its reply left the engine.
+            continue
+        step = row["round"], row["purpose"], row["order"] if row["purpose"] == "talk" else None
+        episodes[traced.episode].setdefault(step, {}).setdefault(row["seat"], []).append(traced.call)
+    steps = [[list(seats.values()) for seats in episode.values()] for episode in episodes.values()]
+    return RecordedWorkload(steps, _most_episodes_at_once(trace))
+
+
+def _most_episodes_at_once(trace: Sequence[TracedCall]) -> int:
+    times: dict[str, list[float]] = defaultdict(list)
+    for traced in trace:
+        times[traced.episode] += traced.timing.started, traced.timing.finished
+    changes = sorted(change for each in times.values() for change in ((min(each), 1), (max(each), -1)))
+    return max(itertools.accumulate(change for _, change in changes))
+
+
+class Throughput(NamedTuple):
+    tokens_per_second: float
+    # The mean number of calls that the engine held, decoding or queued.
+    calls_in_engine: float
+    # These two are over all calls.
+    output_tokens: int
+    cached_share: float
+
+
+def throughput_of(timings: Sequence[CallTiming]) -> Throughput | None:
+    """Return the speed while the middle three fifths of the output were written, or None if that took no time."""
+    calls = sorted(timings, key=lambda call: call.finished)
+    written = list(itertools.accumulate(call.output_tokens for call in calls))
+    first, last = (bisect.bisect_left(written, share * written[-1]) for share in (_MARGIN, 1 - _MARGIN))
+    start, end = calls[first].finished, calls[last].finished
+    if start == end:
+        return None
+    held = sum(max(min(call.finished, end) - max(call.started, start), 0) for call in calls)
+    cached = sum(call.cached_tokens for call in calls) / sum(call.input_tokens for call in calls)
+    return Throughput((written[last] - written[first]) / (end - start), held / (end - start), written[-1], cached)

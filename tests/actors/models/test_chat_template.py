@@ -4,9 +4,8 @@ import asyncio
 
 import pytest
 
-from actors.models.config import ModelConfig
-from actors.models.local.preparation import PreparedModel
-from actors.models.local.template import thinking_switch
+from actors.models.chat_template import thinking_switch
+from actors.models.config import model_config
 from actors.models.provider import ChatMessage, PermanentError, Request
 
 TURNS = "{% for m in messages %}{% generation %}{{ m.role }}: {{ m.content }}{% endgeneration %}{% endfor %}"
@@ -22,8 +21,8 @@ TEMPLATES = {
 
 
 def modes(template, *efforts, **switches):
-    config = ModelConfig(extra_body={"chat_template_kwargs": switches})
-    switch = thinking_switch(config, PreparedModel("llama.cpp", "", None, chat_template=TEMPLATES[template]))
+    config = model_config(extra_body={"chat_template_kwargs": switches})
+    switch = thinking_switch(config, TEMPLATES[template])
     return [asyncio.run(switch.mode(effort)) for effort in efforts]
 
 
@@ -64,5 +63,5 @@ def test_what_a_template_would_ignore_is_refused(template, efforts, switches, sa
 def test_the_rules_move_to_the_first_turn_only_where_thinking_needs_it():
     request = Request((ChatMessage("system", "Rules."), ChatMessage("user", "Move.")), {}, 0, 100)
     off, on = modes("only without a system prompt", None, "high")
-    assert on.adapt(request, ModelConfig()).messages == (ChatMessage("user", "Rules.\n\nMove."),)
-    assert off.adapt(request, ModelConfig()) == modes("switch", "high")[0].adapt(request, ModelConfig()) == request
+    assert on.adapt(request, model_config()).messages == (ChatMessage("user", "Rules.\n\nMove."),)
+    assert off.adapt(request, model_config()) == modes("switch", "high")[0].adapt(request, model_config()) == request

@@ -8,9 +8,8 @@ import shutil
 import pytest
 
 from actors.models import weights
-from actors.models.config import DEFAULT_MODEL, ModelConfig
-from actors.models.local import preparation
-from actors.models.local.llama_cpp import server_parameters
+from actors.models.config import DEFAULT_MODEL, model_config
+from actors.models.local.engine import prepare, server_parameters
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -44,8 +43,8 @@ def distance(name, quantisation):
     import xllamacpp
 
     folder = weights.fetch(name)
-    config = ModelConfig(spec=f"local/{name}", quantisation=quantisation, context_window=2048)
-    parameters = server_parameters(config, preparation.prepare(config))
+    config = model_config(spec=f"local/{name}", quantisation=quantisation, context_window=2048)
+    parameters = server_parameters(config, prepare(config))
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     how = {"add_generation_prompt": True, "enable_thinking": False, "chat_template": parameters.chat_template}
     tokens = tokenizer.apply_chat_template(CHAT, return_dict=False, **how)
@@ -70,7 +69,7 @@ def distance(name, quantisation):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_random_model_of_each_family(family, tmp_path, monkeypatch):
-    monkeypatch.setattr(preparation, "cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr(weights, "cache_folder", lambda: tmp_path / "cache")
     sizes = {"hidden_size": 128, "intermediate_size": 256, "num_attention_heads": 4, "num_key_value_heads": 2}
     sizes |= {"num_hidden_layers": 6, "vocab_size": 49152, "max_position_embeddings": 2048}
     special = {"bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 2}

@@ -3,7 +3,7 @@
 import pytest
 from aiohttp import web
 
-from actors.models.config import ModelConfig
+from actors.models.config import model_config
 from simulator import InputError, RunStopped
 from tests.conftest import ONE_MOVE, column, only
 from tests.providers import server_with_batches, written  # noqa: F401
@@ -150,7 +150,7 @@ def test_claude_is_switched_off_in_the_way_that_it_takes_or_else_the_run_stops(p
     ],
 )
 def test_what_deepseek_ignores_is_refused(settings, cause):
-    config = ModelConfig(spec="openai/m", base_url="https://api.deepseek.com/v1", **settings)
+    config = model_config(spec="openai/m", base_url="https://api.deepseek.com/v1", **settings)
     if cause:
         with pytest.raises(InputError, match=cause):
             config.check_access()

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from actors.base.keys import find_key, find_key_in_setting, hide_keys
-from actors.models.config import ModelConfig
+from actors.models.config import model_config
 from simulator import RunStopped
 from tests.conftest import ONE_MOVE, only
 from tests.providers import server_with_batches  # noqa: F401
@@ -78,7 +78,7 @@ def test_a_server_that_wants_the_withheld_key_is_told_of_in_a_run_and_in_a_check
 )
 def test_only_the_vendors_own_hosts_get_its_key_unasked(monkeypatch, address, is_sent):
     monkeypatch.setenv("OPENAI_API_KEY", f"sk-proj-{TAIL}")
-    assert bool(ModelConfig(spec="openai/m", base_url=address).key) == is_sent
+    assert bool(model_config(spec="openai/m", base_url=address).key) == is_sent
 
 
 @pytest.mark.parametrize(

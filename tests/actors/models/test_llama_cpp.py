@@ -15,14 +15,14 @@ from msgspec.structs import replace
 
 from actors import Text
 from actors.models import weights
-from actors.models.config import DEFAULT_MODEL, ModelConfig
-from actors.models.local import gguf_files, grammar, preparation
-from actors.models.local.engine import LocalEngine
-from actors.models.local.llama_cpp import server_parameters
+from actors.models.config import DEFAULT_MODEL, model_config
+from actors.models.local import gguf_files, grammar
+from actors.models.local.engine import LocalEngine, prepare, server_parameters
+from actors.models.local.gguf_files import PreparedModel
 from actors.models.provider import ChatMessage, Request
-from actors.models.provider_factory import clean_reply
-from simulator import InputError, load
-from tests.conftest import ONE_MOVE, column, only, rows
+from actors.models.thinking import clean_reply
+from simulator import InputError
+from tests.conftest import ONE_MOVE, only, rows
 
 pytestmark = pytest.mark.slow
 
@@ -42,7 +42,7 @@ def first_token(*turns):
 
 def replies(*requests, **settings):
     async def main():
-        engine = LocalEngine(ModelConfig(**settings))
+        engine = LocalEngine(model_config(**settings))
         try:
             return [await engine.complete(each) for each in requests]
         finally:
@@ -53,7 +53,7 @@ def replies(*requests, **settings):
 
 @pytest.fixture
 def gguf():
-    return preparation.prepare(ModelConfig()).path
+    return prepare(model_config()).path
 
 
 def test_a_seed_decides_the_reply_and_the_schema_holds():
@@ -89,7 +89,7 @@ def test_a_cut_off_and_an_overflow_are_told_apart():
 
 def test_a_batch_answers_a_short_call_while_a_long_one_runs():
     async def order(batch):
-        engine, ended = LocalEngine(ModelConfig(batch=batch, extra_body={"ignore_eos": True})), []
+        engine, ended = LocalEngine(model_config(batch=batch, extra_body={"ignore_eos": True})), []
 
         async def call(tokens):
             ended.append((await engine.complete(replace(request(max_tokens=tokens), schema={}))).output_tokens)
@@ -184,7 +184,6 @@ def test_a_quantisation_that_a_repository_lacks_lists_those_it_has(hub):
         ({"model.engine": {"n_thread": 1}}, "Did you mean 'n_threads'"),
         ({"model.engine": {"n_ctx": 1}}, "Use context_window"),
         ({"model.reasoning_effort": "high"}, "cannot be made to think"),
-        ({"model.backend": "mistral.rs", "model.batch": 2}, "takes no batch"),
     ],
 )
 def test_a_slip_in_the_settings_is_refused_before_the_run(play, settings, message):
@@ -205,8 +204,8 @@ def test_a_file_that_is_no_model_is_refused(play, gguf, tmp_path):
 
 def test_todays_date_never_reaches_a_prompt(gguf):
     template = """{{ strftime_now("%d %B %Y") }} {{ strftime_now('%Y') }}"""
-    prepared = preparation.PreparedModel("llama.cpp", "Q8_0", gguf, 1, 512, template)
-    assert server_parameters(ModelConfig(), prepared).chat_template == "{{ '01 January 2025' }} {{ '2025' }}"
+    prepared = PreparedModel(gguf, "Q8_0", 1, 512, template)
+    assert server_parameters(model_config(), prepared).chat_template == "{{ '01 January 2025' }} {{ '2025' }}"
 
 
 def test_only_a_small_model_is_stopped_within_its_word_limit():
@@ -220,7 +219,7 @@ def test_only_a_small_model_is_stopped_within_its_word_limit():
 
 @pytest.mark.parametrize("parameters", [10**8, 10**10])
 def test_the_grammar_takes_any_word_limit(monkeypatch, parameters):
-    prepared = preparation.prepare(ModelConfig())._replace(parameters=parameters)
+    prepared = prepare(model_config())._replace(parameters=parameters)
     monkeypatch.setattr("actors.models.local.engine.prepare", lambda config: prepared)
     for reply in replies(*(replace(request(), schema=Text(words).json_schema(0)) for words in (1, 150, 2000))):
         assert re.match(r'\{"message": "[^\s"]', reply.text)
@@ -229,7 +228,7 @@ def test_the_grammar_takes_any_word_limit(monkeypatch, parameters):
 @pytest.mark.parametrize("opening", ["", "<think>\n"])
 def test_a_model_that_is_asked_to_think_cannot_skip_it_and_nothing_unclosed_is_its_reply(monkeypatch, opening):
     """This model never thinks of its own accord. It is given a template with a switch."""
-    prepared = preparation.prepare(ModelConfig())
+    prepared = prepare(model_config())
     switch = (
         f"{{% if add_generation_prompt %}}{{{{ '{opening}' if enable_thinking else '<think></think>' }}}}{{% endif %}}"
     )
@@ -257,23 +256,22 @@ def test_a_gpu_is_used_for_a_large_model_and_never_with_mixed_cache_types(
 
     gpu = {"type": xllamacpp.ggml_backend_dev_type.GGML_BACKEND_DEVICE_TYPE_GPU}
     monkeypatch.setattr(xllamacpp, "get_device_info", lambda: [gpu])
-    given = server_parameters(
-        ModelConfig(engine=engine), preparation.PreparedModel("llama.cpp", "", gguf, parameters, 512)
-    )
+    given = server_parameters(model_config(engine=engine), PreparedModel(gguf, "", parameters, 512, ""))
     assert (given.n_gpu_layers, given.cache_type_k == given.cache_type_v) == (layers, layers != 0)
 
 
 def test_a_model_that_can_think_has_a_window_for_it(gguf):
-    prepared = preparation.PreparedModel("llama.cpp", "", gguf, 1, 131_072)
+    prepared = PreparedModel(gguf, "", 1, 131_072, "")
     templates = ("assistant", "assistant<think>", "{{ enable_thinking }}")
-    windows = [server_parameters(ModelConfig(), prepared._replace(chat_template=each)).n_ctx for each in templates]
+    windows = [server_parameters(model_config(), prepared._replace(chat_template=each)).n_ctx for each in templates]
     assert windows == [16_384, 32_768, 32_768]
 
 
 def test_the_engines_port_is_closed_to_others():
     async def main():
-        engine = LocalEngine(ModelConfig())
-        address = (await engine.start())._server.listening_address
+        engine = LocalEngine(model_config())
+        await engine.start()
+        address = engine._server.listening_address
         try:
             assert address.startswith("http://127.0.0.1:")
             with pytest.raises(urllib.error.HTTPError, match="401"):
@@ -290,19 +288,32 @@ def test_a_model_is_converted_once_even_by_two_runs_at_a_time(monkeypatch, tmp_p
     folder, written = weights.fetch(DEFAULT_MODEL.partition("/")[2]), []
     write = Converter.write
     monkeypatch.setattr(Converter, "write", lambda *arguments: written.append(write(*arguments)))
-    monkeypatch.setattr(preparation, "cache_folder", lambda: tmp_path / "cache")
-    config = ModelConfig(spec=f"local/{folder}", quantisation="F16")
-    runs = [threading.Thread(target=preparation.prepare, args=(config, True)) for _ in range(2)]
+    monkeypatch.setattr(weights, "cache_folder", lambda: tmp_path / "cache")
+    config = model_config(spec=f"local/{folder}", quantisation="F16")
+    runs = [threading.Thread(target=prepare, args=(config, True)) for _ in range(2)]
     for action in (threading.Thread.start, threading.Thread.join):
         list(map(action, runs))
-    assert (preparation.prepare(config).quantisation, len(written)) == ("F16", 1)
+    assert (prepare(config).quantisation, len(written)) == ("F16", 1)
     assert "100%" in capsys.readouterr().err
 
 
-def test_episodes_of_two_engines_are_never_pooled(play):
-    study = {"model": DEFAULT_MODEL, "players": ["llm", "grim"], "out": "both"}
-    for backend in ("mistral.rs", "auto"):
-        play(set=ONE_MOVE | {"explanation_words": 0, "model.backend": backend}, **study)
-    both = load("both")
-    assert len(set(column(both.episodes, "arm"))) == 2
-    assert sorted(name.split()[0] for name in column(both.calls, "served_by")) == ["llama.cpp", "mistral.rs"]
+def test_the_grammar_allows_no_character_that_json_would_escape():
+    allowed = [chr(code) for code in range(256) if re.fullmatch(grammar._well_within(40), f"a{chr(code)}b")]
+    assert {" ", "é", "."} < set(allowed)
+    assert [c for c in allowed if json.dumps(c, ensure_ascii=False) != f'"{c}"'] == []
+
+
+def test_a_model_that_cannot_be_converted_is_refused(play, tmp_path):
+    shutil.copytree(weights.fetch(DEFAULT_MODEL.partition("/")[2]), "model")
+    tokenizer = json.loads((tmp_path / "model/tokenizer.json").read_text())
+    tokenizer["pre_tokenizer"]["pretokenizers"][0]["individual_digits"] = False
+    (tmp_path / "model/tokenizer.json").write_text(json.dumps(tokenizer))
+    with pytest.raises(InputError, match=r"splits text.*name a GGUF"):
+        play(model="local/model")
+
+
+def test_a_folder_that_is_no_model_is_refused_in_one_line(play, tmp_path):
+    for file in ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"):
+        (tmp_path / file).write_text("{}")
+    with pytest.raises(InputError, match=r"\A[^\n]*cannot be converted[^\n]*\Z"):
+        play(model=f"local/{tmp_path}")

@@ -1,7 +1,9 @@
-"""The real SDKs against a scripted server."""
+"""The providers of servers against a scripted server."""
 
 import json
 
+import anthropic
+import openai
 import pytest
 from aiohttp import web
 
@@ -44,6 +46,20 @@ def test_a_call_goes_under_the_base_url_and_says_nothing_of_the_machine(play, se
     (sent,) = server.calls
     assert sent.target == reached
     assert not [name for name in sent.headers if name.lower().startswith("x-stainless")]
+
+
+@pytest.mark.parametrize(("model", "sdk"), [("openai/m", openai.OpenAI), ("anthropic/m", anthropic.Anthropic)])
+def test_a_call_has_the_headers_that_the_vendors_sdk_would_send(play, server, monkeypatch, model, sdk):
+    provider = model.partition("/")[0].upper()
+    monkeypatch.setenv(f"{provider}_CUSTOM_HEADERS", "Gateway: a: b\nnot a header\n Team :7")
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-ours")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "proj_ours")
+    play(model=model, **solo(**{"model.api_key_env": f"{provider}_API_KEY"}))
+    with sdk() as client:
+        theirs = {**client.auth_headers, **client.default_headers}
+    expected = {name: value for name, value in theirs.items() if not name.startswith(("X-Stainless", "User-Agent"))}
+    assert {"Gateway", "Authorization"} < expected.keys()
+    assert {name: server.calls[0].headers.get(name) for name in expected} == expected
 
 
 def test_sampling_parameters_are_sent_only_when_asked_for(play, server):

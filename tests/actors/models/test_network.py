@@ -8,7 +8,7 @@ import trustme
 from aiohttp import web
 
 from actors.models import http_client, network
-from actors.models.config import ModelConfig
+from actors.models.config import model_config
 from simulator import InputError, RunStopped
 from simulator.runtime.on_ray.file_bundle import FileBundle, server_environment
 from tests.actors.models.test_tls_proxy import TunnelledServer
@@ -122,7 +122,7 @@ def test_a_firewalls_page_stops_the_run_and_is_no_refusal(play, server, page):
 
 def test_a_waiting_connection_is_kept_alive(server):
     async def options():
-        client = http_client.JsonClient(ModelConfig(spec="openai/m"), server_url, {})
+        client = http_client.JsonClient(model_config(spec="openai/m"), {})
         await client.send("models")
         (((connection, _),),) = client._session.connector._conns.values()
         opened = connection.transport.get_extra_info("socket")
@@ -130,7 +130,6 @@ def test_a_waiting_connection_is_kept_alive(server):
         await client.close()
         return alive
 
-    server_url = http_client.httpx2.URL(server.url)
     assert asyncio.run(options())
 
 
@@ -138,7 +137,7 @@ def test_a_gateway_on_another_node_gets_the_drivers_proxy_and_certificates(monke
     (tmp_path / "authority.pem").write_text("ours")
     driver = {"HTTPS_PROXY": "http://proxy.test:3128", "REQUESTS_CA_BUNDLE": "authority.pem", "OPENAI_API_KEY": KEY}
     monkeypatch.setattr("os.environ", driver)
-    shipped = FileBundle([]).for_gateway(server_environment([ModelConfig(spec="openai/m")]), is_remote=True)
+    shipped = FileBundle([]).for_gateway(server_environment([model_config(spec="openai/m")]), is_remote=True)
     (tmp_path / "authority.pem").unlink()
     monkeypatch.setattr("os.environ", {"https_proxy": "http://other.test", "no_proxy": "*", "SSL_CERT_FILE": "theirs"})
     shipped.enter(tmp_path)

@@ -6,7 +6,7 @@ import json
 import pytest
 from aiohttp import web
 
-from actors.models.config import ModelConfig
+from actors.models.config import model_config
 from actors.models.prices import Usage, pricing_of
 from simulator import InputError, RunStopped, Study
 from simulator.study.plan import plan
@@ -285,7 +285,7 @@ def test_each_kind_of_question_keeps_one_schema_since_another_would_miss_claudes
 
 @pytest.mark.parametrize(("name", "dollars"), [("claude-opus-5-6", 24), ("claude-sonnet-5-6", 12)])
 def test_the_newest_claude_models_have_prices(name, dollars):
-    assert pricing_of(ModelConfig(spec=f"anthropic/{name}"))(Usage(1000, 1000)) == pytest.approx(dollars / 1000)
+    assert pricing_of(model_config(spec=f"anthropic/{name}"))(Usage(1000, 1000)) == pytest.approx(dollars / 1000)
 
 
 @pytest.mark.parametrize(

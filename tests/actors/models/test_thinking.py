@@ -2,7 +2,7 @@
 
 import pytest
 
-from actors.models.local.template import always_thinks
+from actors.models.chat_template import always_thinks
 from actors.models.thinking import open_thinking_tag, split_thinking
 from tests.conftest import ONE_MOVE, only
 from tests.server import Says

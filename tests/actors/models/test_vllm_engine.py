@@ -8,10 +8,10 @@ import sys
 
 import pytest
 
-from actors.models.config import ModelConfig
+from actors.models.config import model_config
 from actors.models.provider import ChatMessage, Request, TransientError
+from actors.models.vllm_calls import CallStalled, ProgressWatch
 from actors.models.vllm_engine import EngineDied, VllmEngine
-from actors.models.vllm_progress import CallStalled, ProgressWatch
 from simulator import RunStopped
 from tests.conftest import ONE_MOVE, ROOT, only
 
@@ -31,7 +31,7 @@ def last(monkeypatch, tmp_path):
 
 def complete(model, max_tokens=None, **settings):
     async def main():
-        config = ModelConfig(spec=f"vllm/{model}", **settings)
+        config = model_config(spec=f"vllm/{model}", **settings)
         engine = VllmEngine(config)
         try:
             return await engine.complete(Request((ChatMessage("user", "Hi"),), {}, 0, max_tokens or config.reply_cap))
@@ -83,7 +83,7 @@ def test_a_reply_gets_what_is_left_of_the_window(last):
 
 def test_an_engine_is_given_its_own_batch_and_a_queue(last):
     async def main():
-        engine = VllmEngine(ModelConfig(spec="vllm/m"))
+        engine = VllmEngine(model_config(spec="vllm/m"))
         try:
             return await engine.calls_at_once()
         finally:

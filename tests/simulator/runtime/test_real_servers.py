@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from actors.models.config import ModelConfig
-from actors.models.local.preparation import prepare
+from actors.models.config import model_config
+from actors.models.local.engine import prepare
 from simulator import RunStopped
 from tests.conftest import ONE_MOVE, only
 from tests.jobs import wait_until
@@ -78,7 +78,7 @@ def play_past_the_window(play, model, there):
 
 def test_llama_cpps_server(play, start):
     port = free_port()
-    url = served(start(sys.executable, "-c", LLAMA_SERVER, str(prepare(ModelConfig()).path), str(port)), port)
+    url = served(start(sys.executable, "-c", LLAMA_SERVER, str(prepare(model_config()).path), str(port)), port)
     play_past_the_window(play, "openai/any", check_a_study(play, "openai/any", url))
 
 
@@ -89,7 +89,7 @@ def test_ollama(play, start, tmp_path):
     own = {"HOME": str(tmp_path), "OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
     logged = ["sh", "-c", 'exec "$0" serve >ollama.log 2>&1', program]
     url = served(start(*logged, **own, OLLAMA_CONTEXT_LENGTH="512", OLLAMA_DEBUG="1"), port)
-    Path("Modelfile").write_text(f"FROM {prepare(ModelConfig()).path}\n")
+    Path("Modelfile").write_text(f"FROM {prepare(model_config()).path}\n")
     subprocess.run([program, "create", "small"], env=os.environ | own, check=True, capture_output=True)
     play_past_the_window(play, "openai/small", check_a_study(play, "openai/small", url))
     assert "truncating input" not in Path("ollama.log").read_text()

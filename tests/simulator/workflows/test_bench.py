@@ -9,10 +9,9 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from actors.models.vllm_trace import CallTiming, EngineCall, TracedCall
-from simulator.workflows.benchmarking.bare_engine import play_workload
-from simulator.workflows.benchmarking.throughput import throughput_of
-from simulator.workflows.benchmarking.workload import RecordedWorkload, arrange
+from actors.models.vllm_calls import CallTiming, EngineCall, TracedCall
+from simulator.workflows.benchmarking.bare_engine import RecordedWorkload, play_workload
+from simulator.workflows.benchmarking.comparison import arrange, throughput_of
 from tests.conftest import ROOT
 
 

@@ -1,11 +1,12 @@
-"""Fits the default cap on a reply to what a server takes. A refusal costs nothing, so it is learnt from those."""
+"""Finds the limits on tokens that a server does not state: from its refusals, which are free, and from its counts."""
 
 import re
+from collections.abc import Hashable
 
 import msgspec
 
 from actors.models.http_errors import body_text, error_message, is_overflow, token_limit_exceeded
-from actors.models.provider import Request
+from actors.models.provider import ChatMessage, Request
 
 _NAMES_THE_CAP = re.compile(r"max.?(?:completion|output|new)?.?tokens|(?:output|completion) tokens", re.I)
 _TOO_LARGE = re.compile(r"too (?:large|high|big|many)|exceed|at most|less than|greater than|maximum|range|between|[<>]")
@@ -16,6 +17,13 @@ _SMALLEST_CAP, _SMALLEST_LIMIT = 256, 1024
 _CHARACTERS_PER_TOKEN = 4
 # Of what a limit by the minute leaves beside a prompt. The rest is for later prompts, which are longer.
 _SHARE_OF_ROOM = 0.9
+
+# No window is smaller, and windows come in steps of the second number.
+_SMALLEST_WINDOW, _WINDOW_STEP = 256, 512
+# A word takes a token at least. The margin is for servers that only estimate.
+_LEAST_TOKENS_PER_WORD = 0.7
+# Growth that must show in the count: where a prompt only gained messages, and where its end was also rewritten.
+_GAINED_WORDS, _REWRITTEN_WORDS = 5, 40
 
 
 class FittedCap(msgspec.Struct):
@@ -70,3 +78,32 @@ class FittedCap(msgspec.Struct):
 
 def _size(request: Request, cap: int) -> int:
     return sum(len(message.content) for message in request.messages) // _CHARACTERS_PER_TOKEN + cap
+
+
+class TokenCounts:
+    """Finds a server's count of a prompt that is impossible unless it dropped a part."""
+
+    def __init__(self) -> None:
+        self._highest, self._has_varied = 0, False
+        # The first prompt that was given the highest count, and its words, by seat and schema.
+        self._at_highest: dict[Hashable, tuple[tuple[ChatMessage, ...], int]] = {}
+
+    def is_impossible(self, request: Request, tokens: int) -> bool:
+        self._has_varied |= self._highest not in (0, tokens)
+        if tokens > self._highest:
+            self._highest, self._at_highest = tokens, {}
+        # A server that always gives the same count tells us nothing, unless that count is a window's size.
+        if tokens < _SMALLEST_WINDOW or not (self._has_varied or (tokens + 2) % _WINDOW_STEP <= 4):
+            return False
+        blanks = sum(message.content.count(" ") for message in request.messages)
+        if tokens < self._highest and tokens >= _LEAST_TOKENS_PER_WORD * blanks:
+            return False
+        words = sum(len(message.content.split()) for message in request.messages)
+        if tokens == self._highest:  # The count has stopped growing with the prompt.
+            key = (request.route.episode, request.route.seat, request.dropped, request.messages[0], str(request.schema))
+            earlier, earlier_words = self._at_highest.setdefault(key, (request.messages, words))
+            kept = earlier[:-1]  # The last loses its words on the reply's form.
+            has_only_gained = not request.aside_from and request.messages[: len(kept)] == kept
+            if words - earlier_words > (_GAINED_WORDS if has_only_gained else max(_REWRITTEN_WORDS, words // 10)):
+                return True
+        return tokens < _LEAST_TOKENS_PER_WORD * words

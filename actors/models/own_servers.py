@@ -1,16 +1,19 @@
-"""Ollama's own API. Its compatible one drops the start of a prompt that is too long, without an error."""
+"""What we ask of the servers that anyone can run, beside their compatible API: Ollama, llama.cpp's and vLLM's."""
 
+import asyncio
 import contextlib
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from actors.models.config import ModelConfig
-from actors.models.http_client import JsonClient
 from actors.models.http_errors import is_overflow
-from actors.models.provider import PermanentError, Request
+from actors.models.provider import PermanentError, Request, merged
+from actors.models.services import HostedConfig
 
-FINGERPRINT = "fp_ollama"
-# What its compatible API reads, beside the fields that we send ourselves.
+if TYPE_CHECKING:
+    from actors.models.http_client import JsonClient
+
+OLLAMA_FINGERPRINT = "fp_ollama"
+# What Ollama's compatible API reads, beside the fields that we send ourselves.
 _KNOWN_FIELDS = (
     "frequency_penalty",
     "presence_penalty",
@@ -25,9 +28,13 @@ _FIRST_TO_REFUSE = (0, 13)
 _TEMPLATE_TOKENS, _TOKENS_PER_MESSAGE = 256, 8
 _BYTES_PER_TOKEN = 3
 
+_MESSAGES = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello."}]
+
 
 class Ollama:
-    def __init__(self, config: ModelConfig, http: JsonClient, version: str) -> None:
+    """Ollama's own API. Its compatible one drops the start of a prompt that is too long, without an error."""
+
+    def __init__(self, config: HostedConfig, http: "JsonClient", version: str) -> None:
         self._config, self._http = config, http
         self._can_refuse = tuple(map(int, re.findall(r"\d+", version)[:2])) >= _FIRST_TO_REFUSE
         self._window: int | None = None
@@ -37,7 +44,7 @@ class Ollama:
             )
 
     @classmethod
-    async def at(cls, config: ModelConfig, http: JsonClient) -> "Ollama | None":
+    async def at(cls, config: HostedConfig, http: "JsonClient") -> "Ollama | None":
         """Return the API if the server is Ollama."""
         if not isinstance((await http.look_up("../api/ps")).get("models"), list):
             return None
@@ -80,8 +87,44 @@ class Ollama:
         return None
 
 
-def unknown_window(config: ModelConfig) -> PermanentError:
+def unknown_window(config: HostedConfig) -> PermanentError:
     return PermanentError(
         f"Ollama drops the start of a prompt that is too long, and does not say what window {config.spec} has. "
         "Check the model's name, or set model.context_window to Ollama's OLLAMA_CONTEXT_LENGTH."
     )
+
+
+class EffortLevels:
+    """Finds two efforts that a server cannot tell apart. Most chat templates have only an on and an off."""
+
+    def __init__(self, config: HostedConfig, http: "JsonClient") -> None:
+        self._config, self._http = config, http
+        self._accepted: list[str] = []
+        self._checking = asyncio.Lock()
+
+    async def check(self, effort: str, *, is_ollama: bool) -> None:
+        """Raise PermanentError if the run has used another effort that gives the same prompt."""
+        async with self._checking:
+            if effort in self._accepted:
+                return
+            if self._accepted and (prompt := await self._prompt(effort, is_ollama)):
+                for other in self._accepted:
+                    if prompt == await self._prompt(other, is_ollama):
+                        raise PermanentError(
+                            f"{self._config.spec} can only switch thinking on or off, so the efforts {other} and "
+                            f"{effort} are the same arm. Compare one of them with none."
+                        )
+            self._accepted.append(effort)
+
+    async def _prompt(self, effort: str, is_ollama: bool) -> Any:
+        """Return what the server's template makes of a question, or None if it does not say. Nothing is generated."""
+        question = {"model": self._config.name, "messages": _MESSAGES} | self._config.thinking_fields(effort)
+        question = merged(question, self._config.extra_body)
+        if is_ollama:
+            question |= {"_debug_render_only": True, "max_tokens": 1}
+            return (await self._http.look_up("chat/completions", question)).get("_debug_info")
+        if "chat_template" in await self._http.look_up("../props"):  # llama.cpp
+            return (await self._http.look_up("../apply-template", question)).get("prompt")
+        if "version" in await self._http.look_up("../version"):  # vLLM
+            return (await self._http.look_up("../tokenize", question)).get("tokens")
+        return None

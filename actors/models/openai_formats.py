@@ -1,4 +1,4 @@
-"""Writes requests and reads responses of OpenAI's Chat Completions, as compatible servers and llama.cpp speak it."""
+"""Writes requests and reads responses of OpenAI's two APIs. Compatible servers and llama.cpp speak the first."""
 
 import math
 import re
@@ -6,7 +6,8 @@ from typing import Any
 
 import msgspec
 
-from actors.models.provider import Count, NoReplyError, Reply, Request, StopReason
+from actors.models.hosted import split_before_aside, text_block
+from actors.models.provider import Count, NoReplyError, Reply, Request, StopReason, messages_of
 
 _STOP_REASONS: dict[str, StopReason] = {
     **dict.fromkeys(("stop", "eos", "eos_token", "stop_sequence", "end_turn"), "stop"),
@@ -15,8 +16,15 @@ _STOP_REASONS: dict[str, StopReason] = {
     "content_filter": "refusal",
 }
 
+_INCOMPLETE: dict[str | None, StopReason] = {"max_output_tokens": "length", "content_filter": "refusal"}
 
-class _ChatTokenDetails(msgspec.Struct):
+_OPENAI_MARK = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+# OpenAI looks for a match at no more marks than this.
+_OPENAI_MARKS = 80
+_GPT_VERSION = re.compile(r"gpt-(\d+)(?:\.(\d+))?(?![\da-z])")
+
+
+class _TokenDetails(msgspec.Struct):
     cached_tokens: Count | None = None
     cache_write_tokens: Count | None = None
     reasoning_tokens: Count | None = None
@@ -26,8 +34,8 @@ class _ChatUsage(msgspec.Struct):
     prompt_tokens: Count | None = None
     completion_tokens: Count | None = None
     total_tokens: Count | None = None
-    prompt_tokens_details: _ChatTokenDetails | None = None
-    completion_tokens_details: _ChatTokenDetails | None = None
+    prompt_tokens_details: _TokenDetails | None = None
+    completion_tokens_details: _TokenDetails | None = None
     # DeepSeek's name for cached tokens.
     prompt_cache_hit_tokens: Count | None = None
 
@@ -69,7 +77,7 @@ class _CompletionChoice(msgspec.Struct):
 
 
 class _ChatCompletion(msgspec.Struct):
-    """The fields that we read of a response. The SDK checks none of them, and compatible servers deviate."""
+    """The fields that we read of a response. Compatible servers deviate."""
 
     choices: list[_CompletionChoice]
     model: str | None = None
@@ -85,7 +93,7 @@ def response_format(schema: dict[str, Any]) -> dict[str, Any]:
 def request_body(request: Request, schema: dict[str, Any] | None = None) -> dict[str, Any]:
     """Build a request's body, without the model's name and the token cap, whose field differs between servers."""
     body = {
-        "messages": [{"role": message.role, "content": message.content} for message in request.messages],
+        "messages": messages_of(request),
         "response_format": response_format(schema) if schema else None,
         "seed": request.seed,
         "temperature": request.temperature,
@@ -111,8 +119,8 @@ def read_response(response: object, model: str, constrained: bool) -> Reply:
     finish_reason, _, cause = ((choice.finish_reason or "").strip() or "stop").partition(":")
     message, usage = choice.message or _ReplyMessage(), completion.usage or _ChatUsage()
     parts = [] if isinstance(message.content, str | None) else message.content
-    prompt = usage.prompt_tokens_details or _ChatTokenDetails()
-    output = usage.completion_tokens_details or _ChatTokenDetails()
+    prompt = usage.prompt_tokens_details or _TokenDetails()
+    output = usage.completion_tokens_details or _TokenDetails()
     unlisted = _unlisted_tokens(usage)
     return Reply(
         text=message.refusal or _join_text(message.content),
@@ -150,3 +158,110 @@ def _first_token_logprobs(logprobs: _Logprobs | None) -> list[tuple[str, float]]
     alternatives = logprobs.content[0].top_logprobs if logprobs and logprobs.content else None
     found = [(option.token, option.logprob) for option in alternatives or () if option.logprob is not None]
     return [(token, logprob) for token, logprob in found if math.isfinite(logprob)] or None
+
+
+class _OutputPart(msgspec.Struct):
+    text: str = ""
+    refusal: str = ""
+
+
+class _OutputItem(msgspec.Struct):
+    type: str
+    phase: str | None = None
+    content: list[_OutputPart] | None = None
+    summary: list[_OutputPart] | None = None
+
+
+class _ResponseUsage(msgspec.Struct):
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    input_tokens_details: _TokenDetails | None = None
+    output_tokens_details: _TokenDetails | None = None
+
+
+class _Incomplete(msgspec.Struct):
+    reason: str | None = None
+
+
+class _ResponseBody(msgspec.Struct):
+    status: str
+    output: list[_OutputItem]
+    model: str | None = None
+    usage: _ResponseUsage | None = None
+    incomplete_details: _Incomplete | None = None
+
+
+def responses_body(chat: dict[str, Any], max_tokens: int | None) -> dict[str, Any]:
+    """Convert a chat completion's body for the Responses API, which alone serves some models, and takes no seed."""
+    shared = ("model", "temperature", "top_p", "prompt_cache_options")
+    body: dict[str, Any] = {name: chat[name] for name in shared if name in chat}
+    body |= {"input": [_input_item(message) for message in chat["messages"]], "store": False}
+    if max_tokens:
+        body["max_output_tokens"] = max(max_tokens, 16)
+    if "response_format" in chat:
+        body["text"] = {"format": {"type": "json_schema", **chat["response_format"]["json_schema"]}}
+    if "reasoning_effort" in chat:
+        body["reasoning"] = {"effort": chat["reasoning_effort"]}
+    return body
+
+
+def _input_item(message: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(message["content"], str):
+        return message
+    return message | {"content": [block | {"type": "input_text"} for block in message["content"]]}
+
+
+def read_responses_reply(body: object, model: str, constrained: bool) -> Reply:
+    """Convert a decoded response to a Reply. Raise NoReplyError if it is not a complete response."""
+    try:
+        response = msgspec.convert(body, _ResponseBody, strict=False)
+    except ValueError:
+        raise NoReplyError("the server's response is not one of the Responses API") from None
+    if response.status not in ("completed", "incomplete"):
+        raise NoReplyError("the server broke off its reply")
+    reply_parts: list[_OutputPart] = []
+    thinking_parts: list[_OutputPart] = []
+    for item in response.output:
+        parts = reply_parts if item.type == "message" and item.phase != "commentary" else thinking_parts
+        parts += [*(item.summary or ()), *(item.content or ())]
+    refusal = "".join(part.refusal for part in reply_parts)
+    reason = response.incomplete_details.reason if response.incomplete_details else None
+    stop_reason: StopReason = "stop" if response.status == "completed" else _INCOMPLETE.get(reason, "other")
+    usage = response.usage or _ResponseUsage()
+    return Reply(
+        text=refusal or "".join(part.text for part in reply_parts),
+        stop_reason="refusal" if refusal else stop_reason,
+        model=response.model or model,
+        thinking="\n".join(part.text for part in thinking_parts) or None,
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cached_tokens=(usage.input_tokens_details or _TokenDetails()).cached_tokens,
+        cache_write_tokens=(usage.input_tokens_details or _TokenDetails()).cache_write_tokens,
+        reasoning_tokens=(usage.output_tokens_details or _TokenDetails()).reasoning_tokens,
+        constrained=constrained,
+        stop_details=reason,
+    )
+
+
+def caches_only_at_marks(model: str) -> bool:
+    """Whether a model is GPT-5.6 or later. These charge extra for whatever is cached, and cache all unless told."""
+    found = _GPT_VERSION.search(model)
+    return bool(found and (5, 6) <= (int(found[1]), int(found[2] or 0)) < (35, 0))  # Azure calls GPT-3.5 gpt-35.
+
+
+def marked_for_openai(messages: list[dict[str, Any]], aside_from: int) -> list[dict[str, Any]]:
+    """Return the messages with a mark at each of the latest places where an earlier prompt may have been cached."""
+    marked: list[dict[str, Any]] = []
+    blocks: list[dict[str, Any]] = []
+    for number, message in enumerate(messages, 1):
+        content = message["content"]
+        if number == len(messages) and aside_from:
+            history, question = split_before_aside(content, aside_from)
+            content, blocks = [*history, question], blocks + history
+        elif message["role"] != "assistant":
+            content = [text_block(content)]
+            blocks += content
+        marked.append(message | {"content": content})
+    for block in blocks[-_OPENAI_MARKS:]:
+        block |= _OPENAI_MARK
+    return marked
