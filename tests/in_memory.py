@@ -3,7 +3,7 @@
 import json
 from functools import cache
 
-from actors.models.chat_completions import read_response, request_body
+from actors.models.openai_formats import read_response, request_body
 from actors.models.provider import standard_schema
 from simulator.analysis.reading.episode import Episode, RowsByEpisode
 from simulator.analysis.reading.run_data import in_stable_order

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from actors.models.local.preparation import PreparedModel
+from actors.models.local.gguf_files import PreparedModel
 from actors.models.provider import Reply
 from scenarios.framework.records import Records
 from simulator.runtime.workers.messages import CallModel

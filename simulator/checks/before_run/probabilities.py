@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from actors.base.errors import InputError
 from actors.core.drawn_moves import NO_FIRST_TOKEN
+from actors.models.chat_template import always_thinks
 from actors.models.config import ModelConfig
-from actors.models.local.preparation import prepare
-from actors.models.local.template import always_thinks
+from actors.models.local.engine import prepare
 from actors.models.provider import ModelError
 from actors.models.thinking import thinking_arguments
 from simulator.checks.model.direct_client import DirectClient

@@ -13,7 +13,7 @@ from actors.core.agent import AgentContext
 from actors.core.calls import CallKey
 from actors.core.model_client import ModelClient
 from actors.core.player import Player
-from actors.models.local.preparation import prepare
+from actors.models.local.engine import prepare
 from actors.models.provider import ModelError, Reply, Request
 from simulator.checks.model import server_features
 from simulator.checks.model.direct_client import DirectClient

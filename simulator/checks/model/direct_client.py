@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from actors.models.config import ModelConfig
 from actors.models.prices import Usage, max_cost_of, pricing_of
-from actors.models.provider import Reply, Request, TransientError
-from actors.models.provider_factory import clean_reply, create_provider
+from actors.models.provider import Reply, Request, TransientError, create_provider
+from actors.models.thinking import clean_reply
 from simulator.runtime.calls import retries
 from simulator.ui.terminal import log
 

@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from actors.models.batches import BatchApi, EndedBatch
+from actors.models.batches import BatchApi, EndedBatch, create_batch_api
 from actors.models.config import ModelConfig
 from actors.models.prices import max_cost_of
 from actors.models.provider import ModelError, Reply, Request
-from actors.models.provider_factory import create_batch_api
 from simulator.runtime.calls.batch_journal import BatchRecord
 from simulator.runtime.calls.queues import Call
 

@@ -16,7 +16,7 @@ from actors.models.batches import BatchMissingError, BatchTooLargeError, NewForm
 from actors.models.config import BATCH_PROVIDERS, ModelConfig
 from actors.models.prices import Usage, pricing_of
 from actors.models.provider import BILLED_FAULTS, ModelError, NoReplyError, PermanentError, Reply, TransientError
-from actors.models.provider_factory import clean_reply
+from actors.models.thinking import clean_reply
 from simulator.runtime.calls.batch_journal import BatchedCall, BatchJournal, BatchRecord, describe_batches
 from simulator.runtime.calls.batch_lanes import BatchLane, DraftBatch, custom_id, form_of, max_cost
 from simulator.runtime.calls.queues import Call, identity

@@ -9,8 +9,8 @@ import pytest
 from aiohttp import web
 
 from actors.base.errors import InputError
-from actors.models.anthropic_batches import AnthropicBatches
-from actors.models.openai_batches import OpenAIBatches
+from actors.models.anthropic_messages import AnthropicBatches
+from actors.models.openai_chat import OpenAIBatches
 from simulator import RunStopped, Study, estimate, load
 from simulator.runtime.calls import batcher
 from simulator.runtime.calls.batch_journal import BatchJournal
