@@ -4,6 +4,8 @@ import sys
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
+from cyclopts import Parameter
+
 from actors.base.errors import InputError
 from simulator.cli.shared_flags import BaseUrl, argument, typed_settings
 from simulator.ui.flags import flag
@@ -71,7 +73,7 @@ def bench(
     return 0
 
 
-def install(what: Literal["meltingpot"], /) -> None:
+def install(what: Annotated[Literal["meltingpot"], Parameter(help="What to install.")], /) -> None:
     """Install Melting Pot's engine, without TensorFlow."""
     from scenarios.meltingpot.engine.upstream import install
 

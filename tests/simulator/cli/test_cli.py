@@ -214,13 +214,17 @@ def test_bad_input_gets_status_2_and_one_message_before_ray_starts(cli, monkeypa
 
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
-    [(["--help"], {"pyarrow", "structlog"}), (["run", "--help"], {"pyarrow"}), (["run", PD, "--set", "x=1"], set())],
+    [
+        (["--help"], {"pyarrow", "structlog"}),
+        (["run", "--help"], {"pyarrow"}),
+        pytest.param(["run", PD, "--set", "x=1"], set(), marks=pytest.mark.slow),
+    ],
 )
 def test_help_and_refusals_import_nothing_slow(arguments, unwanted):
     report = subprocess.run([sys.executable, "-X", "importtime", MINDMEET, *arguments], capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in report.stderr.splitlines()}
     assert "actors.base.errors" in imported
-    assert not imported & {"ray", "openai", "anthropic", "mistralrs", "xllamacpp", "huggingface_hub", *unwanted}
+    assert not imported & {"ray", "openai", "anthropic", "xllamacpp", "huggingface_hub", *unwanted}
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,8 @@
 """A user's code cannot hang or corrupt a run."""
 
+import importlib
 import inspect
-import os
 import signal
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -18,6 +17,7 @@ from actors import Choice, Integer, Moderator, Player, Rules, TheoryOfMind
 from actors.core.messages import Answered
 from scenarios import Scenario
 from simulator import InputError, Study, check, load
+from simulator.runtime.options import Options
 from simulator.study.plan import plan
 from tests.conftest import MINDMEET, column, only
 
@@ -114,7 +114,7 @@ def test_the_framework_adds_only_documented_attributes(play, server):
             return await super().act(ask)
 
     play(Watched, players=Watcher)
-    check(Watched)
+    check(Watched, seeds=2)
     assert seen
     assert not [name for name in seen if name.startswith("_")]
 
@@ -218,7 +218,7 @@ VALID = {
 
 
 @pytest.mark.parametrize("name", VALID)
-def test_and_in_every_public_class_and_function(play, name):
+def test_a_wrong_type_is_refused_by_every_public_class_and_function(play, name):
     episode = {"episode": only(play(players="grim", out="played")).episode} if name == "fork" else {}
     public = next(getattr(package, name) for package in (actors, scenarios, simulator) if name in package.__all__)
     for argument in inspect.signature(public).parameters.values():
@@ -227,8 +227,14 @@ def test_and_in_every_public_class_and_function(play, name):
                 public(**VALID[name] | episode | {argument.name: Wrong()})
 
 
+@pytest.mark.parametrize("option", Options.__dataclass_fields__)
+def test_a_wrong_type_is_refused_in_every_option(option):
+    with pytest.raises(InputError, match=option.replace("_", ".")):
+        simulator.run(Study(scenario="deadlock", players="grim"), **{"runtime": "inline", option: Wrong()})
+
+
 @pytest.mark.parametrize("field", [name for name in Study.__dataclass_fields__ if not name.startswith("_")])
-def test_and_in_every_field_of_a_study(field):
+def test_a_wrong_type_is_refused_in_every_field_of_a_study(field):
     with pytest.raises((TypeError, InputError), match=rf"(?i){field.rstrip('s').replace('_', '.')}"):
         plan(Study(**{"scenario": "deadlock"} | {field: Wrong()}))
 
@@ -295,12 +301,12 @@ def swallow(view):
 @pytest.mark.parametrize("bot", ["spin", "wait"])
 def test_inline_code_that_never_yields_fails_at_its_time_limit(play, bot):
     Path("bots.py").write_text(SPINNER)
-    assert "time limit" in only(play(players=[f"bots.py:{bot}", "grim"], episode_timeout=0.5)).error
+    assert "time limit" in only(play(players=[f"bots.py:{bot}", "grim"], episode_timeout=0.2)).error
 
 
 @pytest.mark.parametrize("bot", ["spin", "swallow"])
 @pytest.mark.slow
-def test_and_does_not_outlast_sigterm(start, bot):
+def test_inline_code_that_never_yields_does_not_outlast_sigterm(start, bot):
     Path("bots.py").write_text(SPINNER)
     job = start(MINDMEET, "run", "deadlock", "--player", f"bots.py:{bot}", "--runtime", "inline", "--out", "out")
     while not Path("spinning").exists():
@@ -323,11 +329,15 @@ def test_an_edit_to_a_module_of_an_installed_scenario_changes_the_id(monkeypatch
     )
     monkeypatch.syspath_prepend(package.parent)
 
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
     def condition():
-        code = "from my_games.game import Game; from simulator import Study; from simulator.study.plan import plan; "
-        code += "print(plan(Study(scenario=Game, players='random')).arms[0].condition)"
-        environment = os.environ | {"PYTHONPATH": str(package.parent), "PYTHONDONTWRITEBYTECODE": "1"}
-        return subprocess.check_output([sys.executable, "-c", code], env=environment)
+        try:
+            game = importlib.import_module("my_games.game").Game
+            return plan(Study(scenario=game, players="random")).arms[0].condition
+        finally:
+            for name in ("my_games", "my_games.game", "my_games.prizes"):
+                del sys.modules[name]
 
     first = condition()
     (package / "unrelated.py").write_text("A = 2")

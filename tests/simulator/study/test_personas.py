@@ -67,7 +67,7 @@ def test_a_planted_bias_is_found_in_that_group_alone(play, server):
 
 
 @pytest.mark.slow
-def test_and_none_is_found_where_there_is_none(play, server):
+def test_no_bias_is_found_where_there_is_none(play, server):
     server.script = moderated()
     results = play(**STUDY)
     assert set(results.gaps()["verdict"].to_pylist()) == {"null"}
@@ -82,6 +82,6 @@ def test_and_none_is_found_where_there_is_none(play, server):
         ({"personas": PERSONAS, "players": ["llm", "grim"]}, "seat 1 has none"),
     ],
 )
-def test_slips(play, study, message):
+def test_personas_that_cannot_be_compared_are_refused(play, study, message):
     with pytest.raises(InputError, match=message):
         play(**study)

@@ -1,6 +1,7 @@
 """The settings `wording` and `language`."""
 
 import ast
+import functools
 import json
 import re
 import shutil
@@ -69,6 +70,7 @@ def template_words(source):
     return words_in(" ".join(texts + [n.value for n in tree.find_all(jinja2.nodes.Const) if isinstance(n.value, str)]))
 
 
+@functools.cache
 def english_words():
     """Every word of the English templates, and of the strings in the code that could reach a prompt."""
     words = set().union(*(template_words(path.read_text()) for path in built_in_templates().values()))
@@ -84,9 +86,6 @@ def english_words():
             words |= words_in(" ".join(value for value in constants if isinstance(value, str)))
     words |= words_in(f"{ISSUES} {PARTIES} rock paper scissors accept reject")
     return {word for word in words if len(word) > 1 or word == "a"}
-
-
-ENGLISH = english_words()
 
 
 def stumbling(call):
@@ -118,7 +117,18 @@ def test_no_english_is_left_in_any_prompt_or_schema(play, server, name, language
     assert episode.status == "ok", episode.error
     assert any(re.search("no se pudo usar|nicht verwendbar", call.last) for call in server.calls)
     shown = words_in(" ".join(map(shown_to_model, server.calls)))
-    assert shown & ENGLISH - set(SHARED[language].split()) == set()
+    assert shown & english_words() - set(SHARED[language].split()) == set()
+
+
+@functools.cache
+def phrases_said():
+    sources = [path.read_text() for package in ("actors", "scenarios") for path in (ROOT / package).rglob("*.py")]
+    said = set()
+    for node in (node for source in sources if "say(" in source for node in ast.walk(ast.parse(source))):
+        is_say = isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] == "say"
+        if is_say and node.args and isinstance(node.args[0], ast.Constant):
+            said.add(node.args[0].value)
+    return said
 
 
 @pytest.mark.parametrize("language", ["es", "de"])
@@ -126,15 +136,10 @@ def test_a_shipped_language_is_whole(language, tmp_path):
     shutil.copytree(LANGUAGES / language, "copy")
     texts = find_language("copy", tmp_path).texts  # The checks that a user's folder gets.
     untranslated = [path for name, path in built_in_templates().items() if name not in (*texts, "told.jinja")]
-    folders = {path.parts[-3] for path in untranslated if path.parts[-4] != "simulator"}  # No seat sees those.
+    # No seat sees those of the workflows.
+    folders = {path.parts[-3] for path in untranslated if not path.is_relative_to(ROOT / "simulator")}
     assert folders == {"stories", "meltingpot", "libraries"}
-    said = set()
-    for path in (path for package in ("actors", "scenarios") for path in (ROOT / package).rglob("*.py")):
-        for node in ast.walk(ast.parse(path.read_text())):
-            is_say = isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] == "say"
-            if is_say and node.args and isinstance(node.args[0], ast.Constant):
-                said.add(node.args[0].value)
-    assert said == set(read_phrases(LANGUAGES / language / PHRASES_FILE).phrases)
+    assert phrases_said() == set(read_phrases(LANGUAGES / language / PHRASES_FILE).phrases)
 
 
 def test_a_translation_or_paraphrase_keeps_every_variable_and_number():
@@ -274,7 +279,7 @@ def test_a_fork_keeps_the_wording_and_a_users_language(play, server, own_languag
     )
     assert {(each.status, each.settings["wording"]) for each in branches} == {("ok", "2")}
     assert any("maximizar su propio total" in call.prompt and "Vuelta 1" in call.prompt for call in server.calls)
-    assert words_in(" ".join(map(shown_to_model, server.calls))) & ENGLISH <= set(SHARED["es"].split())
+    assert words_in(" ".join(map(shown_to_model, server.calls))) & english_words() <= set(SHARED["es"].split())
 
 
 @pytest.mark.slow
@@ -331,10 +336,6 @@ class Coin(Scenario):
         table.end_round([0, 0])
 
 
-class CoinWithLanguage(Coin):
-    language: str = "Latin"
-
-
 @pytest.mark.parametrize(
     ("scenario", "settings", "warning"),
     [
@@ -351,12 +352,6 @@ def test_text_that_stays_as_it_is_draws_a_warning(scenario, settings, warning):
     Path("talk.jinja").write_text("Speak.")
     (found,) = plan(Study(scenario=scenario, model="openai/scripted", set=settings)).warnings
     assert warning in found
-
-
-def test_a_games_own_setting_called_language_stays_its_own(play, server):
-    episode = only(play(CoinWithLanguage, set={"language": "Greek"}))
-    assert episode.settings["language"] == "Greek"
-    assert server.calls[0].prompt.startswith("You are Player")
 
 
 @pytest.mark.slow

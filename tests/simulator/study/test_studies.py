@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import runpy
 import subprocess
 import sys
 import textwrap
@@ -202,7 +203,10 @@ def test_editing_source_an_imported_file_or_data_makes_new_episodes_in_a_new_arm
     assert column(load("out").episodes, "arm") == ["Game", "Game (2)", "Game (3)", "Game (4)"]
 
 
-def test_a_scripts_ids_follow_its_classes_and_not_the_rest_of_it(tmp_path):
+@pytest.mark.parametrize("where", ["in this process", pytest.param("in a new process", marks=pytest.mark.slow)])
+def test_a_scripts_ids_follow_its_classes_and_not_the_rest_of_it(tmp_path, monkeypatch, where):
+    monkeypatch.syspath_prepend(tmp_path)
+
     def id_of(before="", limit=3, body="return self.odds(LIMIT)", seeds=1):
         script = f"""
             from actors import Player
@@ -214,9 +218,12 @@ def test_a_scripts_ids_follow_its_classes_and_not_the_rest_of_it(tmp_path):
             class Mine(Player):
                 def odds(self, n): return [name for name in NAMES]
                 async def act(self, ask): {body}
-            print(plan(Study(scenario="deadlock", players=Mine, seeds={seeds})).arms[0].condition)
+            condition = plan(Study(scenario="deadlock", players=Mine, seeds={seeds})).arms[0].condition
+            print(condition)
         """
         (tmp_path / "script.py").write_text(textwrap.dedent(script))
+        if where == "in this process":
+            return runpy.run_path(str(tmp_path / "script.py"), run_name="__main__")["condition"]
         return subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, check=True).stdout
 
     assert id_of() == id_of(before="UNRELATED = 1", seeds=5)

@@ -60,7 +60,7 @@ def test_the_command_line_refuses_it_and_writes_nothing(cli):
 
 
 @pytest.mark.parametrize("extra", [{"models": PAID}, {"set": {"hm.top_k": 1}}])
-def test_so_do_evolve_and_train(extra):
+def test_evolve_and_train_refuse_an_unused_setting(extra):
     population = {"members": {"llm": 1, "grim": 1}, "generations": 1}
     with pytest.raises(InputError, match="no arm uses"):
         evolve(Study(scenario=PD, population=population, **extra), "out", **QUICK)
