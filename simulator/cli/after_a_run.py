@@ -19,7 +19,7 @@ def show(
     episode: Annotated[str | None, argument("EPISODE", "An id, or its start. By default the first.")] = None,
     /,
     *,
-    animate: Annotated[str | None, flag("FILE.gif", "Write a Melting Pot episode as an animation instead.")] = None,
+    animate: Annotated[str | None, flag("FILE.gif", "Animate a Melting Pot episode instead.")] = None,
 ) -> None:
     """Print an episode as a transcript."""
     from scenarios.meltingpot.replay import animate as write_animation
@@ -107,7 +107,7 @@ def export(
     format: Annotated[str, flag("chat|preference|bundle|methods", "What to write.")],
     out: Annotated[str, flag("PATH", "A new file. For a bundle, a new folder or FILE.zip.")],
     where: Annotated[Sequence[str], flag("CONDITION", "Keep only outcomes such as 'payoff>=20'.")] = (),
-    seat: Annotated[str | None, flag("N|moderator", "Only this seat's view. By default every player's.")] = None,
+    seat: Annotated[str | None, flag("N|moderator", "Only this seat's view, not every player's.")] = None,
     reader: Annotated[str, flag("trl|openai", "The layout of preference pairs.")] = "trl",
     measure: Annotated[str, flag("NAME", "What makes a fork's branch the better.")] = "payoff",
     margin: Annotated[float, flag("SIZE", "The difference that a pair must exceed. By default 0.")] = 0.0,

@@ -16,13 +16,13 @@ def fork(
     *,
     at: Annotated[int, flag("ROUND", "The rounds to keep: 0 changes what `show` calls Round 1.")],
     moderator: Annotated[str | None, flag("SPEC", "none, or another. Commas make a branch of each.", once=True)] = None,
-    model: Annotated[str | None, flag("SPEC", "The new moderator's, if not the old one's.", once=True)] = None,
+    model: Annotated[str | None, flag("SPEC", "The new moderator's model.", once=True)] = None,
     set: Annotated[Sequence[str], flag("KEY=VALUE", "A setting of the moderator.")] = (),
     move: Annotated[str | None, flag("SEAT=ACTION", "Replace a seat's move.", once=True)] = None,
     message: Annotated[str | None, flag("SEAT=TEXT", "Replace a message. SEAT may be `moderator`.", once=True)] = None,
     nth: Annotated[int, flag("N", "Which of that seat's in the round. By default 0, the first.")] = 0,
     times: Annotated[int, flag("N", "Continuations of each branch.")] = 10,
-    base_url: Annotated[str | None, flag("URL", "The server's address, which a folder does not keep.")] = None,
+    base_url: Annotated[str | None, flag("URL", "The server's address, which is not stored.")] = None,
     study: Annotated[str | None, flag("STUDY.toml", "The original, if its models have several addresses.")] = None,
     out: Annotated[str | None, flag("DIR", "The branches' run folder. By default under DIR/forks.")] = None,
     dry_run: DryRun = False,
@@ -36,21 +36,23 @@ def fork(
     from simulator.ui.terminal import wrapped
     from simulator.workflows.forking import Change, estimate_without_code, plan_fork
 
+    settings = typed_settings(set, model)
     mover = _seat_and_text("--move", move)
     if mover and mover[0] is None:
         raise InputError("--move takes a seat's number: the moderator makes no moves.")
     change = Change(
         at=at,
         moderators=split_names(moderator) if moderator else [],
-        settings={key: GivenValue(text, Path.cwd(), typed=True) for key, text in typed_settings(set, model).items()},
+        settings={key: GivenValue(text, Path.cwd(), typed=True) for key, text in settings.items()},
         move=mover and (mover[0] or 0, mover[1]),
         message=_seat_and_text("--message", message),
         nth=nth,
     )
-    if dry_run and not study and (estimate := estimate_without_code(folder, episode, change, times)):
+    original = Study.from_file(study) if study else None
+    if dry_run and not original and (estimate := estimate_without_code(folder, episode, change, times)):
         print(wrapped(estimate))
         return 0
-    planned, path = plan_fork(folder, episode, change, times, Study.from_file(study) if study else None, base_url)
+    planned, path = plan_fork(folder, episode, change, times, original, base_url)
     return play_and_print(planned, expand_user(out) if out else path, options, dry_run)
 
 

@@ -26,7 +26,7 @@ def judge(
     set: Annotated[Sequence[str], flag("KEY=VALUE", "A setting, such as model.temperature=0.")] = (),
     sheet: Annotated[str | None, flag("FILE.csv", "Write a blind sample for a person to code.")] = None,
     sample: Annotated[int, flag("N", "The rows of that sheet.")] = 100,
-    codes: Annotated[str | None, flag("FILE.csv", "Read a person's codes, and report the agreement.")] = None,
+    codes: Annotated[str | None, flag("FILE.csv", "Read a person's codes, to compare.")] = None,
     dry_run: DryRun = False,
     options: RunOptions = NO_OPTIONS,
 ) -> int:

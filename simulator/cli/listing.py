@@ -10,13 +10,11 @@ from msgspec import inspect as kinds
 from actors.base.errors import InputError, describe_unknown
 from actors.base.settings import Setting
 from actors.base.templates import number
-from actors.core.moderator import Moderator
 from actors.models.config import DEFAULT_MODEL, provider_class, provider_names, settings_by_provider, shared_settings
 from scenarios.framework.catalogue import Catalogue
-from scenarios.framework.scenario import Scenario
 from scenarios.matrix.game import RepeatedGame
 from scenarios.matrix.matrix import Cell
-from simulator.study.loading.components import KINDS, Component, Kind, catalogue_of, catalogues, component, registered
+from simulator.study.loading.components import BASES, KINDS, Component, catalogue_of, catalogues, component, registered
 from simulator.study.loading.user_files import UserFiles, names_a_file
 from simulator.study.setting_resolver import as_text
 from simulator.ui.terminal import columns as aligned
@@ -51,34 +49,35 @@ def _names_in_brief(prefix: str, catalogue: Catalogue) -> list[str]:
 def details(name: str) -> Iterator[str]:
     prefix = name.rstrip("/")
     if whole := [catalogues(kind)[prefix] for kind in KINDS if prefix in catalogues(kind)]:
-        yield from (f"{f'{prefix}/{key}':44} {line}".rstrip() for each in whole for key, line in each.names().items())
-        return
-    if name == "model":
+        for catalogue in whole:
+            yield from (f"{f'{prefix}/{key}':44} {line}".rstrip() for key, line in catalogue.names().items())
+    elif name == "model":
         yield from _setting_lines(shared_settings(), "model.")
         for provider, own in settings_by_provider().items():
             if own:
                 yield f"\n{provider}/ models also take"
                 yield from _setting_lines(own, "model.")
-        return
-    found = [component(kind, name, UserFiles(), Path.cwd()) for kind in KINDS if name in registered(kind)]
-    if not found and ".py:" not in name:
-        found = [component(kind, name, UserFiles(), Path.cwd()) for kind in KINDS if catalogue_of(kind, name)]
-    if not found and names_a_file(name):
-        given = UserFiles().get(name, Path.cwd())
-        bases: dict[Kind, type] = {"scenario": Scenario, "moderator": Moderator}
-        kind = next(
-            (kind for kind, base in bases.items() if isinstance(given, type) and issubclass(given, base)), "player"
-        )
-        found = [component(kind, given, UserFiles(), Path.cwd())]  # type: ignore[arg-type]
-    if not found:
-        raise InputError(
-            describe_unknown("name", name, ["model", *(key for kind in KINDS for key in registered(kind))])
-        )
-    for entry in found:
-        yield f"{name} ({entry.kind}): {_summary(entry.bot or entry.cls)}"
-        yield from _setting_lines(entry.settings)
-        yield ""
-        yield from _game_analysis(entry)
+    else:
+        for entry in _components_named(name):
+            yield f"{name} ({entry.kind}): {_summary(entry.bot or entry.cls)}"
+            yield from _setting_lines(entry.settings)
+            yield ""
+            yield from _game_analysis(entry)
+
+
+def _components_named(name: str) -> list[Component]:
+    files, folder = UserFiles(), Path.cwd()
+    known = [kind for kind in KINDS if name in registered(kind)]
+    if not known and ".py:" not in name:
+        known = [kind for kind in KINDS if catalogue_of(kind, name)]
+    if known:
+        return [component(kind, name, files, folder) for kind in known]
+    if not names_a_file(name):
+        names = [key for kind in KINDS for key in registered(kind)]
+        raise InputError(describe_unknown("name", name, ["model", *names]))
+    given = files.get(name, folder)
+    kind = next((kind for kind, base in BASES.items() if base in getattr(given, "__mro__", ())), None)
+    return [component(kind or "player", given, files, folder)]
 
 
 def _summary(entry: object) -> str:
@@ -88,13 +87,15 @@ def _summary(entry: object) -> str:
 def _setting_lines(settings: Mapping[str, Setting], prefix: str = "") -> Iterator[str]:
     for key, setting in settings.items():
         default = "(required)" if setting.default is msgspec.NODEFAULT else as_text(setting.default) or '""'
-        choices = [str(value) for kind in setting.kinds if isinstance(kind, kinds.LiteralType) for value in kind.values]
+        literals = [kind for kind in setting.kinds if isinstance(kind, kinds.LiteralType)]
+        choices = [str(value) for kind in literals for value in kind.values]
         yield f"  {prefix}{key} = {default}"
         yield f"      {setting.description}" + (f" ({', '.join(choices)})" if choices else "")
 
 
 def _game_analysis(entry: Component) -> Iterator[str]:
-    if not issubclass(entry.cls, RepeatedGame) or any(s.default is msgspec.NODEFAULT for s in entry.settings.values()):
+    needs_settings = any(setting.default is msgspec.NODEFAULT for setting in entry.settings.values())
+    if needs_settings or not issubclass(entry.cls, RepeatedGame):
         return
     game = entry.cls()
     if items := game.list_items():

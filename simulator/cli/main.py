@@ -1,4 +1,4 @@
-"""Finds the subcommand, parses its flags with cyclopts, and turns bad input into one line and an exit status.
+"""Parses the command line with cyclopts, and turns bad input into one line and an exit status.
 
 A subcommand imports what it needs inside its function, so that --help answers at once.
 """
@@ -49,7 +49,8 @@ class FlagHelp(NamedTuple):
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # Models write any character, and not every terminal can.
+        # Models write any character, and not every terminal can.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = _call(list(sys.argv[1:] if arguments is None else arguments))
         sys.stdout.flush()

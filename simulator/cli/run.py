@@ -34,7 +34,7 @@ def run(
     moderator: Annotated[str | None, flag("SPEC", once=True)] = None,
     measure: Annotated[Sequence[str], flag("FILE.py:name")] = (),
     out: Annotated[str | None, flag("DIR")] = None,
-    round_robin: Annotated[bool, switch("Play every pairing of the players or models, in both seat orders.")] = False,
+    round_robin: Annotated[bool, switch("Play every ordered pair of players or models.")] = False,
     pilot: Annotated[int | None, flag("N")] = None,
     effect: Annotated[str | None, flag("[MEASURE=]SIZE")] = None,
     dry_run: DryRun = False,

@@ -16,8 +16,8 @@ def train(
     *,
     flags: StudyFlags = NO_FLAGS,
     episodes: Annotated[int, flag("N", "The most that the search may play.")] = 500,
-    coach: Annotated[str | None, flag("SPEC", "The model that rewrites the guidance, if not the moderator's.")] = None,
-    out: Annotated[str | None, flag("DIR", "By default runs/train-NAME. The same command resumes it.")] = None,
+    coach: Annotated[str | None, flag("SPEC", "The rewriting model, if not the moderator's.")] = None,
+    out: Annotated[str | None, flag("DIR", "By default runs/train-NAME. A rerun resumes it.")] = None,
     dry_run: DryRun = False,
     options: RunOptions = NO_OPTIONS,
 ) -> int:
@@ -53,9 +53,9 @@ def evolve(
     flags: StudyFlags = NO_FLAGS,
     member: Annotated[Sequence[str], flag("SPEC=N", "N founders of this player. Once for each kind.")] = (),
     generations: Annotated[int | None, flag("N", "How many are played. By default 10.")] = None,
-    selection: Annotated[str | None, flag("RULE", "moran (the default), proportional or truncation.")] = None,
+    selection: Annotated[str | None, flag("RULE", "moran (default), proportional or truncation.")] = None,
     moderator: Annotated[str | None, flag("SPEC", "The moderator of every game, if any.", once=True)] = None,
-    out: Annotated[str | None, flag("DIR", "By default runs/evolve-NAME. The same command resumes it.")] = None,
+    out: Annotated[str | None, flag("DIR", "By default runs/evolve-NAME. A rerun resumes it.")] = None,
     dry_run: DryRun = False,
     options: RunOptions = NO_OPTIONS,
 ) -> int:

@@ -71,10 +71,13 @@ def _contrast(given: Any) -> Contrast:
         return dict(parts)
     if not (isinstance(given, Mapping) and given and all(isinstance(each, Mapping) for each in given.values())):
         raise InputError(f"a contrast is text such as {_FORM}, or weights by axis and value, not {given!r}.")
+    contrast = {}
     for axis, weights in given.items():
-        if not all(map(_is_number, weights.values())) or abs(sum(weights.values())) > 1e-6 or not any(weights.values()):
+        sizes = weights.values()
+        if not all(map(_is_number, sizes)) or abs(sum(sizes)) > 1e-6 or not any(sizes):
             raise InputError(f"the weights of {axis} in a contrast must be numbers that add up to 0, and not all be 0.")
-    return {axis: {str(value): float(w) for value, w in weights.items() if w} for axis, weights in given.items()}
+        contrast[axis] = {str(value): float(size) for value, size in weights.items() if size}
+    return contrast
 
 
 def _from_text(text: str) -> tuple[str, dict[str, float]]:
@@ -86,7 +89,8 @@ def _from_text(text: str) -> tuple[str, dict[str, float]]:
             f"the contrast {text!r} must be one difference, with a space on each side of the sign, as in {_FORM}. "
             "A side may be a mean, as in llm + mind - none."
         )
-    return axis.strip(), {value: sign / len(side) for sign, side in zip((1, -1), sides, strict=True) for value in side}
+    plus, minus = sides
+    return axis.strip(), dict.fromkeys(plus, 1 / len(plus)) | dict.fromkeys(minus, -1 / len(minus))
 
 
 def _is_number(value: object) -> bool:

@@ -182,7 +182,8 @@ class Arm:
     def is_stored_as(self, condition: str, stored: StoredArm) -> bool:
         """Whether a folder's arm is this one, perhaps under the condition that an earlier format gave it."""
         treatment = self.former_digests.get(stored.treatment, stored.treatment)
-        return condition == self.condition or (treatment, stored.item_version) == (self.treatment, self.item_version)
+        is_same = treatment == self.treatment and stored.item_version == self.item_version
+        return is_same or condition == self.condition
 
     @cached_property
     def seed_offset(self) -> int:
@@ -191,7 +192,7 @@ class Arm:
 
     @property
     def agent_configs(self) -> dict[int | None, AgentConfig]:
-        """The agents by seat. The moderator's key is None, and that of `former` is FORMER_MODERATOR."""
+        """The agents by seat. The moderator's key is None, and that of the former one is FORMER_MODERATOR."""
         seated: dict[int | None, AgentConfig] = dict(enumerate(self.players))
         moderators = {None: self.moderator, FORMER_MODERATOR: self.former_moderator}
         return seated | {place: agent_config for place, agent_config in moderators.items() if agent_config}
@@ -206,7 +207,8 @@ class Arm:
 
     def episode(self, seed: int, attempt: int, index: int) -> EpisodeRef:
         """Return a reference to one episode. `index` is the arm's in its plan. A branch's seeds count its repeats."""
-        shift, origin = (self.origin.draw - seed, self.origin[:2]) if self.origin else (self.seed_offset, None)
+        shift = self.origin.draw - seed if self.origin else self.seed_offset
+        origin = self.origin[:2] if self.origin else None
         return EpisodeRef(NO_TICKET, episode_id(self.condition, seed), attempt, index, seed, shift, origin)
 
 

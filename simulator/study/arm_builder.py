@@ -54,7 +54,8 @@ class ArmBuilder:
             configs = {place: replace(config, replacements=replacements) for place, config in configs.items()}
         moderator, moderator_identity = configs.pop("moderator", None), identities.pop("moderator", None)
         templates = tuple((name, template_fingerprint(name, text)) for name, text in replacements)
-        treatment = resolver.digest((game_identity, list(identities.values()), moderator_identity, templates), 16)
+        identity = (game_identity, list(identities.values()), moderator_identity, templates)
+        treatment = resolver.digest(identity, 16)
         resolver.warnings += filter(None, [scenario.warning_for_seeds(seeds)])
         name = self._name()  # Before the choices, to which it adds the persona.
         base = Arm(
@@ -106,7 +107,8 @@ class ArmBuilder:
         given = self._given("players") or players
         # One player in all seats is the same line-up, however many times it was named.
         lineup = given[:1] if len({player.label for player in given}) == 1 else given
-        resolver.record("players", "+".join(player.label for player in lineup), [player.identity for player in lineup])
+        labels = "+".join(player.label for player in lineup)
+        resolver.record("players", labels, [player.identity for player in lineup])
         if self._seats_follow and len(lineup) > 1:  # The line-up decides the seats, so they are not a separate axis.
             resolver.choices["players"].decides.extend(resolver.choices.pop("seats").decides)
         resolver.used["players"] = "+".join(player.label for player in given)

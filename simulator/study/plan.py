@@ -58,7 +58,7 @@ class Plan:
 
 def models_of(arms: Iterable[Arm]) -> dict[int, ModelConfig]:
     """Return the models that the arms use, by number."""
-    return dict(agent_config.model for arm in arms for agent_config in arm.agent_configs.values() if agent_config.model)
+    return dict(agent.model for arm in arms for agent in arm.agent_configs.values() if agent.model)
 
 
 def plan(study: Study, flags: Flags | None = None) -> Plan:
@@ -150,7 +150,8 @@ def _with_unique_choice_texts(arms: Iterable[Arm]) -> list[Arm]:
         changed = {}
         for key, choice in arm.choices.items():
             numbers = versions[key, choice.text]
-            if not key.endswith(".jinja") and (number := numbers.setdefault(choice.version, len(numbers) + 1)) > 1:
+            number = numbers.setdefault(choice.version, len(numbers) + 1)
+            if number > 1 and not key.endswith(".jinja"):
                 changed[key] = msgspec.structs.replace(choice, text=f"{choice.text} #{number}")
         renamed.append(dataclasses.replace(arm, choices={**arm.choices, **changed}) if changed else arm)
     return renamed
@@ -198,7 +199,7 @@ def stored_arm(arm: Arm) -> StoredArm:
         recipe=None if arm.origin else _storable_recipe(arm.recipe),
         versions=dict(arm.versions),
         report=_checked_report(scenario),
-        template_groups=groups_used([agent_config.factory.cls for agent_config in arm.agent_configs.values()]),
+        template_groups=groups_used([agent.factory.cls for agent in arm.agent_configs.values()]),
         files=dict(arm.files),
     )
 
@@ -222,7 +223,8 @@ def _storable_recipe(recipe: Recipe) -> Recipe | None:
         return None
     models = {place: kept_for_forks(model) for place, model in recipe.models.items()}
     players = [player.reference for player in recipe.players]
-    return Recipe(recipe.scenario.reference, players, recipe.moderator and recipe.moderator.reference, settings, models)
+    moderator = recipe.moderator and recipe.moderator.reference
+    return Recipe(recipe.scenario.reference, players, moderator, settings, models)
 
 
 def _path_as_text(value: object) -> str:

@@ -69,7 +69,7 @@ class KnownSettings:
     def __init__(self, components: Iterable[Component]) -> None:
         model = {"model": MODEL}
         model |= {f"model.{name}": setting for name, setting in model_settings().items()}
-        self._known: dict[str, Setting] = {"templates": TEMPLATES, "wording": WORDING, "language": LANGUAGE, **model}
+        self._known = {"templates": TEMPLATES, "wording": WORDING, "language": LANGUAGE, **model}
         for component in sorted(components, key=lambda component: component.kind == "scenario"):
             scopes = [""]
             if component.kind != "scenario":
@@ -113,8 +113,10 @@ def split_flag(key: str, text: str, setting: Setting) -> list[str]:
     if setting is LANGUAGE:
         return split_names(text)
     # Where a list may stand in place of a name, it is typed as JSON.
-    plain = [kind for kind in setting.kinds if text.lstrip().startswith("[") or type(kind) is not kinds.VarTupleType]
-    if setting is not MODEL and not all(isinstance(kind, _SPLITTABLE_TYPES) for kind in plain or setting.kinds):
+    is_list = text.lstrip().startswith("[")
+    plain = [kind for kind in setting.kinds if is_list or type(kind) is not kinds.VarTupleType]
+    is_splittable = all(isinstance(kind, _SPLITTABLE_TYPES) for kind in plain or setting.kinds)
+    if not (is_splittable or setting is MODEL):
         return [text]
     values: list[str] = []
     for part in split_names(text):

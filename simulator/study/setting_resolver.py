@@ -63,8 +63,8 @@ class SettingResolver:
     def record(self, key: str, text: str, version: object = None, decides: str | None = None) -> None:
         """Record that a key took effect."""
         self.used[key] = text
-        choice = AxisValue(text, "" if version is None else self.digest(version, 8), [], key in self._cell.arm_keys)
-        choice = self.choices.setdefault(key, choice)
+        hashed = "" if version is None else self.digest(version, 8)
+        choice = self.choices.setdefault(key, AxisValue(text, hashed, [], key in self._cell.arm_keys))
         if decides:
             choice.decides.append(decides)
 

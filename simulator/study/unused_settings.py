@@ -39,7 +39,8 @@ class UnusedSettings:
                     self.warnings.append(f"{game.name} has no {key}, so that applies only to the other games")
 
     def finish(self, arms: Sequence[Arm], model_names: Iterable[str]) -> None:
-        has_models = any(c.model and not c.model.config.is_person for a in arms for c in a.agent_configs.values())
+        models = [agent.model for arm in arms for agent in arm.agent_configs.values() if agent.model]
+        has_models = any(not model.config.is_person for model in models)
         used_keys = {key for key, _ in self._used}
         for (key, number), (value, cell) in self._given.items():
             if (key, number) not in self._used:

@@ -45,7 +45,7 @@ def _as_typed(hint: Any, tokens: Sequence[Token]) -> object:
 
 
 def check_options(options: Any) -> None:
-    """Raise InputError unless each field of a dataclass has its annotated type, and is within any Limit beside that."""
+    """Raise InputError unless each field of a dataclass has its annotated type, and meets its Limit."""
     for field in dataclasses.fields(options):
         value, name = getattr(options, field.name), field.name.replace("_", "-")
         hint, *notes = get_args(field.type) if hasattr(field.type, "__metadata__") else [field.type]

@@ -1,0 +1,1 @@
+"""People's seats: their questions, forms and links, in the terminal and the browser."""

@@ -72,12 +72,11 @@ def _field(name: str, part: Mapping[str, Any], is_optional: bool) -> FormField:
         return FormField(name, "choice", is_optional, options, hint=" or ".join(options))
     if kind in ("integer", "number"):
         low, high = part.get("minimum"), part.get("maximum")
-        ends = [
-            f"{word} {end:.15g}"
-            for word, end in (("from", low), ("up to" if low is None else "to", high))
-            if end is not None
-        ]
-        hint = " ".join(["a whole number" if kind == "integer" else "a number", *ends])
+        hint = "a whole number" if kind == "integer" else "a number"
+        if low is not None:
+            hint += f" from {low:.15g}"
+        if high is not None:
+            hint += f" {'up to' if low is None else 'to'} {high:.15g}"
         return FormField(name, kind, is_optional, low=low, high=high, hint=hint)
     if kind == "string":
         return FormField(name, "text", is_optional, hint=f"up to {part[MAX_WORDS]} words" if MAX_WORDS in part else "")

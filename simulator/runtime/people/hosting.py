@@ -30,7 +30,8 @@ _POLL_SECONDS = 0.05
 class SeatHost:
     def __init__(self, seating: SeatOptions, folder: Path, arms: Sequence[Arm], backlog: Backlog) -> None:
         self._arms, self._backlog = arms, backlog
-        if (seats := sum(len(arms[arm].people) * count for arm, count in backlog.missing.items())) > _MAX_SEATS:
+        seats = sum(len(arms[arm].people) * count for arm, count in backlog.missing.items())
+        if seats > _MAX_SEATS:
             raise InputError(f"this run has {seats:,} seats for people, and the most is {_MAX_SEATS:,}. Lower --seeds.")
         self.people = People(seating, SeatRegister(folder))
         self.terminal = TerminalSeat(self.people) if _uses_terminal(seating, arms) else None
@@ -76,9 +77,8 @@ class SeatHost:
             path = register.write_links(links)
             lines = [f"{_describe(record)}: {link}" for record, link in links[:_LINKS_PRINTED]]
             if pages.study_token:
-                lines = [
-                    f"The study's link, for everyone: {address}/{pages.study_token}/?{seating.participant_param}=ID"
-                ]
+                link = f"{address}/{pages.study_token}/?{seating.participant_param}=ID"
+                lines = [f"The study's link, for everyone: {link}"]
             print(*map(one_line, lines), sep="\n", file=self._results, flush=True)
             log.info(f"waiting for people. The private link of each seat, {len(links):,} in all, is in {path}")
             if not (is_loopback(host) or address.startswith("https:")):

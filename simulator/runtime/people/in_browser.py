@@ -2,7 +2,7 @@
 
 import re
 import time
-from importlib.resources import files
+from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
@@ -47,7 +47,7 @@ class SeatPages:
     async def _asset(self, request: web.Request) -> web.Response:
         if (name := request.match_info["name"]) not in _ASSETS:
             raise web.HTTPNotFound
-        text = files("simulator.runtime.people").joinpath("assets", name or "seat.html").read_text(encoding="utf-8")
+        text = (Path(__file__).with_name("assets") / (name or "seat.html")).read_text(encoding="utf-8")
         return web.Response(text=text, content_type=_ASSETS[name])
 
     async def _state(self, request: web.Request) -> web.Response:
@@ -103,9 +103,8 @@ class SeatPages:
         if people.is_admitted(desk):
             people.arrive(desk)
             question = desk.questions[0].id if desk.questions else None
-            stage = "over" if record.outcome else "paused" if desk.is_paused else "asked" if question else "waiting"
             history = desk.show()
-            view = {"version": f"{stage} {question} {len(history)}", "stage": stage}
+            view = {"version": f"{desk.stage} {question} {len(history)}", "stage": desk.stage}
             if view["version"] != shown:
                 view |= {"history": history, "question": question, "form": _form(desk)}
                 view |= {"ending": desk.ending, "code": record.code}

@@ -112,7 +112,8 @@ def _print_new(messages: Sequence[ChatMessage], shown: list[str]) -> list[str]:
         marks = {"assistant": "You: "}
         _say("\n" + "".join(f"{marks.get(each.role, '')}{each.content}\n\n" for each in messages), end="")
         return lines
-    same = next((at for at, pair in enumerate(zip(lines, shown, strict=False)) if pair[0] != pair[1]), len(shown))
+    differing = (at for at, (line, old) in enumerate(zip(lines, shown, strict=False)) if line != old)
+    same = next(differing, len(shown))
     if new := "\n".join(lines[same:]).strip("\n"):
         _say(f"\n{new}\n")
     return lines

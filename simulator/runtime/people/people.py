@@ -59,6 +59,14 @@ class Desk:
         return form_of(self.questions[0].request.schema) if self.questions else []
 
     @property
+    def stage(self) -> str:
+        if self.record.outcome:
+            return "over"
+        if self.is_paused:
+            return "paused"
+        return "asked" if self.questions else "waiting"
+
+    @property
     def ending(self) -> str:
         return _ENDINGS.get(self.record.outcome, "")
 
@@ -95,7 +103,8 @@ class People:
         """Set up the desks of an episode that is about to be played."""
         desks = self.playing[episode.id] = {}
         for seat in arm.people:
-            new = SeatRecord(episode.id, episode.attempt, arm.name, episode.seed, _seat_name(seat))
+            name = "moderator" if seat is None else str(seat)
+            new = SeatRecord(episode.id, episode.attempt, arm.name, episode.seed, name)
             record = self.register.records.get(new.key, new)
             record.outcome = record.code = ""  # A kill may have come between this record and the episode's own row.
             desks[seat] = self.desks[new.key] = Desk(record)
@@ -118,7 +127,8 @@ class People:
         An id is no secret, so only the browser that was dealt a seat is led back to it.
         """
         browser = self.register.derived("browser", secret)
-        if own := next((desk for desk in self.desks.values() if desk.record.participant == participant), None):
+        own = next((desk for desk in self.desks.values() if desk.record.participant == participant), None)
+        if own:
             if own.record.browser != browser:
                 raise EntryError(
                     "This participant id has a seat already. Please go on in the browser that you began in."
@@ -192,7 +202,3 @@ def consent_text(seating: SeatOptions) -> str:
     if not (text := read_text(expand_user(seating.consent), _MAX_CONSENT_BYTES).strip()):
         raise InputError(f"the consent file {seating.consent} is empty. Write in it what people agree to.")
     return text
-
-
-def _seat_name(seat: int | None) -> str:
-    return "moderator" if seat is None else str(seat)

@@ -3,6 +3,7 @@
 import dis
 import inspect
 import itertools
+from collections import ChainMap
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
@@ -38,7 +39,7 @@ def check_class(cls: type[Configurable]) -> None:
         raise InputError(f"{name} must define {' and '.join(missing)}.")
     if is_built_in(cls):
         return
-    hooks = {key: hook for base in cls.__mro__[::-1] if is_built_in(base) for key, hook in _hooks_of(base).items()}
+    hooks = ChainMap(*(_hooks_of(base) for base in cls.__mro__ if is_built_in(base)))
     reserved = [word for owner, words in _RESERVED_SETTINGS.items() if issubclass(cls, owner) for word in words]
     for setting in settings_of(cls).keys() - cls.setting_attributes.keys():
         if setting in reserved or setting in hooks:

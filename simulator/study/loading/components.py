@@ -27,7 +27,7 @@ from simulator.ui.terminal import log, one_line
 
 Kind = Literal["scenario", "player", "moderator"]
 KINDS: tuple[Kind, ...] = ("scenario", "player", "moderator")
-_BASES: Mapping[Kind, type[Configurable]] = {"scenario": Scenario, "player": Player, "moderator": Moderator}
+BASES: Mapping[Kind, type[Configurable]] = {"scenario": Scenario, "player": Player, "moderator": Moderator}
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,8 @@ class Component:
         if self.kind == "scenario" or self.cls.uses_model:
             return declared
         # The base classes' settings all concern a model.
-        own = {name for cls in self.cls.__mro__ if cls not in (Agent, Player) for name in inspect.get_annotations(cls)}
+        classes = [cls for cls in self.cls.__mro__ if cls not in (Agent, Player)]
+        own = {name for cls in classes for name in inspect.get_annotations(cls)}
         return {name: setting for name, setting in declared.items() if name in own}
 
     @cached_property
@@ -64,7 +65,8 @@ class Component:
 
     @cached_property
     def identity(self) -> object:
-        return self.name, self.versions, code_fingerprint(self.bot or self.cls, self.files) if self.is_users else None
+        code = code_fingerprint(self.bot or self.cls, self.files) if self.is_users else None
+        return self.name, self.versions, code
 
     @property
     def is_users(self) -> bool:
@@ -109,7 +111,7 @@ def registered_agents() -> list[Component]:
 
 
 def _checked(kind: Kind, given: Any, name: str | None = None, reference: str | None = None) -> Component:
-    base = _BASES[kind]
+    base = BASES[kind]
     cls = type(given) if isinstance(given, Configurable) else given
     built_in = next((key for key, value in registered(kind).items() if value is cls), None)
     name = built_in or name or getattr(cls, "__name__", type(cls).__name__)

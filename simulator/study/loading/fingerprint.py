@@ -15,6 +15,7 @@ import sys
 import tomllib
 import types
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from os.path import normpath
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,7 +49,8 @@ class Fingerprint(NamedTuple):
 
 
 def digest(value: object, verbatim: bool = False) -> str:
-    return hashlib.sha256(literal(_with_one_form(value, verbatim)).encode(errors="backslashreplace")).hexdigest()
+    text = literal(_with_one_form(value, verbatim))
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
 
 
 def holds_fingerprint(value: Any) -> bool:
@@ -58,7 +60,9 @@ def holds_fingerprint(value: Any) -> bool:
 def _with_one_form(value: Any, verbatim: bool) -> Any:
     if type(value) is Fingerprint:
         return value.verbatim if verbatim else value.meaning
-    return type(value)(_with_one_form(item, verbatim) for item in value) if type(value) in (list, tuple) else value
+    if type(value) in (list, tuple):
+        return type(value)(_with_one_form(item, verbatim) for item in value)
+    return value
 
 
 def code_fingerprint(value: object, files: set[Path] | None = None) -> Fingerprint:
@@ -238,7 +242,8 @@ def _object_state(value: Any) -> object:
         return "random"  # Its state differs in every process.
     try:
         if hasattr(value, "__wrapped__"):
-            return [type(value), value.__wrapped__, {k: v for k, v in vars(value).items() if not k.startswith("__")}]
+            own = {name: each for name, each in vars(value).items() if not name.startswith("__")}
+            return [type(value), value.__wrapped__, own]
         reduced = value.__reduce_ex__(4)
     except Exception:  # Locks, files and clients hold nothing that defines an episode.
         return type(value).__qualname__
@@ -268,7 +273,8 @@ def _bytecode(code: types.CodeType) -> object:
 
 def _names(code: types.CodeType, *operations: str) -> set[str]:
     names = {step.argval for step in dis.get_instructions(code) if step.opname in operations}
-    return names.union(*(_names(inner, *operations) for inner in code.co_consts if isinstance(inner, types.CodeType)))
+    nested = [inner for inner in code.co_consts if isinstance(inner, types.CodeType)]
+    return names.union(*(_names(inner, *operations) for inner in nested))
 
 
 def _contents(path: Path) -> object:
@@ -290,10 +296,10 @@ def _check_not_stale(digests: Mapping[Path, str]) -> None:
 
     Otherwise the old code's episodes would be stored under the new file's digest.
     """
-    by_file = {str(path): each for path, each in digests.items()}  # A Path for each of thousands of modules is slow.
+    by_file = {str(path): each for path, each in digests.items()}  # Thousands of Paths would be slow.
     for name, module in list(sys.modules.items()):
         file = vars(module).get("__file__") if isinstance(module, types.ModuleType) else None
-        if isinstance(file, str) and (current := by_file.get(file)) and module.__spec__:
+        if isinstance(file, str) and (current := by_file.get(normpath(file))) and module.__spec__:
             spec, first = _digests_at_import.get(name, (None, ""))
             if spec is not module.__spec__:
                 _digests_at_import[name] = (module.__spec__, current)

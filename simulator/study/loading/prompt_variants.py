@@ -182,13 +182,15 @@ class PromptVariant:
             self.warnings.append(f"{setting} does not translate any text that {own.name} writes itself")
 
     def _is_translated(self, template: str) -> bool:
-        return template in self._language.texts and self._language.texts[template].split() != _english_words(template)
+        texts = self._language.texts
+        return template in texts and texts[template].split() != _english_words(template)
 
     def _check_paraphrases(self, paraphrases: dict[str, str]) -> None:
         setting, game = f"wording={self._wording}", self._game
         if self._language.texts:
             setting += f" with language={self._language.name}"
-        if not any(self._language.texts.get(name) != text for name, text in paraphrases.items() if self._may_use(name)):
+        changed = [name for name, text in paraphrases.items() if self._language.texts.get(name) != text]
+        if not any(map(self._may_use, changed)):
             raise InputError(f"{setting} would change no prompt of {game.name}. Paraphrase some of its templates.")
         own_folders = self._game_folders - {"framework", "mechanisms"}
         has_rules = any(_place_of(name)[1] in own_folders for name in paraphrases)

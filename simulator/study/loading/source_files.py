@@ -37,13 +37,15 @@ def parse_code(source: str | bytes) -> ParsedCode:
         tree = ast.parse(source)
     docstrings, functions, names = [], [], set[object]()
     for node in ast.walk(tree):
-        names.update(getattr(node, field, None) for field in ("id", "attr", "name") if not isinstance(node, ast.stmt))
+        if not isinstance(node, ast.stmt):
+            names.update(getattr(node, field, None) for field in ("id", "attr", "name"))
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             functions.append((node.name, min(each.lineno for each in (node, *node.decorator_list))))
         if isinstance(node, _DOCUMENTED) and (docstring := ast.get_docstring(node, clean=False)) is not None:
             docstrings.append(docstring)
             node.body = node.body[1:]
-    return ParsedCode(repr(_plain(tree)), tuple(docstrings), not DOCSTRING_READERS.isdisjoint(names), tuple(functions))
+    reads_docstrings = not DOCSTRING_READERS.isdisjoint(names)
+    return ParsedCode(repr(_plain(tree)), tuple(docstrings), reads_docstrings, tuple(functions))
 
 
 def _plain(node: Any) -> object:

@@ -43,10 +43,9 @@ def changed_settings(first: StoredArm, second: StoredArm) -> set[str]:
 
 def unexplained(first: StoredArm, second: StoredArm, moving: Collection[str]) -> list[str]:
     """Return the settings in which two arms differ for another reason than the keys in `moving`."""
-    given = {name: key for arm in (first, second) for key, choice in arm.choices.items() for name in choice.decides}
-    moved = {
-        name for arm in (first, second) for key in moving if key in arm.choices for name in arm.choices[key].decides
-    }
+    choices = [*first.choices.items(), *second.choices.items()]
+    given = {name: key for key, choice in choices for name in choice.decides}
+    moved = {name for key, choice in choices if key in moving for name in choice.decides}
     found = []
     for name in sorted(changed_settings(first, second)):
         model = name.partition(".model")[0] + ".model"
@@ -67,9 +66,10 @@ def kind_of_change(first: StoredArm, second: StoredArm, same_templates: bool) ->
     if (first.scenario, first.players) != (second.scenario, second.players):
         return None
     changed = changed_settings(first, second)
-    same_rest = same_templates and all(first.choices.get(k) == second.choices.get(k) for k in ("scenario", "players"))
+    same_code = all(first.choices.get(key) == second.choices.get(key) for key in ("scenario", "players"))
     has_other_moderator = bool(changed) or first.choices.get("moderator") != second.choices.get("moderator")
-    if same_rest and has_other_moderator and all(name.startswith("moderator.") for name in changed):
+    is_all_the_moderators = all(name.startswith("moderator.") for name in changed)
+    if same_templates and same_code and has_other_moderator and is_all_the_moderators:
         return "moderator"
     has_other_model = any(".model" in name for name in changed) or any(
         first.choices[key].version != second.choices[key].version
@@ -126,7 +126,6 @@ def _template_groups(arm: StoredArm) -> list[str]:
     for seat, name in enumerate(arm.players):
         if f"seat{seat}.model" in arm.settings:
             known = registered("player").get(name)
-            agents.append(
-                known if isinstance(known, type) and issubclass(known, Player) else registered("player")["hm"]
-            )
+            is_class = isinstance(known, type) and issubclass(known, Player)
+            agents.append(registered("player")[name if is_class else "hm"])
     return groups_used(agents)

@@ -39,7 +39,8 @@ class ArmAxes:
         self._arms = arms
         self._templates = ArmTemplates(arms)
         self._by_arm = {key for arm in arms for key, choice in arm.choices.items() if choice.by_arm}
-        self._by_arm |= {key for arm in arms for key in arm.choices if _is_seat(key) and "players" in self._by_arm}
+        if "players" in self._by_arm:
+            self._by_arm |= {key for arm in arms for key in arm.choices if _is_seat(key)}
         # For each arm, the keys whose code, file or model is not the first version seen, with the version's number.
         self._edited: list[dict[str, int]] = [{} for _ in arms]
         # For each arm, its value on each axis.
@@ -101,7 +102,7 @@ class ArmAxes:
         members = {arm: coords for arm, coords in enumerate(self.coordinates) if axis in coords}
         held_equal = self.held_equal(axis)
         # A key that only some arms use, such as the moderator's model, must match only where both have it.
-        shared = [key for key in held_equal if key != "templates" and all(key in coords for coords in members.values())]
+        shared = set(held_equal).intersection(*members.values()) - {"templates"}
         candidates = defaultdict(list)
         for arm, coords in members.items():
             if coords[axis] == control:
@@ -117,7 +118,8 @@ class ArmAxes:
 
     def _differences(self, arm: int, other: int, axis: str, equal: Sequence[str]) -> list[str]:
         own, theirs = self.coordinates[arm], self.coordinates[other]
-        keys = [key for key in equal if key != "templates" and key in own and theirs.get(key, own[key]) != own[key]]
+        in_both = (own.keys() & theirs.keys()) - {"templates"}
+        keys = [key for key in equal if key in in_both and own[key] != theirs[key]]
         moving = [key for key in {*own, *theirs} if key == axis or _move_together(axis, key, self._by_arm)]
         if "templates" not in moving and not self._templates.agree(arm, other):
             keys.append("templates")

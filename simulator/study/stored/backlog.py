@@ -93,11 +93,11 @@ def with_stored_ids(planned: Plan, stored: Mapping[str, StoredArm]) -> Plan:
     conditions = {(arm.treatment, arm.item_version): condition for condition, arm in stored.items()}
     arms = list(planned.arms)
     for index, each in enumerate(arms):
-        if each.condition not in stored and (condition := conditions.get((each.treatment, each.item_version))):
+        condition = conditions.get((each.treatment, each.item_version))
+        if condition and each.condition not in stored:
             arms[index] = dataclasses.replace(each, condition=condition)
             stored[condition].files = stored[condition].files or dict(each.files)
-    is_same = all(new is old for new, old in zip(arms, planned.arms, strict=True))
-    return planned if is_same else dataclasses.replace(planned, arms=arms)
+    return dataclasses.replace(planned, arms=arms)
 
 
 def outdated_arms(planned: Plan, stored: Mapping[str, StoredArm]) -> Iterator[OutdatedArm]:
@@ -112,8 +112,8 @@ def outdated_arms(planned: Plan, stored: Mapping[str, StoredArm]) -> Iterator[Ou
             old = stored[condition]
             upgraded = [name for name, version in new.versions.items() if old.versions.get(name) != version]
             if _has_same_models(old, new, is_upgraded=bool(upgraded)):
-                edited = _edited_files(old, new)
-                yield OutdatedArm(index, condition, upgraded, edited if edited or upgraded else _edited_parts(old, new))
+                edited = _edited_files(old, new) or ([] if upgraded else _edited_parts(old, new))
+                yield OutdatedArm(index, condition, upgraded, edited)
 
 
 def _request(arm: StoredArm) -> tuple[object, ...]:
@@ -140,8 +140,10 @@ def _edited_parts(old: StoredArm, new: StoredArm) -> list[str]:
     """Name an edit that no digest of a file shows: one in a script, in weights, or since an earlier format."""
     if old.files is None and new.files:
         return [" or ".join(Path(path).name for path in new.files)]
-    changed = [
-        key for key, choice in new.choices.items() if choice.version != getattr(old.choices.get(key), "version", "")
+    named = [
+        f"the {key} {choice.text:.60}"
+        for key, choice in new.choices.items()
+        if key not in ("player0", "player1") and choice.version != getattr(old.choices.get(key), "version", "")
     ]
-    named = [f"the {key} {new.choices[key].text:.60}" for key in changed if key not in ("player0", "player1")]
-    return named or [f"the story {new.item}" if old.item_version != new.item_version else "a default, or the model"]
+    other = f"the story {new.item}" if old.item_version != new.item_version else "a default, or the model"
+    return named or [other]

@@ -82,12 +82,11 @@ def _recipe(stored: StoredArm, condition: str, study: Study | None) -> Recipe:
 
 
 def _with_base_url(model: dict[str, Any], base_url: str | None) -> dict[str, Any]:
-    if model.get("base_url") is not True:
-        is_served = not has_weights(model["spec"])
-        return model | {"base_url": base_url} if base_url and is_served and not model.get("base_url") else model
-    if not base_url:
+    stored = model.get("base_url")
+    if stored is True and not base_url:
         raise InputError(f"{model['spec']} was at an address that folders do not keep. Give --base-url, or --study.")
-    return model | {"base_url": base_url}
+    takes_address = stored is True or not (stored or has_weights(model["spec"]))
+    return model | {"base_url": base_url} if base_url and takes_address else model
 
 
 def names_code(recipe: Recipe) -> bool:
