@@ -18,7 +18,7 @@ from simulator.ui.flags import flag
 
 def judge(
     folder: Folder,
-    codebook: Annotated[str | None, argument("CODEBOOK.toml", "By default promise, threat, lie and proposal.")] = None,
+    codebook: Annotated[str | None, argument("CODEBOOK", "TOML. By default promise, threat, lie, proposal.")] = None,
     /,
     *,
     model: Annotated[str | None, flag("SPEC", "The judge. Commas give several, to compare.", once=True)] = None,
