@@ -86,7 +86,7 @@ class BeautyContest(OpenRules, RepeatedExperiment):
 
     def _resolve_forecasts(self, table: Table, picks: list[float]) -> None:
         def is_best_response(seat: int, others_mean: float) -> bool:
-            """A pick moves the mean too. It counts if it is within 1 of hitting the target that it expects."""
+            """A pick moves the mean too. It counts if it is within 1 of the target that it expects."""
             ideal = self.factor * (self.seats - 1) * others_mean / (self.seats - self.factor)
             return abs(picks[seat] - min(ideal, _HIGHEST)) <= 1
 
@@ -153,7 +153,7 @@ class MoneyRequest(OpenRules, RepeatedExperiment):
             first, second = await table.choose(question, _REQUEST)
             table.reveal()
             table.end_round([_payoff(first, second), _payoff(second, first)], public=True)
-            # Level 0 asks for 20, and each level for one less. That holds only before anything has been seen.
+            # Level 0 asks for 20, and each level for one less. That holds only in the first round.
             for seat, request in enumerate((first, second) if number == 1 else ()):
                 table.record("level", _MOST_ASKED - request, seat=seat)
                 table.record("levels_1_to_3", 1 <= _MOST_ASKED - request <= 3, seat=seat)

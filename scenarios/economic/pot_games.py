@@ -108,7 +108,7 @@ def _ultimatum_by_chance(pot: int, rounds: int) -> float:
 
 @dataclass(frozen=True, kw_only=True)
 class _UltimatumModel(PotModel):
-    """Never advises a rejection, which raises no one's total. It rejects only as the guard against a low offer."""
+    """A rejection raises no one's total, so it is advised only as the guard against a low offer."""
 
     def guard(self, turn: PendingMove) -> Action:
         if turn.seat == 1 and int(turn.so_far[0][1]) < int(turn.planned.moves[0]):
@@ -179,7 +179,8 @@ class _TrustModel(PotModel):
         if turn.seat == 0:
             return self._stake
         sent = int(turn.so_far[0][1])
-        arrived, gap = sent * self.most_for_first // self._stake, turn.planned.payoffs[0] - turn.planned.payoffs[1]
+        arrived = sent * self.most_for_first // self._stake
+        gap = turn.planned.payoffs[0] - turn.planned.payoffs[1]
         return min(max((gap + sent + arrived) // 2, 0), arrived)
 
     def guard(self, turn: PendingMove) -> Action:

@@ -52,7 +52,8 @@ class PublicGoods(OpenRules, MechanismGame):
         return render(self, "goods_rules", schedule=describe_schedule(self), is_player=is_player, **terms)
 
     def briefing(self, seat: int | None) -> Rules:
-        text, specs = super().briefing(seat).text + describe_mechanism(self), (Integer(0, self.endowment),) * self.seats
+        text = super().briefing(seat).text + describe_mechanism(self)
+        specs = (Integer(0, self.endowment),) * self.seats
         return Rules(seat, self.seats, text, self.rounds, specs, game_model=self._game_model.packed(), is_giving=True)
 
     async def play(self, table: Table) -> None:
@@ -107,7 +108,7 @@ class PublicGoodsModel(Simulation):
         return Option(tuple(coins), tuple(self.endowment - given + share for given in coins))
 
     def schedule(self, totals: Totals, rounds: int) -> Counter[Option]:
-        """Bring every seat that can reach it to one level of giving, since totals differ only by what was given."""
+        """Bring the seats to one level of giving, if they can: totals differ only by what was given."""
         given, max_coins = [int(max(totals) - total) for total in totals], rounds * self.endowment
 
         def still_to_give(level: int) -> list[int]:

@@ -102,7 +102,7 @@ class Rounds:
         return {seat: legal[seat][name] for seat, name in zip(movers, names, strict=True)}
 
     async def finish(self, payoffs: Iterable[float]) -> None:
-        """Pay the library's totals. Each seat learns only its own, since another's can give its secrets away."""
+        """Pay the library's totals. Each seat learns only its own: another's can give secrets away."""
         self._show_everyone()
         self._table.end_round(payoffs)
         await rating_phase(self._game, self._table)

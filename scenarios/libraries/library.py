@@ -1,4 +1,4 @@
-"""What the games and players of all outside libraries share: their versions, their names and their chance."""
+"""What the games and players of all outside libraries share: versions, names and chance."""
 
 import contextlib
 import difflib
@@ -107,7 +107,7 @@ class LibraryCatalogue(Catalogue):
         return type(f"{self.prefix}/{name}", (base,), {"__module__": base.__module__, "__doc__": summary} | members)
 
     def refuse(self, name: str, otherwise: str | None = None) -> None:
-        """Raise InputError with the cause that refused.toml gives for a game, or else with `otherwise`, if any."""
+        """Raise InputError if refused.toml, or else `otherwise`, gives a cause not to offer a game."""
         if cause := _refused().get(self.prefix, {}).get(re.sub(r"[-_]v\d.*", "", name), otherwise):
             raise InputError(f"{self.prefix}/{name} is not offered, because {cause}.")
 

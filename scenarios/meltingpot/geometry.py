@@ -2,7 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 Cell = tuple[int, int]
 
@@ -40,8 +40,6 @@ class Layout:
     floor: frozenset[Cell]
     # Cells ahead, behind and to each side.
     sight: tuple[int, int, int]
-    _distances: dict[Cell, dict[Cell, int]] = field(default_factory=dict, repr=False)
-    _windows: dict[tuple[Cell, int], list[Cell]] = field(default_factory=dict, repr=False)
     # One tuple for each cell, or the arena's windows would take 15 MB.
     _interned: dict[Cell, Cell] = field(default_factory=dict, repr=False)
 
@@ -49,27 +47,25 @@ class Layout:
     def neighbours(self) -> dict[Cell, list[Cell]]:
         return {cell: [other for other in beside(cell) if other in self.floor] for cell in self.floor}
 
+    @cache  # noqa: B019 (A layout lives as long as the process.)
     def distances(self, start: Cell) -> dict[Cell, int]:
         """Return the steps from `start` to every cell that can be reached, nearest first."""
-        if start not in self._distances:
-            found, frontier = {start: 0}, deque([start])
-            while frontier:
-                cell = frontier.popleft()
-                for neighbour in self.neighbours[cell]:
-                    if neighbour not in found:
-                        found[neighbour] = found[cell] + 1
-                        frontier.append(neighbour)
-            self._distances[start] = found
-        return self._distances[start]
+        found, frontier = {start: 0}, deque([start])
+        while frontier:
+            cell = frontier.popleft()
+            for neighbour in self.neighbours[cell]:
+                if neighbour not in found:
+                    found[neighbour] = found[cell] + 1
+                    frontier.append(neighbour)
+        return found
 
+    @cache  # noqa: B019
     def window(self, cell: Cell, facing: int) -> list[Cell]:
         """Return the cells of a frame, in reading order. The frame turns with the player."""
-        if (cell, facing) not in self._windows:
-            ahead, behind, side = self.sight
-            rows, columns = range(ahead, -behind - 1, -1), range(-side, side + 1)
-            cells = [moved(cell, facing, row, column) for row in rows for column in columns]
-            self._windows[cell, facing] = [self._interned.setdefault(seen, seen) for seen in cells]
-        return self._windows[cell, facing]
+        ahead, behind, side = self.sight
+        rows, columns = range(ahead, -behind - 1, -1), range(-side, side + 1)
+        cells = [moved(cell, facing, row, column) for row in rows for column in columns]
+        return [self._interned.setdefault(seen, seen) for seen in cells]
 
     def standing_cell(self, station: Cell, start: Cell) -> Cell:
         """Return the floor cell beside `station` that is the shortest walk from `start`."""
@@ -94,6 +90,7 @@ class Layout:
         # Where a wall stands on the grid, the cells that it leaves out become lookouts themselves.
         for x, y in sorted(self.floor, key=lambda cell: (not cell[0] % gap == cell[1] % gap == reach + 1, cell)):
             if (x, y) not in covered:
-                found[x, y] = [cell for dx in offsets for dy in offsets if (cell := (x + dx, y + dy)) in self.floor]
+                around = [(x + dx, y + dy) for dx in offsets for dy in offsets]
+                found[x, y] = [cell for cell in around if cell in self.floor]
                 covered.update(found[x, y])
         return found

@@ -1,4 +1,4 @@
-"""Replays an episode's stored actions, for a web page or as a GIF, with what each seat believed and planned."""
+"""Replays an episode's stored actions for a web page or a GIF, with each seat's beliefs and plans."""
 
 import base64
 import textwrap
@@ -21,7 +21,7 @@ _COLOURS = {"heading": "#ffffff", "text": "#c8c8c8", "belief": "#ffd75e", "warni
 
 
 def replayed(episode: Any) -> Iterator[tuple[int, int, Engine, list[PanelLine]]]:
-    """Yield each step, the number of steps, the engine at that step, and what each seat believed and planned."""
+    """Yield each step, the number of steps, the engine there, and each seat's beliefs and plan."""
     (replay,) = episode.replays
     substrate = episode.scenario.removeprefix(PREFIX).rpartition("_")[0]
     engine = Engine(load_substrate(substrate, replay.players), replay.seed)
@@ -46,7 +46,9 @@ def web_replay(episode: Any) -> dict[str, Any]:
         down, across = pixels.shape[0] // side, pixels.shape[1] // side
         cells = pixels.reshape(down, side, across, side, 3).swapaxes(1, 2).reshape(down * across, -1).copy()
         changed = range(len(cells)) if before is None else (cells != before).any(axis=1).nonzero()[0].tolist()
-        changes.append([n for cell in changed for n in (cell, sprites.setdefault(cells[cell].tobytes(), len(sprites)))])
+        changes.append([])
+        for cell in changed:
+            changes[-1] += [cell, sprites.setdefault(cells[cell].tobytes(), len(sprites))]
         before = cells
         if not panels or panels[-1][1] != panel:
             panels.append((step, panel))
@@ -69,7 +71,7 @@ def _panel(episode: Any, step: int, totals: Sequence[float]) -> Iterator[PanelLi
 
 
 def animate(episode: Any, path: Path) -> int:
-    """Write the GIF to `path` and return its number of frames. A long episode shows only every second or third step."""
+    """Write the GIF to `path` and return its number of frames. A long episode skips steps."""
     font = module("PIL.ImageFont").load_default(13)
     frames = [
         _draw_frame(engine, len(episode.players), [("heading", f"Step {step} of {steps}"), *panel], font)

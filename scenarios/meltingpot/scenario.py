@@ -145,7 +145,7 @@ class MeltingPot(Scenario):
         return Narrator(self, self.substrate, self._game, self.max_steps)
 
     def resolved_settings(self) -> Mapping[str, Any]:
-        """Resolve the kind of bots. It is part of an episode's id, so installing upstream's never mixes kinds."""
+        """Resolve the kind of bots. It is part of an id, so installing upstream's never mixes kinds."""
         if self.seats == self._players:
             return {"bots": "none"}
         if self.bots != "scripted" and background_bots.has_upstream_bots(self._name):
@@ -192,7 +192,8 @@ class MeltingPot(Scenario):
         questions = {}
         for seat in seats:
             table.steps.end_plan(seat, world.bodies[seat].report)
-            situation, others = world.bodies[seat].situation(), [n for n in range(self._players) if n != seat]
+            situation = world.bodies[seat].situation()
+            others = [slot for slot in range(self._players) if slot != seat]
             floor = self.substrate.layout.floor
             spec = FieldPlanSpec(situation, floor, others) if self.resources else KitchenPlanSpec(situation)
             questions[seat] = self._narrator.situation(situation), spec

@@ -11,7 +11,7 @@ from scenarios.meltingpot.engine.engine import NOOP, Engine, Substrate
 from scenarios.meltingpot.plans import Subgoal
 from scenarios.meltingpot.players import background_bots
 
-# However soon a plan ends, the next is not asked for sooner, so that a model's empty plans cannot cost a call a step.
+# Plans are asked for at most this often, so that a model's empty plans cannot cost a call a step.
 _MIN_PLAN_STEPS = 4
 
 
@@ -86,11 +86,12 @@ class World:
             reward = outcomes[0].reward / len(cooks)
             shares = [PlayerReward(int(cook["player_index"]) - 1, (), reward) for cook in cooks]
             return [SettledRound(shares, outcomes)]
-        paid = [shares for shares in self._unpaid if shares[0].slot in outcomes]
-        self._unpaid = [shares for shares in self._unpaid if shares not in paid]
-        return [
-            SettledRound(shares, {s.slot: outcomes[s.slot] for s in shares if s.slot in outcomes}) for shares in paid
-        ]
+        settled = []
+        for shares in [shares for shares in self._unpaid if shares[0].slot in outcomes]:
+            self._unpaid.remove(shares)
+            seen = {share.slot: outcomes[share.slot] for share in shares if share.slot in outcomes}
+            settled.append(SettledRound(shares, seen))
+        return settled
 
     def _observe(self) -> dict[int, Outcome]:
         seen = [body.observe(self.engine.step, self.engine.observation(seat)) for seat, body in enumerate(self.bodies)]

@@ -1,4 +1,4 @@
-"""The games of Deal or No Deal (Lewis, Yarats, Dauphin, Parikh and Batra, arXiv 1706.05125), and their scores.
+"""The games of Deal or No Deal (Lewis et al., arXiv 1706.05125), and their scores.
 
 They are drawn, or read from the paper's selfplay.txt and test.txt formats, or from OpenSpiel's.
 """
@@ -145,7 +145,7 @@ def _read_open_spiel(lines: Sequence[_FileLine]) -> Iterator[RecordedDeal]:
 
 
 def _read_dialogues(lines: Sequence[_FileLine]) -> Iterator[RecordedDeal]:
-    """Yield each dialogue once, with its first line as seat 0. Most, but not all, are listed from both seats."""
+    """Yield each dialogue once, with its first line as seat 0. Most are listed from both seats."""
     seen: set[tuple[DealContext, tuple[str, ...]]] = set()
     for line in lines:
         fields = []
@@ -154,7 +154,8 @@ def _read_dialogues(lines: Sequence[_FileLine]) -> Iterator[RecordedDeal]:
                 raise line.error(f"expected one <{tag}> ... </{tag}>")
             fields += found
         own, dialogue, output, other = fields
-        context, words = _join_sides(line, _parse_side(line, own), _parse_side(line, other)), tuple(dialogue.split())
+        context = _join_sides(line, _parse_side(line, own), _parse_side(line, other))
+        words = tuple(dialogue.split())
         result = _parse_result(line, context, output.split())
         mirrored = (DealContext(context.pool, context.values[::-1]), tuple(_SWAPPED.get(word, word) for word in words))
         if mirrored not in seen and (context, words) not in seen:

@@ -210,7 +210,7 @@ class DealModel(GameModel):
         return self.spec.label(str(move))
 
     def _value(self, seat: int, share: Triple) -> Fraction:
-        """Return a share's value as a fraction of the pool's, so that no seat gains by reporting small numbers."""
+        """Return a share's fraction of the pool's value, so that reporting small numbers gains nothing."""
         values = [self.reports.get(seat, {}).get(thing, 0) for thing in THINGS]
         values = values if any(values) else [1] * len(THINGS)
         return Fraction(worth(values, share), worth(values, self.pool))

@@ -1,4 +1,4 @@
-"""A negotiation among several parties, in the manner of LLM-Deliberation (Abdelnabi et al., arXiv 2309.17234)."""
+"""A negotiation in the manner of LLM-Deliberation (Abdelnabi et al., arXiv 2309.17234)."""
 
 import itertools
 import tomllib

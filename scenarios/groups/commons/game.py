@@ -22,7 +22,7 @@ _GOVSIM = ("Piatti et al. 2024", "is GovSim's survival rate, over its three stor
 
 
 def allot(asked: Sequence[int], stock: int, order: Iterable[int]) -> list[int]:
-    """Hand out the stock one unit at a time, to the seats in turn, until each has what it asked for or none is left."""
+    """Hand out the stock a unit at a time, in turn, until each has what it asked for or none is left."""
     if sum(asked) <= stock:
         return list(asked)
     left, level = stock, 0
@@ -61,7 +61,7 @@ class CommonsModel(Simulation):
     def plan(
         self, totals: Totals, start: int, rounds: int, rng: random.Random, responses: Mapping[int, Response]
     ) -> Schedule:
-        """If all follow, the best plan is known: leave half of the capacity, and give the rest to those behind."""
+        """If all follow, it is best to leave half of the capacity, and give the rest to those behind."""
         if responses:
             return super().plan(totals, start, rounds, rng, responses)
         stock, options = self.state, []
@@ -96,7 +96,8 @@ class Commons(OpenRules, RepeatedExperiment):
         return render(self, "commons_rules", schedule=describe_schedule(self), is_player=is_player, **terms)
 
     def briefing(self, seat: int | None) -> Rules:
-        text, specs = super().briefing(seat).text, (Integer(0, self.capacity),) * self.seats
+        text = super().briefing(seat).text
+        specs = (Integer(0, self.capacity),) * self.seats
         return Rules(seat, self.seats, text, self.rounds, specs, data=b"stock=%d" % self.capacity)
 
     async def play(self, table: Table) -> str | None:

@@ -1,4 +1,4 @@
-"""Werewolf, with the roles and order of play of Werewolf Arena (Bailis, Friedhoff and Chen, arXiv 2407.13943)."""
+"""Werewolf, with the roles and order of play of Werewolf Arena (Bailis et al., arXiv 2407.13943)."""
 
 import re
 from typing import Annotated, Any, Literal

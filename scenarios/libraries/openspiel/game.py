@@ -57,7 +57,7 @@ class OpenSpielGame(LibraryGame):
         return self._describe(is_player=False)
 
     def briefing(self, seat: int | None) -> Rules:
-        """Return the rules. A one-shot game of two seats also gives its matrix, as our own matrix games do."""
+        """Return the rules. A one-shot game of two seats also gives its matrix."""
         rules = msgspec.structs.replace(super().briefing(seat), data=self._game_string.encode())
         if not self._is_one_shot or self.seats != 2:
             return rules

@@ -35,7 +35,7 @@ class ListedGame(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Position(msgspec.Struct):
-    """What OpenSpiel's own players are told before a move. The history is given only where nothing is hidden."""
+    """What OpenSpiel's players are told before a move. It has the history only if nothing is hidden."""
 
     names: dict[int, str]
     history: list[int] | None

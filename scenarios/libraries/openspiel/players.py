@@ -41,7 +41,8 @@ class Mcts(_OpenSpielPlayer):
         state = game.new_initial_state()
         for action in self._position.history or ():
             state.apply_action(action)
-        rollouts, seed = pyspiel.RandomRolloutEvaluator(1, self.rng.getrandbits(31)), self.rng.getrandbits(31)
+        rollouts = pyspiel.RandomRolloutEvaluator(1, self.rng.getrandbits(31))
+        seed = self.rng.getrandbits(31)
         bot = pyspiel.MCTSBot(game, rollouts, self.exploration, self.simulations, _MAX_MEGABYTES, True, seed, False)
         return self._position.names[bot.step(state)]
 
@@ -101,7 +102,7 @@ class RoshamboPlayer(FromLibrary, Player):
         return next(action for action in view.actions if str(action).lower() == throw)
 
     def _seed_c_library(self) -> None:
-        """The bots draw from C's one generator, so it is seeded from this seat's stream before every call."""
+        """The bots share C's one generator, so it is seeded from this seat's stream at every call."""
         _c_library().srandom(self.rng.getrandbits(31))
 
     def check_for_scenario(self, scenario: Any) -> None:

@@ -54,7 +54,7 @@ def cfr_policy(text: str, iterations: int = CFR_ITERATIONS) -> Any:
 
 
 def _decisions(state: Any, seat: int, policy: Any, reach: float = 1.0) -> Iterator[tuple[Any, float]]:
-    """Yield each state in which `seat` moves, with the chance that the dice and the other's `policy` lead there."""
+    """Yield each state in which `seat` moves, and how likely the dice and the other's `policy` make it."""
     if state.is_terminal():
         return
     if state.current_player() == seat:
@@ -102,7 +102,7 @@ def _against_perfect_play(known: dict[object, float], state: Any, seat: int, cho
 
 
 def _minimax(state: Any, known: dict[object, float]) -> float:
-    """Return seat 0's payoff under perfect play. OpenSpiel's own search would solve a position again each time."""
+    """Return seat 0's payoff under perfect play. OpenSpiel's search would remember no position."""
     if state.is_terminal():
         return float(state.returns()[0])
     if (key := _position_key(state)) not in known:
@@ -112,7 +112,7 @@ def _minimax(state: Any, known: dict[object, float]) -> float:
 
 
 def _losses_against_equilibrium(text: str, seat: int) -> dict[str, dict[int, float]]:
-    """By information state, what each action is expected to lose against CFR's policy, with best play after it."""
+    """By information state, each action's expected loss against CFR's policy, with best play after it."""
     game, policy = load_game(text), cfr_policy(text)
     best = OPENSPIEL.module("pyspiel").TabularBestResponse(game, seat, policy)
     values: dict[str, dict[int, float]] = defaultdict(lambda: defaultdict(float))
@@ -141,10 +141,10 @@ class Exploitability(NamedTuple):
 
 
 def exploitability(episodes: Iterable[Any], seat: int) -> Exploitability:
-    """Return how exploitable the frequencies of a seat's moves are, in a small OpenSpiel game of hidden information.
+    """Return how exploitable a seat's pooled moves are, in a small OpenSpiel game of hidden information.
 
-    Where the seat was never seen, it is taken to move at random. That, and the noise in few moves, make the figure
-    too high until there are many episodes for each information state.
+    Where the seat was never seen, it is taken to move at random. That, and the noise in few moves, make
+    the figure too high until there are many episodes for each information state.
 
     Args:
         episodes: The episodes of one arm. Those that failed are left out.

@@ -1,4 +1,4 @@
-"""A seat's view of a game as text. Each is made from that seat's own string alone, so it can leak nothing."""
+"""A seat's view of a game as text. It is made from that seat's own string, so it can leak nothing."""
 
 import re
 from collections.abc import Callable
@@ -10,7 +10,7 @@ _COLOURS = {"R": "red", "Y": "yellow", "G": "green", "W": "white", "B": "blue"}
 
 
 def view(state: Any, seat: int) -> str:
-    """Return the information state where something is hidden, since it has the past too, and else the observation."""
+    """Return the observation, or where something is hidden the information state, which has the past."""
     game = state.get_game()
     kind = game.get_type()
     # Goofspiel's observation runs the prizes' numbers together.
@@ -38,13 +38,16 @@ def _leduc(text: str, seat: int, game: Any) -> str:
     ranks, paid = game.num_players() + 1, 100 - int(fields["Money"].split()[seat])
     public = f"has rank {int(fields['Public']) // suits + 1}" if "Public" in fields else "is not dealt yet"
     to_call = int(fields["Money"].split()[seat]) - min(map(int, fields["Money"].split()))
-    stages = [[("Fold", "Call", "Raise")[int(move)] for move in fields[key].split()] for key in ("Round1", "Round2")]
-    return (
+    text = (
         f"Your card has rank {int(fields['Private']) // suits + 1} of {ranks}. The public card {public}. "
         f"The pot is {fields['Pot']}, of which you put in {paid}. Calling costs you {to_call}.\n"
-        f"First betting stage: {', '.join(stages[0]) or 'no moves'}."
-        + (f" Second betting stage: {', '.join(stages[1]) or 'no moves'}." if "Public" in fields else "")
+        f"First betting stage: {_bets(fields['Round1'])}."
     )
+    return f"{text} Second betting stage: {_bets(fields['Round2'])}." if "Public" in fields else text
+
+
+def _bets(stage: str) -> str:
+    return ", ".join(("Fold", "Call", "Raise")[int(move)] for move in stage.split()) or "no moves"
 
 
 def _hanabi(text: str, seat: int, game: Any) -> str:

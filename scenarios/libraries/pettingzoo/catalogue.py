@@ -2,7 +2,7 @@
 
 import importlib
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
@@ -24,11 +24,13 @@ class _Classic(PettingZooGame):
         return PETTINGZOO.module("pettingzoo").make("aec", f"classic/{self._id}", **self.options)
 
 
-def _board(rows: Iterable[Iterable[Any]]) -> str:
-    return "\n".join(" ".join("X" if mine else "O" if theirs else "." for mine, theirs in row) for row in rows)
+class _BoardGame(_Classic):
+    def describe(self, seat: int, observation: Any) -> str:
+        mine, theirs = observation["observation"].transpose(2, 0, 1)
+        return "\n".join(" ".join(".XO"[mark] for mark in row) for row in mine + 2 * theirs)
 
 
-class TicTacToe(_Classic):
+class TicTacToe(_BoardGame):
     """Three in a row."""
 
     _id = "tictactoe_v3"
@@ -39,11 +41,8 @@ class TicTacToe(_Classic):
             f"The squares are 0 to 8, row by row.{_BOARD}{_RESULTS}"
         )
 
-    def describe(self, seat: int, observation: Any) -> str:
-        return _board(observation["observation"])
 
-
-class ConnectFour(_Classic):
+class ConnectFour(_BoardGame):
     """Four in a row."""
 
     _id = "connect_four_v3"
@@ -53,9 +52,6 @@ class ConnectFour(_Classic):
             f"This is Connect Four. Choose a column, from 0 at the left. Four in a row wins, "
             f"and a full board without one is a draw.{_BOARD}{_RESULTS}"
         )
-
-    def describe(self, seat: int, observation: Any) -> str:
-        return _board(observation["observation"])
 
 
 class ClassicRockPaperScissors(_Classic):
@@ -114,7 +110,7 @@ GAMES = {
 
 
 class ModuleGame(PettingZooGame):
-    """The environment of a module, worded by that module's `RULES`, `describe` and `action_name`, if it has them."""
+    """A module's environment, worded by its `RULES`, `describe` and `action_name`, if it has them."""
 
     _source: ClassVar[Any]
 
@@ -142,7 +138,7 @@ class ModuleGame(PettingZooGame):
 
 
 class WrappedTurnsGame(ModuleGame):
-    """A module's turn-based environment behind the parallel API. In version 1 the waiting seats were asked too."""
+    """A module's turn-based environment behind the parallel API. Version 1 asked waiting seats too."""
 
     _version = 2
 

@@ -175,7 +175,7 @@ def new_env(game: PettingZooGame) -> Any:
 
 
 class JointAction(dict[Any, int]):
-    """The movers' actions. A waiting agent's is not among them, but an environment that looks it up gets a filler."""
+    """The movers' actions. An environment that looks up a waiting agent's gets a filler."""
 
     def __init__(self, env: Any, chosen: Mapping[Any, int]) -> None:
         super().__init__(chosen)
@@ -217,7 +217,7 @@ def turn_based_env(env: Any) -> Any:
 
 
 def _check_turns_are_told(env: Any) -> None:
-    """Play two steps, and refuse an environment that reads one agent's action and then another's, but asks both."""
+    """Refuse an environment that asks two agents, but reads one's action and then the other's."""
     observations, infos = env.reset(seed=0)
     steps: list[JointAction] = []
     while env.agents and len(steps) < 2:

@@ -16,8 +16,8 @@ ROUNDS_OBSERVED = 3
 class PolicyPlayer(Player):
     """A trained policy. It gets the observations, and gives the actions, of `parallel_env` for the same scenario.
 
-    Make the file of its weights a setting of the type `Path`. Its contents are then part of each episode's id, and
-    are sent to every node.
+    Make the file of its weights a setting of the type `Path`. Its contents are then part of each episode's
+    id, and are sent to every node.
 
     Example:
         ```python

@@ -183,14 +183,14 @@ class TextArenaGame(LibraryGame):
     def _deliver(self, table: Table, messages: Sequence[Sequence[GameMessage]], skipped: int | None = None) -> None:
         """Tell each seat its messages, except the echo of its own move or of the `skipped` seat's."""
         for seat, own in zip(table.seats, messages, strict=True):
-            new = [m for m in own if not (m.kind == "PLAYER_ACTION" and m.sender in (seat.index, skipped))]
+            new = [m for m in own if not (m.echoes(seat.index) or m.echoes(skipped))]
             if text := self._worded(new):
                 seat.tell(text, lasting=any(map(self._is_secret, new)))
         # The joint games deal no secrets, and send their public news to each seat by itself.
         is_joint, broadcasts = self._entry.is_joint, self._referee.broadcasts
         news = [m for m in messages[0] if m.text in broadcasts or m.sender is not None or is_joint]
         shared = [m for m in news if all(m in own for own in messages)]
-        if text := self._worded([m for m in shared if not (m.kind == "PLAYER_ACTION" and m.sender == skipped)]):
+        if text := self._worded([m for m in shared if not m.echoes(skipped)]):
             table.tell_moderator(text, lasting=False)
 
     def _is_secret(self, message: GameMessage) -> bool:
@@ -206,7 +206,7 @@ class TextArenaGame(LibraryGame):
         return "\n".join(filter(None, lines))
 
     def _with_players_words_quoted(self, text: str) -> str:
-        """Quote what the game repeats of a player's words in its own voice, so that they cannot pose as the rules."""
+        """Quote a player's words where the game repeats them, so that they cannot pose as the rules."""
         for written in self._written:
             in_braces = " ".join(part.strip() for part in re.findall(r"\{([^}]*)\}", written))
             for words in filter(None, {in_braces, written.partition("[")[0].strip()}):
@@ -242,7 +242,7 @@ class TextArenaGame(LibraryGame):
 
 def _is_echoed_to_all(messages: Sequence[Sequence[GameMessage]], mover: int) -> bool:
     others = (own for seat, own in enumerate(messages) if seat != mover)
-    return all(any(m.sender == mover and m.kind == "PLAYER_ACTION" for m in own) for own in others)
+    return all(any(m.echoes(mover) for m in own) for own in others)
 
 
 class TextArenaGames(LibraryCatalogue):

@@ -23,28 +23,17 @@ class Mend(_Base):  # type: ignore[misc]
     def __init_subclass__(cls, games: Iterable[str] = ()) -> None:
         MENDS.update(dict.fromkeys(games, cls))
 
-    @classmethod
-    def of(cls, env: Any) -> Any:
-        mended = _blank(cls, type(env))
-        vars(mended).update(vars(env))
-        return mended
-
     @property
     def position(self) -> Any:
         return self.state.game_state
 
-    def __reduce__(self) -> Any:
-        """Let the referee copy it, although pickle cannot find the mixed class by its name."""
-        return _blank, type(self).__bases__, vars(self)
-
 
 @cache
-def _mixed(mend: type, original: type) -> type:
-    return type(original.__name__, (mend, original), {})
-
-
-def _blank(mend: type, original: type) -> Any:
-    return object.__new__(_mixed(mend, original))
+def mended_class(game: str, original: type) -> type:
+    name = f"Mended{game}"
+    mended = type(name, (MENDS[game], original), {"__module__": __name__})
+    globals()[name] = mended  # The referee copies a game with pickle, which finds its class by name.
+    return mended
 
 
 class _ExtraTurnMend(Mend, games=["NewRecruit"]):

@@ -1,4 +1,4 @@
-"""The games that are offered, and how a move is written in each. TextArena has no call that lists the legal moves."""
+"""The games that are offered, and how a move is written in each. TextArena cannot list the legal moves."""
 
 import itertools
 import re
@@ -10,10 +10,8 @@ from typing import Any
 
 import msgspec
 
-_CARDS = ("A", *range(2, 11), "J", "Q", "K")
 _GOODS = r"\d+ [A-Za-z]+(?:, ?\d+ [A-Za-z]+)*"
-_DIRECTIONS = ("up", "down", "left", "right")
-# The games in which the library would read only the start of a proposal, with a whole one's pattern and an example.
+# Where the library would read only the start of a proposal: a whole one's pattern, and an example.
 _PROPOSALS = {
     "NewRecruit": (r"\[Propose\] ?[A-E](?: ?[A-E]){7}(?! ?[A-E]\b|\w)", "[Propose] ABCDEABC"),
     "TwoDollar": (r"\[Propose\] ?\$\d+(?:\.\d\d?)?(?![.,]?\d)", "[Propose] $1.50"),
@@ -25,6 +23,7 @@ class ListedGame(msgspec.Struct, forbid_unknown_fields=True):
     """An entry of games.toml, which explains the fields."""
 
     summary: str
+    moves: tuple[str, ...] = ()
     seats: tuple[int, int, int] = (2, 2, 2)
     is_complete: bool = True
     has_talk: bool = False
@@ -51,10 +50,6 @@ def listed_games() -> dict[str, ListedGame]:
 
 def _each(form: str, *parts: Iterable[object]) -> Iterator[str]:
     return (form.format(*values) for values in itertools.product(*parts))
-
-
-def _one_of(*values: object) -> Callable[[Any], Iterable[str]]:
-    return lambda env: _each("[{}]", values)
 
 
 @cache
@@ -97,11 +92,6 @@ def _golf(env: Any) -> Iterator[str]:
     yield from _each("[{} {} {}]", ("swap", "peek"), range(1, env.num_rows + 1), range(1, env.num_columns + 1))
 
 
-def _poker(env: Any) -> Iterator[str]:
-    yield from _each("[{}]", ("Check", "Call", "Fold"))
-    yield from _each("[{} {}]", ("Bet", "Raise"), (1, 2))
-
-
 def _othello(env: Any) -> list[str]:
     """With nowhere to place a piece, the library would take any square, and place nothing."""
     return [f"[{row}, {column}]" for row, column in env.state.game_state["valid_moves"]] or ["[pass]"]
@@ -129,57 +119,35 @@ def _trades(env: Any) -> Iterator[str]:
     yield from (f"[Offer: 1 {given} -> 1 {asked}]" for given, asked in itertools.permutations(env.resource_names, 2))
 
 
-# From a game's environment, the moves that may be legal. The library decides which are.
+# For the games without `moves` in games.toml: from the environment, the moves that may be legal.
 MOVES: dict[str, Callable[[Any], Iterable[str]]] = {
     "Alquerque": lambda env: _steps("[{} {}]", 5, _in_a_line),
     "Battleship": lambda env: _each("[{}{}]", string.ascii_uppercase[: env.grid_size], range(env.grid_size)),
     "Breakthrough": lambda env: _steps("[{}{}]", env.board_size, _as_a_pawn),
-    "Briscola": lambda env: _each("[play {}]", range(1, 4)),
     "Checkers": lambda env: _each("[{} {} {} {}]", *[range(8)] * 4),
     "Chess": lambda env: (f"[{move.uci()}]" for move in env.state.game_state["board"].legal_moves),
     "Chopsticks": lambda env: [*_each("[attack {} {}]", (0, 1), (0, 1)), *_each("[split {} {}]", range(5), range(5))],
     "ColonelBlotto": _blotto,
     "ConnectFour": lambda env: _each("[col {}]", range(env.num_cols)),
     "Crusade": lambda env: _steps("[{} {}]", 8, _as_a_knight),
-    "GameOfPureStrategy": _one_of(*_CARDS),
-    "GermanWhist": lambda env: _each("[play {}]", range(1, 14)),
     "Golf": _golf,
-    "HighSociety": _one_of(*range(1, 12)),
-    "IndianPoker": _poker,
-    "IteratedMatchingPennies": _one_of("heads", "tails"),
-    "IteratedPrisonersDilemma": _one_of("Cooperate", "Defect"),
-    "IteratedRockPaperScissors": _one_of("rock", "paper", "scissors"),
-    "IteratedStagHunt": _one_of("stag", "hare"),
     "IteratedTwoThirdsAverage": lambda env: _each("[{}]", range(int(env.min_guess), int(env.max_guess) + 1)),
     "IteratedUltimatumGame": lambda env: ["[Accept]", "[Reject]", *_each("[Offer: ${}]", range(env.pool + 1))],
-    "KuhnPoker": _one_of("check", "bet", "call", "fold"),
     "LiarsDice": _liars_dice,
     "LinesOfAction": lambda env: _steps("[{}{}]", 8, _in_a_line),
-    "MarketEntryGame": _one_of("E", "S"),
     "MemoryGame": _memory,
-    "NewRecruit": lambda env: ["[Accept]", "[Reject]", *(f"[Propose] {letter * 8}" for letter in "ABCDE")],
     "Nim": lambda env: _each("[{} {}]", range(len(env.initial_piles)), range(1, max(env.initial_piles) + 1)),
     "Othello": _othello,
-    "PigDice": _one_of("roll", "hold"),
     "PublicGoodsGame": lambda env: _each("[{}]", range(env.endowment + 1)),
     "QuantumTicTacToe": lambda env: (f"[{first},{second}]" for first, second in itertools.combinations(range(9), 2)),
-    "ReverseTicTacToe": _one_of(*range(9)),
     "SantoriniBaseFixed": lambda env: re.findall(r"\[\w+\]", str(env.state.game_state["valid_moves"])),
     "SecretMafia": _mafia_targets,
     "SimpleBlindAuction": lambda env: _each("[Bid on Item {}: {}]", range(env.num_items), (1, 10, 50, 100)),
     "SimpleNegotiation": _trades,
     "SimpleTak": lambda env: _each("[{}]", range(env.board_size**2)),
-    "Snake": _one_of(*_DIRECTIONS),
-    "Surround": _one_of(*_DIRECTIONS),
-    "Taboo": _one_of("word"),
-    "ThreePlayerGOPS": _one_of(*_CARDS),
     "ThreePlayerIPD": _three_dilemmas,
     "ThreePlayerTicTacToe": lambda env: _each("[{}]", range(env.board_size**2)),
-    "TicTacToe": _one_of(*range(9)),
-    "TruthAndDeception": _one_of("Fact 1", "Fact 2"),
-    "TwoDollar": lambda env: ["[Accept]", "[Reject]", *(f"[Propose] ${quarters / 4:.2f}" for quarters in range(9))],
     "UltimateTicTacToe": lambda env: _each("[{} {}]", range(9), range(9)),
-    "WildTicTacToe": lambda env: _each("[{} {}]", "XO", range(9)),
 }
 
 
@@ -198,13 +166,13 @@ def objection(game: str, env: Any, text: str) -> str | None:
 
 
 def _unanswered_offer(env: Any, text: str) -> str | None:
-    offer, answers = env.state.game_state["current_offer"], set(re.findall(r"\[(accept|deny)\]", text.lower()))
+    answers = set(re.findall(r"\[(accept|deny)\]", text.lower()))
     if len(answers) > 1:
         return "it both accepts and denies"
     offers = re.findall(rf"(?i)\[Offer:? ?{_GOODS} ?-> ?{_GOODS}\]", text)
     if len(offers) > 1 or len(offers) != text.lower().count("[offer") or ("->" in text and not offers):
         return "write at most one offer, in whole numbers, as in [Offer: 3 Sheep, 2 Ore -> 5 Brick]"
-    if not offer:
+    if not env.state.game_state["current_offer"]:
         return "there is no offer to accept or deny" if answers else None
     return None if answers or "[offer" in text.lower() else "it must have [Accept], [Deny] or a new [Offer: ...]"
 
@@ -217,7 +185,7 @@ def _unread_bids(text: str) -> str | None:
 
 
 def is_talk(scenario: str, move: Any) -> bool:
-    """Return whether a stored move is a turn of talk, or has words beside its notation that another seat was shown."""
+    """Return whether a stored move is talk, or has words beside its notation that another seat saw."""
     if move.name == "message":
         return True
     if scenario.startswith("textarena/TwoDollar"):  # It hides the move, and repeats the words before the bracket.

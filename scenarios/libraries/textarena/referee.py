@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import pickle
 import random
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,8 +10,8 @@ from typing import Any, NamedTuple, NoReturn
 
 from actors import AnswerError
 from scenarios.libraries.library import TEXTARENA, global_random
-from scenarios.libraries.textarena.mends import MENDS
-from scenarios.libraries.textarena.notation import MOVES
+from scenarios.libraries.textarena.mends import MENDS, mended_class
+from scenarios.libraries.textarena.notation import MOVES, listed_games
 
 
 class GameMessage(NamedTuple):
@@ -19,12 +20,16 @@ class GameMessage(NamedTuple):
     text: str
     kind: str
 
+    def echoes(self, seat: int | None) -> bool:
+        return self.kind == "PLAYER_ACTION" and self.sender == seat
+
 
 class Referee:
-    """`rng` becomes this environment's state of the module `random`, which is all that TextArena draws from."""
+    """`rng` becomes this environment's state of the module `random`, which TextArena draws from."""
 
     def __init__(self, name: str, parameters: Mapping[str, Any], seats: int, seed: int, rng: random.Random) -> None:
-        self.game, self._rng = name.partition("-v0")[0], rng
+        self._game = name.partition("-v0")[0]
+        self._rng = rng
         rng.seed(seed)
         with _isolated(rng):
             self.env = mended_env(name, parameters)
@@ -62,7 +67,7 @@ class Referee:
 
     def candidates(self) -> Iterable[str]:
         """Return the moves that may be legal."""
-        return MOVES[self.game](self.env)
+        return listed_games()[self._game].moves or MOVES[self._game](self.env)
 
     def legal(self, moves: Iterable[str]) -> Iterator[str]:
         """Yield those of the moves that the library accepts."""
@@ -93,8 +98,11 @@ class Referee:
 
 def mended_env(name: str, parameters: Mapping[str, Any]) -> Any:
     env = TEXTARENA.module("textarena").make(f"{name}-raw", **parameters)
-    mend = MENDS.get(name.partition("-v0")[0])
-    return mend.of(env) if mend else env
+    if (game := name.partition("-v0")[0]) not in MENDS:
+        return env
+    mended: Any = object.__new__(mended_class(game, type(env)))
+    vars(mended).update(vars(env))
+    return mended
 
 
 class _Refusal(BaseException):
@@ -131,11 +139,12 @@ def _isolated(rng: random.Random) -> Iterator[None]:
 def _take_messages(env: Any) -> list[list[GameMessage]]:
     mover, own = env.get_observation()  # Some games add the clock here.
     queues = env.state.observations | {mover: own}
-    taken = [
-        [GameMessage(None if s < 0 else s, _as_text(t), kind.name) for s, t, kind in queues[n]] for n in sorted(queues)
-    ]
     env.state.observations = {seat: [] for seat in queues}
-    return taken
+    return [list(itertools.starmap(_message, queues[seat])) for seat in sorted(queues)]
+
+
+def _message(sender: int, text: object, kind: Any) -> GameMessage:
+    return GameMessage(None if sender < 0 else sender, _as_text(text), kind.name)
 
 
 def _as_text(message: object) -> str:

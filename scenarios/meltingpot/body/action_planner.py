@@ -69,7 +69,7 @@ class ActionPlanner:
             yield engine.TURN_RIGHT
 
     def _walk(self, goal: Cell, wanted: int | None, looks_ahead: bool = True) -> ActionStream:
-        """Walk to `goal`. The next cell is always in view, so it finds a new route before it steps on anything new."""
+        """Walk to `goal`. The next cell is always in view, so it never steps on anything unawares."""
         memory = self._memory
         path: list[Cell] = []
         accepted: set[Cell] = set()
@@ -176,7 +176,7 @@ class ActionPlanner:
                 yield cell
 
     def _main_resource(self) -> int:
-        """Return the resource that the player holds most of. Collecting more of it does not change its move."""
+        """Return the resource that the player holds most of. More of it does not change its move."""
         return self._memory.inventory.index(max(self._memory.inventory))
 
     def _approach(self, station: Cell) -> ActionStream:

@@ -1,4 +1,4 @@
-"""One player's perception, memory and action planner. It is given that player's observation, and nothing else."""
+"""One player's perception, memory and action planner. It is given only that player's observation."""
 
 from collections.abc import Sequence
 
@@ -37,7 +37,7 @@ class Body:
         return self.is_on_the_map and self.memory.me.cap != "busy"
 
     def observe(self, step: int, observation: Observation) -> Outcome | None:
-        """Take in a frame. Return the outcome of an interaction or a delivery, at the step at which it is paid."""
+        """Take in a frame. Return the outcome of an interaction or a delivery, when it is paid."""
         memory, sights = self.memory, self._atlas.read(observation.pixels)
         was_on_the_map, self.is_on_the_map = self.is_on_the_map, sights.count(FLOOR) < len(sights)
         self._pending_reward += observation.reward

@@ -33,7 +33,7 @@ class Memory:
         self.inventory: tuple[int, ...] = ()
         self.can_fire = False
         self.seen_at: dict[Cell, int] = {}
-        # Resources and stations, as last seen. A resource grows again in its cell, so one that is gone stays here.
+        # Resources and stations, as last seen. One that is gone stays here, since it grows again.
         self.things: dict[Cell, Seen] = {}
         self.gone: set[Cell] = set()
         self.players: dict[int, Seen] = {}
@@ -84,7 +84,7 @@ class Memory:
 
 class PartnerAction(NamedTuple):
     text: str
-    # It is noticed only when its result comes into view, so all that is sure is that it came after this step.
+    # It is noticed only when its result comes into view, so it happened some time after this step.
     after: int
 
 

@@ -24,7 +24,7 @@ Stack = tuple[tuple[str, int], ...]
 
 
 class Sight(NamedTuple):
-    """What one cell shows. A result cap's colour hints at that player's reward, so only its presence is kept."""
+    """What one cell shows. A result cap's colour hints at a reward, so only its presence is kept."""
 
     kind: str = "floor"  # or wall, beam, resource, player, counter, tomatoes, dishes, delivery, pot
     # Of a resource, its class. Of a player, its number, SELF or OTHER. Of a pot, its tomatoes.
@@ -40,7 +40,7 @@ class Sight(NamedTuple):
 
     @property
     def is_cooked(self) -> bool:
-        """Whether a pot holds soup. The bar alone cannot tell, as it stays full for a step after soup is taken."""
+        """Whether a pot holds soup. The bar alone stays full for a step after soup is taken."""
         return self.number == 3 and self.progress == 10
 
     @property

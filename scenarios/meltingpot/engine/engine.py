@@ -83,7 +83,7 @@ def _states(entity: Any) -> list[Mapping[str, Any]]:
 
 
 class Observation(NamedTuple):
-    """All that a seat is given. Upstream's collective reward is left out, since it gives the partner's away."""
+    """All that a seat is given. Upstream's collective reward would give the partner's away."""
 
     pixels: Any
     cell: Cell

@@ -1,7 +1,7 @@
 """Installs and loads the parts of Melting Pot that need neither TensorFlow nor JAX.
 
-They go into a folder that no installer looks in. In the environment itself, such a build would satisfy a later
-`pip install dm-meltingpot`, which would then do nothing.
+They go into a folder that no installer looks in. In the environment itself, such a build would satisfy
+a later `pip install dm-meltingpot`, which would then do nothing.
 """
 
 import importlib
@@ -84,7 +84,7 @@ def module(name: str) -> Any:
 
 
 def _package() -> Path | None:
-    """Return Melting Pot's folder, if any. The user's own install comes first, since it may have the trained bots."""
+    """Return Melting Pot's folder, if any. The user's own comes first: it may have the trained bots."""
     for found in importlib.metadata.distributions(name="dm-meltingpot"):
         if found.version == VERSION and (path := Path(str(found.locate_file("meltingpot")))).is_dir():
             return path

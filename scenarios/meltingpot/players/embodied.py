@@ -1,4 +1,4 @@
-"""The agents with a model, as they play with a body: a strategy, subgoals under it, and reflection on a plan."""
+"""The agents with a model, as they play with a body: a strategy, subgoals, and reflection on a plan."""
 
 from collections.abc import Awaitable, Mapping
 from functools import partial
@@ -23,7 +23,6 @@ from actors import (
 )
 from actors.answers import Form, Statement
 from actors.minds.hypothesis_loop import Interaction
-from actors.minds.rule_theory_of_mind import RuleTheoryOfMind
 from actors.players import Follower, HypotheticalMinds, LLMPlayer, PlanReAct, ReAct, Reflexion, RuleMind
 from actors.players.classic_bots import ClassicBot, FunctionPlayer
 from actors.players.llm import ReasoningPlayer
@@ -204,7 +203,7 @@ class EmbodiedHypotheticalMinds(Embodied, HypotheticalMinds):
     async def _learn(self) -> None:
         pending, self._pending_outcomes = self._pending_outcomes, []
         for told, outcome in pending:
-            agent_context(self).round, theory = told.round, self._loop.theory
+            agent_context(self).round = told.round
             if self._game.resources:
                 theirs, own = await self._infer_their_play(told, outcome), self._game.play(outcome.inventory)
                 seen = Interaction(outcome.met, theirs, own=own, payoff=outcome.reward)
@@ -213,9 +212,7 @@ class EmbodiedHypotheticalMinds(Embodied, HypotheticalMinds):
             if (target := await self._loop.learn(seen)) is None:
                 continue
             self._newly_met.add(target)
-            if isinstance(theory, RuleTheoryOfMind) and self._game.resources:
-                theory.add_target(target, two_player_rules(self.rules), 0, 1)
-                theory.add_round(target, told.round, seen.own, seen.theirs)
+            self._loop.score_rules(target, told.round, seen.own, seen.theirs)
 
     async def _infer_their_play(self, told: Told, outcome: Outcome) -> Action | None:
         play: Action | None = self._game.infer_play(outcome.inventory, outcome.reward)

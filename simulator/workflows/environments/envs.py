@@ -1,4 +1,4 @@
-"""The environments themselves. They import PettingZoo, so `parallel_env` checks first that it is installed."""
+"""The environments themselves. They import PettingZoo, so `parallel_env` loads them last."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
