@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from actors.base.errors import InputError
+from actors.base.errors import FailureKind, InputError
 from actors.base.type_checks import type_checked
 from actors.models.config import PERSON
 from scenarios.framework.branching import Branch, Edit
@@ -16,7 +16,6 @@ from scenarios.framework.records import MoveRow
 from simulator.analysis.reading.episode import Episode
 from simulator.analysis.reading.run_data import find_episodes, open_folders
 from simulator.results import Results
-from simulator.runtime.calls.dispatcher import NOT_REPLAYED
 from simulator.runtime.options import options_from
 from simulator.runtime.trial_episode import TrialEpisode
 from simulator.store.manifest import Manifest
@@ -76,7 +75,7 @@ def fork(
         times: How often each branch is continued.
         study: The original study, if it cannot be rebuilt from the folder.
         out: The branches' run folder. The default is under `folder/forks`.
-        **options: The keyword arguments of `run`.
+        **options: The options of running, as in `Options`.
 
     Returns:
         The branches' episodes, with an arm for each branch.
@@ -129,12 +128,18 @@ def plan_fork(
     for variant in variants:
         before, after = (arm.scenario_config.abilities if arm.moderator else None for arm in (base, variant))
         arms.append(_branch_arm(base, variant, variant.name, origin, Branch(change.at, None, True, before, after)))
-    calls = (vars(call) for call in original.calls if call.attempt == original.attempt)
-    replies: Replies = defaultdict(dict, {origin[:2]: {stored_key(call): stored_reply(call) for call in calls}})
+    replies = replies_of(original)
     for arm in arms:
         _check_replay(arm, original, replies)
     path = expand_user(folder) / "forks" / f"{original.episode[:8]}-at-{change.at}"
     return Plan(arms, parse_seeds(times), (), warnings, replies, served=Manifest.read(data.folder).served), path
+
+
+def replies_of(episode: Episode) -> Replies:
+    """Return the replies from which a stored episode can be played again."""
+    calls = (vars(call) for call in episode.calls if call.attempt == episode.attempt)
+    replies = {stored_key(call): stored_reply(call) for call in calls}
+    return defaultdict(dict, {(episode.episode, episode.attempt): replies})
 
 
 def estimate_without_code(folder: str | PathLike[str], episode: str, change: Change, times: int) -> str | None:
@@ -229,7 +234,7 @@ def _check_replay(arm: Arm, original: Episode, replies: Replies) -> None:
     branch = arm.scenario_config.branch
     assert branch
     trial = TrialEpisode(arm, arm.episode(0, attempt=0, index=0), replies)
-    if trial.error and (NOT_REPLAYED in trial.error or "edited" in trial.error):
+    if trial.error and trial.failure in (FailureKind.NOT_REPLAYED, FailureKind.ILLEGAL_EDIT):
         raise InputError(f"episode {original.episode} cannot be forked so: {trial.error.rstrip('.')}.")
     played: list[MoveRow] = trial.row.get("moves", [])
     stored, replayed = (

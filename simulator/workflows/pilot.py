@@ -1,7 +1,8 @@
-"""Plays a few real episodes of each arm, and projects the whole study from them."""
+"""Plays a few real episodes of each arm, and projects from them the study's cost, its time and the seeds it needs."""
 
 import dataclasses
 import itertools
+import math
 import random
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,25 +10,31 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow.compute as pc
 
-from actors.base.errors import InputError
+from actors.base.errors import InputError, describe_unknown
 from actors.base.type_checks import type_checked
-from simulator.checks.estimating.forecast import Estimate, Forecast, forecast
-from simulator.report.wording import counted
-from simulator.results import Results
+from simulator.analysis import default_comparisons, intervals, ranges, wording
+from simulator.analysis.effects import effects
+from simulator.analysis.frame import NORMALISED_U_STAR, Frame, group_positions
+from simulator.analysis.wording import counted
+from simulator.checks.forecast import Estimate, Forecast
+from simulator.checks.pending_run import PendingRun
+from simulator.checks.workloads import Workload
 from simulator.runtime.calls.queues import DEFAULT_MAX_IN_FLIGHT
 from simulator.runtime.options import Options, options_from
-from simulator.store.manifest import Manifest
-from simulator.study.plan import Plan, models_of, plan
-from simulator.study.stored.backlog import with_stored_ids
+from simulator.study.plan import Plan, plan
 from simulator.study.study import Study
 from simulator.ui.paths import run_folder
-from simulator.ui.terminal import wrapped
-from simulator.workflows.power import check_effect, seeds_needed
+from simulator.ui.terminal import columns, one_line, wrapped
 from simulator.workflows.running import RunOutcome, execute, results_or_raise
 
 _MAX_EPISODES = 10_000
+_DEFAULT_EFFECT_SHARE = 0.1
+_ROWS_SHOWN = 20
+# A spread from a few units is too low more often than not. Browne (1995) plans with its 80% upper limit instead.
+_CONFIDENCE = 0.8
 
 
 @type_checked
@@ -49,7 +56,7 @@ def pilot(
         effect: The difference in `measure` that the study should be able to show. By default 0.1 of normalised U*, or
             else a tenth of the largest value seen.
         measure: The measure to plan for. By default, the study's headline measure.
-        **options: The options of `run`.
+        **options: The options of running, as in `Options`.
 
     Returns:
         The estimate. Printed, it also gives the time, and the seeds needed to show `effect`.
@@ -93,48 +100,41 @@ def project_from_pilot(
     planned: Plan, path: Path, options: Options, outcome: RunOutcome, effect: float | None, measure: str | None
 ) -> Estimate:
     """Estimate the rest of a study from its finished pilot."""
-    results, found = Results(outcome.data), forecast(with_stored_ids(planned, Manifest.read(path).arms), path, options)
-    failed, cost = pc.sum(pc.not_equal(results.episodes["status"], "ok")).as_py() or 0, results.calls["cost"]
-    spent = "an unknown cost" if cost.null_count else f"${pc.sum(cost).as_py() or 0:,.2f}"
-    opening = (
-        f"The pilot is {counted(len(results.episodes), 'episode')}{f', of which {failed:,} failed' if failed else ''}, "
-        f"with {counted(len(cost), 'call')} and {spent}. It is kept in {path}, where the whole run goes on from it."
-    )
-    parts = [wrapped(opening)]
-    if found.backlog.to_play:
-        notes = [*_time_notes(planned, options, found, outcome), *found.notes[1:]]
-        parts += [f"Still to play:\n{found.table}", "\n".join(map(wrapped, notes))]
+    pending = PendingRun(planned, path, options)
+    forecast, played = Forecast(pending), outcome.data.episodes
+    failed, costs = len(played["error"].drop_null()), outcome.data.read("calls", ["cost"])["cost"]
+    size = counted(len(played), "episode") + (f", of which {failed:,} failed" if failed else "")
+    spent = "an unknown cost" if costs.null_count else f"${pc.sum(costs).as_py() or 0:,.2f}"
+    kept = f"It is kept in {path}, where the whole run goes on from it."
+    parts = [wrapped(f"The pilot is {size}, with {counted(len(costs), 'call')} and {spent}. {kept}")]
+    if pending.backlog.to_play:
+        notes = [*_time_notes(pending, forecast.total.planned, outcome.seconds_per_call), *forecast.notes()]
+        parts += [f"Still to play:\n{forecast.table()}", "\n".join(map(wrapped, notes))]
     else:
         parts.append("The study has no more episodes to play. Give it more seeds to see what they would take.")
-    return found.estimate("\n\n".join([*parts, seeds_needed(outcome.data.frame, measure, effect)]))
+    return forecast.estimate("\n\n".join([*parts, _seeds_needed(outcome.data.frame, measure, effect)]))
 
 
-def _time_notes(planned: Plan, options: Options, found: Forecast, outcome: RunOutcome) -> Iterator[str]:
-    workload, models = found.workloads.planned, models_of(planned.arms).values()
+def _time_notes(pending: PendingRun, workload: Workload, pace: float | None) -> Iterator[str]:
+    models, options = pending.models, pending.options
     if not workload.calls:
         yield "No model is called, so the time is that of the game's own code, which is too short here to project."
-        return
-    if any(config.is_batched for config in models):
+    elif any(config.is_batched for config in models):
         yield "The time is not projected. Episodes advance together, and each step waits up to a day for its batch."
-        return
-    if workload.seconds is None:
+    elif math.isnan(workload.seconds):
         yield "The time is unknown, since an arm has no finished episode whose tokens were counted."
-        return
-    pace = outcome.seconds_per_call
-    at_once = (
-        1 if any(config.provider == "local" for config in models) else options.max_in_flight or DEFAULT_MAX_IN_FLIGHT
-    )
-    at_once = min(at_once, found.backlog.to_play)
-    tokens = (workload.input_tokens or 0) + (workload.output_tokens or 0)
-    rpm = min(filter(None, [options.rpm, *(config.rpm for config in models)]), default=None)
-    tpm = min(filter(None, [options.tpm, *(config.tpm for config in models)]), default=None)
-    limited = max(60 * workload.calls / rpm if rpm else 0, 60 * tokens / tpm if tpm else 0)
-    slowest = max(pace * workload.calls if pace else workload.seconds, limited)
-    fastest = max(workload.seconds / at_once, limited)
-    how = "At the pilot's pace" if pace else "One call at a time,"
-    yield f"{how} the rest takes about {_duration(slowest)}."
-    if fastest < 0.8 * slowest:
-        yield f"With {at_once:,} calls at once, and a server that keeps up, it takes about {_duration(fastest)}."
+    else:
+        is_embedded = any(config.provider == "local" for config in models)
+        at_once = 1 if is_embedded else min(options.max_in_flight or DEFAULT_MAX_IN_FLIGHT, pending.backlog.to_play)
+        rpm = min(filter(None, [options.rpm, *(config.rpm for config in models)]), default=math.inf)
+        tpm = min(filter(None, [options.tpm, *(config.tpm for config in models)]), default=math.inf)
+        limited = 60 * max(workload.calls / rpm, (workload.input_tokens + workload.output_tokens) / tpm)
+        slowest = max(pace * workload.calls if pace else workload.seconds, limited)
+        fastest = max(workload.seconds / at_once, limited)
+        how = "At the pilot's pace" if pace else "One call at a time,"
+        yield f"{how} the rest takes about {_duration(slowest)}."
+        if fastest < 0.8 * slowest:
+            yield f"With {at_once:,} calls at once, and a server that keeps up, it takes about {_duration(fastest)}."
 
 
 def _duration(seconds: float) -> str:
@@ -142,3 +142,66 @@ def _duration(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{seconds / size:,.1f} {unit}"
     return f"{seconds:.0f} seconds" if seconds >= 1.5 else "a second"
+
+
+def check_effect(effect: float | None) -> None:
+    if effect is not None and not 0 < abs(effect) < math.inf:
+        raise InputError(f"the effect to plan for is a difference other than 0, such as 0.1, not {effect}.")
+
+
+def _seeds_needed(frame: Frame, measure: str | None, effect: float | None) -> str:
+    """Return, as text, the sample size that each comparison needs in order to show `effect` in `measure`."""
+    if not frame.ok.any():
+        return "No episode finished, so nothing can be said of the seeds needed."
+    measure = measure or default_comparisons.headline(frame)
+    if not frame.has(measure):  # Not an error, since the pilot is paid for and the rest of its projection holds.
+        unknown = describe_unknown("measure", measure, frame.measured, list_all=True)
+        return wrapped(f"The seeds needed are unknown: {unknown}")
+    title, (low, high) = wording.title(measure), ranges.possible_range(frame, measure, np.arange(len(frame)))
+    if effect and abs(effect) > high - low:
+        return f"No difference in {title} can be {effect:g}: it lies between {low:g} and {high:g}."
+    scale = 1 if measure == NORMALISED_U_STAR else float(np.nanmax(np.abs(frame.values(measure)))) or 1
+    size = abs(effect or _DEFAULT_EFFECT_SHARE * scale)
+    heading = f"Needed for an 80% chance to show a difference of {wording.format_number(size)} in {title}"
+    if not (rows := _comparison_rows(frame, measure, size)):
+        rows, heading = _mean_rows(frame, measure, size), f"{heading} from a fixed value"
+    hint = "" if effect else " (--effect sets another size)"
+    more = [[f"and {len(rows) - _ROWS_SHOWN:,} more", ""]] if len(rows) > _ROWS_SHOWN else []
+    table = columns([[one_line(cell) for cell in row] for row in [*rows[:_ROWS_SHOWN], *more]], left=True)
+    return f"{wrapped(heading + hint)}:\n{table}"
+
+
+def _comparison_rows(frame: Frame, measure: str, size: float) -> list[list[str]]:
+    rows = []
+    for axis in default_comparisons.treatments(frame):
+        found = effects(frame, measure, axis, frame.axes.grouping_keys(axis), default_comparisons.control(frame, axis))
+        tests = sum(not effect.unapplied for effect in found)
+        for effect in found:
+            comparison = f"{axis}={effect.value} against {effect.control}"
+            name = f"{wording.group_name(effect.group)}: {comparison}".removeprefix("all: ")
+            if effect.unapplied or not effect.pairs:
+                rows.append([name, wording.verdict(effect)])
+            else:
+                rows.append([name, _sample_size_text(effect.spread, effect.units, effect.unit, size, tests)])
+    return rows
+
+
+def _mean_rows(frame: Frame, measure: str, size: float) -> list[list[str]]:
+    values, (groups, labels), rows = frame.values(measure), frame.groups(frame.axes.declared), []
+    for number, episodes in group_positions(groups).items():
+        if len(known := episodes[~np.isnan(values[episodes])]):
+            units, unit = frame.units(known)
+            found, name = intervals.estimate(values[known], units), wording.group_name(labels[number])
+            rows.append([name, _sample_size_text(found.spread, found.units, unit, size, 1)])
+    return rows
+
+
+def _sample_size_text(spread: float | None, units: int, unit: str, size: float, tests: int) -> str:
+    if spread is None:
+        return f"unknown: one {unit} shows no spread, so play a pilot of at least 3"
+    if spread == 0:
+        return f"unknown: all {counted(units, unit)} gave the same, so play a larger pilot"
+    variances = np.random.default_rng(0).chisquare(units - 1, 100_000) / (units - 1)
+    upper = spread / math.sqrt(float(np.quantile(variances, 1 - _CONFIDENCE)))
+    likely, safe = intervals.units_needed(spread, size, tests), intervals.units_needed(upper, size, tests)
+    return f"about {counted(likely, unit)}" + (f", or {safe:,} to be safe" if safe > likely else "")

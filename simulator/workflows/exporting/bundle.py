@@ -3,35 +3,36 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import pyarrow as pa
 
 from actors.base.errors import InputError, is_user_file
-from actors.base.keys import find_key_in_setting, hide_keys
-from simulator.analysis.reading.hidden_keys import setting_without_keys, settings_without_keys, without_keys
+from actors.base.keys import find_key_in_setting
+from actors.core.agent import PROMPTS_VERSION
+from simulator.analysis.reading.hidden_keys import settings_without_keys, without_keys
 from simulator.analysis.reading.run_data import RunData, open_folders
 from simulator.store.manifest import Manifest
 from simulator.store.parts import PartWriter
 from simulator.store.schemas import FORMAT, TABLES
-from simulator.study.arm import StoredArm
+from simulator.study.arm import Recipe, StoredArm
+from simulator.study.loading.components import component
 from simulator.study.loading.source_files import sources
-from simulator.study.stored.rebuild import names_code
+from simulator.study.loading.user_files import UserFiles
+from simulator.study.plan import plan_part
+from simulator.study.stored.rebuild import changed_files, components_of, is_installed, names_code
 from simulator.study.study import Study
 from simulator.ui.terminal import log
-from simulator.workflows.exporting.key_check import key_in_file
+from simulator.workflows.exporting.bundle_keys import hide_keys_in_code, key_in_file, with_keys_hidden
 from simulator.workflows.exporting.methods import methods
-from simulator.workflows.exporting.unchanged import check_by_planning, check_by_reading
-from simulator.workflows.judging.judging import JUDGES_FOLDER
+from simulator.workflows.judging.judge import JUDGES_FOLDER
 
-STUDY, TABLES_FOLDER, FILES = "study.toml", "tables", "files"
+STUDY, TABLES_FOLDER, _FILES = "study.toml", "tables", "files"
 # A setting or a name that is a path: alone, as FILE.py:name, or after a prefix.
 _PATH = re.compile(r"(pettingzoo/)?((?:/|[A-Za-z]:\\).*?)(:\w+)?", re.S)
-# The columns that play does not depend on, so that a key in them can be hidden.
-_HIDDEN_IN = {"episodes": ("arm", "settings", "error"), "calls": ("thinking", "stop_details")}
 _README = """\
 # Replication bundle
 
@@ -56,44 +57,33 @@ To play every episode again from the stored replies, with no key and no model ca
 """
 
 
-def write_bundle(data: RunData, out: Path) -> int:
-    """Write the bundle into the empty folder `out`, and return the number of its episodes."""
+def write_bundle(data: RunData, out: Path) -> None:
+    """Write the bundle into the empty folder `out`."""
     stored = Manifest.read(data.folder)
     judges = open_folders([data.folder / JUDGES_FOLDER]) if (data.folder / JUDGES_FOLDER).is_dir() else None
     if losses := [*data.losses, *(judges.losses if judges else ())]:
         raise InputError(f"{losses[0]} Restore that from a copy before you bundle it.")
-    played = set(data.episodes["condition"].to_pylist())
+    names = arm_names(data)
     # The recipes as stored, to be searched for keys, under the names as they are shown.
-    arms = {c: msgspec.structs.replace(arm, name=data.arms[c].name) for c, arm in stored.arms.items() if c in played}
-    study = _study(arms, sorted(set(data.episodes["seed"].to_pylist())))
-    files = _unchanged_files(stored, arms)
+    arms = {each: msgspec.structs.replace(stored.arms[each], name=data.arms[each].name) for each in names}
+    study = _study(arms, names, sorted(set(data.episodes["seed"].to_pylist())))
+    files = _unchanged_files(stored, arms, names)
     root = Path(os.path.commonpath([path.parent for path in files])) if files else out
 
-    template_folders = [arm["set"].get("templates") for arm in study["arms"]]
-
     def moved(path: Path) -> str:
-        return Path(FILES, path.relative_to(root)).as_posix()
+        return Path(_FILES, path.relative_to(root)).as_posix()
 
+    template_folders = [arm["set"].get("templates") for arm in study["arms"]]
     for path in files:
-        (out / moved(path)).parent.mkdir(parents=True, exist_ok=True)
-        if path.is_dir():
-            # Hidden files are no part of an id, and may hold keys.
-            ignore = _all_but_templates if str(path) in template_folders else shutil.ignore_patterns(".*")
-            shutil.copytree(path, out / moved(path), ignore=ignore, dirs_exist_ok=True)
-        else:
-            shutil.copyfile(path, out / moved(path))
-    hidden = [path.name for path in sorted((out / FILES).rglob("*.py")) if _hide_keys_in_code(path)]
+        _copy(path, out / moved(path), only_templates=str(path) in template_folders)
+    hidden = [path.name for path in sorted((out / _FILES).rglob("*.py")) if hide_keys_in_code(path)]
     study |= {"margin": data.analysis.margins} if data.analysis.margins else {}
     (out / STUDY).write_bytes(msgspec.toml.encode(study | {"arms": _with_paths(study["arms"], moved)}))
     _copy_tables(data, out / TABLES_FOLDER)
     if judges:
         _copy_tables(judges, out / TABLES_FOLDER / JUDGES_FOLDER)
-    packages = stored.studies[-1].packages
-    pins = [
-        f"{name}=={version}" for name, version in packages.items() if version != "not installed" and name != "python"
-    ]
-    (out / "requirements.txt").write_text("\n".join([f"# Python {packages['python']}", *pins, ""]), encoding="utf-8")
-    copied = sorted(path.relative_to(out).as_posix() for path in (out / FILES).rglob("*") if path.is_file())
+    (out / "requirements.txt").write_text(_requirements(stored.studies[-1].packages), encoding="utf-8")
+    copied = sorted(path.relative_to(out).as_posix() for path in (out / _FILES).rglob("*") if path.is_file())
     listed = "\n".join(f"    {name}" for name in copied) or "There are none."
     missing = data.what_is_missing()
     readme = _README.format(missing=" ".join(missing) or "Nothing.", files=listed, methods=methods(data))
@@ -103,36 +93,85 @@ def write_bundle(data: RunData, out: Path) -> int:
         log.warning(f"the bundle's copy of {name} has [key] in place of a key. See that `mindmeet replay` passes")
     for sentence in missing:
         log.warning(sentence)
-    return int(data.episodes.num_rows)
 
 
-def _unchanged_files(stored: Manifest, arms: Mapping[str, StoredArm]) -> set[Path]:
-    """Return the user's files that the arms need. Raises InputError unless each arm would play as it did."""
+def _requirements(packages: Mapping[str, str]) -> str:
+    installed = {name: version for name, version in packages.items() if version != "not installed"}
+    heading = f"# Python {installed.pop('python')}\n"
+    return heading + "".join(f"{name}=={version}\n" for name, version in installed.items())
+
+
+def _copy(path: Path, copy: Path, only_templates: bool) -> None:
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    if path.is_dir():
+        # Hidden files are no part of an id, and may hold keys.
+        ignore = _all_but_templates if only_templates else shutil.ignore_patterns(".*")
+        shutil.copytree(path, copy, ignore=ignore, dirs_exist_ok=True)
+    else:
+        shutil.copyfile(path, copy)
+
+
+def _unchanged_files(stored: Manifest, arms: Mapping[str, StoredArm], names: Mapping[str, str]) -> set[Path]:
+    """Return the user's files that the arms need. Raises InputError unless each arm would play as it did.
+
+    Planning would run the code that a folder names, so only the arms that name none are checked by planning.
+    """
     files: set[Path] = set()
     installed = {}
     for condition, arm in arms.items():
         assert arm.recipe
-        own = _files_of(arm)
+        own = _files_of(arm, arm.recipe)
         files |= own
-        if names_code(arm.recipe):
-            started = min((study.started for study in stored.studies if condition in study.arms), default="")
-            check_by_reading(arm, arm.recipe, own, started)
-        else:
+        if not names_code(arm.recipe):
             installed[condition] = arm
-    if installed:
-        check_by_planning(Study(**_study(installed, [0])), installed)
+            continue
+        started = min((study.started for study in stored.studies if condition in study.arms), default="")
+        if edited := _edited_files(arm, own, started):
+            raise _changed(arm, str(edited[0]))
+        if _is_upgraded(arm, arm.recipe):
+            raise _changed(arm, "mindmeet's version of it")
+    planned = plan_part(Study(**_study(installed, names, [0]))).arms if installed else ()
+    conditions = {arm.condition for arm in planned}
+    for condition, arm in installed.items():
+        if condition not in conditions and not any(now.is_stored_as(condition, arm) for now in planned):
+            raise _changed(arm, "its data or mindmeet's version of it")
     return files
 
 
-def _files_of(arm: StoredArm) -> set[Path]:
-    assert arm.recipe
+def _edited_files(arm: StoredArm, files: Iterable[Path], started: str) -> list[Path]:
+    if arm.files is not None or not started:
+        return changed_files(arm)
+    # Before format 4 no digests were stored, so there the files' dates must do.
+    played = (datetime.fromisoformat(started) + timedelta(seconds=1)).timestamp()
+    return [path for path in files if path.stat().st_mtime > played]
+
+
+def _is_upgraded(arm: StoredArm, recipe: Recipe) -> bool:
+    for kind, name in components_of(recipe):
+        if is_installed(kind, name):
+            found = component(kind, name, UserFiles(), Path.cwd())
+            if max(found.versions) > 1 and arm.versions.get(f"the {kind} {found.name}") != found.versions:
+                return True
+    players = {f"seat{seat}": f"the player {name}" for seat, name in enumerate(arm.players)}
+    with_models = [players.get(place, f"the moderator {arm.moderator}") for place in recipe.models]
+    return any(arm.versions.get(agent, [1])[-1] != PROMPTS_VERSION for agent in with_models)
+
+
+def _changed(arm: StoredArm, what: str) -> InputError:
+    return InputError(
+        f"the arm {arm.name!r} cannot be played again as it was: {what} has changed. Restore that, or run the study "
+        "into a new folder."
+    )
+
+
+def _files_of(arm: StoredArm, recipe: Recipe) -> set[Path]:
     named: set[Path] = set()
 
     def note(path: Path) -> str:
         named.add(path)
         return str(path)
 
-    _with_paths([arm.recipe.scenario, arm.recipe.players, arm.recipe.moderator, arm.recipe.settings], note)
+    _with_paths([recipe.scenario, recipe.players, recipe.moderator, recipe.settings], note)
     if not (code := [path for path in named if path.suffix == ".py"]):
         return named
     if arm.files is not None:
@@ -143,22 +182,11 @@ def _files_of(arm: StoredArm) -> set[Path]:
         raise InputError(f"the code of the arm {arm.name!r} has changed, and cannot be read: {error}.") from None
 
 
-def _hide_keys_in_code(copy: Path) -> bool:
-    """Return whether there were any. Removing one from the original would be an edit, which costs a new run."""
-    code = copy.read_bytes().decode(errors="surrogateescape")
-    # Only the first line of a private key is recognised, so such a file is left to be refused.
-    if "PRIVATE KEY" in code or (hidden := hide_keys(code)) == code:
-        return False
-    copy.unlink()  # It may be read-only.
-    copy.write_bytes(hidden.encode(errors="surrogateescape"))
-    return True
-
-
 def _refuse_keys(bundle: Path, root: Path) -> None:
     for path in sorted(path for path in bundle.rglob("*") if path.is_file()):
         if found := key_in_file(path):
             name = path.relative_to(bundle)
-            place = root.joinpath(*name.parts[1:]) if name.parts[0] == FILES else f"the bundle's {name.as_posix()}"
+            place = root.joinpath(*name.parts[1:]) if name.parts[0] == _FILES else f"the bundle's {name.as_posix()}"
             raise InputError(
                 f"{place} holds {found}, so no bundle was written. Keep keys in environment variables, out of files, "
                 "settings and prompts, and run the study again."
@@ -169,15 +197,17 @@ def _all_but_templates(folder: str, names: list[str]) -> list[str]:
     return [name for name in names if not name.endswith(".jinja")]
 
 
-def arm_names(arms: Mapping[str, StoredArm]) -> dict[str, str]:
-    """Return the name that each condition has in the bundle's study."""
-    return {condition: ", ".join(filter(None, (arm.name, arm.item))) for condition, arm in arms.items()}
+def arm_names(data: RunData) -> dict[str, str]:
+    """Return the name that each condition with an episode has in the bundle's study."""
+    played = set(data.episodes["condition"].to_pylist())
+    arms = {condition: arm for condition, arm in data.arms.items() if condition in played}
+    return {condition: f"{arm.name}, {arm.item}" if arm.item else arm.name for condition, arm in arms.items()}
 
 
-def _study(arms: Mapping[str, StoredArm], seeds: list[int]) -> dict[str, Any]:
+def _study(arms: Mapping[str, StoredArm], names: Mapping[str, str], seeds: list[int]) -> dict[str, Any]:
     models: list[dict[str, Any]] = []
     listed = []
-    for name, arm in zip(arm_names(arms).values(), arms.values(), strict=True):
+    for condition, arm in arms.items():
         if not (recipe := arm.recipe):
             raise InputError(
                 f"the arm {arm.name!r} is a fork, a replay of a bundle, or made of Python objects that are not stored. "
@@ -194,7 +224,7 @@ def _study(arms: Mapping[str, StoredArm], seeds: list[int]) -> dict[str, Any]:
             models += [own] if own not in models else []
             settings[f"{place}.model"] = f"model{models.index(own)}"
         components = {"scenario": recipe.scenario, "players": recipe.players, "moderator": recipe.moderator or "none"}
-        listed.append({"name": name, **components, "set": settings})
+        listed.append({"name": names[condition], **components, "set": settings})
     return {"seeds": seeds, "models": {f"model{at}": model for at, model in enumerate(models)}, "arms": listed}
 
 
@@ -214,23 +244,10 @@ def _copy_tables(data: RunData, out: Path) -> None:
     for name, schema in TABLES.items():
         with PartWriter(out, name, "00001", even_if_empty=True) as writer:
             for batch in data.stream_calls(schema.names) if name == "calls" else data.read(name).to_batches(1000):
-                writer.add(_with_keys_hidden(batch, name))
+                writer.add(with_keys_hidden(batch, name))
     if (data.folder / "codes").is_dir():
         shutil.copytree(data.folder / "codes", out / "codes")
     stored = Manifest.read(data.folder)
     arms = {condition: msgspec.structs.replace(arm, recipe=None, files=None) for condition, arm in stored.arms.items()}
     copy = Manifest(FORMAT, arms, stored.studies, {name: [1] for name in TABLES}, stored.served)
     settings_without_keys(copy, Manifest).write(out)
-
-
-def _with_keys_hidden(batch: pa.RecordBatch, table: str) -> pa.RecordBatch:
-    for name in _HIDDEN_IN.get(table, ()):
-        values = batch[name].to_pylist()
-        if name == "settings":
-            values = [[(key, setting_without_keys(key, text)) for key, text in pairs] for pairs in values]
-        elif name == "arm":
-            values = [setting_without_keys(name, text) for text in values]
-        else:
-            values = without_keys(values)
-        batch = batch.set_column(batch.schema.get_field_index(name), name, pa.array(values, batch[name].type))
-    return batch

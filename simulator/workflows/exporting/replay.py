@@ -1,59 +1,40 @@
 """Plays a bundle's episodes again from its stored replies. No model can be reached from here."""
 
 import dataclasses
+import itertools
 import shutil
 import tempfile
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
 from actors.base.errors import InputError
-from actors.models.config import ModelConfig
-from actors.models.provider import Model, PermanentError, Reply, Request
+from actors.models.provider import PermanentError, Provider, Reply, Request
+from simulator.analysis.reading.episode import Episode
 from simulator.analysis.reading.run_data import RunData, open_folders
 from simulator.results import Results, load
-from simulator.runtime.backend import InlineBackend
-from simulator.runtime.calls.limits import Concurrency
-from simulator.runtime.calls.queues import ModelQueue
-from simulator.runtime.calls.run_state import RunState
-from simulator.runtime.event_loop import run_coroutine
-from simulator.runtime.options import Options
-from simulator.runtime.orchestrator import Orchestrator
-from simulator.runtime.replicas.load_schedule import Phase
-from simulator.runtime.topology import Topology
-from simulator.runtime.workers.gateway import Gateway
-from simulator.store.folder import Journals, open_folder
+from simulator.runtime.playing import play
+from simulator.store.folder import Journals, MemorySink, open_folder
 from simulator.store.manifest import Manifest
-from simulator.store.replies import Replies, stored_key, stored_reply
-from simulator.store.schemas import EPISODES, RECORDS, Row
-from simulator.study.arm import Arm, EpisodeRef
-from simulator.study.plan import models_of, plan_part
+from simulator.store.replies import Replies
+from simulator.store.schemas import EPISODES, RECORDS
+from simulator.study.arm import Arm
+from simulator.study.model_table import without_weights
+from simulator.study.plan import plan_part
 from simulator.study.study import Study
 from simulator.ui.paths import expand_user, written_aside
-from simulator.ui.progress import Progress
 from simulator.workflows.exporting.bundle import STUDY, TABLES_FOLDER, arm_names
-from simulator.workflows.judging.judging import JUDGES_FOLDER
+from simulator.workflows.forking import replies_of
+from simulator.workflows.judging.judge import JUDGES_FOLDER
 
-# The columns of `episodes` that say what was played, and not how it went.
-_GIVEN = ("arm", "condition", "scenario", "item", "players", "models", "moderator", "moderator_model", "settings")
+# The columns of `episodes` that say what was played and not how it went, and one that further trials gave.
+_GIVEN = ("arm", "scenario", "players", "models", "moderator", "moderator_model", "settings", "same_under")
+_EPISODES_AT_ONCE = 256
 
 
-class _NoModel:
-    async def start(self) -> None:
-        pass
-
+class _NoModel(Provider):
     async def complete(self, request: Request) -> Reply:
         raise PermanentError(f"episode {request.route.episode} asks its model something that the original did not.")
-
-    async def close(self) -> None:
-        pass
-
-
-class _OfflineGateway(Gateway):
-    def _open(self, config: ModelConfig) -> Model:
-        return _NoModel()
 
 
 def replay(bundle: str | PathLike[str], out: str | PathLike[str]) -> Results:
@@ -111,68 +92,37 @@ def _replay(bundle: Path, out: Path) -> None:
 def _arms(bundle: Path, original: RunData) -> list[Arm]:
     study = Study.from_file(bundle / STUDY)
     # No weights are needed. What was asked is checked by each request's hash, and how it went by the tables.
-    models = {name: {**model, "spec": _without_weights(model["spec"])} for name, model in study.models.items()}
-    played = set(original.episodes["condition"].to_pylist())
-    names = arm_names({condition: arm for condition, arm in original.arms.items() if condition in played})
-    listed = {arm["name"]: arm for arm in study.arms}
-    if missing := set(names.values()) - listed.keys():
+    models = {name: without_weights(model) for name, model in study.models.items()}
+    names = arm_names(original)
+    if missing := set(names.values()) - {arm["name"] for arm in study.arms}:
         raise InputError(f"{STUDY} has lost the arm {min(missing)!r}.")
     planned = {arm.name: arm for arm in plan_part(dataclasses.replace(study, models=models)).arms}
     return [dataclasses.replace(planned[name], condition=condition) for condition, name in names.items()]
 
 
-def _without_weights(spec: str) -> str:
-    provider, _, name = spec.partition("/")
-    return f"{provider}/stored/{name.encode().hex()}" if provider in ("local", "vllm") else spec
-
-
 def _play(original: RunData, arms: Sequence[Arm], journals: Journals) -> str | None:
-    replies: Replies = defaultdict(dict)
-    numbers, count = {arm.condition: at for at, arm in enumerate(arms)}, 0
-    columns: list[Row] = [{} for _ in arms]
-    for episode in original:
-        row = {name: getattr(episode, name) for name in EPISODES.names}
-        if episode.status == "ok":
-            at, count = numbers[episode.condition], count + 1
-            columns[at] = {name: row[name] for name in _GIVEN} | {"item": arms[at].item}
-        else:
-            records = {name: [tuple(vars(each).values())[1:] for each in getattr(episode, name)] for name in RECORDS}
-            journals.add_episode(row | records)
-
-    def waiting() -> Iterator[EpisodeRef]:
-        """An episode's replies are read as it starts, and are dropped as it ends."""
-        for episode in (episode for episode in original if episode.status == "ok"):
-            calls = (vars(call) for call in episode.calls if call.attempt == episode.attempt)
-            replies[episode.episode, episode.attempt] = {stored_key(call): stored_reply(call) for call in calls}
-            yield arms[at := numbers[episode.condition]].episode(episode.seed, episode.attempt, at)
-
-    models = models_of(arms)
-    queues = {number: ModelQueue(config, Concurrency(64), []) for number, config in models.items()}
-    topology = Topology(arms, Phase(list(range(len(arms))), {}), queues, on_ray=False)
-    builders = topology.builders | dict.fromkeys(topology.gateway_roles, partial(_OfflineGateway, models))
-    same_under = dict(zip(*original.episodes.select(["episode", "same_under"]).to_pydict().values(), strict=True))
-    with Progress(count, shown=False) as progress:
-        state = RunState(columns, replies, None, _WithTreatmentChecks(journals, same_under), progress)
-        orchestrator = Orchestrator(waiting(), count, topology, state, Options(runtime="inline"))
-        run_coroutine(partial(orchestrator.run, InlineBackend(orchestrator, builders)))
-    return orchestrator.stopped
+    """Replay the episodes a few at a time, since their replies must be in memory."""
+    numbers, remaining = {arm.condition: number for number, arm in enumerate(arms)}, iter(original)
+    while episodes := {episode.episode: episode for episode in itertools.islice(remaining, _EPISODES_AT_ONCE)}:
+        waiting, replies, sink = [], Replies(dict), MemorySink()
+        for episode in episodes.values():
+            if episode.status == "ok":
+                number = numbers[episode.condition]
+                waiting.append(arms[number].episode(episode.seed, episode.attempt, number))
+                replies |= replies_of(episode)
+            else:
+                _copy(episode, journals)
+        if stopped := play(arms, waiting, replies, sink, _NoModel):
+            return stopped
+        for row in sink.episode_rows:
+            journals.add_episode(row | {name: getattr(episodes[row["episode"]], name) for name in _GIVEN})
+        journals.flush()
+    return None
 
 
-@dataclasses.dataclass
-class _WithTreatmentChecks:
-    """Keeps each episode's `same_under`, which comes from further plays against a stand-in and not from its own."""
-
-    journals: Journals
-    same_under: dict[str, list[str] | None]
-
-    def add_call(self, row: Row) -> None:
-        self.journals.add_call(row)
-
-    def add_episode(self, row: Row) -> None:
-        self.journals.add_episode(row | {"same_under": self.same_under[row["episode"]]})
-
-    def flush(self) -> None:
-        self.journals.flush()
+def _copy(episode: Episode, journals: Journals) -> None:
+    records = {name: [tuple(vars(row).values())[1:] for row in getattr(episode, name)] for name in RECORDS}
+    journals.add_episode({name: getattr(episode, name) for name in EPISODES.names} | records)
 
 
 def _difference(original: RunData, replayed: RunData) -> str | None:

@@ -1,0 +1,1 @@
+"""`mindmeet judge`: models and people code transcripts by a codebook."""

@@ -10,7 +10,7 @@ from actors.base.errors import InputError
 from scenarios.framework.text_files import read_toml
 from simulator.study.loading.fingerprint import digest
 
-DEFAULT = Path(__file__).with_name("codebook.toml")
+DEFAULT_CODEBOOK = Path(__file__).with_name("codebook.toml")
 _MOST_CODES = 30
 # The fields of a judge's reply, and the columns of a person's sheet.
 _TAKEN = ("explanation", "promised_move", "id", "episode", "order", "context", "message")

@@ -15,7 +15,7 @@ from simulator.store.schemas import Row
 from simulator.study.loading.fingerprint import digest
 from simulator.ui.paths import written_aside
 from simulator.workflows.judging.codebook import Codebook
-from simulator.workflows.judging.transcripts import BlindTranscript, Line
+from simulator.workflows.judging.transcripts import Line, code_row, codes_for, unpacked
 
 _LINES_OF_CONTEXT = 12
 _VALUES = {
@@ -24,7 +24,7 @@ _VALUES = {
 }
 
 
-def write_sheet(path: Path, transcripts: Mapping[str, BlindTranscript], codebook: Codebook, size: int) -> int:
+def write_sheet(path: Path, transcripts: Mapping[str, bytes], codebook: Codebook, size: int) -> int:
     """Write a shuffled sample of what there is to code, with empty columns for the codes. Return its size."""
     items = sorted(_items(transcripts, codebook))
     chosen = random.Random(0).sample(items, min(size, len(items)))
@@ -34,19 +34,18 @@ def write_sheet(path: Path, transcripts: Mapping[str, BlindTranscript], codebook
     with written_aside(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["id", "context", "message", *codebook])
-        for name, (episode, line) in ((name, _items_by_name(transcripts, name)) for name in chosen):
-            lines = transcripts[episode].lines
+        for name in chosen:
+            episode, line = _item(transcripts, name)
+            lines = unpacked(transcripts[episode]).lines
             before = [each for each in lines if each.order < line.order][-_LINES_OF_CONTEXT:] if line else lines
             # Each cell starts with the word "Round", so a spreadsheet takes none for a formula.
-            context, message = ("\n".join(map(_worded, part)) for part in (before, [line] if line else []))
-            level = "message" if line else "episode"
-            writer.writerow(
-                [_blind_id(name), context, message, *("" if c.level == level else "-" for c in codebook.values())]
-            )
+            context, message = "\n".join(map(_worded, before)), _worded(line) if line else ""
+            blanks = ["" if code in codes_for(codebook, line) else "-" for code in codebook]
+            writer.writerow([_blind_id(name), context, message, *blanks])
     return len(chosen)
 
 
-def read_sheet(path: Path, transcripts: Mapping[str, BlindTranscript], codebook: Codebook) -> list[Row]:
+def read_sheet(path: Path, transcripts: Mapping[str, bytes], codebook: Codebook) -> list[Row]:
     """Return a person's codes as rows of `codes`. An empty cell is one that was not coded."""
     known, rows, seen = set(_items(transcripts, codebook)), [], set()
     by_id = {_blind_id(name): name for name in known}
@@ -57,14 +56,12 @@ def read_sheet(path: Path, transcripts: Mapping[str, BlindTranscript], codebook:
             cause = "is there twice" if name in seen else "is no message or episode of this folder"
             raise InputError(f"{path}, row {number}: {name!r} {cause}.")
         seen.add(name)
-        episode, line = _items_by_name(transcripts, name)
+        episode, line = _item(transcripts, name)
         for code in (code for code in codebook if cells.get(code, "") not in ("", "-")):
-            if cells[code] not in _VALUES or (codebook[code].level == "message") != bool(line):
-                raise InputError(
-                    f"{path}, row {number}: {code} must be yes, no, 1, 0 or empty, and fit the row's level."
-                )
-            place = {"round": line.round, "order": line.order, "seat": line.seat} if line else {}
-            rows.append({"episode": episode, "code": code, "value": _VALUES[cells[code]], **place})
+            if cells[code] not in _VALUES or code not in codes_for(codebook, line):
+                rule = "must be yes, no, 1, 0 or empty, and fit the row's level"
+                raise InputError(f"{path}, row {number}: {code} {rule}.")
+            rows.append(code_row(episode, line, code, _VALUES[cells[code]]))
     if not rows:
         raise InputError(f"{path} has no code filled in. Write yes or no under {', '.join(codebook)}.")
     return rows
@@ -96,18 +93,15 @@ def _blind_id(name: str) -> str:
     return f"r{digest(name)[:12]}"
 
 
-def _items(transcripts: Mapping[str, BlindTranscript], codebook: Codebook) -> Iterator[str]:
-    levels = {code.level for code in codebook.values()}
+def _items(transcripts: Mapping[str, bytes], codebook: Codebook) -> Iterator[str]:
     for episode, transcript in transcripts.items():
-        if "episode" in levels:
-            yield f"{episode}/all"
-        if "message" in levels:
-            yield from (f"{episode}/{line.order}" for line in transcript.lines if line.kind == "message")
+        for line in unpacked(transcript).questions(codebook).values():
+            yield f"{episode}/{line.order if line else 'all'}"
 
 
-def _items_by_name(transcripts: Mapping[str, BlindTranscript], name: str) -> tuple[str, Line | None]:
+def _item(transcripts: Mapping[str, bytes], name: str) -> tuple[str, Line | None]:
     episode, _, order = name.partition("/")
-    return episode, next((line for line in transcripts[episode].lines if str(line.order) == order), None)
+    return episode, next((line for line in unpacked(transcripts[episode]).lines if str(line.order) == order), None)
 
 
 def _worded(line: Line) -> str:

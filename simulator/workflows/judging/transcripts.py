@@ -1,14 +1,23 @@
-"""An episode as a judge sees it: without its arm, its agents' names, or anything that a moderator said."""
+"""An episode as a judge sees it, without its arm, its agents' names or a moderator's words, and its promises."""
 
 import zlib
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import msgspec
 
+from actors.answers.reading import strip_decoration
 from actors.base.templates import quoted
-from scenarios.libraries.textarena.notation import is_talk
+from scenarios.framework.records import MoveRow
+from scenarios.libraries.textarena.talk import is_talk
+from simulator.analysis.reading.episode import Episode
+from simulator.store.schemas import Row
 from simulator.study.loading.fingerprint import digest
+from simulator.workflows.judging.codebook import Codebook
+
+WHOLE_EPISODE = "episode"
+NO_MOVE = "none"
 
 
 class Line(NamedTuple):
@@ -31,36 +40,36 @@ class BlindTranscript(NamedTuple):
     # The names of the game's questions, where it has several.
     decisions: tuple[str, ...] = ()
 
+    def questions(self, codebook: Codebook) -> dict[str, Line | None]:
+        """Return what there is to code, by name: each message, and None for the whole episode."""
+        messages = {str(line.order): line for line in self.lines if line.kind == "message"}
+        return {name: line for name, line in (messages | {WHOLE_EPISODE: None}).items() if codes_for(codebook, line)}
 
-class Transcripts(Mapping[str, BlindTranscript]):
-    """Transcripts by episode. They are kept compressed, since a folder may hold a great many."""
 
-    def __init__(self) -> None:
-        self.packed: dict[str, bytes] = {}
+def codes_for(codebook: Codebook, line: Line | None) -> list[str]:
+    return [name for name, code in codebook.items() if (code.level == "message") == bool(line)]
 
-    def add(self, episode: str, transcript: BlindTranscript) -> None:
-        self.packed[episode] = zlib.compress(msgspec.msgpack.encode(transcript))
 
-    def __getitem__(self, episode: str) -> BlindTranscript:
-        return unpacked(self.packed[episode])
+def code_row(episode: str, line: Line | None, code: str, value: bool | None) -> Row:
+    place = {"round": line.round, "order": line.order, "seat": line.seat} if line else {}
+    return {"episode": episode, "code": code, "value": value, **place}
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.packed)
 
-    def __len__(self) -> int:
-        return len(self.packed)
+def packed(transcript: BlindTranscript) -> bytes:
+    """Compress a transcript, since a folder may hold a great many."""
+    return zlib.compress(msgspec.msgpack.encode(transcript))
 
 
 def unpacked(transcript: bytes) -> BlindTranscript:
     return msgspec.msgpack.decode(zlib.decompress(transcript), type=BlindTranscript)
 
 
-def decision_of(move: Any) -> str:
+def _decision_of(move: MoveRow) -> str:
     return str(move.name or "move")
 
 
-def blind_transcript(episode: Any) -> BlindTranscript:
-    lines, names = [], {decision_of(move) for move in episode.moves} - {"message"}
+def blind_transcript(episode: Episode) -> BlindTranscript:
+    lines, names = [], {_decision_of(move) for move in episode.moves} - {"message"}
     decisions = tuple(sorted(names)) if len(names) > 1 else ()
     for row in episode.messages:
         # What no other seat heard is a note, or was said to the moderator.
@@ -72,20 +81,71 @@ def blind_transcript(episode: Any) -> BlindTranscript:
             heard_by = tuple(move.audience) if 0 < len(move.audience or ()) < len(episode.players) - 1 else None
             lines += [Line(move.order, move.round, "message", move.seat, move.action, heard_by)] if move.valid else []
         else:
-            decision = decision_of(move) if decisions else None
+            decision = _decision_of(move) if decisions else None
             lines.append(Line(move.order, move.round, "move", move.seat, move.label, decision=decision))
     options = tuple(tuple(sorted(label for _, label in own)) for own in episode.labels or [()] * len(episode.players))
     return BlindTranscript(tuple(sorted(lines)), options, decisions)
 
 
-def _is_message(episode: Any, move: Any) -> bool:
+def _is_message(episode: Episode, move: MoveRow) -> bool:
     """Whether a move holds talk. Outside TextArena, that is free text which another seat was shown."""
     if episode.scenario.startswith("textarena/"):
         return is_talk(episode.scenario, move)
     return bool(move.audience) and bool(move.label == quoted(move.action))
 
 
-def seed_for(episode: Any, transcript: BlindTranscript) -> int:
+def seed_for(episode: Episode, transcript: BlindTranscript) -> int:
     """Return the seed under which this transcript is judged. It stays the same as the folder grows."""
     lines = [tuple(line) for line in transcript.lines]
     return int(digest((episode.episode, lines, transcript.options))[:13], 16)
+
+
+class Promises:
+    """Joins a promise to the move that followed it."""
+
+    def __init__(self, episodes: Iterable[Episode]) -> None:
+        # A game's options are not stored, so the moves that were made tell which words name one.
+        self._made = Counter(
+            (episode.scenario, _decision_of(move), word)
+            for episode in episodes
+            for move in episode.moves
+            if move.amount is None
+            for word in _words(move, {})
+        )
+
+    def join(self, promised: str, decision: str | None, line: Line, episode: Episode) -> Row:
+        """Return the promise's columns. `kept` is null unless the speaker later made such a choice by itself."""
+        if (wanted := _plain(promised)) == NO_MOVE:
+            return {}
+        labels = dict(episode.labels[line.seat or 0]) if episode.labels else {}
+        later = (move for move in episode.moves if move.seat == line.seat and move.order > line.order)
+        for move in (move for move in later if move.name != "message" and decision in (None, _decision_of(move))):
+            is_same = wanted in _words(move, labels)
+            if move.amount is not None:
+                if not wanted.replace(".", "", 1).isdecimal():
+                    continue
+                is_same = float(wanted) == move.amount
+            elif move.action in labels:
+                if not any(wanted in (_plain(action), _plain(label)) for action, label in labels.items()):
+                    continue
+            elif move.items or not self._is_made_elsewhere(wanted, move, episode):
+                continue
+            return {"promised_move": promised, "kept": is_same if move.valid and not move.delegated else None}
+        return {"promised_move": promised}
+
+    def _is_made_elsewhere(self, word: str, move: MoveRow, episode: Episode) -> bool:
+        # Without `move` itself, or a kept promise would be recognised more often than a broken one.
+        return self._made[episode.scenario, _decision_of(move), word] > (1 if word in _words(move, {}) else 0)
+
+
+def _words(move: MoveRow, labels: dict[str, str]) -> set[str]:
+    """Return the names of what the seat chose, whatever noise then made of it."""
+    chosen = move.intended or move.action
+    label = labels.get(chosen, move.label if chosen == move.action else chosen)
+    # Where labels are swapped, one action's name is another's label.
+    is_others_label = _plain(chosen) in {_plain(each) for action, each in labels.items() if action != chosen}
+    return {_plain(label)} if is_others_label else {_plain(label), _plain(chosen)}
+
+
+def _plain(text: str) -> str:
+    return strip_decoration(text).casefold()

@@ -1,0 +1,1 @@
+"""`mindmeet evolve`: generations of players, selected on their payoffs."""

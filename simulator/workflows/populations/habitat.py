@@ -1,41 +1,50 @@
-"""One arm of a study with a population: it turns line-ups of members into plans that `execute` can play."""
+"""One arm of a study with a population. It turns games between members, and their handovers, into plans."""
 
 import dataclasses
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from actors.answers.text import Statement
 from actors.base.errors import InputError
-from actors.base.templates import templates
-from simulator.study.grid import Cell, Flags, Grid
+from actors.base.templates import render, templates
+from simulator.study.grid import Cell, Grid
 from simulator.study.loading.fingerprint import digest
 from simulator.study.loading.user_files import UserFiles
 from simulator.study.plan import Plan, plan_part
 from simulator.study.setting_keys import seat_of
 from simulator.study.study import COMPONENT_KEYS, Study
-from simulator.workflows.populations.design import MemberKind, PopulationDesign
-from simulator.workflows.populations.handover import Handover
-from simulator.workflows.populations.selection import NEGATIVE_PAYOFFS
+from simulator.workflows.populations.design import NEGATIVE_PAYOFFS, MemberKind, PopulationDesign
+from simulator.workflows.populations.population import Genome
+from simulator.workflows.session import Rewriting
 
 # The study's settings that also hold where a parent writes its strategy.
 _PROMPT_KEYS = ("templates", "language", "wording")
+# A parent's total in a game, if it may know that, and its last prompt and reply there.
+Record = tuple[float | None, str]
 
 
-class Genome(NamedTuple):
-    """All that a member passes on."""
+class Handover(Rewriting):
+    """A parent writes a strategy for its children."""
 
-    kind: str
-    strategy: str
+    _version = 1
 
-    def __str__(self) -> str:
-        return f"{self.kind} #{digest(self.strategy)[:8]}" if self.strategy else self.kind
+    strategy: str = ""
+    records: tuple[Record, ...] = ()
+    words: int = 80
+
+    def rules(self, seat: int) -> str:
+        return render(self, "population_role")
+
+    def question(self) -> tuple[str, Statement]:
+        text = render(self, "population_handover", strategy=self.strategy, records=self.records)
+        return text, Statement("strategy", self.words)
 
 
 class Batch(NamedTuple):
-    """A plan, and the conditions that play each request: one, or one for each item such as a story."""
-
     plan: Plan
-    conditions: list[list[str]]
+    # For each request, the condition and seed of its episode, or of one for each item such as a story.
+    episodes: list[list[tuple[str, int]]]
 
 
 class Habitat:
@@ -54,8 +63,9 @@ class Habitat:
         # Each kind in every seat.
         trials = {name: self._plan([self._arm([Genome(name, "")] * self.seats)]) for name in self._kinds}
         self.samples = {name: trial.arms[0] for name, trial in trials.items()}
-        found = [trial.warnings for trial in trials.values()]
-        self.warnings = [w for each in found for w in each if "no arm uses" not in w or all(w in o for o in found)]
+        # Planned together, so that a setting which only one kind uses is not said to change nothing.
+        distinct = {sample.treatment: Genome(name, "") for name, sample in self.samples.items()}
+        self.warnings = [*self._plan([self._arm([each] * self.seats) for each in distinct.values()]).warnings]
         # What one kind has no use for may be meant for another, unless it is among that kind's own settings.
         self.unused = {
             key: refusal
@@ -71,7 +81,8 @@ class Habitat:
 
     def total_as_shown(self, total: float) -> float | None:
         """Return a stored total as its seat may know it."""
-        return None if self._scenario.traits().hides_payoffs else total * self._scenario.traits().payoff_scale
+        traits = self._scenario.traits()
+        return None if traits.hides_payoffs else total * traits.payoff_scale
 
     def games(self, requests: Sequence[tuple[tuple[Genome, ...], int]]) -> Batch:
         """Plan games, each given as its line-up and its seed."""
@@ -83,7 +94,7 @@ class Habitat:
             arms[lineup] = first.setdefault(key, self._arm(lineup))
         return _batch(self._plan(list(first.values())), [(arms[lineup]["name"], seed) for lineup, seed in requests])
 
-    def handovers(self, requests: Sequence[tuple[Genome, Sequence[tuple[float | None, str]], int]]) -> Batch:
+    def handovers(self, requests: Sequence[tuple[Genome, Sequence[Record], int]]) -> Batch:
         """Plan the writing of strategies, each given as the parent, its records and a seed."""
         shared = {key: self._settings[key] for key in _PROMPT_KEYS if key in self._settings}
         models, arms, named = {}, {}, []
@@ -132,15 +143,15 @@ class Habitat:
         self.games([((each, *[kinds[0]] * (self.seats - 1)), 0) for each in kinds])
 
 
-def habitats(study: Study, flags: Flags, design: PopulationDesign, kinds: Sequence[MemberKind]) -> list[Habitat]:
+def habitats(study: Study, design: PopulationDesign, kinds: Sequence[MemberKind]) -> list[Habitat]:
     """Return a habitat for each arm of the study."""
     tables = (study.set, study.sweep, *study.arms)
-    if study.players or flags.players or any("players" in table for table in tables):
+    if study.players or any("players" in table for table in tables):
         raise InputError("a population's players are its members. List them there, and give no players.")
     if study.round_robin or study.personas or study.measures:
         raise InputError("a population has no round_robin, personas or measures. Give a member a persona in its set.")
     files = UserFiles()
-    grid = Grid(dataclasses.replace(study, players=[kind.player for kind in kinds]), flags, files)
+    grid = Grid(dataclasses.replace(study, players=[kind.player for kind in kinds]), files)
     found = [Habitat(study, cell, design, kinds) for cell in grid.cells()]
     if len({habitat.name for habitat in found}) < len(found):
         raise InputError("two arms of this study have the same name. Remove the repeated value from its sweep.")
@@ -156,14 +167,15 @@ def _batch(planned: Plan, requests: Sequence[tuple[str, int]]) -> Batch:
     for index, arm in enumerate(planned.arms):
         places[arm.name].append(index)
     seeds_by_arm: dict[int, set[int]] = defaultdict(set)
+    episodes = []
     for name, seed in requests:
         if not places[name]:
             raise InputError(f"{name!r} is the same game as another line-up. Remove one of two kinds that are alike.")
         for index in places[name]:
             seeds_by_arm[index].add(seed)
+        episodes.append([(planned.arms[index].condition, seed) for index in places[name]])
     seeds = list(dict.fromkeys(seed for _, seed in requests))
-    conditions = [[planned.arms[index].condition for index in places[name]] for name, _ in requests]
-    return Batch(Plan(planned.arms, seeds, (), (), seeds_by_arm=seeds_by_arm), conditions)
+    return Batch(Plan(planned.arms, seeds, (), (), seeds_by_arm=seeds_by_arm), episodes)
 
 
 def _shown(value: Any) -> str:

@@ -1,23 +1,25 @@
 """One population: its members, and the rows of its lineage."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from random import Random
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from actors.base.random_streams import derive_seed, random_stream
-from simulator.workflows.populations.design import MemberKind, PopulationDesign
-from simulator.workflows.populations.habitat import Genome
-from simulator.workflows.populations.selection import births, meetings
+from simulator.analysis.reading.episode import Episode
+from simulator.study.loading.fingerprint import digest
+from simulator.workflows.populations.design import MemberKind, PopulationDesign, births, meetings
 
 
-class Played(NamedTuple):
-    """A member's part in one episode."""
+class Genome(NamedTuple):
+    """All that a member passes on."""
 
-    episode: str
-    seat: int
-    total: float
+    kind: str
+    strategy: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} #{digest(self.strategy)[:8]}" if self.strategy else self.kind
 
 
 @dataclass
@@ -28,18 +30,12 @@ class Member:
     parent: int | None = None
     # The episode in which its strategy was written, if a model wrote it.
     written_in: str | None = None
-    # In the current generation.
-    played: list[Played] = field(default_factory=list)
+    # Its episodes of the current generation, each with its seat there.
+    played: list[tuple[Episode, int]] = field(default_factory=list)
 
     @property
     def payoff(self) -> float | None:
-        return fmean(each.total for each in self.played) if self.played else None
-
-
-class Birth(NamedTuple):
-    parent: Member
-    # The kind that the newborn mutates into, if it does.
-    mutant: MemberKind | None
+        return fmean(episode.payoffs[seat] for episode, seat in self.played) if self.played else None
 
 
 class Population:
@@ -56,40 +52,49 @@ class Population:
         """Return a seed that no other game has, so that no two share a model's reply."""
         return derive_seed(self._seed, "population", self.generation, purpose, index) >> 12
 
-    def tables(self, seats: int) -> list[list[Member]]:
-        places = meetings(len(self.members), seats, self._design.games, self.stream("meetings"))
-        return [[self.members[place] for place in table] for table in places]
+    def games(self, seats: int) -> list[tuple[list[Member], int]]:
+        """Return the current generation's games, each as its members by seat, and its seed."""
+        tables = meetings(len(self.members), seats, self._design.games, self.stream("meetings"))
+        return [
+            ([self.members[place] for place in table], self.episode_seed("game", index))
+            for index, table in enumerate(tables)
+        ]
 
-    def select(self) -> dict[int, Birth]:
-        """Return the birth that fills each place whose member is replaced."""
-        parents = births(self._design, [member.payoff or 0.0 for member in self.members], self.stream("selection"))
-        rng, chosen = self.stream("mutation"), {}
-        for place, parent in parents.items():
-            others = [kind for kind in self._kinds if kind.name != self.members[parent].genome.kind]
-            mutant = rng.choice(others) if rng.random() < self._design.mutation else None
-            chosen[place] = Birth(self.members[parent], mutant)
-        return chosen
-
-    def advance(self, chosen: Mapping[int, Birth], written: Mapping[int, tuple[str, str]]) -> None:
-        """Start the next generation. `written` has, by parent's number, a new strategy and the episode it came from."""
-        self.generation += 1
-        for place, (parent, mutant) in chosen.items():
-            strategy, episode = written.get(parent.number, (parent.genome.strategy, parent.written_in))
-            genome = Genome(mutant.name, mutant.strategy) if mutant else Genome(parent.genome.kind, strategy)
-            source = None if mutant else episode
-            self.members[place] = Member(self._ever_born, genome, self.generation, parent.number, source)
+    def breed(self) -> list[tuple[Member, Member]]:
+        """Replace members with newborns. Return each newborn that takes after its parent, with that parent."""
+        elders, mutation, heirs = list(self.members), self.stream("mutation"), []
+        chosen = births(self._design, [member.payoff or 0.0 for member in elders], self.stream("selection"))
+        self.members = [replace(member, played=[]) for member in elders]
+        for place, parents_place in chosen.items():
+            parent = elders[parents_place]
+            child = Member(self._ever_born, parent.genome, self.generation + 1, parent.number)
+            self.members[place] = child
             self._ever_born += 1
-        for member in self.members:
-            member.played = []
+            if mutation.random() < self._design.mutation:
+                mutant = mutation.choice([kind for kind in self._kinds if kind.name != parent.genome.kind])
+                child.genome = Genome(mutant.name, mutant.strategy)
+            else:
+                child.written_in = parent.written_in
+                heirs.append((child, parent))
+        return heirs
 
     def rows(self) -> list[dict[str, Any]]:
         """Return the current generation's rows of the lineage."""
-        shared = {"arm": self._arm, "seed": self._seed, "generation": self.generation}
         return [
-            shared
-            | {"member": member.number, "kind": member.genome.kind, "parent": member.parent, "born": member.born}
-            | {"strategy": member.genome.strategy or None, "written_in": member.written_in, "payoff": member.payoff}
-            | {"episodes": [each.episode for each in member.played], "seats": [each.seat for each in member.played]}
+            {
+                "arm": self._arm,
+                "seed": self._seed,
+                "generation": self.generation,
+                "member": member.number,
+                "kind": member.genome.kind,
+                "parent": member.parent,
+                "born": member.born,
+                "strategy": member.genome.strategy or None,
+                "written_in": member.written_in,
+                "payoff": member.payoff,
+                "episodes": [episode.episode for episode, _ in member.played],
+                "seats": [seat for _, seat in member.played],
+            }
             for member in self.members
         ]
 

@@ -1,0 +1,1 @@
+"""`mindmeet train`: a search for better guidance for a moderator."""

@@ -1,10 +1,10 @@
 """Searches for a moderator's guidance with GEPA (Agrawal et al., arXiv 2507.19457), through its library."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 from gepa.api import optimize
 from gepa.core.adapter import EvaluationBatch
@@ -13,23 +13,91 @@ from actors.base.errors import InputError
 from simulator.analysis.reading.episode import Episode
 from simulator.report.episodes.transcript import transcript
 from simulator.ui.terminal import log
-from simulator.workflows.training.runner import TrainingRunner
-from simulator.workflows.training.splits import Split, TrainingGame
+from simulator.workflows.training.splits import TrainingGame, size
+from simulator.workflows.training.trainer import MINIBATCH_SIZE, Trainer
 
-_MINIBATCH_SIZE = 3
 _RECORD_CHARACTERS = 3000
 _END_CHARACTERS = 600
+_Dataset = Mapping[str, Sequence[Mapping[str, Any]]]
 
 
-class SearchResult(NamedTuple):
-    guidance: str
-    proposed: int
-    unusable: int
-    played: int
-    failed: int
-    # Mean scores on the validation games.
-    score: float
-    baseline_score: float
+class _SearchStopped(BaseException):
+    """Carries an error past GEPA, which would take an Exception for a failed proposal and go on."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+class Search:
+    """It is the adapter through which GEPA plays games and asks for rewrites, and keeps the counts of both."""
+
+    def __init__(self, trainer: Trainer) -> None:
+        self._trainer, self._has_spoken = trainer, False
+        self.played = self.failed = self.proposed = self.unusable = 0
+
+    def run(self) -> tuple[str, float, float]:
+        """Return the best guidance, its mean score on the validation games, and the score of none."""
+        trainer = self._trainer
+        adapter: Any = self
+        try:
+            result: Any = optimize(
+                {"guidance": ""},
+                trainer.games.training,
+                trainer.games.validation,
+                adapter=adapter,
+                reflection_minibatch_size=MINIBATCH_SIZE,
+                stop_callbacks=lambda gepa_state: not self._has_room_for_a_step(),
+                logger=SimpleNamespace(log=lambda message: None),
+                track_best_outputs=False,
+            )
+        except _SearchStopped as stop:
+            raise stop.error from None
+        scores = result.val_aggregate_scores
+        best = scores.index(max(scores))  # A tie goes to the earlier candidate.
+        return result.candidates[best]["guidance"], scores[best], scores[0]
+
+    def _has_room_for_a_step(self) -> bool:
+        return self.played + self._trainer.step_size <= self._trainer.episodes and self._trainer.can_afford_a_step()
+
+    def evaluate(
+        self, batch: list[TrainingGame], candidate: dict[str, str], capture_traces: bool = False
+    ) -> EvaluationBatch[Any, None]:
+        try:
+            played = self._trainer.play(candidate["guidance"], batch, self._trainer.search_folder)
+        except Exception as error:
+            raise _SearchStopped(error) from None
+        episodes = list(itertools.chain.from_iterable(played))
+        errors = [episode.error for episode in episodes if episode.error]
+        self.played += size(batch)
+        self.failed += len(errors)
+        if self.failed == self.played:
+            raise InputError(f"every episode under the llm moderator failed, as in: {errors[0]}")
+        self._has_spoken |= any(row.role == "moderator" for episode in episodes for row in episode.messages)
+        if not self._has_spoken:
+            raise InputError(
+                "the moderator said nothing in these games, so no guidance could matter. Give it turns to talk."
+            )
+        scores = [fmean(map(_score, of_game)) for of_game in played]
+        if self._trainer.session.options.progress:
+            log.info(f"{self.played:,} episodes, {self.proposed} proposals: {fmean(scores):.2f} on {len(batch)} games")
+        worst = [min(of_game, key=_score) for of_game in played]
+        return EvaluationBatch([None] * len(batch), scores, worst if capture_traces else None)
+
+    def make_reflective_dataset(
+        self, candidate: dict[str, str], batch: EvaluationBatch[Any, None], components: list[str]
+    ) -> _Dataset:
+        episodes = batch.trajectories or []
+        return {"guidance": [{"score": _score(each), "record": _episode_summary(each)} for each in episodes]}
+
+    def propose_new_texts(self, candidate: dict[str, str], dataset: _Dataset, components: list[str]) -> dict[str, str]:
+        self.proposed += 1
+        records = [(entry["score"], entry["record"]) for entry in dataset["guidance"]]
+        try:
+            guidance = self._trainer.reflect(candidate["guidance"], records, self.proposed)
+        except Exception as error:
+            raise _SearchStopped(error) from None
+        self.unusable += guidance is None
+        return {"guidance": guidance or candidate["guidance"]}
 
 
 def normalised_u_star(episode: Episode) -> float | None:
@@ -38,86 +106,9 @@ def normalised_u_star(episode: Episode) -> float | None:
     return float((episode.u_star - episode.u_star_worst) / (episode.u_star_best - episode.u_star_worst))
 
 
-def search(
-    trials: TrainingRunner, games: Split, episodes: int, can_afford: Callable[[int], bool], show_progress: bool
-) -> SearchResult:
-    """Search for the best guidance. A step starts only if its most episodes fit both `episodes` and the budget."""
-    trials.require_budget(episodes + 2 * size(games.test))
-    adapter, step = _Adapter(trials, show_progress), episodes_per_step(games)
-    result: Any = optimize(
-        {"guidance": ""},
-        games.training,
-        games.validation,
-        adapter=adapter,
-        reflection_minibatch_size=_MINIBATCH_SIZE,
-        stop_callbacks=lambda gepa_state: adapter.episodes + step > episodes or not can_afford(step),
-        logger=SimpleNamespace(log=lambda message: None),
-        track_best_outputs=False,
-    )
-    scores = result.val_aggregate_scores
-    best = scores.index(max(scores))  # A tie goes to the earlier candidate.
-    guidance = result.candidates[best]["guidance"]
-    return SearchResult(
-        guidance, adapter.proposed, adapter.unusable, adapter.episodes, adapter.failed, scores[best], scores[0]
-    )
-
-
-def episodes_per_step(games: Split) -> int:
-    return 2 * _MINIBATCH_SIZE * max(len(game.episodes) for game in games.training) + size(games.validation)
-
-
-def size(games: Sequence[TrainingGame]) -> int:
-    return sum(len(game.episodes) for game in games)
-
-
-class _Adapter:
-    """The interface through which GEPA plays games and asks for rewrites."""
-
-    def __init__(self, trials: TrainingRunner, show_progress: bool) -> None:
-        self._trials, self._show_progress = trials, show_progress
-        self.episodes = self.failed = self.proposed = self.unusable = 0
-        self._has_spoken = False
-        self.propose_new_texts: Any = self._propose
-
-    def evaluate(
-        self, batch: list[TrainingGame], candidate: dict[str, str], capture_traces: bool = False
-    ) -> EvaluationBatch[Any, None]:
-        """Score guidance on some games. A failed episode scores 0, so that causing failures cannot win."""
-        played = self._trials.play(candidate["guidance"], batch, "search")
-        scores = [fmean(normalised_u_star(episode) or 0 for episode in episodes) for episodes in played]
-        self.episodes += size(batch)
-        all_episodes = list(itertools.chain.from_iterable(played))
-        errors = [episode.error for episode in all_episodes if episode.error]
-        self.failed += len(errors)
-        if self.failed == self.episodes:
-            raise InputError(f"every episode under the llm moderator failed, as in: {errors[0]}")
-        self._has_spoken |= any(m.role == "moderator" for episode in all_episodes for m in episode.messages)
-        if not self._has_spoken:
-            raise InputError(
-                "the moderator said nothing in these games, so no guidance could matter. Give it turns to talk."
-            )
-        if self._show_progress:
-            log.info(
-                f"{self.episodes:,} episodes, {self.proposed} proposals: {fmean(scores):.2f} on {len(batch)} games"
-            )
-        worst = [min(episodes, key=lambda episode: normalised_u_star(episode) or 0) for episodes in played]
-        return EvaluationBatch([None] * len(batch), scores, worst if capture_traces else None)
-
-    def make_reflective_dataset(
-        self, candidate: dict[str, str], eval_batch: EvaluationBatch[Any, None], components_to_update: list[str]
-    ) -> Mapping[str, Sequence[Mapping[str, Any]]]:
-        episodes = eval_batch.trajectories or []
-        return {"guidance": [{"score": normalised_u_star(e) or 0.0, "record": _episode_summary(e)} for e in episodes]}
-
-    def _propose(
-        self, candidate: dict[str, str], dataset: Mapping[str, Sequence[Mapping[str, Any]]], components: list[str]
-    ) -> dict[str, str]:
-        self.proposed += 1
-        records = [(entry["score"], entry["record"]) for entry in dataset["guidance"]]
-        guidance = self._trials.reflect(candidate["guidance"], records, self.proposed)
-        if guidance is None:
-            self.unusable += 1
-        return {"guidance": guidance or candidate["guidance"]}
+def _score(episode: Episode) -> float:
+    """A failed episode scores 0, so that causing failures cannot win."""
+    return normalised_u_star(episode) or 0.0
 
 
 def _episode_summary(episode: Episode) -> str:

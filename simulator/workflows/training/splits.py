@@ -2,6 +2,7 @@
 
 import itertools
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from actors.base.errors import InputError
@@ -77,3 +78,7 @@ def _canonical_name(matrix: Matrix) -> str:
 def _defines_the_game(key: str, decides: list[str]) -> bool:
     """Return whether a setting makes a different game. More talk or more rounds of the same payoffs do not."""
     return decides == [key] and "." not in key and key not in settings_of(RepeatedExperiment)
+
+
+def size(games: Sequence[TrainingGame]) -> int:
+    return sum(len(game.episodes) for game in games)

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from actors.models.weights import fingerprint
 from simulator import InputError, RunStopped, Study, evolve, fork, load
 from simulator.study import setting_resolver
+from simulator.study.loading.fingerprint import digest
 from simulator.study.plan import plan
 from tests.conftest import ONE_MOVE, ROOT, column
 from tests.server import error
@@ -169,7 +169,7 @@ def as_format_3(monkeypatch):
 
     def as_format_3(play):
         with monkeypatch.context() as patch:
-            patch.setattr(setting_resolver, "digest", lambda value, _=True: fingerprint.digest(value, verbatim=True))
+            patch.setattr(setting_resolver, "digest", lambda value, _=True: digest(value, verbatim=True))
             played = play()
         manifest = json.loads(Path("out/manifest.json").read_text())
         for arm in manifest["arms"].values():

@@ -11,9 +11,8 @@ import pytest
 from actors import Choice, Integer
 from scenarios import Scenario
 from simulator import Study, estimate, load, pilot, run
-from simulator.checks.estimating import trials
-from simulator.checks.estimating.past_workload import predict_workload
-from simulator.checks.estimating.workload import Workload
+from simulator.checks import workloads
+from simulator.checks.workloads import Workload, predict_workload
 from tests.conftest import ONE_MOVE, column
 from tests.games import Fishery
 from tests.server import Says
@@ -82,7 +81,7 @@ def test_a_game_that_may_never_end_says_so(monkeypatch):
                 pass
             table.end_round([1, 1])
 
-    monkeypatch.setattr(trials, "_SECONDS_OF_STEADY_PLAY", 0.3)
+    monkeypatch.setattr(workloads, "_SECONDS_OF_STEADY_PLAY", 0.3)
     assert "are too low: a trial was stopped after" in words(estimate(Study(scenario=UntilAgreed, **PRICED)))
 
 

@@ -8,8 +8,8 @@ import pytest
 from scipy.stats import binomtest
 
 from actors.models.config import DEFAULT_MODEL
-from simulator.checks.model.findings import Score
-from simulator.checks.model.questions import TASKS, trials
+from simulator.checks.model.quiz import TASKS, questions
+from simulator.checks.model.scores import Score
 from tests.conftest import KEY
 from tests.server import Says, error, first_token
 
@@ -77,7 +77,7 @@ def test_one_missing_skill_is_named(cli, server):
 
 
 def test_labels_and_order_are_counterbalanced_within_every_task():
-    cases = Counter((t.task, t.options.index(t.right), t.right == max(t.options)) for t in trials(()))
+    cases = Counter((t.task, t.options.index(t.right), t.right == max(t.options)) for t in questions())
     assert (len(cases), set(cases.values())) == (20, {2})
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from simulator import InputError, RunStopped, Study, estimate, evolve, judge, load, pilot, train
-from simulator.checks.estimating import spending
+from simulator.checks import before_run
 from tests.conftest import ONE_MOVE, column
 from tests.server import error
 
@@ -35,7 +35,7 @@ def test_the_line_is_at_twenty_dollars_and_stored_episodes_decide(play, server):
 
 
 def test_a_small_run_is_not_estimated(play, server, monkeypatch):
-    monkeypatch.delattr(spending, "forecast")
+    monkeypatch.delattr(before_run, "Forecast")
     play(seeds=3, set=ONE_MOVE | {"model.price": {"input": 2.5, "output": 10}})
     play(seeds=30, set=ONE_MOVE)
 

@@ -12,9 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from simulator import InputError, RunStopped, Study, load, run
-from simulator.workflows.populations.design import PopulationDesign
-from simulator.workflows.populations.evolution import evolve
-from simulator.workflows.populations.selection import births
+from simulator.workflows.populations.design import PopulationDesign, births
+from simulator.workflows.populations.evolve import evolve
 from tests.conftest import MINDMEET, ONE_MOVE, ROOT, column
 from tests.jobs import journalled, wait_until
 

@@ -9,7 +9,7 @@ import pytest
 from actors.answers.reading import AnswerError
 from actors.base.templates import quoted
 from mindmeet import Player, RunStopped, judge, load
-from simulator.workflows.judging.answers import Codes, guarded
+from simulator.workflows.judging.coding import Codes, guarded
 from tests.conftest import column
 from tests.server import error
 

@@ -12,29 +12,22 @@ import pyarrow.compute as pc
 
 from actors.base.errors import InputError
 from actors.base.type_checks import type_checked
+from simulator.analysis import wording
 from simulator.analysis.effects import Effect, with_evidence, with_verdicts
-from simulator.analysis.frame import Floats
 from simulator.analysis.gate import bounded_estimate
+from simulator.analysis.intervals import Floats
 from simulator.analysis.ranges import NEGLIGIBLE
 from simulator.analysis.reading.run_data import open_folders
-from simulator.report import wording
-from simulator.runtime.launch import check_limits, check_runnable
 from simulator.runtime.options import Options, options_from
 from simulator.store import parts
-from simulator.study.grid import Flags
 from simulator.study.loading.components import write_guidance
 from simulator.study.study import Study
 from simulator.ui.paths import expand_user
 from simulator.ui.terminal import log, printable
-from simulator.workflows.running import results_or_raise
-from simulator.workflows.training.reflection import Reflection
-from simulator.workflows.training.runner import TrainingRunner, TrainingStopped
-from simulator.workflows.training.search import SearchResult, episodes_per_step, normalised_u_star, search, size
-from simulator.workflows.training.splits import Split, split
+from simulator.workflows.training.search import Search, normalised_u_star
+from simulator.workflows.training.trainer import Reflection, Trainer
 
 EPISODES = 500
-# Episodes differ in cost, so this much more than their mean is kept back for each.
-_COST_MARGIN = 1.25
 
 
 @dataclass(frozen=True)
@@ -73,7 +66,7 @@ def train(
         out: The folder for the episodes and `moderator.toml`. Training into it again resumes.
         episodes: The most episodes that the search may play. The test's are extra.
         coach: The model that rewrites the guidance. By default, the moderator's.
-        **options: The options of `run`.
+        **options: The options of running, as in `Options`.
 
     Returns:
         The guidance, and its gain on the test games.
@@ -88,96 +81,74 @@ def train(
         print(training.gain, training.path)
         ```
     """
-    return train_with(study, Flags(), expand_user(out), episodes, coach, options_from(options))
-
-
-def prepare_training(
-    study: Study, flags: Flags, out: Path, episodes: int, coach: str | None, options: Options
-) -> tuple[TrainingRunner, Split]:
-    """Check that a study can be trained on, and return its runner and its split. Nothing is played."""
-    if study.moderator not in (None, "llm") or any("moderator" in table for table in (study.sweep, *study.arms)):
-        raise InputError("training supplies the moderator. Remove it from the study.")
-    trials = TrainingRunner(study, flags, coach, out, options)
-    if not all(arm.scenario_config.factory.build().traits().has_talk for arm in trials.start.arms):
-        raise InputError("this study has no talk, so no guidance could matter. Set talk_rounds.")
-    games = split(trials.start)
-    least = size(games.validation) + episodes_per_step(games)
-    if type(episodes) is not int or episodes < least:
-        raise InputError(
-            f"one step of the search may take {least:,} episodes here, so give at least as many, not {episodes!r}."
-        )
-    check_limits(trials.models, options)
-    return trials, games
-
-
-def train_with(study: Study, flags: Flags, out: Path, episodes: int, coach: str | None, options: Options) -> Training:
-    trials, games = prepare_training(study, flags, out, episodes, coach, options)
-    check_runnable(trials.start.arms, options)
-    for config in trials.models:
-        if not config.has_weights:
-            config.check_access()
-    for warning in trials.start.warnings:
+    trainer = Trainer(study, expand_user(out), episodes, coach, options_from(options))
+    for warning in trainer.start.warnings:
         log.warning(warning)
-
-    def can_afford(step: int) -> bool:
-        ahead = _COST_MARGIN * trials.mean_cost * (step + 2 * size(games.test))
-        return options.budget is None or trials.cost + ahead <= options.budget
-
-    try:
-        with trials.runtime.with_cluster(options):
-            found = search(trials, games, episodes, can_afford, options.progress)
-            _check_search_result(found, out)
-            effect = _test_guidance(trials, games, found.guidance, out) if found.guidance else None
-    except TrainingStopped as stop:
-        results_or_raise(stop.outcome)
-        raise
-    counts = f"{len(games.training)} training, {len(games.validation)} validation and {len(games.test)} test games"
-    notes = [f"{wording.counted(found.proposed, 'rewrite')} of the guidance tried, with {counts}."]
-    if found.failed or found.unusable:
-        notes += [
-            f"{found.failed:,} of the {found.played:,} episodes failed and scored 0; {found.unusable} "
-            "rewrites were unusable."
-        ]
+    trainer.session.check([trainer.start], trainer.times)
+    with trainer.session:
+        search = Search(trainer)
+        guidance, score, baseline = search.run()
+        _check_search(search, trainer.search_folder)
+        effect = _test_guidance(trainer, guidance) if guidance else None
+    counts = "{} training, {} validation and {} test games".format(*map(len, trainer.games))
+    notes = [f"{wording.counted(search.proposed, 'rewrite')} of the guidance tried, with {counts}."]
+    if search.failed or search.unusable:
+        failures = f"{search.failed:,} of the {search.played:,} episodes failed and scored 0"
+        notes.append(f"{failures}; {search.unusable} rewrites were unusable.")
     if effect:
-        notes += [
-            f"On the validation games, which chose it, it scored {found.score:.2f} against {found.baseline_score:.2f}.",
-            _verdict(effect),
-        ]
+        notes.append(f"On the validation games, which chose it, it scored {score:.2f} against {baseline:.2f}.")
+        notes.append(_verdict(effect))
     else:
-        notes += ["No gain: none beat the llm moderator on the validation games, so there was nothing to test."]
-    if not found.proposed and not can_afford(episodes_per_step(games)):
-        notes += ["The budget left no room to search and then test. Raise it, and run again."]
-    path = out / "moderator.toml"
-    write_guidance(path, found.guidance, ["Model-written guidance, from `mindmeet train`.", *notes])
-    if found.guidance:
-        notes.append(f"Guidance: {found.guidance}")
+        notes.append("No gain: none beat the llm moderator on the validation games, so there was nothing to test.")
+    if not search.proposed and not trainer.can_afford_a_step():
+        notes.append("The budget left no room to search and then test. Raise it, and run again.")
+    path = expand_user(out) / "moderator.toml"
+    write_guidance(path, guidance, ["Model-written guidance, from `mindmeet train`.", *notes])
+    if guidance:
+        notes.append(f"Guidance: {guidance}")
     text = "\n".join(textwrap.fill(line, 110) for line in notes)
     figures = (effect.difference, effect.low, effect.high, effect.verdict) if effect else (None, None, None, "null")
-    return Training(path, found.guidance, *figures, printable(f"{text}\nUse it with --moderator {path}"))
+    return Training(path, guidance, *figures, printable(f"{text}\nUse it with --moderator {path}"))
 
 
-def _check_search_result(found: SearchResult, out: Path) -> None:
+def estimate_train(study: Study, out: Path, *, episodes: int, coach: str | None, **options: Any) -> str:
+    """Return the size of a whole training, less the coach's calls. Nothing is played."""
+    trainer = Trainer(study, out, episodes, coach, options_from(options))
+    most, calls, cost = trainer.session.estimate([trainer.start], trainer.times)
+    return f"At most {most:,} episodes, the test's included: about {calls:,} calls, {cost}."
+
+
+def prepare_training(study: Study, flags: object, out: Path, episodes: int, coach: Any, options: Options) -> Any:
+    trainer = Trainer(study, out, episodes, coach, options)
+    return trainer, trainer.games
+
+
+def train_with(study: Study, flags: object, out: Path, episodes: int, coach: Any, options: Options) -> Training:
+    return train(study, out, episodes=episodes, coach=coach, **vars(options))
+
+
+def _check_search(search: Search, folder: Path) -> None:
     """Raise InputError if the search is shorter than the stored one, or had no usable rewrite.
 
     Neither shows that there is no gain, and neither may replace a moderator that was found before.
     """
-    stored = parts.read(out / "search", "episodes", ["seed"], pc.field("scenario") == Reflection.__name__)
-    if (earlier := pc.max(stored["seed"]).as_py() or 0) > found.proposed:
+    stored = parts.read(folder, "episodes", ["seed"], pc.field("scenario") == Reflection.__name__)
+    if (earlier := pc.max(stored["seed"]).as_py() or 0) > search.proposed:
         raise InputError(
-            f"{out} holds a search of {earlier} rewrites, and these limits allow {found.proposed}. "
+            f"{folder.parent} holds a search of {earlier} rewrites, and these limits allow {search.proposed}. "
             "Raise the episodes or the budget, or choose another folder."
         )
-    if found.proposed and found.unusable == found.proposed:
+    if search.proposed and search.unusable == search.proposed:
         raise InputError(
-            f"none of the coach's {found.proposed} replies was usable. Name another coach, or raise model.max_tokens."
+            f"none of the coach's {search.proposed} replies was usable. Name another coach, or raise model.max_tokens."
         )
 
 
-def _test_guidance(trials: TrainingRunner, games: Split, guidance: str, out: Path) -> Effect:
+def _test_guidance(trainer: Trainer, guidance: str) -> Effect:
     """Compare the guidance with none on the test games. Whole games are resampled: the claim is about unseen ones."""
-
-    played = {text: list(chain(*trials.play(text, games.test, "test"))) for text in ("", guidance)}
-    frame = open_folders([out / "test"]).frame
+    games = trainer.games.test
+    played = {text: list(chain(*trainer.play(text, games, trainer.test_folder))) for text in ("", guidance)}
+    frame = open_folders([trainer.test_folder]).frame
     doubtful = set(frame.episodes["episode"].filter(frame.missing.doubtful).to_pylist())
 
     def scores(text: str) -> tuple[Floats, Floats, Floats]:
@@ -187,7 +158,7 @@ def _test_guidance(trials: TrainingRunner, games: Split, guidance: str, out: Pat
         return values, np.where(is_doubtful, 0, values), np.where(is_doubtful, 1, values)
 
     (baseline, floor, ceiling), (trained, least, most) = scores(""), scores(guidance)
-    units = np.repeat(np.arange(len(games.test)), [len(game.episodes) for game in games.test])
+    units = np.repeat(np.arange(len(games)), [len(game.episodes) for game in games])
     evidence = bounded_estimate(trained - baseline, least - ceiling, most - floor, units)._replace(unit="game")
     failed, control_failed = (int(np.isnan(side).sum()) for side in (trained, baseline))
     named = Effect(

@@ -1,4 +1,4 @@
-"""Searches a finished bundle for keys. Hiding one in its data or its play would keep it from replaying."""
+"""Keeps keys out of a bundle. One in its data or its play is refused, as hiding it would keep it from replaying."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,11 +7,38 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from actors.base.keys import find_key
+from actors.base.keys import find_key, hide_keys
+from simulator.analysis.reading.hidden_keys import setting_without_keys, without_keys
 from simulator.store.parts import ROWS_AT_ONCE
 
+# The columns that play does not depend on, so that a key in them can be hidden.
+_HIDDEN_IN = {"episodes": ("arm", "settings", "error"), "calls": ("thinking", "stop_details")}
 _BYTES_AT_ONCE, _LONGEST_KEY = 1 << 22, 1 << 13
 _LINES_REMEMBERED = 100_000
+
+
+def hide_keys_in_code(copy: Path) -> bool:
+    """Return whether there were any. Removing one from the original would be an edit, which costs a new run."""
+    code = copy.read_bytes().decode(errors="surrogateescape")
+    # Only the first line of a private key is recognised, so such a file is left to be refused.
+    if "PRIVATE KEY" in code or (hidden := hide_keys(code)) == code:
+        return False
+    copy.unlink()  # It may be read-only.
+    copy.write_bytes(hidden.encode(errors="surrogateescape"))
+    return True
+
+
+def with_keys_hidden(batch: pa.RecordBatch, table: str) -> pa.RecordBatch:
+    for name in _HIDDEN_IN.get(table, ()):
+        values = batch[name].to_pylist()
+        if name == "settings":
+            values = [[(key, setting_without_keys(key, text)) for key, text in pairs] for pairs in values]
+        elif name == "arm":
+            values = [setting_without_keys(name, text) for text in values]
+        else:
+            values = without_keys(values)
+        batch = batch.set_column(batch.schema.get_field_index(name), name, pa.array(values, batch[name].type))
+    return batch
 
 
 def key_in_file(path: Path) -> str | None:

@@ -1,28 +1,26 @@
-"""Replays one stored episode of each arm, to find a change that no id can show.
-
-The user's code may read a file, a variable or a library that the study does not name. Built-ins read none.
-"""
+"""The checks that find an edit or an upgrade under a folder's episodes."""
 
 import itertools
 import random
 import time
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from actors.base.errors import InputError
-from simulator.checks.estimating.paid_episodes import Paid, PaidEpisodes
+from simulator.analysis.wording import counted
+from simulator.checks.pending_run import PaidEpisode, PendingRun
 from simulator.runtime.trial_episode import TrackedReplies, TrialEpisode
 from simulator.store import parts
 from simulator.store.replies import REPLAY_COLUMNS, stored_key, stored_reply
 from simulator.store.schemas import Row
 from simulator.study.arm import Arm
-from simulator.study.plan import Plan
-from simulator.study.stored.backlog import Backlog
+from simulator.study.stored.backlog import OutdatedArm, outdated_arms
 from simulator.ui.terminal import log
 
+_NAMES_SHOWN = 6
 # What every format stores of what the script and the agents did.
 _COMPARED = {
     "moves": ("round", "seat", "action", "label", "amount"),
@@ -35,31 +33,78 @@ _SECONDS = 30
 _REPEATS = 10
 
 
-def check_replays(planned: Plan, backlog: Backlog, paid: PaidEpisodes, checked: set[str]) -> None:
-    """Raise InputError if an arm no longer plays as it did. Treatments in `checked` are skipped, and added to it."""
-    chosen: dict[str, tuple[Arm, Paid]] = {}
-    for index, arm in enumerate(planned.arms):
-        if arm.has_user_code and arm.treatment not in checked and arm.treatment not in chosen:
-            held = itertools.chain(paid.finished(arm.condition), paid.unfinished(arm.condition, backlog, index))
+def refuse_to_pay_again(run: PendingRun) -> None:
+    """Say what would be played again because the ids have changed. If that calls a model, it needs `pay_again`."""
+    # An arm may have been edited several times, and each of its seeds is played only once more.
+    repeated: dict[tuple[int, int], PaidEpisode] = {}
+    latest: dict[int, OutdatedArm] = {}
+    for old in outdated_arms(run.planned, run.stored_arms):
+        held = [each for each in run.finished(old.condition) if run.backlog.is_missing(old.arm, each.seed)]
+        for each in (*held, *run.unfinished(old.condition, old.arm)):
+            repeated[old.arm, each.seed], latest[old.arm] = each, old
+    if not latest:
+        return
+    arms = f"{len({run.planned.arms[index].name for index in latest}):,} of this study's arms"
+    causes, ways = [], []
+    if names := _listed(old.upgraded for old in latest.values()):
+        causes.append(f"mindmeet has been upgraded since this folder played {arms}, and these now differ: {names}.")
+        ways.append("use the mindmeet that played them")
+    if names := _listed(old.edited for old in latest.values()):
+        causes.append(f"{names} changed after this folder played {arms}.")
+        ways.append("undo the edit")
+    text = (
+        f"{' '.join(causes)} The stored episodes stay readable, but are neither resumed nor pooled. "
+        f"That means {counted(len(repeated), 'episode')}"
+    )
+    calls, costs = sum(each.calls for each in repeated.values()), [each.cost for each in repeated.values()]
+    if not calls:
+        log.warning(f"{text} to play again, with no model.")
+        return
+    cost = "an unknown cost" if None in costs else f"${sum(filter(None, costs)):,.2f}"
+    text += f" to pay for again, which took {counted(calls, 'call')} and {cost}."
+    if not run.options.pay_again:
+        text += " To go on, add --pay-again (pay_again=True) or choose another folder."
+        text += f" To keep them, {' and '.join(ways)}."
+        if not run.is_dry:
+            raise InputError(text)
+    log.warning(text)
+
+
+def _listed(lists: Iterable[list[str]]) -> str:
+    names = list(dict.fromkeys(itertools.chain.from_iterable(lists)))
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(names[:_NAMES_SHOWN]) + more
+
+
+def require_same_play(run: PendingRun) -> None:
+    """Replay one stored episode of each treatment, to find a change that no id can show.
+
+    The user's code may read a file, a variable or a library that the study does not name. Built-ins read none.
+    """
+    chosen: dict[str, tuple[Arm, PaidEpisode]] = {}
+    for index, arm in enumerate(run.planned.arms):
+        if arm.has_user_code and arm.treatment not in run.checked and arm.treatment not in chosen:
+            held = itertools.chain(run.finished(arm.condition), run.unfinished(arm.condition, index))
             if episode := next(held, None):
                 chosen[arm.treatment] = (arm, episode)
-    checked.update(arm.treatment for arm in planned.arms)
     if not chosen:
         return
     episodes = pa.array([episode.episode for _, episode in chosen.values()])
     columns = {"calls": REPLAY_COLUMNS} | {name: ["episode", *names] for name, names in _COMPARED.items()}
-    stored: dict[str, dict[str, list[Row]]] = {each: {name: [] for name in columns} for each in episodes.to_pylist()}
+    stored: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
     for name, names in columns.items():
-        for row in parts.read(paid.folder, name, names, episodes=episodes).to_pylist():
+        for row in parts.read(run.path, name, names, episodes=episodes).to_pylist():
             stored[row["episode"]][name].append(row)
     # Arms share their code, so where there is no time for all of them, a sample will do.
     deadline = time.monotonic() + _SECONDS
     for arm, episode in random.Random(0).sample(list(chosen.values()), len(chosen)):
         if time.monotonic() < deadline:
-            _check(arm, episode, stored[episode.episode], planned.original_replies)
+            _replay(arm, episode, stored[episode.episode], run.planned.original_replies)
 
 
-def _check(arm: Arm, episode: Paid, stored: Mapping[str, Sequence[Row]], original_replies: Mapping[Any, Any]) -> None:
+def _replay(
+    arm: Arm, episode: PaidEpisode, stored: Mapping[str, Sequence[Row]], original_replies: Mapping[Any, Any]
+) -> None:
     calls = {stored_key(row): stored_reply(row) for row in stored["calls"] if row["attempt"] == episode.attempt}
 
     def replay() -> tuple[TrialEpisode, TrackedReplies]:

@@ -14,9 +14,8 @@ from simulator.analysis.reading.run_data import RunData, open_folders
 from simulator.store.lineage import holds_population
 from simulator.ui.paths import expand_user, written_aside
 from simulator.workflows.exporting.bundle import write_bundle
-from simulator.workflows.exporting.chat import conversations
+from simulator.workflows.exporting.fine_tuning import conversations, preference_pairs
 from simulator.workflows.exporting.methods import methods
-from simulator.workflows.exporting.preferences import preference_pairs
 
 FORMATS, READERS = ("chat", "preference", "bundle", "methods"), ("trl", "openai")
 
@@ -71,24 +70,24 @@ def export(
     if format in ("chat", "preference") and _has_only_unlinked_calls(data):
         raise InputError(f"no call in {data.folder} is linked to a move or a message, as none is before format 3.")
     with written_aside(target, make_parents=True) as draft:
-        if format == "bundle":
-            return _write_bundle(data, draft)
-        if format == "methods":
-            draft.write_text(without_keys(methods(data)) + "\n", encoding="utf-8")
-            return int(data.episodes.num_rows)
         if format == "chat":
             return _write_lines(draft, conversations(data, where, seat), "no model's move or message meets that")
-        pairs = preference_pairs(data, measure, margin, where, seat, reader)
-        return _write_lines(draft, pairs, f"no fork of a model's move or message changed its {measure} enough")
+        if format == "preference":
+            pairs = preference_pairs(data, measure, margin, where, seat, reader)
+            return _write_lines(draft, pairs, f"no fork of a model's move or message changed its {measure} enough")
+        if format == "bundle":
+            _write_bundle(data, draft)
+        else:
+            draft.write_text(without_keys(methods(data)) + "\n", encoding="utf-8")
+        return len(data.episodes)
 
 
-def _write_bundle(data: RunData, path: Path) -> int:
+def _write_bundle(data: RunData, path: Path) -> None:
     folder = path.with_suffix(".unpacked") if path.suffix.lower() == ".zip" else path
     folder.mkdir()
-    count = write_bundle(data, folder)
+    write_bundle(data, folder)
     if folder != path:
         Path(shutil.make_archive(str(folder), "zip", folder)).rename(path)
-    return count
 
 
 def _has_only_unlinked_calls(data: RunData) -> bool:

@@ -1,1 +1,0 @@
-"""The checks that every run passes before it spends."""

@@ -1,0 +1,186 @@
+"""Follows each random draw to the prompts that it changes, and tabulates who was shown what."""
+
+import difflib
+import itertools
+import re
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from actors.base.random_streams import random_stream
+from scenarios.framework.scenario import scenario_context
+from scenarios.framework.table import Table
+from scenarios.framework.visibility import TrackedAnswer
+from simulator.checks.scenario.findings import SECRETS, Finding, play_trial, prompts_of
+from simulator.runtime.trial_episode import TrialEpisode
+from simulator.study.arm import Arm
+from simulator.ui.terminal import columns, one_line
+
+_MAX_ROWS = 24
+_WIDTH = 56
+_MAX_DRAWS = 20
+# How often each draw is redone, since a new draw may give the same value.
+_REDRAWS = 10
+
+# A random stream's purpose, and the number of a call on it.
+Draw = tuple[str, int]
+
+
+def check_leaks(arm: Arm, seed: int) -> Iterator[Finding]:
+    """Change each random draw alone, with every answer held, and report whose prompts change.
+
+    Only the first round counts, since its payoffs may rightly reveal a draw.
+    """
+    before, drawn = _first_round_prompts(arm, seed, None, 0)
+    if not drawn:
+        yield Finding(SECRETS, "It draws nothing from self.rng, so there was no draw to follow.", "note")
+    if len(drawn) > _MAX_DRAWS:
+        yield Finding(SECRETS, f"Only the first {_MAX_DRAWS} of its {len(drawn):,} draws were followed.", "note")
+    for draw in drawn[:_MAX_DRAWS]:
+        briefed, changes = set(), {}
+        for attempt in range(1, _REDRAWS + 1):
+            after, _ = _first_round_prompts(arm, seed, draw, attempt)
+            for seat in {*before, *after}:
+                # Being asked at all, or once more, tells a seat something too.
+                pairs = itertools.zip_longest(before.get(seat, ()), after.get(seat, ()), fillvalue="")
+                if differing := next((pair for pair in pairs if pair[0] != pair[1]), None):
+                    old, new = differing
+                    if old and new and _briefing(old) != _briefing(new):
+                        briefed.add(seat)
+                    changes[seat] = _difference(old, new)
+        yield from _judge_draw(draw, briefed, changes, set(before))
+
+
+def _judge_draw(
+    draw: Draw, briefed: set[int | None], changes: dict[int | None, str], everyone: set[int | None]
+) -> Iterator[Finding]:
+    """Compare the seats whose prompts a draw changed with those that it is meant for."""
+    purpose, number = draw
+    name, owner = f"Draw {number + 1} of {purpose!r}", re.search(r"seat ?(\d+)", purpose)
+    holders: set[int | None] = {int(owner[1])} if owner else briefed
+    reached = changes.keys() - holders
+    if not changes:
+        yield Finding(SECRETS, f"{name} changed no prompt of the first round.", "note")
+    elif not holders:
+        unknown = "Whom it is meant for is unknown, since it is in no one's rules."
+        yield Finding(SECRETS, f"{name} changes the prompts of {_describe_seats(reached)}. {unknown}", "note")
+    elif reached:
+        for seat in sorted(reached, key=str):
+            leak = f"reaches {_describe_seats({seat})}: {changes[seat][-200:]}"
+            yield Finding(SECRETS, f"{name} is for {_describe_seats(holders)}, but {leak}")
+    elif others := everyone - holders:
+        kept = f"It changed no prompt of {_describe_seats(others)} in the first round."
+        yield Finding(SECRETS, f"{name} reaches {_describe_seats(holders)}. {kept}", "proof")
+    else:
+        yield Finding(SECRETS, f"{name} is in the rules of {_describe_seats(briefed)}.", "note")
+
+
+def _difference(old: str, new: str) -> str:
+    if not (old and new):
+        return f"it decides whether to ask {(old or new).rpartition('[user]')[2].strip()}"
+    return next(line[2:] for line in difflib.ndiff(old.splitlines(), new.splitlines()) if line[0] in "+-")
+
+
+def _briefing(prompt: str) -> str:
+    return prompt.partition("\n\n[user]\n")[0]
+
+
+def _first_round_prompts(
+    arm: Arm, seed: int, changed: Draw | None, attempt: int
+) -> tuple[dict[int | None, list[str]], list[Draw]]:
+    """Return the first round's prompts by seat, and the draws made, with the draw `changed` redone.
+
+    Every call on a stream is seeded separately here, so that changing one leaves the others.
+    """
+    counts, drawn = Counter[str](), []
+
+    class RecordingStream:
+        def __init__(self, scenario: Any, purpose: str) -> None:
+            self._scenario, self._purpose = scenario, str(purpose)
+
+        def __getattr__(self, method: str) -> Any:
+            drawn.append(draw := (self._purpose, counts[self._purpose]))
+            counts[self._purpose] += 1
+            return getattr(random_stream(self._scenario.seed, *draw, attempt if draw == changed else 0), method)
+
+    trial = play_trial(arm, seed, rng=lambda scenario, purpose: RecordingStream(scenario, purpose))
+    return prompts_of(trial, first_round_only=True), drawn
+
+
+def play_watched(arm: Arm, seed: int) -> tuple[TrialEpisode, list[TrackedAnswer]]:
+    """Play a trial, and return it with every answer and who saw that."""
+    answers: list[TrackedAnswer] = []
+
+    async def play(scenario: Any, table: Table) -> Any:
+        try:
+            return await arm.scenario_config.factory.cls.play(scenario, table)
+        finally:
+            answers.extend(scenario_context(scenario).answers)
+
+    return play_trial(arm, seed, play=play), answers
+
+
+def who_saw_what(watched: Sequence[tuple[TrialEpisode, list[TrackedAnswer]]]) -> list[str]:
+    """Return the table's lines. A question is shown for the first seed that asked it, since roles vary by seed."""
+    rows, seen = [], set[object]()
+    for trial, answers in watched:
+        new = [(kind, row) for kind, row in _rows(trial, answers) if kind not in seen]
+        seen |= {kind for kind, _ in new}
+        rows += [[str(trial.row["seed"]), *row] for _, row in new]
+    if not rows:
+        return []
+    more = [f"and {len(rows) - _MAX_ROWS:,} more"] if len(rows) > _MAX_ROWS else []
+    table = columns([["seed", "rounds", "what", "from", "shown to"], *rows[:_MAX_ROWS]], left=True)
+    return [
+        "",
+        "Who saw what. Read it against your rules: the check cannot know which answers are meant to be secret, and it",
+        "does not follow what a script repeats of them in its own words.",
+        *(f"  {line}" for line in [*table.splitlines(), *more]),
+    ]
+
+
+def _rows(trial: TrialEpisode, answers: Sequence[TrackedAnswer]) -> Iterator[tuple[object, list[str]]]:
+    """Yield a row for each kind of question or private message and each audience, with a key that seeds share."""
+    # By key and audience: the text, the round and the sender of each.
+    questions, talk, notices = (defaultdict[tuple[object, str], list[Any]](list) for _ in range(3))
+    for answer in answers:
+        move, audience = answer.move, _audience(answer.seen_by, len(trial.row["players"]))
+        key: object = (move.name or _normalised_text(answer.question), _normalised_text(audience))
+        text = f"{move.name}: {answer.question}" if move.name else answer.question
+        questions[key, audience].append((text, move.round, move.seat))
+    for message in trial.row["messages"]:
+        heard = {*message.audience, *([None] if message.with_moderator else [])}
+        if message.role == "game" and message.private:
+            notices[_normalised_text(message.text), _describe_seats(heard)].append((message.text, message.round, None))
+        elif message.channel is not None and message.audience:
+            text = f"talk in {message.channel}" if message.channel else "private talk"
+            talk[text, _describe_seats(heard | {message.sender})].append((text, message.round, message.sender))
+    for groups in (questions, talk, notices):
+        for (key, audience), group in groups.items():
+            texts, rounds, senders = zip(*group, strict=True)
+            first, last = min(rounds) + 1, max(rounds) + 1
+            what = textwrap.shorten(one_line(texts[0]), _WIDTH, placeholder=" ...")
+            source = "the game" if groups is notices else _describe_seats(set(senders))
+            yield key, [str(first) if first == last else f"{first} to {last}", what, source, audience]
+
+
+def _audience(seen_by: set[int | None], seats: int) -> str:
+    if len(seen_by) < 2:
+        return "no one else"
+    if seen_by >= set(range(seats)):
+        return "all seats and the moderator" if None in seen_by else "all seats"
+    return _describe_seats(seen_by)
+
+
+def _normalised_text(text: str) -> str:
+    """Drop numbers and plurals, so that texts which differ only in those compare equal."""
+    return re.sub(r"s\b", "", re.sub(r"\d+(?:\.\d+)?", "#", text))
+
+
+def _describe_seats(seats: set[int | None]) -> str:
+    numbers = sorted(seat for seat in seats if seat is not None)
+    names = [f"seat{'s' if len(numbers) > 1 else ''} {', '.join(map(str, numbers))}"] if numbers else []
+    if None in seats:
+        names.append("the moderator")
+    return " and ".join(names) or "no one"

@@ -1,0 +1,163 @@
+"""The checks of what only playing a game shows. They play against a stand-in, and store nothing."""
+
+import itertools
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from actors.base.errors import PACKAGES, EpisodeFailed, FailureKind, InputError
+from actors.core.messages import Action, Ask
+from actors.models.config import ModelConfig
+from actors.players.classic_bots import ClassicBot
+from actors.players.llm import BeliefPlayer
+from scenarios.mechanisms import Mechanism, MechanismGame
+from scenarios.mechanisms.rounds import MEASURES
+from simulator.checks.pending_run import PendingRun
+from simulator.runtime.stand_in_model import StandInStyle
+from simulator.runtime.trial_episode import TrialEpisode
+from simulator.study.arm import AgentConfig, Arm
+from simulator.study.plan import models_of
+from simulator.ui.terminal import log
+
+_MOST_ARMS = 20
+_SECONDS_TO_FIRST_MOVE = 5
+# A seat's role, and so what it is asked, may change with the seed.
+_SEEDS_FOR_BELIEFS = 5
+_SEEDS_FOR_COPIES, _SECONDS_FOR_COPIES = 12, 2
+
+
+def _sample(run: PendingRun, is_wanted: Callable[[Arm], object]) -> list[Arm]:
+    """Return an arm for each of the first few treatments that are wanted. A fork's original has passed already."""
+    new = {arm.treatment: arm for arm in run.arms if not arm.origin and arm.treatment not in run.checked}
+    return list(itertools.islice(filter(is_wanted, new.values()), _MOST_ARMS))
+
+
+def require_named_actions(run: PendingRun) -> None:
+    """Refuse a classic bot that would have to guess what cooperation is, by playing up to its first move."""
+    refusals: list[InputError] = []
+
+    class ProbingBot(ClassicBot):
+        async def act(self, ask: Ask) -> Action:
+            try:
+                self.check_question(ask)
+            except InputError as refusal:
+                refusals.append(refusal)
+            raise EpisodeFailed("the trial is over")
+
+    for arm in _sample(run, lambda arm: not arm.item and any(map(_is_classic_bot, arm.players))):
+        rules = arm.scenario_config.factory.build().sample_briefing(0)
+        is_listed = [isinstance(getattr(spec, "actions", None), list) for spec in rules.specs]
+        if rules.is_giving or (is_listed and all(is_listed)):  # Planning has checked those.
+            continue
+        players = [
+            replace(player, factory=replace(player.factory, cls=ProbingBot)) if _is_classic_bot(player) else player
+            for player in arm.players
+        ]
+        episode = arm.episode(run.planned.seeds[0], 0, 0)
+        TrialEpisode(replace(arm, players=players), episode, {}, seconds=_SECONDS_TO_FIRST_MOVE)
+        if refusals:
+            raise InputError(f"in {arm.scenario}, {refusals[0]}")
+
+
+def _is_classic_bot(player: AgentConfig) -> bool:
+    return player.factory.cls is ClassicBot
+
+
+def require_mechanisms(run: PendingRun) -> None:
+    """Refuse a mechanism that the user's own `play` would pass over."""
+    for arm in _sample(run, _has_mechanism_in_own_game):
+        mechanism, trial = arm.settings["mechanism"], run.trial(arm)
+        if not trial.error and MEASURES[mechanism] not in {row.name for row in trial.row["measures"]}:
+            raise InputError(
+                f"{arm.scenario} has a `play` of its own, which never applies mechanism={mechanism}. Play each "
+                "round through a Mechanism, or drop that setting."
+            )
+
+
+def _has_mechanism_in_own_game(arm: Arm) -> bool:
+    factory = arm.scenario_config.factory
+    if arm.item or factory.cls.play.__module__.partition(".")[0] in PACKAGES:
+        return False
+    game = factory.build()
+    return isinstance(game, MechanismGame) and Mechanism.applies_to(game)
+
+
+def require_occasion_for_beliefs(run: PendingRun) -> None:
+    """Refuse `beliefs` and `predict` for a seat that the game gives no occasion to state them."""
+    for arm in _sample(run, _beliefs_wanted):
+        missing = _beliefs_wanted(arm)
+        for offset in range(_SEEDS_FOR_BELIEFS):
+            trial = run.trial(arm, offset)
+            stated = (row for row in trial.row.get("beliefs", ()) if row.source == "agent")
+            missing -= {(row.seat, f"beliefs={row.order}") for row in stated}
+            missing -= {(call["seat"], "predict=true") for call in trial.call_rows if call["purpose"] == "predict"}
+            if trial.error or not missing:  # A stand-in's failure proves nothing.
+                break
+        else:
+            seat, setting = min(missing)
+            raise InputError(
+                f"{setting} cannot apply to seat {seat} ({arm.players[seat].name}) in {arm.scenario}. It needs "
+                "moves that seats make at once, and for beliefs a choice among at most 12 or, with beliefs=1, a "
+                "number. Remove the setting, or give it only to seats that it applies to."
+            )
+
+
+def _beliefs_wanted(arm: Arm) -> set[tuple[int, str]]:
+    seats = [seat for seat, player in enumerate(arm.players) if issubclass(player.factory.cls, BeliefPlayer)]
+    return {
+        (seat, f"{name}={value}")
+        for seat in seats
+        for name, value in (("beliefs", "1"), ("beliefs", "2"), ("predict", "true"))
+        if arm.settings.get(f"seat{seat}.{name}") == value
+    }
+
+
+def require_few_options(run: PendingRun) -> None:
+    """Refuse `decide=probabilities` where one token cannot answer a question."""
+    for arm in _sample(run, needing_probabilities):
+        if run.trial(arm).failure == FailureKind.NO_FIRST_TOKEN:
+            raise InputError(f"in {arm.scenario}, {run.trial(arm).error}. Remove decide=probabilities.")
+
+
+def needing_probabilities(arm: Arm) -> list[AgentConfig]:
+    return [player for player in arm.players if player.model and player.factory.build().needs_probabilities()]
+
+
+def warn_of_copies(run: PendingRun) -> None:
+    """Warn if models that never sample would play the same game on several seeds. A session is warned once."""
+    deadline, tried = time.monotonic() + _SECONDS_FOR_COPIES, set[str]()
+    for index in () if run.checked else run.backlog.missing:
+        arm = run.planned.arms[index]
+        models = models_of([arm]).values()
+        # Judging and coaching are played as scenarios too, but are no games.
+        is_game = not arm.scenario_config.factory.cls.__module__.startswith("simulator.")
+        if arm.scenario in tried or not is_game or not models or not all(map(_is_greedy, models)):
+            continue
+        tried.add(arm.scenario)
+        games = _greedy_games(run, index, deadline)
+        if len(set(games)) < len(games):
+            log.warning(
+                f"at temperature 0, seeds repeat the same games: in a trial of {arm.scenario}, {len(games)} seeds "
+                f"gave only {len(set(games))} different ones. Every copy is paid for, but identical episodes "
+                "count as one, so more seeds add no evidence. Leave model.temperature unset, or vary the wording "
+                "or the stories"
+            )
+
+
+def _greedy_games(run: PendingRun, index: int, deadline: float) -> list[frozenset[object]]:
+    """Return the prompts of a few seeds' games against a stand-in that does not sample either."""
+    arm, style = run.planned.arms[index], StandInStyle(is_brief=True, is_greedy=True)
+    games: list[frozenset[object]] = []
+    for seed in itertools.islice(run.planned.seeds_of(index), _SEEDS_FOR_COPIES):
+        trial = TrialEpisode(arm, arm.episode(seed, 0, 0), run.planned.original_replies, style, _SECONDS_FOR_COPIES)
+        if trial.error or not trial.calls:
+            break
+        games.append(frozenset(row["request"].messages for row in trial.call_rows))
+        grace = 0 if len(set(games)) < len(games) else 2 * _SECONDS_FOR_COPIES  # Until a copy is found.
+        if time.monotonic() > deadline + grace:
+            break
+    return games
+
+
+def _is_greedy(config: ModelConfig) -> bool:
+    return config.temperature == 0 or config.extra_body.get("top_k") == 1
