@@ -2,20 +2,20 @@ import actors
 
 from .analysis.ranking import Leaderboard
 from .analysis.reading.episode import Episode
-from .checks.estimating.forecast import Estimate, estimate
-from .checks.scenario.checking import check
-from .checks.scenario.findings import Conformance
+from .checks.before_run import estimate
+from .checks.forecast import Estimate
+from .checks.scenario.conformance import Conformance, check
 from .results import Results, load
 from .study.study import Study
 from .workflows.environments.factory import parallel_env
-from .workflows.exporting.exporting import export
+from .workflows.exporting.formats import export
 from .workflows.exporting.replay import replay
 from .workflows.forking import fork
-from .workflows.judging.judging import judge
+from .workflows.judging.judge import judge
 from .workflows.pilot import pilot
-from .workflows.populations.evolution import Evolution, evolve
+from .workflows.populations.evolve import Evolution, evolve
 from .workflows.running import RunStopped, run
-from .workflows.training.training import Training, train
+from .workflows.training.train import Training, train
 
 InputError = actors.InputError
 

@@ -7,8 +7,7 @@ from actors.models.openai_formats import read_response, request_body
 from actors.models.provider import standard_schema
 from simulator.analysis.reading.episode import Episode, RowsByEpisode
 from simulator.analysis.reading.run_data import in_stable_order
-from simulator.checks.before_run.beliefs import require_beliefs
-from simulator.checks.before_run.scripts import check_scripts
+from simulator.checks.before_run import check_scripts, require_beliefs
 from simulator.runtime.playing import play
 from simulator.store.folder import MemorySink
 from simulator.store.schemas import TABLES

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from actors.models.prices import pricing_of
-from simulator.analysis.wording import counted
 from simulator.checks import workloads
 from simulator.checks.pending_run import PendingRun
 from simulator.checks.workloads import Trials, Workload, WorkloadRange, weighted_sum
+from simulator.report.wording import counted
 from simulator.runtime.allowance import UNBUDGETED_DOLLARS
 from simulator.runtime.calls.batch_journal import batch_records, describe_batches
 from simulator.runtime.calls.budget import spent_so_far

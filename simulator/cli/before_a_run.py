@@ -35,8 +35,8 @@ def check(
 
     What does the model's server support, and does it understand games? That takes about 45 short calls.
     """
-    from simulator.checks.model.checking import check_model
-    from simulator.checks.scenario.checking import SEEDS, check_study
+    from simulator.checks.model.scores import check_model
+    from simulator.checks.scenario.conformance import SEEDS, check_study
     from simulator.study.grid import Flags
     from simulator.study.study import Study
 

@@ -41,7 +41,7 @@ def judge(
     from simulator.study.study import Study
     from simulator.ui.paths import expand_user
     from simulator.ui.terminal import columns, one_line, printable
-    from simulator.workflows.judging.judging import JUDGES_FOLDER, Judging
+    from simulator.workflows.judging.judge import JUDGES_FOLDER, Judging
     from simulator.workflows.judging.sheets import write_sheet
 
     if not (model or sheet or codes):

@@ -6,13 +6,12 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from simulator.checks.estimating.forecast import dry_run
+from simulator.checks.before_run import dry_run
 from simulator.results import Results
 from simulator.runtime.options import Options
 from simulator.study.plan import Plan
 from simulator.ui.terminal import printable
-from simulator.workflows.pilot import pilot_plan, project_from_pilot
-from simulator.workflows.power import check_effect
+from simulator.workflows.pilot import check_effect, pilot_plan, project_from_pilot
 from simulator.workflows.running import execute
 
 _CAUSES_SHOWN = 3

@@ -22,14 +22,14 @@ def train(
     options: RunOptions = NO_OPTIONS,
 ) -> int:
     """Improve the llm moderator's instructions, and test the result on games that it never saw."""
-    from simulator.checks.estimating.forecast import dry_run as estimate_plan
+    from simulator.checks.before_run import dry_run as estimate_plan
     from simulator.cli.outcome import exit_status
     from simulator.study.grid import Flags
     from simulator.ui.paths import run_folder
     from simulator.workflows.running import RunStopped
-    from simulator.workflows.training.search import size
-    from simulator.workflows.training.training import prepare_training
-    from simulator.workflows.training.training import train as train_moderator
+    from simulator.workflows.training.splits import size
+    from simulator.workflows.training.train import prepare_training
+    from simulator.workflows.training.train import train as train_moderator
 
     study, path = flags.study(target), run_folder(out or None, f"train-{Path(target).stem}")
     if dry_run:
@@ -63,8 +63,8 @@ def evolve(
     from simulator.cli.outcome import exit_status
     from simulator.study.grid import Flags
     from simulator.ui.paths import run_folder
-    from simulator.workflows.populations.evolution import estimate_evolution
-    from simulator.workflows.populations.evolution import evolve as evolve_population
+    from simulator.workflows.populations.evolve import estimate_evolution
+    from simulator.workflows.populations.evolve import evolve as evolve_population
     from simulator.workflows.running import RunStopped
 
     study, path = flags.study(target, moderator), run_folder(out or None, f"evolve-{Path(target).stem}")

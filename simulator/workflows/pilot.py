@@ -15,13 +15,14 @@ import pyarrow.compute as pc
 
 from actors.base.errors import InputError, describe_unknown
 from actors.base.type_checks import type_checked
-from simulator.analysis import default_comparisons, intervals, ranges, wording
+from simulator.analysis import default_comparisons, intervals, ranges
 from simulator.analysis.effects import effects
 from simulator.analysis.frame import NORMALISED_U_STAR, Frame, group_positions
-from simulator.analysis.wording import counted
 from simulator.checks.forecast import Estimate, Forecast
 from simulator.checks.pending_run import PendingRun
 from simulator.checks.workloads import Workload
+from simulator.report import wording
+from simulator.report.wording import counted
 from simulator.runtime.calls.queues import DEFAULT_MAX_IN_FLIGHT
 from simulator.runtime.options import Options, options_from
 from simulator.study.plan import Plan, plan

@@ -15,13 +15,20 @@ from actors.core.calls import Topic
 from actors.core.drawn_moves import MAX_OPTIONS
 from actors.core.messages import Action, Ask
 from actors.core.player import Player
+from actors.models.chat_template import always_thinks
 from actors.models.config import provider_class
-from actors.models.local.preparation import prepare
-from actors.models.local.template import always_thinks
+from actors.models.local.engine import prepare
 from actors.models.prices import max_cost_of, pricing_of
-from actors.models.provider import ChatMessage, ModelError, PermanentError, RejectedError, Reply, Request
-from actors.models.provider_factory import clean_reply, create_provider
-from actors.models.thinking import thinking_arguments
+from actors.models.provider import (
+    ChatMessage,
+    ModelError,
+    PermanentError,
+    RejectedError,
+    Reply,
+    Request,
+    create_provider,
+)
+from actors.models.thinking import clean_reply, thinking_arguments
 from scenarios.framework.scenario import Scenario
 from scenarios.framework.table import Table
 from simulator.runtime.kept_runtime import KeptRuntime

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from actors.base.errors import FailureKind, InputError
 from actors.base.settings import Factory
-from actors.models.local.preparation import prepare
+from actors.models.local.engine import prepare
 from simulator.checks.model import probes
 from simulator.checks.model.probes import OpenModel
 from simulator.checks.model.quiz import LABELS, TASKS, Question, Quiz, questions

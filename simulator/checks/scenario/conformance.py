@@ -9,9 +9,9 @@ from typing import Any
 from actors.base.type_checks import type_checked
 from actors.core.messages import Rules
 from actors.minds import move_inference
-from simulator.analysis.wording import counted
 from simulator.checks.scenario.findings import PAYS, PLAYS, REPEATS, SECRETS, Finding, play_trial, prompts_of
 from simulator.checks.scenario.secrets import check_leaks, play_watched, who_saw_what
+from simulator.report.wording import counted
 from simulator.study.arm import Arm
 from simulator.study.plan import plan
 from simulator.study.study import Study

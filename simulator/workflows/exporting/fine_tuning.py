@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from actors.base.errors import InputError
 from actors.models.config import PERSON
-from simulator.analysis.frame import Frame
-from simulator.analysis.intervals import Floats
+from simulator.analysis.frame import Floats, Frame
 from simulator.analysis.pairing import pairs
 from simulator.analysis.reading.episode import Episode
 from simulator.analysis.reading.run_data import RunData, find_episodes, open_folders

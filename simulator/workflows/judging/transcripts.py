@@ -10,7 +10,7 @@ import msgspec
 from actors.answers.reading import strip_decoration
 from actors.base.templates import quoted
 from scenarios.framework.records import MoveRow
-from scenarios.libraries.textarena.talk import is_talk
+from scenarios.libraries.textarena.notation import is_talk
 from simulator.analysis.reading.episode import Episode
 from simulator.store.schemas import Row
 from simulator.study.loading.fingerprint import digest

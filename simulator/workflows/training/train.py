@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 
 from actors.base.errors import InputError
 from actors.base.type_checks import type_checked
-from simulator.analysis import wording
 from simulator.analysis.effects import Effect, with_evidence, with_verdicts
+from simulator.analysis.frame import Floats
 from simulator.analysis.gate import bounded_estimate
-from simulator.analysis.intervals import Floats
 from simulator.analysis.ranges import NEGLIGIBLE
 from simulator.analysis.reading.run_data import open_folders
+from simulator.report import wording
 from simulator.runtime.options import Options, options_from
 from simulator.store import parts
 from simulator.study.loading.components import write_guidance
