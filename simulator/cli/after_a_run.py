@@ -6,6 +6,7 @@ import signal
 from collections.abc import Sequence
 from typing import Annotated
 
+import simulator
 from actors.base.errors import InputError
 from simulator.cli.shared_flags import Folder, argument, measure_and_size
 from simulator.ui.flags import flag
@@ -92,11 +93,10 @@ def report(
     margin: Annotated[Sequence[str], flag("[MEASURE=]SIZE", "The difference that is no effect.")] = (),
 ) -> None:
     """Write one HTML file with the answers, the charts and the episodes."""
-    from simulator.results import load
     from simulator.ui.terminal import printable
 
     margins = dict(measure_and_size("--margin", typed) for typed in margin)
-    path = load(*folders, measures=measure, contrasts=contrast, margin=margins).report(out)
+    path = simulator.load(*folders, measures=measure, contrasts=contrast, margin=margins).report(out)
     print(printable(f"Wrote {path}"))
 
 
@@ -113,13 +113,14 @@ def export(
     margin: Annotated[float, flag("SIZE", "The difference that a pair must exceed. By default 0.")] = 0.0,
 ) -> None:
     """Write data for fine-tuning, a replication bundle or a methods paragraph."""
-    from simulator import export
     from simulator.report.wording import counted
     from simulator.ui.terminal import printable
 
     seat = seat and seat.removeprefix("seat")
     whose = int(seat) if seat and seat.isdecimal() else seat
-    count = export(folder, out, format=format, where=where, seat=whose, reader=reader, measure=measure, margin=margin)
+    count = simulator.export(
+        folder, out, format=format, where=where, seat=whose, reader=reader, measure=measure, margin=margin
+    )
     what = counted(count, _EXPORTED[format]) if format in _EXPORTED else "the methods paragraph"
     print(printable(f"Wrote {what} to {out}"))
 
@@ -131,6 +132,5 @@ def replay(
     out: Annotated[str, flag("DIR", "A new run folder.")],
 ) -> None:
     """Play a bundle again from its stored replies, and compare the tables."""
-    from simulator import replay
-
-    print(replay(bundle, out), "", "Every table is the same as the original's, and no model was called.", sep="\n")
+    print(simulator.replay(bundle, out))
+    print("\nEvery table is the same as the original's, and no model was called.")

@@ -37,7 +37,6 @@ def check(
     """
     from simulator.checks.model.scores import check_model
     from simulator.checks.scenario.conformance import SEEDS, check_study
-    from simulator.study.grid import Flags
     from simulator.study.study import Study
 
     if bool(target) == bool(model):
@@ -50,7 +49,7 @@ def check(
     if base_url:
         raise InputError("--base-url is for checking a model. Checking a scenario calls no server.")
     study = Study(seeds=SEEDS if seeds is None else seeds).with_flags(target, settings=typed_settings(set))
-    found = check_study(study, Flags())
+    found = check_study(study)
     print(found)
     return 1 if found.faults else 0
 

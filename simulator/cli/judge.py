@@ -4,15 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from actors.base.errors import InputError
-from simulator.cli.shared_flags import (
-    NO_OPTIONS,
-    BaseUrl,
-    DryRun,
-    Folder,
-    RunOptions,
-    argument,
-    typed_settings,
-)
+from simulator.cli.shared_flags import NO_OPTIONS, BaseUrl, DryRun, Folder, RunOptions, argument, typed_settings
 from simulator.ui.flags import flag
 
 
@@ -37,11 +29,10 @@ def judge(
     from simulator.report.sections.codes import agreement_cells, code_cells, describe_unread, rate_cells
     from simulator.results import Results
     from simulator.store.code_table import read_codes
-    from simulator.study.grid import Flags
     from simulator.study.study import Study
     from simulator.ui.paths import expand_user
     from simulator.ui.terminal import columns, one_line, printable
-    from simulator.workflows.judging.judge import JUDGES_FOLDER, Judging
+    from simulator.workflows.judging.judge import Judging
     from simulator.workflows.judging.sheets import write_sheet
 
     if not (model or sheet or codes):
@@ -50,9 +41,9 @@ def judge(
         raise InputError(f"--sample is the number of rows of the sheet, at least 1, not {sample}.")
     judging = Judging(folder, codebook)
     study = Study().with_flags(settings=typed_settings(set, model, base_url))
-    planned = judging.plan(study, Flags(), options.retry_failed) if model else None
+    planned = judging.plan(study, options.retry_failed) if model else None
     if dry_run and planned:
-        return play_and_print(planned, judging.folder / JUDGES_FOLDER, options, is_dry_run=True)
+        return play_and_print(planned, judging.judges_folder, options, is_dry_run=True)
     if dry_run:
         print("No model would be called.")
         return 0

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import cyclopts
 from cyclopts.exceptions import RepeatArgumentError
 
+import simulator
 from actors.base.errors import InputError, describe_unknown
 from simulator.cli import after_a_run, before_a_run, fork, judge, run, train_and_evolve
 
@@ -65,6 +66,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # As with `| head`. Python would complain again as it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+    except simulator.RunStopped as stop:  # Last, since naming it imports Arrow.
+        from simulator.cli.outcome import exit_status
+
+        return exit_status(str(stop))
     return status
 
 

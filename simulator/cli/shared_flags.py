@@ -3,16 +3,14 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from cyclopts import Group, Parameter
 
+import simulator
 from actors.base.errors import InputError
 from simulator.runtime.options import Options
 from simulator.ui.flags import flag
-
-if TYPE_CHECKING:
-    from simulator.study.study import Study
 
 
 def argument(name: str, help: str) -> Parameter:
@@ -46,11 +44,9 @@ class StudyFlags:
     set: Annotated[Sequence[str], flag("KEY=VALUE")] = ()
     """A setting, such as rounds=5, seat0.persona=TEXT or model.temperature=0.5."""
 
-    def study(self, target: str, moderator: str | None = None) -> "Study":
+    def study(self, target: str, moderator: str | None = None) -> "simulator.Study":
         """Return the study that a file or a scenario's name gives, as these flags change it."""
-        from simulator.study.study import Study
-
-        study = Study.from_file(target) if is_study_file(target) else Study()
+        study = simulator.Study.from_file(target) if is_study_file(target) else simulator.Study()
         if self.seeds is not None:
             study = dataclasses.replace(study, seeds=self.seeds)
         scenario = None if is_study_file(target) else target

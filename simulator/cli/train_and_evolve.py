@@ -20,30 +20,14 @@ def train(
     out: Annotated[str | None, flag("DIR", "By default runs/train-NAME. A rerun resumes it.")] = None,
     dry_run: DryRun = False,
     options: RunOptions = NO_OPTIONS,
-) -> int:
+) -> None:
     """Improve the llm moderator's instructions, and test the result on games that it never saw."""
-    from simulator.checks.before_run import dry_run as estimate_plan
-    from simulator.cli.outcome import exit_status
-    from simulator.study.grid import Flags
     from simulator.ui.paths import run_folder
-    from simulator.workflows.running import RunStopped
-    from simulator.workflows.training.splits import size
-    from simulator.workflows.training.train import prepare_training
-    from simulator.workflows.training.train import train as train_moderator
+    from simulator.workflows.training.train import estimate_train, train
 
-    study, path = flags.study(target), run_folder(out or None, f"train-{Path(target).stem}")
-    if dry_run:
-        trials, games = prepare_training(study, Flags(), path, episodes, coach, options)
-        whole, most = estimate_plan(trials.start, path / "unwritten", options), episodes + 2 * size(games.test)
-        share = most / whole.episodes
-        cost = "at an unknown cost" if whole.cost is None else f"for about ${whole.cost * share:,.2f}"
-        print(f"At most {most:,} episodes, the test's included: about {whole.calls * share:,.0f} calls, {cost}.")
-        return 0
-    try:
-        print(train_moderator(study, path, episodes=episodes, coach=coach, **vars(options)))
-    except RunStopped as stop:
-        return exit_status(str(stop))
-    return 0
+    path = run_folder(out or None, f"train-{Path(target).stem}")
+    workflow = estimate_train if dry_run else train
+    print(workflow(flags.study(target), path, episodes=episodes, coach=coach, **vars(options)))
 
 
 def evolve(
@@ -58,27 +42,17 @@ def evolve(
     out: Annotated[str | None, flag("DIR", "By default runs/evolve-NAME. A rerun resumes it.")] = None,
     dry_run: DryRun = False,
     options: RunOptions = NO_OPTIONS,
-) -> int:
+) -> None:
     """Play generations of a population, in which those who earn more have more children."""
-    from simulator.cli.outcome import exit_status
-    from simulator.study.grid import Flags
     from simulator.ui.paths import run_folder
-    from simulator.workflows.populations.evolve import estimate_evolution
-    from simulator.workflows.populations.evolve import evolve as evolve_population
-    from simulator.workflows.running import RunStopped
+    from simulator.workflows.populations.evolve import estimate_evolve, evolve
 
-    study, path = flags.study(target, moderator), run_folder(out or None, f"evolve-{Path(target).stem}")
+    study = flags.study(target, moderator)
     given = {"members": _members(member) or None, "generations": generations, "selection": selection}
     overrides = {key: value for key, value in given.items() if value is not None}
     study = dataclasses.replace(study, population={**study.population, **overrides})
-    if dry_run:
-        print(estimate_evolution(study, Flags(), path, options))
-        return 0
-    try:
-        print(evolve_population(study, path, **vars(options)))
-    except RunStopped as stop:
-        return exit_status(str(stop))
-    return 0
+    workflow = estimate_evolve if dry_run else evolve
+    print(workflow(study, run_folder(out or None, f"evolve-{Path(target).stem}"), **vars(options)))
 
 
 def _members(typed: Sequence[str]) -> dict[str, Any]:

@@ -34,7 +34,6 @@ _TWO_SECONDS = Limit("a number of seconds, at least 2", lambda seconds: seconds 
 _WAY = Limit("terminal or browser", lambda via: via in ("terminal", "browser"))
 _WEB_ADDRESS = Limit("an address such as https://games.example.org", _is_web_address)
 EPISODE_TIMEOUT = 86_400.0
-STALL_TIMEOUT = 60.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,11 +75,6 @@ class SeatOptions:
     @property
     def for_browser(self) -> list[str]:
         return [name for name in self.given if name in ("host", "port", "public-url", "participant-param")]
-
-    def check_for(self, arms: Any) -> None:
-        import importlib
-
-        importlib.import_module("simulator.runtime.people.hosting").check_seating(self, arms)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,13 +4,14 @@ import functools
 import itertools
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from actors.base.errors import InputError, describe_unknown
 from simulator.study.loading.components import Component, Kind, component, registered_agents
 from simulator.study.loading.fingerprint import file_digest
+from simulator.study.loading.user_files import UserFiles
 from simulator.study.setting_keys import MAX_ARMS, GivenValue, KnownSettings, split_components, split_flag, text_warning
 from simulator.study.study import COMPONENT_KEYS, Flag, PlayerFlags, Study, require_table, with_dotted_keys
 
@@ -21,10 +22,9 @@ _ARM_KEYS = ("name", *_TOP_KEYS, "set")
 
 @dataclass(frozen=True)
 class Flags:
-    scenario: str | None = None
-    players: Sequence[str] = ()
-    moderator: str | None = None
-    settings: Mapping[str, str] = field(default_factory=dict)
+    scenario: str
+    moderator: str
+    settings: Mapping[str, str]
 
 
 class Persona(NamedTuple):
@@ -53,9 +53,7 @@ class Cell:
 class Grid:
     """Crosses a study's named arms, personas and sweeps, and loads the components that they name."""
 
-    def __init__(self, study: Study, *rest: Any) -> None:
-        files = rest[-1]
-        study = study.with_flags(**vars(rest[0])) if len(rest) > 1 else study
+    def __init__(self, study: Study, files: UserFiles) -> None:
         self.warnings: list[str] = []
         self.cwd = Path.cwd()
         self.base_folder = study.base_folder or self.cwd
