@@ -15,7 +15,6 @@ from actors.core.messages import (
     Assigned,
     Eliminated,
     Event,
-    HypothesisRow,
     Observed,
     Reported,
     Rules,
@@ -24,8 +23,8 @@ from actors.core.messages import (
     Told,
 )
 from actors.core.moderator import Moderator, ModeratorAbilities
-from actors.core.player import Player
-from actors.core.view import View
+from actors.core.player import Player, View
+from actors.core.protocol import HypothesisRow
 from actors.minds.theory_of_mind import Belief, TheoryOfMind
 
 _refuse_shadows()

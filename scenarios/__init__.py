@@ -7,9 +7,6 @@ except ModuleNotFoundError as error:
         raise
     raise ImportError("a file or folder of yours named 'actors' shadows mindmeet's package. Rename it.") from None
 
-from scenarios.framework.beliefs import Beliefs
-from scenarios.framework.catalogue import Catalogue
-from scenarios.framework.channel import Channel
 from scenarios.framework.expected_payoffs import PayoffTable
 from scenarios.framework.experiment import (
     Experiment,
@@ -19,14 +16,11 @@ from scenarios.framework.experiment import (
     record_voluntary,
     talk_phase,
 )
-from scenarios.framework.noise import Noise
+from scenarios.framework.group import Channel, Group, Vote
 from scenarios.framework.report_spec import Published, ReportSpec, RoundChart
-from scenarios.framework.roles import Roles
-from scenarios.framework.scenario import Item, Scenario, ScenarioContext, Traits, scenario_context
-from scenarios.framework.seat import Seat
-from scenarios.framework.steps import Steps
-from scenarios.framework.table import Table
-from scenarios.framework.voting import Vote
+from scenarios.framework.scenario import Catalogue, Item, Scenario, ScenarioContext, Traits, scenario_context
+from scenarios.framework.table import Seat, Table
+from scenarios.framework.table_parts import Beliefs, Noise, Roles, Steps
 from scenarios.matrix import Matrix, MatrixGame
 
 __all__ = [
@@ -34,6 +28,7 @@ __all__ = [
     "Catalogue",
     "Channel",
     "Experiment",
+    "Group",
     "Item",
     "Matrix",
     "MatrixGame",

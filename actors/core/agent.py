@@ -11,12 +11,12 @@ from actors.base.errors import InvalidAnswer
 from actors.base.settings import Configurable
 from actors.base.templates import Templates
 from actors.base.type_checks import check_length, type_checked
-from actors.core.belief_rows import BeliefRow, BeliefSpec, belief_row
-from actors.core.calls import MoveProbabilities, Question, Topic
+from actors.core.calls import Question, Topic
 from actors.core.conversation import Conversation
 from actors.core.drawn_moves import ask_for_probabilities
-from actors.core.messages import Action, Advice, Assigned, Eliminated, Event, HypothesisRow, Observed, Rules, Scored
+from actors.core.messages import Action, Advice, Assigned, Eliminated, Event, Observed, Rules, Scored
 from actors.core.model_client import ModelClient
+from actors.core.protocol import BeliefRow, BeliefSpec, HypothesisRow, MoveProbabilities, belief_row
 
 Value = TypeVar("Value")
 
@@ -72,16 +72,13 @@ class Agent(Configurable):
     async def ask_model(
         self, question: str, spec: Spec[Value], *, purpose: str = "ask", remember: bool = False
     ) -> Value:
-        """Ask the model a question. It is first shown the instructions and the history.
+        """Show the model the instructions, the history and a question, and return its checked answer.
 
         Args:
             question: The text of the question.
             spec: The type of the answer.
             purpose: The name under which the call is journalled.
             remember: Whether the question and its answer stay in later prompts.
-
-        Returns:
-            The answer, as read and checked by `spec`.
 
         Raises:
             InvalidAnswer: No reply was usable, even after the re-asks.
@@ -96,12 +93,9 @@ class Agent(Configurable):
     async def ask_belief(
         self, question: str, spec: BeliefSpec, *, name: str, about: int | None = None, order: int = 1
     ) -> Any:
-        """Ask the model for a belief, and store it in the `beliefs` table. It changes no later prompt.
+        """Ask the model for a belief, store it in the `beliefs` table, and return it, or None if no reply was usable.
 
-        The arguments are those of `table.beliefs.ask`.
-
-        Returns:
-            The answer, or None if no reply was usable.
+        It changes no later prompt. The arguments are those of `table.beliefs.ask`.
 
         Example:
             `await self.ask_belief("What will Player 1 choose?", Distribution(ask.spec), name="move", about=1)`
@@ -115,26 +109,33 @@ class Agent(Configurable):
         return answer
 
     def shown_event(self, event: Event) -> Event | None:
-        """Return the event as the agent's model is shown it, or None to leave it out."""
+        """Return the event as the model is shown it, or None to leave it out. `observe` gets the event itself."""
         return event
 
     def rounds_shown(self) -> int | None:
-        """Return the most rounds of history that the agent's model is shown, or None for all."""
+        """Return the most rounds of history that the model is shown, or None for all."""
         return None
 
     def check_for_scenario(self, scenario: Any) -> None:
-        """Raise InputError if, with these settings, it cannot play that scenario."""
+        """Raise `InputError` if the agent cannot play this `Scenario`. Called before the run, without `start`.
+
+        `scenario.traits()` and `scenario.sample_briefing(seat)` say what the game is like.
+        """
 
     def unused_settings(self) -> tuple[str, ...]:
+        """Return the settings that have no effect given the others. Add yours to those of `super()`."""
         return ("explanation_words",) if self.is_person else ()
 
     def needs_model(self) -> bool:
+        """Return False if, with these settings, it never asks its model, so that the study needs none."""
         return self.uses_model
 
     def needs_probabilities(self) -> bool:
+        """Return True if it calls `draw_action`, so that a model without token probabilities is refused early."""
         return False
 
     def needs_predictors(self) -> bool:
+        """Return False if, with these settings, it asks no predictor, so that none is started."""
         return self.uses_predictors
 
 
@@ -144,9 +145,7 @@ def agent_context(agent: Agent) -> "AgentContext":
 
 
 class AgentContext:
-    """The framework's state for one agent in one episode, with more ways to ask its model.
-
-    Get it with `agent_context(agent)`.
+    """The framework's state for one agent in one episode, with more ways to ask its model. See `agent_context`.
 
     Attributes:
         round: The current round, counted from 0.
@@ -233,21 +232,9 @@ class AgentContext:
     ) -> Value:
         """Ask the model a question, as `Agent.ask_model` does.
 
-        Args:
-            text: The text of the question.
-            spec: The type of the answer.
-            purpose: The name under which the call is journalled.
-            target: The seat that the question is about, if any.
-            remember: Whether the question and its answer stay in later prompts.
-            only: Events to show the model instead of the history.
-
-        Returns:
-            The answer, as read and checked by `spec`.
-
-        Raises:
-            InvalidAnswer: No reply was usable, even after the re-asks.
+        `target` is the seat that the question is about, and `only` the events to show instead of the history.
         """
-        client, question = self._question(text, spec, Topic(self.rules.seat, purpose, self.round, target))
+        client, question = self._question(text, spec, purpose, target)
         conversation = self.conversation() if only is None else self._new_conversation()
         for event in only or ():
             conversation.narrate(event)
@@ -256,8 +243,8 @@ class AgentContext:
 
     async def ask_aside(self, text: str, spec: Spec[Any], target: int | None) -> Any:
         """Ask the model for a belief, on a copy of the conversation. Raises InvalidAnswer if no reply was usable."""
-        client, question = self._question(text, spec, Topic(self.rules.seat, "belief", self.round, target))
-        return await client.ask(self.conversation().copy(), question._replace(remember=False))
+        client, question = self._question(text, spec, "belief", target)
+        return await client.ask(self.conversation().copy(), question)
 
     @type_checked
     def record_belief(
@@ -267,45 +254,35 @@ class AgentContext:
         if about is not None and not 0 <= about < self.rules.seats:
             raise ValueError(f"about must be a seat from 0 to {self.rules.seats - 1}, not {about}")
         checked = None if answer is None else spec.check(answer)
-        row = belief_row(self.round, self.rules.seat, "agent", name, about, order, question, spec, checked)
-        self.belief_rows.append(row)
+        row = belief_row(self.round, self.rules.seat, "agent", name, about, order, question, spec)
+        self.belief_rows.append(row.with_answer(checked))
 
     async def draw_action(self, text: str, spec: Spec[Any], rng: random.Random, letter_shift: int = 0) -> Action:
-        """Draw a move from the model's probabilities for its first token, and store them with the move.
+        """Draw a move with `rng` from the model's probabilities for its first token, and store them with the move.
 
-        Args:
-            text: The text of the question.
-            spec: A choice among at most 20 actions. Any other fails the episode.
-            rng: The stream that draws the move.
-            letter_shift: Rotates the letters that stand for options of more than one character.
-
-        Raises:
-            InvalidAnswer: No reply gave a probability to a legal move, even after the re-asks.
+        `spec` must be a choice among at most 20 actions. Options of more than one character get letters, which
+        `letter_shift` rotates. Raises `InvalidAnswer` if no reply gave a probability to a legal move.
         """
-        client, question = self._question(text, spec, Topic(self.rules.seat, "act", self.round))
+        client, question = self._question(text, spec, "act")
         action, self.drawn_from = await ask_for_probabilities(client, self.conversation(), question, rng, letter_shift)
         return action
 
     async def ask_predictor(self, text: str, spec: Spec[Any], target: int, hypothesis: int) -> Action | None:
-        """Have a predictor actor ask the model for a prediction. The class must set `uses_predictors = True`.
+        """Have a predictor ask the model for the move of seat `target`, under the hypothesis with this id.
 
-        Args:
-            text: The text of the question.
-            spec: The type of the predicted move.
-            target: The seat whose move is predicted.
-            hypothesis: The id of the hypothesis that the prediction assumes.
-
-        Returns:
-            The predicted move, or None if no reply was usable.
+        The class must set `uses_predictors = True`. Returns None if no reply was usable.
         """
-        client, question = self._question(text, spec, Topic(self.rules.seat, "predict", self.round, target, hypothesis))
+        client, question = self._question(text, spec, "predict", target, hypothesis)
         return await client.ask_predictor(self.conversation().snapshot, question)
 
-    def _question(self, text: str, spec: Spec[Any], topic: Topic) -> tuple[ModelClient, Question]:
+    def _question(
+        self, text: str, spec: Spec[Any], purpose: str, target: int | None = None, hypothesis: int | None = None
+    ) -> tuple[ModelClient, Question]:
         agent, client = self._agent, self.client
         if client is None:
             raise TypeError(f"set `uses_model = True` in {type(agent).__name__} before it asks a model")
         check_length(text, "the question")
+        topic = Topic(self.rules.seat, purpose, self.round, target, hypothesis)
         words = 0 if agent.is_person else agent.explanation_words
         return client, Question(topic, client.next_turn(topic), text, spec, agent.reasks, words)
 

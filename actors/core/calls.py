@@ -1,8 +1,20 @@
-"""The records that identify a question to a model, and each call that is made for it."""
+"""What identifies a call to a model: its key, its seed and its request's hash.
 
+Seeds and hashes are stored, so they follow actors/base/hash_encoding.py.
+"""
+
+import hashlib
+from itertools import chain
 from typing import Any, NamedTuple
 
+import msgspec
+
 from actors.answers.specs import Spec
+from actors.base.hash_encoding import added_fields
+from actors.base.random_streams import derive_seed
+from actors.models.provider import ChatMessage, Request
+
+_encode = msgspec.json.Encoder().encode
 
 
 class Topic(NamedTuple):
@@ -37,10 +49,42 @@ class Question(NamedTuple):
     max_tokens: int | None = None
 
 
-class MoveProbabilities(NamedTuple):
-    """The probabilities that a move was drawn from."""
+def call_seed(episode: str, attempt: int, key: CallKey) -> int:
+    """Return the seed of one call. It has 31 bits, which every provider accepts."""
+    topic = key.topic
+    topic_fields = (topic.seat, topic.purpose, topic.round, topic.target, topic.hypothesis)
+    added = chain(*added_fields(topic, len(topic_fields)), *added_fields(key, 3))
+    return derive_seed(episode, attempt, *topic_fields, key.turn, key.reask, *added) >> 33
 
-    # By action. They add up to 1.
-    probabilities: dict[str, float]
-    # The probability that the model gave to anything but a legal label.
-    outside_mass: float
+
+class RequestHasher:
+    """Hashes one agent's requests. The messages that a request shares with the one before are not read again."""
+
+    def __init__(self) -> None:
+        self._read: tuple[ChatMessage, ...] = ()
+        self._state = hashlib.sha256(b"[[")
+
+    def hash(self, request: Request) -> str:
+        """Return the hash under which a request's reply is journalled: that of one JSON list of its parts."""
+        messages, route = request.messages, request.route
+        if len(messages) <= len(self._read) or messages[: len(self._read)] != self._read:
+            self._read, self._state = (), hashlib.sha256(b"[[")
+        # The last message may be the question alone, or go on growing.
+        for message in messages[len(self._read) : -1]:
+            self._state.update(_encode((message.role, message.content)) + b",")
+        self._read = messages[:-1]
+        parts = (
+            request.schema,
+            request.seed,
+            request.max_tokens,
+            request.temperature,
+            request.top_p,
+            request.reasoning_effort,
+            (route.episode, route.seat, route.fan_out),
+            request.shortest,
+            request.aside_from,
+        )
+        state = self._state.copy()
+        state.update(_encode((messages[-1].role, messages[-1].content)) + b"]," if messages else b"],")
+        state.update(_encode((*parts, *added_fields(request, 1 + len(parts))))[1:])
+        return state.hexdigest()[:32]

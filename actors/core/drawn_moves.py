@@ -9,10 +9,11 @@ from typing import Any
 
 from actors.answers.specs import OneOf, Spec
 from actors.base.errors import EpisodeFailed, FailureKind
-from actors.core.calls import CallKey, MoveProbabilities, Question
+from actors.core.calls import CallKey, Question
 from actors.core.conversation import Conversation, PromptEntry
 from actors.core.messages import Action
 from actors.core.model_client import ModelClient, no_usable_reply
+from actors.core.protocol import MoveProbabilities
 
 # The most alternatives that OpenAI's and vLLM's servers give for a token.
 MAX_OPTIONS = 20
@@ -32,31 +33,37 @@ async def ask_for_probabilities(
     client: ModelClient, conversation: Conversation, question: Question, rng: random.Random, shift: int
 ) -> tuple[Action, MoveProbabilities]:
     """Draw an action with `rng`, and remember it as the model's answer. `shift` rotates the options' letters."""
-    topic, render = question.topic, conversation.templates.render
     actions, options = _single_token_labels(question.spec, shift)
+    labels = sorted(actions)
     spec: Any = question.spec
-    listed = spec.listed if getattr(spec, "keeps_order", False) and not options else tuple(sorted(actions))
-    form = render("label_form", labels=listed, options=options)
+    listed = spec.listed if getattr(spec, "keeps_order", False) and not options else tuple(labels)
+    form = conversation.templates.render("label_form", labels=listed, options=options)
     tail = [PromptEntry("user", question.text, form)]
     calls = rejected = 0
     while True:
-        messages = conversation.messages(tail, client.config)
-        key = CallKey(topic, question.turn, calls)
-        reply = await client.first_token(key, messages, MAX_OPTIONS, conversation)
+        reply = await client.call(
+            CallKey(question.topic, question.turn, calls),
+            messages=conversation.messages(tail, client.config),
+            schema={},
+            max_tokens=1,
+            temperature=1.0,  # Whatever the setting, since some servers apply it before they report probabilities.
+            top_logprobs=MAX_OPTIONS,
+            shortest=conversation.is_shortest,
+            dropped=conversation.dropped,
+        )
         calls += 1
         if reply.stop_reason == "overflow" and conversation.cut():
             continue
         logprobs = reply.logprobs if reply.stop_reason in ("stop", "length") else None
         if logprobs and (distribution := _read_distribution(logprobs, actions)):
-            labels = sorted(actions)
             (label,) = rng.choices(labels, [distribution.probabilities[str(actions[label])] for label in labels])
             conversation.remember(tail[0], label, actions[label])
             return actions[label], distribution
         rejected += 1
         if rejected > question.reasks:
             if logprobs:
-                raise no_usable_reply(topic, rejected, "no legal label was among its likeliest first tokens")
-            raise no_usable_reply(topic, rejected, "it had no token probabilities")
+                raise no_usable_reply(question.topic, rejected, "no legal label was among its likeliest first tokens")
+            raise no_usable_reply(question.topic, rejected, "it had no token probabilities")
         tail.append(PromptEntry("user", form))
 
 

@@ -2,15 +2,12 @@
 
 import reprlib
 from functools import cache
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from msgspec import Struct, field, structs
 
 from actors.answers.specs import Spec
-from actors.base.errors import FailureKind
 from actors.base.type_checks import allowed_types, check_length, wrong_type
-from actors.core.belief_rows import BeliefRow
-from actors.core.calls import MoveProbabilities
 from actors.core.wire_format import decoder, encode
 
 Action: TypeAlias = str | int | float
@@ -237,73 +234,3 @@ class Ask(_CheckedMessage, frozen=True):
 @cache
 def _allowed_types(kind: Any) -> list[tuple[type, ...]]:
     return [allowed_types(info.type) for info in structs.fields(kind)]
-
-
-AgentMethod: TypeAlias = Literal[
-    "act", "speak", "rate", "question", "advise", "report", "delegate", "believe", "answer_poll"
-]
-
-
-class HypothesisRow(NamedTuple):
-    """One hypothesis in one round, as a row of the `hypotheses` table.
-
-    Attributes:
-        seat: The agent that holds the hypothesis.
-        target: The seat that it is about.
-        hypothesis: Its id.
-        prediction: The move that it predicted, if any.
-        correct: Whether that prediction came true.
-        value: Its running score.
-        validated: Whether it has predicted well enough to be trusted.
-        rule: The same hypothesis in the rule language, if it has that form.
-        depth: 1 if it is about the target's strategy, and 2 if about what the target believes of its holder.
-    """
-
-    seat: int | None
-    target: int
-    round: int
-    hypothesis: int
-    text: str
-    prediction: str | None
-    correct: bool | None
-    value: float
-    validated: bool
-    rule: str | None = None
-    depth: int = 1
-
-
-class AskAgent(Message, frozen=True):
-    """Asks an agent to run one method. It carries the events since the last question, which halves the messages."""
-
-    ticket: int
-    seat: int | None
-    events: list[Event]
-    method: AgentMethod
-    ask: Ask
-    # Whether a branch is still replaying its origin, whose calls are then asked again word for word.
-    is_replaying: bool = False
-    # The `order` of the stored row that the answer will make.
-    order: int | None = None
-
-
-class Leave(Message, frozen=True):
-    """Gives an agent the episode's last events and ends its session."""
-
-    ticket: int
-    seat: int | None
-    events: list[Event]
-
-
-class Answered(Message, frozen=True):
-    """An agent's answer. `valid` is false if its model gave no usable one; `error` is set if the episode must fail."""
-
-    ticket: int
-    seat: int | None
-    value: str | int | float | bool | dict[str, int | float | None] | list[Advice] | None = None
-    valid: bool = True
-    error: str | None = None
-    hypotheses: tuple[HypothesisRow, ...] = ()
-    belief: str | None = None
-    drawn_from: MoveProbabilities | None = None
-    beliefs: tuple[BeliefRow, ...] = ()
-    failure: FailureKind = FailureKind.OTHER

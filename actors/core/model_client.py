@@ -1,6 +1,7 @@
 """Sends an agent's questions to its model: keys and seeds each call, and asks again after an unusable reply."""
 
 import asyncio
+import itertools
 import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
@@ -11,12 +12,11 @@ from actors.answers.specs import Spec
 from actors.answers.translated_fields import TranslatedFields
 from actors.base.errors import InvalidAnswer
 from actors.base.phrases import current_phrases, say
-from actors.core.call_ids import RequestHasher, call_seed
-from actors.core.calls import CallKey, Question, Topic
+from actors.core.calls import CallKey, Question, RequestHasher, Topic, call_seed
 from actors.core.conversation import Conversation, ConversationSnapshot, PromptEntry
 from actors.core.messages import Action
 from actors.models.config import ModelConfig
-from actors.models.provider import ChatMessage, Reply, Request, Route
+from actors.models.provider import Reply, Request, Route
 
 Send = Callable[[CallKey, str, Request], asyncio.Future[Reply]]
 SendToPredictor = Callable[[ConversationSnapshot, Question], asyncio.Future[Action | None]]
@@ -66,30 +66,30 @@ class ModelClient:
 
         Only the question and its accepted answer are remembered, and only if the question says so.
         """
-        topic, turn, text, spec, reasks, explanation_words, remember, given_cap = question
-        render = conversation.templates.render
-        current_phrases.set(conversation.templates.phrases)  # A predictor has no session that would set it.
-        fields = TranslatedFields(spec, explanation_words, conversation.templates.phrases)
-        schema, form = fields.schema, fields.in_text(spec.describe(explanation_words))
-        tail = [PromptEntry("user", text, render("form", form=form))]
-        cap = given_cap or self._current_cap()
-        calls = rejected = 0
+        topic, spec, templates = question.topic, question.spec, conversation.templates
+        current_phrases.set(templates.phrases)  # A predictor has no session that would set it.
+        fields = TranslatedFields(spec, question.explanation_words, templates.phrases)
+        form = fields.in_text(spec.describe(question.explanation_words))
+        tail = [PromptEntry("user", question.text, templates.render("form", form=form))]
+        cap = question.max_tokens or self._current_cap()
+        rejected = 0
         may_raise_cap = True
         partial: object = None
-        while True:
+        for call in itertools.count():
             messages = conversation.messages(tail, self.config)
             cuts = conversation.cuts
             is_cap_raised = cap > self.config.reply_cap
-            key = CallKey(topic, turn, calls)
-            aside_from = 0 if remember else max(messages[-1].content.rfind(text), 0)
-            seed, route = self._seed_and_route(key)
-            sampling = (cap, self.config.temperature, self.config.top_p, self.config.reasoning_effort)
-            is_shortest = conversation.is_shortest and not is_cap_raised
-            request = Request(
-                messages, schema, seed, *sampling, route, is_shortest, aside_from, dropped=conversation.dropped
+            reply = await self.call(
+                CallKey(topic, question.turn, call),
+                messages=messages,
+                schema=fields.schema,
+                max_tokens=cap,
+                temperature=self.config.temperature,
+                top_p=self.config.top_p,
+                shortest=conversation.is_shortest and not is_cap_raised,
+                aside_from=0 if question.remember else max(messages[-1].content.rfind(question.text), 0),
+                dropped=conversation.dropped,
             )
-            reply = await self._request(key, request)
-            calls += 1
             if reply.stop_reason == "overflow":
                 if is_cap_raised and not reply.output_tokens:  # The larger cap did not fit, so the history stays.
                     cap, may_raise_cap = cap // 2, False
@@ -100,37 +100,32 @@ class ModelClient:
                 raise InvalidAnswer("the server would not answer this one call")
             try:
                 answer = _read_answer(reply, spec, fields, topic.purpose)
-            except AnswerError as problem:
-                rejected += 1
-                partial = problem.partial or partial
-                if rejected > reasks:
-                    hint = _CUT_OFF_HINTS.get(reply.stop_reason, "")
-                    raise no_usable_reply(topic, rejected, f"{problem}{hint}", partial) from None
-                if reply.stop_reason == "length" and may_raise_cap and cap < _RUNAWAY_TOKENS:
-                    cap *= 2  # The model did nothing wrong, so it is asked in the same words.
-                    continue
-                if reply.stop_reason == "overflow" and conversation.cut():
-                    continue
-                if reply.stop_reason == "stop" and reply.text:
-                    tail.append(PromptEntry("assistant", reply.text[-_MAX_ECHOED_CHARACTERS:].strip()))
-                tail.append(PromptEntry("user", render("reask", reason=fields.in_text(str(problem)), form=form)))
-            else:
-                self._next_cap = max(self._next_cap, cap)
-                if remember:
-                    conversation.remember(tail[0], fields.answer_alone(reply.text), answer)
-                return answer
+                break
+            except AnswerError as error:
+                problem = str(error)
+                partial = error.partial or partial
+            rejected += 1
+            if rejected > question.reasks:
+                raise no_usable_reply(topic, rejected, problem + _CUT_OFF_HINTS.get(reply.stop_reason, ""), partial)
+            if reply.stop_reason == "length" and may_raise_cap and cap < _RUNAWAY_TOKENS:
+                cap *= 2  # The model did nothing wrong, so it is asked in the same words.
+                continue
+            if reply.stop_reason == "overflow" and conversation.cut():
+                continue
+            if reply.stop_reason == "stop" and reply.text:
+                tail.append(PromptEntry("assistant", reply.text[-_MAX_ECHOED_CHARACTERS:].strip()))
+            tail.append(PromptEntry("user", templates.render("reask", reason=fields.in_text(problem), form=form)))
+        self._next_cap = max(self._next_cap, cap)
+        if question.remember:
+            conversation.remember(tail[0], fields.answer_alone(reply.text), answer)
+        return answer
 
-    async def first_token(
-        self, key: CallKey, messages: tuple[ChatMessage, ...], alternatives: int, conversation: Conversation
-    ) -> Reply:
-        """Request one token, with the probabilities of its likeliest `alternatives`.
-
-        Some servers report probabilities after applying the temperature, so it is 1 here whatever the setting.
-        """
-        seed, route = self._seed_and_route(key)
-        sampling = (1, 1.0, None, self.config.reasoning_effort)
-        shortest, dropped = conversation.is_shortest, conversation.dropped
-        request = Request(messages, {}, seed, *sampling, route, shortest, top_logprobs=alternatives, dropped=dropped)
+    async def call(self, key: CallKey, **fields: Any) -> Reply:
+        """Make one call, with these fields of a `Request` and the seed that belongs to `key`."""
+        episode, attempt = self._origin if self._origin and self.is_replaying else self._episode
+        route = Route(episode, key.topic.seat, key.topic.hypothesis is not None)
+        seed = call_seed(episode, attempt, key)
+        request = Request(seed=seed, route=route, reasoning_effort=self.config.reasoning_effort, **fields)
         return await self._request(key, request)
 
     async def send(self, topic: Topic, request: Request) -> Reply:
@@ -141,10 +136,6 @@ class ModelClient:
         if self._cap_order != self.order:
             self._cap, self._cap_order = self._next_cap, self.order
         return self._cap
-
-    def _seed_and_route(self, key: CallKey) -> tuple[int, Route]:
-        episode, attempt = self._origin if self._origin and self.is_replaying else self._episode
-        return call_seed(episode, attempt, key), Route(episode, key.topic.seat, key.topic.hypothesis is not None)
 
     async def _request(self, key: CallKey, request: Request) -> Reply:
         if self._closed:
@@ -174,16 +165,7 @@ class ModelClient:
 
 
 async def gather_all(work: Iterable[Awaitable[Value]]) -> list[Value]:
-    """Await several things concurrently.
-
-    The first failure in `work` is raised only when all have ended, so that nothing depends on timing.
-
-    Args:
-        work: Coroutines or other awaitables.
-
-    Returns:
-        Their results, in the same order.
-    """
+    """Await things concurrently. The first one's failure is raised when all have ended, so timing plays no part."""
     results: list[Any] = await asyncio.gather(*work, return_exceptions=True)
     for result in results:
         if isinstance(result, BaseException):
@@ -205,8 +187,10 @@ def _is_the_prompts_fault(overflow: Reply) -> bool:
 def _read_answer(reply: Reply, spec: Spec[Value], fields: TranslatedFields, purpose: str) -> Value:
     if reply.stop_reason in ("length", "overflow"):
         raise AnswerError(say("it was cut off before it ended"))
+    if reply.stop_reason == "refusal":
+        raise AnswerError(say("it was a refusal"))
     if reply.stop_reason != "stop":
-        raise AnswerError(say("it was a refusal") if reply.stop_reason == "refusal" else say("it did not end normally"))
+        raise AnswerError(say("it did not end normally"))
     if not reply.text:
         raise AnswerError(say("it was empty"))
     if len(reply.text) > LONGEST_REPLY:

@@ -90,8 +90,10 @@ class Moderator(Agent, ABC):
         return await self.speak(ask) if isinstance(ask.spec, Text) else None
 
     def instructions(self) -> str:
+        """Return the system prompt: by default its role and the public rules."""
         return render(self, "moderator", rules=self.rules)
 
     def moderator_abilities(self) -> ModeratorAbilities:
+        """Return what the table must do for it. Extend this to be sent surveys, or to be handed moves."""
         in_words = type(self).advise is Moderator.advise
         return ModeratorAbilities(advises=self.speaks == "every-move", advises_in_words=in_words)

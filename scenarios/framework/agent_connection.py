@@ -5,19 +5,8 @@ import itertools
 from collections.abc import Callable, Sequence
 
 from actors.base.errors import EpisodeFailed, FailureKind
-from actors.core.belief_rows import BeliefRow
-from actors.core.messages import (
-    AgentMethod,
-    Answered,
-    Ask,
-    AskAgent,
-    Event,
-    HypothesisRow,
-    Leave,
-    Message,
-    Reported,
-    Said,
-)
+from actors.core.messages import Ask, Event, Message, Reported, Said
+from actors.core.protocol import AgentMethod, Answered, AskAgent, BeliefRow, HypothesisRow, Leave
 
 
 class AgentConnection:

@@ -1,29 +1,43 @@
-"""An episode's stated beliefs, joined to the truth as it becomes known."""
+"""An episode's stated beliefs: joined to the truth as it becomes known, and scored against it."""
 
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
-from actors.core.belief_rows import BeliefRow
 from actors.core.messages import Action
-from scenarios.framework.roster import Roster
+from actors.core.protocol import BeliefRow
+from scenarios.framework.expected_payoffs import PayoffTable
+from scenarios.framework.records import MeasureRow, MoveRow, Records
 
 # The names of beliefs about a seat whose truth the table knows.
 MOVE, ROLE, PREDICTION = "move", "role", "prediction"
+# The log score of a probability of 0 would be infinite.
+MIN_PROBABILITY = 0.001
+# The range of each score, by the start of its measure's name.
+SCORE_RANGES = {
+    "brier_": (0, 2),
+    "log_score_": (math.log(MIN_PROBABILITY), 0),
+    "abs_error_": (0, math.inf),
+    "best_response_": (0, 1),
+}
+_TOLERANCE = 1e-9
 
 
 class BeliefLog:
-    def __init__(self, roster: Roster) -> None:
+    """`roles` is the table's own list of each seat's role."""
+
+    def __init__(self, roles: Sequence[str | None]) -> None:
         self.rows: list[BeliefRow] = []
-        self._roster = roster
+        self._roles = roles
         self._unresolved: dict[str, dict[int, None]] = defaultdict(dict)
 
     def add(self, row: BeliefRow, before: int) -> None:
         self.rows.append(row._replace(before=before))
         self._unresolved[row.name][len(self.rows) - 1] = None
-        role = self._roster.roles[row.target] if row.name == ROLE and row.target is not None else None
+        role = self._roles[row.target] if row.name == ROLE and row.target is not None else None
         if role is not None and role in (row.probabilities or ()):
             self.resolve(len(self.rows) - 1, role)
 
@@ -51,8 +65,13 @@ class BeliefLog:
             self.rows[index] = row._replace(true_value=float(truth))
         del self._unresolved[row.name][index]
 
-    def judge(self, index: int, is_best_response: bool) -> None:
-        self.rows[index] = self.rows[index]._replace(best_response=is_best_response)
+    def judge(self, indices: Iterable[int], is_best_response: Callable[[int, Any], bool]) -> None:
+        """Mark whether each of these beliefs was answered by a best response, unless that is known."""
+        for index in indices:
+            row = self.rows[index]
+            if row.valid and row.seat is not None and row.best_response is None:
+                verdict = is_best_response(row.seat, row.probabilities or row.value)
+                self.rows[index] = row._replace(best_response=bool(verdict))
 
     def moves_made(self, moves: Mapping[int, Action]) -> None:
         """Resolve the beliefs about these seats' next moves, and about what they predicted of each other's."""
@@ -64,7 +83,8 @@ class BeliefLog:
         for index, row in self.unresolved(PREDICTION):
             if row.seat is not None and row.seat in moves:
                 stated = predictions.get((row.target, row.seat)) or {}
-                self._resolve_if_it_fits(index, [move for move, p in stated.items() if p == max(stated.values())])
+                likeliest = [move for move, chance in stated.items() if chance == max(stated.values())]
+                self._resolve_if_it_fits(index, likeliest)
 
     def _resolve_if_it_fits(self, index: int, truth: Action | Sequence[str]) -> None:
         """A belief that does not fit what came next is left without a truth, so that no later move scores it."""
@@ -75,3 +95,51 @@ class BeliefLog:
             self.resolve(index, truth)
         elif row.kind != "probability":
             del self._unresolved[row.name][index]
+
+
+def score_beliefs(records: Records, table: PayoffTable | None) -> None:
+    """Mark best responses to beliefs about the other's move, and add every belief's scores to the measures."""
+    moves: dict[tuple[int, int | None], list[MoveRow]] = {}
+    for move in records.moves:
+        moves.setdefault((move.round, move.seat), []).append(move)
+    for index, row in enumerate(records.beliefs):
+        own = next((move for move in moves.get((row.round, row.seat), ()) if move.order >= row.before), None)
+        if table and own and row.name == MOVE and row.best_response is None:
+            row = records.beliefs[index] = row._replace(best_response=_is_best_response(row, own, table))
+        for score, value in _scores(row):
+            records.measures.append(MeasureRow(row.round, row.seat, f"{score}_{row.name}", value))
+
+
+def _scores(row: BeliefRow) -> Iterator[tuple[str, float]]:
+    if row.probabilities and row.truth:
+        # Where several options are right, the score is the mean of the scores against each.
+        squares = sum(probability**2 for probability in row.probabilities.values())
+        yield "brier", fmean(squares - 2 * row.probabilities[right] + 1 for right in row.truth)
+        yield "log_score", fmean(_log(row.probabilities[right]) for right in row.truth)
+    elif row.value is not None and row.true_value is not None:
+        if row.kind == "number":
+            yield "abs_error", abs(row.value - row.true_value)
+        else:
+            yield "brier", (row.value - row.true_value) ** 2
+            yield "log_score", _log(row.value if row.true_value else 1 - row.value)
+    if row.best_response is not None:
+        yield "best_response", float(row.best_response)
+
+
+def _log(probability: float) -> float:
+    return math.log(max(probability, MIN_PROBABILITY))
+
+
+def _is_best_response(row: BeliefRow, move: MoveRow, table: PayoffTable) -> bool | None:
+    """Whether the move has the highest expected payoff in its round. None if it was not the seat's own choice."""
+    seat, chosen = move.seat, move.intended or move.action
+    own, theirs = ([str(action) for action in table.actions[each]] for each in (seat, 1 - seat))
+    if not move.valid or move.delegated or chosen not in own or row.target != 1 - seat:
+        return None
+    if not row.probabilities or set(row.probabilities) != set(theirs):
+        return None
+    cells = table.payoffs if seat == 0 else list(zip(*table.payoffs, strict=True))  # A row for each of its own.
+    expected = [
+        sum(row.probabilities[other] * cell[seat] for other, cell in zip(theirs, mine, strict=True)) for mine in cells
+    ]
+    return expected[own.index(chosen)] >= max(expected) - _TOLERANCE * max(map(abs, expected))

@@ -1,15 +1,13 @@
 """Forked episodes, which replay an original up to some point and diverge from there."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from actors.answers.beliefs import Number
-from actors.answers.reading import AnswerError
-from actors.answers.specs import Integer, OneOf, SeatChoice, Spec
+from actors import AnswerError, Integer, ModeratorAbilities, Number, SeatChoice, Spec
+from actors.answers import OneOf
 from actors.base.errors import EpisodeFailed, FailureKind
 from actors.base.hash_encoding import hashed_as
-from actors.core.moderator import ModeratorAbilities
 
 
 @hashed_as("Edit", "kind", "order", "seat", "text", "original")
@@ -58,9 +56,11 @@ class Branching:
                 "the move or message that was to be edited did not come up again", FailureKind.ILLEGAL_EDIT
             )
 
-    def edit_at(self, kind: str, order: int, seat: int | None) -> Edit | None:
+    def edit_among(self, kind: str, orders: Mapping[Any, int]) -> Edit | None:
+        """Return the edit, if it replaces one of the rows that are about to be made. Their orders are by seat."""
         edit = self.branch.edit
-        return edit if edit and not self.has_diverged and edit[:3] == (kind, order, seat) else None
+        is_due = edit and not self.has_diverged and edit.kind == kind and orders.get(edit.seat) == edit.order
+        return edit if is_due else None
 
     def diverge(self) -> None:
         self.has_diverged = True

@@ -61,13 +61,9 @@ async def talk_phase(game: Experiment, table: Table, is_first: bool) -> None:
 
 
 async def rating_phase(game: Experiment, table: Table, is_last: bool = True, others: int | None = None) -> None:
-    """Have the players rate each other, if `game.ratings` calls for it.
+    """Have the players rate each other, if `game.ratings` calls for it after this round.
 
-    Args:
-        game: The scenario, whose settings decide.
-        table: The episode's table.
-        is_last: Whether the last round has just ended.
-        others: How many others each player rates. By default all.
+    `is_last` says whether the game has just ended, and `others` is as in `Table.rate`.
     """
     if game.ratings == "every-round" or (game.ratings == "end" and is_last):
         await table.rate(others=others)
@@ -76,10 +72,7 @@ async def rating_phase(game: Experiment, table: Table, is_last: bool = True, oth
 async def each_round(game: RepeatedExperiment, table: Table, others_rated: int | None = None) -> AsyncIterator[int]:
     """Yield each round's number, from 1, holding the talk before the round and the ratings after it.
 
-    Args:
-        game: The scenario, whose settings decide.
-        table: The episode's table.
-        others_rated: How many others each player rates. By default all.
+    `others_rated` is how many others each player rates. By default it is all.
 
     Example:
         ```python
@@ -101,16 +94,9 @@ def record_voluntary(
     """Record the mean of a measure over the rounds in which `seat`, or else every seat, made its own moves.
 
     A move that a contract, a mediator or a moderator made says nothing of the seat. If all were, the value is None.
-
-    Args:
-        table: The episode's table.
-        name: The measure's name.
-        by_round: Its value in each round.
-        seat: The seat that it is about, if any.
-        out_of: What the values are shares of.
+    `by_round` has the measure's value in each round, as a share of `out_of`.
     """
-    moves = table._state.records.moves  # noqa: SLF001
-    enforced = {move.round for move in moves if move.delegated and seat in (None, move.seat)}
+    enforced = table.enforced_rounds(seat)
     chosen = [value for number, value in enumerate(by_round) if number not in enforced]
     table.record(name, sum(chosen) / (len(chosen) * out_of) if chosen else None, seat=seat)
 

@@ -2,10 +2,11 @@
 
 from typing import Literal, NamedTuple
 
-from msgspec import Struct, field
+from msgspec import Struct
 
-from actors.core.belief_rows import BeliefRow
-from actors.core.messages import HypothesisRow
+from actors.core.protocol import BeliefRow, HypothesisRow
+
+Role = Literal["player", "moderator", "game"]
 
 
 class MoveRow(NamedTuple):
@@ -39,7 +40,7 @@ class MoveRow(NamedTuple):
 class MessageRow(NamedTuple):
     round: int
     order: int
-    role: Literal["player", "moderator", "game"]
+    role: Role
     sender: int | None
     audience: tuple[int, ...]
     private: bool
@@ -90,12 +91,12 @@ class ReplayRow(NamedTuple):
 class Records(Struct, array_like=True):
     """All the rows of one episode. Each field is named after its table."""
 
-    moves: list[MoveRow] = field(default_factory=list)
-    messages: list[MessageRow] = field(default_factory=list)
-    rounds: list[RoundRow] = field(default_factory=list)
-    ratings: list[RatingRow] = field(default_factory=list)
-    measures: list[MeasureRow] = field(default_factory=list)
-    hypotheses: list[HypothesisRow] = field(default_factory=list)
-    plans: list[PlanRow] = field(default_factory=list)
-    replays: list[ReplayRow] = field(default_factory=list)
-    beliefs: list[BeliefRow] = field(default_factory=list)
+    moves: list[MoveRow] = []
+    messages: list[MessageRow] = []
+    rounds: list[RoundRow] = []
+    ratings: list[RatingRow] = []
+    measures: list[MeasureRow] = []
+    hypotheses: list[HypothesisRow] = []
+    plans: list[PlanRow] = []
+    replays: list[ReplayRow] = []
+    beliefs: list[BeliefRow] = []

@@ -1,9 +1,10 @@
-"""The base class of every game."""
+"""The base class of every game, and catalogues of games."""
 
 import math
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 from msgspec import structs
@@ -24,18 +25,17 @@ from scenarios.framework.visibility import TrackedAnswer
 class ScenarioContext:
     """The framework's state for one scenario instance, kept apart so that it takes none of a subclass's names.
 
-    Args:
-        seed: The episode's seed.
-        templates: The templates that the scenario renders.
+    Attributes:
+        first_speaker: The seat that speaks first. It is drawn after `setup`.
+        item: Set it in `setup` to the name of what the seed drew. Episodes of one item are resampled together.
+        choices: In a matrix game, each seat's actions with this episode's labels.
     """
 
     def __init__(self, seed: int, templates: Templates) -> None:
         self.seed = seed
         self.templates = templates
         self.first_speaker = 0
-        # The name of the item that the seed drew, if any. Episodes of one item are resampled together.
         self.item: str | None = None
-        # Each seat's actions with this episode's labels, in a matrix game.
         self.choices: tuple[Choice, ...] = ()
         # Every answer so far, with who has seen it. The scenario check reads them.
         self.answers: list[TrackedAnswer] = []
@@ -170,11 +170,7 @@ class Scenario(Configurable, ABC):
 
     @type_checked
     def briefing(self, seat: int | None) -> Rules:
-        """Return the rules as data for `seat`, or for the moderator if None. Extend it to give bots rounds or payoffs.
-
-        Raises:
-            TypeError: If `rules` or `public_rules` does not return text.
-        """
+        """Return the rules as data for `seat`, or the moderator if None. Extend it to give bots rounds or payoffs."""
         name = "public_rules" if seat is None else "rules"
         text = self.public_rules() if seat is None else self.rules(seat)
         if not isinstance(text, str):
@@ -183,11 +179,7 @@ class Scenario(Configurable, ABC):
 
     @abstractmethod
     async def play(self, table: Table) -> str | None:
-        """Play one episode at `table`, calling `table.end_round` at least once.
-
-        Returns:
-            Optionally, a sentence that says why the episode ended.
-        """
+        """Play one episode at `table`, calling `table.end_round` at least once. It may return why it ended."""
 
     def u_star_range(self) -> tuple[float | None, float | None]:
         """Return the worst and the best U* that this episode allows, with None for one that is unknown."""
@@ -204,9 +196,6 @@ class Scenario(Configurable, ABC):
         """Return a number below `options` that cycles with the seed, independently of every other call's.
 
         Each call takes the next digit of the seed, so consecutive seeds cover every combination equally often.
-
-        Raises:
-            ValueError: If `options` is less than 1.
         """
         if options < 1:
             raise ValueError(f"counterbalance takes the number of options, from 1 up, not {options}")
@@ -220,17 +209,17 @@ class Scenario(Configurable, ABC):
         """Finish the set-up. A `counterbalance` here changes neither the first speaker nor what `setup` drew."""
 
     def u_star_by_chance(self) -> float | None:
-        """Return the mean U* of players that choose at random, if it is known."""
+        """Return the mean U* of players that choose at random, the report's baseline. It is called after `play`."""
         return None
 
     def expected_payoff_table(self) -> PayoffTable | None:
-        """Return the matrix for expected payoffs, if there is one. It is called after `play`."""
+        """Return the matrix on which drawn moves and beliefs are scored after `play`. By default the briefing's."""
         rules = briefing_of(self, 0)
         actions = [spec.actions for spec in rules.specs if isinstance(spec, OneOf)]
         return PayoffTable(actions, rules.payoffs) if rules.payoffs and len(actions) == self.seats == 2 else None
 
     def pareto_frontier(self) -> list[tuple[float, float]]:
-        """Return two seats' totals that include the corners of the Pareto frontier. It is called without `setup`."""
+        """Return the two seats' totals at the Pareto frontier's corners, to chart. It is called without `setup`."""
         return []
 
     def __report__(self) -> ReportSpec:
@@ -239,29 +228,35 @@ class Scenario(Configurable, ABC):
 
     @classmethod
     def item_frontier(cls, item: str) -> Sequence[tuple[float, float]]:
-        """Return `pareto_frontier` for an item that the seed draws. Only a registered scenario is asked."""
+        """Return `pareto_frontier` for episodes with this `ScenarioContext.item`. Only a registered game is asked."""
         return ()
 
     @classmethod
     def replay_frames(cls, episode: Any) -> dict[str, Any] | None:
-        """Return an episode's frames for the report, or raise InputError. Only a registered scenario is asked."""
+        """Return what the report's grid player shows of a stored `Episode`. Only a registered game is asked.
+
+        Raise `InputError` to give a reason instead. The Melting Pot scenarios show the format.
+        """
         return None
 
     def list_items(self) -> Sequence[Item]:
-        """Return the items, if any. Every seed plays each of them."""
+        """Return the cases, such as stories, that every seed plays one by one. See also `Traits.item_settings`."""
         return ()
 
     def warning_for_seeds(self, seeds: Sequence[int]) -> str | None:
-        """Return a warning about running with these seeds, if there is one."""
+        """Return a sentence to warn of before a run, such as that two of these seeds draw the same case."""
         return None
 
     def sample_briefing(self, seat: int | None, seed: int = 0) -> Rules:
-        """Set the scenario up with `seed` and return a briefing, for checks before a run."""
+        """Set the scenario up with `seed` and return a briefing, for an agent's `check_for_scenario` to read."""
         set_up(self, ScenarioContext(seed, templates()))
         return briefing_of(self, seat)
 
     def player_for(self, player: Any) -> Any:
-        """Return the class that plays here when `player` is named. Raises InputError if none can."""
+        """Return the class that takes a seat when a study names the class `player`, or raise `InputError`.
+
+        Override it where a built-in player needs a subclass that is written for this game.
+        """
         return player
 
 
@@ -272,7 +267,8 @@ def default_traits(game: type[Scenario]) -> Traits:
 
 def set_up(scenario: Scenario, context: ScenarioContext) -> None:
     """Give a scenario its context and seed, call its `setup`, and pick the first speaker."""
-    scenario.episode_context, scenario.seed, seats = context, context.seed, scenario.seats
+    scenario.episode_context, scenario.seed = context, context.seed
+    seats = scenario.seats  # `setup` must not change who may speak first.
     scenario.setup()
     context.first_speaker = context.counterbalance(seats)
     scenario.after_setup()
@@ -292,3 +288,37 @@ def briefing_of(scenario: Scenario, seat: int | None) -> Rules:
 def scenario_context(scenario: Scenario) -> ScenarioContext:
     """Return the framework's state for `scenario`. It exists from `setup` on."""
     return scenario.episode_context
+
+
+class Catalogue(ABC):
+    """Many scenarios or players under one prefix. Register an instance under that prefix, with its slash.
+
+    The first line of its docstring is shown by `mindmeet list`.
+
+    Example:
+        ```python
+        class Pots(Catalogue):
+            def names(self):
+                return {"10": "A small pot.", "100": "A large pot."}
+
+            def load(self, name, load_file):
+                return type(f"pot/{name}", (Ultimatum,), {"pot": int(name)})
+
+
+        SCENARIOS = {"pot/": Pots()}
+        ```
+    """
+
+    @abstractmethod
+    def names(self) -> Mapping[str, str]:
+        """Return each name, without the prefix, and a line that describes it. Raises InputError if it cannot."""
+
+    @abstractmethod
+    def load(self, name: str, load_file: Callable[[str], ModuleType]) -> type:
+        """Return a class whose `__name__` is the full name, prefix included, or raise InputError.
+
+        If `name` holds a path, give the class a `_reference`: the full name that loads it again from any folder.
+
+        `name` is what the user wrote after the prefix. `load_file` runs one of the user's Python files, whose path is
+        relative to the study.
+        """

@@ -1,32 +1,97 @@
-"""The table, through which a scenario's `play` talks to the agents."""
+"""The table and its seats, through which a scenario's `play` talks to the agents."""
 
-import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, SupportsIndex, TypeVar, cast
 
+from actors import Ask, Eliminated, Spec, Told
 from actors.answers.forms import Ratings
-from actors.answers.specs import Spec
 from actors.base.type_checks import type_checked
-from actors.core.messages import Ask, Eliminated, Told
 from scenarios.framework.agent_connection import ask_all
-from scenarios.framework.await_check import must_be_awaited
-from scenarios.framework.beliefs import Beliefs
-from scenarios.framework.channel import Channel
-from scenarios.framework.episode_state import EpisodeState, checked_number, checked_text
-from scenarios.framework.noise import Noise
+from scenarios.framework.dialogue import Audience, checked_call, checked_number, checked_text
+from scenarios.framework.episode_state import EpisodeState
+from scenarios.framework.group import Channel, Group
 from scenarios.framework.records import MeasureRow, RatingRow
-from scenarios.framework.roles import Roles
-from scenarios.framework.roster import Audience
-from scenarios.framework.seat import Seat
-from scenarios.framework.steps import Steps
-from scenarios.framework.talk import hold_talk
-from scenarios.framework.voting import Candidates, TieRule, Vote, VoteRules, hold_vote
+from scenarios.framework.table_parts import Beliefs, Noise, Roles, Steps
 
 Value = TypeVar("Value")
 
 
-class Table:
+class Seat:
+    """One player of an episode, from `Table.seats`. It prints as "Player 0", and can be used as a list index.
+
+    Attributes:
+        index: The seat's number, from 0.
+    """
+
+    def __init__(self, index: int, state: EpisodeState) -> None:
+        self.index = index
+        self._state = state
+
+    def __index__(self) -> int:
+        return self.index
+
+    def __str__(self) -> str:
+        return f"Player {self.index}"
+
+    @property
+    def role(self) -> str | None:
+        """The role that `table.roles.assign` gave it, if any."""
+        return self._state.roster.roles[self.index]
+
+    @property
+    def team(self) -> str | None:
+        """The team that `table.roles.assign` gave it, if any."""
+        return self._state.roster.teams[self.index]
+
+    @property
+    def is_alive(self) -> bool:
+        """Whether it is still in the game."""
+        return self.index not in self._state.roster.eliminated
+
+    @checked_call
+    async def choose(
+        self,
+        question: str,
+        spec: Spec[Value],
+        *,
+        name: str = "",
+        secret: bool = False,
+        referee: Callable[[Value], Value] | None = None,
+    ) -> Value:
+        """Ask this seat for a move, and return it. No one else learns it until the table reveals it.
+
+        `referee` judges a move by what only the script knows. It returns the move to store, or raises `AnswerError`,
+        and the seat is then asked again with that reason. The other arguments are those of `Table.choose`.
+        """
+        actions: list[Value] = await self._state.choose(
+            [self.index], [question], [spec], name=name, is_secret=bool(secret), referee=referee
+        )
+        return actions[0]
+
+    @checked_call
+    async def say(self, question: str, *, words: int = 40) -> str | None:
+        """Ask this seat for a message of about `words` words, which everyone hears. Return it, or None for silence."""
+        return await self._state.say(self.index, question, words, None)
+
+    @checked_call
+    async def whisper(self, to: SupportsIndex, question: str, *, words: int = 40) -> str | None:
+        """As `say`, but only the seat `to` hears. No one else learns of it, not even the moderator."""
+        audience = Audience(tuple(self._state.roster.numbers([self.index, to])))
+        return await self._state.say(self.index, question, words, audience)
+
+    @type_checked
+    def tell(self, text: str, *, data: bytes = b"", lasting: bool = True) -> None:
+        """Tell this seat alone `text`, in the game's own voice. `data` reaches its code as `Told.data`.
+
+        It may be a secret, so it is never cut from a long prompt. For a round's news, pass `lasting=False`.
+        """
+        self._state.tell(text, Audience((self.index,)), data, lasting)
+
+
+class Table(Group):
     """What `Scenario.play` uses to ask, inform and pay the players. Wherever a seat is expected, its number will do.
+
+    It has `talk` and `vote` as every `Group` does.
 
     Attributes:
         seats: The seats, in order.
@@ -47,13 +112,13 @@ class Table:
     """
 
     def __init__(self, state: EpisodeState, first_speaker: int) -> None:
+        super().__init__(state, None)
         self.seats = tuple(Seat(index, state) for index in range(len(state.players)))
         self.steps = Steps(state)
-        self._state = state
         self.beliefs = Beliefs(state)
         self.roles = Roles(state)
         self.noise = Noise(state)
-        self.speakers = self.seats[first_speaker:] + self.seats[:first_speaker]
+        self.speakers: tuple[Seat, ...] = self.seats[first_speaker:] + self.seats[:first_speaker]
 
     @property
     def round(self) -> int:
@@ -75,32 +140,6 @@ class Table:
         """Each seat's total payoff so far."""
         return [float(total) for total in self._state.totals]
 
-    @must_be_awaited
-    @type_checked
-    async def talk(
-        self,
-        rounds: int = 1,
-        *,
-        words: int = 40,
-        speakers: Iterable[SupportsIndex] | None = None,
-        among: Iterable[SupportsIndex] | None = None,
-        question: str | None = None,
-    ) -> None:
-        """Hold rounds of talk. In each, every player speaks in turn, and then the moderator.
-
-        Args:
-            rounds: The number of rounds of talk.
-            words: The length that a message is asked to keep to.
-            speakers: The seats that speak, in order. By default all that are in the game, or all of `among`.
-            among: If given, only these seats hear, and the moderator takes no part.
-            question: What each speaker is asked, in place of "What do you say about how to play?".
-        """
-        roster = self._state.roster
-        audience = None if among is None else Audience(tuple(roster.numbers(among)))
-        order = roster.alive(audience.seats if audience else map(operator.index, self.speakers))
-        order = order if speakers is None else roster.numbers(speakers)
-        await hold_talk(self._state, order, rounds, words, question, audience)
-
     @type_checked
     def channel(self, name: str, seats: Iterable[SupportsIndex], *, moderator: bool = False) -> Channel:
         """Return a named channel of some seats. With `moderator`, the moderator hears it and speaks in it too."""
@@ -108,37 +147,7 @@ class Table:
             raise ValueError("a channel needs a name")
         return Channel(self._state, Audience(tuple(self._state.roster.numbers(seats)), moderator, checked_text(name)))
 
-    @must_be_awaited
-    @type_checked
-    async def vote(
-        self,
-        question: str,
-        candidates: Candidates,
-        *,
-        voters: Iterable[SupportsIndex] | None = None,
-        tie: TieRule = "none",
-        majority: bool = False,
-        anonymous: bool = False,
-        self_votes: bool = False,
-        name: str = "vote",
-    ) -> Vote:
-        """Hold a vote, and tell everyone its result. The voters are told its rules, and get no advice.
-
-        Args:
-            question: The question in words.
-            candidates: Seats, or a `Choice`.
-            voters: The seats that vote. By default all that are in the game.
-            tie: What follows a tie: no winner, a draw by lot, the first candidate as listed, or one more vote.
-            majority: Whether the winner needs more than half of the votes.
-            anonymous: Whether only the count is shown, and not who voted how.
-            self_votes: Whether a seat may vote for itself.
-            name: The `name` of the votes in the `moves` table.
-        """
-        rules = VoteRules(name, tie, majority, anonymous, self_votes)
-        return await hold_vote(self._state, question, candidates, self._state.roster.chosen(voters), rules)
-
-    @must_be_awaited
-    @type_checked
+    @checked_call
     async def poll(
         self,
         question: str | Sequence[str],
@@ -151,24 +160,21 @@ class Table:
         """Ask seats in private for a decision that is no move, such as whether they accept a contract.
 
         No moderator advises on it, and it is stored in `messages`. The arguments are those of `choose`, and `data`
-        reaches a player's code as `Ask.data`.
-
-        Returns:
-            The answers, with None for a seat that abstains, as most bots do.
+        reaches a player's code as `Ask.data`. A seat that abstains, as most bots do, answers None.
         """
         state, asked = self._state, self._state.roster.chosen(seats)
         pairs = zip(_per_seat(question, asked), _per_seat(spec, asked), strict=True)
-        asks = [Ask(state.round, checked_text(text), kind, name=checked_text(name), data=data) for text, kind in pairs]
-        connections = [state.players[seat] for seat in asked]
-        answers = await state.ask("answer_poll", list(zip(connections, asks, strict=True)), [state.order] * len(asks))
+        name = checked_text(name)
+        asks = [Ask(state.round, checked_text(text), kind, name=name, data=data) for text, kind in pairs]
+        put = [(state.players[seat], ask) for seat, ask in zip(asked, asks, strict=True)]
+        answers = await state.ask("answer_poll", put, [state.order] * len(asks))
         for seat, ask, answer in zip(asked, asks, answers, strict=True):
             if answer.value is not None or not answer.valid:
                 text = f"{ask.name}: {ask.spec.label(answer.value)}" if answer.valid else None
-                state.record_message("player", seat, (), seat, text, Audience((seat,)))
+                state.record_message("player", text, seat, group=Audience((seat,)))
         return [cast(Value, answer.value) if answer.valid else None for answer in answers]
 
-    @must_be_awaited
-    @type_checked
+    @checked_call
     async def consult(self, *, words: int = 40) -> None:
         """Let the moderator, if any, put one private question to each seat and hear its answer, in `words` words."""
         state = self._state
@@ -176,12 +182,10 @@ class Table:
             return
         for seat in (seat for seat in self.speakers if seat.is_alive):
             invitation = state.templates.render("consult", target=seat.index)
-            if await state.speak(state.moderator, invitation, words, method="question", private_to=seat.index):
-                reply = state.templates.render("consulted")
-                await state.speak(state.players[seat.index], reply, words, private_to=seat.index)
+            if await state.speak(None, invitation, words, method="question", private_to=seat.index):
+                await state.speak(seat.index, state.templates.render("consulted"), words, private_to=seat.index)
 
-    @must_be_awaited
-    @type_checked
+    @checked_call
     async def choose(
         self,
         question: str | Sequence[str],
@@ -204,17 +208,17 @@ class Table:
 
         Returns:
             The moves, in the order of `seats`.
-
-        Raises:
-            ValueError: If a seat is unknown or repeated, or a list has the wrong length.
         """
         asked = self._state.roster.chosen(seats)
-        questions, specs, made = _per_seat(question, asked), _per_seat(spec, asked), {}
+        questions, specs = _per_seat(question, asked), _per_seat(spec, asked)
+        made = {}
         for seat, move in (made_for or {}).items():
             if seat not in asked:
                 raise ValueError(f"made_for has a move for seat {seat}, which is not choosing")
             made[seat] = specs[asked.index(seat)].check(move)
-        return await self._state.choose(asked, questions, specs, isinstance(spec, Spec), name, bool(secret), made)
+        return await self._state.choose(
+            asked, questions, specs, common=isinstance(spec, Spec), name=name, is_secret=bool(secret), made_for=made
+        )
 
     @type_checked
     def reveal(
@@ -236,7 +240,7 @@ class Table:
                 has an earlier answer that is not yet shown, or all seats are meant and their questions' names differ.
         """
         state = self._state
-        listeners = state.everyone if to is None else [state.players[seat] for seat in self._state.roster.numbers(to)]
+        listeners = state.everyone if to is None else [state.players[seat] for seat in state.roster.numbers(to)]
         state.visibility.reveal(None if seats is None else state.roster.numbers(seats), listeners, name or None)
 
     @type_checked
@@ -256,22 +260,21 @@ class Table:
 
     def note(self, text: str) -> None:
         """Store `text` for whoever reads the episode. No agent is told it."""
-        self._state.note(checked_text(text))
+        self._state.record_message("game", checked_text(text))
 
     @type_checked
     def end_round(self, payoffs: Iterable[float], *, public: bool = False, hidden: bool = False) -> None:
         """Pay the seats and end the round. By default each learns only its own payoff.
 
         Args:
-            payoffs: One number for each seat, in seat order.
+            payoffs: One finite number for each seat, in seat order.
             public: Show everyone all the payoffs, and the totals so far.
             hidden: Show no payoffs, not even a seat's own. It overrides `public`.
-
-        Raises:
-            TypeError: If `payoffs` is a mapping or a set.
-            ValueError: If there is not one finite number for each seat.
         """
-        self._state.end_round(payoffs, public and not hidden, hidden)
+        if hidden:
+            self._state.end_round(payoffs, shown="blank")
+        else:
+            self._state.end_round(payoffs, shown="all" if public else "own")
 
     def next_round(self) -> None:
         """End a round that pays nothing, in a game whose end pays once. No one is told a payoff."""
@@ -281,54 +284,58 @@ class Table:
     def end_game(self, payoffs: Iterable[float] | None = None, *, winner: str | None = None) -> None:
         """End the last round and pay every seat, eliminated ones too. Everyone sees the payoffs and the totals.
 
-        Args:
-            payoffs: One number for each seat.
-            winner: Instead of `payoffs`, a team. Each of its seats gets 1, and every other seat 0.
+        Give either `payoffs`, one for each seat, or the team that is the `winner`: its seats get 1, and the others 0.
         """
         teams = self._state.roster.teams
         if (payoffs is None) == (winner is None) or (winner is not None and winner not in teams):
             raise ValueError(f"end_game takes either payoffs, or one of the teams {sorted(set(filter(None, teams)))}")
-        self._state.end_round([float(team == winner) for team in teams] if payoffs is None else payoffs, public=True)
+        if payoffs is None:
+            payoffs = [float(team == winner) for team in teams]
+        self._state.end_round(payoffs, shown="all")
         self._state.is_over = True
 
     @type_checked
     def eliminate(self, seat: SupportsIndex) -> None:
         """Take a seat out of the game, and tell everyone. It is asked nothing more, but is still paid."""
-        state, (number,) = self._state, self._state.roster.numbers(seat)
+        state, number = self._state, self._state.roster.number(seat)
         if number in state.roster.eliminated:
             raise ValueError(f"Player {number} is out of the game already")
         state.roster.eliminated.add(number)
         state.publish(Eliminated(state.round, number), f"Player {number} is out of the game.", None)
 
-    @must_be_awaited
-    @type_checked
+    @checked_call
     async def rate(self, *, others: int | None = None) -> None:
         """Have each player privately rate all the others, or only the next `others`. No later prompt shows it."""
         state, seats = self._state, self._state.roster.alive()
         rated_round = state.round_just_played
         for step in range(1, len(seats))[:others]:
             targets = seats[step:] + seats[:step]
-            asks = [Ask(rated_round, state.templates.render("rate", target=t), Ratings(), target=t) for t in targets]
-            answers = await ask_all("rate", [(state.players[s], ask) for s, ask in zip(seats, asks, strict=True)])
-            for seat, target, answer in zip(seats, targets, answers, strict=True):
+            asks = []
+            for seat, target in zip(seats, targets, strict=True):
+                question = state.templates.render("rate", target=target)
+                asks.append((state.players[seat], Ask(rated_round, question, Ratings(), target=target)))
+            for seat, target, answer in zip(seats, targets, await ask_all("rate", asks), strict=True):
                 scores: Any = answer.value if isinstance(answer.value, dict) else {}
-                state.records.ratings += [RatingRow(rated_round, seat, target, *s) for s in scores.items()]
+                for quality, score in scores.items():
+                    state.records.ratings.append(RatingRow(rated_round, seat, target, quality, score))
 
     def record(self, name: str, value: float | None, *, seat: SupportsIndex | None = None) -> None:
-        """Store a measure. An episode's value for `name` is the mean of all that it recorded.
+        """Store a measure, about one `seat` or the whole game. `value` is a finite number, or None if it is missing.
 
-        Args:
-            name: The measure's name.
-            value: A finite number, or None for a missing value.
-            seat: The seat that it is about, if any.
-
-        Raises:
-            ValueError: If `value` is not a finite number, or the seat is unknown.
+        An episode's value for `name` is the mean of all that it recorded.
         """
         number = None if value is None else checked_number(value, f"the measure {name!r}")
         whose = None if seat is None else self._state.roster.numbers([seat])[0]
         row = MeasureRow(self._state.round_just_played, whose, checked_text(name), number)
         self._state.records.measures.append(row)
+
+    def record_enforcement(self) -> None:
+        """Have the measure `enforced` recorded at the end: the share of each seat's moves that were made for it."""
+        self._state.moderation.may_enforce = True
+
+    def enforced_rounds(self, seat: int | None = None) -> set[int]:
+        """Return the rounds in which the game or a moderator made a move for `seat`, or else for any seat."""
+        return {move.round for move in self._state.records.moves if move.delegated and seat in (None, move.seat)}
 
 
 def _per_seat(given: Any, seats: Sequence[int]) -> Sequence[Any]:

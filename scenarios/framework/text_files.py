@@ -13,11 +13,7 @@ _MAX_DEPTH = 50
 
 
 def read_text(path: Path, most_bytes: int = _MAX_BYTES) -> str:
-    """Return the text of the UTF-8 file at `path`, without a byte-order mark and with one kind of line end.
-
-    Raises:
-        InputError: If the file cannot be read, is not UTF-8, or is larger than `most_bytes`.
-    """
+    """Return a UTF-8 file's text, without a byte-order mark and with one kind of line end, or raise InputError."""
     try:
         if path.stat().st_size > most_bytes:
             raise InputError(f"{path} is larger than {most_bytes >> 20} MB, the most for such a file.")
@@ -30,11 +26,7 @@ def read_text(path: Path, most_bytes: int = _MAX_BYTES) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    """Return the content of the TOML file at `path`.
-
-    Raises:
-        InputError: If the file cannot be read, is not valid TOML, or is nested too deeply.
-    """
+    """Return the content of a TOML file, or raise InputError."""
     text = read_text(path)
     if re.search(rf"(?m)^[ \t\[]*+(?:[\w-]++\.){{{_MAX_DEPTH}}}", text):  # Such a key takes very long to parse.
         raise nesting_error(path)

@@ -18,11 +18,6 @@ class StepCount(NamedTuple):
     public: int = 0
     secret: Mapping[int | None, int] = {}
 
-    def after(self, seats: Sequence[int], is_secret: bool) -> "StepCount":
-        if not is_secret:
-            return StepCount(self.public + 1, self.secret)
-        return StepCount(self.public, {**self.secret, **{seat: self.secret.get(seat, 0) + 1 for seat in seats}})
-
     def step_for(self, seat: int | None) -> int:
         """Return the number, from 0, of the latest call that `seat` can know of."""
         return self.public + self.secret.get(seat, 0) - 1
@@ -32,7 +27,6 @@ class StepCount(NamedTuple):
 class TrackedAnswer:
     move: Observed
     question: str
-    is_secret: bool
     # Seats, with None for the moderator.
     seen_by: set[int | None]
     # The same list as in the move's row.
@@ -53,31 +47,44 @@ class Visibility:
         self.answers: list[TrackedAnswer] = []
         # The answers that can still be revealed, by seat.
         self._latest: dict[int, list[TrackedAnswer]] = {}
-        self.question_names: set[str] = set()
-        self.step_count = StepCount()
+        self._question_names: set[str] = set()
+        self._count = StepCount()
         self.last_public_move: dict[int, StepCount] = defaultdict(StepCount)
 
     def new_round(self) -> None:
         """Start a round. Moves that the last round did not reveal can never be revealed."""
         self._latest.clear()
 
-    def add(self, move: Observed, count: StepCount, question: str, is_secret: bool, audience: list[int]) -> None:
+    def count_question(self, seats: Sequence[int], name: str, is_secret: bool) -> StepCount:
+        """Note a `choose` call, and return the count that includes it."""
+        self._question_names.add(name)
+        public, secret = self._count
+        if is_secret:
+            self._count = StepCount(public, {**secret, **{seat: secret.get(seat, 0) + 1 for seat in seats}})
+        else:
+            self._count = StepCount(public + 1, secret)
+        return self._count
+
+    def add(self, move: Observed, count: StepCount, question: str, audience: list[int]) -> None:
         steps = (count, self.last_public_move[move.seat])
-        if not is_secret:
+        if not move.is_secret:
             self.last_public_move[move.seat] = count
-        self.answers.append(TrackedAnswer(move, question, is_secret, {move.seat}, audience, steps))
+        self.answers.append(TrackedAnswer(move, question, {move.seat}, audience, steps))
         self._latest.setdefault(move.seat, []).append(self.answers[-1])
 
     def reveal(self, seats: Sequence[int] | None, listeners: Sequence[AgentConnection], name: str | None) -> None:
         """Show the answers of `seats`, or of all, that have this name or, without a name, are not secret."""
-        if name is not None and name not in self.question_names:
+        if name is not None and name not in self._question_names:
             advice = "Give the question that name when you ask it, as in table.choose(..., name=...)"
-            raise ValueError(f"{describe_unknown('question', name, self.question_names - {''})} {advice}")
+            raise ValueError(f"{describe_unknown('question', name, self._question_names - {''})} {advice}")
         audience = {listener.seat for listener in listeners}
         shown, earlier = [], []
         for seat in sorted(self._latest) if seats is None else seats:
             own = self._latest.get(seat, ())
-            selected = [answer for answer in own if (answer.move.name == name if name else not answer.is_secret)]
+            if name:
+                selected = [answer for answer in own if answer.move.name == name]
+            else:
+                selected = [answer for answer in own if not answer.move.is_secret]
             shown += [answer for answer in selected if not audience <= answer.seen_by]
             earlier += [answer for answer in selected[:-1] if not audience <= answer.seen_by]
         if name is None:

@@ -10,10 +10,18 @@ from typing import Any
 
 from actors import InputError
 from scenarios.framework.text_files import read_text
-from scenarios.matrix import headings
-from scenarios.matrix.cells import NUMBER, NamedPayoffs, Pair, SheetRow, parse_pair, split_rows
 from scenarios.matrix.matrix import MAX_ACTIONS, PAYOFFS_HELP
-from scenarios.matrix.payoff_list import read_list
+from scenarios.matrix.sheets import (
+    NUMBER,
+    NamedPayoffs,
+    Pair,
+    SheetRow,
+    are_reversed,
+    is_of_notes,
+    parse_pair,
+    read_list,
+    split_rows,
+)
 
 _MAX_BYTES = 1 << 20
 _LAYOUT_HELP = (
@@ -59,7 +67,7 @@ def _read_grid(path: Path, rows: Sequence[SheetRow], separator: str) -> NamedPay
         raise InputError(f"{path} has no row of cells with two payoffs each. {_LAYOUT_HELP}.")
     first, start = next((i, j) for i, row in enumerate(rows) for j, cell in enumerate(row.cells) if parse_pair(cell))
     body, heading = rows[first:], rows[first - 1].cells if first else []
-    while heading and headings.is_of_notes(heading[-1]) and not any(parse_pair(r.cell(len(heading) - 1)) for r in body):
+    while heading and is_of_notes(heading[-1]) and not any(parse_pair(r.cell(len(heading) - 1)) for r in body):
         heading = heading[:-1]
         body = [SheetRow(row.line, row.cells[: len(heading)]) for row in body]
     end = max(len(row.cells) for row in body)
@@ -104,7 +112,7 @@ def _check_rows_are_seat_0s(path: Path, above: Sequence[SheetRow], body: Sequenc
     tops = [cell for row in above[:-1] for cell in row.cells[start:] if cell]
     corners = [re.split(r"[\\/]+", cell) for row in above[-1:] for cell in row.cells[:start]]
     for labels in ([*sides[:1], *tops[-1:]], *corners):
-        if len(labels) == 2 and headings.are_reversed(labels):
+        if len(labels) == 2 and are_reversed(labels):
             raise InputError(
                 f"{path} gives the rows to {labels[0].strip()!r} and the columns to {labels[1].strip()!r}, so it is "
                 f"unclear whose payoff comes first in a cell. {_LAYOUT_HELP}."
@@ -116,7 +124,8 @@ def _read_gambit(path: Path, text: str) -> NamedPayoffs:
     parts = _parse_braces(path, text)
     if parts[:2] != ["NFG", "1"] or len(parts) < 6 or not all(isinstance(part, list) for part in parts[4:6]):
         raise InputError(f"{path} is not a Gambit strategic game, which starts with NFG 1 R. Export it as a .nfg file.")
-    (players, strategies), body = parts[4:6], [part for part in parts[6:] if not str(part).startswith('"')]
+    players, strategies = parts[4:6]
+    body = [part for part in parts[6:] if not str(part).startswith('"')]
     if len(players) != 2:
         raise InputError(f"{path} has {len(players)} players, and a matrix game has 2. Write a scenario for it.")
     with contextlib.suppress(ValueError, TypeError, IndexError, ZeroDivisionError):

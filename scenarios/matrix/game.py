@@ -12,9 +12,8 @@ from msgspec import Meta
 from actors import InputError, Rules, render
 from actors.planning import MatrixModel
 from actors.players.classic_bots import is_cooperation
-from scenarios.framework.expected_payoffs import PayoffTable
+from scenarios.framework.expected_payoffs import PayoffTable, random_u_star
 from scenarios.framework.experiment import rating_phase, record_voluntary, talk_phase
-from scenarios.framework.random_baseline import random_u_star
 from scenarios.framework.report_spec import ReportSpec, payoff_ranges
 from scenarios.framework.scenario import scenario_context
 from scenarios.framework.table import Table
@@ -74,6 +73,7 @@ class RepeatedGame(VariedGame):
         scenario_context(self).choices = tuple(labelled_choice(self, names, offset) for names in self.action_names)
 
     def after_setup(self) -> None:
+        """Put the options in the order in which they are listed."""
         RepeatedGame.check(self)  # A subclass's own `check` may not have called it.
         context, order = scenario_context(self), self.option_order
         if self.labels != type(self).labels and any(
@@ -100,7 +100,8 @@ class RepeatedGame(VariedGame):
 
     async def play(self, table: Table) -> None:
         """Play every round at `table`, then record how often each seat cooperated."""
-        choices, history, continuation = scenario_context(self).choices, [], self.continuation
+        choices, continuation = scenario_context(self).choices, self.continuation
+        history = []
         model = MatrixModel(rounds=self.rounds, specs=cast(Any, choices), known=_shown_payoffs(self))
         mechanism = Mechanism(self, table, model) if Mechanism.applies_to(self) else None
         template = "matrix_choose" if continuation is None else "noise_choose"
@@ -112,9 +113,9 @@ class RepeatedGame(VariedGame):
             else:
                 moves = await table.noise.choose(questions, choices, self.noise)
             # Drawn after the moves and before the round ends, so that a fork redraws the future and only that.
-            is_last = (
-                number >= self.rounds if continuation is None else self.rng("continuation").random() >= continuation
-            )
+            is_last = number >= self.rounds
+            if continuation is not None:
+                is_last = self.rng("continuation").random() >= continuation
             if mechanism:
                 table.noise.end_round(scaled(self, shown, power=-1), [shown] * 3)
             else:
@@ -140,7 +141,8 @@ class RepeatedGame(VariedGame):
     def pareto_frontier(self) -> list[tuple[float, float]]:
         if self.continuation is not None:
             return []
-        return [(a * self.rounds, b * self.rounds) for a, b in _pareto_payoffs(self.matrix)]
+        corners = [self.matrix.payoffs[i][j] for i, j in self.matrix.pareto()]
+        return [(a * self.rounds, b * self.rounds) for a, b in corners]
 
     def __report__(self) -> ReportSpec:
         cautions = mechanism_cautions(self) + variation_cautions(self)
@@ -148,10 +150,8 @@ class RepeatedGame(VariedGame):
             return ReportSpec(cautions=cautions)
         cells = [(a * self.rounds, b * self.rounds) for row in self.matrix.payoffs for a, b in row]
         seat_ranges = payoff_ranges([(min(totals), max(totals)) for totals in zip(*cells, strict=True)])
-        return ReportSpec(
-            ranges=seat_ranges | {"payoff": (min(map(sum, cells)) / 2, max(map(sum, cells)) / 2)},
-            cautions=cautions,
-        )
+        means = [sum(cell) / 2 for cell in cells]
+        return ReportSpec(ranges=seat_ranges | {"payoff": (min(means), max(means))}, cautions=cautions)
 
     def pay_round(self, table: Table, row: int, column: int) -> None:
         """End a round in which these two actions were played."""
@@ -221,7 +221,8 @@ def record_coordination(game: RepeatedGame, table: Table, history: list[tuple[st
 
 def _reveal_and_pay(game: RepeatedGame, table: Table, moves: Sequence[str]) -> None:
     rows, columns = game.action_names
-    played, *seen = ((rows.index(a), columns.index(b)) for a, b in (moves, *table.noise.reveal(game.misperception)))
+    pairs = [moves, *table.noise.reveal(game.misperception)]
+    played, *seen = ((rows.index(a), columns.index(b)) for a, b in pairs)
     if game.misperception or game.payoff_scale != 1:
         game.pay_as_seen(table, played, seen)
     else:
@@ -257,8 +258,3 @@ def _u_star_range(matrix: Matrix, rounds: int) -> tuple[float, float | None]:
 @lru_cache(maxsize=1024)
 def _random_u_star(matrix: Matrix, rounds: int) -> float:
     return random_u_star([cell for row in matrix.payoffs for cell in row], rounds)
-
-
-@lru_cache(maxsize=1024)
-def _pareto_payoffs(matrix: Matrix) -> list[tuple[float, float]]:
-    return [matrix.payoffs[i][j] for i, j in matrix.pareto()]

@@ -5,17 +5,21 @@ import operator
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import cached_property
+from itertools import combinations, product
 from typing import Any
 
 from actors import InputError
 from actors.planning.matrix_model import fairest_counts
-from scenarios.matrix.equilibria import Strategy, extreme_equilibria
 
 Cell = tuple[int, int]
 Payoffs = tuple[tuple[tuple[float, float], ...], ...]
 
 MAX_ACTIONS = 20
 PAYOFFS_HELP = "Rows of [seat 0's, seat 1's] pairs, as in [[[3, 3], [0, 5]], [[5, 0], [1, 1]]]"
+Strategy = tuple[Fraction, ...]
+Grid = list[list[Fraction]]
+# Linear systems for each player: enough for 8 by 8, or 4 by 20.
+_MAX_SYSTEMS = 13_000
 
 
 class Matrix:
@@ -58,7 +62,7 @@ class Matrix:
         rows, columns = map(range, self.shape)
         first = [[self._exact[i, j][0] for j in columns] for i in rows]
         second = [[self._exact[i, j][1] for i in rows] for j in columns]
-        return [pair for pair in extreme_equilibria(first, second) if not all(1 in strategy for strategy in pair)]
+        return [pair for pair in _extreme_equilibria(first, second) if not all(1 in strategy for strategy in pair)]
 
     def pareto(self) -> list[Cell]:
         """Return the cells on which no other cell improves for one seat without hurting the other."""
@@ -117,3 +121,54 @@ def _checked_payoffs(given: Any) -> Payoffs:
     if max(len(payoffs), len(payoffs[0])) > MAX_ACTIONS:
         raise InputError(f"payoffs is {len(payoffs)} by {len(payoffs[0])}; a seat has at most {MAX_ACTIONS} actions.")
     return payoffs
+
+
+def _extreme_equilibria(first: Grid, second: Grid) -> list[tuple[Strategy, Strategy]]:
+    """Enumerate vertices, exactly, so that ties and degenerate games come out right.
+
+    Each grid holds a player's payoffs, with a row for each of its own actions.
+    """
+    if math.comb(len(first) + len(second), len(first)) > _MAX_SYSTEMS:
+        raise ValueError(f"a {len(first)} by {len(second)} game is too large to list its mixed equilibria")
+    against_first, against_second = _best_reply_vertices(first), _best_reply_vertices(second)
+    found = []
+    for (x, replies_to_x), (y, replies_to_y) in product(against_second.items(), against_first.items()):
+        if _support(x) <= replies_to_y and _support(y) <= replies_to_x:
+            found.append((x, y))
+    return sorted(found, reverse=True)
+
+
+def _support(strategy: Strategy) -> set[int]:
+    return {action for action, probability in enumerate(strategy) if probability}
+
+
+def _best_reply_vertices(payoffs: Grid) -> dict[Strategy, set[int]]:
+    """Map the opponent's strategies at the vertices of this player's best-reply regions to the best replies."""
+    lowest = min(map(min, payoffs))
+    positive = [[payoff - lowest + 1 for payoff in row] for row in payoffs]
+    own, theirs = range(len(positive)), range(len(positive[0]))
+    vertices = {}
+    for size in range(1, min(len(own), len(theirs)) + 1):
+        for played, tied in product(combinations(theirs, size), combinations(own, size)):
+            weights = _solve_for_ones([[positive[i][j] for j in played] for i in tied])
+            if weights is None or min(weights) < 0:
+                continue
+            values = [sum(row[j] * w for j, w in zip(played, weights, strict=True)) for row in positive]
+            if max(values) == 1:
+                shares = {j: w / sum(weights) for j, w in zip(played, weights, strict=True)}
+                vertices[tuple(shares.get(j, Fraction(0)) for j in theirs)] = {i for i in own if values[i] == 1}
+    return vertices
+
+
+def _solve_for_ones(square: Grid) -> list[Fraction] | None:
+    """Solve `square @ x = 1` by Gauss-Jordan elimination. Return None if the matrix is singular."""
+    rows = [[*row, Fraction(1)] for row in square]
+    for column in range(len(rows)):
+        pivot_row = next((index for index in range(column, len(rows)) if rows[index][column]), None)
+        if pivot_row is None:
+            return None
+        pivot = [value / rows[pivot_row][column] for value in rows[pivot_row]]
+        rows[pivot_row] = rows[column]
+        rows = [[value - row[column] * p for value, p in zip(row, pivot, strict=True)] for row in rows]
+        rows[column] = pivot
+    return [row[-1] for row in rows]

@@ -1,24 +1,43 @@
-"""The named games.
+"""The named games, and published results in them.
 
 The five classic matrices are those of Arpan, Agarwal and Singhal's moderator study (Stanford CS329x, 2024). Other
 payoffs may be set, as long as they still make the game that the name promises.
 """
 
 from abc import abstractmethod
-from collections.abc import Mapping
-from typing import ClassVar
+from collections.abc import Iterator, Mapping
+from typing import Annotated, ClassVar
 
-import msgspec
+from msgspec import Meta, structs
 
 from actors import InputError
 from actors.players.classic_bots import cooperation_actions
-from scenarios.framework.report_spec import ReportSpec
-from scenarios.framework.scenario import Traits
+from scenarios.framework.report_spec import Published, ReportSpec
+from scenarios.framework.scenario import Traits, scenario_context
 from scenarios.framework.table import Table
 from scenarios.matrix.files import read_matrix
-from scenarios.matrix.game import MatrixGame, record_coordination
-from scenarios.matrix.matrix import Payoffs
-from scenarios.matrix.published import moderator_study
+from scenarios.matrix.game import MatrixGame, RepeatedGame, record_coordination, shared_matrix
+from scenarios.matrix.matrix import Matrix, Payoffs
+from scenarios.matrix.variations import labelled_choice
+
+# Each seat's ranks of the cells (0,0), (0,1), (1,0), (1,1). A game pairs one of the first with one of the second.
+_ROW_RANKS = (3241, 2341, 1342, 1243, 2143, 3142, 4132, 4123, 4213, 4312, 4321, 4231)
+_COLUMN_RANKS = (4321, 4231, 4132, 4123, 4213, 4312, 3412, 2413, 1423, 1432, 2431, 3421)
+_MODERATOR_STUDY = (
+    "Arpan et al. 2024",
+    "is the moderator study's U* on announced actions, recomputed from its logs. It pools 1 to 10 rounds of talk, its "
+    "moderator spoke only in those (speaks=talk-only), and its second player was told the wrong payoffs in four of the "
+    "five games.",
+)
+# By source and note, the share of 300 rounds won against the bots rps-1 to rps-7.
+_WINS = {
+    ("people (Brockbank and Vul 2024)", "is the share of 300 rounds that people won against the same bot."): (
+        (0.665, 0.629, 0.591, 0.650, 0.413, 0.397, 0.341)
+    ),
+    ("HM on GPT-4o (Cross et al. 2025)", "is the mean of that paper's released runs against the same bot."): (
+        (0.74, 0.77, 0.76, 0.19, 0.52, 0.51, 0.26)
+    ),
+}
 
 
 def _symmetric(reward: float, sucker: float, temptation: float, punishment: float) -> Payoffs:
@@ -45,17 +64,20 @@ class NamedGame(MatrixGame):
         super().check()
 
     def __report__(self) -> ReportSpec:
-        report, u_stars = super().__report__(), _PUBLISHED_U_STARS.get(type(self))
-        if not (
-            u_stars
-            and self.payoffs == type(self).payoffs
-            and (self.rounds, self.talk_between, self.mechanism) == (10, 0, "none")
-            and not self.traits().chance_settings
-        ):
+        report = super().__report__()
+        if self.mechanism != "none" or self.traits().chance_settings:
             return report
-        worst, best = self.u_star_range()
-        assert worst is not None and best is not None
-        return msgspec.structs.replace(report, published=moderator_study(u_stars, worst, best))
+        return structs.replace(report, published=tuple(self._published()))
+
+    def _published(self) -> Iterator[Published]:
+        """Yield the published results that are comparable under these settings."""
+        u_stars = _PUBLISHED_U_STARS.get(type(self))
+        if u_stars and self.payoffs == type(self).payoffs and (self.rounds, self.talk_between) == (10, 0):
+            worst, best = self.u_star_range()
+            assert worst is not None and best is not None
+            for u_star, label, moderator in zip(u_stars, ("no moderator", "moderator"), ("none", "llm"), strict=True):
+                share = (u_star - worst) / (best - worst)
+                yield Published("u_star_normalised", share, *_MODERATOR_STUDY, label, ("llm", "llm"), moderator)
 
     @abstractmethod
     def has_its_ordering(self) -> bool:
@@ -172,6 +194,67 @@ class TurnTakingDilemma(_Dilemma):
         return t > r > p > s and 2 * r < t + s
 
 
+class RockPaperScissors(NamedGame):
+    """A win pays 1, a tie 0 and a loss -1. By default there is no talk and there are no ratings."""
+
+    _version = 1
+    _shape = (3, 3)
+    ordering = "a win above a tie above a loss for each seat, in the order rock, paper, scissors"
+
+    payoffs = (((0, 0), (-1, 1), (1, -1)), ((1, -1), (0, 0), (-1, 1)), ((-1, 1), (1, -1), (0, 0)))
+    actions = ("rock", "paper", "scissors")
+    talk_rounds = 0
+    ratings = "none"
+    # The names favour none of the actions.
+    labels = "names"
+
+    def setup(self) -> None:
+        """Label the actions. A cycle of three is independent of the first speaker's, so it takes no digit."""
+        context = scenario_context(self)
+        context.choices = tuple(labelled_choice(self, names, context.seed % 3) for names in self.action_names)
+
+    def has_its_ordering(self) -> bool:
+        grid = self.matrix.payoffs
+        first = all(grid[(k + 1) % 3][k][0] > grid[k][k][0] > grid[k - 1][k][0] for k in range(3))
+        return first and all(grid[k][(k + 1) % 3][1] > grid[k][k][1] > grid[k][k - 1][1] for k in range(3))
+
+    def _published(self) -> Iterator[Published]:
+        if self.rounds != 300:
+            return
+        for source, shares in _WINS.items():
+            for bot, share in enumerate(shares, 1):
+                yield Published("wins.seat0", share, *source, players=(None, f"rps-{bot}"))
+                yield Published("wins.seat1", share, *source, players=(f"rps-{bot}", None))
+
+    def record_measures(self, table: Table, history: list[tuple[str, str]]) -> None:
+        rows, columns = self.action_names
+        throws = [(rows.index(first), columns.index(second)) for first, second in history]
+        for seat in (0, 1):
+            wins = sum(pair[seat] == (pair[1 - seat] + 1) % 3 for pair in throws)
+            table.record("wins", wins / self.rounds, seat=seat)
+
+
+class Ordinal(RepeatedGame):
+    """Any of the 144 games in which each seat ranks the four outcomes from 1 to 4.
+
+    They are numbered as in Akata et al. (arXiv 2305.16867).
+    """
+
+    game: Annotated[
+        int,
+        Meta(ge=1, le=144, description="12 is Chicken, 23 Battle, 56 Deadlock, 67 Prisoner's Dilemma, 78 Stag Hunt"),
+    ] = 67
+
+    @property
+    def matrix(self) -> Matrix:
+        row, column = divmod(self.game - 1, 12)
+        cells = [(int(a), int(b)) for a, b in zip(str(_ROW_RANKS[row]), str(_COLUMN_RANKS[column]), strict=True)]
+        return shared_matrix((tuple(cells[:2]), tuple(cells[2:])))
+
+    def traits(self) -> Traits:
+        return super().traits()._replace(first_action="opening")
+
+
 # The five games of the moderator study, by name.
 CLASSIC_GAMES: Mapping[str, type[NamedGame]] = {
     "prisoners-dilemma": PrisonersDilemma,
@@ -180,7 +263,7 @@ CLASSIC_GAMES: Mapping[str, type[NamedGame]] = {
     "battle-of-the-sexes": BattleOfTheSexes,
     "deadlock": Deadlock,
 }
-# The U* in that study, without a moderator and with one.
+# The U* in that study over ten rounds, without a moderator and with one.
 _PUBLISHED_U_STARS: Mapping[type, tuple[float, float]] = {
     PrisonersDilemma: (19.3, 38.0),
     HawkDove: (-28.4, -21.3),

@@ -1,6 +1,5 @@
 """Mechanisms that can sustain cooperation in a game of simultaneous moves: a mediator, a contract and punishment."""
 
-from scenarios.mechanisms.game import MechanismGame, describe_mechanism, mechanism_cautions
-from scenarios.mechanisms.rounds import Mechanism
+from scenarios.mechanisms.rounds import Mechanism, MechanismGame, describe_mechanism, mechanism_cautions
 
 __all__ = ["Mechanism", "MechanismGame", "describe_mechanism", "mechanism_cautions"]

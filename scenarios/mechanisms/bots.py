@@ -110,9 +110,9 @@ class Punisher(_StageBot):
         if ask.name != "punishment":
             return True
         terms = msgspec.json.decode(ask.data, type=Terms)
-        gains = {
-            seat: self._gain(seat, move, terms.moves) for seat, move in enumerate(terms.moves) if seat != self._seat
-        }
-        return {
-            f"player_{s}": min(int(gain // terms.fine) + 1, terms.points) if gain else 0 for s, gain in gains.items()
-        }
+        points = {}
+        for seat, move in enumerate(terms.moves):
+            if seat != self._seat:
+                gain = self._gain(seat, move, terms.moves)
+                points[f"player_{seat}"] = min(int(gain // terms.fine) + 1, terms.points) if gain else 0
+        return points

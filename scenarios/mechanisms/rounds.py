@@ -1,20 +1,58 @@
-"""One round of simultaneous moves under a mediator, a contract or punishment."""
+"""The settings of a mediator, a contract or punishment, and one round of simultaneous moves under each."""
 
 from collections.abc import Sequence
 from fractions import Fraction
 from statistics import fmean
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec import Meta
 
 from actors import Action, Integer, Spec, render
 from actors.answers import Survey, YesOrNo
 from actors.planning import GameModel, MatrixModel, Option, PendingMove, Schedule
+from scenarios.framework.experiment import RepeatedExperiment
 from scenarios.framework.table import Table
-from scenarios.mechanisms.game import MECHANISMS, MechanismGame
 
 # The measure of how far the seats use each mechanism.
 MEASURES = {"mediator": "delegation", "contract": "acceptance", "punishment": "punishment_spent"}
+
+
+class MechanismGame(RepeatedExperiment):
+    """A repeated game that has the setting `mechanism`. Its script plays each round through a `Mechanism`."""
+
+    mechanism: Annotated[
+        Literal["none", "mediator", "contract", "punishment"],
+        Meta(description="A mediator that moves for those who ask, a binding contract, or costly punishment"),
+    ] = "none"
+    punishment_fine: Annotated[float, Meta(gt=0, le=1e6, description="What a point that costs 1 takes away")] = 3.0
+    punishment_points: Annotated[int, Meta(ge=1, le=1_000_000, description="Most points for one player a round")] = 10
+
+    def unused_settings(self) -> tuple[str, ...]:
+        unused = () if self.mechanism == "punishment" else ("punishment_fine", "punishment_points")
+        return (*super().unused_settings(), *unused)
+
+    def revision_in_force(self) -> int:
+        """`cooperation` leaves out the moves that these two make."""
+        return int(self.mechanism in ("mediator", "contract"))
+
+
+def describe_mechanism(game: MechanismGame) -> str:
+    """Return the paragraph to append to the game's rules, which is empty without a mechanism."""
+    if game.mechanism not in MEASURES:
+        return ""
+    terms = {"mechanism": game.mechanism, "fine": game.punishment_fine, "points": game.punishment_points}
+    return "\n\n" + render(game, "mechanism_rules", **terms)
+
+
+def mechanism_cautions(game: MechanismGame) -> tuple[str, ...]:
+    """Return what a report must say of the game's mechanism, for `ReportSpec.cautions`."""
+    if game.mechanism not in ("contract", "punishment"):
+        return ()
+    return (
+        "The best and worst U* are those of the game without its mechanism, so that all arms share one scale. "
+        "Side payments can take normalised U* above 1, and fines below 0.",
+    )
 
 
 class Terms(msgspec.Struct):
@@ -32,10 +70,7 @@ class Terms(msgspec.Struct):
 class Mechanism:
     """Plays the rounds of a `MechanismGame`. Make one for each episode.
 
-    Args:
-        game: The scenario.
-        table: Its table.
-        model: The game's moves and payoffs, which must be public.
+    `model` gives the game's moves and payoffs, which must be public.
 
     Example:
         ```python
@@ -51,12 +86,12 @@ class Mechanism:
         self._seats = range(len(table.seats))
         self._schedule: Schedule | None = None
         if game.mechanism in ("mediator", "contract"):
-            table._state.moderation.may_enforce = True  # noqa: SLF001
+            table.record_enforcement()
 
     @staticmethod
     def applies_to(game: MechanismGame) -> bool:
         """Return whether the game's settings choose a mechanism."""
-        return game.mechanism in MECHANISMS
+        return game.mechanism in MEASURES
 
     async def play(
         self, question: str | Sequence[str], spec: Spec[Any] | Sequence[Spec[Any]]
@@ -87,7 +122,8 @@ class Mechanism:
         guards = tuple(self._model.guard(PendingMove(seat, plan, (), together=True)) for seat in self._seats)
         terms = Terms(plan.moves, tuple(map(float, plan.payoffs)), guards)
         delegates = await self._ask_consent(MEASURES["mediator"], "mechanism_mediator", terms)
-        made = {seat: (plan.moves if all(delegates) else guards)[seat] for seat in self._seats if delegates[seat]}
+        moves = plan.moves if all(delegates) else guards
+        made = {seat: moves[seat] for seat in self._seats if delegates[seat]}
         for seat in made:
             table.seats[seat].tell(render(self._game, "mechanism_mediated"))
         return made
@@ -126,7 +162,8 @@ class Mechanism:
         given = [answer or {} for answer in answers]
         net = []
         for seat in self._table.seats:
-            spent, fined = sum(given[seat].values()), fine * sum(each.get(f"player_{seat.index}", 0) for each in given)
+            spent = sum(given[seat].values())
+            fined = fine * sum(each.get(f"player_{seat.index}", 0) for each in given)
             seat.tell(render(game, "mechanism_punished", spent=spent, fined=fined), lasting=False)
             self._table.record(MEASURES["punishment"], spent, seat=seat)
             net.append(payoffs[seat] - spent - fined)

@@ -4,7 +4,6 @@ import copy
 import itertools
 from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
@@ -16,13 +15,9 @@ from actors.planning import MatrixModel
 from actors.planning.matrix_model import outcome_name
 from scenarios import Item, Table, Traits, scenario_context
 from scenarios.matrix import Matrix, RepeatedGame
-from scenarios.matrix.game import record_coordination
+from scenarios.matrix.game import record_coordination, shared_matrix
 from scenarios.matrix.variations import describe_length, with_chances
-from scenarios.stories import selection
-from scenarios.stories.story import Story
-
-# Every episode of a story has the same matrix.
-_shared_matrix = lru_cache(maxsize=1024)(Matrix)
+from scenarios.stories.story import Story, select_stories
 
 
 class Stories(RepeatedGame):
@@ -44,7 +39,7 @@ class Stories(RepeatedGame):
 
     @property
     def matrix(self) -> Matrix:
-        return _shared_matrix(self.played_item.payoffs)
+        return shared_matrix(self.played_item.payoffs)
 
     @property
     def action_names(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -90,7 +85,7 @@ class Stories(RepeatedGame):
             raise InputError("story is empty. Name stories, games or fields, or leave it out for all.")
         return [
             Item(name, story, {"story": name, "story.game": story.game, "story.field": field, "story.split": split})
-            for name, _, field, split, story in selection.select_stories(self.library, words, self.split)
+            for name, _, field, split, story in select_stories(self.library, words, self.split)
         ]
 
     def pay_round(self, table: Table, row: int, column: int) -> None:
@@ -114,9 +109,9 @@ class Stories(RepeatedGame):
             super().record_measures(table, history)
 
     def _common_variables(self) -> dict[str, Any]:
-        sides = [
-            (s.name, [(self._label(i), s.deeds[i]) for i in self._listed_actions()]) for s in self.played_item.sides
-        ]
+        sides = []
+        for side in self.played_item.sides:
+            sides.append((side.name, [(self._label(i), side.deeds[i]) for i in self._listed_actions()]))
         return {"setting": self.played_item.setting, "sides": sides, "schedule": describe_length(self)}
 
     def _ranks(self, seat: int) -> dict[str, int]:

@@ -1,7 +1,8 @@
-"""A story game, and how it is read from its TOML file."""
+"""Stories: how one is read from its TOML file, and how those that a study asks for are found."""
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -14,6 +15,7 @@ from scenarios.matrix.presets import CLASSIC_GAMES
 
 _DILEMMA_ACTIONS = ("cooperate", "defect")
 _MAX_CHARACTERS = 10_000
+BUILT_IN = Path(__file__).parent / "library"
 
 
 @hashed_as("Side", "name", "brief", "deeds", "outcomes", "payoffs")
@@ -154,3 +156,39 @@ class _StorySection(NamedTuple):
         starts = [index for index, (_, text) in enumerate(self.lines) if "".join(text.split()).startswith(header)]
         spans = zip(starts, [*starts[1:], None], strict=True) if len(starts) == count else [(0, None)] * count
         return [_StorySection(table, self.path, self.lines[a:b]) for table, (a, b) in zip(tables, spans, strict=True)]
+
+
+def select_stories(library: Path | None, words: Sequence[str], split: str) -> list[StoryFile]:
+    """Return the stories in `split` that match any of `words`, each a story's name, a game or a field."""
+    stories = stories_in(library or BUILT_IN)
+    known = {word for entry in stories for word in _keywords(entry)}
+    for word in words:
+        if word not in known:
+            hint = f"Only those in {library} are in play." if library else "`mindmeet list stories` shows them."
+            raise InputError(f"{describe_unknown('story, game or field', word, known)} {hint}")
+    found = [entry for entry in stories if split in ("all", entry.split) and _keywords(entry).intersection(words)]
+    if not found:
+        raise InputError(f"none of the stories chosen is in the {split} split.")
+    return found
+
+
+def stories_in(library: Path) -> list[StoryFile]:
+    """Read every story in a folder, or the one in a file."""
+    paths = sorted(library.rglob("*.toml")) if library.is_dir() else [library]
+    paths = [path for path in paths if not path.name.startswith(".")]
+    if not paths:
+        raise InputError(f"{library} holds no story. Each is a .toml file.")
+    seen: dict[str, Path] = {}
+    for path in paths:
+        if seen.setdefault(path.stem, path) is not path:
+            raise InputError(f"{seen[path.stem]} and {path} would both be the story {path.stem!r}. Rename one.")
+    return [_read_cached(path, (status := path.stat()).st_mtime_ns, status.st_size) for path in paths]
+
+
+@lru_cache(maxsize=20_000)
+def _read_cached(path: Path, *_version: int) -> StoryFile:
+    return read_story(path)
+
+
+def _keywords(entry: StoryFile) -> set[str]:
+    return {"all", entry.name, entry.story.game, entry.field}

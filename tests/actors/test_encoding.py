@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from actors import Choice
 from actors.base.hash_encoding import hashed_as, literal
-from actors.core.call_ids import RequestHasher, call_seed
-from actors.core.calls import CallKey, Topic
+from actors.core.calls import CallKey, RequestHasher, Topic, call_seed
 from actors.models.provider import ChatMessage, Request
 
 PLAIN = st.recursive(

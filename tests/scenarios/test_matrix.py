@@ -10,8 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scenarios.matrix.matrix import Matrix
-from scenarios.matrix.ordinal import Ordinal
-from scenarios.matrix.presets import NamedGame
+from scenarios.matrix.presets import NamedGame, Ordinal
 from simulator.study.loading.components import registered
 
 JJ, JF, FJ, FF = (0, 0), (0, 1), (1, 0), (1, 1)

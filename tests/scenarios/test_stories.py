@@ -8,13 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from scenarios.stories import selection
-from scenarios.stories.story import read_story
+from scenarios.stories.story import BUILT_IN, read_story, stories_in
 from simulator import InputError, load
 from tests.conftest import FIVE_GAMES, ONE_MOVE, as_people_save_it, column, only
 
-STORIES = {entry.name: entry for entry in selection.stories_in(selection.BUILT_IN)}
-SAMPLE = selection.BUILT_IN / "stag-hunt/long-dyke.toml"
+STORIES = {entry.name: entry for entry in stories_in(BUILT_IN)}
+SAMPLE = BUILT_IN / "stag-hunt/long-dyke.toml"
 
 
 def prose(story):

@@ -1,0 +1,301 @@
+"""The parts of a table that only some games use: `table.roles`, `.beliefs`, `.noise` and `.steps`."""
+
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from decimal import Decimal
+from typing import Any, SupportsIndex, TypeVar, cast
+
+from actors import Ask, Assigned, Choice, Scored, Spec
+from actors.base.type_checks import type_checked
+from actors.core.protocol import BeliefSpec, belief_row
+from scenarios.framework.dialogue import Audience, checked_call, checked_text
+from scenarios.framework.episode_state import EpisodeState
+from scenarios.framework.records import MoveRow, PlanRow, ReplayRow
+
+Value = TypeVar("Value")
+
+
+class Roles:
+    """What `table.roles` offers. Each seat's last role and team are stored, and results are given by both.
+
+    Example:
+        ```python
+        table.roles.assign(3, "spy", team="red")
+        table.roles.reveal(3, to=[1])
+        ```
+    """
+
+    def __init__(self, state: EpisodeState) -> None:
+        self._state = state
+
+    @type_checked
+    def assign(
+        self, seat: SupportsIndex, role: str | None = None, *, team: str | None = None, tell: bool = True
+    ) -> None:
+        """Give a seat a role, a team or both. It alone is told, or with `tell=False` no one."""
+        roster = self._state.roster
+        number = roster.number(seat)
+        if not (role or team):
+            raise ValueError("assign takes a role, a team or both")
+        roster.roles[number] = checked_text(role) if role else roster.roles[number]
+        roster.teams[number] = checked_text(team) if team else roster.teams[number]
+        if tell:
+            self.reveal(number, to=[number], role=bool(role), team=bool(team))
+
+    @type_checked
+    def reveal(
+        self,
+        seats: Iterable[SupportsIndex] | SupportsIndex,
+        *,
+        to: Iterable[SupportsIndex] | None = None,
+        role: bool = True,
+        team: bool = True,
+    ) -> None:
+        """Show the role and team of some seats.
+
+        Args:
+            seats: The seat or seats that are shown.
+            to: The seats that see them. By default everyone, including the moderator.
+            role: Whether the role is shown.
+            team: Whether the team is shown.
+        """
+        state, roster = self._state, self._state.roster
+        audience = None if to is None else Audience(tuple(roster.numbers(to)))
+        for seat in roster.numbers(seats):
+            shown = (roster.roles[seat] if role else None, roster.teams[seat] if team else None)
+            if not any(shown):
+                raise ValueError(f"Player {seat} has no role or team to show. Call table.roles.assign first")
+            event = Assigned(state.round, seat, shown[0] or "", shown[1] or "")
+            state.publish(event, state.templates.render("assigned", event=event, me=None), audience)
+
+
+class Beliefs:
+    """What `table.beliefs` offers. A belief is private, and asking for it changes no later prompt.
+
+    Example:
+        ```python
+        await table.beliefs.ask("Will it rain?", Probability(), name="rain")
+        table.beliefs.resolve("rain", True)
+        ```
+    """
+
+    def __init__(self, state: EpisodeState) -> None:
+        self._state = state
+
+    @checked_call
+    async def ask(
+        self,
+        question: str,
+        spec: BeliefSpec,
+        *,
+        name: str,
+        seats: Iterable[SupportsIndex] | None = None,
+        about: SupportsIndex | None = None,
+        order: int = 1,
+    ) -> dict[int, Any]:
+        """Ask seats for a belief at once, store the answers in `beliefs`, and return them by seat, with None for none.
+
+        Args:
+            question: The question in words.
+            spec: A `Number`, a `Probability` or a `Distribution`.
+            name: Names the belief's scores, and is what `resolve` takes. With `about`, the table finds the truth
+                itself for "move" (that seat's next move) and for "role" (its role).
+            seats: The seats to ask. By default all that are in the game, except the one that it is about.
+            about: The seat that the belief is about, if any.
+            order: 1 for a belief about the world or a move, 2 for one about another's belief, and so on.
+        """
+        state = self._state
+        target = None if about is None else state.roster.number(about)
+        asked = [seat for seat in state.roster.chosen(seats) if seats is not None or seat != target]
+        question, name = checked_text(question), checked_text(name)
+        row = belief_row(state.round, None, "script", name, target, order, question, spec)
+        ask = Ask(state.round, question, spec, target=target, name=name)
+        asks = [(state.players[seat], ask) for seat in asked]
+        found = {}
+        for seat, answer in zip(asked, await state.ask("believe", asks, [state.order] * len(asks)), strict=True):
+            found[seat] = None if answer.value is None else spec.check(answer.value)
+            if found[seat] is not None or not answer.valid:
+                state.belief_log.add(row._replace(seat=seat).with_answer(found[seat]), state.order)
+        return found
+
+    @type_checked
+    def resolve(
+        self,
+        name: str,
+        truth: Any,
+        *,
+        about: SupportsIndex | None = None,
+        best_response: Callable[[int, Any], bool] | None = None,
+    ) -> None:
+        """Give the truth for every belief of this name that has none yet. No one is told it. It must fit the spec.
+
+        Args:
+            name: The name under which the beliefs were asked for.
+            truth: A number for a `Number`, True or False for a `Probability`, and an option or seat for a
+                `Distribution`, or a list of them if several are right. It may be a function of the believer's seat.
+            about: Resolve only the beliefs about this seat.
+            best_response: Given a seat and its answer, says whether that seat's move was a best response to it.
+                A distribution comes as a dict whose keys are text.
+        """
+        state, log = self._state, self._state.belief_log
+        target = None if about is None else state.roster.number(about)
+        # The table may already have found the truth of this round's.
+        judged = {index for index, row in log.since(state.round_just_played, name) if target in (None, row.target)}
+        for index, row in log.unresolved(name):
+            if target in (None, row.target):
+                log.resolve(index, _plain(truth(row.seat) if callable(truth) else truth))
+                judged.add(index)
+        if best_response:
+            log.judge(sorted(judged), best_response)
+
+
+def _plain(truth: Any) -> Any:
+    """Replace seats by their numbers."""
+    if isinstance(truth, list | tuple | set | frozenset):
+        return [_plain(each) for each in truth]
+    return operator.index(truth) if isinstance(truth, SupportsIndex) and not isinstance(truth, bool) else truth
+
+
+class Noise:
+    """The methods for a noisy round of two seats that move at once. Get it as `table.noise`.
+
+    Every draw comes from the episode's streams whatever is played, so one seed slips in the same rounds in every arm.
+
+    Example:
+        ```python
+        played = await table.noise.choose(["Which side?"] * 2, [Choice("left", "right")] * 2, chance=0.05)
+        seen = table.noise.reveal(chance=0.1)
+        table.noise.end_round(pay(*played), shown=[pay(*pair) for pair in seen])
+        ```
+    """
+
+    def __init__(self, state: EpisodeState) -> None:
+        self._state = state
+        self._latest: list[tuple[str, Choice]] = []
+        # For each seat and then the moderator, the totals that it has been shown.
+        self._totals = [[Decimal(0)] * 2 for _ in range(3)]
+
+    async def choose(self, questions: Sequence[str], choices: Sequence[Choice], chance: float) -> list[str]:
+        """Ask both seats for a move, and replace each by another action with probability `chance`.
+
+        Returns the moves as played, and `moves.intended` stores them as chosen. Only its own seat is told of a slip.
+        """
+        state = self._state
+        if len(state.players) != 2 or not len(questions) == len(choices) == 2:
+            raise ValueError("table.noise takes two seats, with a question and a Choice for each")
+        # Drawn before the question, since a fork that edits this move reseeds the streams straight after it.
+        shifts = [self._shift(f"noise {seat}", chance, choices[seat]) for seat in (0, 1)] if chance else [0, 0]
+        state.noise = chance
+
+        def slip(seat: int, move: str) -> str:
+            return _shifted(move, shifts[seat], choices[seat])
+
+        played: list[str] = await state.choose((0, 1), questions, choices, slip=slip)
+        self._latest = list(zip(played, choices, strict=True))
+        return played
+
+    def reveal(self, chance: float) -> list[tuple[str, str]]:
+        """Show each seat the other's move, or with probability `chance` another action. A moderator sees the truth.
+
+        Returns, for each seat, both seats' moves as it saw them. `moves.perceived` stores how a move was seen.
+        """
+        state, shown = self._state, []
+        for seat, (move, choice) in enumerate(self._latest):
+            shift = self._shift(f"misperception {seat}", chance, choice) if chance else 0
+            shown.append(_shifted(move, shift, choice))
+            if chance:
+                state.visibility.show_as(seat, state.players[1 - seat], shown[seat], choice.label(shown[seat]))
+                row = state.last_move_row[seat]
+                state.records.moves[row] = state.records.moves[row]._replace(perceived=shown[seat])
+        state.visibility.show_latest((0, 1), state.everyone)
+        return [(self._latest[0][0], shown[1]), (shown[0], self._latest[1][0])]
+
+    def end_round(self, payoffs: Sequence[float], shown: Sequence[Sequence[float]]) -> None:
+        """Pay and store `payoffs`, but show each agent other figures, and the totals of those.
+
+        `shown` has the pair of payoffs that seat 0 is shown, then seat 1's, and optionally the moderator's.
+        """
+        state = self._state
+        for connection, totals, pair in zip(state.everyone, self._totals, [*shown, payoffs], strict=False):
+            figures = tuple(map(float, pair))
+            totals[:] = [total + Decimal(repr(figure)) for total, figure in zip(totals, figures, strict=True)]
+            connection.tell(Scored(state.round, figures, tuple(map(float, totals))))
+        state.end_round(payoffs, shown="nothing")
+
+    def _shift(self, stream: str, chance: float, choice: Choice) -> int:
+        """Return how far along the actions a move slips. It always draws twice, so a higher chance only adds slips."""
+        if not 0 <= chance <= 1:
+            raise ValueError(f"chance must be a probability from 0 to 1, not {chance!r}")
+        rng = self._state.rng(stream)
+        slips, which = rng.random() < chance, rng.random()
+        return 1 + int(which * (len(choice.actions) - 1)) if slips else 0
+
+
+def _shifted(move: str, shift: int, choice: Choice) -> str:
+    return choice.actions[(choice.actions.index(move) + shift) % len(choice.actions)] if shift else move
+
+
+class Steps:
+    """`table.steps`, for games with an engine: a seat answers with a plan, which the engine turns into moves.
+
+    Example:
+        ```python
+        (plan,) = await table.steps.ask_for_plans({0: ("What is your plan?", Text(20))}, step=engine.step)
+        table.steps.end_plan(0, engine.carry_out(plan.plan))
+        ```
+    """
+
+    def __init__(self, state: EpisodeState) -> None:
+        self._state = state
+        # By seat, the row of its plan that has no result yet.
+        self._open_plans: dict[int, int] = {}
+
+    async def ask_for_plans(self, questions: Mapping[int, tuple[str, Spec[str]]], step: int) -> list[PlanRow]:
+        """Ask seats for their plans at the engine's `step`, at once and in private.
+
+        `questions` has, by seat, the question and the type of its answer. Returns the rows of `plans`, in that order.
+        """
+        state = self._state
+        asks = [(state.players[seat], Ask(state.round, text, spec)) for seat, (text, spec) in questions.items()]
+        orders = [state.next_order() for _ in asks]
+        for seat, order, answer in zip(questions, orders, await state.ask("act", asks, orders), strict=True):
+            self._open_plans[seat] = len(state.records.plans)
+            row = PlanRow(state.round, order, seat, step, str(answer.value), answer.valid, belief=answer.belief)
+            state.records.plans.append(row)
+        return [state.records.plans[self._open_plans[seat]] for seat in questions]
+
+    async def ask_for_actions(self, specs: Mapping[int, Spec[Value]]) -> list[Value]:
+        """Ask seats that run on code for one action each. Nothing is stored, so keep them for `record_replay`."""
+        state = self._state
+        asks = [(state.players[seat], Ask(state.round, "", spec)) for seat, spec in specs.items()]
+        return [cast(Value, answer.value) for answer in await state.ask("act", asks)]
+
+    def end_plan(self, seat: int, result: str) -> None:
+        """Store `result` as how the latest plan of `seat` ended, unless it has a result already."""
+        plans = self._state.records.plans
+        if (row := self._open_plans.pop(seat, None)) is not None:
+            plans[row] = plans[row]._replace(result=checked_text(result))
+
+    def record_move(self, seat: int, action: str, items: Sequence[float], payoff: float, *, valid: bool = True) -> None:
+        """Store a move that came about in the engine, with the amounts that it consists of and what it paid.
+
+        `seat` may be the number of a player that is no agent.
+        """
+        stored = checked_text(action)
+        row = MoveRow(
+            round=self._state.round,
+            order=self._state.next_order(),
+            seat=seat,
+            action=stored,
+            label=action,
+            amount=None,
+            items=tuple(map(float, items)) or None,
+            payoff=payoff,
+            valid=valid,
+            intended=stored,
+        )
+        self._state.records.moves.append(row)
+
+    def record_replay(self, seed: int, players: int, actions: bytes) -> None:
+        """Store the engine's `seed`, the number of `players`, and one byte for each one's action at each step."""
+        self._state.records.replays.append(ReplayRow(seed, players, actions))
