@@ -15,8 +15,7 @@ from scenarios.libraries.pettingzoo.catalogue import PettingZooGames
 from scenarios.libraries.textarena.game import TextArenaGames
 from scenarios.matrix import presets
 from scenarios.matrix.game import MatrixGame
-from scenarios.matrix.ordinal import Ordinal
-from scenarios.matrix.rock_paper_scissors import RockPaperScissors
+from scenarios.matrix.presets import Ordinal, RockPaperScissors
 from scenarios.mechanisms.bots import Punisher, Rational
 from scenarios.meltingpot import scenario as melting_pot
 from scenarios.meltingpot.players.bots import Cook

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from actors.core.messages import Action, HypothesisRow
+from actors.core.messages import Action
+from actors.core.protocol import HypothesisRow
 
 # An id is unique for its target. Those of a model's hypotheses start from 0, those that code words from the
 # first of these, and those about what the target believes from the second.

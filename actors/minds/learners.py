@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
-from actors.core.messages import Action, HypothesisRow, Rules
+from actors.core.messages import Action, Rules
+from actors.core.protocol import HypothesisRow
 from actors.minds.hypotheses import FIRST_SCRIPTED_ID, FIRST_SECOND_ORDER_ID, Hypothesis, Score
 from actors.minds.move_inference import LevelReasoning, MoveForecast, listed_actions, own_payoffs, rule_game
 from actors.minds.rule_language.lookahead import Lookahead

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from actors.core.messages import Action, HypothesisRow
+from actors.core.messages import Action
+from actors.core.protocol import HypothesisRow
 from actors.minds.hypotheses import FIRST_SCRIPTED_ID, Hypothesis, Score
 from actors.planning.game_model import Moves
 from actors.planning.plan_search import Response

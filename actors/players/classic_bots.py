@@ -15,8 +15,7 @@ from msgspec import structs
 
 from actors.base.errors import InputError
 from actors.core.messages import Action, Ask, Rules
-from actors.core.player import Player
-from actors.core.view import View
+from actors.core.player import Player, View
 from actors.minds.move_inference import listed_actions, payoff_table
 
 Bot = Callable[[View], Action | Awaitable[Action]]

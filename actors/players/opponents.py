@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from actors.core.messages import Action
-from actors.core.view import View
+from actors.core.player import View
 from actors.players.classic_bots import Bot, always_cooperate, always_defect, grim, tit_for_tat
 
 THROWS = ("rock", "paper", "scissors")

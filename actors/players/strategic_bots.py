@@ -7,9 +7,9 @@ from msgspec import Meta
 from actors.answers.specs import YesOrNo
 from actors.base.errors import InputError
 from actors.core.agent import agent_context
-from actors.core.messages import Action, Advice, Ask, Event, HypothesisRow, Observed
-from actors.core.player import Player
-from actors.core.view import View
+from actors.core.messages import Action, Advice, Ask, Event, Observed
+from actors.core.player import Player, View
+from actors.core.protocol import HypothesisRow
 from actors.minds.move_inference import LevelReasoning, MoveForecast, listed_actions, own_payoffs, payoff_table
 from actors.players.classic_bots import cooperation_actions, is_kinder, is_named
 

@@ -18,8 +18,8 @@ from msgspec import Meta
 from actors import Action, Choice, Integer, Rules, Spec, render
 from actors.planning import GameModel, Option, PendingMove, Totals
 from scenarios import RepeatedExperiment, ReportSpec, Table, each_round
+from scenarios.framework.expected_payoffs import simulated_random_u_star
 from scenarios.framework.experiment import OpenRules, describe_schedule
-from scenarios.framework.random_baseline import simulated_random_u_star
 from scenarios.framework.report_spec import payoff_ranges
 
 _RESPONSE = Choice("accept", "reject")

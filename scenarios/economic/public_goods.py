@@ -14,8 +14,8 @@ from msgspec import Meta
 from actors import Action, InputError, Integer, Rules, render
 from actors.planning import Option, PendingMove, Simulation, Totals
 from scenarios import ReportSpec, RoundChart, Table, Traits, each_round, record_voluntary
+from scenarios.framework.expected_payoffs import simulated_random_u_star
 from scenarios.framework.experiment import OpenRules, describe_schedule
-from scenarios.framework.random_baseline import simulated_random_u_star
 from scenarios.framework.report_spec import payoff_ranges
 from scenarios.mechanisms import Mechanism, MechanismGame, describe_mechanism, mechanism_cautions
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from actors.models.config import PERSON
-from scenarios.framework.belief_scores import SCORE_RANGES
+from scenarios.framework.belief_log import SCORE_RANGES
 from simulator.analysis.frame import Flags, Floats, Frame, Ints, per_frame
 from simulator.store.code_table import MODEL_LABELLED, PROMISES_KEPT
 

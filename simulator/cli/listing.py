@@ -11,7 +11,7 @@ from actors.base.errors import InputError, describe_unknown
 from actors.base.settings import Setting
 from actors.base.templates import number
 from actors.models.config import DEFAULT_MODEL, provider_class, provider_names, settings_by_provider, shared_settings
-from scenarios.framework.catalogue import Catalogue
+from scenarios.framework.scenario import Catalogue
 from scenarios.matrix.game import RepeatedGame
 from scenarios.matrix.matrix import Cell
 from simulator.study.loading.components import BASES, KINDS, Component, catalogue_of, catalogues, component, registered

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from scenarios.bargaining.negotiation.game import PARTIES, Negotiation, _gains
-from scenarios.stories.selection import BUILT_IN
+from scenarios.stories.story import BUILT_IN
 from simulator import InputError
 from tests.conftest import measured, only
 

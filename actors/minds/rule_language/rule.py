@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from actors.core.messages import HypothesisRow
+from actors.core.protocol import HypothesisRow
 from actors.minds.hypotheses import Score
 from actors.minds.rule_language.terms import (
     COMPARISONS,

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from actors.base.errors import InputError, describe_error, describe_unknown
-from scenarios.framework.episode_state import checked_number
+from scenarios.framework.dialogue import checked_number
 from simulator.analysis.reading.episode import CALL_ORDER, Episode, RowsByEpisode
 from simulator.analysis.reading.hidden_keys import settings_without_keys
 from simulator.store import parts

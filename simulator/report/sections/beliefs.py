@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scenarios.framework.belief_scores import MIN_PROBABILITY, SCORE_RANGES
+from scenarios.framework.belief_log import MIN_PROBABILITY, SCORE_RANGES
 from simulator.analysis.default_comparisons import best_grouping
 from simulator.analysis.frame import Floats, Frame, Ints, floats
 from simulator.analysis.intervals import MeanEstimate

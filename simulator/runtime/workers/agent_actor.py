@@ -11,8 +11,9 @@ from actors.base.errors import InvalidAnswer
 from actors.base.templates import templates
 from actors.core.calls import CallKey, Question
 from actors.core.conversation import Conversation, ConversationSnapshot
-from actors.core.messages import Action, Answered, AskAgent, Leave, Message
+from actors.core.messages import Action, Message
 from actors.core.model_client import ModelClient
+from actors.core.protocol import Answered, AskAgent, Leave
 from actors.models.provider import Reply, Request
 from simulator.runtime.workers.actor import Actor
 from simulator.runtime.workers.agent_session import AgentSession

@@ -16,8 +16,9 @@ from actors.base.random_streams import derive_seed, random_stream
 from actors.base.templates import templates
 from actors.core.agent import Agent, AgentContext, agent_context
 from actors.core.calls import Topic
-from actors.core.messages import AgentMethod, Answered, Ask, AskAgent, Event, Rules
+from actors.core.messages import Ask, Event, Rules
 from actors.core.model_client import ModelClient, no_usable_reply
+from actors.core.protocol import AgentMethod, Answered, AskAgent
 from actors.models.provider import ChatMessage
 from actors.players.classic_bots import FunctionPlayer
 from simulator.runtime.workers.actor import failure_kind, raise_if_stopping

@@ -9,11 +9,13 @@ from actors.answers.reading import replace_surrogates
 from actors.base.errors import EpisodeFailed, FailureKind, describe_error
 from actors.base.phrases import current_phrases
 from actors.base.templates import templates
-from actors.core.messages import Answered, Message, Rules
+from actors.core.messages import Message, Rules
+from actors.core.protocol import Answered
 from scenarios.framework.agent_connection import AgentConnection, ModeratorConnection
-from scenarios.framework.belief_scores import score_beliefs
+from scenarios.framework.belief_log import score_beliefs
 from scenarios.framework.branching import Branching
-from scenarios.framework.episode_state import EpisodeState, checked_number, checked_text
+from scenarios.framework.dialogue import checked_number, checked_text
+from scenarios.framework.episode_state import EpisodeState
 from scenarios.framework.expected_payoffs import expected_measures
 from scenarios.framework.records import Records
 from scenarios.framework.scenario import Scenario, ScenarioContext, briefing_of, scenario_context, set_up

@@ -11,7 +11,8 @@ from typing import Any
 
 from actors.answers.specs import Choice, Integer
 from actors.base.errors import PACKAGES
-from actors.core.messages import Answered, AskAgent, Leave, Message
+from actors.core.messages import Message
+from actors.core.protocol import Answered, AskAgent, Leave
 from actors.core.wire_format import decoder, encode
 from simulator.runtime.workers.actor import Actor
 from simulator.runtime.workers.agent_session import AgentSession

@@ -16,8 +16,7 @@ from actors.core.moderator import Moderator
 from actors.core.player import Player
 from actors.moderators.talkers import TrainedModerator
 from actors.players.classic_bots import BOTS, ClassicBot, FunctionPlayer
-from scenarios.framework.catalogue import Catalogue
-from scenarios.framework.scenario import Scenario
+from scenarios.framework.scenario import Catalogue, Scenario
 from scenarios.framework.text_files import read_toml
 from simulator.study.loading.class_checks import USE_SETTINGS, check_class, is_built_in
 from simulator.study.loading.fingerprint import code_fingerprint

@@ -8,7 +8,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actors.core.call_ids import RequestHasher
+from actors.core.calls import RequestHasher
 from actors.models.provider import ChatMessage, Request, Route
 from simulator import load
 from simulator.store import parts

@@ -14,7 +14,7 @@ import actors
 import scenarios
 import simulator
 from actors import Choice, Integer, Moderator, Player, Rules, TheoryOfMind
-from actors.core.messages import Answered
+from actors.core.protocol import Answered
 from scenarios import Scenario
 from simulator import InputError, Study, check, load
 from simulator.runtime.options import Options
