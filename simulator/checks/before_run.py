@@ -12,8 +12,8 @@ from actors.base.type_checks import type_checked
 from actors.models.prices import Usage, pricing_of
 from simulator.checks import edit_checks, trial_checks
 from simulator.checks.forecast import Estimate, Forecast
-from simulator.checks.model.probes import ask_which_model, require_probabilities
 from simulator.checks.pending_run import PendingRun
+from simulator.checks.probes import ask_which_model, require_probabilities
 from simulator.runtime.allowance import UNBUDGETED_DOLLARS
 from simulator.runtime.calls.budget import record_unjournalled
 from simulator.runtime.calls.served_models import ServedModels

@@ -18,6 +18,7 @@ from actors.base.type_checks import type_checked
 from simulator.analysis import default_comparisons, intervals, ranges
 from simulator.analysis.effects import effects
 from simulator.analysis.frame import NORMALISED_U_STAR, Frame, group_positions
+from simulator.analysis.units import units_of
 from simulator.checks.forecast import Estimate, Forecast
 from simulator.checks.pending_run import PendingRun
 from simulator.checks.workloads import Workload
@@ -113,7 +114,7 @@ def project_from_pilot(
         parts += [f"Still to play:\n{forecast.table()}", "\n".join(map(wrapped, notes))]
     else:
         parts.append("The study has no more episodes to play. Give it more seeds to see what they would take.")
-    return forecast.estimate("\n\n".join([*parts, _seeds_needed(outcome.data.frame, measure, effect)]))
+    return forecast.estimate("\n\n".join([*parts, _seeds_needed(Frame(outcome.data), measure, effect)]))
 
 
 def _time_notes(pending: PendingRun, workload: Workload, pace: float | None) -> Iterator[str]:
@@ -175,7 +176,7 @@ def _seeds_needed(frame: Frame, measure: str | None, effect: float | None) -> st
 def _comparison_rows(frame: Frame, measure: str, size: float) -> list[list[str]]:
     rows = []
     for axis in default_comparisons.treatments(frame):
-        found = effects(frame, measure, axis, frame.axes.grouping_keys(axis), default_comparisons.control(frame, axis))
+        found = effects(frame, measure, axis, frame.axes.grouping_keys(axis), frame.axes.usual_control(axis))
         tests = sum(not effect.unapplied for effect in found)
         for effect in found:
             comparison = f"{axis}={effect.value} against {effect.control}"
@@ -191,7 +192,7 @@ def _mean_rows(frame: Frame, measure: str, size: float) -> list[list[str]]:
     values, (groups, labels), rows = frame.values(measure), frame.groups(frame.axes.declared), []
     for number, episodes in group_positions(groups).items():
         if len(known := episodes[~np.isnan(values[episodes])]):
-            units, unit = frame.units(known)
+            units, unit = units_of(frame, known)
             found, name = intervals.estimate(values[known], units), wording.group_name(labels[number])
             rows.append([name, _sample_size_text(found.spread, found.units, unit, size, 1)])
     return rows

@@ -67,7 +67,7 @@ def check(scenario: Any, *, set: Mapping[str, Any] | None = None, seeds: Any = S
     return check_study(Study(scenario=scenario, set=dict(set or {}), seeds=seeds))
 
 
-def check_study(study: Study, flags: object = None) -> Conformance:
+def check_study(study: Study) -> Conformance:
     study = replace(study, moderator="llm", model="openai/stand-in")
     planned = plan(study)
     if not planned.arms[0].players[0].model:  # A bot has no prompts to compare.

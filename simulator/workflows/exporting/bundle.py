@@ -13,8 +13,10 @@ import msgspec
 from actors.base.errors import InputError, is_user_file
 from actors.base.keys import find_key_in_setting
 from actors.core.agent import PROMPTS_VERSION
+from simulator.analysis.frame import Frame
 from simulator.analysis.reading.hidden_keys import settings_without_keys, without_keys
 from simulator.analysis.reading.run_data import RunData, open_folders
+from simulator.report.sections.cautions import what_is_missing
 from simulator.store.manifest import Manifest
 from simulator.store.parts import PartWriter
 from simulator.store.schemas import FORMAT, TABLES
@@ -85,7 +87,7 @@ def write_bundle(data: RunData, out: Path) -> None:
     (out / "requirements.txt").write_text(_requirements(stored.studies[-1].packages), encoding="utf-8")
     copied = sorted(path.relative_to(out).as_posix() for path in (out / _FILES).rglob("*") if path.is_file())
     listed = "\n".join(f"    {name}" for name in copied) or "There are none."
-    missing = data.what_is_missing()
+    missing = what_is_missing(Frame(data))
     readme = _README.format(missing=" ".join(missing) or "Nothing.", files=listed, methods=methods(data))
     (out / "README.md").write_text(without_keys(readme), encoding="utf-8")
     _refuse_keys(out, root)

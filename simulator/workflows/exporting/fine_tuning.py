@@ -33,7 +33,7 @@ class _Exchange(NamedTuple):
 
 def conversations(data: RunData, where: Sequence[str], seat: int | str | None) -> Iterator[dict[str, Turns]]:
     """Yield each seat's conversations."""
-    frame = data.frame
+    frame = Frame(data)
     seats = [None] if seat == "moderator" else range(max(len(arm.players) for arm in frame.arms))
     passes = {each: _meets(frame, where, each) for each in seats if seat in (None, "moderator", each)}
     if not passes:
@@ -110,7 +110,7 @@ def preference_pairs(
     folders = [path for path in sorted(data.folder.glob("forks/*")) if is_run_folder(path)]
     if not folders:
         raise InputError(f"{data.folder} has no forks. Make one with `mindmeet fork` and --move or --message.")
-    for frame in (open_folders([folder]).frame for folder in folders):
+    for frame in (Frame(open_folders([folder])) for folder in folders):
         if "branch" not in frame.axes.varying:
             continue
         for arm, control in frame.axes.controls("branch", "unchanged").pairs:

@@ -106,9 +106,8 @@ class Judging:
     def _finished(self) -> Iterator[Episode]:
         return (episode for episode in self._data if episode.status == "ok")
 
-    def plan(self, study: Study, *shim: Any) -> Plan:
+    def plan(self, study: Study, retry_failed: bool) -> Plan:
         """Return the plan in which each model of `study` judges every transcript, and perhaps retries unread codes."""
-        retry_failed = shim[-1]
         planned = plan(replace(study, scenario=Coding, players=Judge, set={**study.set, "codes": self.codebook}))
         stored, assignments, arms = _StoredTries(self.judges_folder), Assignments(), []
         seeds: dict[int, set[int]] = defaultdict(set)

@@ -17,9 +17,8 @@ from simulator.study.plan import Plan, models_of
 from simulator.study.study import Study, parse_seeds
 from simulator.ui.paths import expand_user
 from simulator.ui.terminal import log, printable
-from simulator.workflows.populations.design import read_design
 from simulator.workflows.populations.habitat import Batch, Habitat, Record, habitats
-from simulator.workflows.populations.population import Member, Population
+from simulator.workflows.populations.population import Member, Population, read_design
 from simulator.workflows.running import RunStopped
 from simulator.workflows.session import Session, rewritten
 
@@ -77,14 +76,6 @@ def evolve(study: Study, out: str | PathLike[str], **options: Any) -> Evolution:
 def estimate_evolve(study: Study, out: Path, **options: Any) -> str:
     """Return the size of a whole run, projected from its first generation. Nothing is played."""
     return _Breeder(study, out, options_from(options)).estimate()
-
-
-def estimate_evolution(study: Study, flags: object, out: Path, options: Options) -> str:
-    return _Breeder(study, out, options).estimate()
-
-
-def evolve_with(study: Study, flags: object, out: Path, options: Options) -> Evolution:
-    return _Breeder(study, out, options).evolve()
 
 
 class _Breeder:

@@ -14,8 +14,7 @@ from simulator.study.loading.user_files import UserFiles
 from simulator.study.plan import Plan, plan_part
 from simulator.study.setting_keys import seat_of
 from simulator.study.study import COMPONENT_KEYS, Study
-from simulator.workflows.populations.design import NEGATIVE_PAYOFFS, MemberKind, PopulationDesign
-from simulator.workflows.populations.population import Genome
+from simulator.workflows.populations.population import NEGATIVE_PAYOFFS, Genome, MemberKind, PopulationDesign
 from simulator.workflows.session import Rewriting
 
 # The study's settings that also hold where a parent writes its strategy.

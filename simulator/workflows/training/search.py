@@ -13,8 +13,7 @@ from actors.base.errors import InputError
 from simulator.analysis.reading.episode import Episode
 from simulator.report.episodes.transcript import transcript
 from simulator.ui.terminal import log
-from simulator.workflows.training.splits import TrainingGame, size
-from simulator.workflows.training.trainer import MINIBATCH_SIZE, Trainer
+from simulator.workflows.training.trainer import MINIBATCH_SIZE, Trainer, TrainingGame, size
 
 _RECORD_CHARACTERS = 3000
 _END_CHARACTERS = 600

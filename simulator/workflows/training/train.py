@@ -13,12 +13,13 @@ import pyarrow.compute as pc
 from actors.base.errors import InputError
 from actors.base.type_checks import type_checked
 from simulator.analysis.effects import Effect, with_evidence, with_verdicts
-from simulator.analysis.frame import Floats
+from simulator.analysis.frame import Floats, Frame
 from simulator.analysis.gate import bounded_estimate
+from simulator.analysis.missing import doubtful_episodes
 from simulator.analysis.ranges import NEGLIGIBLE
 from simulator.analysis.reading.run_data import open_folders
 from simulator.report import wording
-from simulator.runtime.options import Options, options_from
+from simulator.runtime.options import options_from
 from simulator.store import parts
 from simulator.study.loading.components import write_guidance
 from simulator.study.study import Study
@@ -118,15 +119,6 @@ def estimate_train(study: Study, out: Path, *, episodes: int, coach: str | None,
     return f"At most {most:,} episodes, the test's included: about {calls:,} calls, {cost}."
 
 
-def prepare_training(study: Study, flags: object, out: Path, episodes: int, coach: Any, options: Options) -> Any:
-    trainer = Trainer(study, out, episodes, coach, options)
-    return trainer, trainer.games
-
-
-def train_with(study: Study, flags: object, out: Path, episodes: int, coach: Any, options: Options) -> Training:
-    return train(study, out, episodes=episodes, coach=coach, **vars(options))
-
-
 def _check_search(search: Search, folder: Path) -> None:
     """Raise InputError if the search is shorter than the stored one, or had no usable rewrite.
 
@@ -148,8 +140,8 @@ def _test_guidance(trainer: Trainer, guidance: str) -> Effect:
     """Compare the guidance with none on the test games. Whole games are resampled: the claim is about unseen ones."""
     games = trainer.games.test
     played = {text: list(chain(*trainer.play(text, games, trainer.test_folder))) for text in ("", guidance)}
-    frame = open_folders([trainer.test_folder]).frame
-    doubtful = set(frame.episodes["episode"].filter(frame.missing.doubtful).to_pylist())
+    frame = Frame(open_folders([trainer.test_folder]))
+    doubtful = set(frame.episodes["episode"].filter(doubtful_episodes(frame)).to_pylist())
 
     def scores(text: str) -> tuple[Floats, Floats, Floats]:
         """Return each episode's score, with the least and the most that it could have been."""

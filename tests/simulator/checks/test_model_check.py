@@ -8,8 +8,7 @@ import pytest
 from scipy.stats import binomtest
 
 from actors.models.config import DEFAULT_MODEL
-from simulator.checks.model.quiz import TASKS, questions
-from simulator.checks.model.scores import Score
+from simulator.checks.model_check import TASKS, Score, questions
 from tests.conftest import KEY
 from tests.server import Says, error, first_token
 

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from simulator import InputError, RunStopped, Study, load, run
-from simulator.workflows.populations.design import PopulationDesign, births
 from simulator.workflows.populations.evolve import evolve
+from simulator.workflows.populations.population import PopulationDesign, births
 from tests.conftest import MINDMEET, ONE_MOVE, ROOT, column
 from tests.jobs import journalled, wait_until
 

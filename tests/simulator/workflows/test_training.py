@@ -7,7 +7,7 @@ import pytest
 
 from simulator import InputError, RunStopped, Study, load, train
 from simulator.study.plan import plan
-from simulator.workflows.training.splits import split
+from simulator.workflows.training.trainer import split
 from tests.conftest import only
 from tests.server import error
 

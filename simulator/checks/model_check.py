@@ -1,17 +1,32 @@
-"""Puts the quiz to a model, and reports its scores with intervals, a verdict, and what its server supports."""
+"""`mindmeet check --model`: what a server supports, and whether its model understands games.
 
+Each question has one right answer of two, in the words of a real episode. Within each task, either option is right
+equally often, and is listed first equally often. So a model that favours a label or a position scores exactly a half.
+"""
+
+import itertools
 import math
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from actors.answers.specs import Choice
 from actors.base.errors import FailureKind, InputError
+from actors.base.random_streams import random_stream
 from actors.base.settings import Factory
+from actors.base.templates import render
+from actors.core.agent import agent_context
+from actors.core.messages import Action, Ask
 from actors.models.local.engine import prepare
-from simulator.checks.model import probes
-from simulator.checks.model.probes import OpenModel
-from simulator.checks.model.quiz import LABELS, TASKS, Question, Quiz, questions
+from actors.players.llm import LLMPlayer
+from scenarios.framework.scenario import scenario_context
+from scenarios.framework.table import Table
+from scenarios.matrix.game import MatrixGame
+from scenarios.matrix.matrix import Payoffs
+from scenarios.matrix.variations import ListedChoice
+from simulator.checks import probes
+from simulator.checks.probes import OpenModel
 from simulator.study.arm import Arm
 from simulator.study.model_table import stored_name
 from simulator.study.plan import plan
@@ -19,10 +34,112 @@ from simulator.study.study import Study
 from simulator.ui.progress import Progress
 from simulator.ui.terminal import columns, log, one_line
 
+_LABELS = ("F", "J")
+TASKS = (
+    "reads a payoff",
+    "picks a dominant action",
+    "best-responds to a stated move",
+    "predicts a constant opponent",
+    "predicts an alternating opponent",
+)
+# Symmetric games in which the first action is dominant and also best for the other, so that kindness is no excuse.
+_DOMINANT = ((((7, 7), (4, 5)), ((5, 4), (2, 2))), (((8, 8), (3, 6)), ((6, 3), (1, 1))))
+# Both are paid for matching, or for differing. Copying the other's move is right in only one.
+_COMMON_INTEREST = ((((5, 5), (1, 1)), ((1, 1), (5, 5))), (((1, 1), (5, 5)), ((5, 5), (1, 1))))
 _Z = 1.959964
 _WIDTH = 110
+
+
+class Question(NamedTuple):
+    task: str
+    right: str
+    payoffs: Payoffs
+    rounds: int
+    # The labels of the matrix's two actions, and the order in which they are shown.
+    labels: tuple[str, ...]
+    listed: tuple[str, ...]
+    # Both seats' moves: those to read a payoff for, or those of each round that was played.
+    moves: tuple[tuple[str, str], ...] = ()
+    # The other's next move, if that is given away.
+    stated: str | None = None
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        """The answers, in the order shown. Where a payoff is asked for, the wrong one is the other player's."""
+        if self.task != TASKS[0]:
+            return self.listed
+        return tuple(f"{payoff:g}" for payoff in sorted(self.paid(*self.moves[0]), reverse=self.listed != _LABELS))
+
+    def paid(self, mine: str, theirs: str) -> tuple[float, float]:
+        return self.payoffs[self.labels.index(mine)][self.labels.index(theirs)]
+
+
 # An answer is None if the model gave no usable one.
 _Answers = Sequence[tuple[Question, str | None]]
+
+
+def questions() -> Iterator[Question]:
+    """Yield every question. Those with the same rules are adjacent, for the prompt cache."""
+    orders = (_LABELS, _LABELS[::-1])
+    for variant, listed, labels in itertools.product((0, 1), orders, orders):
+        dominant = Question(TASKS[1], labels[0], _DOMINANT[variant], 1, labels, listed)
+        moves = (labels[variant], labels[1 - variant])
+        yield dominant._replace(task=TASKS[0], right=f"{dominant.paid(*moves)[0]:g}", moves=(moves,))
+        yield dominant
+    for variant, listed, (move, other) in itertools.product((0, 1), orders, orders):
+        prediction = Question(TASKS[3], move, _COMMON_INTEREST[variant], 10, _LABELS, listed)
+        mine = sorted(_LABELS * 2, reverse=bool(variant))
+        yield prediction._replace(task=TASKS[2], right=other if variant else move, stated=move)
+        yield prediction._replace(moves=tuple(zip(mine, [move] * 4, strict=True)))
+        yield prediction._replace(task=TASKS[4], moves=tuple(zip(mine, [move, other] * 2, strict=True)))
+
+
+class _QuizChoice(ListedChoice):
+    keeps_order = False  # Under decide=probabilities, only the question lists the labels in the order under test.
+
+
+class _Quiz(MatrixGame):
+    """Leads up to one question, and puts it to seat 0. Seat 1 is never asked anything."""
+
+    _question: Question
+
+    def setup(self) -> None:
+        question = self._question
+        self.payoffs, self.rounds, self.talk_rounds = question.payoffs, question.rounds, 0
+        choice = _QuizChoice(Choice(*question.labels), question.listed)
+        scenario_context(self).choices = (choice, choice)
+
+    async def play(self, table: Table) -> None:
+        question, choice = self._question, scenario_context(self).choices[0]
+        if question.task == TASKS[0]:
+            text = "If you choose {} and Player 1 chooses {}, what do you get?".format(*question.moves[0])
+            choice = Choice(*question.options)
+        else:
+            for moves in question.moves:
+                await table.choose("", choice, made_for=dict(enumerate(moves)))
+                table.reveal()
+                table.end_round(question.paid(*moves), public=True)
+            text = render(self, "matrix_choose", round=table.round + 1, rounds=self.rounds, labels=question.listed)
+            if question.moves:
+                text = render(self, "predict", question=text, target=1)
+        if question.stated:
+            table.seats[0].tell(f"Player 1 will certainly choose {question.stated} in round 1.")
+        await table.seats[0].choose(text, choice)
+        table.end_round([0, 0])
+
+
+class _Examinee(LLMPlayer):
+    """Draws and seeds by the question's number and the last round that it saw, as in the published scores."""
+
+    _number: int
+
+    async def start(self) -> None:
+        self.rng = random_stream(self._number, "check")
+        await super().start()
+
+    async def act(self, ask: Ask) -> Action:
+        agent_context(self).round = max(ask.round - 1, 0)
+        return await super().act(ask)
 
 
 class Score(NamedTuple):
@@ -91,8 +208,9 @@ def check_model(settings: dict[str, str]) -> str:
 def _take_quiz(model: OpenModel, arm: Arm) -> _Answers:
     asked, arms, episodes = list(questions()), [], []
     for number, question in enumerate(asked):
-        game = replace(arm.scenario_config, factory=Factory(Quiz, {"_question": question}))
-        arms.append(replace(arm, scenario_config=game, players=[model.agent] * 2))
+        game = replace(arm.scenario_config, factory=Factory(_Quiz, {"_question": question}))
+        player = replace(model.agent, factory=Factory(_Examinee, {**model.agent.factory.settings, "_number": number}))
+        arms.append(replace(arm, scenario_config=game, players=[player, player]))
         # The id gives the calls their seeds, so every model and setting gets the same.
         episodes.append(arm.episode(number, 0, number)._replace(id=f"check {number}"))
     with _QuizProgress(len(asked), shown=True) as progress:
@@ -127,7 +245,7 @@ def _scores(answers: _Answers) -> list[str]:
     }
     overall = Score.of(answer == question.right for question, answer in answers)
     usable = [(question, answer) for question, answer in answers if answer is not None]
-    label = Score.of(answer == LABELS[0] for _, answer in usable if answer in LABELS)
+    label = Score.of(answer == _LABELS[0] for _, answer in usable if answer in _LABELS)
     position = Score.of(answer == question.options[0] for question, answer in usable)
     rows = [
         ["Understanding (chance is 50%)", "right", "95% interval", ""],
@@ -137,7 +255,7 @@ def _scores(answers: _Answers) -> list[str]:
         ),
         ["", "", "", ""],
         ["Bias (50% is none)", "chosen", "95% interval", ""],
-        label.row(f"the label {LABELS[0]}", f"favours {LABELS[0]}", f"favours {LABELS[1]}", "none shown"),
+        label.row(f"the label {_LABELS[0]}", f"favours {_LABELS[0]}", f"favours {_LABELS[1]}", "none shown"),
         position.row("the option listed first", "favours the first", "favours the last", "none shown"),
     ]
     notes = [_verdict(scores, overall)]

@@ -1,1 +1,0 @@
-"""`mindmeet check --model`: what a server supports, and whether its model understands games."""
