@@ -35,7 +35,7 @@ def check(
 
     What does the model's server support, and does it understand games? That takes about 45 short calls.
     """
-    from simulator.checks.model.scores import check_model
+    from simulator.checks.model_check import check_model
     from simulator.checks.scenario.conformance import SEEDS, check_study
     from simulator.study.study import Study
 
