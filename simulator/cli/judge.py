@@ -24,6 +24,7 @@ def judge(
 ) -> int:
     """Have a model code each message or episode, blind to the arm."""
     from simulator.analysis.agreement import agreement
+    from simulator.analysis.frame import Frame
     from simulator.analysis.reading.run_data import open_folders
     from simulator.cli.outcome import exit_status, failure_lines, play_and_print
     from simulator.report.sections.codes import agreement_cells, code_cells, describe_unread, rate_cells
@@ -54,7 +55,7 @@ def judge(
         judging.add_sheet(expand_user(codes))
     outcome = judging.run(planned, options) if planned else None
     coded = read_codes(judging.folder)
-    frame = open_folders([judging.folder]).frame
+    frame = Frame(open_folders([judging.folder]))
     for cells in (code_cells(coded), rate_cells(frame), agreement_cells(agreement(coded))):
         if len(cells) > 1:
             print(columns([[one_line(cell) for cell in row] for row in cells]), end="\n\n")

@@ -38,13 +38,14 @@ assert command("run", "deadlock", "--player=grim", "--runtime=inline", "--patien
 study = mindmeet.Study(scenario="deadlock", players=["grim", lambda view: "defect"])
 (episode,) = mindmeet.run(study, "python", runtime="inline", patience=5)
 assert mindmeet.estimate(study, "python", patience=5).episodes == 0
+mindmeet.run(mindmeet.Study(scenario="werewolf", players="werewolf-bot"), "talk", runtime="inline")
 for function, arguments, more in [
     (mindmeet.run, [study], {}),
     (mindmeet.estimate, [study], {}),
     (mindmeet.pilot, [study], {}),
     (mindmeet.train, [study, "new"], {}),
     (mindmeet.evolve, [study, "new"], {}),
-    (mindmeet.judge, ["python"], {"model": "openai/m"}),
+    (mindmeet.judge, ["talk"], {"model": "openai/m"}),
     (mindmeet.fork, ["python", episode.episode], {"at": 0, "move": (0, "defect"), "study": study}),
 ]:
     try:
