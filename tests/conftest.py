@@ -39,8 +39,7 @@ def isolated(monkeypatch, tmp_path):
         if name.startswith(("OPENAI_", "ANTHROPIC_", "RAY_")):
             monkeypatch.delenv(name)
     # The embedded engine's threads spin while they wait, which is ten times slower when another test has a core.
-    for name in ("RAYON_NUM_THREADS", "CANDLE_NUM_THREADS", "LLAMA_ARG_THREADS"):
-        monkeypatch.setenv(name, "1")
+    monkeypatch.setenv("LLAMA_ARG_THREADS", "1")
     monkeypatch.setattr(retries, "_FIRST_WAIT", 0.001)
     monkeypatch.chdir(tmp_path)
 

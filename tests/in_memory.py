@@ -2,18 +2,20 @@
 
 import json
 from functools import cache
+from pathlib import Path
 
 from actors.models.openai_formats import read_response, request_body
 from actors.models.provider import standard_schema
 from simulator.analysis.reading.episode import Episode, RowsByEpisode
 from simulator.analysis.reading.run_data import in_stable_order
-from simulator.checks.before_run import check_scripts, require_beliefs
+from simulator.checks.before_run import check_before_run
+from simulator.checks.pending_run import PendingRun
+from simulator.runtime.options import Options
 from simulator.runtime.playing import play
 from simulator.store.folder import MemorySink
 from simulator.store.schemas import TABLES
 from simulator.study.plan import plan
 from simulator.study.stored.backlog import Backlog
-from simulator.ui.terminal import log
 from tests.server import Call, Says
 
 
@@ -60,10 +62,7 @@ class Played:
 
 def play_in_memory(study, server):
     planned, sink = plan(study), MemorySink()
-    for warning in planned.warnings:
-        log.warning(warning)
-    check_scripts(planned.arms, planned.seeds[0])
-    require_beliefs(planned.arms, planned.seeds[0])
+    check_before_run(PendingRun(planned, Path("unwritten"), Options(runtime="inline")))
     stopped = play(planned.arms, Backlog(planned, None, False), {}, sink, lambda config: ScriptedModel(server, config))
     assert stopped is None, stopped
     return Played(sink, planned.arms)

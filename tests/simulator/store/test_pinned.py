@@ -32,7 +32,6 @@ def test_ids_seeds_and_request_hashes_are_as_stored(name, server):
     [
         ("b89c57e9d347bcdd", "vllm/org/name", {}),
         ("30b8877cb08caf26", "vllm/org/name", {"model.engine": {"dtype": "float16"}}),
-        ("c9d5155f06448d5f", DEFAULT_MODEL, {"model.backend": "mistral.rs"}),
         ("fa84426e8dc82ef1", DEFAULT_MODEL, {}),
         ("789ead6f1eeb76e7", "anthropic/claude", {"model.reasoning_effort": "high"}),
     ],
