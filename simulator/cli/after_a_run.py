@@ -4,7 +4,7 @@ import contextlib
 import shutil
 import signal
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import simulator
 from actors.base.errors import InputError
@@ -118,9 +118,8 @@ def export(
 
     seat = seat and seat.removeprefix("seat")
     whose = int(seat) if seat and seat.isdecimal() else seat
-    count = simulator.export(
-        folder, out, format=format, where=where, seat=whose, reader=reader, measure=measure, margin=margin
-    )
+    choices: dict[str, Any] = {"format": format, "seat": whose, "reader": reader}  # `export` checks them.
+    count = simulator.export(folder, out, where=where, measure=measure, margin=margin, **choices)
     what = counted(count, _EXPORTED[format]) if format in _EXPORTED else "the methods paragraph"
     print(printable(f"Wrote {what} to {out}"))
 

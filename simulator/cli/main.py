@@ -9,7 +9,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import cyclopts
 from cyclopts.exceptions import RepeatArgumentError
@@ -82,7 +82,7 @@ def flags_of(command: str) -> list[FlagHelp]:
             usage = " ".join(argument.names) if default is True else argument.name
             if parameter.metavar and not argument.is_positional_only():
                 usage += f" {parameter.metavar}"
-            group = getattr(parameter.group[0], "name", "")
+            group = cast(Sequence[cyclopts.Group], parameter.group)[0].name
             found.append(FlagHelp(usage, parameter.help or "", _as_shown(default), group))
     return found
 

@@ -52,7 +52,7 @@ def check_options(options: Any) -> None:
         if value is field.default:
             continue
         _check_choice(name, hint, value)
-        kind = (get_args(hint) or [hint])[0]
+        kind: Any = (get_args(hint) or [hint])[0]
         plain = Limit(_TYPES_IN_WORDS.get(kind, "of another type"), lambda given: str(given).strip())
         limit = next((note for note in notes if isinstance(note, Limit)), plain)
         is_truth_for_number = isinstance(value, bool) and kind is not bool
