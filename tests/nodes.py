@@ -5,7 +5,7 @@ import contextlib
 import psutil
 
 from simulator.runtime.on_ray import cleanup
-from simulator.runtime.on_ray.local_cluster import local_cluster
+from simulator.runtime.on_ray.clusters import local_cluster
 
 
 @contextlib.contextmanager

@@ -61,10 +61,8 @@ class Backend(Protocol):
 class InlineBackend:
     """Runs every actor on the orchestrator's event loop."""
 
-    def __init__(
-        self, orchestrator: Actor, builders: Mapping[str, Callable[[], Actor]], idle: IdleActors | None = None
-    ) -> None:
-        self._idle = IdleActors(list) if idle is None else idle
+    def __init__(self, orchestrator: Actor, builders: Mapping[str, Callable[[], Actor]], idle: IdleActors) -> None:
+        self._idle = idle
         self._builders = builders
         self._orchestrator = orchestrator
         self._actors = {ORCHESTRATOR: orchestrator}

@@ -1,13 +1,21 @@
-"""Running a coroutine to its end, whether or not this thread has a loop running already."""
+"""The driver's event loop: running it to its end, stopping it on a signal, and keeping it from run to run."""
 
 import asyncio
 import contextlib
 import contextvars
-from collections.abc import Callable, Coroutine
+import signal
+import threading
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from types import FrameType
+from typing import Any, Self, TypeVar
+
+from simulator.runtime.backend import IdleActors
+from simulator.runtime.on_ray.clusters import cluster_address, local_cluster
+from simulator.runtime.options import Options
 
 Result = TypeVar("Result")
+_SECONDS_TO_STOP = 2
 
 
 def run_coroutine(
@@ -36,3 +44,96 @@ def run_coroutine(
         with ThreadPoolExecutor(max_workers=1) as thread:
             return thread.submit(run).result()
     return run()
+
+
+class Interrupts:
+    """Ctrl-C and SIGTERM ask a run to stop, so that the journal is flushed and Ray is shut down."""
+
+    def __init__(self) -> None:
+        self.received: signal.Signals | None = None
+        # Whether an episode's code is blocking the event loop, which then cannot handle the stop.
+        self.is_blocked: Callable[[], bool] = lambda: False
+        self._stop: Callable[[], object] | None = None
+
+    @contextlib.contextmanager
+    def handling_signals(self) -> Iterator[None]:
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        before = {number: signal.signal(number, self._handle) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler or signal.SIG_DFL)
+
+    @contextlib.contextmanager
+    def on_signal(self, stop: Callable[[], object]) -> Iterator[None]:
+        """Call `stop` on a signal.
+
+        Outside this block one is only recorded: start-up and clean-up are short, and are never cut off.
+        """
+        self._stop = stop
+        try:
+            if self.received:
+                stop()
+            yield
+        finally:
+            self._stop = None
+
+    def _handle(self, number: int, _: FrameType | None) -> None:
+        repeated, self.received = self.received, signal.Signals(number)
+        if self._stop and repeated:
+            raise KeyboardInterrupt  # Inline, the user's code may be blocking the loop that would stop.
+        if self._stop:
+            self._stop()
+            if hasattr(signal, "pthread_kill"):
+                timer = threading.Timer(_SECONDS_TO_STOP, self._resend, [number])
+                timer.daemon = True
+                timer.start()
+
+    def _resend(self, number: int) -> None:
+        """Send the signal again if the loop is blocked, since only a signal wakes sleeping code."""
+        if self._stop and self.is_blocked():
+            signal.pthread_kill(threading.main_thread().ident or 0, number)
+
+
+class KeptRuntime:
+    """Holds the Ray cluster, the event loop and the idle actors with their models, for many short runs in a row."""
+
+    def __init__(self) -> None:
+        self.idle = IdleActors(list)
+        self._cluster: contextlib.ExitStack | None = None
+        # With a factory, it leaves the thread's own current loop alone.
+        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._cluster or contextlib.nullcontext():
+            run_coroutine(self._stop_actors, self._runner, is_last=True)
+
+    def with_cluster(self, options: Options) -> Self:
+        """Start a private cluster now, if one is needed, so that Ray's handler of SIGTERM holds between runs."""
+        if options.on_ray and not cluster_address(options.address):
+            self.start_cluster(local_cluster)
+        return self
+
+    def start_cluster(self, cluster: Callable[[], contextlib.AbstractContextManager[Any]]) -> None:
+        """Enter the cluster's block, unless an earlier run has."""
+        if self._cluster is None:
+            stack = contextlib.ExitStack()
+            stack.enter_context(cluster())
+            self._cluster = stack
+
+    def run(self, main: Callable[[], Coroutine[Any, Any, Result]]) -> Result:
+        return run_coroutine(main, self._runner, is_last=False)
+
+    def stop_actors(self) -> None:
+        """Stop the idle actors, which frees their models. The cluster stays."""
+        self.run(self._stop_actors)
+
+    async def _stop_actors(self) -> None:
+        await asyncio.gather(*(each.stop() for actors in self.idle.values() for each in actors))
+        self.idle.clear()

@@ -8,22 +8,19 @@ from functools import partial
 from actors.base.errors import InputError
 from actors.models import vllm_engine
 from actors.models.config import ModelConfig
-from actors.models.local.engine import check_local_models, prepare
-from actors.models.local.gguf_files import PreparedModel
-from simulator.runtime.calls.batch_journal import batch_records, describe_batches
-from simulator.runtime.calls.budget import Budget, require_prices
-from simulator.runtime.event_loop import run_coroutine
-from simulator.runtime.interrupts import Interrupts
-from simulator.runtime.kept_runtime import KeptRuntime
+from actors.models.local.engine import check_local_models
+from actors.models.local.preparation import PreparedModel, prepare
+from simulator.runtime.calls.batches import batch_records, describe_batches
+from simulator.runtime.calls.budget import Allowance, Budget, require_prices
+from simulator.runtime.event_loop import Interrupts, KeptRuntime, run_coroutine
+from simulator.runtime.on_ray.clusters import cluster_address, joined_cluster, local_cluster, ray_is_running
 from simulator.runtime.on_ray.file_bundle import FileBundle
-from simulator.runtime.on_ray.joined_cluster import cluster_address, joined_cluster
-from simulator.runtime.on_ray.local_cluster import local_cluster, ray_is_running
 from simulator.runtime.on_ray.pickling import declared_paths, pack
-from simulator.runtime.options import Options, seating_from
+from simulator.runtime.options import Options
 from simulator.runtime.people.hosting import SeatHost
 from simulator.runtime.playing import RunSetup, play
 from simulator.runtime.replicas.load_schedule import Cluster, Phase, engines_of, plan_phases
-from simulator.runtime.rows import arm_columns
+from simulator.runtime.run_state import arm_columns
 from simulator.runtime.treatment_watch import TreatmentWatch
 from simulator.store.folder import RunFolder
 from simulator.store.replies import unfinished_replies
@@ -72,7 +69,7 @@ def play_missing(
     backlog: Backlog,
     options: Options,
     interrupts: Interrupts,
-    budget: Budget | None,
+    budget: Budget | Allowance | None,
     kept: KeptRuntime | None,
 ) -> tuple[str | None, float | None]:
     """Play the backlog. Return why episodes are left unfinished, if any are, and the seconds per call.
@@ -84,7 +81,7 @@ def play_missing(
     try:
         host = None
         if any(arm.people for arm in arms):
-            host = SeatHost(seating_from(options.people), folder.path, planned.arms, backlog)
+            host = SeatHost(options.people, folder.path, planned.arms, backlog)
         with _cluster(options, interrupts, kept, needs_gpus=bool(engines_of(planned.arms))) as cluster:
             phases = plan_phases(planned.arms, backlog.missing, cluster)
             _warn_of_fewer_replicas(phases)

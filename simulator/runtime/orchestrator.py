@@ -8,17 +8,15 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 
+from msgspec import structs
+
 from actors.base.errors import FailureKind
 from actors.base.keys import hide_keys
 from actors.models.provider import empty_reply
-from scenarios.framework.records import Records
 from simulator.runtime.backend import Backend
 from simulator.runtime.calls.dispatcher import Dispatcher
-from simulator.runtime.calls.run_state import RunState
-from simulator.runtime.live_episode import LiveEpisode
-from simulator.runtime.options import Options
-from simulator.runtime.rows import episode_row
-from simulator.runtime.supervisor import ISOLATED, SHARED, ActorFailure, Supervisor, WorkerGroup
+from simulator.runtime.run_state import RunState
+from simulator.runtime.supervisor import ISOLATED, SHARED, ActorFailure, LiveEpisode, Supervisor, WorkerGroup
 from simulator.runtime.topology import Topology
 from simulator.runtime.workers.actor import Actor, Batch
 from simulator.runtime.workers.messages import (
@@ -49,19 +47,8 @@ _KEPT_BLOCKING = "it kept blocking its actor, even when played alone. If its cod
 # Shared by all runs, so that a kept actor's late message is never taken for one of the next run.
 _tickets = itertools.count()
 
-Inbox = (
-    CallModel
-    | CallCompleted
-    | CallFailed
-    | Capacity
-    | EpisodeFinished
-    | ActorLost
-    | FailEpisode
-    | Halt
-    | Warned
-    | Printed
-    | ShowHistory
-)
+_AboutCalls = CallModel | CallCompleted | CallFailed | Capacity
+Inbox = _AboutCalls | EpisodeFinished | ActorLost | FailEpisode | Halt | Warned | Printed | ShowHistory
 
 
 class Orchestrator(Actor):
@@ -69,9 +56,7 @@ class Orchestrator(Actor):
 
     inbox = Inbox
 
-    def __init__(
-        self, waiting: Iterator[EpisodeRef], count: int, topology: Topology, run_state: RunState, options: Options
-    ) -> None:
+    def __init__(self, waiting: Iterator[EpisodeRef], count: int, topology: Topology, run_state: RunState) -> None:
         super().__init__()
         self._waiting = waiting
         self._unassigned = count
@@ -79,12 +64,12 @@ class Orchestrator(Actor):
         self._run_state = run_state
         self._progress = run_state.progress
         self._people = run_state.people
-        self._options = options
+        self._time_limit = run_state.options.episode_timeout
         # An abandoned episode may leave messages on their way, so its actors are not kept for another run.
         self._has_abandoned = False
-        self._live: dict[int, tuple[LiveEpisode, WorkerGroup]] = {}
+        self._live: dict[int, LiveEpisode] = {}
         # Failed episodes, each with its error, until their tables have sent what was played.
-        self._failing: dict[int, tuple[LiveEpisode, WorkerGroup, EpisodeResult]] = {}
+        self._failing: dict[int, tuple[LiveEpisode, EpisodeResult]] = {}
         # Episodes whose worker group was lost, by the kind of group that they need next.
         self._requeued: dict[str, deque[LiveEpisode]] = {SHARED: deque(), ISOLATED: deque()}
         self._dispatcher = Dispatcher(self, self._live, topology, run_state)
@@ -94,19 +79,17 @@ class Orchestrator(Actor):
         self.stopped: str | None = None
         self.halted = False
 
-    async def run(
-        self, backend: Backend, is_stopping: Callable[[], object] = lambda: False, keeps_actors: bool = False
-    ) -> None:
+    async def run(self, backend: Backend, is_stopping: Callable[[], object], keeps_actors: bool) -> None:
         self.attach(ORCHESTRATOR, backend.connect, Stopwatch())
-        with watchdog(self.stopwatch, self._options.episode_timeout, is_stopping):
+        with watchdog(self.stopwatch, self._time_limit, is_stopping):
             await self._run(backend, keeps_actors)
 
     async def _run(self, backend: Backend, keeps_actors: bool) -> None:
-        self._supervisor = Supervisor(self, backend, self._topology, self._options)
+        self._supervisor = Supervisor(self, backend, self._topology, self._run_state.options)
         self._supervisor.nodes = await backend.nodes()
         self.spawn(self._supervisor.poll_nodes())
         if batcher := self._dispatcher.batcher:
-            self.spawn(batcher.run(self._options, self._all_started))
+            self.spawn(batcher.run(self._all_started))
         try:
             ticked = time.monotonic()
             while not self._done.is_set():
@@ -132,7 +115,7 @@ class Orchestrator(Actor):
         while self._failing and time.monotonic() < deadline:
             await asyncio.sleep(0.01)
         for ticket in list(self._failing):
-            self._commit_failing(ticket, EpisodeResult(None), Records())
+            self._commit_failing(EpisodeFinished(ticket))
 
     async def deliver(self, batch: Batch) -> None:
         await super().deliver(batch)
@@ -144,9 +127,9 @@ class Orchestrator(Actor):
             case CallModel() | CallCompleted() | CallFailed() | Capacity():
                 self._dispatcher.receive(message)
             case EpisodeFinished() if message.ticket in self._live:
-                self._commit(self._release(message.ticket), message.outcome, message.records, message.item)
+                self._commit(self._release(message.ticket), message)
             case EpisodeFinished() if message.ticket in self._failing:
-                self._commit_failing(message.ticket, message.outcome, message.records, message.item)
+                self._commit_failing(message)
             case ActorLost():
                 self.lose(message.address)
             case FailEpisode():
@@ -194,36 +177,37 @@ class Orchestrator(Actor):
         if ticket in self._live:
             self._dispatcher.withdraw(ticket)
             self._abandon(ticket)
-            self._failing[ticket] = (*self._live.pop(ticket), EpisodeResult(error, failure=kind))
+            self._failing[ticket] = (self._live.pop(ticket), EpisodeResult(error, failure=kind))
 
     def time_out(self, ticket: int) -> None:
-        error = f"it passed its time limit of {self._options.episode_timeout:g} s (episode-timeout)"
+        error = f"it passed its time limit of {self._time_limit:g} s (episode-timeout)"
         self.fail(ticket, error, FailureKind.TIMEOUT)
 
     def answered(self, ticket: int, latency: float) -> None:
-        self._live[ticket][0].answered(latency)
+        self._live[ticket].answered(latency)
 
     def on_heartbeat(self, heartbeat: Heartbeat) -> None:
         for ticket, owner, seconds in heartbeat.spent:
             if ticket in self._live:
-                self._live[ticket][0].code_seconds[owner] = seconds
+                self._live[ticket].code_seconds[owner] = seconds
 
     def group_ready(self, group: WorkerGroup) -> None:
-        if group.kind in self._requeued:
+        if group.plays:
             self._assign_episodes()
         else:
             self._dispatcher.add_gateway(group.kind, *group.members[group.kind])
 
     def group_lost(self, group: WorkerGroup, failure: ActorFailure) -> None:
         self.warn(f"{failure}, and is being replaced. No journalled call is made again.")
-        if group.kind not in self._requeued:
+        if not group.plays:
             self._dispatcher.lose_gateway(group.kind, group.members[group.kind][0], str(failure))
         for ticket in sorted(group.tickets & self._failing.keys()):
-            self._commit_failing(ticket, EpisodeResult(None), Records())
+            self._commit_failing(EpisodeFinished(ticket))
         for live in map(self._release, sorted(group.tickets)):
             action = live.after_actor_failure(failure)
             if action == "fail":
-                self._commit(live, EpisodeResult(_KEPT_BLOCKING if failure.stalled else _KEPT_CRASHING), Records())
+                error = _KEPT_BLOCKING if failure.stalled else _KEPT_CRASHING
+                self._commit(live, EpisodeFinished(live.episode.ticket, EpisodeResult(error)))
             else:
                 self._requeued[ISOLATED if live.isolated else SHARED].append(live)
             if action == "isolate":
@@ -231,13 +215,11 @@ class Orchestrator(Actor):
 
     def _tick(self, seconds: float) -> None:
         """Enforce the timeouts, dispatch what is waiting, and start any missing actors."""
-        limit = self._options.episode_timeout
-        oldest = time.monotonic() - limit
-        for ticket in [
-            ticket for ticket, (live, _) in self._live.items() if live.first_started < oldest and live.seconds > limit
-        ]:
-            self.time_out(ticket)
-        self._dispatcher.cancel_calls_older_than(limit)
+        oldest = time.monotonic() - self._time_limit
+        for ticket, live in list(self._live.items()):
+            if live.first_started < oldest and live.seconds > self._time_limit:
+                self.time_out(ticket)
+        self._dispatcher.cancel_calls_older_than(self._time_limit)
         if self._people:
             self._people.tick()
         self._supervisor.tick(seconds)
@@ -248,14 +230,14 @@ class Orchestrator(Actor):
             if self._live.keys() <= self._dispatcher.tickets_waiting():
                 self.halt(self._wind_down_reason)
         elif not self._done.is_set():
-            isolated = sum(live.isolated for live, _ in self._live.values())
+            isolated = sum(live.isolated for live in self._live.values())
             shared = self._unassigned + len(self._requeued[SHARED]) + len(self._live) - isolated
             self._supervisor.start_missing(shared, isolated + len(self._requeued[ISOLATED]))
 
     def _all_started(self) -> bool:
         """Whether every episode that there is room for has been assigned."""
         self._assign_episodes()
-        return all(group.ready for group in self._supervisor.groups if group.kind in self._requeued)
+        return all(group.ready for group in self._supervisor.groups if group.plays)
 
     def _assign_episodes(self) -> None:
         if not (self._live or self._failing or self._unassigned or any(self._requeued.values())):
@@ -289,7 +271,8 @@ class Orchestrator(Actor):
 
     def _assign(self, live: LiveEpisode, group: WorkerGroup) -> None:
         episode = live.episode = live.episode._replace(ticket=next(_tickets))
-        self._live[episode.ticket] = (live, group)
+        live.group = group
+        self._live[episode.ticket] = live
         group.tickets.add(episode.ticket)
         arm, members = self._topology.arms[episode.arm], group.members
         players = list(itertools.islice(itertools.cycle(members["player"] or members["table"]), len(arm.players)))
@@ -297,27 +280,25 @@ class Orchestrator(Actor):
         self.send(members["table"][0], StartEpisode(episode, players, moderator, members["predictor"]))
 
     def _release(self, ticket: int) -> LiveEpisode:
-        live, group = self._live.pop(ticket)
-        group.tickets.remove(ticket)
+        live = self._live.pop(ticket)
+        live.group.tickets.remove(ticket)
         return live
 
     def _abandon(self, ticket: int) -> None:
         self._has_abandoned = True
-        self.send(self._live[ticket][1].members["table"][0], AbandonEpisode(ticket))
+        self.send(self._live[ticket].group.members["table"][0], AbandonEpisode(ticket))
 
-    def _commit_failing(self, ticket: int, outcome: EpisodeResult, records: Records, item: str | None = None) -> None:
-        live, group, failed = self._failing.pop(ticket)
-        group.tickets.remove(ticket)
-        failed = failed._replace(labels=outcome.labels, roles=outcome.roles, teams=outcome.teams)
-        self._commit(live, failed, records, item)
+    def _commit_failing(self, finished: EpisodeFinished) -> None:
+        live, failed = self._failing.pop(finished.ticket)
+        live.group.tickets.remove(finished.ticket)
+        played = finished.outcome
+        failed = failed._replace(labels=played.labels, roles=played.roles, teams=played.teams)
+        self._commit(live, structs.replace(finished, outcome=failed))
 
-    def _commit(self, live: LiveEpisode, outcome: EpisodeResult, records: Records, item: str | None = None) -> None:
-        episode = live.episode
-        if outcome.error:
-            outcome = outcome._replace(error=hide_keys(outcome.error))
-        row = episode_row(episode, self._run_state.arm_columns[episode.arm], outcome, records)
+    def _commit(self, live: LiveEpisode, finished: EpisodeFinished) -> None:
+        episode, error = live.episode, finished.outcome.error and hide_keys(finished.outcome.error)
         if self._people:
-            self._people.end(episode.id, outcome.error)
-        self._run_state.sink.add_episode(row | {"item": item} if item else row)
+            self._people.end(episode.id, error)
+        self._run_state.add_episode(episode, finished.outcome._replace(error=error), finished.records, finished.item)
         self._dispatcher.forget(episode)
-        self._progress.ended(episode.id, outcome.error)
+        self._progress.ended(episode.id, error)

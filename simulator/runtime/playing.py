@@ -11,23 +11,21 @@ from typing import Any, NamedTuple
 
 from actors.models.provider import Reply
 from simulator.runtime.backend import Backend, IdleActors, InlineBackend
-from simulator.runtime.calls.budget import Budget
+from simulator.runtime.calls.budget import Allowance, Budget
 from simulator.runtime.calls.queues import queues_for, queues_for_source
-from simulator.runtime.calls.run_state import RunState
-from simulator.runtime.event_loop import run_coroutine
-from simulator.runtime.interrupts import Interrupts
-from simulator.runtime.kept_runtime import KeptRuntime
+from simulator.runtime.event_loop import Interrupts, KeptRuntime, run_coroutine
 from simulator.runtime.on_ray.file_bundle import FileBundle
 from simulator.runtime.on_ray.pickling import declared_paths, pack, user_sources
 from simulator.runtime.options import Options
 from simulator.runtime.orchestrator import Orchestrator
 from simulator.runtime.people.hosting import SeatHost
 from simulator.runtime.replicas.load_schedule import Phase
-from simulator.runtime.rows import arm_columns
+from simulator.runtime.run_state import RunState, arm_columns
 from simulator.runtime.topology import Topology
 from simulator.runtime.workers.actor import GC_THRESHOLD
 from simulator.runtime.workers.gateway import ReplySource
 from simulator.store.folder import RunFolder, Sink
+from simulator.store.replies import recovered_replies
 from simulator.store.schemas import Row
 from simulator.study.arm import Arm, EpisodeRef
 from simulator.study.plan import models_of
@@ -63,7 +61,7 @@ def play(
     *,
     options: Options = _INLINE,
     progress: Progress | None = None,
-    budget: Budget | None = None,
+    budget: Budget | Allowance | None = None,
     setup: RunSetup = _NO_SETUP,
 ) -> str | None:
     """Play episodes of these arms into `sink`, and return why some are left unfinished, if any are.
@@ -77,12 +75,18 @@ def play(
     phases = setup.phases or [Phase(range(len(arms)), {})]
     models = models_of(arms[arm] for phase in phases for arm in phase.arms)
     queues = queues_for_source(models, options) if source else queues_for(models, options)
+    recovered = recovered_replies(setup.folder.path) if setup.folder else {}
+    if isinstance(budget, Budget):
+        budget.spent += sum(cost or 0.0 for _, cost, _ in recovered.values())
     run_state = RunState(
+        options=options,
         arm_columns=setup.arm_columns or [arm_columns(arm, arm.name, {}) for arm in arms],
         replies=replies if isinstance(replies, defaultdict) else defaultdict(dict, replies),
+        recovered=recovered,
         sink=sink,
         progress=progress or Progress(0, shown=False),
-        budget=budget,
+        budget=budget if isinstance(budget, Budget) else None,
+        allowance=budget if isinstance(budget, Allowance) else None,
         folder=setup.folder,
         people=setup.host.people if setup.host else None,
     )
@@ -90,7 +94,7 @@ def play(
     for phase in phases:
         topology = Topology(arms, phase, queues, options.on_ray, source, asks_people=bool(setup.host))
         waiting, count = _waiting(arms, episodes, phase)
-        orchestrator = Orchestrator(waiting, count, topology, run_state, options)
+        orchestrator = Orchestrator(waiting, count, topology, run_state)
         backend = _backend(orchestrator, topology, options, setup.kept.idle if setup.kept else IdleActors(list))
         seated = [arm for arm in phase.arms if arms[arm].people]
         try:

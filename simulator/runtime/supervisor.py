@@ -2,10 +2,11 @@
 
 import asyncio
 import itertools
+import time
 from collections import Counter
 from collections.abc import Coroutine, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from simulator.runtime.backend import Backend, Node, NodeLostError, StartError
 from simulator.runtime.calls.queues import ENGINES, SERVERS
@@ -13,7 +14,7 @@ from simulator.runtime.options import Options
 from simulator.runtime.topology import Topology
 from simulator.runtime.workers.actor import PeerLostError
 from simulator.runtime.workers.stopwatch import HEARTBEAT_SECONDS, Heartbeat
-from simulator.study.arm import NO_TICKET
+from simulator.study.arm import NO_TICKET, EpisodeRef
 
 # Besides these two, a worker group's kind may be a gateway's role.
 SHARED, ISOLATED = "shared", "isolated"
@@ -24,6 +25,8 @@ _NODE_POLL_SECONDS = 2
 _MIN_STALL_SECONDS = 5
 _MISSED_HEARTBEATS = 3
 _HEARTBEATS_PER_SECOND = 32
+# An episode that is present at this many unexplained actor failures is isolated, and after as many again is failed.
+_MAX_STRIKES = 3
 
 
 class ActorFailure(NamedTuple):
@@ -57,12 +60,56 @@ class WorkerGroup:
         return {address: role for role, addresses in self.members.items() for address in addresses}
 
     @property
+    def plays(self) -> bool:
+        """Whether it is a table with its agents, and not a gateway."""
+        return self.kind in (SHARED, ISOLATED)
+
+    @property
     def is_sound(self) -> bool:
         return self.ready and (not self.failed.done() or self.failed.cancelled())
 
     def report(self, failure: ActorFailure) -> None:
         if not self.failed.done():
             self.failed.set_result(failure)
+
+
+@dataclass(eq=False, slots=True)
+class LiveEpisode:
+    """An unfinished episode's time, and whether it may be the cause of actor failures."""
+
+    episode: EpisodeRef
+    # Where it was last assigned.
+    group: WorkerGroup = field(init=False)
+    isolated: bool = False
+    strikes: int = 0
+    first_started: float = field(default_factory=time.monotonic)
+    # Seconds spent in answered calls, and in the script's and each agent's code since it was last assigned.
+    model_seconds: float = 0.0
+    code_seconds: dict[str, float] = field(default_factory=dict)
+    _last_reply: float = 0.0
+
+    @property
+    def seconds(self) -> float:
+        """The episode's time without queueing, capped at the wall clock since parts of it overlap."""
+        return min(self.model_seconds + sum(self.code_seconds.values()), time.monotonic() - self.first_started)
+
+    def answered(self, latency: float) -> None:
+        now = time.monotonic()
+        self.model_seconds += min(latency, now - self._last_reply)
+        self._last_reply = now
+        self.strikes = 0  # It is making progress, unlike an episode that crashes its actor.
+
+    def after_actor_failure(self, failure: ActorFailure) -> Literal["again", "isolate", "fail"]:
+        """Decide what to do with the episode after its actor failed. It fails only if it was already isolated."""
+        self.code_seconds.clear()
+        if failure.ticket == NO_TICKET:
+            self.strikes += 1
+        if failure.ticket != self.episode.ticket and self.strikes < _MAX_STRIKES:
+            return "again"
+        if self.isolated:
+            return "fail"
+        self.isolated, self.strikes = True, 0
+        return "isolate"
 
 
 class SupervisorListener(Protocol):
@@ -137,7 +184,7 @@ class Supervisor:
     async def stop_all(self, keeps_gateways: bool, keeps_players: bool) -> None:
         """Stop every group, except the sound ones of the kinds that are kept for another run."""
         for group in self.groups:
-            is_kept = keeps_players if group.kind in (SHARED, ISOLATED) else keeps_gateways
+            is_kept = keeps_players if group.plays else keeps_gateways
             if is_kept and group.is_sound:
                 self._backend.keep(group.roles, group.node)
             else:
@@ -191,9 +238,9 @@ class Supervisor:
     async def _watch(self, group: WorkerGroup, address: str) -> None:
         while True:
             heartbeat = await self._backend.heartbeat(address)
-            group.silence[address] = 0.0 if group.kind in (SHARED, ISOLATED) else heartbeat.blocked_seconds
+            group.silence[address] = 0.0 if group.plays else heartbeat.blocked_seconds
             self._listener.on_heartbeat(heartbeat)
-            if group.kind in (SHARED, ISOLATED) and heartbeat.blocked_seconds > self._block_timeout:
+            if group.plays and heartbeat.blocked_seconds > self._block_timeout:
                 group.report(ActorFailure(address, stalled=True))
             if group.kind == SHARED:
                 await asyncio.sleep(self._pause_between_heartbeats())

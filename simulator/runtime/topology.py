@@ -149,5 +149,5 @@ def _slots(nodes: Sequence[Node], cpus_per_slot: int) -> list[str]:
 
 def _is_loopback(config: ModelConfig) -> bool:
     """Whether a model's server, or the proxy before it, can be reached only from the driver's node."""
-    proxy = network.proxy_for(config.url) if config.provider in ("openai", "anthropic") else None
-    return network.is_loopback(config.address) or network.is_loopback(proxy)
+
+    return network.is_loopback(config.address) or network.is_loopback(config.proxy)

@@ -12,7 +12,7 @@ from typing import Any
 from actors.base.errors import FailureKind
 from actors.models.provider import Reply
 from scenarios.framework.branching import Branch
-from simulator.runtime.trial_episode import TrackedReplies, TrialEpisode
+from simulator.runtime.trials import TrackedReplies, TrialEpisode
 from simulator.store.folder import Sink
 from simulator.store.replies import Replies
 from simulator.store.schemas import Row

@@ -1,0 +1,1 @@
+"""Deciding when a model call may go: queues, limits, the budget, retries and batches."""

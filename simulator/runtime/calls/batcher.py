@@ -13,17 +13,23 @@ from typing import NamedTuple, Protocol
 
 from actors.base.errors import InputError
 from actors.models.batches import BatchMissingError, BatchTooLargeError, NewFormError
-from actors.models.config import BATCH_PROVIDERS, ModelConfig
+from actors.models.config import ModelConfig
 from actors.models.prices import Usage, pricing_of
 from actors.models.provider import BILLED_FAULTS, ModelError, NoReplyError, PermanentError, Reply, TransientError
-from actors.models.thinking import clean_reply
-from simulator.runtime.calls.batch_journal import BatchedCall, BatchJournal, BatchRecord, describe_batches
-from simulator.runtime.calls.batch_lanes import BatchLane, DraftBatch, custom_id, form_of, max_cost
-from simulator.runtime.calls.queues import Call, identity
-from simulator.runtime.calls.reply_caps import ReplyCaps
+from actors.models.provider_factory import clean_reply
+from simulator.runtime.calls.batches import (
+    BatchedCall,
+    BatchJournal,
+    BatchLane,
+    BatchRecord,
+    custom_id,
+    describe_batches,
+    form_of,
+)
+from simulator.runtime.calls.budget import ReplyCaps
+from simulator.runtime.calls.queues import Call
 from simulator.runtime.calls.retries import Verdict, decide_batch_retry, wait_before_retry
-from simulator.runtime.calls.run_state import RunState
-from simulator.runtime.options import Options
+from simulator.runtime.run_state import RunState
 from simulator.runtime.workers.messages import CallModel
 
 # An episode's seats ask at slightly different times, so a batch goes only after two such pauses without a new call.
@@ -41,13 +47,15 @@ class BatchListener(Protocol):
 
     # How many calls have been asked for, replayed ones included.
     requests: int
+    caps: ReplyCaps
+    halt: Callable[[str], None]
 
     def adopt(self, message: CallModel, model: int) -> Call: ...
     def accept(self, call: Call, reply: Reply, cost: float | None, latency: float | None) -> bool: ...
     def ask_again(self, call: Call) -> None: ...
     def follow(self, call: Call, verdict: Verdict) -> None: ...
     def is_live(self, call: Call) -> bool: ...
-    def is_affordable(self, max_cost: float) -> bool: ...
+    def cost_if_affordable(self, call: Call) -> float | None: ...
     def all_wait_for(self, tickets: set[int]) -> bool: ...
 
 
@@ -76,18 +84,14 @@ class _BatchOut:
 
 class Batcher:
     def __init__(
-        self,
-        listener: BatchListener,
-        halt: Callable[[str], None],
-        models: Mapping[int, ModelConfig],
-        run_state: RunState,
-        journal: BatchJournal,
-        caps: ReplyCaps,
+        self, listener: BatchListener, models: Mapping[int, ModelConfig], run: RunState, journal: BatchJournal
     ) -> None:
-        self._listener, self._halt, self._journal, self._caps = listener, halt, journal, caps
-        self._run_state, self._budget, self._progress = run_state, run_state.budget, run_state.progress
-        self._models = {number: config for number, config in models.items() if config.provider in BATCH_PROVIDERS}
-        self._pricings = {number: pricing_of(config, batched=True) for number, config in self._models.items()}
+        self._listener = listener
+        self._run = run
+        self._journal = journal
+        self._budget = run.budget
+        self._progress = run.progress
+        self._models = {number: config for number, config in models.items() if config.has_batches}
         lanes: dict[tuple[str, str], BatchLane] = {}
         self._lane_of = {
             number: lanes.setdefault((form_of(config), config.key_variable), BatchLane(config, self._progress.warn))
@@ -95,7 +99,6 @@ class Batcher:
         }
         self._lanes = list(lanes.values())
         self._out: list[_BatchOut] = []
-        self._waits = True
         self._misses: dict[tuple[object, ...], _BatchMiss] = {}
         # Since when there has been something new to submit, or room for it.
         self._gathering_since: float | None = None
@@ -112,39 +115,40 @@ class Batcher:
                 )
             return
         model = min(numbers, key=lambda number: self._models[number].key_variable != record.key_variable)
-        lane = self._lane_of[model]
+        lane, pricing = self._lane_of[model], pricing_of(self._models[model], batched=True)
         lane.api.recall(record.learned)
         lane.most_calls = record.most_calls
         unanswered = self._journal.unanswered_calls(record)
         calls = {index: (self._listener.adopt(each.message, model), each.tries) for index, each in unanswered.items()}
         for index, (call, _) in calls.items():
-            call.pricing, call.lowered_cap = self._pricings[model], unanswered[index].lowered_cap
-            self._caps.expect(call, self._models[model])
-        self._out.append(_BatchOut(record, lane, calls, record.held(self._pricings[model]) or 0.0))
+            call.pricing, call.lowered_cap = pricing, unanswered[index].lowered_cap
+            self._listener.caps.expect(call, self._models[model])
+        self._out.append(_BatchOut(record, lane, calls, record.held(pricing) or 0.0))
         if self._budget:
             self._budget.hold(self._out[-1].held, is_counted=True)
-            self._budget.expect_batches()
+            self._budget.expects_batches = True
 
     def add(self, call: Call) -> None:
         """Keep a call for the next batch, unless its last one showed that this is of no use."""
         model, episode = call.message.model, call.message.episode
-        if miss := self._misses.get(identity(call.message)):
-            is_fresh = not self._run_state.replies.get((episode.id, episode.attempt))
+        if miss := self._misses.get(call.message.identity):
+            is_fresh = not self._run.replies.get((episode.id, episode.attempt))
             if verdict := decide_batch_retry(call, self._models[model], *miss, is_fresh=is_fresh):
                 self._listener.follow(call, verdict)
                 return
         self._lane_of[model].waiting.append(call)
         self._gathering_since = self._gathering_since or time.monotonic()
-        self._caps.expect(call, self._models[model])
+        self._listener.caps.expect(call, self._models[model])
         if self._budget:
-            self._budget.expect_batches()
+            self._budget.expects_batches = True
 
     def tickets_out(self) -> set[int]:
-        return {call.message.episode.ticket for batch in self._out for call, _ in batch.calls.values()}
+        return {call.ticket for batch in self._out for call, _ in batch.calls.values()}
 
-    async def run(self, options: Options, all_started: Callable[[], bool]) -> None:
+    async def run(self, all_started: Callable[[], bool]) -> None:
         """Submit and collect until cancelled. `all_started` says whether every episode that can start has started."""
-        requests, quiet_pauses, self._waits = -1, 0, options.wait
+        options = self._run.options
+        requests, quiet_pauses = -1, 0
         try:
             while True:
                 await asyncio.sleep(_PAUSE_ON_RAY if options.on_ray else _PAUSE_INLINE)
@@ -161,16 +165,16 @@ class Batcher:
                 if since and (is_settled or time.monotonic() - since > _MAX_GATHERING_SECONDS):
                     await self._submit_waiting()
                 elif is_settled and self._out and all(batch.is_known_to_run for batch in self._out):
-                    self._halt(describe_batches([batch.record for batch in self._out]))
+                    self._listener.halt(describe_batches([batch.record for batch in self._out]))
         except PermanentError as error:
-            self._halt(str(error))
+            self._listener.halt(str(error))
         finally:
             if self._budget:
                 self._budget.refundable = 0.0  # What is still out stays counted as spent.
             await asyncio.gather(*(lane.close() for lane in self._lanes))
 
     def _all_wait(self) -> bool:
-        waiting = {call.message.episode.ticket for lane in self._lanes for call in lane.waiting}
+        waiting = {call.ticket for lane in self._lanes for call in lane.waiting}
         return self._listener.all_wait_for(waiting | self.tickets_out())
 
     async def _submit_waiting(self) -> None:
@@ -182,37 +186,38 @@ class Batcher:
                     break
                 if not (calls := self._next_calls(lane)):
                     break
-                draft = lane.draft(calls)
-                del lane.waiting[: len(draft.calls)]
-                await self._submit(lane, draft)
+                await self._submit(lane, *lane.draft(calls))
 
     def _next_calls(self, lane: BatchLane) -> list[Call]:
         """Return the first calls that the budget has room for. Earlier episodes go first, so that whole ones end."""
         calls, lane.waiting = lane.waiting, []
-        for call in sorted(calls, key=lambda call: call.message.episode.ticket):
+        for call in sorted(calls, key=lambda call: call.ticket):
             if self._listener.is_live(call):
                 lane.waiting.append(call)
             else:
                 self._listener.ask_again(call)
-        if not (self._budget and lane.waiting):
-            return list(lane.waiting)
-        for call in lane.waiting:
-            self._caps.fit(call, self._models[call.message.model], len(lane.waiting))
-        if not self._listener.is_affordable(max_cost(lane.waiting[0])):
+        for call in lane.waiting if self._budget else ():
+            self._listener.caps.fit(call, self._models[call.message.model], len(lane.waiting))
+        if not lane.waiting or self._listener.cost_if_affordable(lane.waiting[0]) is None:
             return []
-        totals = itertools.takewhile(self._budget.fits, itertools.accumulate(map(max_cost, lane.waiting)))
-        return lane.waiting[: len(list(totals))]
+        if not self._budget:
+            return lane.waiting
+        totals = itertools.accumulate(call.max_cost for call in lane.waiting)
+        return lane.waiting[: len(list(itertools.takewhile(self._budget.fits, totals)))]
 
-    async def _submit(self, lane: BatchLane, draft: DraftBatch) -> None:
-        record, misses = draft.record, [self._misses.pop(identity(call.message), None) for call in draft.calls]
-        calls = [(call, miss.tries if miss else 0) for call, miss in zip(draft.calls, misses, strict=True)]
+    async def _submit(self, lane: BatchLane, record: BatchRecord, lines: list[bytes]) -> None:
+        calls = []
+        for call in lane.waiting[: record.calls]:
+            miss = self._misses.pop(call.message.identity, None)
+            calls.append((call, miss.tries if miss else 0))
+        del lane.waiting[: record.calls]
         self._journal.add(record, [BatchedCall(call.message, tries, call.lowered_cap) for call, tries in calls])
         batch = _BatchOut(record, lane, dict(enumerate(calls)), record.max_cost or 0.0)
         self._out.append(batch)
         if self._budget:
             self._budget.hold(batch.held)
         try:
-            record.id = await lane.api.submit(record.name, draft.lines)
+            record.id = await lane.api.submit(record.name, lines)
         except NoReplyError as error:
             self._progress.warn(f"{record.spec}: {error}; looking whether the batch was started all the same")
         except ModelError as error:
@@ -265,7 +270,7 @@ class Batcher:
             self._end(batch, [TransientError("the batch never reached the provider")] * len(batch.calls))
 
     def _look_later(self, batch: _BatchOut) -> None:
-        seconds = (time.time() - batch.record.submitted) / 10 if self._waits else _MAX_POLL_SECONDS
+        seconds = (time.time() - batch.record.submitted) / 10 if self._run.options.wait else _MAX_POLL_SECONDS
         batch.look_at = time.monotonic() + min(max(seconds, _MIN_POLL_SECONDS), _MAX_POLL_SECONDS)
         batch.is_known_to_run = True
 
@@ -283,8 +288,8 @@ class Batcher:
                 continue
             missed.append((call, tries, outcome))
             if self._budget and outcome.kind in BILLED_FAULTS:
-                self._budget.add_unjournalled(max_cost(call))
-        self._run_state.sink.flush()
+                self._budget.add_unjournalled(call.max_cost)
+        self._run.sink.flush()
         if self._budget:
             self._budget.save()
         self._journal.remove(batch.record)
@@ -292,11 +297,10 @@ class Batcher:
             self._ask_again(batch, missed, answered)
 
     def _deliver(self, call: Call, reply: Reply) -> None:
-        pricing, usage = self._pricings[call.message.model], Usage.of(reply)
-        cost = pricing(usage) if pricing and usage else None
+        cost = call.cost_of(Usage.of(reply))
         is_journalled = self._listener.accept(call, reply, cost, None)
         if self._budget:
-            self._budget.settle(0.0, max_cost(call) if cost is None else cost, is_journalled)
+            self._budget.settle(0.0, call.max_cost if cost is None else cost, is_journalled)
 
     def _ask_again(self, batch: _BatchOut, missed: list[tuple[Call, int, ModelError]], answered: set[object]) -> None:
         lane, record, (_, tries, first) = batch.lane, batch.record, missed[0]
@@ -309,12 +313,12 @@ class Batcher:
             counts = f"{len(missed):,} of a batch's {record.calls:,} calls"
             self._progress.warn(f"{record.spec}: {counts} got no reply ({first})")
         for call, tries, error in missed:
-            if error.kind == "rejected" and self._caps.raise_after_rejection(call):
+            if error.kind == "rejected" and self._listener.caps.raise_after_rejection(call):
                 self._listener.ask_again(call)
                 continue
             # Neither kind of change can be made without end, so neither counts as a try.
             is_a_try = not (is_shrinking or isinstance(error, NewFormError))
-            self._misses[identity(call.message)] = _BatchMiss(error, tries + is_a_try, _sampling(call) in answered)
+            self._misses[call.message.identity] = _BatchMiss(error, tries + is_a_try, _sampling(call) in answered)
             self._listener.ask_again(call)
 
 

@@ -1,5 +1,6 @@
-"""A cap on what a run folder may cost. A call is sent only if its maximum cost still fits."""
+"""What a run may cost. A call is sent only if its maximum cost still fits."""
 
+import math
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,14 +9,25 @@ import pyarrow.compute as pc
 from actors.base.errors import InputError
 from actors.models.config import ModelConfig
 from actors.models.prices import Usage, max_cost_of, pricing_of
-from simulator.runtime.calls.batch_journal import batch_records
+from actors.models.provider import Reply
+from simulator.runtime.calls.batches import batch_records
+from simulator.runtime.calls.queues import Call
 from simulator.store import parts
 from simulator.store.replies import stored_reply
 
+# A run whose estimate is above this needs a budget.
+UNBUDGETED_DOLLARS = 20
+# A little more, so that a run whose estimate was about right is not stopped.
+_STOP_DOLLARS = 25
 # Until an episode has finished, it is taken to be this long.
 _CALLS_PER_EPISODE = 50
 # The most that the calls without a row in `calls` could have cost.
 _UNANSWERED_FILE = "journal/unanswered-cost"
+_LOWEST_CAP = 1024
+# If there is room, a lowered cap is this many times the longest reply so far.
+_MARGIN = 2
+# A reply that was cut off is taken to be this many times as long as its cap.
+_CUT_OFF_LENGTH = 1.5
 
 
 class Budget:
@@ -27,7 +39,8 @@ class Budget:
         self._reserved = self._largest_reservation = 0.0
         self._calls = self._episodes = self._calls_of_episodes = 0
         self._cost_of_calls = 0.0
-        self._expects_batches = False
+        # If so, calls are taken to cost all that they reserve, since their true cost shows only after a whole batch.
+        self.expects_batches = False
         # A batch that is out counts as spent at its maximum cost. This much of that is for batches being collected.
         self.refundable = 0.0
 
@@ -38,9 +51,6 @@ class Budget:
     def left(self) -> float:
         """What would be left if the calls and batches that are out cost nothing."""
         return self.dollars - self.spent + self.refundable
-
-    def could_ever_fit(self, max_cost: float) -> bool:
-        return max_cost <= self.left
 
     def reserve(self, max_cost: float) -> None:
         self._reserved += max_cost
@@ -69,10 +79,6 @@ class Budget:
         self.spent = max(self.spent - max_cost, 0.0)
         self.refundable = max(round(self.refundable - max_cost, 12), 0.0)
 
-    def expect_batches(self) -> None:
-        """Take calls to cost all that they reserve, since it would take a whole batch to learn their true cost."""
-        self._expects_batches = True
-
     def add_unjournalled(self, cost: float) -> None:
         self.spent += cost
         self._unanswered += cost
@@ -99,7 +105,7 @@ class Budget:
 
     def episodes_affordable(self) -> int:
         """Estimate how many more episodes fit, so that the budget buys whole ones rather than the starts of many."""
-        expected_cost = self._largest_reservation if self._expects_batches else 0.0
+        expected_cost = self._largest_reservation if self.expects_batches else 0.0
         call_cost = self._cost_of_calls / self._calls if self._calls else expected_cost
         if not call_cost:
             return 1
@@ -107,6 +113,23 @@ class Budget:
         # The last of the budget is unusable, since it cannot cover a call's maximum cost.
         left = self.left - self._largest_reservation
         return max(int(left / (length * call_cost)), 1)
+
+
+class Allowance:
+    """Stops a run without a budget once its real cost passes the estimate that let it start.
+
+    It reserves nothing, so it slows no run, and the calls that are out may take it past its limit.
+    """
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self.spent = 0.0
+
+    @property
+    def is_used_up(self) -> bool:
+        return self.spent >= _STOP_DOLLARS
+
+    def exhausted_message(self) -> str:
+        return f"it has cost ${self.spent:,.2f}, which is more than its estimate. To go on, give it a --budget."
 
 
 def record_unjournalled(folder: Path, cost: float) -> None:
@@ -168,3 +191,79 @@ def _unanswered(folder: Path) -> float:
         return float((folder / _UNANSWERED_FILE).read_text())
     except (FileNotFoundError, ValueError):
         return 0.0
+
+
+class ReplyCaps:
+    """Lowers the default cap on replies while a budget or a token limit cannot cover it for every waiting call.
+
+    A cap changes a reply only by cutting it off. So a reply that a lowered cap cuts off is thrown away, and its call is
+    sent again with a higher one: no agent and no row can tell which cap was sent.
+    """
+
+    def __init__(self, budget: Budget | None) -> None:
+        self._budget = budget
+        # By model and purpose, since a model may answer one kind of question at once and think long over another.
+        self._longest: dict[tuple[int, str], int] = {}
+
+    def expect(self, call: Call, config: ModelConfig) -> int:
+        """Return the lowest cap that the call may be sent with, and have the budget keep room for that."""
+        least = full = call.request.max_tokens
+        if not (config.max_tokens or config.has_weights):  # A cap that the user has set is sent as it is.
+            least = min(max(self._longest.get(_kind(call), 0), _LOWEST_CAP), full)
+        if self._budget and call.pricing:
+            self._budget.keep_room_for(max_cost_of(call.pricing, call.max_input_tokens, least))
+        return least
+
+    def fit(self, call: Call, config: ModelConfig, at_once: int) -> None:
+        """Set the cap that the call is sent with. `at_once` calls have to share what is left."""
+        if not (self._budget or call.queue.rates):
+            return
+        cap: float = self.expect(call, config)
+        if cap < call.request.max_tokens:
+            room, share = self._room(call, at_once)
+            if longest := self._longest.get(_kind(call)):  # Until a reply shows that, a call may take all there is.
+                room = min(room, max(_MARGIN * longest, share))
+            cap = max(cap, room)
+        call.lowered_cap = int(cap) if cap < call.request.max_tokens else None
+
+    def learn(self, call: Call, reply: Reply) -> bool:
+        """Note how long a reply was. Return whether it stands, or else was cut off by a lowered cap."""
+        if call.lowered_cap and reply.stop_reason == "length":
+            self._note(call, int(_CUT_OFF_LENGTH * call.cap))
+            return False
+        if reply.stop_reason in ("stop", "length"):
+            self._note(call, reply.output_tokens or len(reply.text) + len(reply.thinking or ""))
+        return True
+
+    def raise_after_rejection(self, call: Call) -> bool:
+        """Raise a lowered cap that a server may have refused, if it has taken other calls. Return whether it did.
+
+        A fixed allowance for thinking, as older Claude models have, must fit under the cap.
+        """
+        if is_suspect := bool(call.lowered_cap) and _kind(call) in self._longest:
+            self._note(call, int(_CUT_OFF_LENGTH * call.cap))
+        return is_suspect
+
+    def _note(self, call: Call, tokens: int) -> None:
+        self._longest[_kind(call)] = max(self._longest.get(_kind(call), 1), tokens)
+
+    def _room(self, call: Call, at_once: int) -> tuple[float, float]:
+        """Return the tokens of output that the budget and the limits hold for one call, and for each of `at_once`."""
+        tpm = min((rates.tpm for rates in call.queue.rates if rates.tpm), default=math.inf)
+        for_input = for_output = 0.0
+        if self._budget and call.pricing:
+            for_input = max_cost_of(call.pricing, call.max_input_tokens, 0)
+            for_output = max_cost_of(call.pricing, call.max_input_tokens, call.request.max_tokens) - for_input
+
+        def among(calls: int) -> float:
+            allowed = tpm / calls - call.likely_input_tokens
+            if not (self._budget and for_output > 0):
+                return allowed
+            affordable = (self._budget.left / calls - for_input) / for_output * call.request.max_tokens
+            return min(allowed, affordable - call.queue.tokens_past_cap - 1)
+
+        return among(1), among(at_once)
+
+
+def _kind(call: Call) -> tuple[int, str]:
+    return call.message.model, call.message.key.topic.purpose

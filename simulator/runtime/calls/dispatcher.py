@@ -7,24 +7,23 @@ A call goes from `_on_request` through its model's queue and `_send_next` to a g
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Protocol
 
 from msgspec import structs
 
 from actors.base.errors import FailureKind
 from actors.core.messages import Message
-from actors.models.prices import Usage, max_cost_of, pricing_of
+from actors.models.prices import Usage, pricing_of
 from actors.models.provider import BILLED_FAULTS, FATAL_FAULTS, Reply
 from simulator.runtime.calls import retries
-from simulator.runtime.calls.batch_journal import batch_records
 from simulator.runtime.calls.batcher import Batcher
-from simulator.runtime.calls.in_flight import CallsInFlight
-from simulator.runtime.calls.person_calls import question_for_person
-from simulator.runtime.calls.queues import Call, ModelQueue, identity
-from simulator.runtime.calls.reply_caps import ReplyCaps
-from simulator.runtime.calls.run_state import RunState
-from simulator.runtime.rows import call_row
+from simulator.runtime.calls.batches import BatchJournal, batch_records
+from simulator.runtime.calls.budget import ReplyCaps
+from simulator.runtime.calls.queues import Call, CallsInFlight, Flight, ModelQueue
+from simulator.runtime.calls.served_models import ServedModels
+from simulator.runtime.people.people import OpenQuestion
+from simulator.runtime.run_state import RunState
 from simulator.runtime.topology import Topology
 from simulator.runtime.workers.messages import CallCompleted, CallFailed, CallModel, Capacity, LoadModel, Replied
 from simulator.store.prompt_changes import PromptDecoder
@@ -48,27 +47,23 @@ class DispatchListener(Protocol):
 
 
 class Dispatcher:
-    def __init__(
-        self, listener: DispatchListener, live: Collection[int], topology: Topology, run_state: RunState
-    ) -> None:
+    def __init__(self, listener: DispatchListener, live: Collection[int], topology: Topology, run: RunState) -> None:
         """`live` is the orchestrator's own collection of live tickets, not a copy."""
         self._listener = listener
+        self.halt: Callable[[str], None] = listener.halt
         self._live = live
+        self._run = run
+        self._replies = run.replies
+        self._budget = run.budget
         self._models = topology.models
         self._pricings = {number: pricing_of(config) for number, config in topology.models.items()}
         self._specs = {number: stored_name(config) for number, config in topology.models.items()}
         self._queue_of = topology.queues
         self._queues = list(dict.fromkeys(topology.queues.values()))
-        self._replies = run_state.replies
-        self._budget = run_state.budget
-        self._sink = run_state.sink
-        self._progress = run_state.progress
-        self._people = run_state.people
-        self._recovered = run_state.recovered
-        self._served = run_state.served
-        self._caps = ReplyCaps(self._budget)
+        self._served = ServedModels(run.folder) if run.folder else None
+        self.caps = ReplyCaps(run.budget)
         self._unanswered: dict[tuple[object, ...], Call] = {}
-        self.in_flight = CallsInFlight(listener.send, self._budget, topology.has_router)
+        self.in_flight = CallsInFlight(listener.send, topology.has_router)
         self._flights = self.in_flight.flights
         self._from_agents: dict[str, PromptDecoder] = defaultdict(PromptDecoder)
         self._last_reply: dict[int, float] = defaultdict(float)
@@ -78,9 +73,9 @@ class Dispatcher:
         self._poll_timer: asyncio.TimerHandle | None = None
         self.requests = 0
         self.batcher: Batcher | None = None
-        records = batch_records(run_state.batches.folder) if run_state.batches else []
-        if run_state.batches and (records or topology.is_batched):
-            self.batcher = Batcher(self, listener.halt, self._models, run_state, run_state.batches, self._caps)
+        records = batch_records(run.folder.path) if run.folder else []
+        if run.folder and (records or topology.is_batched):
+            self.batcher = Batcher(self, self._models, run, BatchJournal(run.folder.path))
             for record in records:
                 self.batcher.resume(record)
 
@@ -122,18 +117,20 @@ class Dispatcher:
     def withdraw(self, ticket: int) -> None:
         """Cancel the calls in flight of an episode that will not continue."""
         for number, flight in self._flights.items():
-            if flight.call.message.episode.ticket == ticket:
+            if flight.call.ticket == ticket:
                 self.in_flight.withdraw(number)
 
     def cancel_calls_older_than(self, seconds: float) -> None:
         """Cancel and retry slow calls. One that hangs again, after the model has answered others, fails its episode."""
         now = time.monotonic()
-        for number, flight in self.in_flight.sent_before(now - seconds):
+        for number, flight in self._flights.items():
+            if flight.sent >= now - seconds:
+                break
             if not (flight.withdrawn or flight.call.queue.has_weights):  # Our own engines time their calls themselves.
                 call = flight.call
                 self.in_flight.withdraw(number)
                 if call.timed_out_at and flight.last_reply > call.timed_out_at:
-                    self._listener.time_out(call.message.episode.ticket)
+                    self._listener.time_out(call.ticket)
                 call.timed_out_at = call.timed_out_at or now
 
     def forget(self, episode: EpisodeRef) -> None:
@@ -150,34 +147,38 @@ class Dispatcher:
 
     def tickets_in_flight(self) -> set[int]:
         batched = self.batcher.tickets_out() if self.batcher else set()
-        return {flight.call.message.episode.ticket for flight in self._flights.values()} | batched
+        return {flight.call.ticket for flight in self._flights.values()} | batched
 
     def tickets_waiting(self) -> set[int]:
         """Return the episodes whose unanswered calls are all in a queue."""
-        return {call.message.episode.ticket for call in self._unanswered.values()} - self.tickets_in_flight()
+        return {call.ticket for call in self._unanswered.values()} - self.tickets_in_flight()
 
     def all_wait_for(self, tickets: set[int]) -> bool:
         """Whether nothing can happen until the batched calls of these episodes are answered."""
         queues = [queue for queue in self._queues if queue.waiting]
-        if self._flights or any(self._max_cost_if_affordable(queue.waiting[0]) is not None for queue in queues):
+        if self._flights or any(self._fit_first_call(queue) is not None for queue in queues):
             return False
-        waiting = tickets.union(call.message.episode.ticket for queue in queues for call in queue.waiting)
-        waiting |= {call.message.episode.ticket for call in self._unanswered.values() if call.queue.config.is_person}
+        waiting = tickets.union(call.ticket for queue in queues for call in queue.waiting)
+        waiting |= {call.ticket for call in self._unanswered.values() if call.queue.config.is_person}
         return waiting.issuperset(self._live)
 
     def is_live(self, call: Call) -> bool:
-        return call.message.episode.ticket in self._live
+        return call.ticket in self._live
 
     def adopt(self, message: CallModel, model: int) -> Call:
         """Record a call of an earlier run as unanswered, so that its episode waits for it."""
         message = structs.replace(message, model=model, episode=message.episode._replace(ticket=NO_TICKET))
         self._replies.setdefault((message.episode.id, message.episode.attempt), {})  # The reply may come first.
-        call = self._unanswered[identity(message)] = Call(message, self._queue_of[model], self._pricings[model])
+        return self._new_call(message)
+
+    def _new_call(self, message: CallModel) -> Call:
+        call = Call(message, self._queue_of[message.model], self._pricings[message.model])
+        self._unanswered[message.identity] = call
         return call
 
     def ask_again(self, call: Call) -> None:
         """Treat an unanswered call as a new one, or drop it if no episode waits for it."""
-        del self._unanswered[identity(call.message)]
+        del self._unanswered[call.message.identity]
         self._on_request(call.message)
 
     def _on_request(self, message: CallModel) -> None:
@@ -193,26 +194,39 @@ class Dispatcher:
             topic = message.key.topic
             error = f"{NOT_REPLAYED} ({topic.purpose}, round {topic.round + 1})"
             self._listener.fail(episode.ticket, error, FailureKind.NOT_REPLAYED)
-        elif call := self._unanswered.get(key := identity(message)):
+        elif call := self._unanswered.get(message.identity):
             call.message = message
         else:
-            call = self._unanswered[key] = Call(message, self._queue_of[message.model], self._pricings[message.model])
-            if recovered := self._recovered.pop(key, None):
-                self._deliver_reply(call, *recovered)
-            elif self._people and self._models[message.model].is_person:
-                question = question_for_person(
-                    call, self._sink, self._deliver_reply, self._listener.fail, self._listener.halt
-                )
-                self._people.ask(episode.id, message.key.topic.seat, question)
-            elif self.batcher and self._models[message.model].is_batched:
-                self.batcher.add(call)
-            else:
-                call.queue.add(call)
+            self._route(self._new_call(message))
+
+    def _route(self, call: Call) -> None:
+        message, config = call.message, self._models[call.message.model]
+        if self._run.recovered and (recovered := self._run.recovered.pop(message.identity, None)):
+            self._deliver_reply(call, *recovered)
+        elif self._run.people and config.is_person:
+            self._run.people.ask(message.episode.id, message.key.topic.seat, self._question_for_person(call))
+        elif self.batcher and config.is_batched:
+            self.batcher.add(call)
+        else:
+            call.queue.add(call)
+
+    def _question_for_person(self, call: Call) -> OpenQuestion:
+        def answer(text: str, seconds: float) -> None:
+            self._deliver_reply(call, Reply(text, "stop", "human", input_tokens=0, output_tokens=0), 0.0, seconds)
+            try:
+                self._run.sink.flush()  # At once: a person who is asked twice no longer answers for the first time.
+            except OSError as error:
+                self.halt(f"a person's answer cannot be written: {error.strerror or error}.")
+
+        def fail(error: str) -> None:
+            self._listener.fail(call.ticket, error)  # The ticket is read late: it changes when an actor is replaced.
+
+        return OpenQuestion(call.message.request_hash, call.request, answer, fail)
 
     def _send_next(self, queue: ModelQueue) -> bool:
         """Send the queue's first call to the least busy gateway if the limits allow. Return whether it was sent."""
-        while queue.waiting and queue.waiting[0].message.episode.ticket not in self._live:
-            del self._unanswered[identity(queue.waiting.popleft().message)]
+        while queue.waiting and queue.waiting[0].ticket not in self._live:
+            del self._unanswered[queue.waiting.popleft().message.identity]
         if not queue.waiting:
             return False
         call, gateway = queue.waiting[0], self.in_flight.idlest_gateway(queue.role)
@@ -221,16 +235,17 @@ class Dispatcher:
         if queue.capacity is None and queue.has_weights:
             queue.capacity = 0
             self._listener.send(gateway, LoadModel(call.message.model))
-        if (
-            not queue.has_room(len(self.in_flight.gateways[queue.role]))
-            or (max_cost := self._max_cost_if_affordable(call)) is None
-        ):
+        if not queue.has_room(len(self.in_flight.gateways[queue.role])):
+            return False
+        if (max_cost := self._fit_first_call(queue)) is None:
             return False
         now = time.monotonic()
         is_limited = queue.rates and not all(rates.allow(call.likely_tokens) for rates in queue.rates)
         if now < queue.concurrency.paused_until or is_limited:
             self._poll_timer = self._poll_timer or asyncio.get_running_loop().call_later(_POLL_SECONDS, self._poll)
             return False
+        if self._budget:
+            self._budget.reserve(max_cost)
         self.in_flight.send(queue.waiting.popleft(), gateway, now, max_cost, self._last_reply[call.message.model])
         return True
 
@@ -238,30 +253,38 @@ class Dispatcher:
         self._poll_timer = None
         self.dispatch()
 
-    def _max_cost_if_affordable(self, call: Call) -> float | None:
-        """Fit the call's cap. Return the most that it could then cost, or None while that does not fit the budget."""
-        queue = call.queue
+    def _fit_first_call(self, queue: ModelQueue) -> float | None:
+        """Fit the cap of a queue's first call, and return what it then has to reserve, if it can."""
+        call = queue.waiting[0]
         at_once = min(queue.concurrency.in_flight + len(queue.waiting), queue.concurrency.most)
-        self._caps.fit(call, self._models[call.message.model], at_once)
-        if not (self._budget and call.pricing):
-            return 0.0
-        max_cost = max_cost_of(call.pricing, call.max_input_tokens, call.max_output_tokens)
-        return max_cost if self.is_affordable(max_cost) else None
+        self.caps.fit(call, self._models[call.message.model], at_once)
+        return self.cost_if_affordable(call)
 
-    def is_affordable(self, max_cost: float) -> bool:
-        """Whether the budget has room for a call now. If it never will, the run winds down."""
-        if not self._budget or self._budget.fits(max_cost):
-            return True
-        if not self._budget.could_ever_fit(max_cost):
+    def cost_if_affordable(self, call: Call) -> float | None:
+        """Return what a call has to reserve, or None while that is not there. If it never will be, wind down."""
+        allowance = self._run.allowance
+        if allowance and allowance.is_used_up and call.max_cost:
+            self._listener.wind_down(allowance.exhausted_message())
+            return None
+        if not self._budget:
+            return 0.0
+        if self._budget.fits(max_cost := call.max_cost):
+            return max_cost
+        if max_cost > self._budget.left:
             self._listener.wind_down(self._budget.exhausted_message(max_cost))
-        return False
+        return None
+
+    def _end_flight(self, number: int, cost: float | None, is_journalled: bool) -> Flight:
+        flight = self.in_flight.end(number)
+        if self._budget:
+            self._budget.settle(flight.max_cost, cost, is_journalled)
+        return flight
 
     def _on_completed(self, completed: CallCompleted) -> None:
-        call, reply = self._flights[completed.number].call, completed.reply
-        usage = Usage.of(reply)
-        cost = call.pricing(usage) if call.pricing and usage else None
-        is_journalled = self.accept(call, reply, cost, completed.latency)
-        flight = self.in_flight.end(completed.number, cost, is_journalled)
+        call, usage = self._flights[completed.number].call, Usage.of(completed.reply)
+        cost = call.cost_of(usage)
+        is_journalled = self.accept(call, completed.reply, cost, completed.latency)
+        flight = self._end_flight(completed.number, cost, is_journalled)
         if usage and (flight.tokens or self._budget):
             call.queue.tokens_per_byte = max(call.queue.tokens_per_byte, usage.input / call.size)
             call.queue.tokens_past_cap = max(call.queue.tokens_past_cap, usage.output - call.cap)
@@ -275,12 +298,14 @@ class Dispatcher:
         One from a batch has no latency, so its wait counts towards no time limit.
         """
         message, config = call.message, self._models[call.message.model]
+        if self._run.allowance:
+            self._run.allowance.spent += cost or 0.0
         if self._served and (change := self._served.objection(config, message.key.topic.seat, call.request, reply)):
-            self._listener.halt(change)
+            self.halt(change)
         elif reply.stop_reason == "overflow" and call.request.shortest and not reply.output_tokens:
             is_under_way = bool(self._replies.get((message.episode.id, message.episode.attempt)))
             self.follow(call, retries.after_overflow(config, is_under_way))
-        elif not self._caps.learn(call, reply):
+        elif not self.caps.learn(call, reply):
             self.ask_again(call)
         else:
             self._last_reply[message.model] = time.monotonic()
@@ -291,12 +316,12 @@ class Dispatcher:
     def _deliver_reply(self, call: Call, reply: Reply, cost: float | None, latency: float | None) -> None:
         """Send a reply to its agent, and journal it even if its episode is over, since it was paid for."""
         message, episode = call.message, call.message.episode
-        del self._unanswered[identity(message)]
-        self._sink.add_call(call_row(message, self._specs[message.model], reply, cost, latency))
+        del self._unanswered[message.identity]
+        self._run.add_call(message, self._specs[message.model], reply, cost, latency)
         if self._models[message.model].is_person:
             latency = None  # A person has a time limit of their own.
         else:
-            self._progress.called(reply, cost, latency or 0.0)
+            self._run.progress.called(reply, cost, latency or 0.0)
         tokens = reply.input_tokens, reply.output_tokens
         trimmed = Reply(reply.text, reply.stop_reason, reply.model, None, *tokens, logprobs=reply.logprobs)
         if (replies := self._replies.get((episode.id, episode.attempt))) is not None:
@@ -307,7 +332,7 @@ class Dispatcher:
             self._listener.answered(episode.ticket, latency or 0.0)
 
     def _on_failed(self, fault: CallFailed) -> None:
-        flight = self.in_flight.end(fault.number, None if fault.kind in BILLED_FAULTS else 0.0, journalled=False)
+        flight = self._end_flight(fault.number, None if fault.kind in BILLED_FAULTS else 0.0, False)
         call, concurrency = flight.call, flight.call.queue.concurrency
         if fault.kind == "rate_limited":
             concurrency.back_off(flight.sent)
@@ -315,39 +340,34 @@ class Dispatcher:
         model, episode = call.message.model, call.message.episode
         is_fresh = episode.id not in self._resumed and model not in self._answered_by.get(episode.id, ())
         is_unneeded = episode.ticket not in self._live and fault.kind not in FATAL_FAULTS
-        if (
-            fault.kind == "unsent"
-            or is_unneeded
-            or (fault.kind == "rejected" and self._caps.raise_after_rejection(call))
-        ):
+        is_cap_raised = fault.kind == "rejected" and not is_unneeded and self.caps.raise_after_rejection(call)
+        if fault.kind == "unsent" or is_unneeded or is_cap_raised:
             call.queue.waiting.appendleft(call)  # The queue drops a call that no one asks for again.
             return
-        verdict = retries.decide_retry(
-            call, fault, self._models[model], retries.ServerHealth(self._last_reply[model], is_fresh)
-        )
+        health = retries.ServerHealth(self._last_reply[model], is_fresh)
+        verdict = retries.decide_retry(call, fault, self._models[model], health)
         if isinstance(verdict, retries.Retry) and fault.kind == "rate_limited" and not concurrency.in_flight:
             concurrency.pause(verdict.wait)  # There is no concurrency left to reduce.
         self.follow(call, verdict)
 
     def follow(self, call: Call, verdict: retries.Verdict) -> None:
         """Do what was decided for a call that failed."""
-        episode = call.message.episode
         match verdict:
             case retries.Retry(wait, text):
-                self._progress.retrying(text)
+                self._run.progress.retrying(text)
                 asyncio.get_running_loop().call_later(wait, self._requeue, call)
             case retries.UseReply(reply, warning):
                 if warning:
-                    self._progress.warn(warning)
-                self._deliver_reply(call, reply, call.pricing(Usage(0, 0)) if call.pricing else None, 0.0)
+                    self._run.progress.warn(warning)
+                self._deliver_reply(call, reply, call.cost_of(Usage(0, 0)), 0.0)
             case retries.Outage(text):
-                del self._unanswered[identity(call.message)]
-                self._listener.leave_unfinished(episode.ticket, text)
+                del self._unanswered[call.message.identity]
+                self._listener.leave_unfinished(call.ticket, text)
             case retries.Fail(text):
-                del self._unanswered[identity(call.message)]
-                self._listener.fail(episode.ticket, text, FailureKind.MODEL_ERROR)
+                del self._unanswered[call.message.identity]
+                self._listener.fail(call.ticket, text, FailureKind.MODEL_ERROR)
             case retries.Stop(text):
-                self._listener.halt(text)
+                self.halt(text)
 
     def _requeue(self, call: Call) -> None:
         if self._queues:

@@ -1,20 +1,23 @@
-"""The queue of each model, and the limits that it shares with the other models of its provider."""
+"""A call from its model's queue to a gateway, and the limits that it shares with the other calls to its provider."""
 
 import bisect
+import itertools
 import math
-from collections import deque
-from collections.abc import Mapping
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import msgspec
 
+from actors.core.messages import Message
 from actors.models.config import ModelConfig
-from actors.models.prices import Pricing
+from actors.models.prices import Pricing, Usage, max_cost_of
 from actors.models.provider import Request, standard_schema
-from simulator.runtime.calls.limits import Concurrency, RateLimits
-from simulator.runtime.options import EPISODE_TIMEOUT, Options
-from simulator.runtime.workers.messages import CallModel
+from simulator.runtime.calls.limits import Concurrency, RateLimits, RateWindow, Reservation
+from simulator.runtime.options import Options
+from simulator.runtime.workers.messages import CallModel, CancelCall, ForgetEpisode, SendCall
+from simulator.store.prompt_changes import PromptEncoder
 
 SERVERS, ENGINES = "gateway", "engines"
 
@@ -23,6 +26,8 @@ DEFAULT_MAX_IN_FLIGHT = 64
 _TOKENS_PER_BYTE = 1 / 3
 # What a provider may add around a prompt: a chat template, instructions for the schema.
 _OVERHEAD_TOKENS = 500
+# Shared by all runs, so that a kept gateway's late reply is never taken for that of another call.
+_numbers = itertools.count()
 
 
 @dataclass(eq=False)
@@ -44,6 +49,10 @@ class Call:
     @property
     def request(self) -> Request:
         return self.message.request
+
+    @property
+    def ticket(self) -> int:
+        return self.message.episode.ticket
 
     @cached_property
     def size(self) -> int:
@@ -74,6 +83,13 @@ class Call:
         """An upper bound, since no token is shorter than a byte."""
         return math.ceil(self.size * max(self.queue.tokens_per_byte, 1)) + _OVERHEAD_TOKENS
 
+    @property
+    def max_cost(self) -> float:
+        return max_cost_of(self.pricing, self.max_input_tokens, self.max_output_tokens) if self.pricing else 0.0
+
+    def cost_of(self, usage: Usage | None) -> float | None:
+        return self.pricing(usage) if self.pricing and usage else None
+
 
 @dataclass(eq=False)
 class ModelQueue:
@@ -99,7 +115,7 @@ class ModelQueue:
 
     def add(self, call: Call) -> None:
         if self.config.provider == "local":  # Oldest episode first, or they would push each other out of its cache.
-            bisect.insort(self.waiting, call, key=lambda each: each.message.episode.ticket)
+            bisect.insort(self.waiting, call, key=lambda each: each.ticket)
         else:
             self.waiting.append(call)
 
@@ -131,7 +147,7 @@ def queues_for(models: Mapping[int, ModelConfig], options: Options) -> dict[int,
         elif provider not in shared:
             most = options.max_in_flight or DEFAULT_MAX_IN_FLIGHT
             # A call that waits at a gateway looks like a slow one, which matters only to a short time limit.
-            ahead = most // 4 if options.episode_timeout >= EPISODE_TIMEOUT else 0
+            ahead = most // 4 if options.episode_timeout >= Options.episode_timeout else 0
             shared[provider] = (Concurrency(most, ahead), _rates(options.rpm, options.tpm))
         concurrency, rates = shared[provider]
         rpm = min((config.rpm for config in configs if config.rpm), default=None)
@@ -146,10 +162,75 @@ def queues_for_source(models: Mapping[int, ModelConfig], options: Options) -> di
     return {number: ModelQueue(config, Concurrency(most), rates, capacity=most) for number, config in models.items()}
 
 
-def identity(message: CallModel) -> tuple[object, ...]:
-    """Return what makes two messages the same call, whichever run or actor sent them."""
-    return message.episode.id, message.episode.attempt, message.key, message.request_hash
-
-
 def _rates(rpm: int | None, tpm: int | None) -> list[RateLimits]:
     return [RateLimits(rpm, tpm)] if rpm or tpm else []
+
+
+@dataclass(slots=True)
+class Flight:
+    call: Call
+    gateway: str
+    sent: float
+    max_cost: float
+    tokens: list[tuple[RateWindow, Reservation]]
+    # The model's last reply before this try was sent.
+    last_reply: float
+    withdrawn: bool = False
+
+
+class CallsInFlight:
+    """The tries that are at a gateway, and what each holds of the limits."""
+
+    def __init__(self, send: Callable[[str, Message], None], has_router: bool) -> None:
+        self._send = send
+        # By number, oldest first.
+        self.flights: dict[int, Flight] = {}
+        # Each gateway's calls in flight, by its role.
+        self.gateways: dict[str, dict[str, int]] = defaultdict(dict)
+        # Calls sent to one of these would pile up, and then go out all at once.
+        self.silent_gateways: Collection[str] = ()
+        self._routers = self.gateways[ENGINES] if has_router else {}
+        self._prompts: dict[str, PromptEncoder] = {}
+
+    def add_gateway(self, role: str, address: str) -> None:
+        self.gateways[role][address], self._prompts[address] = 0, PromptEncoder()
+
+    def remove_gateway(self, role: str, address: str) -> None:
+        self.gateways[role].pop(address, None)
+        self._prompts.pop(address, None)
+
+    def idlest_gateway(self, role: str) -> str | None:
+        gateways = self.gateways[role]
+        if len(gateways) == 1 and not self.silent_gateways:
+            return next(iter(gateways))
+        responsive = (gateway for gateway in gateways if gateway not in self.silent_gateways)
+        return min(responsive, key=gateways.__getitem__, default=None)
+
+    def send(self, call: Call, gateway: str, now: float, max_cost: float, last_reply: float) -> None:
+        queue, message = call.queue, call.message
+        queue.in_flight += 1
+        queue.concurrency.in_flight += 1
+        self.gateways[queue.role][gateway] += 1
+        tokens = [entry for rates in queue.rates for entry in rates.take(call.likely_tokens)] if queue.rates else []
+        number = next(_numbers)
+        self.flights[number] = Flight(call, gateway, now, max_cost, tokens, last_reply)
+        request, kept = self._prompts[gateway].shorten(message.episode.id, call.as_sent)
+        self._send(gateway, SendCall(number, message.model, request, kept, queue.concurrency.most))
+
+    def end(self, number: int) -> Flight:
+        flight = self.flights.pop(number)
+        queue = flight.call.queue
+        queue.in_flight -= 1
+        queue.concurrency.in_flight -= 1
+        self.gateways[queue.role][flight.gateway] -= 1
+        return flight
+
+    def withdraw(self, number: int) -> None:
+        self.flights[number].withdrawn = True
+        self._send(self.flights[number].gateway, CancelCall(number))
+
+    def forget(self, episode: str) -> None:
+        for encoder in self._prompts.values():
+            encoder.forget(episode)
+        for router in self._routers:
+            self._send(router, ForgetEpisode(episode))

@@ -8,10 +8,8 @@ from actors.models.config import ModelConfig
 from actors.models.provider import Reply, Request
 from simulator.store.folder import RunFolder
 from simulator.store.manifest import ServedModel
-from simulator.study.model_table import stored_name, stored_settings
+from simulator.study.model_table import stored_name
 
-# With other values of these, a user expects another model to answer, or the same one in another way.
-_CHOOSING_SETTINGS = ("revision", "quantisation", "structured", "reasoning_effort", "extra_body", "engine", "backend")
 _ADVICE = "To study it as another model, give it a name of your own with model.revision, which makes a new arm."
 
 
@@ -50,10 +48,8 @@ class ServedModels:
 
     def _key_and_address(self, config: ModelConfig, seat: int | None) -> tuple[str, str]:
         if (id(config), seat) not in self._keys:
-            settings = stored_settings(config)
-            chosen = {name: settings[name] for name in _CHOOSING_SETTINGS if settings.get(name)}
             # By seat, since one name such as openai/any may stand for one server in this seat and another in that.
-            key = _digest([stored_name(config), seat, chosen])
+            key = _digest([stored_name(config), seat, config.choosing_settings()])
             self._keys[id(config), seat] = config, key, _digest("" if config.has_weights else config.address)
         return self._keys[id(config), seat][1:]
 

@@ -2,13 +2,15 @@
 
 import asyncio
 import contextlib
+import os
 import struct
 import uuid
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import psutil
 import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -17,7 +19,6 @@ from actors.models import vllm_engine
 from actors.models.config import ModelConfig
 from simulator.runtime.backend import IdleActor, IdleActors, Node, NodeLostError, StartError
 from simulator.runtime.calls.queues import ENGINES, SERVERS
-from simulator.runtime.on_ray.autoscaler import has_autoscaler
 from simulator.runtime.on_ray.channels import ActorChannel, await_actor
 from simulator.runtime.on_ray.file_bundle import FileBundle, engine_environment, server_environment
 from simulator.runtime.on_ray.worker import CONCURRENCY_GROUPS, RayWorker
@@ -31,6 +32,8 @@ _SECONDS_TO_READ = 15
 # Actors mostly wait, and two cores could not hold them if each reserved one.
 _UNRESERVED: dict[str, Any] = {"num_cpus": 0, "enable_task_events": False}
 _remote: Any = ray.remote  # Its signature lacks options that it takes.
+_HEAD = "node:__internal_head__"
+_SECONDS_TO_ASK = 60
 
 
 def inspect_cluster(can_grow: bool | None = None) -> Cluster:
@@ -38,7 +41,10 @@ def inspect_cluster(can_grow: bool | None = None) -> Cluster:
     gpus = [int(node["Resources"].get("GPU", 0)) for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
     if not any(gpus) and vllm_engine.is_cpu_build():
         return Cluster(None)
-    return Cluster(gpus, has_autoscaler() if can_grow is None else can_grow)
+    if can_grow is None:
+        context = ray.get_runtime_context()
+        can_grow = _has_autoscaler(context.gcs_address, context.get_job_id())
+    return Cluster(gpus, can_grow)
 
 
 class RayBackend:
@@ -160,3 +166,24 @@ def _pinned_to(node: str) -> NodeAffinitySchedulingStrategy:
 
 def _read_file(path: Path) -> bytes:
     return path.read_bytes()
+
+
+@cache
+def _has_autoscaler(address: str, job: str) -> bool:
+    """Whether the cluster has an autoscaler. Ray itself does not say."""
+    try:
+        task = _remote(num_cpus=0, resources={_HEAD: 0.001}, max_retries=0)(_autoscaler_runs_here)
+        return bool(ray.get(task.remote(address.rpartition(":")[2]), timeout=_SECONDS_TO_ASK))
+    except RayError:
+        return False
+
+
+def _autoscaler_runs_here(port: str) -> bool:
+    """Whether this node's monitor process was given a configuration, which makes it the autoscaler."""
+    for process in psutil.process_iter(["cmdline"]):
+        arguments = process.info["cmdline"] or []
+        is_ours = any(argument.startswith("--gcs-address=") and argument.endswith(f":{port}") for argument in arguments)
+        if is_ours and any(argument.endswith("monitor.py") and "autoscaler" in argument for argument in arguments):
+            return any(argument.startswith("--autoscaling-config=") for argument in arguments)
+    # KubeRay leaves that process out when it runs the autoscaler in a container of its own.
+    return "KUBERNETES_SERVICE_HOST" in os.environ and "RAY_CLUSTER_NAME" in os.environ

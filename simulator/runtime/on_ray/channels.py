@@ -10,6 +10,7 @@ import contextlib
 import os
 import secrets
 import socket
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -32,7 +33,7 @@ _decode_batch = msgspec.msgpack.Decoder(Batch).decode
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
-class ChannelServer:
+class ChannelServer(ABC):
     """The base of a Ray actor that takes batches from anyone, and sends its own to the process that started it."""
 
     def __init__(self) -> None:
@@ -40,9 +41,9 @@ class ChannelServer:
         self._secret = secrets.token_bytes(_SECRET_BYTES)
         self._server: asyncio.Future[asyncio.Server] | None = None
 
+    @abstractmethod
     async def deliver(self, batch: Batch) -> None:
         """Handle a batch."""
-        raise NotImplementedError
 
     async def collect(self) -> Batch:
         """Return the next batch for an owner that has no connection, and so keeps one of these calls open."""

@@ -1,0 +1,1 @@
+"""The actors themselves: tables, agents, predictors and gateways."""

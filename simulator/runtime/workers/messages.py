@@ -71,6 +71,11 @@ class CallModel(Message, frozen=True):
     # Set while the request is shortened.
     kept: Kept | None = None
 
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """What makes two messages the same call, whichever run or actor sent them."""
+        return self.episode.id, self.episode.attempt, self.key, self.request_hash
+
 
 class ShowHistory(Message, frozen=True):
     """All that a person's seat has seen so far. It is acknowledged, so that the last arrives before the end."""

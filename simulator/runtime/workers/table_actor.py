@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from msgspec import field
+
 from actors.answers.reading import replace_surrogates
 from actors.base.errors import EpisodeFailed, FailureKind, describe_error
 from actors.base.phrases import current_phrases
@@ -59,10 +61,10 @@ _ABANDONED = EpisodeResult("it was abandoned")
 
 class EpisodeFinished(Message, frozen=True):
     ticket: int
-    outcome: EpisodeResult
-    records: Records
+    outcome: EpisodeResult = _ABANDONED
+    records: Records = field(default_factory=Records)
     # What the seed drew, such as a context, if episodes can have that in common.
-    item: str | None
+    item: str | None = None
 
 
 class TableActor(Actor):
@@ -92,7 +94,7 @@ class TableActor(Actor):
             self._scripts[ticket] = (self.spawn(self._run(message, meter), meter), meter)
         elif message.ticket not in self._connections:
             if isinstance(message, AbandonEpisode):  # The orchestrator waits for an answer.
-                self.send(ORCHESTRATOR, EpisodeFinished(message.ticket, _ABANDONED, Records(), None))
+                self.send(ORCHESTRATOR, EpisodeFinished(message.ticket))
         elif isinstance(message, Answered):
             self._connections[message.ticket][message.seat].receive_answer(message)
         else:

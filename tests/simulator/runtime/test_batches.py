@@ -13,7 +13,7 @@ from actors.models.anthropic_messages import AnthropicBatches
 from actors.models.openai_chat import OpenAIBatches
 from simulator import RunStopped, Study, estimate, load
 from simulator.runtime.calls import batcher
-from simulator.runtime.calls.batch_journal import BatchJournal
+from simulator.runtime.calls.batches import BatchJournal
 from simulator.runtime.calls.budget import spent_so_far
 from simulator.study.plan import plan
 from tests.batch_server import CANCELLED, EXPIRED, Batch, BatchServer

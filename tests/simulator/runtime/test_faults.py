@@ -11,9 +11,8 @@ import pytest
 
 from simulator import RunStopped, load
 from simulator.runtime.calls import retries
-from simulator.runtime.live_episode import LiveEpisode
 from simulator.runtime.options import Options
-from simulator.runtime.supervisor import SHARED, ActorFailure, Supervisor, WorkerGroup
+from simulator.runtime.supervisor import SHARED, ActorFailure, LiveEpisode, Supervisor, WorkerGroup
 from simulator.study.arm import EpisodeRef
 from tests.conftest import MINDMEET, ONE_MOVE, column, rows
 from tests.jobs import journalled, wait_until

@@ -6,8 +6,7 @@ import pytest
 
 from simulator import Study
 from simulator.runtime import playing
-from simulator.runtime.stand_in_model import StandInModel, StandInStyle
-from simulator.runtime.trial_episode import TrialEpisode
+from simulator.runtime.trials import StandInModel, StandInStyle, TrialEpisode
 from simulator.store import parts
 from simulator.store.folder import MemorySink, open_folder
 from simulator.store.schemas import TABLES

@@ -6,7 +6,7 @@ import pytest
 
 from simulator.runtime.on_ray import channels
 from simulator.runtime.on_ray.channels import ActorChannel, ChannelServer
-from simulator.runtime.on_ray.local_cluster import local_cluster
+from simulator.runtime.on_ray.clusters import local_cluster
 from simulator.runtime.workers.actor import PeerLostError
 
 pytestmark = pytest.mark.slow

@@ -1,15 +1,24 @@
-"""A fake model that ignores the prompt and gives any answer that fits the schema."""
+"""Playing one episode against a stand-in for its models, to see what it asks. Nothing of it is stored."""
 
 import json
 import math
 import random
 import string
+from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from actors.answers.beliefs import Probability
 from actors.answers.specs import MAX_WORDS, ONLY, STAND_IN
-from actors.models.config import ModelConfig
+from actors.base.errors import FailureKind
+from actors.models.config import PERSON, ModelConfig
 from actors.models.provider import Reply, Request
+from simulator.runtime.options import Options
+from simulator.runtime.playing import play
+from simulator.store.folder import MemorySink
+from simulator.store.schemas import Row
+from simulator.study.arm import Arm, EpisodeRef
+from simulator.ui.progress import Progress
 
 _BYTES_PER_TOKEN = 4
 _LABELS = string.ascii_letters + string.digits
@@ -17,6 +26,9 @@ _BRIEF_SHARE = 0.25
 # Guesses at the tokens of thinking in one reply. A pilot measures them.
 _THINKING = {"none": 0, "minimal": 250, "low": 1000, "medium": 2000, "high": 4000, "xhigh": 8000, "max": 8000}
 _UNASKED_THINKING = 1000
+_TIMEOUT_SECONDS = 30
+_CALLS_KEPT = 2000
+_AT_RANDOM = StandInStyle()
 
 
 class StandInStyle(NamedTuple):
@@ -31,14 +43,13 @@ class StandInStyle(NamedTuple):
 
 
 class StandInModel:
+    """Ignores the prompt, and gives any answer that fits the schema."""
+
     def __init__(self, style: StandInStyle, config: ModelConfig) -> None:
         self._style = style
         self._thinking = _thinking_tokens(config, style.is_brief)
         self._position = style.position
         self._agents: dict[str, int] = {}
-
-    async def start(self) -> None:
-        pass
 
     async def close(self) -> None:
         pass
@@ -105,3 +116,65 @@ def _with_shares_summing_to_one(schema: dict[str, Any], reply: dict[str, Any]) -
         return reply
     total = sum(reply[name] for name in shares)
     return reply | {name: round(reply[name] / total if total else 1 / len(shares), 4) for name in shares}
+
+
+class TrackedReplies(dict[Any, Reply]):
+    """Replies that record which of them were never looked up, and which were looked up in vain."""
+
+    def __init__(self, replies: Mapping[Any, Reply]) -> None:
+        super().__init__(replies)
+        self.unused = set(replies)
+        self.missed: set[Any] = set()
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        self.unused.discard(key)
+        if key not in self:
+            self.missed.add(key)
+        return super().get(key, default)
+
+
+class TrialEpisode(MemorySink):
+    """Plays the episode when constructed. `cost` is that of the calls with a price; `error` is set if it failed."""
+
+    def __init__(
+        self,
+        arm: Arm,
+        episode: EpisodeRef,
+        replies: Mapping[Any, Any],
+        style: StandInStyle = _AT_RANDOM,
+        seconds: float = _TIMEOUT_SECONDS,
+    ) -> None:
+        super().__init__()
+        self.calls = self.input_tokens = self.output_tokens = 0
+        self.cost = 0.0
+        self.warnings: list[str] = []
+        source, options = partial(StandInModel, style), Options(runtime="inline", episode_timeout=seconds)
+        episodes = [episode._replace(arm=0)]
+        progress = _SilentProgress(self.warnings)
+        stopped = play([arm], episodes, dict(replies), self, source, options=options, progress=progress)
+        self.row = self.episode_rows[0] if self.episode_rows else {}
+        self.error: str | None = self.row.get("error") or stopped
+        self.failure: FailureKind | None = self.row.get("failure", FailureKind.OTHER) if self.error else None
+        self.is_cut_short = self.failure == FailureKind.TIMEOUT
+
+    def add_call(self, row: Row) -> None:
+        if row["spec"] == PERSON:
+            return
+        self.calls += 1
+        if self.calls <= _CALLS_KEPT:
+            super().add_call(row)
+        self.input_tokens += row["input_tokens"]
+        self.output_tokens += row["output_tokens"]
+        self.cost += row["cost"] or 0.0
+
+
+class _SilentProgress(Progress):
+    def __init__(self, warnings: list[str]) -> None:
+        super().__init__(1, shown=False)
+        self._warnings = warnings
+
+    def ended(self, episode: str, error: str | None) -> None:
+        pass
+
+    def warn(self, text: str) -> None:
+        self._warnings.append(text)

@@ -1,7 +1,12 @@
-"""The batches that a run folder has out. Each is on disk from before it is submitted until its replies are."""
+"""Batches of calls: which calls can share one, and its record, which is on disk from before it is submitted."""
 
+import hashlib
+import time
+import uuid
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +15,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from actors.base.errors import InputError
+from actors.models.batches import BatchApi, EndedBatch
+from actors.models.config import ModelConfig
 from actors.models.prices import Pricing, max_cost_of
-from simulator.runtime.calls.queues import identity
+from actors.models.provider import ModelError, Reply, Request
+from actors.models.provider_factory import create_batch_api
+from simulator.runtime.calls.queues import Call
 from simulator.runtime.workers.messages import CallModel
 from simulator.store import parts
 from simulator.store.replies import REPLAY_COLUMNS, stored_identity
@@ -112,10 +121,78 @@ class BatchJournal:
         hashes = pa.array([call.message.request_hash for call in calls], pa.string())
         rows = parts.read(self.folder, "calls", REPLAY_COLUMNS, pc.field("request_hash").isin(hashes)).to_pylist()
         answered = set(map(stored_identity, rows))
-        return {index: call for index, call in enumerate(calls) if identity(call.message) not in answered}
+        return {index: call for index, call in enumerate(calls) if call.message.identity not in answered}
 
 
 def _damaged(path: Path, error: Exception) -> InputError:
     return InputError(
         f"{path} is damaged ({error}). Restore it, or delete {path.stem}.json to give up that batch and pay again."
     )
+
+
+@dataclass(eq=False)
+class BatchLane:
+    """The calls to one model with one key. Sampling settings travel in each request, so they may differ."""
+
+    config: ModelConfig
+    warn: Callable[[str], None]
+    waiting: list[Call] = field(default_factory=list)
+    # Set once the provider has refused a batch for its size. From then on, one batch is out at a time.
+    most_calls: int | None = None
+    paused_until: float = 0.0
+    is_open: bool = False
+
+    @cached_property
+    def api(self) -> BatchApi:
+        self.is_open = True
+        return create_batch_api(self.config, self.warn)
+
+    def draft(self, calls: Sequence[Call]) -> tuple[BatchRecord, list[bytes]]:
+        """Write a batch of as many of the first calls as the provider's limits allow, and at least one."""
+        name, size = uuid.uuid4().hex, 0
+        lines: list[bytes] = []
+        for call in calls[: min(self.most_calls or self.api.max_calls, self.api.max_calls)]:
+            line = self.api.line(custom_id(name, len(lines)), call.as_sent)
+            size += len(line) + 1
+            if lines and size > self.api.max_bytes:
+                break
+            lines.append(line)
+        calls = calls[: len(lines)]
+        record = BatchRecord(
+            name=name,
+            id=None,
+            spec=self.config.spec,
+            server=self.config.server,
+            key_variable=self.config.key_variable,
+            form=form_of(self.config),
+            submitted=time.time(),
+            calls=len(calls),
+            max_input_tokens=sum(call.max_input_tokens for call in calls),
+            max_output_tokens=sum(call.max_output_tokens for call in calls),
+            max_cost=sum(call.max_cost for call in calls) if all(call.pricing for call in calls) else None,
+            learned=self.api.learned(),
+            most_calls=self.most_calls,
+        )
+        return record, lines
+
+    def read(self, record: BatchRecord, requests: Mapping[str, Request], ended: EndedBatch) -> list[Reply | ModelError]:
+        """Read results as their requests were written, without forgetting what later batches have shown."""
+        latest = self.api.learned()
+        self.api.recall(record.learned)
+        outcomes = self.api.read(requests, ended)
+        if self.api.learned() == record.learned:
+            self.api.recall(latest)
+        return outcomes
+
+    async def close(self) -> None:
+        if self.is_open:
+            await self.api.close()
+
+
+def form_of(config: ModelConfig) -> str:
+    """Return a digest of where a model's requests go and how they are written. `extra_body` may hold secrets."""
+    return hashlib.sha256(f"{config.server} {config.engine_key}".encode()).hexdigest()[:16]
+
+
+def custom_id(name: str, position: int) -> str:
+    return f"{name}-{position}"

@@ -1,0 +1,98 @@
+"""What all phases of a run share, and the rows that they write."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from actors.models.local.preparation import PreparedModel
+from actors.models.provider import Reply
+from scenarios.framework.records import Records
+from simulator.runtime.calls.budget import Allowance, Budget
+from simulator.runtime.options import Options
+from simulator.runtime.people.people import People
+from simulator.runtime.workers.messages import CallModel
+from simulator.runtime.workers.table_actor import EpisodeResult
+from simulator.store.folder import RunFolder, Sink
+from simulator.store.replies import TOPIC_COLUMNS, Recovered, Replies
+from simulator.store.schemas import Row
+from simulator.study.arm import AgentConfig, Arm, EpisodeRef
+from simulator.study.model_table import stored_name
+from simulator.ui.progress import Progress
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunState:
+    options: Options
+    arm_columns: Sequence[Row]
+    # The journalled replies of each unfinished episode.
+    replies: Replies
+    # Those that only a damaged journal holds.
+    recovered: Recovered
+    sink: Sink
+    progress: Progress
+    budget: Budget | None
+    allowance: Allowance | None
+    # Only a run into a folder sends batches and holds each model to what first answered.
+    folder: RunFolder | None
+    people: People | None
+
+    def add_call(self, call: CallModel, spec: str, reply: Reply, cost: float | None, latency: float | None) -> None:
+        """Write a call's row. The sink makes `prompt`, `messages` and `schema` of its `request`."""
+        key, row = call.key, msgspec.structs.asdict(reply)
+        row.update(
+            zip(TOPIC_COLUMNS, key.topic, strict=True),
+            episode=call.episode.id,
+            attempt=call.episode.attempt,
+            role=call.role,
+            turn=key.turn,
+            reask=key.reask,
+            reply=reply.text,
+            spec=spec,
+            cost=cost,
+            latency=latency,
+            seed=call.request.seed,
+            request_hash=call.request_hash,
+            order=call.order,
+            dropped=call.request.dropped,
+            request=call.request,
+        )
+        self.sink.add_call(row)
+
+    def add_episode(self, episode: EpisodeRef, outcome: EpisodeResult, records: Records, item: str | None) -> None:
+        shared = self.arm_columns[episode.arm]
+        row = {
+            **shared,
+            "episode": episode.id,
+            "attempt": episode.attempt,
+            "seed": episode.seed,
+            "item": item or shared["item"],
+            "status": "failed" if outcome.error else "ok",
+            **outcome._asdict(),
+            **msgspec.structs.asdict(records),
+        }
+        self.sink.add_episode(row)
+
+
+def arm_columns(arm: Arm, stored_as: str, local: Mapping[int, PreparedModel]) -> Row:
+    """Return the columns that all of an arm's episodes share. `local` holds the local models by number."""
+    settings = dict(arm.settings)
+    for seat, agent_config in [*enumerate(arm.players), (None, arm.moderator)]:
+        if agent_config and agent_config.model and (prepared := local.get(agent_config.model.number)):
+            model = "moderator.model" if seat is None else f"seat{seat}.model"
+            settings |= {f"{model}.backend": prepared.backend, f"{model}.quantisation": prepared.quantisation}
+    return {
+        "arm": stored_as,
+        "condition": arm.condition,
+        "scenario": arm.scenario,
+        "item": arm.item,
+        "players": [player.name for player in arm.players],
+        "models": [_model_name(player) for player in arm.players],
+        "moderator": arm.moderator.name if arm.moderator else "none",
+        "moderator_model": _model_name(arm.moderator),
+        "settings": list(settings.items()),
+    }
+
+
+def _model_name(agent_config: AgentConfig | None) -> str | None:
+    return stored_name(agent_config.model.config) if agent_config and agent_config.model else None
