@@ -15,7 +15,6 @@ from simulator.runtime.on_ray.clusters import cluster_address, local_cluster
 from simulator.runtime.options import Options
 
 Result = TypeVar("Result")
-_SECONDS_TO_STOP = 2
 
 
 def run_coroutine(
@@ -51,8 +50,6 @@ class Interrupts:
 
     def __init__(self) -> None:
         self.received: signal.Signals | None = None
-        # Whether an episode's code is blocking the event loop, which then cannot handle the stop.
-        self.is_blocked: Callable[[], bool] = lambda: False
         self._stop: Callable[[], object] | None = None
 
     @contextlib.contextmanager
@@ -87,15 +84,6 @@ class Interrupts:
             raise KeyboardInterrupt  # Inline, the user's code may be blocking the loop that would stop.
         if self._stop:
             self._stop()
-            if hasattr(signal, "pthread_kill"):
-                timer = threading.Timer(_SECONDS_TO_STOP, self._resend, [number])
-                timer.daemon = True
-                timer.start()
-
-    def _resend(self, number: int) -> None:
-        """Send the signal again if the loop is blocked, since only a signal wakes sleeping code."""
-        if self._stop and self.is_blocked():
-            signal.pthread_kill(threading.main_thread().ident or 0, number)
 
 
 class KeptRuntime:

@@ -134,7 +134,6 @@ def _backend(orchestrator: Orchestrator, topology: Topology, options: Options, i
 
 async def _run(orchestrator: Orchestrator, backend: Backend, seated: Sequence[int], setup: RunSetup) -> None:
     interrupts = setup.interrupts or Interrupts()
-    interrupts.is_blocked = lambda: orchestrator.stopwatch.current_step()[1] > 1
     halt = partial(asyncio.get_running_loop().call_soon_threadsafe, orchestrator.halt, "interrupted.")
     async with contextlib.AsyncExitStack() as stack:
         stack.callback(gc.set_threshold, *gc.get_threshold())

@@ -28,7 +28,6 @@ _THINKING = {"none": 0, "minimal": 250, "low": 1000, "medium": 2000, "high": 400
 _UNASKED_THINKING = 1000
 _TIMEOUT_SECONDS = 30
 _CALLS_KEPT = 2000
-_AT_RANDOM = StandInStyle()
 
 
 class StandInStyle(NamedTuple):
@@ -40,6 +39,9 @@ class StandInStyle(NamedTuple):
     is_opposed: bool = False
     # Whether the same prompt always gets the same reply, as at temperature 0.
     is_greedy: bool = False
+
+
+_AT_RANDOM = StandInStyle()
 
 
 class StandInModel:
