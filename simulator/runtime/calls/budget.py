@@ -124,9 +124,6 @@ class Allowance:
     def __init__(self, folder: Path | None = None) -> None:
         self.spent = 0.0
 
-    def add_unjournalled(self, cost: float) -> None:
-        pass
-
     @property
     def is_used_up(self) -> bool:
         return self.spent >= _STOP_DOLLARS

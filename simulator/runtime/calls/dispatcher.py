@@ -31,7 +31,6 @@ from simulator.study.arm import NO_TICKET, EpisodeRef
 from simulator.study.model_table import stored_name
 
 _POLL_SECONDS = 0.005
-NOT_REPLAYED = "its replay asks the model something that the original did not"
 
 
 class DispatchListener(Protocol):
@@ -191,8 +190,8 @@ class Dispatcher:
         if reply := self._replies[origin or (episode.id, episode.attempt)].get((message.key, message.request_hash)):
             self._listener.send(message.sender, Replied(message.number, reply))
         elif origin:
-            topic = message.key.topic
-            error = f"{NOT_REPLAYED} ({topic.purpose}, round {topic.round + 1})"
+            where = f"{message.key.topic.purpose}, round {message.key.topic.round + 1}"
+            error = f"its replay asks the model something that the original did not ({where})"
             self._listener.fail(episode.ticket, error, FailureKind.NOT_REPLAYED)
         elif call := self._unanswered.get(message.identity):
             call.message = message

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from actors.answers.reading import replace_surrogates
@@ -33,7 +34,7 @@ class Gateway(Actor):
 
     def __init__(self, configs: Mapping[int, ModelConfig], source: ReplySource | None = None) -> None:
         super().__init__()
-        self._source = source
+        self._source = source or partial(create_provider, warn=self.warn)
         self.configs = configs
         self._calls: dict[int, asyncio.Task[None]] = {}
         self._provider_slots: dict[tuple[str, str], asyncio.Semaphore] = {}
@@ -50,7 +51,9 @@ class Gateway(Actor):
         # Sampling settings travel in the request, so a sweep over them loads a model once.
         for number, config in self.configs.items():
             key = _provider_key(config)
-            self._models[number] = self._opened[key] = self._opened.get(key) or self._open(config)
+            if key not in self._opened:
+                self._opened[key] = self._source(config)
+            self._models[number] = self._opened[key]
 
     async def reused_as(self, fresh: Actor) -> Actor:
         assert isinstance(fresh, Gateway)
@@ -111,9 +114,6 @@ class Gateway(Actor):
             self.halt(str(error))
         else:
             self.send(ORCHESTRATOR, Capacity(config.engine_key, calls))
-
-    def _open(self, config: ModelConfig) -> Model:
-        return self._source(config) if self._source else create_provider(config, self.warn)
 
 
 def _provider_key(config: ModelConfig) -> tuple[object, ...]:
