@@ -8,8 +8,8 @@ from functools import partial
 from actors.base.errors import InputError
 from actors.models import vllm_engine
 from actors.models.config import ModelConfig
-from actors.models.local.engine import check_local_models
-from actors.models.local.preparation import PreparedModel, prepare
+from actors.models.local.engine import check_local_models, prepare
+from actors.models.local.gguf_files import PreparedModel
 from simulator.runtime.calls.batches import batch_records, describe_batches
 from simulator.runtime.calls.budget import Allowance, Budget, require_prices
 from simulator.runtime.event_loop import Interrupts, KeptRuntime, run_coroutine

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from actors.models.local.preparation import PreparedModel
+from actors.models.local.gguf_files import PreparedModel
 from actors.models.provider import Reply
 from scenarios.framework.records import Records
 from simulator.runtime.calls.budget import Allowance, Budget

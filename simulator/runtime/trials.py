@@ -22,6 +22,7 @@ from simulator.ui.progress import Progress
 
 _BYTES_PER_TOKEN = 4
 _LABELS = string.ascii_letters + string.digits
+_LETTER_OF_BYTE = b"aeilnors" * 32
 _BRIEF_SHARE = 0.25
 # Guesses at the tokens of thinking in one reply. A pilot measures them.
 _THINKING = {"none": 0, "minimal": 250, "low": 1000, "medium": 2000, "high": 4000, "xhigh": 8000, "max": 8000}
@@ -88,9 +89,8 @@ class StandInModel:
             reply = {name: self._value_for(part, rng) for name, part in schema["properties"].items()}
             return _with_shares_summing_to_one(schema, reply)
         if kind == "string":
-            words = schema.get(MAX_WORDS, 1)
-            text = ["".join(rng.choices("aeilnorst", k=5)) for _ in range(words)]
-            return " ".join(text[: math.ceil(words * _BRIEF_SHARE)] if self._style.is_brief else text)
+            share = _BRIEF_SHARE if self._style.is_brief else 1
+            return _random_words(math.ceil(share * schema.get(MAX_WORDS, 1)), rng)
         if kind == "boolean":
             return bool(self._pick(0, 1, rng))
         low = schema.get("minimum", min(1, schema.get("maximum", 1)))
@@ -102,6 +102,13 @@ class StandInModel:
     def _pick(self, low: int, high: int, rng: random.Random) -> int:
         position = self._position
         return rng.randint(low, high) if position is None else min(low + int(position * (high - low)), high)
+
+
+def _random_words(count: int, rng: random.Random) -> str:
+    """Return words of five letters. They are drawn all at once, since they are most of a trial's work."""
+    text = bytearray(rng.randbytes(6 * count).translate(_LETTER_OF_BYTE))
+    text[5::6] = b" " * count
+    return text.decode().strip()
 
 
 def _thinking_tokens(config: ModelConfig, is_brief: bool) -> int:

@@ -16,7 +16,7 @@ from actors.models.batches import BatchMissingError, BatchTooLargeError, NewForm
 from actors.models.config import ModelConfig
 from actors.models.prices import Usage, pricing_of
 from actors.models.provider import BILLED_FAULTS, ModelError, NoReplyError, PermanentError, Reply, TransientError
-from actors.models.provider_factory import clean_reply
+from actors.models.thinking import clean_reply
 from simulator.runtime.calls.batches import (
     BatchedCall,
     BatchJournal,

@@ -15,11 +15,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from actors.base.errors import InputError
-from actors.models.batches import BatchApi, EndedBatch
+from actors.models.batches import BatchApi, EndedBatch, create_batch_api
 from actors.models.config import ModelConfig
 from actors.models.prices import Pricing, max_cost_of
 from actors.models.provider import ModelError, Reply, Request
-from actors.models.provider_factory import create_batch_api
 from simulator.runtime.calls.queues import Call
 from simulator.runtime.workers.messages import CallModel
 from simulator.store import parts
