@@ -14,8 +14,7 @@ from simulator.checks import edit_checks, trial_checks
 from simulator.checks.forecast import Estimate, Forecast
 from simulator.checks.pending_run import PendingRun
 from simulator.checks.probes import ask_which_model, require_probabilities
-from simulator.runtime.allowance import UNBUDGETED_DOLLARS
-from simulator.runtime.calls.budget import record_unjournalled
+from simulator.runtime.calls.budget import UNBUDGETED_DOLLARS, record_unjournalled
 from simulator.runtime.calls.served_models import ServedModels
 from simulator.runtime.launch import check_limits, check_runnable
 from simulator.runtime.options import Options, options_from

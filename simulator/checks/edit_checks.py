@@ -12,7 +12,7 @@ import pyarrow as pa
 from actors.base.errors import InputError
 from simulator.checks.pending_run import PaidEpisode, PendingRun
 from simulator.report.wording import counted
-from simulator.runtime.trial_episode import TrackedReplies, TrialEpisode
+from simulator.runtime.trials import TrackedReplies, TrialEpisode
 from simulator.store import parts
 from simulator.store.replies import REPLAY_COLUMNS, stored_key, stored_reply
 from simulator.store.schemas import Row

@@ -11,9 +11,8 @@ from simulator.checks import workloads
 from simulator.checks.pending_run import PendingRun
 from simulator.checks.workloads import Trials, Workload, WorkloadRange, weighted_sum
 from simulator.report.wording import counted
-from simulator.runtime.allowance import UNBUDGETED_DOLLARS
-from simulator.runtime.calls.batch_journal import batch_records, describe_batches
-from simulator.runtime.calls.budget import spent_so_far
+from simulator.runtime.calls.batches import batch_records, describe_batches
+from simulator.runtime.calls.budget import UNBUDGETED_DOLLARS, spent_so_far
 from simulator.study.plan import models_of
 from simulator.ui.terminal import columns, figure, printable
 

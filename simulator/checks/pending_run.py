@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from actors.base.errors import InputError
 from simulator.runtime.options import Options
-from simulator.runtime.trial_episode import TrialEpisode
+from simulator.runtime.trials import TrialEpisode
 from simulator.store import parts
 from simulator.store.folder import RunFolder, is_run_folder, open_folder
 from simulator.store.manifest import Manifest

@@ -31,7 +31,7 @@ from actors.models.provider import (
 from actors.models.thinking import clean_reply, thinking_arguments
 from scenarios.framework.scenario import Scenario
 from scenarios.framework.table import Table
-from simulator.runtime.kept_runtime import KeptRuntime
+from simulator.runtime.event_loop import KeptRuntime
 from simulator.runtime.options import Options
 from simulator.runtime.playing import RunSetup, play
 from simulator.store.folder import MemorySink

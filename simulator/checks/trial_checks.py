@@ -13,8 +13,7 @@ from actors.players.llm import BeliefPlayer
 from scenarios.mechanisms import Mechanism, MechanismGame
 from scenarios.mechanisms.rounds import MEASURES
 from simulator.checks.pending_run import PendingRun
-from simulator.runtime.stand_in_model import StandInStyle
-from simulator.runtime.trial_episode import TrialEpisode
+from simulator.runtime.trials import StandInStyle, TrialEpisode
 from simulator.study.arm import AgentConfig, Arm
 from simulator.study.plan import models_of
 from simulator.ui.terminal import log

@@ -14,8 +14,7 @@ from actors.models.config import PERSON
 from actors.models.prices import Usage, pricing_of
 from simulator.analysis.intervals import critical_t
 from simulator.checks.pending_run import PendingRun
-from simulator.runtime.stand_in_model import StandInStyle
-from simulator.runtime.trial_episode import TrialEpisode
+from simulator.runtime.trials import StandInStyle, TrialEpisode
 from simulator.store import parts
 from simulator.study.arm import Arm
 from simulator.study.model_table import stored_name

@@ -17,7 +17,7 @@ from simulator.analysis.reading.episode import Episode
 from simulator.analysis.reading.run_data import find_episodes, open_folders
 from simulator.results import Results
 from simulator.runtime.options import options_from
-from simulator.runtime.trial_episode import TrialEpisode
+from simulator.runtime.trials import TrialEpisode
 from simulator.store.manifest import Manifest
 from simulator.store.replies import Replies, stored_key, stored_reply
 from simulator.study.arm import Arm, AxisValue, Origin

@@ -12,10 +12,8 @@ from simulator.analysis.reading.run_data import RunData
 from simulator.checks.before_run import check_before_run
 from simulator.checks.pending_run import PendingRun
 from simulator.results import Results
-from simulator.runtime.allowance import Allowance
-from simulator.runtime.calls.budget import Budget
-from simulator.runtime.interrupts import Interrupts
-from simulator.runtime.kept_runtime import KeptRuntime
+from simulator.runtime.calls.budget import Allowance, Budget
+from simulator.runtime.event_loop import Interrupts, KeptRuntime
 from simulator.runtime.launch import play_missing
 from simulator.runtime.options import Options, options_from
 from simulator.study.plan import Plan, models_of, plan

@@ -12,9 +12,8 @@ from scenarios.framework.table import Table
 from simulator.analysis.reading.episode import Episode
 from simulator.checks.before_run import dry_run, require_budget
 from simulator.checks.pending_run import PendingRun
-from simulator.runtime.allowance import Allowance
-from simulator.runtime.calls.budget import spent_so_far
-from simulator.runtime.kept_runtime import KeptRuntime
+from simulator.runtime.calls.budget import Allowance, spent_so_far
+from simulator.runtime.event_loop import KeptRuntime
 from simulator.runtime.launch import check_limits, check_runnable
 from simulator.runtime.options import Options
 from simulator.store.folder import is_run_folder

@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Any, Literal, NamedTuple
 
 from actors.base.settings import Factory
-from simulator.runtime.trial_episode import TrialEpisode
+from simulator.runtime.trials import TrialEpisode
 from simulator.study.arm import Arm
 
 PLAYS, REPEATS, SECRETS, PAYS = "plays", "repeats", "keeps secrets", "pays as declared"

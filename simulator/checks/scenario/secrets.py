@@ -13,7 +13,7 @@ from scenarios.framework.scenario import scenario_context
 from scenarios.framework.table import Table
 from scenarios.framework.visibility import TrackedAnswer
 from simulator.checks.scenario.findings import SECRETS, Finding, play_trial, prompts_of
-from simulator.runtime.trial_episode import TrialEpisode
+from simulator.runtime.trials import TrialEpisode
 from simulator.study.arm import Arm
 from simulator.ui.terminal import columns, one_line
 

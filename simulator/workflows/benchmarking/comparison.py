@@ -18,7 +18,7 @@ from actors.base.errors import InputError
 from actors.models.vllm_calls import TRACE_VARIABLE, CallTiming, EngineCall, TracedCall, read_trace
 from actors.models.vllm_engine import VllmConfig, vllm_environment
 from simulator.runtime.on_ray import cleanup
-from simulator.runtime.on_ray.local_cluster import environment
+from simulator.runtime.on_ray.clusters import environment
 from simulator.runtime.options import Options
 from simulator.runtime.replicas.load_schedule import engines_of
 from simulator.store import parts

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from simulator.runtime.kept_runtime import KeptRuntime
+from simulator.runtime.event_loop import KeptRuntime
 
 
 def test_an_interrupted_run_ends_at_once_and_is_not_resumed():
