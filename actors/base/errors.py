@@ -39,7 +39,7 @@ class InvalidAnswer(Exception):
 
 
 class FailureKind(StrEnum):
-    """Why an episode failed. Code tests this and never the message, which may be reworded. It is not stored."""
+    """Why an episode failed. Code tests this, never the message. It is not stored."""
 
     OTHER = auto()
     TIMEOUT = auto()
@@ -76,14 +76,6 @@ def is_user_file(filename: str) -> bool:
     if filename.startswith("<frozen") or "site-packages" in filename:
         return False
     return not os.path.realpath(filename).startswith(_LIBRARY_FOLDERS)
-
-
-def user_code_location() -> str:
-    """Return the innermost line of user code on the current stack, as in " at game.py:12", or "" if there is none."""
-    for frame, line in traceback.walk_stack(None):
-        if is_user_file(frame.f_code.co_filename):
-            return f" at {Path(frame.f_code.co_filename).name}:{line}"
-    return ""
 
 
 def describe_error(error: BaseException) -> str:

@@ -19,7 +19,7 @@ _RECORDS: dict[type, tuple[str, tuple[str, ...]]] = {}
 
 
 def hashed_as(name: str, *fields: str) -> Callable[[Class], Class]:
-    """Give a record class the name, and the names of its first fields, under which it is hashed. Never edit them."""
+    """Fix the names under which a record class and its first fields are hashed. Never edit them."""
 
     def register(cls: Class) -> Class:
         _RECORDS[cls] = (name, fields)
@@ -48,7 +48,7 @@ def literal(value: Any) -> str:
 
 
 def added_fields(record: Any, after: int) -> list[tuple[str, Any]]:
-    """Return the names and values of the fields that follow the first `after` and differ from their defaults."""
+    """Return each field after the first `after` that differs from its default, with its value."""
     later = _defaults(record.__class__)[after:]
     return [(name, value) for name, default in later if (value := getattr(record, name)) != default]
 

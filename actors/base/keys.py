@@ -14,10 +14,7 @@ _KNOWN_SHAPES = re.compile(
     r")|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----|(?<=://)[^\s/:@{}<>$]{1,100}:[^\s/@{}<>$]{1,200}(?=@)",
     re.ASCII,
 )
-_SECRET_NAME = re.compile(
-    r"(?:key|token|secret|password|passwd|auth|authorization|credentials?|cookie)\Z",
-    re.I,
-)
+_SECRET_NAME = re.compile(r"(?:key|token|secret|password|passwd|auth|authorization|credentials?|cookie)\Z", re.I)
 # Such names are used for what is no secret.
 _PLAIN_NAME = re.compile(
     r"(?:cache|idempotency|sort|public|bos|eos|pad|unk|stop|start|end|think).?(?:key|token)\Z", re.I
@@ -33,7 +30,7 @@ _SHORTEST_KEY = 12
 
 
 def find_key(text: str) -> str | None:
-    """Return words for the first key in a text, such as "the value of HF_TOKEN", or None. They hold none of it."""
+    """Describe the first key in a text without showing it, as in "the value of HF_TOKEN"."""
     for variable, value in _keys_in_environment():
         if value in text:
             return f"the value of {variable}"

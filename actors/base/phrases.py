@@ -1,4 +1,4 @@
-"""The words that code puts into prompts, in the episode's language. As in gettext, the English text is the key."""
+"""The words that code puts into prompts, in the episode's language. English is the key, as in gettext."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -43,7 +43,7 @@ class Phrases(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return _replace_tokens(source, self.rule_words)
 
     def rule_as_parsed(self, text: str, moves: Sequence[str]) -> str:
-        """Put a model's rule into the parser's keywords. A word that is spelt exactly as a move stays that move."""
+        """Put a model's rule into the parser's keywords. A word spelt as a move stays that move."""
         english = {shown.casefold(): word for word, shown in self.rule_words.items()}
         tokens = set(_RULE_TOKEN.findall(text)) - set(moves)
         return _replace_tokens(text, {token: english.get(token.casefold(), token) for token in tokens})
@@ -72,6 +72,6 @@ def in_language(labels: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def word(english: str) -> str:
-    """Return a name in the episode's language, or as it is if the language does not list it. A final number stays."""
+    """Return a name in the episode's language, if that lists it. A final number stays."""
     words, stem = current_phrases.get().words, english.rstrip("0123456789")
     return words.get(english) or words.get(stem, stem) + english[len(stem) :]

@@ -1,9 +1,12 @@
-"""Finds scenarios, players, moderators and providers, the built-in ones included, through entry points."""
+"""Finds what is installed: games, agents and providers by their entry points, and files that shadow us."""
 
+import sys
 from functools import cache
+from importlib.machinery import PathFinder
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 
-from actors.base.errors import InputError
+from actors.base.errors import PACKAGES, InputError
 
 
 @cache
@@ -17,3 +20,25 @@ def plugins(group: str) -> list[EntryPoint]:
 
 def is_built_in(plugin: EntryPoint) -> bool:
     return plugin.dist is not None and plugin.dist.name == "mindmeet"
+
+
+def find_shadowing_file(folders: list[str]) -> str | None:
+    """Return a message about the first file in these folders that shadows one of our packages, or None.
+
+    Their names are common words.
+    """
+    for package in PACKAGES:
+        found = PathFinder.find_spec(package, folders)
+        if found and found.origin and not _is_our_package(Path(found.origin)):
+            return f"{found.origin} shadows mindmeet's package {package!r}. Rename it."
+    return None
+
+
+def check_no_shadowing() -> None:
+    """Raise ImportError if a file on `sys.path` shadows one of our packages."""
+    if message := find_shadowing_file(sys.path):
+        raise ImportError(message)
+
+
+def _is_our_package(file: Path) -> bool:
+    return file.stem == "__init__" and all((file.parent.parent / package / "py.typed").exists() for package in PACKAGES)

@@ -1,4 +1,4 @@
-"""Derives each random stream from a seed and a purpose, so that none depends on timing or on another stream."""
+"""Derives each random stream from a seed and a purpose, so that none depends on timing or on another."""
 
 import hashlib
 import random

@@ -39,15 +39,15 @@ class Configurable:
         """Raise ValueError if the settings do not fit together. Called before anything runs."""
 
     def resolved_settings(self) -> Mapping[str, Any]:
-        """Return what settings such as "auto" resolve to on this machine. These values are stored and hashed."""
+        """Return what settings such as "auto" resolve to on this machine, to be stored and hashed."""
         return {}
 
     def unused_settings(self) -> tuple[str, ...]:
-        """Return the settings that have no effect given the others, so that sweeping them adds no episodes."""
+        """Return the settings that the others leave without effect. Sweeping them adds no episodes."""
         return ()
 
     def revision_in_force(self) -> int:
-        """Return a number that counts in the id as `_version` does, for a change that only some settings meet."""
+        """Return a number that counts as `_version` does, for a change that only some settings meet."""
         return 0
 
 

@@ -19,7 +19,7 @@ _NEEDS_ESCAPE = re.compile(r"[\x85\u2028\u2029]|<(?=[|\uff5c/A-Za-z<])|\[(?=/?[A
 
 
 def quoted(text: object) -> str:
-    """Quote and escape an agent's words as one line, so that they cannot pose as the rules or as another speaker."""
+    """Quote an agent's words as one line, so that they cannot pose as the rules or as another speaker."""
     return _NEEDS_ESCAPE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(str(text), ensure_ascii=False))
 
 

@@ -1,4 +1,4 @@
-"""Checks the types of arguments to public classes and methods, so that a mistake raises at the user's own line.
+"""Checks the types of arguments to our public names, so that a mistake raises at the user's own line.
 
 Only the outer type is checked. NumPy's numbers count as Python's, as they do everywhere else in mindmeet.
 """
@@ -50,7 +50,8 @@ def allowed_types(hint: Any) -> tuple[type, ...]:
     if hint is SupportsIndex:  # Checking against a protocol is slow.
         return _ACCEPTED_TYPES[int] + (hint,)
     kind = origin or hint
-    return _ACCEPTED_TYPES.get(kind) or ((kind,) if isinstance(kind, type) and kind is not Any else (object,))
+    is_class = isinstance(kind, type) and kind is not Any
+    return _ACCEPTED_TYPES.get(kind, (kind if is_class else object,))
 
 
 def wrong_type(name: str, value: object, allowed: tuple[type, ...]) -> TypeError:
@@ -101,7 +102,7 @@ def type_checked(function: Function) -> Function:
 
 
 def check_fields(record: Any, is_excused: Callable[[str, object], bool] | None = None) -> None:
-    """Raise TypeError for a dataclass field that does not fit its annotation, unless `is_excused(name, value)`."""
+    """Raise TypeError for a dataclass field that neither fits its annotation nor is excused."""
     for name, allowed in _field_types(record.__class__):
         if not isinstance(value := getattr(record, name), allowed) and not (is_excused and is_excused(name, value)):
             raise wrong_type(f"{name} of {type(record).__name__}", value, allowed)

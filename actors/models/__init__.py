@@ -1,16 +1,8 @@
 """The API for writing a model provider."""
 
 from actors.models.config import NOT_IN_ID, ModelConfig
-from actors.models.provider import (
-    Abilities,
-    ChatMessage,
-    PermanentError,
-    Provider,
-    RateLimitError,
-    Reply,
-    Request,
-    TransientError,
-)
+from actors.models.errors import PermanentError, RateLimitError, TransientError
+from actors.models.provider import Abilities, ChatMessage, Provider, Reply, Request
 
 __all__ = [
     "NOT_IN_ID",

@@ -17,19 +17,10 @@ from actors.models.batches import (
     lookup_error,
     submission_error,
 )
+from actors.models.errors import NoReplyError, PermanentError, TransientError
 from actors.models.hosted import MIN_CACHED_CHARACTERS, SCHEMA, HostedProvider, Learned, Written, split_before_aside
 from actors.models.http_errors import body_text, error_message, safe_excerpt
-from actors.models.provider import (
-    Abilities,
-    NoReplyError,
-    PermanentError,
-    Reply,
-    Request,
-    StopReason,
-    TransientError,
-    merged,
-    standard_schema,
-)
+from actors.models.provider import Abilities, Reply, Request, StopReason, merged, standard_schema
 from actors.models.services import HostedConfig
 
 if TYPE_CHECKING:
@@ -51,7 +42,7 @@ _NO_EFFORT = re.compile(r"not support the effort parameter", re.I)
 # Later models think unasked, and leave out the text of their thinking unless it is asked for.
 _THINKS_ONLY_IF_ASKED = re.compile(r"claude-(?:[a-z]+-)?[1-4](?!\d)")
 _SHOWN_THINKING = {"type": "adaptive", "display": "summarized"}
-# For models that take a number of thinking tokens instead of an effort: the share of the cap, and the API's minimum.
+# For models that take thinking tokens instead of an effort: the share of the cap, and the API's minimum.
 _THINKING_SHARE = {"low": 0.25, "medium": 0.5, "high": 0.75, "xhigh": 0.85, "max": 0.95}
 _MIN_THINKING_TOKENS = 1024
 

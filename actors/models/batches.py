@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from actors.models.config import ModelConfig, provider_class
+from actors.models.errors import ModelError, NoReplyError, PermanentError, TransientError
 from actors.models.hosted import HostedProvider, Written
 from actors.models.http_errors import HttpResponse, connection_error, status_error
-from actors.models.provider import ModelError, NoReplyError, PermanentError, Reply, Request, TransientError
+from actors.models.provider import Reply, Request
 from actors.models.services import HostedConfig
 from actors.models.thinking import has_thought
 
@@ -61,7 +62,7 @@ class BatchApi(HostedProvider[Any]):
 
     @abstractmethod
     async def submit(self, name: str, lines: Sequence[bytes]) -> str:
-        """Start a batch and return its id. After a NoReplyError, and no other, it may have started all the same."""
+        """Start a batch and return its id. Only after a NoReplyError may it have started unseen."""
 
     @abstractmethod
     async def find(self, name: str, calls: int, submitted: float) -> BatchSearch:
@@ -106,7 +107,7 @@ class BatchApi(HostedProvider[Any]):
         return self._write(request)
 
     async def _look_for_thinking(self, results: Mapping[str, Any], route: str) -> None:
-        """Find out whether the model thinks when it is asked to, if that is not known and a batch has asked."""
+        """Find out whether the model thinks when asked to, once a batch has asked."""
         if self._thinks is not None or not self._learned.asked_effort:
             return
         replies = []
@@ -143,7 +144,7 @@ class BatchApi(HostedProvider[Any]):
             yield
         except self._sdk.APIStatusError as error:
             raise classify(self.config, HttpResponse(error.status_code, error.response.headers, error.body)) from None
-        except (self._sdk.APIConnectionError, httpx2.HTTPError) as error:  # The SDK does not wrap a broken stream.
+        except (self._sdk.APIConnectionError, httpx2.HTTPError) as error:  # A broken stream is not wrapped.
             # Any failed connection may have delivered its request. Only the list of batches can tell.
             raise connection_error(self.config, error.__cause__ or error, was_sent=True) from None
         except (ValueError, AttributeError, TypeError) as error:  # The SDK does not check a 200.

@@ -1,4 +1,4 @@
-"""Finds out from a model's chat template whether it will think, and refuses a setting that the template ignores."""
+"""Finds out from a chat template whether its model will think, and refuses a setting that it ignores."""
 
 import contextlib
 import json
@@ -13,15 +13,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from msgspec import structs
 
 from actors.models.config import THINKING_CAP, ModelConfig
-from actors.models.provider import (
-    NO_SYSTEM_ROLE,
-    ChatMessage,
-    PermanentError,
-    Reply,
-    Request,
-    messages_of,
-    without_system_role,
-)
+from actors.models.errors import PermanentError
+from actors.models.provider import NO_SYSTEM_ROLE, ChatMessage, Reply, Request, messages_of, without_system_role
 from actors.models.thinking import has_plainly_thought, open_thinking_tag, thinking_arguments
 
 # Returns the prompt that the template makes of some messages and its own arguments.
@@ -50,12 +43,12 @@ def with_usual(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def opens_thinking(prompt: str) -> bool:
-    """Whether a prompt leaves the model no way but to think: it ends in an opening tag, or before gpt-oss's channel."""
+    """Whether a prompt forces thinking: it ends in an opening tag, or before gpt-oss's channel."""
     return bool(open_thinking_tag(prompt)) or prompt.endswith("<|start|>assistant")
 
 
 def unless_it_thought(reply: Reply, request: Request, config: ModelConfig) -> Reply:
-    """Return the reply, or raise PermanentError if a model that no schema held back thought with reasoning off."""
+    """Return the reply, or raise PermanentError if the model thought with reasoning off and no schema."""
     if request.reasoning_effort == "none" and not reply.constrained and has_plainly_thought(reply):
         raise PermanentError(
             f"{config.spec} thought although its reasoning_effort is none, since its chat template has no switch. "
@@ -185,7 +178,7 @@ def can_think(template: str) -> bool:
 
 
 def _render(template: str, messages: list[dict[str, str]], arguments: dict[str, Any]) -> str:
-    """Return the prompt, or "" if the template fails here. llama.cpp may still take it, and says so if it does not."""
+    """Return the prompt, or "" if the template fails here. llama.cpp may still take it."""
     with contextlib.suppress(Exception):
         return _compiled(template).render({"bos_token": "", "eos_token": ""} | with_usual(arguments), messages=messages)
     return ""

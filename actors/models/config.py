@@ -18,15 +18,14 @@ from actors.base.plugins import plugins
 from actors.base.settings import Configurable, Setting, settings_of
 
 DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
-# Stands where a model's name would, for a seat that a person answers. It is no provider, so no study can name it.
+# The model of a seat that a person answers. It has no provider, so no study can name it.
 PERSON = "human/person"
-BUILT_IN_PROVIDERS = ("local", "vllm", "openai", "anthropic")
 BATCH_PROVIDERS = ("openai", "anthropic")
 # Only tokens that are written are paid for, so a cap that no model's thinking reaches costs nothing.
 THINKING_CAP = 32_768
 
 NOT_IN_ID = "not in the id"
-"""Marks a setting that cannot change a reply, as in `Annotated[int, NOT_IN_ID]`. It is in no episode's id or row."""
+"""Marks a setting that cannot change a reply, as in `Annotated[int, NOT_IN_ID]`. No id or row holds it."""
 # Marks a setting that is in an episode's row, but not in its id.
 STORED_ONLY = "stored only"
 
@@ -49,7 +48,7 @@ _Positive = Annotated[int, Meta(ge=1)]
 
 
 class Price(Struct, frozen=True, forbid_unknown_fields=True):
-    """US dollars for a million tokens. Reading and writing the cache cost as other input does, unless given."""
+    """US dollars for a million tokens. The cache costs what other input does, unless given."""
 
     input: _Dollars
     output: _Dollars
@@ -60,9 +59,9 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True):
 class ModelConfig(Configurable):
     """A model's name and settings. Each annotated attribute is a setting, as in `--set model.temperature=0`.
 
-    To give a provider settings of its own, subclass this and name the subclass in `Provider.config_class`. They are
-    refused for other providers. Each counts in an episode's id when it differs from its default, unless it is marked
-    `NOT_IN_ID`. Override `check` to refuse values that do not fit together.
+    To give a provider settings of its own, name a subclass of this in `Provider.config_class`. They are
+    refused for other providers. Each counts in an episode's id when it differs from its default, unless it
+    is marked `NOT_IN_ID`. Override `check` to raise ValueError for values that do not fit together.
 
     Example:
         ```python
@@ -100,7 +99,7 @@ class ModelConfig(Configurable):
     retries: Annotated[
         int, Meta(ge=0, le=1000, description="Tries after a rate limit, 5xx or lost connection"), NOT_IN_ID
     ] = 7
-    # Long enough for a reply that thinks up to the cap, which would otherwise be given up and paid for again.
+    # Long enough for a reply that thinks up to the cap, which would otherwise be paid for twice.
     timeout: Annotated[
         float, Meta(gt=0, description="Seconds to wait for a server's reply, or an engine's next token"), NOT_IN_ID
     ] = 1800.0
@@ -112,7 +111,7 @@ class ModelConfig(Configurable):
 
     # Those of the settings above that the provider does not take.
     refused_settings: ClassVar[tuple[str, ...]] = ()
-    # Those of its own that only decide when and where calls go, so that models which differ in them share an engine.
+    # Those of its own that only decide when and where calls go, and so need no engine of their own.
     scheduling_settings: ClassVar[tuple[str, ...]] = ()
     # Whether we run the model ourselves, rather than call a server.
     has_weights: ClassVar[bool] = False
@@ -158,7 +157,7 @@ class ModelConfig(Configurable):
 
     @property
     def address(self) -> str | None:
-        """The server's URL, from `base_url` or the environment variable `PROVIDER_BASE_URL`, if either is set."""
+        """The server's URL, if `base_url` or the environment variable `PROVIDER_BASE_URL` gives one."""
         return self.base_url or os.environ.get(f"{self.provider.upper()}_BASE_URL") or None
 
     @property
@@ -197,7 +196,7 @@ class ModelConfig(Configurable):
         return json.dumps(_plain([*self._read_by_provider(), *own]))
 
     def _read_by_provider(self) -> list[object]:
-        """Return the shared settings that the provider reads from its config. The others travel in each request."""
+        """Return the shared settings that the provider reads here. The others travel in each request."""
         return [self.spec, self.structured, self.extra_body, self.context_window, self.revision]
 
     def stored_settings(self) -> dict[str, Any]:
@@ -213,14 +212,14 @@ class ModelConfig(Configurable):
         return [(name, value) for name, value in stored if name in defaults and value != defaults[name]]
 
     def choosing_settings(self) -> dict[str, Any]:
-        """Return the settings with other values of which another model may answer, or the same one in another way."""
+        """Return the settings that decide which model answers, and in what way."""
         unhashed = [name for name, setting in settings_of(type(self)).items() if not counts_in_id(setting)]
         left_out = (*_SAMPLING_SETTINGS, *unhashed)
         return {name: value for name, value in self.stored_settings().items() if value and name not in left_out}
 
     @classmethod
     def kept_for_forks(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """Return the given settings as a run folder keeps them, without secrets. Of an address it keeps only True."""
+        """Return the given settings as a run folder keeps them: no secrets, and True for an address."""
         kept: dict[str, Any] = msgspec.to_builtins(given, enc_hook=str)
         return kept | {"base_url": True} if given.get("base_url") else kept
 
@@ -243,7 +242,7 @@ class ModelConfig(Configurable):
                 raise InputError(f"model.{name} holds {found}, and settings are stored. Use model.api_key_env.")
 
     def check_access(self) -> None:
-        """Raise InputError if the server's address or key certainly cannot work. The server is not called."""
+        """Raise InputError if the address or key certainly cannot work. The server is not called."""
 
     def _check_extra_body(self) -> None:
         if found := find_key_in_setting(self.extra_body):
@@ -283,7 +282,7 @@ def provider_names() -> list[str]:
 
 
 def provider_class(name: str) -> Any:
-    """Import and return a provider's class. Planning does this, so a provider imports slow libraries only later."""
+    """Import a provider's class. Planning does this, so a provider imports slow libraries only later."""
     found = next((plugin for plugin in plugins("providers") if plugin.name == name), None)
     if found is None:
         advice = "A provider of your own is registered by an installed package: see docs/how-to/provider.md."
@@ -301,12 +300,12 @@ def provider_class(name: str) -> Any:
 
 def config_class(spec: str) -> type[ModelConfig]:
     """Return the class that declares the settings of a model's provider."""
-    found: type[ModelConfig] = ModelConfig if spec == PERSON else provider_class(spec.partition("/")[0]).config_class
+    found: type[ModelConfig] = provider_class(spec.partition("/")[0]).config_class
     return found
 
 
 def model_config(spec: str = DEFAULT_MODEL, **given: object) -> ModelConfig:
-    """Build a model's config, of its provider's class. A setting that it does not take may only have its default."""
+    """Build a model's config. A setting that its provider does not take may only have its default."""
     cls, provider = config_class(spec), spec.partition("/")[0]
     taken = {name: setting for name, setting in settings_of(cls).items() if name not in cls.refused_settings}
     for name in [name for name in given if name not in taken and name in model_settings()]:
@@ -328,13 +327,13 @@ def settings_by_provider() -> dict[str, dict[str, Setting]]:
     """Return the settings that each provider adds to the shared ones."""
     added = {}
     for provider in provider_names():
-        with contextlib.suppress(InputError):  # One that cannot be loaded stops only the studies that name it.
+        with contextlib.suppress(InputError):  # A broken one stops only the studies that name it.
             added[provider] = _own_settings(provider_class(provider).config_class)
     return added
 
 
 def model_settings() -> dict[str, Setting]:
-    """Return every setting that some model takes. One that providers declare differently takes either's values."""
+    """Return every setting that some model takes. One that two providers declare takes either's values."""
     known = shared_settings()
     for own in settings_by_provider().values():
         for name, setting in own.items():

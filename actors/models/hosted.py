@@ -1,4 +1,4 @@
-"""What the providers of servers share: they learn from free refusals what a server takes, and check what it sends."""
+"""What the providers of servers share: learning from refusals what a server takes, and checking replies."""
 
 import asyncio
 import math
@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
+from actors.models.errors import PermanentError, UnusableReplyError
 from actors.models.http_errors import (
     HttpResponse,
     body_text,
@@ -18,7 +19,7 @@ from actors.models.http_errors import (
     safe_excerpt,
     with_embedded_status,
 )
-from actors.models.provider import PermanentError, Provider, Reply, Request, UnusableReplyError
+from actors.models.provider import Provider, Reply, Request
 from actors.models.services import HostedConfig
 from actors.models.thinking import hard_question, has_plainly_thought, has_thought
 from actors.models.token_limits import FittedCap, TokenCounts
@@ -33,7 +34,7 @@ _WINDOW_SLACK = 8
 
 
 class Learned(msgspec.Struct):
-    """What a server's refusals have shown. A batch stores it, so that its results are read as they were asked for."""
+    """What a server's refusals have shown. A batch stores it, to read its results by."""
 
     # Parameters that we add unasked, and that it does not take.
     dropped: frozenset[str] = frozenset()
@@ -64,7 +65,7 @@ class HostedProvider(Provider, Generic[State]):
     def __init__(
         self, config: HostedConfig, warn: Callable[[str], None], learned: State, headers: dict[str, str]
     ) -> None:
-        from actors.models.http_client import JsonClient  # Planning and the agents' actors do without aiohttp.
+        from actors.models.http_client import JsonClient  # Planning does without aiohttp.
 
         super().__init__(config, warn)
         self._http = JsonClient(config, headers)
@@ -105,7 +106,7 @@ class HostedProvider(Provider, Generic[State]):
         await self._http.close()
 
     async def _exchange(self, request: Request) -> tuple[Reply, Written]:
-        """Send a request until the server takes it, or refuses it for good. Each change is made once, so that ends."""
+        """Send a request until it is taken, or refused for good. Each change is made once, so that ends."""
         while True:
             sent = self._write(request)
             response = await self._send(sent)
@@ -143,7 +144,7 @@ class HostedProvider(Provider, Generic[State]):
         return reply_or_raise(self.config, as_sent, response)
 
     async def _find_out_whether_it_takes_schemas(self) -> None:
-        """Try the simplest schema, so that the answer does not depend on which question happened to come first."""
+        """Try the simplest schema, so that the answer does not depend on which question came first."""
         async with self._schema_probe:
             if self._took_schema or SCHEMA in self._learned.dropped:
                 return
@@ -191,7 +192,7 @@ class HostedProvider(Provider, Generic[State]):
         return reply.stop_reason == "length" and (sent.cap is None or (reply.output_tokens or sent.cap) < sent.cap)
 
     def _checked(self, request: Request, sent: Written, reply: Reply) -> Reply:
-        """Return the reply, as an overflow if the window ran out. Raise UnusableReplyError if it belies its arm."""
+        """Return the reply, as an overflow if the window ran out, or raise if it belies its arm."""
         spec, effort = self.config.spec, request.reasoning_effort
         if effort == "none" and has_plainly_thought(reply):
             raise UnusableReplyError(
@@ -217,7 +218,7 @@ class HostedProvider(Provider, Generic[State]):
         return self.config.is_own_server and not self.config.context_window
 
     def _ran_out(self, reply: Reply) -> bool:
-        """Whether it was the window that ended a reply, rather than a limit that the server does not state."""
+        """Whether the window ended a reply, rather than a limit that the server does not state."""
         window = self._stated_window or self._learned.fitted_cap.window or self.config.context_window or math.inf
         return (reply.input_tokens or 0) + (reply.output_tokens or 0) >= window - _WINDOW_SLACK
 
@@ -229,9 +230,9 @@ class HostedProvider(Provider, Generic[State]):
 
 
 def split_before_aside(content: str, aside_from: int) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-    """Split a message into a block for each line of the history, and one for the question that will not be kept.
+    """Split a message into a block for each line of the history, and one for the passing question.
 
-    A history that grows within one message then has a block's end wherever an earlier prompt's history ended.
+    A history that grows within one message then has a block's end wherever an earlier one ended.
     """
     lines = re.findall(r"\s*\S.*\n?", content[:aside_from])
     return [text_block(line) for line in lines], text_block(content[sum(map(len, lines)) :])

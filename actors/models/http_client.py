@@ -1,7 +1,7 @@
 """Sends JSON through aiohttp.
 
-An SDK takes a second to import, and its layers take several times the CPU of the HTTP client beneath them, so only
-batches go through one. Both ways use the same proxy and certificates, and withhold the same headers.
+An SDK takes a second to import, and several times the CPU of the HTTP client beneath it, so only batches go
+through one. Both ways use the same proxy and certificates, and withhold the same headers.
 """
 
 import json
@@ -18,8 +18,8 @@ import msgspec
 from yarl import URL
 
 from actors.models import network
+from actors.models.errors import NoReplyError, PermanentError
 from actors.models.http_errors import HttpResponse, connection_error, redirect_error
-from actors.models.provider import NoReplyError, PermanentError
 from actors.models.services import HostedConfig
 
 _CONNECT_SECONDS = 10
@@ -43,7 +43,7 @@ class JsonClient:
         self._session: aiohttp.ClientSession | None = None
 
     async def send(self, route: str, body: Mapping[str, Any] | None = None) -> HttpResponse:
-        """POST the body, or GET without one. A route that starts with ../ is beside the base URL, not under it.
+        """POST the body, or GET without one. A route that starts with ../ is beside the base URL.
 
         Raises TransientError if the request was never sent, and NoReplyError if no usable response came.
         """
@@ -55,7 +55,7 @@ class JsonClient:
             if not 300 <= response.status < 400:
                 return response
             target = url.join(URL(response.headers.get("location", "")))
-            # Any other redirect would turn the call into a GET, or take its prompt and headers to another server.
+            # Any other would turn the call into a GET, or take its prompt and headers to another server.
             if response.status not in (307, 308) or target.origin() != url.origin():
                 break
             url = target
@@ -104,7 +104,7 @@ class JsonClient:
         self._session = session = self._session or self._open()
         method = "GET" if data is None else "POST"
         try:
-            # Never the session's headers: aiohttp copies those into a proxy's CONNECT, which is sent before TLS begins.
+            # Never the session's headers: aiohttp copies those into a proxy's CONNECT, before TLS begins.
             async with session.request(
                 method, url, data=data, headers=self._headers, allow_redirects=False
             ) as response:
@@ -144,7 +144,7 @@ def _tls_context() -> ssl.SSLContext:
 def _load_certificates(path: Path | None, modified: int) -> ssl.SSLContext:
     """Load them once for each state of the file, since that takes longer than a short run."""
     context = httpx2.create_ssl_context()
-    if path:  # Beside the system's, since a bundle that was made for another program may hold one authority alone.
+    if path:  # Beside the system's, since another program's bundle may hold one authority alone.
         context.load_verify_locations(*((None, path) if path.is_dir() else (path, None)))
     return context
 

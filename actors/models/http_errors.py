@@ -14,17 +14,8 @@ from msgspec import structs
 
 from actors.answers.reading import replace_surrogates
 from actors.base.keys import hide_keys
-from actors.models.provider import (
-    ModelError,
-    NoReplyError,
-    PermanentError,
-    RateLimitError,
-    RejectedError,
-    Reply,
-    Request,
-    TransientError,
-    empty_reply,
-)
+from actors.models.errors import ModelError, NoReplyError, PermanentError, RateLimitError, RejectedError, TransientError
+from actors.models.provider import Reply, Request, empty_reply
 from actors.models.services import HostedConfig
 
 CHECK_SETTINGS = " Check the model's name and settings."
@@ -73,7 +64,7 @@ def is_overflow(status: int, body: object) -> bool:
 
 
 def token_limit_exceeded(status: int, body: object) -> int:
-    """Return by how many tokens one request alone is over a limit by the minute, so that no wait can help, or 0."""
+    """Return by how many tokens one request alone is over a limit by the minute, which no wait helps."""
     text = body_text(body)
     found = _LIMIT_AND_REQUESTED.search(text) if status in (413, 429) and "token" in text else None
     return max(int(found[2]) - int(found[1]), 0) if found and int(found[1]) else 0
@@ -136,7 +127,7 @@ def status_error(config: HostedConfig, response: HttpResponse) -> ModelError:
 
 
 def with_embedded_status(config: HostedConfig, response: HttpResponse) -> HttpResponse:
-    """Bring out a 4xx error that is inside a 200, as OpenRouter sends it. Raise NoReplyError for any other there."""
+    """Bring out a 4xx error that is inside a 200, as OpenRouter sends. Raise NoReplyError for others."""
     match response.body:
         case {"error": dict() as error} | {"choices": [{"error": dict() as error}, *_]} if response.status < 300:
             code = str(error.get("code"))
@@ -147,7 +138,7 @@ def with_embedded_status(config: HostedConfig, response: HttpResponse) -> HttpRe
 
 
 def connection_error(config: HostedConfig, error: BaseException, *, was_sent: bool) -> ModelError:
-    """Build the error for a failed connection. `was_sent` says whether the request may have reached the server."""
+    """Build the error for a failed connection. `was_sent` says whether the request may have arrived."""
     causes = [error]
     while len(causes) < _MAX_CAUSES and (cause := causes[-1].__cause__ or causes[-1].__context__):
         causes.append(cause)
@@ -171,7 +162,7 @@ def redirect_error(config: HostedConfig, status: int, target: str) -> PermanentE
 
 
 def safe_excerpt(config: HostedConfig, text: str) -> str:
-    """Return the start of a text as one line without secrets. Servers echo keys, whole or partly starred out."""
+    """Return the start of a text as one line without secrets. Servers echo keys, whole or in part."""
     for secret in (config.key, urlsplit(config.address or "").password):
         if secret and len(secret) >= 4:
             text = text.replace(secret, "[key]")

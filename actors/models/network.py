@@ -24,7 +24,7 @@ def certificates() -> Path | None:
 
 
 def proxy_for(url: str) -> str | None:
-    """Return the environment's proxy for an address. aiohttp's `trust_env` would look it up anew for every call."""
+    """Return the environment's proxy for an address. aiohttp's `trust_env` would do so for every call."""
     proxies, address = urllib.request.getproxies(), urlsplit(url)
     host, port = address.hostname or "", address.port or (443 if address.scheme == "https" else 80)
     if any(_is_exempt(host, port, entry.strip()) for entry in proxies.get("no", "").lower().split(",")):

@@ -1,4 +1,4 @@
-"""The provider for OpenAI and compatible servers. It learns from a server's errors which parameters it takes."""
+"""The provider for OpenAI and compatible servers, and OpenAI's Batch API."""
 
 import asyncio
 import contextlib
@@ -22,17 +22,15 @@ from actors.models.batches import (
     lookup_error,
     submission_error,
 )
+from actors.models.errors import NoReplyError, TransientError, UnusableReplyError
 from actors.models.hosted import MIN_CACHED_CHARACTERS, SCHEMA, HostedProvider, Learned, Written
 from actors.models.http_errors import HttpResponse, body_text, error_as_reply, safe_excerpt
 from actors.models.own_servers import OLLAMA_FINGERPRINT, EffortLevels, Ollama, unknown_window
 from actors.models.provider import (
     NO_SYSTEM_ROLE,
     Abilities,
-    NoReplyError,
     Reply,
     Request,
-    TransientError,
-    UnusableReplyError,
     empty_reply,
     merged,
     standard_schema,
@@ -127,7 +125,7 @@ class OpenAIChat(HostedProvider[_LearnedOfChat]):
         return self._as_overflow(reply) if ran_out else reply
 
     async def window(self) -> int | None:
-        """Ask Ollama or llama.cpp, or look in the list of models. Many have it there, under no standard field."""
+        """Ask Ollama or llama.cpp, or look in the list of models, where many have it under some name."""
         await self._identify()
         if self._ollama:
             return await self._ollama.window()
@@ -264,7 +262,7 @@ class OpenAIBatches(OpenAIChat, BatchApi):
             errors = (batch.errors and batch.errors.data) or []
             text = safe_excerpt(self.config, f"batch {batch.status}: {errors[0].message}" if errors else batch.status)
         await self._look_for_thinking(results, self._endpoint.removeprefix("/v1/"))
-        if any(error.code == "token_limit_exceeded" for error in errors):  # The account's limit on queued tokens.
+        if any(error.code == "token_limit_exceeded" for error in errors):  # The limit on queued tokens.
             return EndedBatch(results, BatchTooLargeError(text))
         is_billed = batch.status == "completed"
         return EndedBatch(results, NoReplyError("its result is missing") if is_billed else TransientError(text))

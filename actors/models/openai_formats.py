@@ -1,4 +1,4 @@
-"""Writes requests and reads responses of OpenAI's two APIs. Compatible servers and llama.cpp speak the first."""
+"""The requests and responses of OpenAI's Chat Completions, which others speak too, and its Responses API."""
 
 import math
 import re
@@ -6,8 +6,9 @@ from typing import Any
 
 import msgspec
 
+from actors.models.errors import NoReplyError
 from actors.models.hosted import split_before_aside, text_block
-from actors.models.provider import Count, NoReplyError, Reply, Request, StopReason, messages_of
+from actors.models.provider import Count, Reply, Request, StopReason, messages_of
 
 _STOP_REASONS: dict[str, StopReason] = {
     **dict.fromkeys(("stop", "eos", "eos_token", "stop_sequence", "end_turn"), "stop"),
@@ -91,7 +92,7 @@ def response_format(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def request_body(request: Request, schema: dict[str, Any] | None = None) -> dict[str, Any]:
-    """Build a request's body, without the model's name and the token cap, whose field differs between servers."""
+    """Build a chat completion's body, without the model's name and the cap, whose field varies."""
     body = {
         "messages": messages_of(request),
         "response_format": response_format(schema) if schema else None,
@@ -140,7 +141,9 @@ def read_response(response: object, model: str, constrained: bool) -> Reply:
 
 
 def _join_text(content: str | list[_ContentPart] | None) -> str:
-    return content if isinstance(content, str) else "".join(part.text for part in content or () if part.type == "text")
+    if isinstance(content, str):
+        return content
+    return "".join(part.text for part in content or () if part.type == "text")
 
 
 def _thinking_text(part: _ContentPart) -> str:
@@ -148,7 +151,7 @@ def _thinking_text(part: _ContentPart) -> str:
 
 
 def _unlisted_tokens(usage: _ChatUsage) -> int:
-    """Count the tokens that appear only in the total, like Gemini's and xAI's thinking, which is billed as output."""
+    """Count the tokens that are only in the total, like Gemini's and xAI's thinking, billed as output."""
     if usage.total_tokens is None or usage.prompt_tokens is None:
         return 0
     return max(usage.total_tokens - max(usage.prompt_tokens, 0) - max(usage.completion_tokens or 0, 0), 0)
@@ -192,7 +195,7 @@ class _ResponseBody(msgspec.Struct):
 
 
 def responses_body(chat: dict[str, Any], max_tokens: int | None) -> dict[str, Any]:
-    """Convert a chat completion's body for the Responses API, which alone serves some models, and takes no seed."""
+    """Convert a chat completion's body for the Responses API, which takes no seed."""
     shared = ("model", "temperature", "top_p", "prompt_cache_options")
     body: dict[str, Any] = {name: chat[name] for name in shared if name in chat}
     body |= {"input": [_input_item(message) for message in chat["messages"]], "store": False}
@@ -244,13 +247,13 @@ def read_responses_reply(body: object, model: str, constrained: bool) -> Reply:
 
 
 def caches_only_at_marks(model: str) -> bool:
-    """Whether a model is GPT-5.6 or later. These charge extra for whatever is cached, and cache all unless told."""
+    """Whether a model is GPT-5.6 or later. These charge extra for caching, and cache all unless told."""
     found = _GPT_VERSION.search(model)
     return bool(found and (5, 6) <= (int(found[1]), int(found[2] or 0)) < (35, 0))  # Azure calls GPT-3.5 gpt-35.
 
 
 def marked_for_openai(messages: list[dict[str, Any]], aside_from: int) -> list[dict[str, Any]]:
-    """Return the messages with a mark at each of the latest places where an earlier prompt may have been cached."""
+    """Mark each of the latest places in the messages where an earlier prompt may have been cached."""
     marked: list[dict[str, Any]] = []
     blocks: list[dict[str, Any]] = []
     for number, message in enumerate(messages, 1):

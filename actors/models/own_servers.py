@@ -1,12 +1,13 @@
-"""What we ask of the servers that anyone can run, beside their compatible API: Ollama, llama.cpp's and vLLM's."""
+"""What we ask of Ollama and of llama.cpp's and vLLM's servers, beside their compatible API."""
 
 import asyncio
 import contextlib
 import re
 from typing import TYPE_CHECKING, Any
 
+from actors.models.errors import PermanentError
 from actors.models.http_errors import is_overflow
-from actors.models.provider import PermanentError, Request, merged
+from actors.models.provider import Request, merged
 from actors.models.services import HostedConfig
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ _MESSAGES = [{"role": "system", "content": "Be brief."}, {"role": "user", "conte
 
 
 class Ollama:
-    """Ollama's own API. Its compatible one drops the start of a prompt that is too long, without an error."""
+    """Ollama's own API. Its compatible one silently drops the start of a prompt that is too long."""
 
     def __init__(self, config: HostedConfig, http: "JsonClient", version: str) -> None:
         self._config, self._http = config, http
@@ -51,7 +52,7 @@ class Ollama:
         return cls(config, http, str((await http.look_up("../api/version")).get("version")))
 
     async def window(self) -> int:
-        """Return the window that the model is loaded with, which is often far shorter than the model's own."""
+        """Return the window that the model is loaded with, often far shorter than its own."""
         if not self._window:
             self._window = await self._loaded_window()
         if not self._window:  # A request without a prompt loads the model.
@@ -62,8 +63,9 @@ class Ollama:
         raise unknown_window(self._config)
 
     async def prompt_tokens(self, request: Request, messages: list[dict[str, Any]]) -> int | None:
-        """Return the tokens of a prompt, or None if it does not fit. 0 stands for a prompt that certainly fits."""
-        window, size = await self.window(), sum(len(message.content.encode()) for message in request.messages)
+        """Return the tokens of a prompt, or None if it does not fit. 0 means that it certainly fits."""
+        window = await self.window()
+        size = sum(len(message.content.encode()) for message in request.messages)
         around = _TOKENS_PER_MESSAGE * len(request.messages)
         if size + around + _TEMPLATE_TOKENS < window:
             return 0
@@ -117,7 +119,7 @@ class EffortLevels:
             self._accepted.append(effort)
 
     async def _prompt(self, effort: str, is_ollama: bool) -> Any:
-        """Return what the server's template makes of a question, or None if it does not say. Nothing is generated."""
+        """Return what the server's template makes of a question, if it says. Nothing is generated."""
         question = {"model": self._config.name, "messages": _MESSAGES} | self._config.thinking_fields(effort)
         question = merged(question, self._config.extra_body)
         if is_ollama:

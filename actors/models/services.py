@@ -1,4 +1,4 @@
-"""What we know of particular services: whose key may go where, what each needs in a request, and what it ignores."""
+"""What we know of particular services: whose key may go where, what each needs, and what it ignores."""
 
 import os
 import re
@@ -88,7 +88,7 @@ class HostedConfig(ModelConfig):
         return not self._must_withhold(value.replace(self.key, ""))
 
     def headers(self, of_api: dict[str, str]) -> dict[str, str]:
-        """Return the headers of a call as the vendor's SDK would send them, given those that its API adds."""
+        """Return a call's headers as the vendor's SDK would send them, given those that its API adds."""
         headers = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "mindmeet"}
         headers |= {"Authorization": f"Bearer {self.key or 'none'}", **of_api}
         for line in os.environ.get(f"{self.provider.upper()}_CUSTOM_HEADERS", "").split("\n"):
@@ -148,7 +148,7 @@ class HostedConfig(ModelConfig):
         return bool(self.max_tokens)  # Only a cap that is unset is fitted to the server.
 
     def _refuse_what_deepseek_ignores(self) -> None:
-        """Raise InputError for a setting that is accepted and then ignored, so that an arm would be mislabelled."""
+        """A setting that is accepted and then ignored would mislabel an arm."""
         effort = self.reasoning_effort
         if same := _DEEPSEEK_EFFORTS.get(effort or ""):
             raise InputError(f"DeepSeek takes the reasoning_effort {effort} for {same}. Choose none, low, high or max.")

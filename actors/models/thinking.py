@@ -1,4 +1,4 @@
-"""Separates a model's private thinking from its reply, in every format that we know, and looks for signs of it."""
+"""Finds a model's private thinking, in every format that we know, and separates it from the reply."""
 
 import contextlib
 import itertools
@@ -65,7 +65,7 @@ _MAX_CHARACTERS, _TRUNCATED_CHARACTERS = 2_000_000, 2000
 
 
 def split_thinking(text: str) -> tuple[str, str]:
-    """Split a model's output into (reply, thinking). A thinking block that is never closed runs to the end."""
+    """Split a model's output into (reply, thinking). Thinking that is never closed runs to the end."""
     thoughts: list[str] = []
     if _HARMONY.search(text):
         *private, last = _FINAL_CHANNEL.split(text)
@@ -130,7 +130,7 @@ def hard_question(effort: str | None, seed: int) -> Request:
 
 
 def clean_reply(reply: Reply) -> Reply:
-    """Return the reply with storable text, and with its thinking split off so that no agent can pass it on."""
+    """Make the reply's text storable, and split off its thinking so that no agent can pass it on."""
     if (length := len(reply.text) + len(reply.thinking or "")) > _MAX_CHARACTERS:
         details = f"it had {length:,} characters, and the most is {_MAX_CHARACTERS:,}"
         start = (reply.thinking or reply.text)[:_TRUNCATED_CHARACTERS]  # Kept as thinking, which it may be.

@@ -1,4 +1,4 @@
-"""Finds the limits on tokens that a server does not state: from its refusals, which are free, and from its counts."""
+"""Finds the limits on tokens that a server does not state, from its free refusals and from its counts."""
 
 import re
 from collections.abc import Hashable

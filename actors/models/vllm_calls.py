@@ -1,4 +1,4 @@
-"""Follows a vLLM engine's calls: whether they are moving, and a record of them that `mindmeet bench` plays again."""
+"""Follows a vLLM engine's calls: whether they are moving, and a record of them for `mindmeet bench`."""
 
 import asyncio
 import itertools
@@ -24,7 +24,7 @@ class CallStalled(Exception):
 
 
 class ProgressWatch:
-    """vLLM serves calls in order of arrival, so a call is healthy while it, or any earlier one, is writing."""
+    """vLLM serves calls in order, so a call is healthy while it, or any earlier one, is writing."""
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
@@ -47,7 +47,7 @@ class ProgressWatch:
             reading.cancel()
 
     def earliest_writer(self) -> int | None:
-        """Return the earliest call that has written within the timeout, or None if the engine has been silent."""
+        """Return the earliest call that has written within the timeout, if any has."""
         while self._writers and self._writers[0][1] < time.monotonic() - self._timeout:
             self._writers.popleft()
         return self._writers[0][0] if self._writers else None

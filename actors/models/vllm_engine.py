@@ -20,14 +20,13 @@ from actors.base.errors import InputError
 from actors.models import weights
 from actors.models.chat_template import THINK_TAG, ThinkingSwitch, unless_it_thought, with_usual
 from actors.models.config import NOT_IN_ID, require_table
+from actors.models.errors import PermanentError, TransientError
 from actors.models.provider import (
     OPEN_WEIGHTS_TEMPERATURE,
     Abilities,
-    PermanentError,
     Provider,
     Reply,
     Request,
-    TransientError,
     empty_reply,
     engine_stop_reason,
     messages_of,
@@ -49,6 +48,7 @@ NOT_INSTALLED = "vllm/ models need vLLM, which is not installed. Install it with
 _CHARACTERS_PER_WORD = 12
 # A reply is streamed only to show that it is moving. A step for every token would keep this process busy.
 _TOKENS_PER_OUTPUT = 32
+_REVISIONS = ("revision", "tokenizer_revision", "code_revision")
 _TOO_LONG = re.compile(r"maximum (?:model|context) length|max_model_len", re.I)
 _TELEMETRY_OFF = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 # A replica never spans machines. Left to itself, vLLM finds its address by opening a socket towards the internet.
@@ -140,7 +140,7 @@ def engine_arguments(config: VllmConfig) -> dict[str, Any]:
     is_pinned = config.revision and not weights.is_path(config.name)
     return {
         "model": config.name,
-        **(dict.fromkeys(("revision", "tokenizer_revision", "code_revision"), config.revision) if is_pinned else {}),
+        **(dict.fromkeys(_REVISIONS, config.revision) if is_pinned else {}),
         # Unset, vLLM refuses to start unless the model's whole window fits. With -1 it takes the longest that does.
         "max_model_len": config.context_window or -1,
         "tensor_parallel_size": config.tensor_parallel,
@@ -169,7 +169,7 @@ def batch_size(engine: Any) -> int:
 
 
 def with_queue(batch: int) -> int:
-    """Return how many calls to give an engine, so that one is always waiting for the next free place in its batch."""
+    """Return how many calls to give an engine, so that one always waits for the next place in its batch."""
     return batch + math.ceil(batch / 4)
 
 
@@ -299,7 +299,7 @@ class VllmEngine(Provider):
         return str(engine.renderer.tokenizer.decode(prompt["prompt_token_ids"], skip_special_tokens=False))
 
     def _schema(self, request: Request, was_cut_off: bool) -> dict[str, Any]:
-        """Return the schema. Counting characters slows every step of the batch, so a bound waits for a cut-off."""
+        """Return the schema. Counting characters slows the whole batch, so a bound waits for a cut-off."""
 
         def limit(words: int) -> dict[str, Any]:
             most = words * _CHARACTERS_PER_WORD
@@ -367,7 +367,7 @@ async def _render(engine: Any, messages: list[dict[str, str]], arguments: dict[s
 def _structured_outputs(config: VllmConfig) -> Any:
     if not config.engine.keys() & {"structured_outputs_config", "reasoning_parser", "reasoning_parser_plugin"}:
         return config.structured_outputs
-    from vllm.config import StructuredOutputsConfig  # vLLM sets the parser as an attribute, which a dict cannot take.
+    from vllm.config import StructuredOutputsConfig  # vLLM sets the parser on it, so a dict will not do.
 
     return StructuredOutputsConfig(**config.structured_outputs)
 

@@ -1,4 +1,4 @@
-"""The models that we run ourselves, and where their weights are: in a folder, the Hugging Face cache, or the hub."""
+"""The models that we run ourselves, and their weights: in a folder, or from Hugging Face."""
 
 import hashlib
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from actors.base.errors import InputError
-from actors.models.config import ModelConfig
+from actors.models.config import THINKING_CAP, ModelConfig
 
 _FILE_PATTERNS = ["*.json", "*.safetensors", "*.jinja", "tokenizer.model"]
 _SAMPLE_BYTES = 1 << 16
@@ -17,7 +17,7 @@ _ANSWERING_CAP = 2048
 
 
 class EngineConfig(ModelConfig):
-    """A model that we run ourselves. A subclass declares the setting `engine`, which holds its engine's arguments."""
+    """A model that we run ourselves. A subclass describes the setting `engine`, and gives its default."""
 
     engine: dict[str, Any]
 
@@ -33,7 +33,8 @@ class EngineConfig(ModelConfig):
 
     @property
     def reply_cap(self) -> int:
-        return super().reply_cap if self.reasoning_effort not in (None, "none") else self.max_tokens or _ANSWERING_CAP
+        thinks = self.reasoning_effort not in (None, "none")
+        return self.max_tokens or (THINKING_CAP if thinks else _ANSWERING_CAP)
 
     def weights_path(self) -> Path:
         """Return the file or folder that is loaded, for a name that is a path."""
@@ -108,11 +109,11 @@ def cached_commit(name: str, revision: str | None) -> str | None:
 
 @contextmanager
 def hub_errors(repository: str) -> Iterator[Any]:
-    """Yield the Hugging Face client with its telemetry off, and turn whatever it raises into an InputError."""
+    """Yield the Hugging Face client with its telemetry off, and turn its errors into InputError."""
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     import huggingface_hub.constants
 
-    huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True  # in case the user's code imported the library first
+    huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True  # The user's code may have imported it first.
     try:
         yield huggingface_hub
     except Exception as error:  # The hub client raises its own, its HTTP library's and the system's errors.

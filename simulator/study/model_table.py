@@ -41,7 +41,7 @@ class ModelTable:
         return {"spec": _with_absolute_path(name.value, name.folder)}
 
     def declared(self, spec: str) -> dict[str, Setting]:
-        """Return a model's settings as its provider declares them, and then those that `numbered` refuses for it."""
+        """Return a model's settings as its provider declares them, and then the other providers'."""
         own = settings_of(config_class(spec))
         return own | {name: setting for name, setting in self._known.items() if name not in own}
 
@@ -106,7 +106,7 @@ def shown_value(spec: str, name: str, value: object) -> object:
 
 
 def without_weights(entry: Mapping[str, Any]) -> dict[str, Any]:
-    """Return an entry of a bundle's `[models]` that can be planned on a machine without its weights or its engine."""
+    """Return an entry of a bundle's `[models]` as it can be planned without its weights or its engine."""
     provider, _, name = entry["spec"].partition("/")
     if not has_weights(entry["spec"]):
         return dict(entry)
@@ -114,7 +114,7 @@ def without_weights(entry: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _name_revisions(named: Mapping[str, dict[str, Any]]) -> None:
-    """Tell apart entries that give one model's name to different servers, since an address is no part of an id."""
+    """Tell apart entries that give one name to different servers, since an address is no part of an id."""
     addresses = defaultdict(set)
     for settings in named.values():
         addresses[settings["spec"], settings.get("revision")].add(settings.get("base_url"))

@@ -1,7 +1,7 @@
 """Converts a folder of safetensors to one GGUF file, a tensor at a time.
 
-llama.cpp's own converter needs torch. Whatever is not recognised here is refused rather than guessed at, since a wrong
-conversion still writes fluent text.
+llama.cpp's own converter needs torch. Whatever is not recognised here is refused rather than guessed at,
+since a wrong conversion still writes fluent text.
 """
 
 import json
@@ -81,7 +81,9 @@ class Architecture:
     def write_settings(self, writer: gguf.GGUFWriter) -> None:
         config, window = self._config, self._config["max_position_embeddings"]
         # llama.cpp has no sliding window for Mistral, which makes no difference within one window.
-        writer.add_context_length(min(window, (self._family == "mistral" and config.get("sliding_window")) or window))
+        if self._family == "mistral":
+            window = min(window, config.get("sliding_window") or window)
+        writer.add_context_length(window)
         writer.add_block_count(self.layers)
         writer.add_vocab_size(self.vocabulary_size)
         writer.add_embedding_length(config["hidden_size"])
@@ -148,7 +150,7 @@ class Vocabulary:
             raise NotConvertible("its tokenizer splits text in a way that we do not know")
 
     def write(self, writer: gguf.GGUFWriter, size: int) -> None:
-        """Write the tokenizer. `size` is the number of the model's embeddings, which may be padded past its tokens."""
+        """Write the tokenizer. `size` counts the model's embeddings, which may outnumber its tokens."""
         tokens = {number: (f"[PAD{number}]", gguf.TokenType.UNUSED) for number in range(size)}
         for text, number in self._model["vocab"].items():
             is_byte = self._is_sentencepiece and _BYTE.fullmatch(text)
@@ -175,7 +177,7 @@ class Vocabulary:
         special.add_to_gguf(writer, quiet=True)
 
     def _write_sentencepiece(self, writer: gguf.GGUFWriter, texts: tuple[str, ...]) -> None:
-        """Write each token's score by its earliest merge, since llama.cpp makes the merge that scores highest."""
+        """Score each token by its earliest merge, since llama.cpp makes the merge that scores highest."""
         merges = [merge.split(" ") if isinstance(merge, str) else merge for merge in self._model["merges"]]
         ranks = {"".join(merge): rank for rank, merge in reversed(list(enumerate(merges)))}
         writer.add_tokenizer_model("llama")
@@ -277,7 +279,7 @@ def convert(spec: str, folder: Path, target: Path, quantisation: str, shows_prog
 
 
 def _shards(folder: Path) -> list[Path]:
-    """Return the weight files, by the index if there is one, since some repositories hold a second copy of them."""
+    """Return the weight files, by the index if there is one, since some repositories hold two copies."""
     index = folder / "model.safetensors.index.json"
     if index.exists():
         return [folder / name for name in sorted(set(json.loads(index.read_bytes())["weight_map"].values()))]

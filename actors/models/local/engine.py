@@ -27,13 +27,13 @@ from actors.models.chat_template import (
     unless_it_thought,
 )
 from actors.models.config import STORED_ONLY, ModelConfig
+from actors.models.errors import PermanentError
 from actors.models.local.gguf_files import PreparedModel, find_gguf, prepare_gguf
 from actors.models.local.grammar import enforced_schema
 from actors.models.openai_formats import read_response, request_body, response_format
 from actors.models.provider import (
     OPEN_WEIGHTS_TEMPERATURE,
     Abilities,
-    PermanentError,
     Provider,
     Reply,
     Request,
@@ -149,7 +149,7 @@ class LocalEngine(Provider):
         return unless_it_thought(reply, request, self.config)
 
     def _schema_allows_thinking(self, effort: str | None, mode: ThinkingMode) -> bool:
-        """Try it once. Where llama.cpp does not know a model's thinking tags, a schema binds from the first token."""
+        """Try it once. Unless llama.cpp knows the thinking tags, a schema binds from the first token."""
         if effort not in self._thinks_under_schema:
             probe = mode.adapt(hard_question(effort, seed=0), self.config)
             probe = msgspec.structs.replace(probe, max_tokens=_PROBE_TOKENS, temperature=0.0)
@@ -164,7 +164,7 @@ class LocalEngine(Provider):
         if failure := response.get("error"):
             if failure["type"] == "exceed_context_size_error":
                 return empty_reply("overflow", self._name)
-            if "does not match the expected" in failure["message"]:  # The template's parser could not read this reply.
+            if "does not match the expected" in failure["message"]:  # The template's parser cannot read it.
                 return Reply("", "other", self._name, served_by=self._served_by)
             raise self._permanent_error(failure["message"])
         reply = read_response(response, self._name, constrained)
@@ -178,7 +178,7 @@ class LocalEngine(Provider):
             body["messages"] = [*body["messages"], {"role": "assistant", "content": "", "reasoning_content": "\n"}]
         if self._should_skip_cache(request):
             body["cache_prompt"] = False
-        if request.top_logprobs:  # Probabilities are left out if the sampled token is only a part of a character.
+        if request.top_logprobs:  # No probabilities come with a token that is only a part of a character.
             return body | {"top_k": 1}
         if not constrained:
             return body
@@ -186,9 +186,9 @@ class LocalEngine(Provider):
             not_blank = standard_schema(request.schema, lambda _: {"minLength": 1})
             return body | {"response_format": response_format(not_blank)}
         schema = enforced_schema(request.schema, obeys_word_limits=not self._prepared.is_small)
-        # Its grammar for a response_format would also allow a code fence, which small models waste tokens on.
+        # A response_format would also allow a code fence, which small models waste tokens on.
         grammar = f"%llguidance {{}}\nstart: %json {json.dumps(schema)}"
-        # All that this grammar allows is the reply, though llama.cpp takes it for thinking with some templates.
+        # This grammar allows only the reply, which llama.cpp takes for thinking with some templates.
         return body | {"grammar": grammar, "reasoning_format": "none"}
 
     def _should_skip_cache(self, request: Request) -> bool:
@@ -228,7 +228,7 @@ async def check_local_models(models: Iterable[tuple[ModelConfig, PreparedModel]]
 
 
 def server_parameters(config: LocalConfig, prepared: PreparedModel) -> Any:
-    """Build llama.cpp's server parameters. Raise InputError for an entry of `engine` that it does not take."""
+    """Build llama.cpp's parameters. Raise InputError for an entry of `engine` that it does not take."""
     import xllamacpp
 
     parameters = xllamacpp.CommonParams()
@@ -243,7 +243,7 @@ def server_parameters(config: LocalConfig, prepared: PreparedModel) -> Any:
     # The server always opens a port on loopback. We call it directly, and the key keeps everyone else out.
     parameters.api_keys, parameters.ui, parameters.endpoint_slots = [secrets.token_hex()], False, False
     parameters.cache_ram_mib = min(psutil.virtual_memory().total >> 23, _MAX_CACHE_MIB)
-    # Otherwise a prompt that resembles the last one overwrites it, instead of fetching its own from the cache.
+    # Otherwise a prompt that resembles the last one overwrites it, and is not looked up in the cache.
     parameters.slot_prompt_similarity = 0.0
     if config.batch == 1 and not uses_gpu:
         # With two different cache types one attention kernel does all the work, so a token's values do not depend on
@@ -274,7 +274,7 @@ def _window(config: LocalConfig, prepared: PreparedModel) -> int:
 
 
 def _uses_gpu(config: LocalConfig, prepared: PreparedModel) -> bool:
-    """Whether any layer runs on a GPU. A small model is fast enough on the CPU, where its runs repeat exactly."""
+    """Whether any layer runs on a GPU. A small model is fast enough on the CPU, where runs repeat."""
     import xllamacpp
 
     if config.engine.get("n_gpu_layers", 0 if prepared.is_small else -1) == 0:
@@ -283,7 +283,7 @@ def _uses_gpu(config: LocalConfig, prepared: PreparedModel) -> bool:
 
 
 def _thread_count() -> int:
-    """Return at most one thread for each core. llama.cpp's threads wait for each other, so more is far slower."""
+    """Return at most one thread for each core. They wait for each other, so more is far slower."""
     if (asked := os.environ.get("LLAMA_ARG_THREADS", "")).isdecimal() and int(asked):
         return int(asked)
     process = psutil.Process()

@@ -1,4 +1,4 @@
-"""Finds the GGUF file that a model's name refers to, in a folder or a Hugging Face repository, or has it made."""
+"""Finds the GGUF file that a model's name means, in a folder or on Hugging Face, or has it made."""
 
 import json
 import os
@@ -34,12 +34,12 @@ class PreparedModel(NamedTuple):
 
     @property
     def is_small(self) -> bool:
-        """Whether the model is of a size that ignores word limits, and mostly repeats its prompt until stopped."""
+        """Whether the model is of a size that ignores word limits, and mostly repeats its prompt."""
         return self.parameters < 1e9
 
 
 def prepare_gguf(config: ModelConfig, quantisation: str | None, shows_progress: bool) -> PreparedModel:
-    """Find, download or convert a model's file, or raise InputError. Only the first call for a model is slow."""
+    """Find, download or convert a model's file, or raise InputError. Only the first call is slow."""
     try:
         found = find_gguf(config.name, quantisation, config.revision)
         return _describe_gguf(found or _converted(config, quantisation or DEFAULT_QUANTISATION, shows_progress))
@@ -91,7 +91,7 @@ def _read_header(path: Path) -> tuple[str, int, int, str]:
 
 
 def find_gguf(name: str, quantisation: str | None, revision: str | None = None) -> Path | None:
-    """Return the file, downloaded if need be, or None for a safetensors model. A cached model needs no network."""
+    """Return the file, downloaded if need be, or None for safetensors. A cached model needs no network."""
     if weights.is_path(name):
         path = Path(name)
         if path.is_file():

@@ -15,7 +15,7 @@ _LONGEST_SENTENCE = 150
 
 
 def enforced_schema(schema: dict[str, Any], obeys_word_limits: bool) -> dict[str, Any]:
-    """Return the schema with each word limit as a pattern, a strict one unless the model `obeys_word_limits`."""
+    """Return the schema with each word limit as a pattern, a strict one unless `obeys_word_limits`."""
     pattern = _lenient_pattern if obeys_word_limits else _well_within
     return standard_schema(schema, lambda words: {"pattern": pattern(words)}) | {"x-guidance": _ONE_LINE}
 
@@ -26,7 +26,7 @@ def _lenient_pattern(words: int) -> str:
 
 
 def _well_within(words: int) -> str:
-    """Return a pattern that ends a text after a sentence or two, since a small model goes on until it is stopped."""
+    """Return a pattern that ends a text after a sentence or two, since a small model never would."""
     return _text_pattern(_ESCAPED, f"[^{_ESCAPED}]", math.isqrt(20 * words), words)
 
 

@@ -27,7 +27,7 @@ class ReplicaGateway(Actor):
     inbox = SendCall | CancelCall | ForgetEpisode | LoadModel
 
     def __init__(self, configs: Mapping[int, ModelConfig], shares: Mapping[str, ReplicaShare]) -> None:
-        from simulator.runtime.replicas.pool import ReplicaPool  # It imports Ray, which the inline runtime never does.
+        from simulator.runtime.replicas.pool import ReplicaPool  # Inline runs never import Ray.
 
         super().__init__()
         self.configs = configs

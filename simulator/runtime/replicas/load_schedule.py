@@ -42,7 +42,7 @@ def engines_of(arms: Iterable[Arm]) -> dict[str, VllmConfig]:
 
 
 def plan_phases(arms: Sequence[Arm], to_play: Collection[int], cluster: Cluster) -> list[Phase]:
-    """Group arms into phases, which run in turn with every GPU. An arm joins a phase that loads all of its engines."""
+    """Group arms into phases, which take every GPU in turn. An arm joins one that loads all its engines."""
     needs = {index: engines_of([arms[index]]) for index in to_play}
     groups: dict[int, list[int]] = {}
     for index in sorted(needs, key=lambda index: -len(needs[index])):

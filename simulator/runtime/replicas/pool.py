@@ -56,7 +56,7 @@ class ReplicaPool:
         report_capacity: Callable[[int], None],
         report_result: Callable[[CallCompleted | CallFailed], None],
     ) -> None:
-        """`show` prints progress. `report_capacity` gets the number of calls taken at once, whenever it changes."""
+        """`show` prints progress. `report_capacity` gets each new number of calls taken at once."""
         self.share = share
         self.replicas_wanted = 0
         self._spec = share.config.spec
@@ -103,9 +103,9 @@ class ReplicaPool:
     async def wait_until_unavailable(self) -> str:
         """Wait until the model has no replica and can get none, and return the reason."""
         timeout, last_seen, lines_shown = self.share.placement_timeout, time.monotonic(), 0
-        needs = (
-            "a free GPU" if self.share.gpus_per_replica == 1 else f"{self.share.gpus_per_replica} free GPUs on one node"
-        )
+        gpus = self.share.gpus_per_replica
+        needs = "a free GPU" if gpus == 1 else f"{gpus} free GPUs on one node"
+        first_line_after = 0 if self.share.can_grow else _SECONDS_BEFORE_FIRST_LINE
         autoscaler_hint = " The autoscaler has been asked; see `ray status`." if self.share.can_grow else ""
         while True:
             await asyncio.sleep(0.25)
@@ -119,7 +119,7 @@ class ReplicaPool:
                     f"{self._spec} needs {needs}, and the cluster had none within {timeout:g} s. "
                     f"Add GPUs, lower tensor_parallel, or raise model.placement_timeout.{autoscaler_hint}"
                 )
-            elif waited > (0 if autoscaler_hint else _SECONDS_BEFORE_FIRST_LINE) + lines_shown * _SECONDS_BETWEEN_LINES:
+            elif waited > first_line_after + lines_shown * _SECONDS_BETWEEN_LINES:
                 self._show(
                     f"Waiting for {needs} for {self._spec} ({waited:.0f} of at most {timeout:g} s).{autoscaler_hint}"
                 )

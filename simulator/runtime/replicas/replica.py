@@ -11,7 +11,8 @@ from collections.abc import Iterator
 import psutil
 
 from actors.core.wire_format import decoder, encode
-from actors.models.provider import CallLostError, Reply, Request
+from actors.models.errors import CallLostError
+from actors.models.provider import Reply, Request
 from actors.models.vllm_engine import EngineDied, VllmConfig, VllmEngine, batch_size
 from simulator.runtime.on_ray import cleanup
 from simulator.runtime.on_ray.channels import ChannelServer

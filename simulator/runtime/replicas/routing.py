@@ -46,7 +46,7 @@ class Router:
         self.batch_sizes.pop(replica, None)
 
     def begin(self, request: Request) -> int:
-        """Choose a replica for a call, and count the call in its load. An episode's home is preferred for its cache."""
+        """Choose a call's replica, and add to its load. An episode's home is preferred for its cache."""
         route, load = request.route, self.load
         episode = self._episodes.get(route.episode) or self._episodes.setdefault(route.episode, _EpisodeRoute(home=-1))
         if episode.home not in load or self._overloaded(episode.home):
@@ -74,7 +74,7 @@ class Router:
             self._mean_reply_tokens += (output_tokens - self._mean_reply_tokens) / 16
 
     def _idlest(self) -> int:
-        """Return the replica whose batch is the least full. Cards of different sizes have different batches."""
+        """Return the replica whose batch is the least full. Cards differ in their batches."""
         return min(self.load, key=lambda replica: (self._fullness(replica), self._episodes_homed[replica]))
 
     def _fullness(self, replica: int) -> float:
@@ -89,7 +89,7 @@ class Router:
         return queueing_needlessly or load > 2 * least * batch + _SLACK
 
     def _cost_in_steps(self, replica: int, unread: int) -> float:
-        """Estimate what one more call costs on a replica. Reading a prompt holds up every call in the batch."""
+        """Estimate what one more call costs on a replica. Reading a prompt holds up the whole batch."""
         load = self.load[replica]
         reading = max(unread, 0) / _CHARACTERS_READ_PER_STEP * (1 + load)
         batches_ahead = load // self.batch_sizes[replica]

@@ -29,7 +29,7 @@ class RecordedWorkload(NamedTuple):
 
 
 async def play_workload(engine: Any, workload: RecordedWorkload) -> list[CallTiming]:
-    """Send each call as soon as those that it follows are answered. What the engine cannot batch waits in its queue."""
+    """Send each call once those before it are answered. What the engine cannot batch waits in its queue."""
     from vllm import SamplingParams
     from vllm.renderers import ChatParams
     from vllm.sampling_params import RequestOutputKind, StructuredOutputsParams

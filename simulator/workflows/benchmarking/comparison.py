@@ -22,7 +22,6 @@ from simulator.runtime.on_ray.clusters import environment
 from simulator.runtime.options import Options
 from simulator.runtime.replicas.load_schedule import engines_of
 from simulator.store import parts
-from simulator.study.grid import Flags
 from simulator.study.plan import Plan, plan
 from simulator.study.study import Study
 from simulator.ui.terminal import log
@@ -48,7 +47,8 @@ class BenchStopped(Exception):
 def compare_with_bare_engine(settings: dict[str, str], episodes: int | None) -> str:
     """Measure both, and return the report. `settings` are as typed after --set."""
     config = _checked_model(settings)
-    episodes = min(_EPISODES_PER_SEQUENCE * config.sequences_at_once, _MAX_EPISODES) if episodes is None else episodes
+    if episodes is None:
+        episodes = min(_EPISODES_PER_SEQUENCE * config.sequences_at_once, _MAX_EPISODES)
     if not 1 <= episodes <= _MAX_EPISODES:
         raise InputError(f"--episodes must be from 1 to {_MAX_EPISODES:,}, not {episodes}.")
     with tempfile.TemporaryDirectory(prefix="mindmeet-bench-") as folder:
@@ -67,7 +67,7 @@ def compare_with_bare_engine(settings: dict[str, str], episodes: int | None) -> 
 def _plan(settings: dict[str, str], episodes: int) -> Plan:
     # Short replies are the hard case for us, since our own work goes by the call.
     study = Study(seeds=episodes, set={"explanation_words": 20})
-    return plan(study, Flags("prisoners-dilemma", moderator="llm", settings=settings))
+    return plan(study.with_flags("prisoners-dilemma", moderator="llm", settings=settings))
 
 
 def _checked_model(settings: dict[str, str]) -> VllmConfig:
@@ -171,7 +171,7 @@ class Throughput(NamedTuple):
 
 
 def throughput_of(timings: Sequence[CallTiming]) -> Throughput | None:
-    """Return the speed while the middle three fifths of the output were written, or None if that took no time."""
+    """Return the speed over the middle three fifths of the output, or None if that took no time."""
     calls = sorted(timings, key=lambda call: call.finished)
     written = list(itertools.accumulate(call.output_tokens for call in calls))
     first, last = (bisect.bisect_left(written, share * written[-1]) for share in (_MARGIN, 1 - _MARGIN))

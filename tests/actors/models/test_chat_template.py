@@ -6,7 +6,8 @@ import pytest
 
 from actors.models.chat_template import thinking_switch
 from actors.models.config import model_config
-from actors.models.provider import ChatMessage, PermanentError, Request
+from actors.models.errors import PermanentError
+from actors.models.provider import ChatMessage, Request
 
 TURNS = "{% for m in messages %}{% generation %}{{ m.role }}: {{ m.content }}{% endgeneration %}{% endfor %}"
 # The ways in which published templates treat thinking.

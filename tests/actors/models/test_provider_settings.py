@@ -56,7 +56,8 @@ def rolled(results):
 
 def test_each_value_of_a_flag_reaches_the_provider_and_is_stored(cli):
     flags = [f"--set={key}={value}" for key, value in (ONE_MOVE | {"model.sides": "4,20", "model.cup": "tin"}).items()]
-    assert cli("run", "deadlock", "--model=dice/fair", "--seeds=1", "--runtime=inline", "--out=out", *flags)[0] == 0
+    status, _, said = cli("run", "deadlock", "--model=dice/fair", "--seeds=1", "--runtime=inline", "--out=out", *flags)
+    assert status == 0, said
     results = load("out")
     assert sorted(rolled(results)) == ["20 sides, tin", "4 sides, tin"]
     assert {episode.settings["seat0.model.sides"] for episode in results} == {"4", "20"}

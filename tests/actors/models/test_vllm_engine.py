@@ -9,7 +9,8 @@ import sys
 import pytest
 
 from actors.models.config import model_config
-from actors.models.provider import ChatMessage, Request, TransientError
+from actors.models.errors import TransientError
+from actors.models.provider import ChatMessage, Request
 from actors.models.vllm_calls import CallStalled, ProgressWatch
 from actors.models.vllm_engine import EngineDied, VllmEngine
 from simulator import RunStopped
