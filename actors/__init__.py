@@ -5,7 +5,7 @@ from actors.answers.reading import AnswerError
 from actors.answers.specs import Choice, Integer, SeatChoice, Spec
 from actors.answers.text import Text
 from actors.base.errors import InputError, InvalidAnswer
-from actors.base.name_clashes import check_no_shadowing as _refuse_shadows
+from actors.base.plugins import check_no_shadowing as _refuse_shadows
 from actors.base.templates import render
 from actors.core.agent import Agent, AgentContext, agent_context
 from actors.core.messages import (

@@ -17,17 +17,10 @@ from actors.core.messages import Action, Ask
 from actors.core.player import Player
 from actors.models.chat_template import always_thinks
 from actors.models.config import provider_class
+from actors.models.errors import ModelError, PermanentError, RejectedError
 from actors.models.local.engine import prepare
 from actors.models.prices import max_cost_of, pricing_of
-from actors.models.provider import (
-    ChatMessage,
-    ModelError,
-    PermanentError,
-    RejectedError,
-    Reply,
-    Request,
-    create_provider,
-)
+from actors.models.provider import ChatMessage, Reply, Request, create_provider
 from actors.models.thinking import clean_reply, thinking_arguments
 from scenarios.framework.scenario import Scenario
 from scenarios.framework.table import Table

@@ -8,7 +8,7 @@ from typing import Annotated
 from cyclopts import Group, Parameter
 
 from actors.base.errors import InputError
-from actors.base.name_clashes import find_shadowing_file
+from actors.base.plugins import find_shadowing_file
 from simulator.cli.shared_flags import (
     NO_FLAGS,
     NO_OPTIONS,

@@ -14,8 +14,9 @@ from typing import NamedTuple, Protocol
 from actors.base.errors import InputError
 from actors.models.batches import BatchMissingError, BatchTooLargeError, NewFormError
 from actors.models.config import ModelConfig
+from actors.models.errors import BILLED_FAULTS, ModelError, NoReplyError, PermanentError, TransientError
 from actors.models.prices import Usage, pricing_of
-from actors.models.provider import BILLED_FAULTS, ModelError, NoReplyError, PermanentError, Reply, TransientError
+from actors.models.provider import Reply
 from actors.models.thinking import clean_reply
 from simulator.runtime.calls.batches import (
     BatchedCall,

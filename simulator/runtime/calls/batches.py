@@ -17,8 +17,9 @@ import pyarrow.compute as pc
 from actors.base.errors import InputError
 from actors.models.batches import BatchApi, EndedBatch, create_batch_api
 from actors.models.config import ModelConfig
+from actors.models.errors import ModelError
 from actors.models.prices import Pricing, max_cost_of
-from actors.models.provider import ModelError, Reply, Request
+from actors.models.provider import Reply, Request
 from simulator.runtime.calls.queues import Call
 from simulator.runtime.workers.messages import CallModel
 from simulator.store import parts

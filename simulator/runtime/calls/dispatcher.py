@@ -14,8 +14,9 @@ from msgspec import structs
 
 from actors.base.errors import FailureKind
 from actors.core.messages import Message
+from actors.models.errors import BILLED_FAULTS, FATAL_FAULTS
 from actors.models.prices import Usage, pricing_of
-from actors.models.provider import BILLED_FAULTS, FATAL_FAULTS, Reply
+from actors.models.provider import Reply
 from simulator.runtime.calls import retries
 from simulator.runtime.calls.batcher import Batcher
 from simulator.runtime.calls.batches import BatchJournal, batch_records

@@ -5,8 +5,9 @@ import time
 from typing import NamedTuple
 
 from actors.models.config import ModelConfig
+from actors.models.errors import FATAL_FAULTS, ModelError
 from actors.models.http_errors import CHECK_SETTINGS
-from actors.models.provider import FATAL_FAULTS, ModelError, Reply, empty_reply
+from actors.models.provider import Reply, empty_reply
 from simulator.runtime.calls.queues import Call
 from simulator.runtime.workers.messages import CallFailed
 

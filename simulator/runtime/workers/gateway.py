@@ -9,7 +9,8 @@ from typing import Any
 from actors.answers.reading import replace_surrogates
 from actors.base.errors import describe_error
 from actors.models.config import ModelConfig
-from actors.models.provider import Model, ModelError, PermanentError, Request, create_provider
+from actors.models.errors import ModelError, PermanentError
+from actors.models.provider import Model, Request, create_provider
 from actors.models.thinking import clean_reply
 from simulator.runtime.workers.actor import Actor
 from simulator.runtime.workers.messages import (

@@ -9,7 +9,8 @@ from actors.base.errors import FailureKind
 from actors.core.calls import CallKey, Question
 from actors.core.conversation import ConversationSnapshot
 from actors.core.messages import Action, Message, Rules
-from actors.models.provider import ChatMessage, FaultKind, Reply, Request
+from actors.models.errors import FaultKind
+from actors.models.provider import ChatMessage, Reply, Request
 from simulator.store.prompt_changes import Kept
 from simulator.study.arm import EpisodeRef
 

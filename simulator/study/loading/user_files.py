@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from actors.base.errors import PACKAGES, InputError, describe_error, describe_unknown, is_user_file
-from actors.base.name_clashes import find_shadowing_file
+from actors.base.plugins import find_shadowing_file
 from simulator.ui.paths import expand_user
 
 

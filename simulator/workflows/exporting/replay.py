@@ -9,7 +9,8 @@ from os import PathLike
 from pathlib import Path
 
 from actors.base.errors import InputError
-from actors.models.provider import PermanentError, Provider, Reply, Request
+from actors.models.errors import PermanentError
+from actors.models.provider import Provider, Reply, Request
 from simulator.analysis.reading.episode import Episode
 from simulator.analysis.reading.run_data import RunData, open_folders
 from simulator.results import Results, load
