@@ -132,12 +132,6 @@ class RuleTheoryOfMind(TheoryOfMind):
             tracked.search = RuleSearch(tracked.book.game)
         return tracked
 
-    def add_target(self, target: int, rules: Rules, *seats: int) -> None:
-        self._interaction = rules
-
-    def add_round(self, target: int, number: int, *actions: Action | None) -> None:
-        self.score_rules(target, number, actions, self._interaction)
-
     async def hypothesise(self, target: int) -> Belief | None:
         """Update the rules about `target`, and return the leading rule or hypothesis, if any."""
         tracked, state = self._tracked.get(target), self._state_of(target)

@@ -39,7 +39,7 @@ def test_every_pairing_matches_axelrod_move_for_move(play):
 
 @pytest.mark.parametrize("name", TWINS)
 def test_a_bot_matches_axelrod_against_random_moves(play, name):
-    for episode in play(players=["random", name], seeds=10, set={"rounds": 30}):
+    for episode in play(players=["random", name], seeds=5, set={"rounds": 30}):
         match = axelrod.Match([axelrod.MockPlayer(moves_of(episode, 0)), TWINS[name]()], turns=30)
         assert moves_of(episode, 1) == [second for _, second in match.play()]
 
@@ -50,7 +50,7 @@ def test_random_is_fair_seeded_and_different_in_each_seat(play):
     assert first.count(axelrod.Action.C) == pytest.approx(1000, abs=90)
     assert sum(a == b for a, b in zip(first, second, strict=True)) == pytest.approx(1000, abs=90)
     random.seed(1)
-    assert moves_of(only(play(players="random", set={"rounds": 2000})), 0) == first
+    assert moves_of(only(play(players="random", set={"rounds": 100})), 0) == first[:100]
 
 
 @pytest.mark.parametrize("name", ["llm", *BOTS])

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from statistics import fmean
 
 import pytest
 
@@ -63,20 +64,21 @@ def test_in_werewolf_it_holds_a_role_for_every_other_seat_and_the_table_scores_t
     assert any("Most likely role: werewolf" in call.prompt for call in episode.calls if call.purpose == "talk")
 
 
-def lead(play, opponent, depth, game="rock-paper-scissors"):
-    results = play(game, players=["rule-mind", opponent], seeds=2, set=THROWS | {"rounds": 60, "seat0.depth": depth})
-    return results.means("payoff.seat0")["mean"][0].as_py()
+def lead(play, opponent, depth, game="rock-paper-scissors", rounds=60):
+    results = play(
+        game, players=["rule-mind", opponent], seeds=2, set=THROWS | {"rounds": rounds, "seat0.depth": depth}
+    )
+    return fmean(episode.payoffs[0] for episode in results)
 
 
-@pytest.mark.parametrize("opponent", ["adaptive", "rule-mind"])
-@pytest.mark.in_folder
+@pytest.mark.parametrize("opponent", ["adaptive", pytest.param("rule-mind", marks=pytest.mark.slow)])
 def test_rule_mind_at_depth_2_beats_an_opponent_that_models_it(play, opponent):
     assert lead(play, opponent, 2) > lead(play, opponent, 1) + 10
 
 
-@pytest.mark.in_folder
-def test_and_still_plans_ahead_where_its_plain_rules_are_right(play):
-    assert lead(play, "tit-for-tat", 2, "prisoners-dilemma") == lead(play, "tit-for-tat", 1, "prisoners-dilemma")
+def test_at_depth_2_it_still_plans_ahead_where_its_plain_rules_are_right(play):
+    first, second = (lead(play, "tit-for-tat", depth, "prisoners-dilemma", rounds=15) for depth in (1, 2))
+    assert first == second
     with pytest.raises(InputError, match="needs the other's payoffs"):
         play("stories", players="rule-mind", set={"depth": 2})
 
@@ -106,6 +108,26 @@ def test_a_role_that_is_learnt_replaces_what_was_guessed_and_talk_is_weighed_bef
     calls = only(play(Unmasking, players=["hm", "llm", "llm"])).calls
     assert [call.round for call in calls if call.purpose == "hypothesis"] == [0, 1, 2]
     assert ["Most likely role: spy" in call.prompt for call in calls if call.purpose == "act"] == [True, True, False]
+
+
+def test_rules_wait_for_a_move_of_a_seat_that_has_only_spoken(play):
+    class Masked(Scenario):
+        def rules(self, seat):
+            return "Find the spy."
+
+        def briefing(self, seat):
+            return Rules(seat, 2, "Find the spy.", 6, (Integer(0, 1),) * 2, roles=("spy", "guard"))
+
+        async def play(self, table):
+            for number in range(6):
+                await table.talk(speakers=[1])
+                await table.choose("Which?", Integer(0, 1))
+                table.reveal(None if number else [])
+                table.end_round([0, 0])
+
+    episode = only(play(Masked, players=["hm", "llm"], set={"hm.rules": True, "seed_rules": 1}))
+    assert episode.error is None
+    assert any(row.rule for row in episode.hypotheses)
 
 
 def test_a_vote_is_predicted_as_a_vote_in_a_game_with_other_moves():

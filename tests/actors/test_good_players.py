@@ -41,12 +41,11 @@ def obedient(call):
 
 @pytest.mark.parametrize("moderator", ["planner", "mind"])
 @pytest.mark.parametrize("game", ["battle-of-the-sexes", "turn-taking-dilemma", "hawk-dove"])
-@pytest.mark.parametrize("rounds", [3, 4, *(pytest.param(rounds, marks=pytest.mark.slow) for rounds in (10, 15))])
+@pytest.mark.parametrize("rounds", [3, *(pytest.param(rounds, marks=pytest.mark.slow) for rounds in (4, 10, 15))])
 def test_following_the_announced_plan_gives_the_best_u_star(play, server, moderator, game, rounds):
     server.script = obedient
-    for episode in play(
-        game, moderator=moderator, seeds=4, set={"rounds": rounds, "talk_rounds": 2, "ratings": "none"}
-    ):
+    settings = {"rounds": rounds, "talk_rounds": 2, "ratings": "none"}
+    for episode in play(game, moderator=moderator, seeds=4, set=settings):
         assert (episode.error, episode.u_star) == (None, episode.u_star_best)
         assert all(move.advice == move.label for move in episode.moves)
         assert not any("left the plan" in message.text for message in episode.messages)

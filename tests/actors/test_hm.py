@@ -200,7 +200,7 @@ def test_a_hidden_move_is_inferred_from_the_payoff_where_it_can_be(play, server)
     assert only(play(Blind, players=[takes_the_last, "hm"])).hypotheses == []
 
 
-def test_or_else_by_the_model(play, server):
+def test_a_hidden_move_is_inferred_by_the_model_on_request(play, server):
     script = minded("b")
     server.script = lambda call: call.fitting(answer="b") if "was not shown" in call.last else script(call)
     episode = only(play(Blind, players=[takes_the_last, "hm"], set={"hm.infer": "model"}))

@@ -67,7 +67,11 @@ GAMES += [("stories", {"story": "bedtime-story-tapes"}), ("battle-of-the-sexes",
 GAMES += [("matrix", {"payoffs": random_matrix(seed), "rounds": 3 + seed}) for seed in range(10)]
 
 
-@pytest.mark.parametrize("number", range(len(GAMES)))
+def some_quick(count, quick):
+    return [pytest.param(number, marks=() if number in quick else pytest.mark.slow) for number in range(count)]
+
+
+@pytest.mark.parametrize("number", some_quick(len(GAMES), quick=(0, 3, 6, 7, 8, 9, 10, 11, 12)))
 def test_followers_get_the_planners_advice_and_no_call_is_spent(play, server, number):
     server.script, (game, settings) = hostile(number), GAMES[number]
     planner, *minds = by_moderator(play, game, "follower", QUIET | settings, seeds=2)
@@ -75,7 +79,7 @@ def test_followers_get_the_planners_advice_and_no_call_is_spent(play, server, nu
     assert not server.calls
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", some_quick(12, quick=(0, 1, 2, 3, 8)))
 def test_one_lapse_does_not_cost_the_fair_plan(play, server, seed):
     server.script = hostile(seed)
     game, settings = ("matrix", {"payoffs": random_matrix(seed)}) if seed > 7 else ("battle-of-the-sexes", {})

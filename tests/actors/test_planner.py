@@ -43,16 +43,22 @@ def test_followers_reach_the_best_in_the_five_games(play, server):
 @pytest.mark.parametrize(
     ("game", "sweep"),
     [
-        ("ordinal", {"game": range(1, 145)}),
+        ("ordinal", {"game": range(1, 145, 6)}),
+        pytest.param("ordinal", {"game": range(1, 145)}, marks=pytest.mark.slow),
         ("turn-taking-dilemma", {"rounds": [1, 2, 7]}),
-        ("stories", {}),
-        ("public-goods", {"seats": [2, 3, 100]}),
-        ("ultimatum", {"pot": [1, 7, 10], "rounds": [1, 3, 10]}),
-        ("trust", {"stake": [1, 5], "multiplier": [2, 3], "rounds": [1, 3]}),
+        ("stories", {"story": ["long-dyke", "two-bedtimes"]}),
+        pytest.param("stories", {}, marks=pytest.mark.slow),
+        ("public-goods", {"seats": [2, 3]}),
+        pytest.param("public-goods", {"seats": [100]}, marks=pytest.mark.slow),
+        ("ultimatum", {"pot": [7]}),
+        ("trust", {}),
+        # Each setting of these two simulates random play for its baseline.
+        pytest.param("ultimatum", {"pot": [1, 7, 10], "rounds": [1, 3, 10]}, marks=pytest.mark.slow),
+        pytest.param("trust", {"stake": [1, 5], "multiplier": [2, 3], "rounds": [1, 3]}, marks=pytest.mark.slow),
         ("negotiation", {"proposals": [0, 2]}),
     ],
 )
-def test_and_in_every_other(play, game, sweep):
+def test_followers_reach_the_best_in_the_other_games(play, game, sweep):
     episodes = play(game, players="follower", sweep=sweep, **QUIET_PLANNER).episodes
     assert column(episodes, "u_star") == column(episodes, "u_star_best")
     assert set(column(episodes, "status")) == {"ok"}
@@ -97,7 +103,7 @@ def test_a_schedule_is_leximin_from_any_start(payoffs, start, rounds):
 
 
 @given(st.lists(st.integers(0, 6), min_size=3, max_size=3), st.sampled_from(["1.2", "1.5", "2.4"]), st.integers(1, 2))
-def test_so_is_that_of_public_goods(given_so_far, multiplier, rounds):
+def test_the_schedule_of_public_goods_is_leximin_from_any_start(given_so_far, multiplier, rounds):
     fund = PublicGoodsModel(rounds=9, specs=(), step=max, endowment=2, multiplier=Fraction(multiplier))
     start = fund.option(given_so_far).payoffs
     options = [fund.option(coins) for coins in itertools.product(range(3), repeat=3)]

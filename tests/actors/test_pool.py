@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actors.minds.hypotheses import HypothesisPool
+from actors.minds.hypotheses import HypothesisPool, Score
 
 
 def trace(rewards, threshold=0.7):
@@ -21,6 +21,14 @@ def test_four_in_a_row_validate_and_three_at_a_threshold_of_six_tenths():
     assert trace([1] * 5) == [(0.3, False), (0.51, False), (0.657, False), (0.7599, True), (0.83193, True)]
     assert [validated for _, validated in trace([1] * 3, threshold=0.6)] == [False, False, True]
     assert [validated for _, validated in trace([1] * 3, threshold=0.657)] == [False, False, True]
+
+
+def test_a_score_counts_a_hit_as_1_and_a_miss_as_minus_1():
+    score, steps = Score(), []
+    for is_right in (True, True, True, True, False):
+        score.update(is_right)
+        steps.append((score.value, score.is_validated))
+    assert steps == trace([1, 1, 1, 1, -1])
 
 
 def test_mixed_results():

@@ -15,9 +15,9 @@ THROWS = ("rock", "paper", "scissors")
 SILENT = {"talk_rounds": 0, "ratings": "none"}
 
 
-def wins(play, opponent, seeds):
-    results = play("rock-paper-scissors", players=["rule-mind", opponent], seeds=seeds, set={"rounds": 300})
-    return results.means("wins.seat0")["mean"][0].as_py(), results
+def wins(play, opponent, seeds, rounds=300):
+    results = play("rock-paper-scissors", players=["rule-mind", opponent], seeds=seeds, set={"rounds": rounds})
+    return fmean(row.value for episode in results for row in episode.measures if row.seat == 0), results
 
 
 def played(episode):
@@ -58,14 +58,17 @@ def test_it_draws_with_a_random_player_and_names_no_lasting_rule(play):
     ],
     ids=["three back", "a cycle", "a sum", "it changes"],
 )
-@pytest.mark.in_folder
-def test_and_others(play, rule):
+@pytest.mark.slow
+def test_it_beats_noisy_rules_that_it_was_not_shaped_on(play, rule):
     assert wins(play, following(rule), 2)[0] > 0.82
 
 
-@pytest.mark.in_folder
+def test_it_soon_beats_a_noisy_rule(play):
+    assert wins(play, following(lambda own, other: other[-3] - 1), 1, rounds=80)[0] > 0.7
+
+
 def test_it_says_what_it_found(play):
-    last = only(wins(play, "rps-3", 1)[1]).hypotheses[-1]
+    last = only(wins(play, "rps-3", 1, rounds=80)[1]).hypotheses[-1]
     assert (last.rule, last.text[:47]) == ("mine(1) +1; noise 0.1", "They play the move after my move last round. Th")
 
 
@@ -113,19 +116,20 @@ def test_it_takes_a_game_of_any_shape(play):
     assert only(play("matrix", players="rule-mind", set={"payoffs": [[[1, 2], [0, 3]]]})).payoffs == [0, 30]
 
 
-def throws(play, opponent, rounds=400):
+def throws(play, opponent, rounds):
     return only(play("rock-paper-scissors", players=["rule-mind", opponent], set={"rounds": rounds}))
 
 
-def test_it_finds_a_long_cycle_by_matching_the_history(play):
-    cycle = random.Random(0).choices(["rock", "paper", "scissors"], k=37)
-    episode = throws(play, lambda view: cycle[view.round % 37])
-    assert sum(move.payoff for move in episode.moves if move.seat == 0 and move.round >= 200) >= 190
+@pytest.mark.parametrize(("length", "rounds"), [(19, 120), pytest.param(37, 400, marks=pytest.mark.slow)])
+def test_it_finds_a_long_cycle_by_matching_the_history(play, length, rounds):
+    cycle = random.Random(0).choices(["rock", "paper", "scissors"], k=length)
+    episode = throws(play, lambda view: cycle[view.round % length], rounds)
+    assert fmean(move.payoff for move in episode.moves if move.seat == 0 and move.round >= rounds / 2) >= 0.95
 
 
 def test_it_second_guesses_an_opponent_who_forecasts_it_and_says_how(play):
-    episode = throws(play, "adaptive")
-    assert episode.payoffs[0] > 100
+    episode = throws(play, "adaptive", 120)
+    assert episode.payoffs[0] > 30
     assert any("their best reply to my usual move" in row.text for row in episode.hypotheses)
 
 

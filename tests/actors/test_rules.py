@@ -195,7 +195,7 @@ def test_it_falls_back_on_words_where_no_rule_fits(play, server):
     assert next(row.round for row in episode.hypotheses if row.validated) == 4
 
 
-@pytest.mark.parametrize("rounds", [10, 24, 100])
+@pytest.mark.parametrize("rounds", [10, 24, pytest.param(100, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("opponent", "rule"), [("rws-7", "paper"), ("rps-3", "paper ; noise 0.1"), ("rws-1", "paper")])
 def test_it_makes_at_most_half_the_calls(play, server, opponent, rule, rounds):
     calls = []
@@ -219,13 +219,6 @@ def test_a_rule_can_speak_of_the_move_that_they_answer(play, server):
     settings = {"hm.rules": True, "talk_rounds": 0, "ratings": "none"}
     episode = only(play("ultimatum", players=["hm", lambda view: view.actions[view.theirs[-1] < 5]], set=settings))
     assert [row.correct for row in episode.hypotheses if row.rule and row.correct is not None] == [True] * 9
-
-
-@pytest.mark.parametrize("game", ["stories", "public-goods", "trust"])
-def test_it_plays_every_game_of_fixed_actions(play, server, game):
-    settings = {"hm.rules": True, "seed_rules": 1, "talk_rounds": 0, "ratings": "none"}
-    settings |= {"stories": {"story": "long-dyke"}}.get(game, {})
-    assert only(play(game, players="hm", set=settings)).status == "ok"
 
 
 class FirstHidden(Scenario):

@@ -99,8 +99,8 @@ def test_mind_advises_deal_as_the_planner_does_and_says_so(play, capsys):
 @pytest.mark.parametrize(
     ("game", "seats", "settings", "rider"),
     [
-        ("commons", 5, {}, free_rider.takes_8_more),
-        ("commons", 5, {"greed": 2}, "harvester"),
+        pytest.param("commons", 5, {}, free_rider.takes_8_more, marks=pytest.mark.slow),
+        pytest.param("commons", 5, {"greed": 2}, "harvester", marks=pytest.mark.slow),
         ("public-goods", 4, {"multiplier": 1.2}, "always-defect"),
         (free_rider.RESERVOIR, 3, {}, free_rider.draws_1_more),
         (Chores, 3, {}, lambda view: "rest"),
@@ -114,9 +114,8 @@ def test_with_one_free_rider_both_beat_a_fixed_plan(play, game, seats, settings,
 
 def test_mind_names_the_response_and_plans_on_its_models_prediction(play, server):
     lineup = [free_rider.takes_8_more, *["follower"] * 4]
-    last = [
-        row for row in only(play("commons", players=lineup, moderator="mind", set=SEARCH)).hypotheses if row.target == 0
-    ][-1]
+    episode = only(play("commons", players=lineup, moderator="mind", set=SEARCH | {"rounds": 6}))
+    last = [row for row in episode.hypotheses if row.target == 0][-1]
     assert (last.text, last.validated) == ("They choose their advice plus 8.", True)
     lineup[0], found = free_rider.takes_20, []
     for prediction in (20, 0):

@@ -155,12 +155,13 @@ class _FamilyLayout:
         self.terms = {term: column for column, term in enumerate(terms)}
         # For each family and term: what the term's value adds to the family's row, and whether it is needed.
         self.strides, self.needs = np.zeros((2, len(self.families), len(terms)))
+        sizes = [family.sizes(game) for family in self.families]
         for index, family in enumerate(self.families):
             for at, test in enumerate(family.tests):
-                self.strides[index, self.terms[test]] = math.prod(family.sizes(game)[at + 1 :])
+                self.strides[index, self.terms[test]] = math.prod(sizes[index][at + 1 :])
             self.needs[index, [self.terms[term] for term in family.terms]] = 1
-        # Each family's first row, and its reference's column. The column after the last holds the constant 0.
-        self.starts = np.cumsum([0, *(math.prod(family.sizes(game)) for family in self.families)])
+        # Each family's first row, and its reference's column. The one after the last holds the constant 0.
+        self.starts = np.cumsum([0, *map(math.prod, sizes)])
         self.references = np.array([self.terms[each.reference] if each.reference else -1 for each in self.families])
         prior = np.outer([2**-family.bits for family in self.families], _NOISE_PRIOR)
         self.prior = prior * (1 - _PRIOR_OF_NO_RULE) / prior.sum()
