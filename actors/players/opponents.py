@@ -36,9 +36,12 @@ class Opponent:
         self._strategies = strategies
         self._drawn: Bot | None = None
 
-    def __call__(self, view: View) -> Action:
+    def check(self, view: View) -> None:
         if len(view.others) != 1 or not set(self.needs) <= set(view.actions):
             raise ValueError(f"this opponent plays two-seat games with the actions {', '.join(self.needs)}")
+
+    def __call__(self, view: View) -> Action:
+        self.check(view)
         self._drawn = self._drawn or view.rng.choice(self._strategies)
         action: Action = self._drawn(view)  # type: ignore[assignment]
         return action

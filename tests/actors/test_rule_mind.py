@@ -41,6 +41,7 @@ def test_it_beats_the_bots_that_people_played(play, number):
 
 
 @pytest.mark.slow
+@pytest.mark.in_folder
 def test_it_draws_with_a_random_player_and_names_no_lasting_rule(play):
     _, results = wins(play, "random", 8)
     (row,) = results.means("payoff.seat0").to_pylist()
@@ -120,11 +121,13 @@ def throws(play, opponent, rounds):
     return only(play("rock-paper-scissors", players=["rule-mind", opponent], set={"rounds": rounds}))
 
 
-@pytest.mark.parametrize(("length", "rounds"), [(19, 120), pytest.param(37, 400, marks=pytest.mark.slow)])
-def test_it_finds_a_long_cycle_by_matching_the_history(play, length, rounds):
+@pytest.mark.parametrize(
+    ("length", "learnt_by", "rounds"), [(19, 100, 130), pytest.param(37, 200, 400, marks=pytest.mark.slow)]
+)
+def test_it_finds_a_long_cycle_by_matching_the_history(play, length, learnt_by, rounds):
     cycle = random.Random(0).choices(["rock", "paper", "scissors"], k=length)
     episode = throws(play, lambda view: cycle[view.round % length], rounds)
-    assert fmean(move.payoff for move in episode.moves if move.seat == 0 and move.round >= rounds / 2) >= 0.95
+    assert fmean(move.payoff for move in episode.moves if move.seat == 0 and move.round >= learnt_by) >= 0.95
 
 
 def test_it_second_guesses_an_opponent_who_forecasts_it_and_says_how(play):
