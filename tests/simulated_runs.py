@@ -1,14 +1,58 @@
-"""Runs whose rows are made up in memory, so that thousands can pass through the real analysis."""
+"""Runs that pass through the real analysis with no folder: played in memory, or with rows that are made up."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
+from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
 
+from simulator import Results, Study
 from simulator.analysis.reading.run_data import RunData
 from simulator.store.code_table import CODES
 from simulator.store.schemas import TABLES
 from simulator.study.analysis_plan import AnalysisPlan
+from simulator.study.plan import plan
+from tests.in_memory import play_in_memory
+
+_SCHEMAS = {**TABLES, "codes": CODES}
+_EMPTY = {name: schema.empty_table() for name, schema in _SCHEMAS.items()}
+
+
+class RunInMemory(RunData):
+    """`table` gives each table by its name."""
+
+    def __init__(self, arms, seeds, table, analysis=None):
+        self.arms, self.seeds, self._table, self.analysis = arms, seeds, cache(table), analysis or AnalysisPlan()
+        self.folder, self.episodes_by_folder, self.repeats = Path(), {}, 0
+        self._measures, self.user_measures, self.losses = (), [], ()
+        self.episodes = self._table("episodes")
+
+    def read(self, name, columns=None, only=None):
+        rows = self._table(name) if only is None else self._table(name).filter(pc.field("episode").isin(only))
+        return rows.select(columns) if columns else rows
+
+    def stream_calls(self, columns, only=None):
+        return self.read("calls", columns, only).to_batches()
+
+
+@pytest.fixture
+def play(play, server):
+    """For a module that imports it, a study is played in memory unless it names its folder as `out`."""
+
+    def in_memory(scenario="prisoners-dilemma", **study):
+        if "out" in study:
+            return play(scenario, **study)
+        study = Study(scenario=scenario, **{"model": "openai/scripted"} | study)
+        planned, played = plan(study), play_in_memory(study, server)
+
+        def table(name):
+            return _EMPTY[name] if name == "codes" else getattr(played, name)
+
+        return Results(RunInMemory(planned.stored_arms, planned.seeds, table, planned.analysis))
+
+    return in_memory
 
 
 @dataclass
@@ -26,34 +70,18 @@ class Played:
     codes: tuple = ()
 
 
-class SimulatedRun(RunData):
+def simulated_run(arms, played):
     """Has the measure `y`. `played` holds a list for each of `arms`, by seed, with None for an unfinished episode."""
+    rows = {name: [] for name in _SCHEMAS}
+    for (condition, arm), episodes in zip(arms.items(), played, strict=True):
+        for seed, episode in enumerate(episodes):
+            for name, row in _rows(episode, condition, arm, seed) if episode else ():
+                rows[name].append({"episode": f"{condition}/{seed}", **row})
 
-    def __init__(self, arms, played):
-        self.arms, self.seeds = arms, range(len(played[0]))
-        self._measures, self.user_measures, self.losses, self.episodes_by_folder = (), [], (), {}
-        rows = {name: [] for name in (*TABLES, "codes")}
-        for (condition, arm), episodes in zip(arms.items(), played, strict=True):
-            for seed, episode in enumerate(episodes):
-                for name, row in _rows(episode, condition, arm, seed) if episode else ():
-                    rows[name].append({"episode": f"{condition}/{seed}", **row})
-        schemas = {**TABLES, "codes": CODES}
-        self._tables = {name: pa.Table.from_pylist(own, schemas[name]) for name, own in rows.items() if own}
-        self._tables = _EMPTY | self._tables
-        self.episodes = self._tables["episodes"]
+    def table(name):
+        return pa.Table.from_pylist(rows[name], _SCHEMAS[name]) if rows[name] else _EMPTY[name]
 
-    @cached_property
-    def analysis(self):
-        return AnalysisPlan()
-
-    def read(self, name, columns=None, only=None):
-        return self._tables[name].select(columns) if columns else self._tables[name]
-
-    def stream_calls(self, columns, only=None):
-        return self.read("calls", columns).to_batches()
-
-
-_EMPTY = {name: schema.empty_table() for name, schema in {**TABLES, "codes": CODES}.items()}
+    return RunInMemory(arms, range(len(played[0])), table)
 
 
 def _rows(played, condition, arm, seed):

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from simulator.analysis.frame import Frame
 from simulator.report import sections
 from simulator.report.charts import Chart
-from simulator.report.tables import Cells, Table
+from simulator.report.tables import Cells, ReportTable
 
 # The section that says what could mislead. Only it is asked for when no episode has finished.
 CAUTIONS = "Before you quote this"
@@ -40,7 +40,7 @@ class Finding(NamedTuple):
 
     title: str
     sentences: Sequence[str] = ()
-    table: Table | None = None
+    table: ReportTable | None = None
     chart: Chart | None = None
     # Stands for both the title and the sentences outside the report, where a chart's caption would make no sense.
     heading: str = ""

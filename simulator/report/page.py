@@ -65,7 +65,9 @@ def render_report(frame: Frame, is_served: bool = False) -> str:
         cautions.append(f"To keep it small, this file leaves out {counted(dropped, 'figure')}.")
     embedded, sampling = ({}, "") if is_served else _sample(frame)
     script = assets(*EPISODE_SCRIPTS, "embedded.js", "report.js")
-    return _template().render(
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters["plain"] = cache(lambda text: printable(hide_keys(text)))
+    return environment.from_string(assets("report.html")).render(
         title=", ".join(folder.name for folder in frame.data.episodes_by_folder),
         scope=_scope(frame),
         answers=answers,
@@ -78,13 +80,6 @@ def render_report(frame: Frame, is_served: bool = False) -> str:
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-
-
-@cache
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters["plain"] = lambda text: printable(hide_keys(text))
-    return environment.from_string(assets("report.html"))
 
 
 def _drawn(figures: list[tuple[str, Finding]]) -> tuple[dict[str, list[_Figure]], dict[str, dict[str, str]]]:

@@ -21,7 +21,7 @@ Cells = Sequence[Sequence[str]]
 _READ_AS_MISSING = {"na", "n/a", "#na", "#n/a", "#n/a n/a", "<na>", "nan", "null", "1.#ind", "1.#qnan"}
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     cells: Cells
     # The same rows at full precision.
     data: pa.Table
@@ -39,7 +39,7 @@ class Table(NamedTuple):
         return as_latex(self.cells, " ".join(f"{text.rstrip('.')}." for text in texts))
 
 
-def mean_table(rows: Sequence[Mean]) -> Table:
+def mean_table(rows: Sequence[Mean]) -> ReportTable:
     decimals = even_decimals(row.mean for row in rows)
     columns = {
         "": [wording.group_name(row.group) for row in rows],
@@ -51,10 +51,10 @@ def mean_table(rows: Sequence[Mean]) -> Table:
         "coin flips": [format_number(row.random, False, decimals) for row in rows],
         "missing": [missing_phrase(row.missing._replace(failed=0)) or "-" for row in rows],
     }
-    return Table(_without_empty(columns), as_table(Mean, rows))
+    return ReportTable(_without_empty(columns), as_table(Mean, rows))
 
 
-def effect_table(rows: Sequence[Effect], value: str = "{value}") -> Table:
+def effect_table(rows: Sequence[Effect], value: str = "{value}") -> ReportTable:
     """Make a table of effects. `value` is how a row names its `value` and its `control`."""
     decimals = even_decimals(row.difference for row in rows)
     named = [row._replace(value=value.format(value=row.value, control=row.control)) for row in rows]
@@ -69,7 +69,7 @@ def effect_table(rows: Sequence[Effect], value: str = "{value}") -> Table:
         "bounds": [format_interval(r.least, r.most, True, decimals) if r.least != r.most else "-" for r in rows],
         "verdict": [wording.verdict(row) for row in rows],
     }
-    return Table(_without_empty(columns), as_table(Effect, rows))
+    return ReportTable(_without_empty(columns), as_table(Effect, rows))
 
 
 def _without_empty(columns: Mapping[str, Sequence[str]]) -> Cells:
@@ -80,11 +80,11 @@ def as_cells(columns: Mapping[str, Iterable[str]]) -> Cells:
     return [list(columns), *map(list, zip(*columns.values(), strict=True))]
 
 
-def plain_table(rows: Sequence[Mapping[str, Any]]) -> Table:
+def plain_table(rows: Sequence[Mapping[str, Any]]) -> ReportTable:
     """Make a table of records. A column of empty names, such as that of a chart's only series, is left out."""
     data = pa.Table.from_pylist(list(rows))
     data = data.select([name for name in data.column_names if set(data[name].to_pylist()) != {""}])
-    return Table(as_cells({name: even_texts(values) for name, values in data.to_pydict().items()}), data)
+    return ReportTable(as_cells({name: even_texts(values) for name, values in data.to_pydict().items()}), data)
 
 
 def even_texts(values: Sequence[Any]) -> list[str]:

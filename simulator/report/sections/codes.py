@@ -10,7 +10,7 @@ from simulator.analysis.agreement import agreement
 from simulator.analysis.frame import Frame
 from simulator.analysis.means import mean_of
 from simulator.report.findings import Finding, section
-from simulator.report.tables import Cells, Table, as_cells, even_texts, mean_table
+from simulator.report.tables import Cells, ReportTable, as_cells, even_texts, mean_table
 from simulator.store.code_table import MODEL_LABELLED, PROMISES_KEPT
 
 
@@ -20,10 +20,10 @@ def coded_transcripts(frame: Frame) -> Iterator[Finding]:
     if len(cells := code_cells(codes)) > 1:
         caption = "A model gave these codes, without knowing the arm. Their means and effects are with the others."
         counts = codes.group_by(["code", "judge", "labelled_by", "value", "kept"], use_threads=False)
-        yield Finding("Model-labelled codes", [caption], Table(cells, counts.aggregate([([], "count_all")])))
+        yield Finding("Model-labelled codes", [caption], ReportTable(cells, counts.aggregate([([], "count_all")])))
     if len(table := agreement(codes)):
         caption = "Kappa is 0 for agreement by chance, and 1 for full agreement."
-        yield Finding("Agreement between judges", [caption], Table(agreement_cells(table), table))
+        yield Finding("Agreement between judges", [caption], ReportTable(agreement_cells(table), table))
 
 
 def code_cells(codes: pa.Table) -> Cells:

@@ -11,7 +11,7 @@ from simulator.analysis.intervals import MIN_UNITS
 from simulator.analysis.ranking import MOST_LEAGUES, Leaderboard, League, Standing, leaderboard, leagues
 from simulator.report import charts, wording
 from simulator.report.findings import Finding, Output, section
-from simulator.report.tables import Cells, Table, as_cells, even_texts, matrix_cells, mean_table, plain_table
+from simulator.report.tables import Cells, ReportTable, as_cells, even_texts, matrix_cells, mean_table, plain_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,7 +43,7 @@ def ratings(frame: Frame) -> Iterator[Finding]:
     if board := _board(frame):
         charted = board.standings.to_pylist()[:_MOST_CHARTED]
         points = [charts.Point(row["agent"], "", row["rating"], row["low"], row["high"]) for row in charted]
-        table, chart = Table(_rating_cells(board), board.standings), charts.intervals(points, "rating")
+        table, chart = ReportTable(_rating_cells(board), board.standings), charts.intervals(points, "rating")
         yield Finding(f"Standings in {_games(board)}", [_LEGEND, *_caveats(board)], table, chart)
 
 
@@ -61,7 +61,7 @@ def duels(frame: Frame) -> Iterator[Finding]:
         caption = "The row against the column" + (", in standard deviations of payoff." if name == "margin" else ".")
         caption += " Every game weighs the same, and the CSV has each apart." if len(board.games) > 1 else ""
         chart = charts.heat_map(values, agents, agents, ("agent", "opponent", title.lower()))
-        yield Finding(title, [caption], Table(matrix_cells(values, agents, agents), data), chart)
+        yield Finding(title, [caption], ReportTable(matrix_cells(values, agents, agents), data), chart)
 
 
 def _winner(board: Leaderboard, is_one_game: bool) -> Finding:
@@ -76,7 +76,7 @@ def _winner(board: Leaderboard, is_one_game: bool) -> Finding:
     # The sentence above the table has the leader's interval, and the chart has all of them.
     cells = [[*row[:2], *row[3:7]] for row in _rating_cells(board)[: _MOST_IN_ANSWER + 1]]
     question = "Which agent won the tournament?" if is_one_game else "Which agent is strongest across the games?"
-    return Finding(question, sentences, Table(cells, board.standings), is_answer=True)
+    return Finding(question, sentences, ReportTable(cells, board.standings), is_answer=True)
 
 
 def _games(board: Leaderboard) -> str:
@@ -138,7 +138,7 @@ def mean_scores(frame: Frame) -> Iterator[Finding]:
             caption.append(f"The best {_MOST_CHARTED} are drawn.")
         title = f"Agents by mean {wording.title(measure)} in {game}"
         chart = charts.intervals(points[:_MOST_CHARTED], wording.title(measure))
-        yield Finding(title, caption, Table(cells, data), chart, heading=title)
+        yield Finding(title, caption, ReportTable(cells, data), chart, heading=title)
 
 
 @section("Ranking", _order)
@@ -195,7 +195,7 @@ def _cross_play(league: League) -> Iterator[Finding]:
         return
     chart = charts.heat_map(league.against, rows, columns, ("agent", "opponent", f"the agent's {name}"))
     data = pa.Table.from_pylist([{"agent": a, "opponent": o, "mean": mean} for (a, o), mean in league.against.items()])
-    table = Table(matrix_cells(league.against, rows, columns), data)
+    table = ReportTable(matrix_cells(league.against, rows, columns), data)
     caption = f"The row's mean {name} against the column{', over both seats' if league.is_tournament else ''}."
     yield Finding(f"Cross-play in {league.game}", [caption], table, chart)
 

@@ -11,11 +11,14 @@ import pyarrow.parquet as pq
 import pytest
 
 from mindmeet import Scenario, Study, evolve, judge, load
-from simulator.report.page import render_report
 from simulator.report.view.interim import InterimAnalysis
 from simulator.report.view.watched_run import WatchedRun
 from simulator.workflows.exporting.methods import methods
+from tests import simulated_runs
 from tests.conftest import ONE_MOVE
+from tests.simulator.report.test_report import Page
+
+play = simulated_runs.play
 
 PERSONAS = {"sweep": {"persona": ["Plain.", "Wary."]}, "players": ["llm", "always-cooperate"]}
 NAMED = ONE_MOVE | {"labels": "names"}
@@ -29,7 +32,7 @@ def row(table):
 def outputs(results):
     """The terminal, the report, the view and the methods."""
     view = json.dumps(InterimAnalysis(WatchedRun(results.folder)).current().tables)
-    page = re.sub(r"(?s)<(script|style|svg).*?</\1>", "", render_report(results._frame))
+    page = re.sub(r"(?s)<(script|style).*?</\1>", "", Page(results).source)
     return [" ".join(text.split()) for text in (str(results), page, view, methods(results._data))]
 
 
@@ -80,7 +83,7 @@ def test_copies_of_a_game_are_one_unit_and_keep_their_weight(play, server, setti
         return call.fitting()
 
     server.script = ignores_the_seed
-    results = play(**PERSONAS, seeds=15, set=ONE_MOVE | {"rounds": 3} | settings)
+    results = play(**PERSONAS, seeds=15, set=ONE_MOVE | {"rounds": 3} | settings, out="run")
     found = row(results.effects("payoff.seat0"))
     assert (found["unit"], found["units"], found["repeated"], found["pairs"]) == ("distinct game", 2, 26, 15)
     assert (found["verdict"], found["needed"]) == ("too few", None)

@@ -13,7 +13,11 @@ import pytest
 from actors import Integer, Moderator, Player
 from scenarios import Scenario
 from simulator import InputError, load
+from tests import simulated_runs
 from tests.conftest import ONE_MOVE
+from tests.simulator.report.test_report import answers, undrawn
+
+play = simulated_runs.play
 
 AXES = ("gain", "weights", "notes", "templates", "model", "players", "moderator")
 
@@ -161,7 +165,7 @@ def test_the_overall_effect_in_the_report_uses_every_wording(play, server):
     by_wording = results.effects(axis="moderator").to_pylist()
     assert (overall["pairs"], len(by_wording)) == (24, 4)
     assert overall["difference"] == pytest.approx(fmean(row["difference"] for row in by_wording))
-    assert "Overall, on 24 pairs" in results.report().read_text()
+    assert "Overall, on 24 pairs" in answers(results)
     assert results.effects("u_star", "templates").num_rows == 6
 
 
@@ -186,7 +190,8 @@ def test_an_episode_without_a_twin_is_counted_as_left_out(play):
 def test_folders_that_differ_in_several_things_are_separate_studies(play, cli):
     play(players="grim", seeds=3, set=ONE_MOVE, out="a")
     play(players="random", seeds=3, set=ONE_MOVE | {"rounds": 5}, out="b")
-    assert cli("report", "a", "b")[0] == 0
+    with undrawn():
+        assert cli("report", "a", "b")[0] == 0
     page = Path("a/report.html").read_text()
     assert "Sweep of" not in page
     assert "they are shown as separate studies" in page

@@ -10,6 +10,10 @@ from statsmodels.stats.multitest import multipletests
 
 from mindmeet import InputError, Item, Scenario, Text, Traits, load
 from simulator.analysis import intervals
+from tests import simulated_runs
+from tests.simulator.report.test_report import answers, undrawn
+
+play = simulated_runs.play
 
 MEANS = {("x", "p"): 0, ("y", "p"): 1, ("z", "p"): 1.5, ("x", "q"): 2, ("y", "q"): 3, ("z", "q"): 6}
 SWEEP = {"a": ["x", "y", "z"], "b": ["p", "q"]}
@@ -134,7 +138,8 @@ def test_the_margin_decides_what_counts_as_no_effect_and_stays_with_the_folder(p
     (row,) = load("run").effects("payoff").to_pylist()
     assert (row["verdict"], row["needed"], row["margin"]) == ("null", None, 2)
     assert "no effect above the margin of 3" in str(load("run", margin=3))
-    assert cli("report", "run", "--margin", "2.5", "--contrast", "c: 0 - 1")[0] == 0
+    with undrawn():
+        assert cli("report", "run", "--margin", "2.5", "--contrast", "c: 0 - 1")[0] == 0
     page = (load("run").folder / "report.html").read_text()
     assert "above the margin of 2.5" in page and "What did the planned contrasts show?" in page
 
@@ -160,7 +165,7 @@ def test_a_bad_plan_is_refused_before_the_run(play, tmp_path, given, message):
 def test_the_terminal_and_the_report_show_the_interactions(play):
     results = play(Planted, players=says, seeds=20, sweep=SWEEP)
     assert "interaction: a: z - x; b: q - p" in str(results)
-    assert "1 of 2 interactions reached significance" in results.report().read_text()
+    assert "1 of 2 interactions reached significance" in answers(results)
 
 
 def test_a_contrast_counts_once_and_a_mistyped_one_is_an_error(play, cli):

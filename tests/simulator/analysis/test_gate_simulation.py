@@ -9,20 +9,23 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from simulator import Study
 from simulator.analysis.effects import effects
 from simulator.analysis.frame import Frame
 from simulator.analysis.intervals import estimate
 from simulator.analysis.means import means
-from tests.simulated_runs import Played, SimulatedRun
+from simulator.study.plan import plan
+from tests.conftest import ONE_MOVE
+from tests.simulated_runs import Played, simulated_run
 
 # Seeds a study, and studies.
 SIZES = [(20, 30), *(pytest.param(seeds, 400, marks=pytest.mark.slow) for seeds in (10, 40))]
 
 
-@pytest.fixture
-def arms(play, server):
-    study = {"players": ["llm", "random"], "set": {"rounds": 1, "talk_rounds": 0, "ratings": "none"}}
-    return play(**study, sweep={"persona": ["Plain.", "Treated."]})._data.arms
+@pytest.fixture(scope="module")
+def arms():
+    study = {"scenario": "prisoners-dilemma", "players": ["llm", "random"], "model": "openai/scripted"}
+    return plan(Study(**study, set=ONE_MOVE, sweep={"persona": ["Plain.", "Treated."]})).stored_arms
 
 
 def coin(rng, chance=0.5):
@@ -104,7 +107,7 @@ def studies(arms, design, seeds, count):
     rng = Random(0)
     for rng.study in range(count):
         played = [[design(rng, is_treated, seed) for seed in range(seeds)] for is_treated in (False, True)]
-        yield played, Frame(SimulatedRun(arms, played))
+        yield played, Frame(simulated_run(arms, played))
 
 
 def allowed_by_chance(count):

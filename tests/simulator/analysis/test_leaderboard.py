@@ -6,6 +6,10 @@ import random
 import pytest
 
 from mindmeet import InputError, Integer, Scenario, load
+from tests import simulated_runs
+from tests.simulator.report.test_report import Page
+
+play = simulated_runs.play
 
 
 class Contest(Scenario):
@@ -92,7 +96,7 @@ def test_the_terminal_shows_one_screen_and_the_report_the_tables(cli):
     arguments = ("--round-robin", "--player", players, "--seeds", 2, "--runtime", "inline", "--out", "run")
     status, out, _ = cli("run", games, *arguments)
     assert status == 0 and out.startswith("Standings in") and len(out.splitlines()) <= 24
-    page = load("run").report().read_text()
+    page = Page(load("run")).source
     assert all(title in page for title in ("Share of duels won", "Share of duels drawn", "Mean margin"))
 
 

@@ -15,7 +15,10 @@ from simulator.analysis.effects import Effect, with_evidence, with_verdicts
 from simulator.analysis.gate import bounded_estimate
 from simulator.analysis.intervals import estimate, holm, units_needed
 from simulator.analysis.ranges import UNLIMITED
+from tests import simulated_runs
 from tests.conftest import FIVE_GAMES, ONE_MOVE, QUIET_PLANNER, column
+
+play = simulated_runs.play
 
 # Each draws so many values, and gives their true mean.
 SHAPES = {

@@ -9,9 +9,12 @@ import pytest
 from actors import Integer, Player
 from scenarios import Scenario
 from simulator import fork, load
+from tests import simulated_runs
 from tests.conftest import ONE_MOVE, column, only
 from tests.games import Fishery, Wolves
-from tests.simulator.report.test_report import Page
+from tests.simulator.report.test_report import Page, answers
+
+play = simulated_runs.play
 
 
 def words(results):
@@ -40,34 +43,34 @@ def shifted(play, steps, gains=(0, 1), seeds=None):
 
 
 def test_a_moderator_that_is_never_asked_is_not_estimated(play, server, capsys):
-    results = play(Wolves, seeds=8, set={"speaks": "talk-only"}, sweep={"moderator": ["none", "llm"]})
+    results = play(Wolves, out="run", seeds=8, set={"speaks": "talk-only"}, sweep={"moderator": ["none", "llm"]})
     assert capsys.readouterr().err.count("the moderator llm made no call and said nothing in its first episode") == 1
     (effect,) = results.effects("u_star").to_pylist()
     assert (effect["verdict"], effect["low"], effect["p"]) == ("not applied", None, None)
     assert "not estimated: the moderator said nothing" in words(results)
-    assert "No effect of llm is estimated: the moderator said nothing" in Page(results)["answers"]
+    assert "No effect of llm is estimated: the moderator said nothing" in answers(results)
 
 
 def test_nor_is_a_setting_that_reaches_no_prompt(play, server, capsys):
     """Each arm's calls have their own seeds, so the moves do differ, by chance alone."""
-    results = play(Fishery, seeds=8, sweep={"rounds": [50, 60]})
+    results = play(Fishery, seeds=8, sweep={"rounds": [50, 60]}, out="run")
     assert "changed no prompt and no move" in capsys.readouterr().err
     assert len({tuple(move.action for move in episode.moves) for episode in results}) == 16
     (effect,) = load(results.folder).effects("u_star").to_pylist()
     assert (effect["verdict"], effect["low"]) == ("not applied", None)
     assert "not estimated: it changed no prompt and no move" in words(results)
-    assert "is estimated: it changed no prompt and no move" in Page(results)["answers"]
+    assert "is estimated: it changed no prompt and no move" in answers(results)
     assert len(server.calls) == results.calls.num_rows  # Finding that out is free.
 
 
 def test_nor_one_that_changes_no_move_of_a_bot(play, capsys):
-    results = play(Shifted, players="random", seeds=8, sweep={"unread": [0, 1]})
+    results = play(Shifted, players="random", seeds=8, sweep={"unread": [0, 1]}, out="run")
     assert "changed no prompt and no move" in capsys.readouterr().err
     assert column(results.effects(), "verdict") == ["not applied"]
 
 
 def test_a_setting_that_changes_one_prompt_is_estimated(play, server, capsys):
-    results = play(seeds=8, set=ONE_MOVE | {"talk_rounds": 1}, sweep={"message_words": [40, 10]})
+    results = play(seeds=8, set=ONE_MOVE | {"talk_rounds": 1}, sweep={"message_words": [40, 10]}, out="run")
     assert "changed no prompt" not in capsys.readouterr().err + words(results)
     assert results.effects()["low"][0].is_valid
 
@@ -116,7 +119,7 @@ def test_a_pooled_effect_says_how_many_of_its_pairs_were_untreated(play, server)
     (effect,) = results.effects(axis="moderator", by=[]).to_pylist()
     assert (effect["pairs"], effect["untreated"]) == (12, 6)
     assert "not applied in 6 of the pairs" in words(results)
-    assert "includes 6 pairs from arms in which the treatment never happened" in Page(results)["answers"]
+    assert "includes 6 pairs from arms in which the treatment never happened" in answers(results)
 
 
 def test_a_fork_that_changes_nothing_is_not_estimated(play, server, capsys):
@@ -137,28 +140,28 @@ def test_a_fork_that_changes_nothing_is_not_estimated(play, server, capsys):
 def test_identical_results_are_no_difference_and_need_no_seeds(play):
     results = play(players="random", seeds=8, sweep={"moderator": ["none", "placebo"]})
     assert "no difference in any seed" in words(results)
-    assert "placebo made no difference in any seed" in Page(results)["answers"]
-    assert not re.search("needed|settle|No clear", words(results) + Page(results)["answers"])
+    assert "placebo made no difference in any seed" in answers(results)
+    assert not re.search("needed|settle|No clear", words(results) + answers(results))
 
 
 @pytest.mark.parametrize(("seeds", "said"), [(3, "the same in all 3 seeds, too few for a test"), (8, "higher")])
 def test_a_deterministic_difference_needs_no_seeds(play, seeds, said):
     results = shifted(play, [1], seeds=seeds)
     assert said in words(results)
-    assert not re.search("needed|settle", words(results) + Page(results)["answers"])
+    assert not re.search("needed|settle", words(results) + answers(results))
 
 
 def test_tied_agents_are_called_tied(play):
     lineups = [[bot, "always-cooperate"] for bot in ("grim", "tit-for-tat", "always-cooperate")]
-    answers = Page(play(seeds=2, sweep={"players": lineups}))["answers"]
-    assert re.search(r"grim.*tit-for-tat.* (tie|share)", answers)
-    assert "has the highest" not in answers
+    said = answers(play(seeds=2, sweep={"players": lineups}))
+    assert re.search(r"grim.*tit-for-tat.* (tie|share)", said)
+    assert "has the highest" not in said
 
 
 def test_one_episode_is_in_the_singular(play):
     results = play(players="grim")
     assert not re.search(r"\b1 (episodes|seeds|pairs|arms)", Page(results).source.partition("<script")[0])
-    assert "over 1 episode, too few for an interval" in Page(results)["answers"]
+    assert "over 1 episode, too few for an interval" in answers(results)
 
 
 def test_an_interval_that_excludes_zero_is_never_called_no_effect(play):
@@ -167,8 +170,8 @@ def test_an_interval_that_excludes_zero_is_never_called_no_effect(play):
     assert effect["low"] > 0
     assert effect["p"] < 0.05 < effect["p_holm"]
     assert "significant only before correction" in words(results)
-    assert "significant only before correcting" in Page(results)["answers"]
-    assert not re.search("(?i)no (clear )?effect", words(results) + Page(results)["answers"])
+    assert "significant only before correcting" in answers(results)
+    assert not re.search("(?i)no (clear )?effect", words(results) + answers(results))
 
 
 @pytest.mark.parametrize("draw", range(12))
@@ -178,7 +181,7 @@ def test_each_verdict_fits_its_row(play, draw):
     results = shifted(play, steps)
     (effect,) = results.effects().to_pylist()
     excludes_zero = effect["low"] is not None and not effect["low"] <= 0 <= effect["high"]
-    for text in (words(results), Page(results)["answers"]):
+    for text in (words(results), answers(results)):
         assert bool(re.search("no difference in any", text)) == (not any(steps))
         assert not (excludes_zero and re.search("no (clear )?effect", text))
         assert bool(re.search(r"higher|lower|raised", text)) == ((effect["p_holm"] or 1) <= 0.05)

@@ -13,6 +13,7 @@ from simulator.report.view.interim import InterimAnalysis
 from simulator.report.view.watched_run import WatchedRun
 from simulator.workflows.exporting.methods import methods
 from tests.conftest import ONE_MOVE, ROOT
+from tests.simulator.report.test_report import Page
 
 IMPORTS = """
 from collections.abc import Iterator
@@ -32,7 +33,7 @@ def flat(text):
 
 def outputs(results):
     """The words of the terminal, the report, the view and the methods."""
-    page = re.sub(r"(?s)<(script|style|svg).*?</\1>|<.*?>", " ", results.report().read_text())
+    page = re.sub(r"(?s)<(script|style|svg).*?</\1>|<.*?>", " ", Page(results).source)
     view = [
         " ".join([part["title"], *map(" ".join, part["cells"]), *part["sentences"]])
         for part in InterimAnalysis(WatchedRun(results.folder)).current().tables
@@ -59,7 +60,7 @@ def test_one_new_file_adds_a_section_where_it_says(play, add_section, also_in, s
     for words in ("How many calls did it take? It took 0.", "Calls an episode", "mean all 1 0 1 seed 0.00"):
         assert {name for name, text in texts.items() if words in text} >= shown_in
     assert {name for name, text in texts.items() if "It took" in text or "Calls an episode" in text} == shown_in
-    assert re.search(r"<h2 [^>]*>Speed</h2>", results.report().read_text())
+    assert re.search(r"<h2 [^>]*>Speed</h2>", Page(results).source)
 
 
 def test_every_output_gives_the_same_figures_verdicts_and_cautions(play):

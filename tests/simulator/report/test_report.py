@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from pathlib import Path
+from unittest import mock
 from xml.etree import ElementTree
 
 import pytest
@@ -13,21 +14,42 @@ from actors import Choice
 from scenarios import Scenario
 from scenarios.meltingpot.scenario import SCORE
 from simulator import InputError, load
+from simulator.report.findings import CAUTIONS, Output, findings
+from simulator.report.page import render_report
 from simulator.report.sections import means
 from simulator.store import parts
 from simulator.study.arm import StoredArm
 from simulator.study.stored.rebuild import report_spec
+from tests import simulated_runs
 from tests.browser import opened
 from tests.conftest import FIVE_GAMES, ONE_MOVE
+
+play = simulated_runs.play
 
 HOSTILE = "=1+1 </script><script>alert(1)</script><!-- <img src=x onerror=alert(2)> \x1b[31m\x07 $x^$ & 50%_\\input{a}"
 AS_SHOWN = HOSTILE.replace("\x1b", "\\x1b").replace("\x07", "\\x07")
 LED = {"players": "follower", "set": {"explain": False}}
 
 
+def undrawn():
+    """Drawing takes most of a report's time, so a test of its words and tables leaves the charts empty."""
+
+    def with_empty_charts(*arguments):
+        return [(name, each._replace(chart=each.chart and (lambda: "<svg/>"))) for name, each in findings(*arguments)]
+
+    return mock.patch("simulator.report.page.findings", with_empty_charts)
+
+
+def answers(results):
+    """The words that the report opens with."""
+    found = [each for name, each in findings(results._frame, Output.REPORT) if name != CAUTIONS]
+    return " ".join(" ".join([each.title, *each.sentences]) for each in found if not (each.table or each.chart))
+
+
 class Page:
-    def __init__(self, results):
-        self.source = results.report().read_text()
+    def __init__(self, results, has_episodes=False):
+        with undrawn():
+            self.source = render_report(results._frame, is_served=not has_episodes)
         self.data = json.loads(re.search(r'<script id="data"[^>]*>(.*?)</script>', self.source)[1])
         self.figures = [html.unescape(title) for title in re.findall(r'<div class="bar">\n<h3>(.*)</h3>', self.source)]
 
@@ -81,7 +103,7 @@ def test_agents_are_ranked_on_shared_opponents_with_their_cost_and_hypotheses(pl
     server.script = lambda call: call.fitting(answer="rock" if "Hypothesis:" in call.last else "paper")
     lineups = [["hm", "rws-6"], ["always-cooperate", "rws-6"], ["always-cooperate", "rws-8"]]
     price = {"model.price": {"input": 1000, "output": 0}}
-    results = play("rock-paper-scissors", seeds=6, set={"rounds": 8} | price, sweep={"players": lineups}, budget=1000)
+    results = play("rock-paper-scissors", seeds=6, set={"rounds": 8} | price, sweep={"players": lineups})
     page, cost = Page(results), len(results.calls) / 6 * 0.1
     assert f"hm has the highest mean payoff, 8.00, the same in every seed, for ${cost:.2f} an" in page["answers"]
     assert "is ahead of the next, always-cooperate, which has 0.00, with no model" in page["answers"]
@@ -107,7 +129,7 @@ def test_it_takes_several_folders_an_unfinished_run_and_a_measure(play, server, 
     Path("mine.py").write_text("def spread(episode): return max(episode.payoffs) - min(episode.payoffs)")
     assert cli("report", "led", "alone", "--measure", "mine.py:spread")[0] == 0
     assert "Effect of moderator on spread" in Path("led/report.html").read_text()
-    page = Page(load("led", "alone"))
+    page = Page(load("led", "alone"), has_episodes=True)
     assert "planner raised normalised U*" in page["answers"]
     assert "at least 2 episodes still to play" in page["cautions"]
     assert len(page.data["episodes"]) == 40
@@ -117,7 +139,7 @@ def test_failures_fallbacks_and_a_sample_are_owned_up_to(play, server, monkeypat
     server.script = lambda call: "Hmm."
     assert "2 episodes failed" in Page(play(seeds=2, set=ONE_MOVE))["cautions"]
     monkeypatch.setattr("simulator.report.page._MOST_EPISODES", 4)
-    page = Page(play(seeds=9, set=ONE_MOVE, sweep={"on_invalid": ["random", "fail"]}))
+    page = Page(play(seeds=9, set=ONE_MOVE, sweep={"on_invalid": ["random", "fail"]}), has_episodes=True)
     assert "18 of the 18 moves were random fallbacks" in page["cautions"]
     assert "a sample of 4 of the 18 episodes" in page.source
 
@@ -158,7 +180,9 @@ def test_slips(play, cli):
 def test_in_a_browser_hostile_text_stays_text_and_everything_exports(play, server, cli):
     server.script = lambda call: call.fitting(message=HOSTILE, explanation=HOSTILE, hypothesis=HOSTILE)
     arms = [{"name": "plain"}, {"name": HOSTILE, "set": {"persona": HOSTILE}}]
-    results = play(players=["hm", "llm"], moderator="llm", seeds=2, arms=arms, set={"rounds": 3, "talk_rounds": 1})
+    results = play(
+        players=["hm", "llm"], moderator="llm", seeds=2, arms=arms, set={"rounds": 3, "talk_rounds": 1}, out="run"
+    )
     assert "\x1b" not in str(results) + cli("show", results.folder)[1]
     with opened(results.report(shutil.copy(results.report(), "moved.html"))) as page:
         assert page.locator("img").count() == 0
@@ -197,10 +221,10 @@ def test_an_agent_does_not_win_by_failing_where_it_would_lose(play):
         return "cooperate"
 
     lineups = [[agent, other] for agent in (flaky, "always-defect") for other in ("always-cooperate", "always-defect")]
-    answers = Page(play(seeds=12, sweep={"players": lineups}))["answers"]
-    assert "always-defect has the highest mean payoff, 50.00" in answers
+    said = answers(play(seeds=12, sweep={"players": lineups}))
+    assert "always-defect has the highest mean payoff, 50.00" in said
     # What it would have got where it failed is unknown, so it is not shown to be behind either.
-    assert "be told apart from the next, flaky, which has 30.00" in answers
+    assert "be told apart from the next, flaky, which has 30.00" in said
 
 
 class OwnWords(Scenario):

@@ -14,8 +14,11 @@ from simulator.report.findings import Output, findings
 from simulator.report.sections import hypotheses
 from simulator.report.sections.factors import robustness
 from simulator.report.tables import plain_table
+from tests import simulated_runs
 from tests.conftest import ONE_MOVE
 from tests.simulator.report.test_report import Page
+
+play = simulated_runs.play
 
 SVG = "{http://www.w3.org/2000/svg}"
 

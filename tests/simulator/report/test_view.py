@@ -18,6 +18,7 @@ from simulator.store.following import FollowedFolder
 from simulator.store.schemas import TABLES
 from tests.conftest import MINDMEET, ONE_MOVE, ROOT, only
 from tests.jobs import wait_until
+from tests.simulator.report.test_report import Page
 from tests.viewing import HeldRun, viewed
 
 
@@ -207,6 +208,6 @@ def test_a_finished_population_is_not_called_unfinished(cli):
     assert cli("evolve", "prisoners-dilemma", *members, *flags)[0] == 0
     with viewed("run") as address:
         progress = ask(address, "progress")
-    page = load("run").report().read_text()
+    page = Page(load("run")).source
     assert progress["planned"] == progress["finished"] and "the population is the unit, and there are 2" in page
     assert "The run is unfinished" not in page
