@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -45,7 +46,9 @@ def play(play, server):
         if "out" in study:
             return play(scenario, **study)
         study = Study(scenario=scenario, **{"model": "openai/scripted"} | study)
-        planned, played = plan(study), play_in_memory(study, server)
+        planned = plan(study)
+        with mock.patch("tests.in_memory.plan", return_value=planned):  # Once is enough.
+            played = play_in_memory(study, server)
 
         def table(name):
             return _EMPTY[name] if name == "codes" else getattr(played, name)

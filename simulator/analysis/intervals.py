@@ -46,7 +46,7 @@ def estimate(values: Floats, units: Ints) -> MeanEstimate:
     tolerance = 1e-12 * float(np.abs(values).max())
     least_p = 0.0
     # A few units, or units with only a few different values, can show no more than a sign test could.
-    if count < MIN_UNITS or len(np.unique((residuals / sizes).round(9))) <= _FEW_VALUES:
+    if count < MIN_UNITS or len(set((residuals / sizes).round(9).tolist())) <= _FEW_VALUES:
         least_p = min(2.0 ** (1 - int((np.abs(np.bincount(unit, values)) > tolerance).sum())), 1.0)
     if error <= tolerance:
         mean = mean if abs(mean) > tolerance else 0.0
@@ -55,7 +55,8 @@ def estimate(values: Floats, units: Ints) -> MeanEstimate:
     critical, p = critical_t(count - 1), float(2 * special.stdtr(count - 1, -abs(mean / error)))
     if MIN_UNITS <= count <= _MOST_RESAMPLED:
         ratios = _bootstrap_ratios(residuals, sizes, error)
-        critical = max(critical, float(np.quantile(ratios, 1 - SIGNIFICANCE_LEVEL, method="lower")))
+        rank = int((1 - SIGNIFICANCE_LEVEL) * (len(ratios) - 1))  # As np.quantile's "lower", but faster.
+        critical = max(critical, float(np.partition(ratios, rank)[rank]))
         p = max(p, float((ratios >= abs(mean) / error).mean()))
     margin = critical * error
     return MeanEstimate(mean, count, mean - margin, mean + margin, max(p, least_p), error * math.sqrt(count))

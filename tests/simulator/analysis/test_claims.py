@@ -10,12 +10,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
-from mindmeet import Scenario, Study, evolve, judge, load
+from mindmeet import Study, evolve, judge, load
 from simulator.report.view.interim import InterimAnalysis
 from simulator.report.view.watched_run import WatchedRun
 from simulator.workflows.exporting.methods import methods
 from tests import simulated_runs
 from tests.conftest import ONE_MOVE
+from tests.simulator.analysis.planted import Lengths
 from tests.simulator.report.test_report import Page
 
 play = simulated_runs.play
@@ -144,17 +145,6 @@ def test_a_replayed_log_is_one_game_and_a_random_bot_is_not(play):
         for other in (second_log, mostly_cooperates)
     ]
     assert [(each["units"], each["verdict"]) for each in found] == [(1, "too few"), (20, "higher")]
-
-
-class Lengths(Scenario):
-    gain: float = 0
-
-    def rules(self, seat):
-        return ""
-
-    async def play(self, table):
-        table.end_round([1, 1])
-        table.record("length", Random(self.seed).randint(2, 20) + self.gain * (1 + self.seed % 4))
 
 
 @pytest.mark.parametrize("first_lost", [0, 3, 30])

@@ -10,60 +10,13 @@ from statistics import fmean
 import pyarrow.parquet as pq
 import pytest
 
-from actors import Integer, Moderator, Player
-from scenarios import Scenario
 from simulator import InputError, load
 from tests import simulated_runs
 from tests.conftest import ONE_MOVE
+from tests.simulator.analysis.planted import AXES, Announcer, Levels, Reporter
 from tests.simulator.report.test_report import answers, undrawn
 
 play = simulated_runs.play
-
-AXES = ("gain", "weights", "notes", "templates", "model", "players", "moderator")
-
-
-class Reporter(Player):
-    """Passes on the model's two digits, and adds its own."""
-
-    uses_model = True
-    digit: int = 0
-
-    async def act(self, ask):
-        return 10 * await self.ask_model(ask.question, Integer(0, 99)) + self.digit
-
-
-class Announcer(Moderator):
-    digit: int = 0
-
-    async def speak(self, ask):
-        return f"Level {self.digit}."
-
-
-class Planted(Scenario):
-    """Records the level of each axis as it reached the game, so that the files can be read without our analysis."""
-
-    gain: int = 0
-    weights: list[int] = [0]  # noqa: RUF012
-    notes: Path | None = None
-    design: int = 0
-
-    def rules(self, seat):
-        return "Say the digits."
-
-    async def play(self, table):
-        await table.talk()
-        digits = map(int, f"{await table.seats[0].choose('Which?', Integer(0, 999)):03}")
-        heard = await table.seats[1].choose("Heard?", Integer(0, 999)) // 10
-        own = (self.gain, sum(self.weights), int(self.notes.read_text()) if self.notes else 0)
-        levels = dict(zip(AXES, (*own, *digits, heard), strict=True))
-        chance, effects = Random(f"{levels} {self.seed}"), Random(self.design)
-        if chance.random() < 0.15:
-            raise ValueError("planted failure")
-        planted = sum(effects.uniform(-1, 1) * level for level in levels.values())
-        table.record("score", planted + levels["gain"] * levels["templates"] + self.seed + chance.gauss(0, 0.3))
-        for axis, level in levels.items():
-            table.record(f"level {axis}", level)
-        table.end_round([0, 0])
 
 
 def answer(call):
@@ -117,15 +70,16 @@ def assert_agrees(folder, axis, axes, others):
     apart, pooled = direct(folder, axes, others), defaultdict(list)
     for (own, _), differences in apart.items():
         pooled[own] += differences
+    results = load(folder)
     for by, expected in ((None, apart), ([], pooled)):
-        rows = load(folder).effects("score", axis, by=by).to_pylist()
+        rows = results.effects("score", axis, by=by).to_pylist()
         found = sorted((row["difference"], row["pairs"]) for row in rows if row["pairs"])
         wanted = sorted((fmean(differences), len(differences)) for differences in expected.values())
         assert list(itertools.chain(*found)) == pytest.approx(list(itertools.chain(*wanted)))
         assert found
 
 
-@pytest.mark.parametrize("design", [2, 3, *(pytest.param(n, marks=pytest.mark.slow) for n in (0, 1, *range(4, 16)))])
+@pytest.mark.parametrize("design", [2, *(pytest.param(n, marks=pytest.mark.slow) for n in (0, 1, *range(3, 16)))])
 def test_random_unbalanced_designs_with_failures(play, server, tmp_path, design):
     server.script, rng = answer, Random(design)
     axes = [AXES[design % len(AXES)]]
@@ -133,15 +87,15 @@ def test_random_unbalanced_designs_with_failures(play, server, tmp_path, design)
     levels = {axis: range(rng.randint(2, 3)) for axis in axes}
     fixed = {axis: value(axis, 0) for axis in ("model", "players", "moderator") if axis not in axes}
     common = {"set": {"design": design}, "out": tmp_path / "out", **fixed}
-    play(Planted, seeds=3, sweep={axis: [value(axis, level) for level in levels[axis]] for axis in axes}, **common)
+    play(Levels, seeds=3, sweep={axis: [value(axis, level) for level in levels[axis]] for axis in axes}, **common)
     for seeds in ([3, 4], [4, 7]):  # Later commands add seeds to some of the arms.
         some = {axis: rng.sample(levels[axis], rng.randint(1, len(levels[axis]))) for axis in axes}
-        play(Planted, seeds=seeds, sweep={a: [value(a, level) for level in some[a]] for a in axes}, **common)
+        play(Levels, seeds=seeds, sweep={a: [value(a, level) for level in some[a]] for a in axes}, **common)
     for axis in axes:
         assert_agrees(tmp_path / "out", axis, [axis], [other for other in axes if other != axis])
 
 
-@pytest.mark.parametrize("design", range(6))
+@pytest.mark.parametrize("design", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 6))])
 def test_random_named_arms_beside_a_sweep(play, server, tmp_path, design):
     server.script, rng = answer, Random(design)
     *named, swept = rng.sample(AXES, 3)
@@ -153,7 +107,7 @@ def test_random_named_arms_beside_a_sweep(play, server, tmp_path, design):
         arms.append({"name": f"arm {cell}", **cast, "set": given})
     fixed = {axis: value(axis, 0) for axis in ("model", "players", "moderator") if axis not in (*named, swept)}
     sweep = {swept: [value(swept, 0), value(swept, 1)]}
-    play(Planted, seeds=4, arms=arms, sweep=sweep, set={"design": design}, out=tmp_path / "out", **fixed)
+    play(Levels, seeds=4, arms=arms, sweep=sweep, set={"design": design}, out=tmp_path / "out", **fixed)
     assert_agrees(tmp_path / "out", "arm", named, [swept])
     assert_agrees(tmp_path / "out", swept, [swept], named)
 

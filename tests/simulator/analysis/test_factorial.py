@@ -1,54 +1,20 @@
 """Main effects, interactions, planned contrasts and margins, against statsmodels and by simulation."""
 
-import random
-
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from statsmodels.stats.multitest import multipletests
 
-from mindmeet import InputError, Item, Scenario, Text, Traits, load
+from mindmeet import InputError, load
 from simulator.analysis import intervals
 from tests import simulated_runs
+from tests.simulator.analysis.planted import Crossed, says
 from tests.simulator.report.test_report import answers, undrawn
 
 play = simulated_runs.play
 
-MEANS = {("x", "p"): 0, ("y", "p"): 1, ("z", "p"): 1.5, ("x", "q"): 2, ("y", "q"): 3, ("z", "q"): 6}
 SWEEP = {"a": ["x", "y", "z"], "b": ["p", "q"]}
-
-
-class Planted(Scenario):
-    seats = 1
-
-    a: str = "x"
-    b: str = "p"
-    c: int = 0
-    story: str = ""
-    stories: int = 0
-    fails: float = 0.0
-
-    def traits(self):
-        return Traits(item_settings=("story",))
-
-    def list_items(self):
-        return [Item(f"s{number}", number, {"story": f"s{number}"}) for number in range(self.stories)]
-
-    def rules(self, seat):
-        return ""
-
-    async def play(self, table):
-        own = random.Random(f"{self.seed} {self.a} {self.b} {self.c}")
-        assert own.random() >= self.fails
-        # A story changes every cell in its own way, so its seeds are not independent.
-        by_story = random.Random(f"{self.played_item} {self.a} {self.b}").gauss(0, 2) if self.stories else 0
-        await table.choose(f"{self.a} {self.b} {self.c}", Text())
-        table.end_round([MEANS[self.a, self.b] + self.rng("seed").gauss(0, 5) + by_story + own.gammavariate(2, 1)])
-
-
-def says(view):
-    return "nothing"
 
 
 def terms(results, *arguments, **options):
@@ -64,7 +30,7 @@ def as_frame(results):
 def test_the_estimates_are_those_of_a_regression_with_clustered_errors(play, monkeypatch, stories, seeds, cluster):
     monkeypatch.setattr(intervals, "_MOST_RESAMPLED", 0)  # Without the bootstrap, which can only widen an interval.
     contrasts = ["a: z - y", {"a": {"x": -2, "y": 1, "z": 1}}]
-    results = play(Planted, players=says, seeds=seeds, sweep=SWEEP, set={"stories": stories}, contrasts=contrasts)
+    results = play(Crossed, players=says, seeds=seeds, sweep=SWEEP, set={"stories": stories}, contrasts=contrasts)
     data, found = as_frame(results), terms(results)
     groups = pd.factorize(data[cluster])[0]
     options = {"groups": groups, "use_correction": False}
@@ -92,7 +58,7 @@ def test_the_estimates_are_those_of_a_regression_with_clustered_errors(play, mon
 
 
 def test_with_failures_an_interaction_uses_the_seeds_that_finished_all_four_arms(play):
-    results = play(Planted, players=says, seeds=30, sweep=SWEEP, set={"fails": 0.1})
+    results = play(Crossed, players=says, seeds=30, sweep=SWEEP, set={"fails": 0.1})
     cells = as_frame(results).pivot(index="seed", columns=["a", "b"], values="y")
     direct = (cells["z", "q"] - cells["z", "p"] - cells["x", "q"] + cells["x", "p"]).dropna()
     row = terms(results)["a: z - x; b: q - p"]
@@ -104,7 +70,7 @@ def test_with_failures_an_interaction_uses_the_seeds_that_finished_all_four_arms
 @pytest.mark.slow
 def test_intervals_of_every_kind_of_term_cover_the_truth(play):
     # Each value of c is an independent study of ten seeds.
-    results = play(Planted, players=says, seeds=10, sweep=SWEEP | {"c": list(range(500))}, contrasts="z - y")
+    results = play(Crossed, players=says, seeds=10, sweep=SWEEP | {"c": list(range(500))}, contrasts="z - y")
     truth = {"a: z - y": 1.75, "a: y - x": 1, "b: q - p": 8.5 / 3, "a: y - x; b: q - p": 0, "a: z - x; b: q - p": 2.5}
     rows = results.factorial("payoff", ["a", "b"]).to_pylist()
     for name, value in truth.items():
@@ -132,9 +98,9 @@ def test_a_factor_that_changed_nothing_has_no_estimate(play):
 
 def test_the_margin_decides_what_counts_as_no_effect_and_stays_with_the_folder(play, cli):
     study = {"players": says, "seeds": 30, "sweep": {"c": [0, 1]}, "out": "run"}
-    (strict,) = play(Planted, margin={"payoff": 0.01}, **study).effects("payoff").to_pylist()
+    (strict,) = play(Crossed, margin={"payoff": 0.01}, **study).effects("payoff").to_pylist()
     assert strict["needed"], strict
-    play(Planted, margin={"payoff": 2}, **study)
+    play(Crossed, margin={"payoff": 2}, **study)
     (row,) = load("run").effects("payoff").to_pylist()
     assert (row["verdict"], row["needed"], row["margin"]) == ("null", None, 2)
     assert "no effect above the margin of 3" in str(load("run", margin=3))
@@ -158,18 +124,18 @@ def test_the_margin_decides_what_counts_as_no_effect_and_stays_with_the_folder(p
 )
 def test_a_bad_plan_is_refused_before_the_run(play, tmp_path, given, message):
     with pytest.raises(InputError, match=message):
-        play(Planted, players=says, sweep=SWEEP, out="run", **given)
+        play(Crossed, players=says, sweep=SWEEP, out="run", **given)
     assert not (tmp_path / "run").exists()
 
 
 def test_the_terminal_and_the_report_show_the_interactions(play):
-    results = play(Planted, players=says, seeds=20, sweep=SWEEP)
+    results = play(Crossed, players=says, seeds=20, sweep=SWEEP)
     assert "interaction: a: z - x; b: q - p" in str(results)
     assert "1 of 2 interactions reached significance" in answers(results)
 
 
 def test_a_contrast_counts_once_and_a_mistyped_one_is_an_error(play, cli):
-    results = play(Planted, players=says, seeds=3, sweep=SWEEP, contrasts=["a: z - y"], out="run")
+    results = play(Crossed, players=says, seeds=3, sweep=SWEEP, contrasts=["a: z - y"], out="run")
     assert results.factorial("payoff", [], contrasts=["z - y"], by=[]).num_rows == 1
     status, _, err = cli("report", "run", "--contrast", "a: z - w")
     assert status != 0 and "unknown value of a 'w'" in err

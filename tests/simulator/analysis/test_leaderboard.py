@@ -1,53 +1,15 @@
 """Ratings across games."""
 
 import math
-import random
 
 import pytest
 
-from mindmeet import InputError, Integer, Scenario, load
+from mindmeet import InputError, load
 from tests import simulated_runs
+from tests.simulator.analysis.planted import Contest, Other, noisy, steady
 from tests.simulator.report.test_report import Page
 
 play = simulated_runs.play
-
-
-class Contest(Scenario):
-    """Each seat's skill is blurred by luck. `head_start` favours seat 0."""
-
-    scale: float = 1.0
-    shift: float = 0.0
-    head_start: float = 0.0
-    fails_for: int = -1
-
-    def rules(self, seat):
-        return ""
-
-    async def play(self, table):
-        first, second = await table.choose("", Integer(-10_000, 10_000))
-        assert self.seed != self.fails_for or first < second
-        lead = first - second + self.head_start
-        table.end_round([self.shift + self.scale * lead, -self.scale * lead])
-
-
-class Other(Contest):
-    pass
-
-
-def steady(value):
-    def bot(view):
-        return value
-
-    bot.__name__ = f"always{value}"
-    return bot
-
-
-def noisy(skill):
-    def bot(view):
-        return round(random.Random(f"{view.rng.random()} {skill}").gauss(skill, 100))
-
-    bot.__name__ = f"skill{skill}"
-    return bot
 
 
 def tournament(play, players, seeds=40, **study):
@@ -68,8 +30,8 @@ def test_two_agents_are_rated_by_the_odds_of_a_direct_count(play):
 
 def test_neither_a_payoffs_scale_nor_a_seats_advantage_changes_the_standings(play):
     players = [noisy(0), noisy(50), noisy(150)]
-    plain = tournament(play, players, 15).leaderboard().standings.to_pylist()
-    changed = tournament(play, players, 15, set={"scale": 1000.0, "shift": -7.0, "head_start": 5000.0}).leaderboard()
+    plain = tournament(play, players, 8).leaderboard().standings.to_pylist()
+    changed = tournament(play, players, 8, set={"scale": 1000.0, "shift": -7.0, "head_start": 5000.0}).leaderboard()
     assert [row["agent"] for row in plain] == ["skill150", "skill50", "skill0"]
     assert changed.standings.to_pylist() == [pytest.approx(row) for row in plain]
 

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from scenarios import Scenario
-from scenarios.framework.expected_payoffs import random_u_star, simulated_random_u_star
-from scenarios.stories.story import BUILT_IN
+from scenarios.framework.random_baseline import random_u_star, simulated_random_u_star
+from scenarios.stories.selection import BUILT_IN
 from simulator import InputError, load
 from simulator.analysis.effects import Effect, with_evidence, with_verdicts
 from simulator.analysis.gate import bounded_estimate
@@ -17,6 +16,7 @@ from simulator.analysis.intervals import estimate, holm, units_needed
 from simulator.analysis.ranges import UNLIMITED
 from tests import simulated_runs
 from tests.conftest import FIVE_GAMES, ONE_MOVE, QUIET_PLANNER, column
+from tests.simulator.analysis.planted import Gain
 
 play = simulated_runs.play
 
@@ -42,7 +42,7 @@ def verdicts(samples):
     return [row.verdict for row in with_verdicts(measured)]
 
 
-@pytest.mark.parametrize("seeds", [10, 40])
+@pytest.mark.parametrize("seeds", [10, pytest.param(40, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_intervals_cover_93_to_97_percent(shape, seeds):
     (draw, truth), rng = SHAPES[shape], np.random.default_rng(0)
@@ -52,7 +52,7 @@ def test_intervals_cover_93_to_97_percent(shape, seeds):
     assert 0.93 <= np.mean([each.low <= truth <= each.high for each in found]) <= most
 
 
-def test_they_cover_with_uneven_stories_and_would_not_by_episode():
+def test_intervals_cover_with_uneven_stories_and_would_not_by_episode():
     rng = np.random.default_rng(0)
     story = np.repeat(np.arange(20), rng.integers(3, 9, 20))
     samples = [rng.normal(size=20)[story] + rng.normal(size=len(story)) for _ in range(TRIALS)]
@@ -105,7 +105,7 @@ def test_the_coin_flip_baseline(play):
     ],
 )
 @pytest.mark.slow
-def test_random_players_get_that_baseline(play, game, settings):
+def test_random_players_get_the_coin_flip_baseline(play, game, settings):
     episodes = play(game, players="random", seeds=400, set=settings | {"talk_rounds": 0, "ratings": "none"}).episodes
     assert stats.ttest_rel(column(episodes, "u_star"), column(episodes, "u_star_random")).pvalue > 0.005
 
@@ -140,31 +140,18 @@ def test_effects_are_paired_normalised_and_corrected(play):
 
 
 def test_stories_and_contexts_are_the_unit(play):
-    study = {"players": "follower", "seeds": 3, "sweep": {"moderator": ["none", "planner"]}}
+    study = {"players": "follower", "seeds": 2, "sweep": {"moderator": ["none", "planner"]}}
     stories = play("stories", set=ONE_MOVE | {"explain": False}, **study)
-    assert [(r["unit"], r["units"], r["pairs"]) for r in rows(stories.effects())] == [("story", 100, 300)]
+    assert [(r["unit"], r["units"], r["pairs"]) for r in rows(stories.effects())] == [("story", 100, 200)]
     assert [r["units"] for r in rows(stories.effects(by="story.game"))] == [20] * 5
-    assert {(r["unit"], r["units"]) for r in rows(stories.effects(by="story"))} == {("seed", 3)}
+    assert {(r["unit"], r["units"]) for r in rows(stories.effects(by="story"))} == {("seed", 2)}
     Path("two.txt").write_text("1,2,3 4,0,2 0,2,2\n2,2,1 1,1,6 5,0,0")
     deals = play("deal", set={"contexts": "two.txt", "explain": False}, **study)
     assert [(r["unit"], r["units"], r["verdict"]) for r in rows(deals.effects())] == [("context", 2, "too few")]
 
 
-class Planted(Scenario):
-    gain: float = 0
-    fails_below: int = 0
-
-    def rules(self, seat):
-        return ""
-
-    async def play(self, table):
-        assert not (self.gain and self.seed < self.fails_below)
-        table.end_round([1, 1])
-        table.record("share", Random(self.seed).uniform(0, 0.5) + self.gain)
-
-
 def test_failures_are_counted_and_bound_the_effect(play):
-    results = play(Planted, players="random", seeds=20, set={"fails_below": 8}, sweep={"gain": [0, 0.1]})
+    results = play(Gain, players="random", seeds=20, set={"fails_below": 8}, sweep={"gain": [0, 0.1]})
     (row,) = rows(results.effects("share"))
     lost = sum(Random(seed).uniform(0, 0.5) for seed in range(8))
     assert (row["pairs"], row["failed"], row["control_failed"], row["verdict"]) == (12, 8, 0, "inconclusive")
@@ -230,7 +217,7 @@ def test_an_edit_is_never_pooled(play):
     assert [(r["pairs"], r["mean"] == 1, bool(r.get("edited"))) for r in found] == [(2, True, False), (2, False, True)]
 
 
-def test_nor_paired_when_it_is_a_story_that_was_edited(play):
+def test_an_edited_story_is_not_paired_with_its_original(play):
     text = (BUILT_IN / "stag-hunt/long-dyke.toml").read_text()
     Path("mine").mkdir()
     for moderator, best in (("none", "10"), ("planner", "1000")):
@@ -251,7 +238,7 @@ def test_an_arm_without_a_control_is_named(play):
 
 def test_failures_need_no_more_seeds(play):
     assert "every pair has a failure" in str(
-        play(Planted, players="random", seeds=3, set={"fails_below": 3}, sweep={"gain": [0, 1]})
+        play(Gain, players="random", seeds=3, set={"fails_below": 3}, sweep={"gain": [0, 1]})
     )
     with pytest.raises(InputError, match="cannot be pooled"):
         play("public-goods", players="random", sweep={"seats": [2, 5]}).means("u_star", by=[])

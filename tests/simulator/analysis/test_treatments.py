@@ -7,11 +7,11 @@ from random import Random
 import pytest
 
 from actors import Integer, Player
-from scenarios import Scenario
 from simulator import fork, load
 from tests import simulated_runs
 from tests.conftest import ONE_MOVE, column, only
 from tests.games import Fishery, Wolves
+from tests.simulator.analysis.planted import Shifted
 from tests.simulator.report.test_report import Page, answers
 
 play = simulated_runs.play
@@ -19,23 +19,6 @@ play = simulated_runs.play
 
 def words(results):
     return " ".join(str(results).split())
-
-
-class Shifted(Scenario):
-    """The score is `base` for the seed, plus `gain` times the seed's entry of `steps`."""
-
-    gain: float = 0
-    steps: list[float] = [1]  # noqa: RUF012
-    unread: int = 0
-
-    def rules(self, seat):
-        return ""
-
-    def u_star_range(self):
-        return -20, 20
-
-    async def play(self, table):
-        table.end_round([self.gain * self.steps[self.seed % len(self.steps)]] * 2)
 
 
 def shifted(play, steps, gains=(0, 1), seeds=None):
@@ -51,7 +34,7 @@ def test_a_moderator_that_is_never_asked_is_not_estimated(play, server, capsys):
     assert "No effect of llm is estimated: the moderator said nothing" in answers(results)
 
 
-def test_nor_is_a_setting_that_reaches_no_prompt(play, server, capsys):
+def test_a_setting_that_reaches_no_prompt_is_not_estimated(play, server, capsys):
     """Each arm's calls have their own seeds, so the moves do differ, by chance alone."""
     results = play(Fishery, seeds=8, sweep={"rounds": [50, 60]}, out="run")
     assert "changed no prompt and no move" in capsys.readouterr().err
@@ -63,7 +46,7 @@ def test_nor_is_a_setting_that_reaches_no_prompt(play, server, capsys):
     assert len(server.calls) == results.calls.num_rows  # Finding that out is free.
 
 
-def test_nor_one_that_changes_no_move_of_a_bot(play, capsys):
+def test_a_setting_that_changes_no_move_of_a_bot_is_not_estimated(play, capsys):
     results = play(Shifted, players="random", seeds=8, sweep={"unread": [0, 1]}, out="run")
     assert "changed no prompt and no move" in capsys.readouterr().err
     assert column(results.effects(), "verdict") == ["not applied"]
@@ -75,7 +58,7 @@ def test_a_setting_that_changes_one_prompt_is_estimated(play, server, capsys):
     assert results.effects()["low"][0].is_valid
 
 
-def test_it_holds_against_any_control_and_after_failures_are_retried(play, server):
+def test_an_idle_setting_is_found_against_any_control_and_after_failures_are_retried(play, server):
     server.script = lambda call: "Hmm." if call.body["seed"] % 12 == 0 else None
     study = {"seeds": 8, "set": {"reasks": 0}, "sweep": {"rounds": [50, 60, 70]}, "out": "out"}
     assert "failed" in column(play(Fishery, **study).episodes, "status")
@@ -92,7 +75,7 @@ def test_a_setting_that_fails_episodes_was_applied(play, server, reasks):
     assert effect["verdict"] != "not applied"
 
 
-def test_so_was_one_that_changes_only_ratings(play):
+def test_a_setting_that_changes_only_ratings_was_applied(play):
     class Rater(Player):
         warmth: int = 5
 

@@ -63,7 +63,7 @@ class Page:
 
 
 @pytest.mark.slow
-def test_it_first_says_whether_the_moderator_helped_and_where(play, server):
+def test_the_report_first_says_whether_the_moderator_helped_and_where(play, server):
     def script(call):
         advice = re.findall(r"to choose (\w)\.", call.last)
         return call.fitting(
@@ -99,12 +99,23 @@ def test_a_tournament_names_its_winner(play):
     assert "no language model took part" in page.source
 
 
-def test_agents_are_ranked_on_shared_opponents_with_their_cost_and_hypotheses(play, server):
+@pytest.fixture
+def mind_and_bot(play, server):
     server.script = lambda call: call.fitting(answer="rock" if "Hypothesis:" in call.last else "paper")
     lineups = [["hm", "rws-6"], ["always-cooperate", "rws-6"], ["always-cooperate", "rws-8"]]
     price = {"model.price": {"input": 1000, "output": 0}}
-    results = play("rock-paper-scissors", seeds=6, set={"rounds": 8} | price, sweep={"players": lineups})
-    page, cost = Page(results), len(results.calls) / 6 * 0.1
+    return play("rock-paper-scissors", seeds=6, set={"rounds": 8} | price, sweep={"players": lineups})
+
+
+@pytest.mark.slow
+def test_the_charts_of_costs_and_hypotheses_are_drawn(mind_and_bot):
+    page = mind_and_bot.report().read_text()
+    drawn = " ".join(re.findall("(?s)<svg.*?</svg>", page))
+    assert all(label in drawn for label in ("US dollars an episode", "the leader at the end", "reward in the round"))
+
+
+def test_agents_are_ranked_on_shared_opponents_with_their_cost_and_hypotheses(mind_and_bot):
+    page, cost = Page(mind_and_bot), len(mind_and_bot.calls) / 6 * 0.1
     assert f"hm has the highest mean payoff, 8.00, the same in every seed, for ${cost:.2f} an" in page["answers"]
     assert "is ahead of the next, always-cooperate, which has 0.00, with no model" in page["answers"]
     # Round 1 gives the first evidence, and four right predictions validate a hypothesis.
@@ -115,12 +126,14 @@ def test_agents_are_ranked_on_shared_opponents_with_their_cost_and_hypotheses(pl
 
 @pytest.mark.slow
 def test_numeric_axes_make_curves_and_a_heat_map(play):
-    page = Page(play("trust", players="random", seeds=3, sweep={"stake": [2, 4], "rounds": [1, 2, 3]}))
+    results = play("trust", players="random", seeds=3, sweep={"stake": [2, 4], "rounds": [1, 2, 3]})
+    page = Page(results)
+    assert results.report().read_text().count('<div class="chart"') == page.source.count("<svg/>")
     assert {"Sweep of stake", "Sweep of rounds", "Sweep of stake and rounds: trust"} <= set(page.figures)
 
 
 @pytest.mark.slow
-def test_it_takes_several_folders_an_unfinished_run_and_a_measure(play, server, cli, monkeypatch):
+def test_the_report_takes_several_folders_an_unfinished_run_and_a_measure(play, server, cli, monkeypatch):
     play(seeds=20, out="alone", players="follower")
     monkeypatch.setattr(parts, "fold", lambda folder: [parts._tidy(folder, name) for name in parts.TABLES])
     play(seeds=20, out="led", moderator="planner", **LED)
@@ -147,7 +160,7 @@ def test_failures_fallbacks_and_a_sample_are_owned_up_to(play, server, monkeypat
 @pytest.mark.parametrize("game", [*FIVE_GAMES[:1], "deal", "negotiation", "public-goods", "ultimatum", "stories"])
 @pytest.mark.slow
 def test_one_episode_of_any_game_makes_a_report(play, game):
-    assert "1.00 over" in Page(play(game, moderator="planner", **LED))["answers"]
+    assert "1.00 over" in play(game, moderator="planner", **LED).report().read_text()
 
 
 def test_published_figures_appear_only_where_the_game_is_the_same(play, server):
@@ -169,11 +182,12 @@ def test_published_figures_appear_only_where_the_game_is_the_same(play, server):
         assert found(StoredArm("", name, ["reflexion"], "none", settings, "", None, "", {}, [], None), SCORE) == figures
 
 
-def test_slips(play, cli):
+def test_a_mistaken_folder_or_file_name_is_refused(play, cli):
     assert "not a run folder" in cli("report", "nowhere")[2]
     play(players="grim", out="run")
     assert "must end in .html" in cli("report", "run", "--out", "run/manifest.json")[2]
-    assert "cannot write" in cli("report", "run", "--out", "no/such.html")[2]
+    with undrawn():
+        assert "cannot write" in cli("report", "run", "--out", "no/such.html")[2]
 
 
 @pytest.mark.slow

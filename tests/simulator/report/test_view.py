@@ -169,7 +169,7 @@ def test_only_its_own_address_opens_it(play):
             assert status_of(address + page, Host="other.invalid") == 403
 
 
-def test_slips(play, cli):
+def test_a_wrong_folder_a_busy_port_and_a_damaged_file_are_explained(play, cli):
     assert "not a run folder" in cli("view", "nowhere")[2]
     folder = play(players="grim").folder
     with viewed(folder) as address:
