@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from scenarios.framework.random_baseline import random_u_star, simulated_random_u_star
-from scenarios.stories.selection import BUILT_IN
+from scenarios.framework.expected_payoffs import random_u_star, simulated_random_u_star
+from scenarios.stories.story import BUILT_IN
 from simulator import InputError, load
 from simulator.analysis.effects import Effect, with_evidence, with_verdicts
 from simulator.analysis.gate import bounded_estimate
