@@ -133,6 +133,10 @@ class MeltingPot(Scenario):
         return (self.resources,) * self.seats
 
     @property
+    def is_kitchen(self) -> bool:
+        return not self.resources
+
+    @property
     def substrate(self) -> Substrate:
         return load_substrate(self._name.rpartition("_")[0], self._players)
 
@@ -179,7 +183,7 @@ class MeltingPot(Scenario):
         return web_replay(episode)
 
     def player_for(self, player: Any) -> Any:
-        return embodied_class(player, is_kitchen=not self.resources)
+        return embodied_class(player, self.is_kitchen)
 
     def _is_over(self, world: World) -> bool:
         return world.engine.is_over or world.engine.step == self.max_steps

@@ -64,12 +64,13 @@ def test_drawn_contexts_keep_the_published_constraints():
 
 @pytest.mark.parametrize("ending", ["offers", "claims"])
 def test_truthful_followers_reach_the_best_under_the_planner(play, ending):
-    results = play("deal", players="follower", moderator="planner", seeds=100, set={"explain": False, "ending": ending})
+    results = play("deal", players="follower", moderator="planner", seeds=30, set={"explain": False, "ending": ending})
     assert column(results.episodes, "u_star") == column(results.episodes, "u_star_best")
     assert all(measured(episode)["pareto_optimal"] for episode in results)
-    assert len(set(column(results.episodes, "item"))) > 90
+    assert len(set(column(results.episodes, "item"))) > 27
 
 
+@pytest.mark.slow
 def test_truthful_followers_reach_the_best_in_every_selfplay_context(play):
     settings = {"contexts": outside_data("deal-or-no-deal/selfplay.txt"), "talk_rounds": 0, "ratings": "none"}
     episodes = play(

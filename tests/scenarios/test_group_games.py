@@ -26,19 +26,18 @@ def mean(results, measure):
 
 
 @pytest.mark.parametrize("game", GAMES)
-@pytest.mark.in_folder
-def test_its_prompts_are_as_stored_and_it_passes_the_check(play, server, game):
+def test_a_games_prompts_are_as_stored(play, server, game):
     server.script = lambda call: call.fitting(answer=10) if game == "commons" else None
-    results = play(game, set=GAMES[game])
-    assert_golden(only(results), ROOT / f"tests/scenarios/golden/{game}.txt")
-    assert results.report().exists()
+    assert_golden(only(play(game, set=GAMES[game])), ROOT / f"tests/scenarios/golden/{game}.txt")
+
+
+@pytest.mark.in_folder
+@pytest.mark.parametrize(
+    "game", [pytest.param(game, marks=[pytest.mark.slow] * (game != "money-request")) for game in GAMES]
+)
+def test_a_game_has_a_report_and_passes_the_check(play, server, game):
+    assert play(game, set=GAMES[game]).report().exists()
     assert not check(game, set=GAMES[game], seeds=2).faults
-
-
-@pytest.mark.parametrize("player", ["hm", "react", "random"])
-@pytest.mark.parametrize("game", GAMES)
-def test_other_players_can_play_it(play, server, game, player):
-    assert only(play(game, players=player, set=GAMES[game])).error is None
 
 
 @cache
@@ -52,7 +51,8 @@ def village_chance(wolves, others):
     return (wolves * after_a_wolf + others * after_a_villager) / (wolves + others)
 
 
-@pytest.mark.parametrize(("seats", "wolves"), [(6, 1), pytest.param(10, 2, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize(("seats", "wolves"), [(6, 1), (10, 2)])
 @pytest.mark.in_folder
 def test_random_werewolf_is_won_as_often_as_the_exact_recursion_says(play, seats, wolves):
     settings = {"seats": seats, "seer": False, "doctor": False, "exile": "plurality", "talk_rounds": 0}

@@ -4,13 +4,13 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Literal
 
-from actors import Action, Ask, Event, HypothesisRow, Player, View, agent_context
+from actors import Action, Ask, Event, HypothesisRow, InputError, Player, View, agent_context
 from actors.players import RuleMind
 from actors.players.classic_bots import FunctionPlayer
 from scenarios.meltingpot.body.memory import Outcome, Seen, Situation
 from scenarios.meltingpot.body.perception import STEPS_PER_TENTH
 from scenarios.meltingpot.geometry import manhattan
-from scenarios.meltingpot.plans import KitchenPlanSpec, PlanSpec, Subgoal, format_plan
+from scenarios.meltingpot.plans import PlanSpec, Subgoal, format_plan
 from scenarios.meltingpot.resource_game import ResourceGame, two_player_rules
 
 # How many more of the chosen resource a bot collects than of any other. Upstream's bots go for 5.
@@ -82,9 +82,12 @@ class Cook(Player):
     _version = 1
 
     async def act(self, ask: Ask) -> Action:
-        if not isinstance(ask.spec, KitchenPlanSpec):
-            raise TypeError("cook plays only Melting Pot's kitchens")
+        assert isinstance(ask.spec, PlanSpec)
         return format_plan(cook(ask.spec.situation))
+
+    def check_for_scenario(self, scenario: Any) -> None:
+        if not getattr(scenario, "is_kitchen", False):
+            raise InputError("cook needs a kitchen of Melting Pot. Here, use a bot such as random.")
 
 
 def gather(situation: Situation, resource: int, count: int) -> list[Subgoal]:

@@ -29,7 +29,7 @@ from actors.players.llm import ReasoningPlayer
 from actors.players.strategic_bots import Opportunist, Reciprocator, Stubborn
 from scenarios.meltingpot.body.memory import Outcome, tally
 from scenarios.meltingpot.plans import PlanSpec
-from scenarios.meltingpot.players.bots import Cook, EmbodiedBot, EmbodiedRuleMind
+from scenarios.meltingpot.players.bots import EmbodiedBot, EmbodiedRuleMind
 from scenarios.meltingpot.resource_game import ResourceGame, two_player_rules
 
 _STATEMENT_WORDS = 60
@@ -189,7 +189,7 @@ class EmbodiedHypotheticalMinds(Embodied, HypotheticalMinds):
         return await self._ask_for_strategy(ask, {n: belief for n, belief in self._beliefs.items() if n != self._seat})
 
     def check_for_scenario(self, scenario: Any) -> None:
-        if self.variant == "he-hr" and not scenario.resources:
+        if self.variant == "he-hr" and scenario.is_kitchen:
             raise InputError("the variant he-hr chooses among resources, and a kitchen has none. Use another variant.")
 
     def _should_reflect(self, spec: PlanSpec) -> bool:
@@ -260,6 +260,4 @@ def embodied_class(player: type[Player], is_kitchen: bool) -> type[Player]:
         raise InputError(
             "this bot plays by advice, and no moderator gives any in Melting Pot. Use a bot such as random."
         )
-    if player is Cook and not is_kitchen:
-        raise InputError("cook needs a kitchen. For a scripted player here, use a bot such as random.")
     return _EMBODIED.get(player, player)

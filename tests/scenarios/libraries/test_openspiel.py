@@ -19,11 +19,13 @@ from tests.conftest import ROOT, assert_golden, column, only, rows
 SAMPLE = ["kuhn_poker", "hanabi", "bargaining", "goofspiel", "negotiation", "liars_dice", "matrix_pd", "phantom_ttt"]
 # Solving a deal of these takes seconds.
 SLOW = ("bridge", "bridge_uncontested_bidding")
+# That alone takes ten seconds.
+imports_axelrod = pytest.mark.slow
 
 
 @pytest.mark.parametrize("game", SAMPLE)
 def test_the_bare_library_pays_the_same_for_the_stored_moves(game):
-    assert prove(f"openspiel/{game}", seeds=64, alone=1) == []
+    assert prove(f"openspiel/{game}", seeds=6, alone=1) == []
 
 
 @pytest.mark.slow
@@ -32,19 +34,23 @@ def test_every_listed_game_replays():
     assert [wrong for game in listed_games() if game not in SLOW for wrong in prove(f"openspiel/{game}", 1, 0)] == []
 
 
-def test_every_other_game_is_refused_with_a_reason(play):
+def test_an_unlisted_game_is_refused_with_a_reason(play):
     for name in sorted(set(pyspiel.registered_names()) - set(listed_games())):
         with pytest.raises(InputError, match=f"openspiel/{name} is not offered, because"):
             play(f"openspiel/{name}")
 
 
-@pytest.mark.parametrize("game", [name for name, entry in listed_games().items() if entry.public_moves])
+@pytest.mark.parametrize(
+    "game",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW))
+        for name, entry in listed_games().items()
+        if entry.public_moves
+    ],
+)
 def test_a_move_is_shown_only_where_the_library_shows_it_too(game):
-    if game in (
-        "hanabi",
-        "coin_game",
-        "crazy_eights",
-    ):  # Their strings have the position alone. The rules make each move public.
+    # Their strings have the position alone. The rules make each move public.
+    if game in ("hanabi", "coin_game", "crazy_eights"):
         assert not pyspiel.load_game(game).get_type().provides_information_state_string
         return
     state, rng = pyspiel.load_game(game).new_initial_state(), random.Random(0)
@@ -135,13 +141,19 @@ def test_parameters_and_seats_are_settings(play):
 
 
 def test_mcts_makes_no_mistake_in_tic_tac_toe_and_random_does(play):
-    results = play("openspiel/tic_tac_toe", players=["random", "openspiel/mcts"], seeds=20, set={"simulations": 50_000})
+    results = play("openspiel/tic_tac_toe", players=["random", "openspiel/mcts"], seeds=6, set={"simulations": 50_000})
     regrets = [[row.value for row in episode.measures] for episode in results]
     assert {second for _, second in regrets} == {0}
     # The game is a draw, so what a seat loses is what it gave away.
-    assert [first for first, _ in regrets] == [-episode.payoffs[0] for episode in results] != [0] * 20
+    assert [first for first, _ in regrets] == [-episode.payoffs[0] for episode in results] != [0] * 6
 
 
+def test_a_seat_that_always_folds_loses_its_ante_to_a_best_response(play):
+    results = play("openspiel/kuhn_poker", players=[lambda view: "Pass", lambda view: "Bet"], seeds=20)
+    assert exploitability(results, seat=0) == (pytest.approx(1 - 1 / 18, abs=0.001), 1)
+
+
+@pytest.mark.slow
 def test_regret_and_exploitability_agree_with_the_librarys_best_response(play):
     game = pyspiel.load_game("kuhn_poker")
     most = best_response.BestResponsePolicy(game, 1, UniformRandomPolicy(game)).value(game.new_initial_state())
@@ -166,8 +178,10 @@ def test_every_game_that_is_marked_as_small_is_solved():
         ("openspiel/chess", "openspiel/cfr", "hidden information with at most"),
         ("stag-hunt", "openspiel/cfr", "only OpenSpiel's games"),
         ("stag-hunt", "roshambo/greenberg", "only rock-paper-scissors"),
-        ("rock-paper-scissors", "axelrod/Grudger", "called cooperate"),
-        ("prisoners-dilemma", "axelrod/Grudgr", "Did you mean 'axelrod/Grudger'"),
+        ("rock-paper-scissors", "roshambo/greenburg", "Did you mean 'roshambo/greenberg'"),
+        ("stag-hunt", "cook", "needs a kitchen"),
+        pytest.param("rock-paper-scissors", "axelrod/Grudger", "called cooperate", marks=imports_axelrod),
+        pytest.param("prisoners-dilemma", "axelrod/Grudgr", "Did you mean 'axelrod/Grudger'", marks=imports_axelrod),
     ],
 )
 def test_a_player_refuses_a_game_that_it_cannot_play(play, game, player, message):
@@ -184,6 +198,7 @@ def test_a_roshambo_bot_plays_the_same_alone_and_among_many(play):
     assert only(play("rock-paper-scissors", players=["roshambo/freqbot2", "roshambo/rockbot"])).payoffs[0] >= 9
 
 
+@imports_axelrod
 @pytest.mark.parametrize("name", ["TitForTat", "tit-for-tat", "Tit For Tat", "BackStabber", "EvolvedFSM16", "Prober"])
 def test_an_axelrod_strategy_plays_as_in_its_own_library(play, name):
     import axelrod

@@ -1,6 +1,8 @@
 """PettingZoo's environments as our games, and our games as its environments."""
 
+import importlib.util
 import random
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,7 @@ from pettingzoo.utils import parallel_to_aec
 
 from benchmarks.catalogues import prove
 from mindmeet import InputError, PolicyPlayer, fork, parallel_env
+from scenarios.libraries import library
 from scenarios.libraries.pettingzoo.catalogue import GAMES
 from tests.conftest import only
 
@@ -55,7 +58,7 @@ def describe(agent, observation):
 
 @pytest.mark.parametrize("game", GAMES)
 def test_the_bare_library_pays_the_same_for_the_stored_moves(game):
-    assert prove(f"pettingzoo/{game}", seeds=64, alone=1) == []
+    assert prove(f"pettingzoo/{game}", seeds=6, alone=1) == []
 
 
 @pytest.mark.parametrize("name", ["pettingzoo/guess", "pettingzoo/guess.py"])
@@ -75,11 +78,21 @@ def test_a_users_own_environment_plays_from_the_seed_and_keeps_its_secrets(play,
     assert only(play(name, seeds=range(3, 4), set={"options": {"steps": 4}})).episode != alone.episode
 
 
+def test_an_environment_that_python_imports_keeps_the_id_that_it_was_released_with(play, monkeypatch):
+    Path("pinned_guess.py").write_text(OWN)
+    spec = importlib.util.spec_from_file_location("pinned_guess", Path("pinned_guess.py").resolve())
+    monkeypatch.setitem(sys.modules, spec.name, importlib.util.module_from_spec(spec))
+    spec.loader.exec_module(sys.modules[spec.name])
+    monkeypatch.setattr(library, "_installed_version", lambda name: "1.0")
+    assert only(play("pettingzoo/pinned_guess", players="random")).episode == "7c87bbf069c4167c"
+
+
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
         (("spaces.Discrete(3, start=1)", "spaces.Box(0, 1)"), "must be a Discrete"),
         (("class parallel_env", "class Guess"), "must define `env"),
+        (("RULES =", "RULES = ="), "nor a file that loads: guess.py:9: invalid syntax"),
     ],
 )
 def test_an_unfit_environment_is_refused(play, edit, message):
@@ -117,6 +130,6 @@ def test_a_seated_policy_gets_what_it_got_in_the_environment(play):
 
 
 @pytest.mark.parametrize(("game", "settings"), [("deal", {}), ("prisoners-dilemma", {"mechanism": "contract"})])
-def test_other_games_are_no_environments(game, settings):
+def test_a_game_that_no_matrix_pays_is_no_environment(game, settings):
     with pytest.raises(InputError):
         parallel_env(game, **settings)

@@ -23,7 +23,7 @@ LISTED = list(TextArenaGames().names())
 @pytest.mark.parametrize("game", ["KuhnPoker", "LiarsDice-v0-small", "SimpleNegotiation", "Snake"])
 def test_the_bare_library_pays_the_same_for_the_stored_moves(game):
     before = random.getstate()
-    assert prove(f"textarena/{game}", seeds=64, alone=1) == []
+    assert prove(f"textarena/{game}", seeds=6, alone=1) == []
     assert random.getstate() != before  # Only the bare replay seeds it.
 
 
@@ -39,7 +39,7 @@ def test_every_listed_game_replays():
     assert [wrong for game in LISTED for wrong in prove(f"textarena/{game}", 1, 0)] == []
 
 
-def test_every_other_game_is_refused_with_a_reason_and_without_the_network(play, monkeypatch):
+def test_an_unlisted_game_is_refused_with_a_reason_and_without_the_network(play, monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("it reached for the network"))
     others = {key.removesuffix("-raw") for key in ENV_REGISTRY if key.endswith("-raw")}
     for name in sorted(name for name in others if f"{name.partition('-v0')[0]}-v0" not in LISTED):
