@@ -75,23 +75,27 @@ class ModelConfig(Configurable):
         str | None, Meta(description="Your name for the weights behind spec, or their revision on Hugging Face")
     ] = None
     temperature: Annotated[
-        Annotated[float, Meta(ge=0, le=2)] | None, Meta(description="Unset: the server's own, or 0.7 without one")
+        Annotated[float, Meta(ge=0, le=2)] | None,
+        Meta(description="Randomness. Unset: the server's own, or 0.7 without a server"),
     ] = None
-    top_p: Annotated[Annotated[float, Meta(gt=0, le=1)] | None, Meta(description="Unset: the server's own")] = None
+    top_p: Annotated[
+        Annotated[float, Meta(gt=0, le=1)] | None,
+        Meta(description="Share of probability to draw from. Unset: the server's own"),
+    ] = None
     max_tokens: Annotated[
         Annotated[int, Meta(ge=1, le=1_000_000)] | None,
         Meta(description="Cap on a reply, thinking included; doubled after a cut-off. Unset: room for long thinking"),
     ] = None
     reasoning_effort: Annotated[
         Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None,
-        Meta(description="Unset: the server's own; a model without a server answers at once"),
+        Meta(description="How much it thinks first. Unset: the server's own, or none without a server"),
     ] = None
     context_window: Annotated[
-        _Positive | None, Meta(description="Tokens. Unset: history is cut when the model says so")
+        _Positive | None, Meta(description="Tokens for a prompt and its reply. Unset: what the model takes")
     ] = None
     structured: Annotated[
         Literal["auto", "always", "never"],
-        Meta(description="Send a JSON schema; auto sends none if the server takes none"),
+        Meta(description="Whether to hold replies to a JSON schema; auto does if the server can"),
     ] = "auto"
     extra_body: Annotated[dict[str, Any], Meta(description='More fields for every request, as in {"top_k": 20}')] = {}  # noqa: RUF012
     base_url: Annotated[str | None, Meta(description="Address of a compatible server"), NOT_IN_ID] = None
@@ -106,8 +110,8 @@ class ModelConfig(Configurable):
     price: Annotated[
         Price | None, Meta(description='US dollars for a million tokens, as in {"input": 2.5, "output": 10}'), NOT_IN_ID
     ] = None
-    rpm: Annotated[_Positive | None, Meta(description="Requests a minute to this model"), NOT_IN_ID] = None
-    tpm: Annotated[_Positive | None, Meta(description="Tokens a minute, in and out"), NOT_IN_ID] = None
+    rpm: Annotated[_Positive | None, Meta(description="Most requests a minute"), NOT_IN_ID] = None
+    tpm: Annotated[_Positive | None, Meta(description="Most tokens a minute, in and out"), NOT_IN_ID] = None
 
     # Those of the settings above that the provider does not take.
     refused_settings: ClassVar[tuple[str, ...]] = ()
@@ -285,7 +289,7 @@ def provider_class(name: str) -> Any:
     """Import a provider's class. Planning does this, so a provider imports slow libraries only later."""
     found = next((plugin for plugin in plugins("providers") if plugin.name == name), None)
     if found is None:
-        advice = "A provider of your own is registered by an installed package: see docs/how-to/provider.md."
+        advice = "A provider of your own is registered by an installed package: see docs/writing-agents.md."
         raise InputError(f"{describe_unknown('provider', name, provider_names())} {advice}")
     try:
         provider = found.load()

@@ -30,7 +30,7 @@ _DEEPSEEK_EFFORTS = {"minimal": "low", "medium": "high", "xhigh": "high"}
 class HostedConfig(ModelConfig):
     """A model on a server that speaks OpenAI's or Anthropic's API."""
 
-    batch: Annotated[bool, Meta(description="Use the batch interface, at half the price"), NOT_IN_ID] = False
+    batch: Annotated[bool, Meta(description="Send calls in batches: half the price, within a day"), NOT_IN_ID] = False
 
     scheduling_settings = ("batch",)
     has_batches = True

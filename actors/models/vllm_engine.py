@@ -62,10 +62,14 @@ class VllmConfig(weights.EngineConfig):
     ] = {}  # noqa: RUF012
     tensor_parallel: Annotated[int, Meta(ge=1, le=1024, description="GPUs of one node for each replica"), NOT_IN_ID] = 1
     replicas: Annotated[
-        Annotated[int, Meta(ge=1, le=10_000)] | None, Meta(description="Unset: as many as the GPUs hold"), NOT_IN_ID
+        Annotated[int, Meta(ge=1, le=10_000)] | None,
+        Meta(description="Copies of the engine. Unset: as many as the GPUs hold"),
+        NOT_IN_ID,
     ] = None
     placement_timeout: Annotated[
-        Annotated[float, Meta(gt=0)] | None, Meta(description="Seconds to wait for GPUs"), NOT_IN_ID
+        Annotated[float, Meta(gt=0)] | None,
+        Meta(description="Seconds to wait for GPUs. Unset: 30, or 900 if the cluster can grow"),
+        NOT_IN_ID,
     ] = None
     load_timeout: Annotated[float, Meta(gt=0, description="Seconds to wait for a replica to load"), NOT_IN_ID] = 3600.0
 

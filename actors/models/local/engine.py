@@ -58,7 +58,7 @@ class LocalConfig(weights.EngineConfig):
         dict[str, Any], Meta(description="""More of llama.cpp's parameters, as in {"n_threads": 4}""")
     ] = {}  # noqa: RUF012
     quantisation: Annotated[
-        str | None, Meta(description="Such as Q4_0, or a GGUF repository's Q4_K_M. Unset: Q8_0")
+        str | None, Meta(description="Which GGUF to fetch or convert to, such as Q4_0. Unset: Q8_0")
     ] = None
     batch: Annotated[
         int, Meta(ge=1, le=256, description="Calls at once. Above 1 is faster, but runs no longer repeat"), STORED_ONLY

@@ -1,4 +1,4 @@
-"""Converted models against `transformers`. Opt-in, since it needs torch: see "Conversion" in docs/local-models.md."""
+"""Converted models against `transformers`. Opt-in, since it needs torch."""
 
 import json
 import math

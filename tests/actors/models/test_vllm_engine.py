@@ -5,6 +5,7 @@ import json
 import os
 import re
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -13,8 +14,8 @@ from actors.models.errors import TransientError
 from actors.models.provider import ChatMessage, Request
 from actors.models.vllm_calls import CallStalled, ProgressWatch
 from actors.models.vllm_engine import EngineDied, VllmEngine
-from simulator import RunStopped
-from tests.conftest import ONE_MOVE, ROOT, only
+from simulator import RunStopped, export, replay
+from tests.conftest import ONE_MOVE, ROOT, only, rows
 
 TALK = ONE_MOVE | {"talk_rounds": 1}
 
@@ -183,3 +184,12 @@ def test_probabilities_are_read_with_thinking_off_and_extra_body_reaches_the_sam
 def test_a_template_without_a_system_role_still_gets_the_rules(play, last):
     assert only(play(model="vllm/gemma", set=ONE_MOVE)).status == "ok"
     assert last("render")["first"]["content"].startswith("You are Player")
+
+
+def test_a_bundle_that_holds_the_former_setting_backend_replays(play, last):
+    results = play(model="vllm/m", set=ONE_MOVE, out="run")
+    export("run", "bundle", format="bundle")
+    study = Path("bundle/study.toml")
+    study.write_text(study.read_text().replace('spec = "vllm/m"', 'spec = "vllm/m"\nbackend = "mistral.rs"'))
+    assert "backend" in study.read_text()
+    assert rows(replay("bundle", "again")) == rows(results)

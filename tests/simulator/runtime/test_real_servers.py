@@ -1,4 +1,4 @@
-"""Studies over HTTP against servers that we did not write. vLLM's and Ollama are opt-in: see docs/providers.md."""
+"""Studies over HTTP against servers that we did not write. vLLM's and Ollama are opt-in: see the variables below."""
 
 import contextlib
 import json

@@ -1,4 +1,4 @@
-"""The real vLLM engine in a Ray actor. Opt-in: see "Proof" in docs/vllm.md."""
+"""The real vLLM engine in a Ray actor. It is opt-in."""
 
 import json
 import os
