@@ -114,6 +114,7 @@ class _Fingerprinter:
         self._described: dict[int, tuple[object, object]] = {}
         self._docstrings: set[str] = set()
         self._reads_docstrings = False
+        self._module_digests = functools.cache(self._digests_of_module)  # Each function of a module asks.
 
     def describe_whole(self, value: Any) -> object:
         described = self.describe(value)
@@ -205,7 +206,7 @@ class _Fingerprinter:
         self._reads_docstrings |= parsed.reads_docstrings
         return parsed.tree
 
-    def _module_digests(self, module: types.ModuleType) -> list[str]:
+    def _digests_of_module(self, module: types.ModuleType) -> list[str]:
         return self._source_digests([Path(str(module.__file__))], follow_imports=is_user_module(module))
 
     def _source_digests(self, first: Iterable[Path], follow_imports: bool = True) -> list[str]:

@@ -126,7 +126,7 @@ def phrases_said():
     said = set()
     for node in (node for source in sources if "say(" in source for node in ast.walk(ast.parse(source))):
         is_say = isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] == "say"
-        if is_say and node.args and isinstance(node.args[0], ast.Constant):
+        if is_say and node.args and isinstance(node.args[0], ast.Constant) and node.args[0].value:
             said.add(node.args[0].value)
     return said
 
