@@ -46,10 +46,10 @@ class Mind(Planner):
     _version = 3
     uses_predictors = True
 
-    advice: Annotated[Literal["schedule"], Meta(description="Its proposals are told to all")] = "schedule"
+    advice: Annotated[Literal["schedule"], Meta(description="Always a schedule that all are told")] = "schedule"
     hypotheses: Annotated[
         Literal["rules", "words", "search"],
-        Meta(description="Rules from its model and the search; its model's words; or the search alone"),
+        Meta(description="Hypotheses are rules from its model and a search, its model's words, or the search's alone"),
     ] = "rules"
     candidates: Annotated[int, Meta(ge=1, le=100, description="Proposals that are weighed in each round")] = 4
     top_k: Annotated[int, Meta(ge=0, le=100, description="Older hypotheses that are tested beside the newest")] = 5

@@ -34,7 +34,13 @@ class HypotheticalMinds(ReasoningPlayer):
     _version = 2
     uses_predictors = True
 
-    variant: Annotated[Variant, Meta(description="The whole agent, or an ablation")] = "full"
+    variant: Annotated[
+        Variant,
+        Meta(
+            description="The whole agent, or an ablation: vmp has no hypotheses, mmp never scores them, mmp-he "
+            "never refines them, and he-hr tests its own strategies instead"
+        ),
+    ] = "full"
     alpha: Annotated[float, Meta(gt=0, le=1, description="How far one score moves a hypothesis's value")] = 0.3
     threshold: Annotated[float, Meta(gt=0, le=1, description="The value at which a hypothesis is validated")] = 0.7
     top_k: Annotated[int, Meta(ge=0, le=100, description="Older hypotheses that predict beside the newest")] = 5
@@ -42,15 +48,15 @@ class HypotheticalMinds(ReasoningPlayer):
         "newest"
     )
     max_targets: Annotated[int, Meta(ge=1, description="Most agents modelled: the first whose moves are seen")] = 7
-    hypothesis_words: Annotated[int, Meta(ge=1, le=1000, description="Length that a hypothesis keeps to")] = 50
+    hypothesis_words: Annotated[int, Meta(ge=1, le=1000, description="Most words in a hypothesis")] = 50
     infer: Annotated[
-        Literal["arithmetic", "model"], Meta(description="How a move that was not revealed is worked out")
+        Literal["arithmetic", "model"], Meta(description="Work out a hidden move from the payoffs, or by a call")
     ] = "arithmetic"
     runs_rules: Annotated[bool, Meta(description="A hypothesis may carry a rule, which is tested with no calls")] = (
         False
     )
     seed_rules: Annotated[
-        int, Meta(ge=0, le=20, description="With rules: how many of rule-mind's best join its own")
+        int, Meta(ge=0, le=20, description="With rules=true, how many rules a search adds to the model's")
     ] = 0
     depth: Annotated[int, Meta(ge=1, le=2, description="2 adds hypotheses about what the others believe of it")] = 1
     max_role_targets: Annotated[int, Meta(ge=1, description="Replaces max_targets where roles are hidden")] = 11

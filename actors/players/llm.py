@@ -25,7 +25,12 @@ class BeliefPlayer(Player):
     uses_model = True
 
     beliefs: Annotated[
-        int, Meta(ge=0, le=2, description="Beliefs stated aside before a joint move: 1 the others' moves, 2 theirs too")
+        int,
+        Meta(
+            ge=0,
+            le=2,
+            description="Before a simultaneous move, state beliefs: 1 of the others' moves, 2 of their beliefs too",
+        ),
     ] = 0
 
     async def _state_beliefs(self, ask: Ask) -> None:

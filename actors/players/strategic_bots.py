@@ -127,7 +127,7 @@ class _Forecaster(Player):
 class LevelK(_Forecaster):
     """Best-responds to a player one level below. Level 0 opens with its safest move; level 1 is fictitious play."""
 
-    level: Annotated[int, Meta(ge=0, le=20, description="Steps of reasoning")] = 1
+    level: Annotated[int, Meta(ge=0, le=20, description="Steps of best replies above level 0")] = 1
 
     async def start(self) -> None:
         self._begin(MoveForecast("own"), self.level)
@@ -136,7 +136,7 @@ class LevelK(_Forecaster):
 class Adaptive(_Forecaster):
     """Best-responds to what the other did after its last few moves before."""
 
-    pattern: Annotated[int, Meta(ge=1, le=10, description="How many last moves it matches")] = 2
+    pattern: Annotated[int, Meta(ge=1, le=10, description="How many of the other's last moves it matches")] = 2
 
     async def start(self) -> None:
         self._begin(MoveForecast("own", self.pattern), level=1)

@@ -211,6 +211,7 @@ def test_ones_own_moderator_can_advise_in_ones_own_game(play):
 
 
 @pytest.mark.slow
+@pytest.mark.in_folder
 def test_ray_gives_the_same_rows(play, server):
     study = {
         "players": "llm",

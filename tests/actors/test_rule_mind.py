@@ -122,7 +122,7 @@ def throws(play, opponent, rounds):
 
 
 @pytest.mark.parametrize(
-    ("length", "learnt_by", "rounds"), [(19, 100, 130), pytest.param(37, 200, 400, marks=pytest.mark.slow)]
+    ("length", "learnt_by", "rounds"), [(37, 100, 120), pytest.param(37, 200, 400, marks=pytest.mark.slow)]
 )
 def test_it_finds_a_long_cycle_by_matching_the_history(play, length, learnt_by, rounds):
     cycle = random.Random(0).choices(["rock", "paper", "scissors"], k=length)

@@ -244,6 +244,7 @@ def test_rounds_are_counted_from_the_games_start_and_a_game_without_lists_is_ref
 
 
 @pytest.mark.slow
+@pytest.mark.in_folder
 def test_ray_gives_the_same_rows(play, server):
     study = {
         "players": ["hm", "rule-mind"],

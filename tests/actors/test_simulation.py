@@ -148,6 +148,7 @@ def test_a_game_that_cannot_be_planned_is_refused_before_the_run(play, model, me
 
 
 @pytest.mark.slow
+@pytest.mark.in_folder
 def test_ray_gives_the_same_rows_in_group_games(play, server):
     arms = [
         {"name": "own", "scenario": ChoresByMethod, "moderator": "mind"},
