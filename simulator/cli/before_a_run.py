@@ -17,7 +17,7 @@ def list_names(
     """List the built-in names, or one's settings."""
     from simulator.cli.listing import details, overview
 
-    print("\n".join(overview() if name is None else details(name)).strip())
+    print("\n".join(overview() if name is None else details(name)).rstrip())
 
 
 def check(

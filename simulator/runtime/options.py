@@ -33,7 +33,6 @@ _FINITE_SECONDS = Limit(_SECONDS.words, lambda seconds: 0 < seconds < math.inf)
 _TWO_SECONDS = Limit("a number of seconds, at least 2", lambda seconds: seconds >= 2)
 _WAY = Limit("terminal or browser", lambda via: via in ("terminal", "browser"))
 _WEB_ADDRESS = Limit("an address such as https://games.example.org", _is_web_address)
-EPISODE_TIMEOUT = 86_400.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,7 +108,7 @@ class Options:
     """How `human` seats are played, as a dict of the fields of `SeatOptions`."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "people", seating_from(self.people))
+        object.__setattr__(self, "people", _seating_from(self.people))
         check_options(self)
         if self.address is not None and not self.on_ray:
             raise InputError("address names a Ray cluster, and the inline runtime uses none. Drop one of them.")
@@ -126,7 +125,7 @@ def options_from(given: Mapping[str, Any]) -> Options:
     return Options(**given)
 
 
-def seating_from(given: object) -> SeatOptions:
+def _seating_from(given: object) -> SeatOptions:
     if isinstance(given, SeatOptions | None):
         return given or SeatOptions()
     if not isinstance(given, Mapping):

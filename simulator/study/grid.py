@@ -20,13 +20,6 @@ _TOP_KEYS = (*COMPONENT_KEYS, "model")
 _ARM_KEYS = ("name", *_TOP_KEYS, "set")
 
 
-@dataclass(frozen=True)
-class Flags:
-    scenario: str
-    moderator: str
-    settings: Mapping[str, str]
-
-
 class Persona(NamedTuple):
     group: str
     seat: int

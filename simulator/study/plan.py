@@ -17,7 +17,7 @@ from scenarios.framework.scenario import Scenario
 from simulator.study.analysis_plan import AnalysisPlan, analysis_plan, resolved
 from simulator.study.arm import Arm, Recipe, StoredArm
 from simulator.study.arm_builder import ArmBuilder
-from simulator.study.grid import Flags, Grid
+from simulator.study.grid import Grid
 from simulator.study.loading.components import Component
 from simulator.study.loading.user_files import UserFiles, names_a_file
 from simulator.study.loading.user_templates import groups_used
@@ -61,22 +61,22 @@ def models_of(arms: Iterable[Arm]) -> dict[int, ModelConfig]:
     return dict(agent.model for arm in arms for agent in arm.agent_configs.values() if agent.model)
 
 
-def plan(study: Study, flags: Flags | None = None) -> Plan:
+def plan(study: Study) -> Plan:
     """Resolve a study into arms. Raises InputError if anything in it is invalid, or cannot apply."""
-    planned = plan_part(study, flags)
+    planned = plan_part(study)
     if planned.unused:
         raise InputError(next(iter(planned.unused.values())))
     return planned
 
 
-def plan_part(study: Study, flags: Flags | None = None) -> Plan:
+def plan_part(study: Study) -> Plan:
     """Like `plan`, for a study that we make of a part of the user's, and which may use only some of its settings."""
     if not isinstance(study, Study):
         raise InputError(f"expected a Study, not {study!r}. For a file, use Study.from_file(PATH).")
     if study.population:
         raise InputError("this study has a population, so play it with `mindmeet evolve`, or `evolve` in Python.")
     try:
-        return _plan(study.with_flags(**vars(flags)) if flags else study)
+        return _plan(study)
     except InputError:
         raise
     except Exception as error:  # Planning runs the user's code, reads their files and inspects their types.
