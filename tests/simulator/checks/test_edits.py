@@ -86,7 +86,7 @@ def condition_of_script(text):
     return runpy.run_path("script.py", names, "__main__")["ARMS"][0].condition
 
 
-def test_nor_in_a_script_unless_it_reads_its_docstrings():
+def test_comments_do_not_count_in_a_script_unless_it_reads_its_docstrings():
     script = GAME.replace("from prizes import PRIZE", "PRIZE = 1")
     commented = script.replace("a number", "one").replace("        for _", "        # Twice.\n        for _")
     assert (
@@ -117,7 +117,7 @@ def test_a_real_edit_stops_and_names_the_file_and_the_cost(game, server, name, o
     assert (len(server.calls), len(set(column(load("out").episodes, "arm")))) == (20, 2)
 
 
-def test_so_does_an_edit_of_a_file_of_payoffs_or_of_guidance(play, server):
+def test_an_edit_of_a_file_of_payoffs_or_of_guidance_stops_the_run(play, server):
     Path("payoffs.csv").write_text(',a,b\na,"1,1","0,0"\nb,"0,0","2,2"\n')
     Path("coach.toml").write_text('guidance = "Be kind."')
     study = {"out": "out", "moderator": "coach.toml", "set": ONE_MOVE | {"payoffs": "payoffs.csv"}}
@@ -153,7 +153,7 @@ def test_other_seeds_other_settings_and_bots_go_on(game, capsys):
     assert "prizes.py changed" in capsys.readouterr().err
 
 
-def test_an_upgrade_stops_the_same_way(cli, server):
+def test_an_upgrade_stops_the_run_and_names_the_cost(cli, server):
     shutil.copytree(ROOT / "tests/stored/half-finished-3", "out")
     command = ["run", "prisoners-dilemma", "--player=hm", "--player=llm", "--moderator=none,llm", "--seeds=3"]
     command += ["--set=rounds=3", "--set=talk_rounds=1", "--model=openai/scripted", "--runtime=inline", "--out=out"]
@@ -192,7 +192,7 @@ def test_a_folder_in_which_comments_counted_keeps_its_ids(game, as_format_3):
     assert len(fork("out", ids[0], at=1, move=(0, 3), times=1, **QUICK).episodes) == 2
 
 
-def test_and_so_does_a_population(as_format_3):
+def test_a_population_in_which_comments_counted_keeps_its_ids(as_format_3):
     study = Study(scenario="game.py:Game", population={"members": {"game.py:high": 2, "random": 2}, "generations": 2})
     before = as_format_3(lambda: evolve(study, "out", **QUICK).lineage)
     held = load("out").episodes.num_rows
@@ -207,19 +207,19 @@ def test_and_so_does_a_population(as_format_3):
         ("random", "rate.txt", "0", "5", "its payoffs differ"),
     ],
 )
-@pytest.mark.parametrize("seeds", [2, 4, [9]])
-def test_a_file_that_the_game_opens_itself_is_found_by_a_replay(game, server, players, name, old, new, what, seeds):
+def test_a_file_that_the_game_opens_itself_is_found_by_a_replay(game, server, players, name, old, new, what):
     game(players=players, set={})
     paid = len(server.calls)
     edit(name, old, new)
-    with pytest.raises(InputError, match=f"no longer plays as it did.*{what}"):
-        game(players=players, set={}, seeds=seeds, pay_again=True)
+    for seeds in (2, 4, [9]):
+        with pytest.raises(InputError, match=f"no longer plays as it did.*{what}"):
+            game(players=players, set={}, seeds=seeds, pay_again=True)
     assert (len(server.calls), load("out").episodes.num_rows) == (paid, 2)
     edit(name, new, old)
     assert game(players=players, set={}, seeds=4).episodes.num_rows == 4
 
 
-def test_also_before_any_episode_has_finished(game, server):
+def test_a_replay_finds_a_change_before_any_episode_has_finished(game, server):
     server.script = lambda call: error(402) if call.number else None
     with pytest.raises(RunStopped):
         game(max_in_flight=1)

@@ -54,7 +54,7 @@ class Ending(Scenario):
 
 
 @pytest.mark.parametrize(("when", "least_of_most"), [("chance", 10), ("alike", 40), ("not low", 40)])
-def test_so_is_one_that_lasts_by_chance_or_only_under_some_play(when, least_of_most):
+def test_a_game_that_lasts_by_chance_or_only_under_some_play_is_estimated_long(when, least_of_most):
     guess = estimate(Study(scenario=Ending, seeds=10, model="openai/m", set={"when": when}))
     assert guess.depends_on_play
     assert guess.calls >= 10 * least_of_most

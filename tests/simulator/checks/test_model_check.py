@@ -95,7 +95,7 @@ def test_decisions_can_be_checked_as_probabilities(cli, server):
     assert "all 40 of 40" in checked(cli, "--set", "decide=probabilities")
 
 
-def test_anthropic_is_checked_too(cli, server):
+def test_a_provider_without_probabilities_is_checked(cli, server):
     server.script = playing(solver)
     status, out, _ = cli("check", "--model", "anthropic/scripted")
     assert (status, "It passes" in out, "its provider gives none" in out) == (0, True, True)
@@ -114,6 +114,12 @@ def test_bad_input_gets_one_line(cli, server, arguments, message):
     server.script = lambda call: error(401, f"Incorrect API key provided: {KEY}")
     status, out, err = cli("check", *arguments)
     assert (status, out, err.count("\n"), message in err, KEY in err) == (2, "", 1, True, False)
+
+
+def test_a_passing_fault_is_retried_and_a_batched_model_is_asked_at_once_at_the_full_price(cli, server):
+    server.script = lambda call: error(500) if call.number == 9 else None
+    out = checked(cli, "--set=model.batch=true", '--set=model.price={"input": 1000, "output": 0}')
+    assert ("45 calls, 4,500 + 900 tokens, $4.5000" in out, len(server.calls)) == (True, 46)
 
 
 @pytest.mark.parametrize("score", [Score(0, 8), Score(7, 8), Score(25, 40)])

@@ -88,7 +88,7 @@ def test_a_belief_is_not_taken_for_the_move(spec, is_right):
     assert bool(check(Believing).faults) != is_right
 
 
-def test_so_is_paying_by_the_wrong_cell():
+def test_paying_by_the_wrong_cell_is_caught():
     assert "seat 1 got" in check(Transposed).faults[0]
 
 

@@ -7,6 +7,8 @@ import pytest
 
 from simulator import InputError, RunStopped, Study, estimate, evolve, judge, load, pilot, train
 from simulator.checks import before_run
+from simulator.runtime.calls.budget import spent_so_far
+from simulator.runtime.trial_episode import TrialEpisode
 from tests.conftest import ONE_MOVE, column
 from tests.server import error
 
@@ -32,6 +34,25 @@ def test_the_line_is_at_twenty_dollars_and_stored_episodes_decide(play, server):
     with pytest.raises(InputError, match=r"about \$21 "):
         play(seeds=23, **study)
     assert play(seeds=21, **study).episodes.num_rows == 21
+
+
+def test_the_question_to_a_new_address_counts_though_no_episode_remains(play, server):
+    priced = ONE_MOVE | {"model.price": {"input": 1000, "output": 0}}
+    play(out="out", set=priced)
+    play(out="out", set=priced | {"model.base_url": server.url.replace("/v1", "/moved")})
+    assert (len(server.calls), spent_so_far(Path("out"), ())) == (3, pytest.approx(0.3))
+
+
+def test_the_checks_and_the_estimate_share_a_trial(monkeypatch):
+    played, begin = [], TrialEpisode.__init__
+
+    def note(trial, arm, episode, replies, style=None, *rest, **named):
+        played.append((episode.id, style))
+        begin(trial, arm, episode, replies, *([style] if style else []), *rest, **named)
+
+    monkeypatch.setattr(TrialEpisode, "__init__", note)
+    estimate(Study(scenario=PD, model="openai/m", set=ONE_MOVE | {"beliefs": 1, "decide": "probabilities"}))
+    assert len(played) == len(set(played)) > 1
 
 
 def test_a_small_run_is_not_estimated(play, server, monkeypatch):

@@ -9,6 +9,7 @@ import pytest
 
 from mindmeet import InputError, export, fork, judge, load, replay
 from tests.conftest import KEY, only, rows
+from tests.simulator.workflows.shared_runs import once as once
 
 SHORT = {"rounds": 3, "talk_rounds": 1, "ratings": "end"}
 GAME = """
@@ -128,9 +129,16 @@ def test_a_bundle_holds_no_key_or_address_and_notices_changed_code(own_study, se
 @pytest.mark.parametrize(
     "study",
     [
-        {"scenario": "stories", "set": {"split": "test", "rounds": 1, "talk_rounds": 0, "ratings": "none"}},
-        {"scenario": "deal", "players": ["hm", "llm"], "moderator": "planner", "seeds": 2},
-        {"players": ["rule-mind", "llm"], "sweep": {"message_words": [5, 9], "llm.predict": [False, True]}},
+        {
+            "scenario": "stories",
+            "set": {"story": "chalk-wells,moon-reef", "rounds": 1, "talk_rounds": 0, "ratings": "none"},
+        },
+        {"scenario": "deal", "players": ["hm", "llm"], "moderator": "planner", "seeds": 2, "set": {"turns": 2}},
+        {
+            "players": ["rule-mind", "llm"],
+            "set": SHORT,
+            "sweep": {"message_words": [5, 9], "llm.predict": [False, True]},
+        },
     ],
 )
 def test_built_in_studies_replay(play, server, study):
@@ -157,8 +165,8 @@ def test_the_methods_paragraph_states_what_was_run(own_study):
         (["--format", "preference"], "has no forks"),
     ],
 )
-def test_bad_input_is_refused(play, server, cli, arguments, message):
-    play(set=SHORT, out="run")
+def test_bad_input_is_refused(play, server, cli, once, arguments, message):
+    once("short", lambda: play(set=SHORT, out="run"))
     status, _, err = cli("export", "run", "--out", "out.jsonl", *arguments)
     assert status == 2 and message in err and not Path("out.jsonl").exists()
 

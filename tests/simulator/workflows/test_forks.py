@@ -8,6 +8,7 @@ import pytest
 
 from simulator import InputError, Study, fork, load, run
 from tests.conftest import ROOT, only, rows
+from tests.simulator.workflows.shared_runs import once as once
 
 QUICK = {"runtime": "inline", "progress": False, "times": 3}
 
@@ -31,22 +32,21 @@ def original(play, server):
     ],
 )
 def test_the_past_is_replayed_for_free_and_each_future_is_new(original, server, game, study):
-    was = original(game, **study | {"set": study["set"] | {"rounds": 5, "talk_rounds": 1, "talk_between": 1}})
+    was = original(game, **study | {"set": study["set"] | {"rounds": 3, "talk_rounds": 1, "talk_between": 1}})
     server.calls.clear()
-    branches = fork("run", was.episode[:6], at=3, moderator="none", **QUICK)
+    branches = fork("run", was.episode[:6], at=2, moderator="none", **QUICK)
     assert Counter((each.arm, each.status) for each in branches) == {
         ("unchanged", "ok"): 3,
         ("moderator=none", "ok"): 3,
     }
     for each in branches:
-        assert story(each, 3) == story(was, 3)
-        assert all(call.round >= 3 or call.purpose == "reflect" for call in each.calls)
-        assert any(row.role == "moderator" and row.round >= 3 for row in each.messages) == (each.arm == "unchanged")
-    assert len({tuple(story(each, 5)) for each in [was, *branches]}) == 7
+        assert story(each, 2) == story(was, 2)
+        assert all(call.round >= 2 or call.purpose == "reflect" for call in each.calls)
+        assert any(row.role == "moderator" and row.round >= 2 for row in each.messages) == (each.arm == "unchanged")
+    assert len({tuple(story(each, 3)) for each in [was, *branches]}) == 7
     assert len(server.calls) == len(branches.calls)
     assert len(load("run").episodes) == 1
-    assert "Did the fork make outcomes fairer?" in load(branches.folder).report().read_text()
-    fork("run", was.episode, at=3, moderator="none", **QUICK)
+    fork("run", was.episode, at=2, moderator="none", **QUICK)
     assert len(server.calls) == len(branches.calls)
 
 
@@ -67,6 +67,7 @@ def test_a_planner_that_comes_late_repays_the_injured_side(original):
         "run", was.episode, at=2, moderator=["planner", "placebo"], set={"explain": False}, **QUICK | {"times": 8}
     )
     assert {tuple(each.payoffs) for each in branches if each.moderator == "planner"} == {(28, 28)}
+    assert "Did the fork make outcomes fairer?" in load(branches.folder).report().read_text()
     found = [(row["value"], row["difference"], row["verdict"]) for row in branches.effects("u_star").to_pylist()]
     assert found == [
         ("moderator=planner, explain=False", 56, "too few"),  # The branches are copies of one game.
@@ -75,7 +76,7 @@ def test_a_planner_that_comes_late_repays_the_injured_side(original):
 
 
 def test_an_edited_move_holds_the_others_move_and_bots_draw_afresh(original):
-    was = original(players=["llm", "random"])
+    was = original(players=["llm", "random"], set={"talk_rounds": 0, "ratings": "none"})
     mine, theirs = (move for move in was.moves if move.round == 4)
     other = {"cooperate": "defect", "defect": "cooperate"}[mine.action]
     branches = list(fork("run", was.episode, at=4, move=(0, other), **QUICK))
@@ -137,8 +138,9 @@ def test_the_command_on_ray_gives_the_same_rows_and_a_comparison(original, cli):
         (["--at", 1, "--moderator", "llm", "--set", "rounds=3"], "unknown setting"),
     ],
 )
-def test_a_slip_is_refused_before_anything_is_spent(original, server, cli, arguments, message):
-    was = original()
+def test_a_slip_is_refused_before_anything_is_spent(original, server, cli, once, arguments, message):
+    once("plain", lambda: original(set={"talk_rounds": 1, "ratings": "none"}))
+    was = only(load("run"))
     server.calls.clear()
     status, _, err = cli("fork", "run", was.episode, *arguments)
     assert (status, message in err, server.calls, Path("run/forks").exists()) == (2, True, [], False)

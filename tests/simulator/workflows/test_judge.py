@@ -12,6 +12,7 @@ from statsmodels.stats.inter_rater import cohens_kappa
 
 from mindmeet import Choice, InputError, Integer, Player, RunStopped, Scenario, judge, load
 from tests.conftest import as_people_save_it, column
+from tests.simulator.workflows.shared_runs import once as once
 
 JUDGE = {"model": "openai/judge", "runtime": "inline", "progress": False}
 
@@ -40,7 +41,7 @@ def reads(call):
 
 
 @pytest.fixture
-def talked(play, server):
+def talked(play, server, once):
     server.script = reads
     settings = {"rounds": 4, "talk_rounds": 1, "talk_between": 1, "ratings": "none"}
     sweep = {"moderator": ["none", "llm"], "honest": [4, 1]}
@@ -49,8 +50,15 @@ def talked(play, server):
         play(players=Talker, seeds=seeds, set=settings, sweep=sweep, out="run")
         server.calls.clear()
 
-    talked()
+    once("talked", talked)
     return talked
+
+
+@pytest.fixture
+def judged(talked, once, server):
+    Path("run").rename("talked")
+    once("judged", lambda: judge(Path("talked").rename("run"), **JUDGE))
+    server.calls.clear()
 
 
 def test_codes_become_measures_and_promises_are_joined_to_the_next_move(talked, server):
@@ -72,8 +80,7 @@ def test_the_judge_is_blind_to_the_arm_and_to_what_comes_next(talked, server):
     assert (len(first), len(set(first))) == (16, 4)
 
 
-def test_nothing_is_paid_for_twice_even_as_the_folder_grows(talked, server):
-    judge("run", **JUDGE)
+def test_nothing_is_paid_for_twice_even_as_the_folder_grows(judged, talked, server):
     first = load("run").codes
     talked(seeds=3)
     assert load("run").codes == first
@@ -128,11 +135,10 @@ def filled_sheet(cli):
     return [[row["id"], "yes" if "I will" in row["message"] else "no"] for row in rows]
 
 
-def test_a_persons_codes_give_agreement_but_no_measure_however_the_file_was_saved(talked, cli):
+def test_a_persons_codes_give_agreement_but_no_measure_however_the_file_was_saved(judged, cli):
     rows = filled_sheet(cli)
     clean = "\n".join(map(",".join, [["id", "promise"], *rows])) + "\n"
     forms = [clean.replace(",", ";"), clean.replace(",", "\t"), clean.upper(), f"My codes\n\n{clean}\n,\n"]
-    judge("run", **JUDGE)
     for content in [as_people_save_it(clean), *(form.encode() for form in forms)]:
         Path("ana.csv").write_bytes(content)
         results = judge("run", codes="ana.csv")
@@ -207,16 +213,16 @@ class SaysAnything(Player):
         ("none", "5", [None, None]),
     ],
 )
-def test_a_promise_is_joined_to_the_decision_that_it_is_about(play, server, decision, move, kept):
-    play(BidsThenSplits, players=SaysAnything, seeds=2, out="run")
+def test_a_promise_is_joined_to_the_decision_that_it_is_about(play, server, once, decision, move, kept):
+    once("bids", lambda: play(BidsThenSplits, players=SaysAnything, seeds=2, out="run"))
     named = {"promise": "yes", "promised_decision": decision, "promised_move": move}
     server.script = lambda call: json.dumps(dict.fromkeys(call.schema["properties"], "no") | named)
     rows = [row for row in judge("run", **JUDGE).codes.to_pylist() if row["code"] == "promise"]
     assert {(row["seat"], row["kept"]) for row in rows} == set(enumerate(kept))
 
 
-def test_judging_again_loses_no_code(talked, server):
-    first = judge("run", **JUDGE).codes
+def test_judging_again_loses_no_code(judged):
+    first = load("run").codes
     hotter = {"model.temperature": 1.5, "model.price": {"input": 1000, "output": 0}}
     with pytest.raises(RunStopped, match="budget"):
         judge("run", set=hotter, budget=1e-6, **JUDGE)

@@ -18,11 +18,18 @@ from simulator.store import parts
 from simulator.ui.paths import written_aside
 from tests.conftest import only, rows
 from tests.server import error
+from tests.simulator.workflows.shared_runs import once as once
 
 SECRET = "sk-proj-" + "Ab1" * 14
 ONE_ROUND = {"rounds": 1, "talk_rounds": 1, "ratings": "none"}
 MARKS = 'open("ran.txt", "a").close()\n'
 BOT = "def bot(view):\n    return view.actions[0]\n"
+
+
+@pytest.fixture
+def episode(play, server, once):
+    once("one round", lambda: play(set=ONE_ROUND, out="run"))
+    return only(load("run")).episode
 
 
 def everything_in(path):
@@ -73,8 +80,7 @@ def test_a_key_that_a_model_said_is_hidden_and_where_it_cannot_be_nothing_is_wri
         export("run", "bundle", format="bundle")
 
 
-def test_a_key_in_an_older_folders_settings_is_never_written(play, server):
-    play(set=ONE_ROUND, out="run")
+def test_a_key_in_an_older_folders_settings_is_never_written(episode):
     body = {"headers": {"Helicone-Auth": "hunter-two"}}
 
     def as_stored_then(arm):
@@ -119,8 +125,7 @@ def test_only_commands_that_play_run_a_folders_code(play, server, cli):
         {"settings": {"templates": "words"}},
     ],
 )
-def test_no_other_way_to_name_code_has_it_run(play, server, cli, named):
-    episode = only(play(set=ONE_ROUND, out="run")).episode
+def test_no_other_way_to_name_code_has_it_run(episode, cli, named):
     Path("marker.py").write_text(MARKS + BOT)
     Path("words").mkdir()
     Path("words/player.jinja").write_text("{{ cycler.__init__.__globals__.os.mknod('ran.txt') }}")
