@@ -8,7 +8,7 @@ import pytest
 from simulator import InputError, RunStopped, Study, estimate, evolve, judge, load, pilot, train
 from simulator.checks import before_run
 from simulator.runtime.calls.budget import spent_so_far
-from simulator.runtime.trial_episode import TrialEpisode
+from simulator.runtime.trials import TrialEpisode
 from tests.conftest import ONE_MOVE, column
 from tests.server import error
 
