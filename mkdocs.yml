@@ -4,9 +4,9 @@ site_description: Language-model agents play games on Ray.
 site_dir: .site
 use_directory_urls: false
 exclude_docs: |
-  hooks.py
+  *.py
   __pycache__/
-hooks: [docs/hooks.py]
+hooks: [docs/hooks.py, docs/tables.py]
 
 theme:
   name: material
@@ -33,8 +33,9 @@ plugins:
           paths: [.]
           options:
             docstring_options: { warn_missing_types: false, warn_unknown_params: false }
-            # The framework's hooks, such as `__report__`, have double underscores and are public.
-            filters: ["!^_[^_]", "!^__(all|dir|getattr|index|init|post_init|repr|slots|state|str)__$"]
+            # `__report__` and `__game_model__` are public.
+            filters: ["!^_[^_]", "!^__(all|dir|getattr|index|init|post_init|repr|slots|str)__$"]
+            inherited_members: [talk, vote]
             members_order: [__all__, source]
             merge_init_into_class: true
             separate_signature: true
@@ -46,43 +47,22 @@ plugins:
 nav:
   - Home: index.md
   - Tutorial: tutorial.md
-  - How-to guides:
-      - how-to/watch.md
-      - how-to/human.md
-      - how-to/factorial.md
-      - how-to/robustness.md
-      - how-to/noise.md
-      - how-to/judge.md
-      - how-to/population.md
-      - how-to/batch.md
-      - how-to/export.md
-      - how-to/game.md
-      - how-to/player.md
-      - how-to/moderator.md
-      - how-to/answer-type.md
-      - how-to/report.md
-      - how-to/provider.md
-      - how-to/policy.md
-      - how-to/package.md
+  - Design a study: [studies.md, games.md, outside-games.md, players.md, moderators.md]
+  - Run it: [models.md, machines.md, long-runs.md, people.md]
+  - Use its results: [results.md, statistics.md, workflows.md]
+  - Write your own: [writing-games.md, writing-agents.md]
   - Reference:
-      - Running studies: [studies.md, statistics.md, report.md, run-folder.md, long-runs.md, clusters.md, replications.md]
-      - Games: [games.md, stories.md, bargaining.md, group-games.md, mechanisms.md, melting-pot.md, libraries.md]
-      - Writing games: [scenarios.md, groups.md, beliefs.md]
-      - Agents: [moderators.md, training.md, hypothetical-minds.md, rules.md, agents.md]
-      - Models: [models.md, providers.md, local-models.md, checking-a-model.md, vllm.md]
-  - API reference:
-      - api/index.md
-      - api/simulator.md
-      - api/scenarios.md
-      - api/scenarios.matrix.md
-      - api/scenarios.mechanisms.md
-      - api/scenarios.libraries.md
-      - api/actors.md
-      - api/actors.answers.md
-      - api/actors.models.md
-      - api/actors.minds.md
-      - api/actors.planning.md
-      - api/actors.players.md
-  - Inside mindmeet: [architecture.md, code-walk.md, performance.md]
-  - Glossary: glossary.md
-  - Changelog: CHANGELOG.md
+      - reference/index.md
+      - reference/flags.md
+      - reference/settings.md
+      - reference/simulator.md
+      - reference/scenarios.md
+      - reference/scenarios.matrix.md
+      - reference/scenarios.mechanisms.md
+      - reference/scenarios.libraries.md
+      - reference/actors.md
+      - reference/actors.answers.md
+      - reference/actors.models.md
+      - reference/actors.planning.md
+      - reference/actors.players.md
+  - About: [measurements.md, architecture.md, glossary.md, CHANGELOG.md]
