@@ -15,6 +15,7 @@ import subprocess
 import sys
 import zipfile
 from functools import partial
+from html import unescape
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -23,7 +24,11 @@ from hatchling.builders.wheel import WheelBuilder
 
 import mindmeet
 import simulator
+from actors.base.settings import settings_of
+from actors.models.config import model_settings
+from simulator.cli.main import COMMANDS, flags_of
 from simulator.store.schemas import TABLES
+from simulator.study.loading.components import KINDS, registered
 from simulator.study.plan import plan
 from tests.conftest import MINDMEET, ROOT
 
@@ -78,6 +83,7 @@ class Shell:
         return out
 
 
+@pytest.mark.slow
 @each_page
 def test_a_page_works_as_written(page, cli, server, monkeypatch, capsys):
     monkeypatch.setattr(simulator, "run", partial(simulator.run, runtime="inline"))
@@ -119,6 +125,8 @@ def test_a_page_links_only_to_what_exists(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page
         assert linked.exists()
+        if page.parent.name == "reference" and "." in anchor:  # The built site's test checks those.
+            continue
         assert not anchor or re.search(rf"(?im)^#+ {anchor.replace('-', '.')}\??$", linked.read_text())
 
 
@@ -128,15 +136,17 @@ def test_every_source_path_on_a_page_exists(page):
     assert [path for path in sorted(paths) if not any(ROOT.glob(path))] == []
 
 
-def test_the_map_of_the_code_has_every_folder():
+def test_every_folder_says_what_it_is_for_and_the_map_has_every_part():
     page = (ROOT / "docs/architecture.md").read_text()
     packages = [path for name in ("simulator", "scenarios", "actors") for path in (ROOT / name).rglob("__init__.py")]
-    folders = [f"`{path.parent.relative_to(ROOT).as_posix()}/`" for path in packages]
+    assert [path for path in packages if not path.read_text().startswith('"""')] == []
+    parts = [path.parent.relative_to(ROOT) for path in packages]
+    folders = [f"`{part.as_posix()}/`" for part in parts if len(part.parts) == 2]
     assert [folder for folder in folders if folder not in page] == []
 
 
-def test_the_run_folder_page_lists_every_column():
-    page = (ROOT / "docs/run-folder.md").read_text()
+def test_the_results_page_lists_every_column():
+    page = (ROOT / "docs/results.md").read_text()
     for name, schema in TABLES.items():
         row = re.search(rf"(?m)^\| `{name}` \|(.*)", page)[1]
         assert ["episode", *re.findall(r"`(\w+)`", row)] == schema.names
@@ -175,5 +185,14 @@ def test_the_site_loads_nothing_from_another_host(site):
 
 @pytest.mark.slow
 def test_the_api_reference_has_every_public_name(site):
-    pages = "".join(page.read_text() for page in site.glob("api/*.html"))
+    pages = "".join(page.read_text() for page in site.glob("reference/*.html"))
     assert set(mindmeet.__all__) - set(re.findall(r'<h2 id="[\w.]+\.(\w+)"', pages)) == set()
+
+
+@pytest.mark.slow
+def test_the_generated_tables_have_every_flag_and_setting(site):
+    flags, settings = ((site / f"reference/{name}.html").read_text() for name in ("flags", "settings"))
+    assert [flag.usage for command in COMMANDS for flag in flags_of(command) if flag.usage not in unescape(flags)] == []
+    known = [settings_of(cls) for kind in KINDS for cls in registered(kind).values() if isinstance(cls, type)]
+    names = {name for each in (*known, model_settings()) for name in each}
+    assert names - set(re.findall(r"<td><code>(\w+)</code>", unescape(settings))) == set()

@@ -12,6 +12,8 @@ import mindmeet
 import simulator
 from tests.conftest import ROOT, column
 
+pytestmark = pytest.mark.slow
+
 # The Slurm script and the Melting Pot studies need more than the base install.
 WITH_COMMANDS = sorted(
     path.name
