@@ -2,7 +2,7 @@
 #
 #     uv run --extra cluster ray up cluster.yaml
 #
-# It is checked against Ray's schema, and has never been launched. docs/clusters.md says how to submit a study.
+# It is checked against Ray's schema. docs/machines.md says how to submit a study.
 cluster_name: mindmeet
 max_workers: 6
 upscaling_speed: 2.0
@@ -18,7 +18,9 @@ auth:
   ssh_user: ubuntu
 
 # The image is Amazon's "Deep Learning Base OSS Nvidia Driver GPU AMI (Ubuntu 24.04) 20261006", with Python 3.12. An id
-# holds in one region only. docs/clusters.md says how to check it, and how to find the newest for yours.
+# holds in one region only. Check its name and owner, or find the newest for your region:
+#   aws ec2 describe-images --region us-west-2 --owners amazon --image-ids ID --query 'Images[].Name'
+#   aws ssm get-parameter --region REGION --name /aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
 available_node_types:
   head:
     # The orchestrator and the run folder live here, so it is never a spot instance.

@@ -1,6 +1,6 @@
 """The gate, over many simulated studies: few false verdicts whatever is missing, and no power lost when nothing is.
 
-Run with -m slow -s for the figures of docs/statistics.md.
+Run with -m slow -s for the figures of docs/measurements.md.
 """
 
 from random import Random
