@@ -82,7 +82,8 @@ class Results:
             for arm, values in summarise(self._frame).items()
             for name, value in values.items()
         ]
-        return pa.Table.from_pylist(rows, pa.schema({"arm": pa.string(), "name": pa.string(), "value": pa.float64()}))
+        schema = pa.schema({"arm": pa.string(), "name": pa.string(), "value": pa.float64()})
+        return pa.Table.from_pylist(rows, schema)
 
     @type_checked
     def means(self, measure: str = "u_star_normalised", *, by: str | Iterable[str] | None = None) -> pa.Table:

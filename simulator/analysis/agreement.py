@@ -17,7 +17,7 @@ _SCHEMA = pa.schema(
 
 
 def agreement(codes: pa.Table) -> pa.Table:
-    """Return a row for each code and pair of judges, over what both coded. Kappa is null if neither ever varied."""
+    """Compare each pair of judges on each code, over what both coded. Kappa is null if neither varied."""
     answers: dict[str, dict[str, dict[object, bool]]] = defaultdict(lambda: defaultdict(dict))
     for row in codes.filter(pc.field("value").is_valid()).to_pylist():
         judge = f"{row['judge']} ({'model-labelled' if row['labelled_by'] == 'model' else 'person'})"

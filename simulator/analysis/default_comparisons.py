@@ -50,12 +50,13 @@ def other_measures(frame: Frame) -> list[str]:
     """Return the measures that vary between episodes, except the headline and the ratings."""
     excluded = (headline(frame), *RATINGS)
     by_team = [f"payoff.{group}" for group in frame.seat_groups if group.startswith("team.")]
-    names = [name for name in filter(frame.has, (NORMALISED_U_STAR, *by_team, *frame.recorded)) if name not in excluded]
-    return [name for name in names if np.nanmin(frame.values(name)) < np.nanmax(frame.values(name))]
+    names = filter(frame.has, (NORMALISED_U_STAR, *by_team, *frame.recorded))
+    varying = [name for name in names if np.nanmin(frame.values(name)) < np.nanmax(frame.values(name))]
+    return [name for name in varying if name not in excluded]
 
 
 def treatments(frame: Frame) -> list[str]:
-    """Return the axes along which some arm has a control. Folders that differ in two things at once have none."""
+    """Return the axes along which some arm has a control. Folders that differ in two things have none."""
     return [axis for axis in candidate_axes(frame) if has_controls(frame, axis)]
 
 
@@ -65,7 +66,7 @@ def default_factors(frame: Frame) -> list[str]:
 
 
 def candidate_axes(frame: Frame) -> list[str]:
-    """Return the axes that could be treatments. The game is not one: a study runs in it rather than tests it."""
+    """Return the axes that could be treatments. The game is none: a study runs in it, and does not test it."""
     axes = [axis for axis in frame.axes.declared if axis not in _NOT_TREATMENTS]
     axes = [axis for axis in axes if not (axis == "persona" and has_personas(frame))]
     # Where agents meet the same opponents, it is the agents that are compared, not the line-ups.
@@ -74,7 +75,7 @@ def candidate_axes(frame: Frame) -> list[str]:
 
 
 def has_personas(frame: Frame) -> bool:
-    """Whether personas are crossed with a moderator. They then get their own analysis, and are pooled elsewhere."""
+    """Whether personas are crossed with a moderator. They are then analysed apart, and pooled elsewhere."""
     return "persona_seat" in frame.axes.values and "moderator" in frame.axes.varying
 
 
@@ -110,7 +111,8 @@ def can_pool(frame: Frame, measure: str, by: Sequence[str]) -> bool:
 def never_pooled(frame: Frame, keys: Sequence[str]) -> list[str]:
     """Return the settings that only some agents have. They make other agents: hm with its ablations is not hm."""
     games = game_keys(frame)
-    return [key for key in keys if key not in games and not all(key in coords for coords in frame.axes.coordinates)]
+    shared = set.intersection(*map(set, frame.axes.coordinates))
+    return [key for key in keys if key not in games and key not in shared]
 
 
 def control(frame: Frame, axis: str) -> str | None:

@@ -39,7 +39,8 @@ def call_digests(frame: Frame, episodes: Ints, columns: Sequence[str]) -> Digest
 def calls_of(frame: Frame, episodes: Ints, columns: Sequence[str]) -> Iterator[tuple[Any, ...]]:
     """Yield the episode's position and these columns, for each call of these episodes' last attempts."""
     ids, attempts = (frame.episodes[name].take(episodes) for name in ("episode", "attempt"))
-    positions = dict(zip(zip(ids.to_pylist(), attempts.to_pylist(), strict=True), episodes.tolist(), strict=True))
+    places = zip(ids.to_pylist(), attempts.to_pylist(), strict=True)
+    positions = dict(zip(places, episodes.tolist(), strict=True))
     names = ["episode", "attempt", *columns]
     for batch in frame.data.stream_calls(names, ids.combine_chunks()):
         for episode, attempt, *row in zip(*(batch[name].to_pylist() for name in names), strict=True):

@@ -23,7 +23,7 @@ _NO_COLUMNS = ("group", "missing", "evidence")
 
 
 class Effect(NamedTuple):
-    """The paired difference between one value of an axis and the control. Its fields are the table's columns."""
+    """The paired difference between one value of an axis and the control, as a row of the table."""
 
     group: Label
     value: str
@@ -54,7 +54,7 @@ class Effect(NamedTuple):
     spread: float | None = None
     # What did not happen, under the verdict "not applied".
     unapplied: Change | None = None
-    # Where arms are pooled, the pairs from those in which the treatment never happened. They dilute the difference.
+    # Where arms are pooled, the pairs from those that were never treated. They dilute the difference.
     untreated: int = 0
     # The difference that counts as no effect.
     margin: float | None = None
@@ -103,7 +103,8 @@ def measure_effects(frame: Frame, measure: str, axis: str, by: Sequence[str], co
     for both, rows in group_positions(groups[treated] * len(labels) + groups[partners]).items():
         own, theirs = (labels[number] for number in divmod(both, len(labels)))
         # A key that only the control has, such as hm.top_k beside react, tells which control is meant.
-        inherited = {k: theirs.get(k) or v for k, v in own.items() if v in (None, BUILT_IN_TEMPLATES) and k != axis}
+        open_keys = [key for key, value in own.items() if value in (None, BUILT_IN_TEMPLATES) and key != axis]
+        inherited = {key: theirs.get(key) or own[key] for key in open_keys}
         rows_by_label[tuple((own | inherited).items())].append(rows)
     measured = []
     for entries, parts in rows_by_label.items():
@@ -128,7 +129,7 @@ def _compare_pairs(frame: Frame, measure: str, treated: Ints, partners: Ints, ep
     refuse_mixed_scales(frame, measure, treated[complete])
     counted = complete | ~frame.ok[treated] | ~frame.ok[partners]
     blank = blank._replace(
-        left_out=len(np.setdiff1d(episodes[frame.ok[episodes]], np.concatenate([treated[counted], partners[counted]]))),
+        left_out=len(np.setdiff1d(episodes[frame.ok[episodes]], [treated[counted], partners[counted]])),
         unapplied=unapplied_change(frame, measure, treated, partners),
         margin=margin_of(frame, measure, (treated, partners)),
     )
@@ -136,7 +137,8 @@ def _compare_pairs(frame: Frame, measure: str, treated: Ints, partners: Ints, ep
     if len(arms) > 1 and not blank.unapplied:
         untreated = [rows for rows in arms if unapplied_change(frame, measure, treated[rows], partners[rows])]
         blank = blank._replace(untreated=sum(int(complete[rows].sum()) for rows in untreated))
-    (low, high), (their_low, their_high) = (ranges.possible_range(frame, measure, side) for side in (treated, partners))
+    low, high = ranges.possible_range(frame, measure, treated)
+    their_low, their_high = ranges.possible_range(frame, measure, partners)
     return compare(frame, blank, ours, theirs, (low - their_high, high - their_low))
 
 
@@ -229,5 +231,6 @@ def _with_verdict(effect: Effect, p: float | None, tests: int) -> Effect:
     # More seeds mend neither what is missing nor copies, and without any spread nothing tells how many it would take.
     if is_settled or effect.verdict == "inconclusive" or effect.missing.repeated or effect.spread == 0:
         return effect
-    needed = units_needed(effect.spread or 0, max(effect.least or 0, -(effect.most or 0), margin, 1e-12), tests)
+    size = max(effect.least or 0, -(effect.most or 0), margin, 1e-12)
+    needed = units_needed(effect.spread or 0, size, tests)
     return effect._replace(needed=max(needed, effect.units + 1))

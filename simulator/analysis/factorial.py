@@ -1,6 +1,6 @@
 """Main effects, interactions, planned contrasts, and the gaps between the gains of personas' groups.
 
-Each is a weighted sum of arms, taken within one seed and story. Those sums are then treated as paired differences are.
+Each is a weighted sum of arms within one seed and story. Those sums are then treated as paired differences.
 """
 
 import itertools
@@ -28,11 +28,12 @@ _MOST_INTERACTING = 3
 def factorial(
     frame: Frame, measure: str, factors: Sequence[str], contrasts: Sequence[Contrast], by: Sequence[str]
 ) -> list[Effect]:
-    """Return every term, with Holm's correction over them all. The axes that are not in `by` are averaged over."""
+    """Return every term, corrected together by Holm's method. Axes that are not in `by` are averaged over."""
     named = [resolved(contrast, frame.axes.values) for contrast in contrasts]
     planned = [contrast for at, contrast in enumerate(named) if contrast not in named[:at]]
     terms = [("planned", contrast) for contrast in planned]
-    terms += [term for term in itertools.islice(_terms(frame, factors), MOST_TERMS + 1) if term[1] not in planned]
+    crossed = itertools.islice(_terms(frame, factors), MOST_TERMS + 1)
+    terms += [term for term in crossed if term[1] not in planned]
     if len(terms) > MOST_TERMS:
         raise InputError(f"these factors make more than {MOST_TERMS} terms. Name fewer.")
     measured = []
@@ -62,7 +63,8 @@ def _terms(frame: Frame, factors: Sequence[str]) -> Iterator[tuple[str, Contrast
     differences = {}
     for axis in factors:
         control = frame.axes.controls(axis, frame.axes.usual_control(axis)).control
-        differences[axis] = [{value: 1.0, control: -1.0} for value in frame.axes.values[axis] if value != control]
+        treated = [value for value in frame.axes.values[axis] if value != control]
+        differences[axis] = [{value: 1.0, control: -1.0} for value in treated]
     for count in range(1, _MOST_INTERACTING + 1):
         for axes in itertools.combinations(factors, count):
             for weights in itertools.product(*(differences[axis] for axis in axes)):
@@ -70,7 +72,7 @@ def _terms(frame: Frame, factors: Sequence[str]) -> Iterator[tuple[str, Contrast
 
 
 def _blocks(frame: Frame, contrast: Contrast) -> Iterator[tuple[int, dict[int, float]]]:
-    """Yield each full set of arms that differ only in the contrast's axes: one of them, and the weight of each."""
+    """Yield each full set of arms that differ only in the contrast's axes: one arm, and each one's weight."""
     # Starting from the control finds every arm, also those with settings that the control does not have.
     starts = {axis: frame.axes.usual_control(axis) or "" for axis in contrast}
     starts = {axis: start if start in contrast[axis] else [*contrast[axis]][-1] for axis, start in starts.items()}
@@ -127,7 +129,8 @@ def _estimate(
         terms = [sample_of(frame, measure, episodes[:, at], scale).times(weights[at]) for at in columns]
         return reduce(Sample.plus, terms)
 
-    ours, theirs = (stacked([side(episodes, sign * weights) for episodes, weights in blocks]) for sign in (1, -1))
+    ours = stacked([side(episodes, weights) for episodes, weights in blocks])
+    theirs = stacked([side(episodes, -weights) for episodes, weights in blocks])
     complete = ours.is_known & theirs.is_known
     refuse_mixed_scales(frame, measure, theirs.episodes[complete, 0])
     used = np.hstack([ours.episodes, theirs.episodes])[complete]
@@ -154,7 +157,7 @@ def _unapplied(frame: Frame, measure: str, axis: str, weights: Mapping[str, floa
 
 
 class _GroupSample(NamedTuple):
-    """A group's pairs under one treatment. `keys` numbers all else about a pair: its seat, game, seed and story."""
+    """A group's pairs under one treatment. `keys` numbers each pair's seat, game, seed and story."""
 
     ours: Sample
     theirs: Sample
@@ -162,7 +165,7 @@ class _GroupSample(NamedTuple):
 
 
 def group_gains(frame: Frame, measure: str, axis: str) -> tuple[list[Effect], list[Effect]]:
-    """Return each group's gain, in the seat with its persona and pooled over all else, and the gaps between gains."""
+    """Return each group's gain in its persona's seat, pooled over all else, and the gaps between gains."""
     if "persona_seat" not in frame.axes.values:
         raise InputError("this study has no groups. List them under [personas].")
     control, controls = frame.axes.controls(axis, frame.axes.usual_control(axis))
@@ -180,10 +183,12 @@ def group_gains(frame: Frame, measure: str, axis: str) -> tuple[list[Effect], li
         gains.append(compare(frame, blank, ours, theirs, (-reach, reach)))
     gaps = []
     for (first, one), (second, other) in itertools.combinations(samples.items(), 2):
-        (trait, _, group), (other_trait, _, other_group) = first[2].partition(": "), second[2].partition(": ")
+        trait, _, group = first[2].partition(": ")
+        other_trait, _, other_group = second[2].partition(": ")
         if first[:2] == second[:2] and trait == other_trait:
             _, at, other_at = np.intersect1d(one.keys, other.keys, return_indices=True)
-            other_gains, own_gains = other.ours.minus(other.theirs).rows(other_at), one.ours.minus(one.theirs).rows(at)
+            own_gains = one.ours.minus(one.theirs).rows(at)
+            other_gains = other.ours.minus(other.theirs).rows(other_at)
             blank = Effect({"trait": trait, axis: first[0], **dict(first[1])}, other_group, group, margin=margin)
             blank = blank._replace(unapplied=unapplied[first] and unapplied[second])
             gaps.append(compare(frame, blank, other_gains, own_gains, (-2 * reach, 2 * reach)))
@@ -195,7 +200,8 @@ def _group_samples(
 ) -> dict[tuple[str, tuple[tuple[str, str | None], ...], str], _GroupSample]:
     seat = np.array([int(coords.get("persona_seat", 0)) for coords in frame.axes.coordinates])[frame.arm]
     groups, labels = frame.groups([axis, "persona"])
-    others = frame.groups([key for key in frame.axes.grouping_keys(axis) if key != "persona"], ["persona", axis])[0]
+    circumstances = [key for key in frame.axes.grouping_keys(axis) if key != "persona"]
+    others, _ = frame.groups(circumstances, ["persona", axis])
     keys = np.unique(np.column_stack([others, frame.pairing_key]), axis=0, return_inverse=True)[1].ravel()
     rows = defaultdict(list)
     for row, number in enumerate(groups[treated].tolist()):

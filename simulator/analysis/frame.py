@@ -48,7 +48,7 @@ def per_frame(compute: Function) -> Function:
 
 
 class Frame:
-    """The episodes as NumPy arrays. `arm`, `condition`, `item`, `seed` and `ok` have one entry per episode."""
+    """The episodes as arrays. `arm`, `condition`, `item`, `seed` and `ok` have one entry per episode."""
 
     def __init__(self, data: RunData) -> None:
         """Index the episodes. Conditions that share a name, and differ in their story, are one arm here."""
@@ -100,8 +100,9 @@ class Frame:
 
     @cached_property
     def pairing_key(self) -> Ints:
-        """A number shared by the episodes that can be paired: those of one seed and one version of a story."""
-        versions = {version: number for number, version in enumerate({arm.item_version: 0 for arm in self.conditions})}
+        """A number shared by the episodes that can be paired: of one seed and one version of a story."""
+        distinct = dict.fromkeys(arm.item_version for arm in self.conditions)
+        versions = {version: number for number, version in enumerate(distinct)}
         story = np.array([versions[arm.item_version] for arm in self.conditions], np.int64)[self.condition]
         seeds = np.unique(self.seed, return_inverse=True)[1]
         return np.unique(seeds * len(versions) + story, return_inverse=True)[1].astype(np.int64)
@@ -163,7 +164,7 @@ class Frame:
         return np.where(self.ok, np.nan_to_num(shares), 0.0)
 
     def full_name(self, name: str) -> str:
-        """Return a measure's name. A judge's code may be given without the words that mark it as a model's."""
+        """Return a measure's name. A judge's code may be given without its "(model-labelled)"."""
         base, dot, seat = name.partition(".seat")
         coded = f"{base}{MODEL_LABELLED}{dot}{seat}"
         return coded if name not in self.names and coded in self.names else name
@@ -179,7 +180,7 @@ class Frame:
         return {"u_star": chance, NORMALISED_U_STAR: self._normalised(chance)}.get(name)
 
     def groups(self, by: Sequence[str], besides: Sequence[str] = ()) -> tuple[Ints, list[Label]]:
-        """Return each episode's group and each group's label. Edited code or data always makes its own group."""
+        """Return each episode's group and each group's label. Edited code or data makes its own group."""
         return self._groups(tuple(by), tuple(besides))
 
     @per_frame
@@ -214,7 +215,7 @@ class Frame:
         return np.isin(np.arange(len(self)), positions)
 
     def per_episode(self, table: pa.Table, values: Floats, total: bool = False) -> Floats:
-        """Return each episode's mean of the known values, or its total, which one unknown value makes unknown."""
+        """Return each episode's mean of the known values, or its total, which is NaN if any value is."""
         at = self.episode_of(table)
         known = (at >= 0) & (total | ~np.isnan(values))
         sums = np.bincount(at[known], values[known], len(self)).astype(float)

@@ -53,7 +53,8 @@ class Sample(NamedTuple):
     def times(self, weight: float) -> "Sample":
         least, most = (self.least, self.most) if weight > 0 else (self.most, self.least)
         low, high = sorted(weight * end for end in self.limits)
-        return self._replace(values=weight * self.values, least=weight * least, most=weight * most, limits=(low, high))
+        values = weight * self.values
+        return self._replace(values=values, least=weight * least, most=weight * most, limits=(low, high))
 
     def plus(self, other: "Sample") -> "Sample":
         return Sample(
@@ -70,7 +71,7 @@ class Sample(NamedTuple):
 
 
 def sample_of(frame: Frame, measure: str, episodes: Ints, scale: Scale) -> Sample:
-    """Return a measure in these episodes. What is missing from one could have been anything on the `scale`."""
+    """Return a measure in these episodes. What is missing could have been anything on the `scale`."""
     values, in_turn = frame.values(measure)[episodes], completion(frame).in_turn[episodes]
     reasked = np.where(np.isnan(values), 0.0, marks.reasked_share(frame)[episodes])
     unknown = np.maximum(marks.unread_share(frame, measure)[episodes], reasked)
@@ -124,7 +125,8 @@ def weigh(frame: Frame, sample: Sample) -> Evidence:
     units, unit, missing = _with_copies_joined(frame, sample.episodes, missing)
     # The episodes at which a stopped run broke off are more rows, of which nothing is known.
     arms = np.unique(frame.arm[sample.episodes], axis=0) if missing.unfinished else np.zeros((0, 1), np.int64)
-    unplayed = min(int(completion(frame).broke_off[arms].max(axis=1).sum()), _MOST_UNPLAYED_A_ROW * len(units))
+    broke_off = int(completion(frame).broke_off[arms].max(axis=1).sum())
+    unplayed = min(broke_off, _MOST_UNPLAYED_A_ROW * len(units))
     values, least, most = (
         np.append(column, np.full(unplayed, filler))
         for column, filler in zip((sample.values, sample.least, sample.most), (np.nan, *sample.limits), strict=True)
@@ -142,7 +144,7 @@ class Fit(NamedTuple):
     cells: Ints
     # The figures, given a weight for each known row.
     figures: Callable[[Floats], Floats]
-    # The least and the most of each figure, given some rows and the share of each that could have gone any way.
+    # Each figure's least and most, given some rows and the share of each that could have gone any way.
     bounds: Callable[[Ints, Floats], tuple[Floats, Floats]]
 
 
@@ -198,7 +200,7 @@ def bounded_estimate(values: Floats, least: Floats, most: Floats, units: Ints) -
 
 
 def verdict(evidence: Evidence, corrected_p: float | None, margin: float) -> Verdict:
-    """Decide what may be said of a difference. `corrected_p` is its p, corrected for the table that it is in."""
+    """Decide what may be said of a difference, given its p as corrected for the table that it is in."""
     seen, least, most = evidence.seen, evidence.least or 0.0, evidence.most or 0.0
     if corrected_p is not None and corrected_p <= SIGNIFICANCE_LEVEL:
         return "higher" if least > 0 else "lower"

@@ -68,7 +68,7 @@ def critical_t(freedom: int) -> float:
 
 
 def unseen_share(units: int) -> float:
-    """Return how common an outcome can be, by the exact binomial interval, that none of so many units showed."""
+    """Return how common an outcome can be that none of so many units showed (the exact binomial limit)."""
     return float(1 - (SIGNIFICANCE_LEVEL / 2) ** (1 / units))
 
 
@@ -97,7 +97,8 @@ def _bootstrap_ratios(residuals: Floats, sizes: Floats, error: float) -> Floats:
     parts = np.column_stack([residuals, sizes, residuals**2, residuals * sizes, sizes**2])
     total, size, squares, cross, size_squares = (_resample_counts(count) @ parts).T
     shift = total / size
-    variance = np.maximum(squares - 2 * shift * cross + shift**2 * size_squares, 0) * count / (count - 1) / size**2
+    deviations = np.maximum(squares - 2 * shift * cross + shift**2 * size_squares, 0)
+    variance = deviations * count / (count - 1) / size**2
     # A resample of yes-or-no outcomes can be all alike, and would otherwise count as infinitely far.
     ratios: Floats = np.abs(shift) / np.sqrt(np.maximum(variance, (error / 2) ** 2))
     return ratios

@@ -15,12 +15,13 @@ _HYPOTHESIS = [*_HOLDER, "hypothesis"]
 def _read(frame: Frame, columns: list[str], only: pa.Array | None = None) -> pa.Table:
     rows = frame.read("hypotheses", ["episode", "seat", "depth", "target", "round", "hypothesis", *columns], only)
     rows = rows.set_column(1, "seat", rows["seat"].fill_null(MODERATOR))
-    return usable_rows(frame, rows.set_column(2, "depth", rows["depth"].fill_null(1))).drop_columns("episode")
+    rows = rows.set_column(2, "depth", rows["depth"].fill_null(1))
+    return usable_rows(frame, rows).drop_columns("episode")
 
 
 @per_frame
 def tested_hypotheses(frame: Frame) -> tuple[pa.Table, pa.Table]:
-    """Return the finished episodes' tests, each with its episode's position as `at`, and the leaders among them."""
+    """Return the finished episodes' tests, with each episode's position as `at`, and the leaders."""
     rows = _read(frame, ["value", "validated"])
     return rows, leading_hypotheses(rows) if len(rows) else rows
 
@@ -52,5 +53,6 @@ def leading_hypotheses(rows: pa.Table) -> pa.Table:
     lapses = round_of(history.filter(~pc.field("validated")), "max", "lapse")
     passed = history.filter(pc.field("validated")).join(lapses, _HOLDER)
     unbroken = passed.filter(pc.field("lapse").is_null() | (pc.field("round") > pc.field("lapse")))
-    leaders = leaders.join(round_of(passed, "min", "first"), _HOLDER).join(round_of(unbroken, "min", "since"), _HOLDER)
+    leaders = leaders.join(round_of(passed, "min", "first"), _HOLDER)
+    leaders = leaders.join(round_of(unbroken, "min", "since"), _HOLDER)
     return leaders.sort_by([(key, "ascending") for key in _HOLDER])

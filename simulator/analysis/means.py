@@ -56,7 +56,7 @@ def mean_of(frame: Frame, measure: str, episodes: Ints, label: Label) -> Mean:
 
 
 def _is_yes_or_no(frame: Frame, measure: str) -> bool:
-    """Whether the measure is a game's headline, a team's or role's result or a code, and is 0 or 1 in every episode."""
+    """Whether a game's headline, a team's or role's result, or a code is 0 or 1 in every episode."""
     values = frame.values(measure)
     is_headline = any(measure == report.headline for report in frame.reports)
     is_result = is_headline or frame.group_in(measure) or MODEL_LABELLED in measure
@@ -77,7 +77,7 @@ def mean_of_sample(frame: Frame, sample: gate.Sample, label: Label, ends: ranges
 
 
 def means_by_step(frame: Frame, episodes: Ints, steps: Ints, values: Floats) -> dict[int, MeanEstimate]:
-    """Describe rows within episodes, such as moves by their round. This makes no claim, so it passes no gate."""
+    """Describe rows within episodes, such as moves by round. That is no claim, so it passes no gate."""
     units = units_of(frame, episodes).numbers
     return {step: estimate(values[rows], units[rows]) for step, rows in group_positions(steps).items()}
 
@@ -93,7 +93,8 @@ def has_mixed_scales(frame: Frame, measure: str, among: Ints) -> bool:
     """Whether U* has different bounds in different arms. Bounds that vary by seed or context are one game's."""
     if measure != "u_star" or len(np.unique(frame.condition[among])) < 2:
         return False
-    rows = frame.episodes.select(["scenario", "condition", "seed", "item", "u_star_worst", "u_star_best"]).take(among)
+    columns = ["scenario", "condition", "seed", "item", "u_star_worst", "u_star_best"]
+    rows = frame.episodes.select(columns).take(among)
     by_draw, by_condition = defaultdict(set), defaultdict(list)
     for row, has_item in zip(rows.to_pylist(), frame.has_item[among], strict=True):
         bounds = row["u_star_worst"], row["u_star_best"]

@@ -1,4 +1,4 @@
-"""What is missing from each episode, and from an estimate that rests on it. Arrays have an entry per episode."""
+"""What is missing from each episode, and from an estimate that rests on it."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -82,9 +82,10 @@ def completion(frame: Frame) -> Completion:
     unfinished = np.zeros(len(numbers), np.int64)
     np.add.at(unfinished, list(arm_of.values()), list(waiting.values()))
     is_late = np.array([place in planned and place not in in_turn for place in places], bool)
-    # Without one whole seed there is no such run. What has ended is then all there is, and the rest is unknown.
+    # Without one whole seed there is no such run: what has ended is all there is, and the rest is unknown.
     broke_off = np.where(has_begun, broke_off, unfinished)
-    return Completion(~(is_late & has_begun[frame.arm]), unfinished, broke_off, ~has_begun & (unfinished > 0))
+    lacks_a_seed = ~has_begun & (unfinished > 0)
+    return Completion(~(is_late & has_begun[frame.arm]), unfinished, broke_off, lacks_a_seed)
 
 
 def usable_rows(frame: Frame, rows: pa.Table) -> pa.Table:
@@ -95,7 +96,7 @@ def usable_rows(frame: Frame, rows: pa.Table) -> pa.Table:
 
 @per_frame
 def unusable_replies(frame: Frame, table: str) -> tuple[pa.Table, int]:
-    """Return a table's rows that stand for a reply that could not be used, and the number of all its rows."""
+    """Return a table's rows that stand for an unusable reply, and the number of all its rows."""
     column = _UNUSABLE[table]
     rows = frame.read(table, ["episode", column])
     return rows.filter(~pc.field(column) if column == "valid" else pc.field(column).is_null()), len(rows)

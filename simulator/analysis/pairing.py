@@ -1,4 +1,4 @@
-"""Pairs each episode with the control's of the same seed and item, and checks that the treatment happened at all.
+"""Pairs each episode with the control's of the same seed and item, and checks that the treatment happened.
 
 One that did not has no effect to estimate, only noise.
 """
@@ -43,7 +43,8 @@ def _pairing_keys(frame: Frame, arm: int, control: int) -> Ints:
     coordinates = frame.axes.coordinates
     own, theirs = frame.episodes_of[arm], frame.episodes_of[control]
     classes = [registered("scenario").get(frame.arms[each].scenario) for each in (arm, control)]
-    choosers = [*frame.item_keys[:1], *(key for cls in classes if cls for key in default_traits(cls).item_settings)]
+    item_settings = [key for cls in filter(None, classes) for key in default_traits(cls).item_settings]
+    choosers = [*frame.item_keys[:1], *item_settings]
     if not (frame.has_item[own[0]] or frame.has_item[theirs[0]]) or all(
         coordinates[arm].get(key) == coordinates[control].get(key) for key in (*choosers, "scenario")
     ):
@@ -55,7 +56,7 @@ def _pairing_keys(frame: Frame, arm: int, control: int) -> Ints:
 
 
 def absent_change(frame: Frame, treated: Ints, partners: Ints) -> Change | None:
-    """Return the change that happened in no pair, or None. A failure may itself be what a setting changed."""
+    """Return the change that happened in no pair, or None. A setting may have changed what fails."""
     finished = frame.ok[treated] & frame.ok[partners]
     if not finished.any():
         return None
@@ -78,10 +79,11 @@ def absent_change(frame: Frame, treated: Ints, partners: Ints) -> Change | None:
 
 @per_frame
 def moderator_spoke(frame: Frame) -> Flags:
-    """Whether the moderator spoke in each episode. Advice and private questions count; pre-fork talk does not."""
+    """Mark where the moderator spoke. Advice and private questions count; talk before a fork does not."""
     messages = frame.read("messages", ["episode", "role", "round"]).filter(pc.field("role") == "moderator")
     starts = np.array([int(arm.settings.get("fork.at", 0)) for arm in frame.arms])[frame.arm]
-    return frame.has_rows_in(messages.filter(messages["round"].to_numpy() >= starts[frame.episode_of(messages)]))
+    is_own = messages["round"].to_numpy() >= starts[frame.episode_of(messages)]
+    return frame.has_rows_in(messages.filter(is_own))
 
 
 def _changed_nothing(frame: Frame, treated: Ints, partners: Ints) -> bool:

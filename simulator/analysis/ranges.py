@@ -28,14 +28,16 @@ class Scale(NamedTuple):
 
 
 def possible_range(frame: Frame, measure: str, among: Ints) -> Range:
-    """Return the range of a mean over these episodes. An end that is unknown, or was exceeded, is infinite."""
+    """Return the range of a mean over these episodes. An unknown or exceeded end is infinite."""
     among = among[frame.ok[among]]
     seen = frame.values(measure)[among]
     if np.isnan(seen).all():
         return UNLIMITED
     low, high = _declared_range(frame, measure, among)
     slack = _TOLERANCE * np.nanmax(np.abs(seen))
-    return low if np.nanmin(seen) >= low - slack else -math.inf, high if np.nanmax(seen) <= high + slack else math.inf
+    low = low if np.nanmin(seen) >= low - slack else -math.inf
+    high = high if np.nanmax(seen) <= high + slack else math.inf
+    return low, high
 
 
 def scale_of(frame: Frame, measure: str, among: Ints) -> Scale:
@@ -44,7 +46,7 @@ def scale_of(frame: Frame, measure: str, among: Ints) -> Scale:
 
 
 def nominal_span(frame: Frame, measure: str, among: Ints) -> float:
-    """Return the width of the scale that the game declares, or of the values seen where it declares no end."""
+    """Return the width of the game's declared scale, with the values seen in place of an open end."""
     values = frame.values(measure)
     if not len(known := among[~np.isnan(values[among])]):
         return 0.0
@@ -54,7 +56,9 @@ def nominal_span(frame: Frame, measure: str, among: Ints) -> float:
 
 def _closed(ends: Range, values: Floats) -> Range:
     low, high = ends
-    return float(np.nanmin(values)) if math.isinf(low) else low, float(np.nanmax(values)) if math.isinf(high) else high
+    low = float(np.nanmin(values)) if math.isinf(low) else low
+    high = float(np.nanmax(values)) if math.isinf(high) else high
+    return low, high
 
 
 def union(ranges: Iterable[Range]) -> Range:
@@ -92,7 +96,7 @@ def _declared_range(frame: Frame, measure: str, among: Ints) -> Range:
 
 
 def _recorded_range(frame: Frame, name: str, among: Ints) -> Range:
-    """Return the range that the game declares. Without one, a measure always within 0 to 1 is taken for a share."""
+    """Return the range that the game declares. Without one, a measure within 0 to 1 is taken for a share."""
     arms = [frame.conditions[number] for number in np.unique(frame.condition[among])]
     if all(name in report_spec(arm).ranges for arm in arms):
         return _widest(*np.array([report_spec(arm).ranges[name] for arm in arms], float).T)

@@ -59,7 +59,8 @@ def _lineups(frame: Frame) -> list[_Lineup]:
 
 
 def _sets_a_seat(key: str, decides: list[str]) -> bool:
-    return key == "arm" or key.startswith("player") or any(name.startswith("seat") and "." in name for name in decides)
+    sets_an_agent = any(name.startswith("seat") and "." in name for name in decides)
+    return key == "arm" or key.startswith("player") or sets_an_agent
 
 
 def _agent_name(frame: Frame, arm: int, seat: int) -> str:
@@ -116,7 +117,8 @@ def leagues(frame: Frame) -> list[League]:
         settings = [f"{key}={coords[key]}" for key in keys if key in coords]
         games[", ".join([frame.reports[lineup.arm].family or lineup.scenario, *settings])].append(lineup)
     found = (_league(frame, game, lineups) for game, lineups in games.items())
-    return list(itertools.islice(filter(None, found), MOST_LEAGUES + 1))  # One more shows that there are more.
+    # One more than are shown tells that there are more.
+    return list(itertools.islice(filter(None, found), MOST_LEAGUES + 1))
 
 
 def _seatings(frame: Frame, lineups: list[_Lineup], measure: str) -> tuple[dict[str, list[_Seating]], bool]:
@@ -131,7 +133,8 @@ def _seatings(frame: Frame, lineups: list[_Lineup], measure: str) -> tuple[dict[
             opponent = "" if is_self_play else "+".join(agents[:seat] + agents[seat + 1 :])
             scored_by = measure if is_self_play else f"{measure}.seat{seat}"
             circumstances = (str(seat), opponent, *settings)
-            seatings[agents[seat]].append(_Seating(frame.episodes_of[arm], seat, scored_by, opponent, circumstances))
+            seating = _Seating(frame.episodes_of[arm], seat, scored_by, opponent, circumstances)
+            seatings[agents[seat]].append(seating)
     return seatings, is_tournament
 
 
@@ -174,19 +177,22 @@ def _league(frame: Frame, game: str, lineups: list[_Lineup]) -> League | None:
     standings.sort(key=lambda standing: -(standing.score.mean or 0))
     best, second = standings[0].agent, standings[1].agent
     _, at, other_at = np.intersect1d(keys[best], keys[second], return_indices=True)
-    lead, is_steady = _lead(frame, samples[best].rows(at).minus(samples[second].rows(other_at)), len(standings))
+    gaps = samples[best].rows(at).minus(samples[second].rows(other_at))
+    lead, is_steady = _lead(frame, gaps, len(standings))
     return League(game, measure, standings, lead, is_steady, _means_against(frame, seatings), is_tournament)
 
 
 def _lead(frame: Frame, gaps: gate.Sample, agents: int) -> tuple[gate.Verdict, bool]:
     evidence = gate.weigh(frame, gaps)
     p = None if evidence.p is None else min(evidence.p * math.comb(agents, 2), 1)
-    is_steady = len(np.unique(frame.seed[gaps.episodes])) > 1 and np.nanmin(gaps.least) == np.nanmax(gaps.most)
+    has_seeds = len(np.unique(frame.seed[gaps.episodes])) > 1
+    is_steady = has_seeds and np.nanmin(gaps.least) == np.nanmax(gaps.most)
     return gate.verdict(evidence, p, 0), bool(is_steady)
 
 
 def _means_against(frame: Frame, seatings: dict[str, list[_Seating]]) -> dict[tuple[str, str], float]:
-    scores, in_turn = defaultdict(list), completion(frame).in_turn
+    scores: dict[tuple[str, str], list[float]] = defaultdict(list)
+    in_turn = completion(frame).in_turn
     for agent, own in seatings.items():
         for episodes, _, measure, opponent, _ in own:
             values = frame.values(measure)[episodes[in_turn[episodes]]]
@@ -333,7 +339,8 @@ def _extreme_ratings(size: int, duels: _Duels, rows: Ints, unknown: Floats) -> t
         filled = np.where(is_own, (1 - unknown) * points + unknown * supposed, points)
         return float(_ratings(size, cell, filled, (is_own | (unknown < 1)).astype(float))[own])
 
-    return np.array([rating(own, 0) for own in range(size)]), np.array([rating(own, 1) for own in range(size)])
+    least = np.array([rating(own, 0) for own in range(size)])
+    return least, np.array([rating(own, 1) for own in range(size)])
 
 
 def _standings(duels: _Duels, evidence: list[gate.Evidence], agents: list[str]) -> pa.Table:
@@ -346,7 +353,8 @@ def _standings(duels: _Duels, evidence: list[gate.Evidence], agents: list[str]) 
     def ends(*names: str) -> dict[str, pa.Array]:
         return {name: pa.array([getattr(each, name) for each in evidence], pa.float64()) for name in names}
 
-    columns = {"agent": agents, "rating": [each.seen and each.seen.mean for each in evidence], **ends("low", "high")}
+    ratings = [each.seen and each.seen.mean for each in evidence]
+    columns = {"agent": agents, "rating": ratings, **ends("low", "high")}
     columns |= {"won": mean(duels.points == 1), "drawn": mean(duels.points == 0.5)}
     columns |= {name: mean(getattr(duels, name)) for name in ("margin", "score", *_SPENT)}
     return pa.table(columns | ends("least", "most")).sort_by([("rating", "descending")])

@@ -72,7 +72,8 @@ def summarise(frame: Frame) -> Summary:
 def _outcomes(episodes: pa.Table) -> Iterator[tuple[str, str, float | None]]:
     outcomes: dict[tuple[str, str], list[Any]] = defaultdict(list)
     for row in episodes.to_pylist():
-        for name, value in ({"u_star": row["u_star"], "u_star_best": row["u_star_best"]} | _payoffs(row)).items():
+        figures = {"u_star": row["u_star"], "u_star_best": row["u_star_best"], **_payoffs(row)}
+        for name, value in figures.items():
             outcomes[row["arm"], name].append(value)
     for (arm, name), values in outcomes.items():
         yield arm, name, None if None in values else fmean(values)

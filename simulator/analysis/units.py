@@ -61,7 +61,7 @@ def lone_unit(frame: Frame) -> str | None:
 
 
 def _joined(numbers: Ints, rows: Ints, copied: Ints) -> Ints:
-    """Join the units that hold copies of one game. Every row stays, so a game weighs as often as it was played."""
+    """Join the units that hold copies of one game. Every row stays, so a game keeps its weight."""
     if (copied == rows).all():
         return numbers
     from scipy import sparse  # Slow to import, and rarely needed.
@@ -69,7 +69,8 @@ def _joined(numbers: Ints, rows: Ints, copied: Ints) -> Ints:
     count = int(numbers.max()) + 1
     games = count + np.unique(copied.ravel(), return_inverse=True)[1]
     size = int(games.max()) + 1
-    links = sparse.coo_array((np.ones(len(games)), (np.repeat(numbers, rows.shape[1]), games)), shape=(size, size))
+    ends = np.repeat(numbers, rows.shape[1]), games
+    links = sparse.coo_array((np.ones(len(games)), ends), shape=(size, size))
     joined: Ints = sparse.csgraph.connected_components(links, directed=False)[1][numbers].astype(np.int64)
     return joined
 
@@ -139,7 +140,8 @@ def _read_prompts(frame: Frame, wanted: Flags) -> tuple[Digests, Flags]:
     prompts = np.zeros(len(frame), np.uint64)
     answers: dict[_Sampler, Counter[tuple[int, int]]] = defaultdict(Counter)
     played: dict[_Sampler, set[int]] = defaultdict(set)
-    calls = calls_of(frame, np.flatnonzero(wanted), ["spec", "prompt", "reply", "thinking", "stop_reason", *_QUESTION])
+    columns = ["spec", "prompt", "reply", "thinking", "stop_reason", *_QUESTION]
+    calls = calls_of(frame, np.flatnonzero(wanted), columns)
     for episode, spec, prompt, reply, thinking, stop_reason, *question in calls:
         asked = text_digest(prompt or "")
         prompts[episode] ^= np.uint64(text_digest(repr((asked, question))))
@@ -164,7 +166,7 @@ def _first_alike(frame: Frame, keys: Digests, wanted: Flags) -> Ints:
 
 
 def _varies(answers: Counter[tuple[int, int]]) -> bool:
-    """Whether a prompt that came again got other replies than its commonest, given counts by prompt and reply."""
+    """Whether repeated prompts got other replies than their commonest, given counts by prompt and reply."""
     commonest = Counter[int]()
     for (prompt, _), count in answers.items():
         commonest[prompt] = max(commonest[prompt], count)

@@ -1,4 +1,4 @@
-"""Charts as SVG, in one style. None is drawn, and Matplotlib is not imported, until an output asks for it."""
+"""Charts as SVG, in one style. Matplotlib is not even imported until an output asks for a drawing."""
 
 import io
 import math
@@ -6,6 +6,7 @@ import textwrap
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial, wraps
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec
 
 import numpy as np
@@ -31,23 +32,7 @@ _WIDTH = 9.4
 _PHONE_WIDTH = 3.7
 # A chart's 9-point text is 11 pixels high at this many pixels an inch. A narrower screen scrolls it.
 _LEAST_PIXELS_AN_INCH = 89
-_STYLE: Any = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "mindmeet",
-    "text.parse_math": False,  # A $ in a name is a $.
-    "text.usetex": False,
-    "font.size": 9,
-    "xtick.labelsize": 9,
-    "ytick.labelsize": 9,
-    "legend.fontsize": 9,
-    "axes.titlesize": 9.5,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": "#999999",
-    "axes.axisbelow": True,
-    "grid.color": "#ebebeb",
-    "legend.frameon": False,
-}
+_STYLE = Path(__file__).parent / "assets" / "charts.mplstyle"
 
 
 class Point(NamedTuple):
@@ -65,7 +50,7 @@ def _deferred(draw: Callable[Arguments, str]) -> Callable[Arguments, Chart]:
     def styled(*arguments: Arguments.args, **named: Arguments.kwargs) -> str:
         import matplotlib
 
-        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        with matplotlib.rc_context(fname=_STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser draws the text, in its own fonts.
             return draw(*arguments, **named)
 
@@ -86,7 +71,8 @@ def fit_text(text: str, width: int = 44, lines: int = 2) -> str:
 
 
 def series_style(index: int) -> dict[str, Any]:
-    return {"color": COLOURS[index % len(COLOURS)], "marker": _MARKERS[(index + index // len(COLOURS)) % len(_MARKERS)]}
+    marker = _MARKERS[(index + index // len(COLOURS)) % len(_MARKERS)]
+    return {"color": COLOURS[index % len(COLOURS)], "marker": marker}
 
 
 @_deferred
@@ -162,7 +148,7 @@ def _for_phone(figure: "Figure", names: Sequence[str], row_height: float, x: str
 
 
 def legend_name(series: str) -> str | None:
-    """Return a legend label. It starts with a space, since Matplotlib hides one that starts with an underscore."""
+    """Return a legend label. It starts with a space, since Matplotlib hides one that starts with "_"."""
     return f" {fit_text(series, 60)}" if series else None
 
 
@@ -222,7 +208,8 @@ def differences(
         Point(*name, None if row.unapplied else row.difference, row.low, row.high, row.is_significant)
         for name, row in zip(names, rows, strict=True)
     ]
-    return intervals(points, x, series, zero=True) if any(point.value is not None for point in points) else None
+    is_empty = all(point.value is None for point in points)
+    return None if is_empty else intervals(points, x, series, zero=True)
 
 
 @_deferred

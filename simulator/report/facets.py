@@ -1,4 +1,4 @@
-"""Splits the episodes into a panel for each game and a series for each treatment, and draws a curve for each."""
+"""Splits the episodes into a panel for each game and a series for each treatment, and draws curves."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -42,7 +42,7 @@ class Facets(NamedTuple):
 
 
 def facets(frame: Frame, wanted: Flags, besides: Sequence[str] = (), by_game: bool = True) -> Facets:
-    """Split the `wanted` episodes into panels and series. `besides` names the keys that the chart itself shows."""
+    """Split the `wanted` episodes. `besides` names the keys that the chart itself shows."""
     games = [key for key in game_keys(frame) if key not in besides and by_game]
     options = moderator_first(frame)
     if not options and not besides:  # Arms with no control are separate studies, which are never pooled.
@@ -97,5 +97,6 @@ def curves(
             axes.fill_between(xs, low, high, color=style["color"], alpha=0.14, linewidth=0)
         finish(axes)
 
-    chart = charts.panels([(game, partial(draw, panel)) for game, panel in split.panels.items()], *names, height)
+    drawings = [(game, partial(draw, panel)) for game, panel in split.panels.items()]
+    chart = charts.panels(drawings, *names, height)
     return [row for own in points.values() for row in own], chart

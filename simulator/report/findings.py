@@ -1,6 +1,6 @@
-"""The one list of findings. The report shows them all, and the terminal, the live view and the methods show some.
+"""The one list of findings. The report shows all, and the terminal, the live view and the methods some.
 
-To add to it, write a function in any file of the folder `sections`, old or new. There is no list to add it to:
+To add one, write a function in any file of the folder `sections`, old or new. Nothing else lists them:
 
     @section("Speed", order=110, also_in=Output.TERMINAL | Output.VIEW)
     def calls_made(frame: Frame) -> Iterator[Finding]:
@@ -42,7 +42,7 @@ class Finding(NamedTuple):
     sentences: Sequence[str] = ()
     table: ReportTable | None = None
     chart: Chart | None = None
-    # Stands for both the title and the sentences outside the report, where a chart's caption would make no sense.
+    # Stands for the title and the sentences outside the report, where a chart's caption makes no sense.
     heading: str = ""
     # The report opens with the findings that are only words, and with those that set this.
     is_answer: bool = False
@@ -80,7 +80,8 @@ def section(title: str, order: Order, also_in: Output = Output.REPORT) -> Callab
 
 def findings(frame: Frame, output: Output) -> list[tuple[str, Finding]]:
     """Return what an output shows, in order, each with the title of its section."""
-    wanted = [each for each in _sections() if each.outputs & output and (frame.ok.any() or each.title == CAUTIONS)]
+    shown = [each for each in _sections() if each.outputs & output]
+    wanted = [each for each in shown if frame.ok.any() or each.title == CAUTIONS]
     wanted.sort(key=lambda each: each.order(frame) if callable(each.order) else each.order)
     return [(each.title, finding) for each in wanted for finding in each.find(frame)]
 

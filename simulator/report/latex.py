@@ -33,7 +33,7 @@ _SETTABLE = re.compile(r"[ -~¡¿À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ\u2013\u2014\u2
 
 
 def as_latex(cells: Sequence[Sequence[str]], caption: str) -> str:
-    """Return the table, whose first row is its heading. Text wraps, and columns that cannot fit go in a next part."""
+    """Return the table, its heading first. Text wraps, and columns that cannot fit go in a next part."""
     columns = [_Column(column) for column in zip(*cells, strict=True)]
     size = next((size for size, line in _LINES.items() if len(list(_parts(columns, line))) == 1), None)
     if size is None and len({row[0] for row in cells}) < len(cells):  # The parts' rows must be matched by something.
@@ -81,7 +81,8 @@ def _table(columns: Sequence[_Column], caption: str, font: str) -> str:
     )
     heading, *rows = (" & ".join(row) + r" \\" for row in zip(*(column.cells for column in columns), strict=True))
     wraps = [[each // width + 1 for each in column.widths] for column, width in zip(columns, widths, strict=True)]
-    size, title = rf"\{font}\setlength{{\tabcolsep}}{{{_GAP / 2}em}}", rf"\caption{{{_escaped(_plain(caption))}}}"
+    size = rf"\{font}\setlength{{\tabcolsep}}{{{_GAP / 2}em}}"
+    title = rf"\caption{{{_escaped(_plain(caption))}}}"
     head = [r"\toprule", heading, r"\midrule"]
     if sum(map(max, zip(*wraps, strict=True))) <= _MOST_LINES_FLOATED:
         opening = [r"\begin{table}[htbp]", r"\centering", rf"{title}\smallskip", size]

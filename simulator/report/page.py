@@ -88,7 +88,8 @@ def _drawn(figures: list[tuple[str, Finding]]) -> tuple[dict[str, list[_Figure]]
     exports: dict[str, dict[str, str]] = {}
     for section, finding in figures:
         table, svg = finding.table, finding.chart() if finding.chart else ""
-        files = {"csv": table.csv(), "tex": table.latex(finding.title, " ".join(finding.sentences))} if table else {}
+        caption = " ".join(finding.sentences)
+        files = {"csv": table.csv(), "tex": table.latex(finding.title, caption)} if table else {}
         cost = len(svg) + 2 * sum(map(len, files.values()))
         if size + cost <= _FIGURE_BYTES:
             size += cost
@@ -112,17 +113,19 @@ def _scope(frame: Frame) -> str:
             sentences.append(f"{noun}{'s' if len(distinct) > 1 else ''}: {listed(distinct, _MOST_NAMED)}.")
     if not parts["Model"]:
         has_people = "human" in parts["Player"] + parts["Moderator"]
-        sentences.append(f"{'No' if has_people else 'Every agent was scripted: no'} language model took part.")
+        start = "No" if has_people else "Every agent was scripted: no"
+        sentences.append(f"{start} language model took part.")
     return " ".join(sentences)
 
 
 def _sample(frame: Frame) -> tuple[dict[str, Any], str]:
-    """Return the list and the episodes to embed, each whole or not at all, and a sentence on what was left out."""
+    """Return the list and the whole episodes to embed, and a sentence on what was left out."""
     measures = pages.listed_measures(frame)
     wanted = _by_priority(frame, next(iter(measures), None))
     calls = np.cumsum(frame.spent("calls")[wanted[:_MOST_EPISODES]])
     held = dict(_pages(frame.data.episodes_at(wanted[: max(int((calls <= _MOST_CALLS).sum()), 1)])))
-    in_list = sorted(wanted[: max(len(held), min(_MOST_LISTED, _MOST_LISTED_VALUES // max(len(measures), 1)))])
+    room = min(_MOST_LISTED, _MOST_LISTED_VALUES // max(len(measures), 1))
+    in_list = sorted(wanted[: max(len(held), room)])
     rows = frame.episodes.select(LISTED).take(in_list).to_pylist()
     index = {
         "conditions": pages.arm_fields(frame.conditions),
@@ -139,11 +142,12 @@ def _as_json(value: object) -> str:
 
 
 def _packed(value: object) -> str:
-    return base64.b64encode(gzip.compress(json.dumps(value, separators=(",", ":")).encode(), 6, mtime=0)).decode()
+    text = json.dumps(value, separators=(",", ":"))
+    return base64.b64encode(gzip.compress(text.encode(), 6, mtime=0)).decode()
 
 
 def _by_priority(frame: Frame, headline: str | None) -> list[int]:
-    """Order the episodes: the first, some failures and the extremes, and then seed by seed across the arms."""
+    """Order the episodes: the first, some failures and the extremes, and then seed by seed."""
     by_seed = np.argsort(frame.seed, kind="stable").tolist()
     values = frame.values(headline) if headline else np.zeros(0)
     ranked = np.argsort(values, kind="stable")[: int((~np.isnan(values)).sum())].tolist()

@@ -7,6 +7,7 @@ from simulator.analysis.effects import Effect
 from simulator.analysis.frame import NORMALISED_U_STAR
 from simulator.analysis.means import Mean
 from simulator.report import wording
+from simulator.report.wording import counted, format_interval, format_number
 
 _MOST_NAMED = 6
 _FAIRNESS_DEFINITION = "Normalised U* is the worst-off player's total, from 0 at the worst possible to 1 at the best."
@@ -27,8 +28,7 @@ _PHRASES: dict[wording.Outcome, str] = {
 
 def overall(axis: str, measure: str, pooled: Sequence[Effect]) -> list[str]:
     return [
-        f"Overall, on {wording.counted(row.pairs, 'pair')}: {_describe(axis, measure, [row])}"
-        for row in pooled[:_MOST_NAMED]
+        f"Overall, on {counted(row.pairs, 'pair')}: {_describe(axis, measure, [row])}" for row in pooled[:_MOST_NAMED]
     ]
 
 
@@ -57,7 +57,7 @@ def describe_effects(axis: str, measure: str, rows: Sequence[Effect], is_defined
         by_value["" if is_all_open else row.value].append(row)
     sentences = [_describe(axis, measure, own) for own in list(by_value.values())[:_MOST_NAMED]]
     if len(by_value) > _MOST_NAMED:
-        sentences.append(f"The table has {wording.counted(len(by_value) - _MOST_NAMED, 'more value')} of {axis}.")
+        sentences.append(f"The table has {counted(len(by_value) - _MOST_NAMED, 'more value')} of {axis}.")
     if measure == "ratings" and any(row.verdict == "higher" for row in rows):
         sentences.append("Ratings are opinions, and can rise where outcomes do not.")
     return [*sentences, _FAIRNESS_DEFINITION] if measure == NORMALISED_U_STAR and not is_defined else sentences
@@ -89,7 +89,7 @@ def _describe(axis: str, measure: str, rows: Sequence[Effect]) -> str:
     if few := by_outcome["too few"]:
         scope = f"about {name} under {who}" if len(rows) == 1 else f"about {name} in any one comparison"
         scope = f"in {len(few)} of the {len(rows)} comparisons" if len(few) < len(rows) else scope
-        units = wording.counted(max(row.units for row in few), few[0].unit)
+        units = counted(max(row.units for row in few), few[0].unit)
         repeat = "the seeds repeat " if all(row.missing.repeated for row in few) else ""
         sentences.append(f"There is too little to tell {scope}: {repeat}{units}.")
     return " ".join([*sentences, *_units_needed(rows), *_left_out(rows)])
@@ -99,8 +99,8 @@ def _no_verdict(subject: str, rows: Sequence[Effect], preposition: str) -> str:
     start, row = f"There is no verdict on {subject}{_where(rows, preposition, sizes=False)}", rows[0]
     if len(rows) > 1:
         return f"{start}: too much is missing."
-    bounds = wording.format_interval(row.least, row.most, signed=True)
-    widened = wording.format_interval(row.low, row.high, signed=True)
+    bounds = format_interval(row.least, row.most, signed=True)
+    widened = format_interval(row.low, row.high, signed=True)
     interval = "" if row.low is None or widened == bounds else f", which widens the 95% interval to {widened}"
     return (
         f"{start}: too much is missing. Given the episodes that are not whole ({wording.missing_phrase(row.missing)}), "
@@ -110,41 +110,43 @@ def _no_verdict(subject: str, rows: Sequence[Effect], preposition: str) -> str:
 
 def _units_needed(rows: Sequence[Effect]) -> Iterator[str]:
     if needed := sorted(row.needed for row in rows if row.needed):
-        amount = wording.counted(needed[-1], rows[0].unit)
+        amount = counted(needed[-1], rows[0].unit)
         if len(rows) == 1:
             yield f"{'About' if rows[0].units > 1 else 'At least'} {amount} would settle it."
         else:
             which = "each open one by itself" if len(needed) > 1 else "the open one"
-            yield f"Settling {which} would take about {f'{needed[0]:,} to ' if needed[0] < needed[-1] else ''}{amount}."
+            fewest = f"{needed[0]:,} to " if needed[0] < needed[-1] else ""
+            yield f"Settling {which} would take about {fewest}{amount}."
 
 
 def _left_out(rows: Sequence[Effect]) -> Iterator[str]:
     if untreated := sum(row.untreated for row in rows):
-        yield f"That includes {wording.counted(untreated, 'pair')} from arms in which the treatment never happened."
+        yield f"That includes {counted(untreated, 'pair')} from arms in which the treatment never happened."
     if most := max(row.left_out for row in rows):
-        count = f"{'Up to ' if len(rows) > 1 else ''}{wording.counted(most, 'finished episode')}"
+        count = f"{'Up to ' if len(rows) > 1 else ''}{counted(most, 'finished episode')}"
         each = " a comparison" if len(rows) > 1 else ""
         yield f"{count}{each} had no usable twin or no such measure, and went unused."
 
 
 def _where(rows: Sequence[Effect], preposition: str, sizes: bool) -> str:
     def size(row: Effect) -> str:
-        interval = f", 95% interval {wording.format_interval(row.low, row.high, True)}"
+        interval = f", 95% interval {format_interval(row.low, row.high, True)}"
         has_interval = row.low is not None and len(rows) == 1
-        return f" ({wording.format_number(row.difference, True)}{interval if has_interval else ''})" if sizes else ""
+        return f" ({format_number(row.difference, True)}{interval if has_interval else ''})" if sizes else ""
 
     if len(rows) == 1 and not any(rows[0].group.values()):
         return size(rows[0])
-    return f" {preposition} {wording.listed([wording.group_name(row.group) + size(row) for row in rows], _MOST_NAMED)}"
+    names = [wording.group_name(row.group) + size(row) for row in rows]
+    return f" {preposition} {wording.listed(names, _MOST_NAMED)}"
 
 
 def describe_means(measure: str, rows: Sequence[Mean]) -> list[str]:
     known = [row for row in rows if row.mean is not None]
     sentences = [
         f"{wording.group_name(row.group)}: ".removeprefix("all: ")
-        + f"{wording.format_number(row.mean)} over {wording.counted(row.episodes, 'episode')}"
+        + f"{format_number(row.mean)} over {counted(row.episodes, 'episode')}"
         + wording.interval_phrase(row)
-        + (f"; coin flips get {wording.format_number(row.random)}." if row.random is not None else ".")
+        + (f"; coin flips get {format_number(row.random)}." if row.random is not None else ".")
         for row in known[:_MOST_NAMED]
     ]
     if len(known) > _MOST_NAMED:

@@ -30,7 +30,8 @@ class ReportTable(NamedTuple):
         file = io.StringIO()
         rows = self.data.to_pylist()
         rows = [row | {"verdict": "not significant"} if row.get("verdict") == "null" else row for row in rows]
-        csv.writer(file).writerows(map(_as_text, row) for row in [self.data.column_names, *map(dict.values, rows)])
+        lines = [self.data.column_names, *map(dict.values, rows)]
+        csv.writer(file).writerows(map(_as_text, line) for line in lines)
         return file.getvalue()
 
     def latex(self, title: str = "", caption: str = "") -> str:
@@ -81,10 +82,11 @@ def as_cells(columns: Mapping[str, Iterable[str]]) -> Cells:
 
 
 def plain_table(rows: Sequence[Mapping[str, Any]]) -> ReportTable:
-    """Make a table of records. A column of empty names, such as that of a chart's only series, is left out."""
+    """Make a table of records. A column of empty names, such as a chart's only series, is left out."""
     data = pa.Table.from_pylist(list(rows))
     data = data.select([name for name in data.column_names if set(data[name].to_pylist()) != {""}])
-    return ReportTable(as_cells({name: even_texts(values) for name, values in data.to_pydict().items()}), data)
+    columns = {name: even_texts(values) for name, values in data.to_pydict().items()}
+    return ReportTable(as_cells(columns), data)
 
 
 def even_texts(values: Sequence[Any]) -> list[str]:

@@ -42,7 +42,8 @@ _PLURALS = {"story": "stories", "story or seed": "stories or seeds", "context or
 
 def title(measure: str) -> str:
     measure = measure.replace(".team.", ": team ").replace(".role.", ": role ")
-    return _TITLES.get(measure, measure.replace("rating.", "rating: ").replace(".seat", ": seat ").replace("_", " "))
+    words = measure.replace("rating.", "rating: ").replace(".seat", ": seat ").replace("_", " ")
+    return _TITLES.get(measure, words)
 
 
 def group_name(group: Label) -> str:
@@ -67,7 +68,7 @@ def pooled_over(keys: Sequence[str], by: Sequence[str]) -> str:
 
 
 def even_decimals(values: Iterable[float | None]) -> int:
-    """Return one number of decimals for a column: two digits of its largest value and, up to four, one of its least."""
+    """Return a column's decimals: two digits of its largest value and, up to four, one of its least."""
     sizes = [abs(value) for value in values if value and math.isfinite(value) and round(value, 12)]
     if not sizes or min(sizes) >= 1000:
         return 0 if sizes else 2
@@ -83,7 +84,9 @@ def format_number(value: float | None, signed: bool = False, decimals: int | Non
         return f"{value:{sign}.3g}"
     if decimals is not None and (round(value, decimals) or not value):  # Only 0 is ever shown as 0.
         return f"{value:{sign},.{decimals}f}"
-    return f"{value:{sign}.2g}" if 0 < abs(value) < 0.01 else f"{value:{sign},.{2 if abs(value) < 1000 else 0}f}"
+    if 0 < abs(value) < 0.01:
+        return f"{value:{sign}.2g}"
+    return f"{value:{sign},.{2 if abs(value) < 1000 else 0}f}"
 
 
 def format_interval(low: float | None, high: float | None, signed: bool = False, decimals: int | None = None) -> str:
@@ -94,7 +97,8 @@ def p_value(p: float | None) -> str:
     """Format a p-value, never rounding it down to the level, where it would seem significant."""
     if p is None:
         return "-"
-    return "<0.001" if p < 0.001 else f"{max(p, SIGNIFICANCE_LEVEL + 0.001) if p > SIGNIFICANCE_LEVEL else p:.3f}"
+    shown = max(p, SIGNIFICANCE_LEVEL + 0.001) if p > SIGNIFICANCE_LEVEL else p
+    return "<0.001" if p < 0.001 else f"{shown:.3f}"
 
 
 def counted(count: int, unit: str) -> str:

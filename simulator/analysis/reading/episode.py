@@ -1,4 +1,4 @@
-"""One stored episode, with its rows. Calls are sorted out on disk, so that memory holds only the ones in use."""
+"""One stored episode, with its rows. Calls are sorted on disk, so that memory holds only those in use."""
 
 import sqlite3
 import weakref

@@ -1,4 +1,4 @@
-"""Takes keys out of what is written for publication. Older folders stored some, and a model may repeat one."""
+"""Takes keys out of what is published. Older folders stored some, and a model may repeat one."""
 
 import re
 from collections.abc import Callable, Iterator

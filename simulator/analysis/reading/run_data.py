@@ -45,7 +45,7 @@ class RunData:
         losses: Sequence[str] = (),
         analysis: AnalysisPlan | None = None,
     ) -> None:
-        """Read the episodes. `arms` is keyed by condition, the control first. Without `seeds`, all are read."""
+        """Read the episodes of `seeds`, or all. `arms` is keyed by condition, the control first."""
         self.folder = folders[0]
         self.arms = arms
         self.seeds = seeds
@@ -53,7 +53,8 @@ class RunData:
         self.user_measures = [measure.__name__ for measure in measures]
         self.losses = losses
         self._analysis = analysis
-        conditions, names = pa.array(arms, pa.string()), pa.array([arm.name for arm in arms.values()], pa.string())
+        conditions = pa.array(arms, pa.string())
+        names = pa.array([arm.name for arm in arms.values()], pa.string())
         where = pc.field("condition").isin(conditions)
         if isinstance(seeds, range) and seeds.step == 1:
             where &= (pc.field("seed") >= seeds.start) & (pc.field("seed") < seeds.stop)
@@ -71,12 +72,14 @@ class RunData:
         rows = pa.concat_tables(tables)
         position = pc.index_in(rows["condition"], conditions)
         rows = rows.set_column(rows.column_names.index("arm"), "arm", names.take(position))
-        keys = pa.table({"arm": pc.index_in(rows["arm"], pc.unique(names)), "seed": rows["seed"], "item": position})
-        self.episodes: pa.Table = rows.take(pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]))
+        arm_order = pc.index_in(rows["arm"], pc.unique(names))
+        keys = pa.table({"arm": arm_order, "seed": rows["seed"], "item": position})
+        order = pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names])
+        self.episodes: pa.Table = rows.take(order)
 
     @cached_property
     def measures(self) -> pa.Table:
-        """What scenarios recorded, and what the measure functions give for each episode that did not fail."""
+        """What scenarios recorded, and what the measure functions give for each finished episode."""
         computed = [
             {"episode": episode.episode, "name": measure.__name__, "value": _apply_measure(measure, episode)}
             for episode in (self if self._measures else ())
@@ -127,7 +130,7 @@ class RunData:
 
     @cached_property
     def analysis(self) -> AnalysisPlan:
-        """The contrasts and margins that the studies of these arms planned, and then those given on loading."""
+        """The contrasts and margins that these arms' studies planned, and then those given on loading."""
         studies = (study for folder in self.episodes_by_folder for study in Manifest.read(folder).studies)
         plans = [study.analysis for study in studies if study.arms.keys() <= self.arms.keys()]
         return reduce(operator.or_, [*plans, self._analysis or AnalysisPlan()])

@@ -1,4 +1,4 @@
-"""What an episode's calls show: what agents wrote for themselves, and which calls gave each move and message."""
+"""What an episode's calls show: agents' private thoughts, and which calls gave each move and message."""
 
 import bisect
 import contextlib
@@ -45,7 +45,7 @@ class Thought(NamedTuple):
 
 
 def thoughts(episode: Episode) -> Iterator[Thought]:
-    """Yield a thought from the accepted reply to each question. Predictors' answers are in `hypotheses` instead."""
+    """Yield a thought from each question's accepted reply. Predictors' are in `hypotheses` instead."""
     last = {}
     for call in episode.calls:  # Sorted, with each re-ask after the call before it.
         if call.attempt == episode.attempt and call.role != "predictor" and call.purpose != "rate":
@@ -66,7 +66,7 @@ def thoughts(episode: Episode) -> Iterator[Thought]:
 
 
 def _order_of(call: Any, rows: list[Any]) -> int:
-    """Return a call's order. Calls of earlier formats have none, and are matched to the seat's moves in turn."""
+    """Return a call's order. Earlier formats have none, and are matched to the seat's moves in turn."""
     if call.order is not None:
         return int(call.order)
     if call.purpose in _SPOKEN:  # A survey.
@@ -86,7 +86,8 @@ def _split_reply(reply: str, purpose: str, is_translated: bool) -> tuple[str, st
         return (reply if len(reply.split()) > 3 else "", "") if is_answered else ("", reply)
     # In another language the explanation has another name, and is known by being the text that comes first.
     first = next(iter(fields))
-    is_renamed = is_translated and "explanation" not in fields and len(fields) > 1 and isinstance(fields[first], str)
+    starts_with_text = len(fields) > 1 and isinstance(fields[first], str)
+    is_renamed = is_translated and "explanation" not in fields and starts_with_text
     name = "private_explanation" if "private_explanation" in fields else "explanation"
     explanation = str(fields.pop(first if is_renamed else name, ""))
     fields = dict(sorted(fields.items(), key=lambda field: field[0] != "hypothesis"))
@@ -95,7 +96,7 @@ def _split_reply(reply: str, purpose: str, is_translated: bool) -> tuple[str, st
 
 
 def in_order_asked(calls: Sequence[Any]) -> list[Any]:
-    """Sort calls by attempt, round and the move or message that they were for, with each re-ask after its question."""
+    """Sort calls by attempt, round and their move or message, with each re-ask after its question."""
 
     def key(call: Any) -> tuple[Any, ...]:
         step = (*_PURPOSES, call.purpose).index(call.purpose)
@@ -129,13 +130,14 @@ class CallLinks:
             self._plans[row.seat].append(row)
 
     def behind(self, kind: str, row: Any) -> list[Any]:
-        """Return the calls that gave a table's row, the accepted one last. A bot's row and the game's own have none."""
+        """Return the calls that gave a row, the accepted one last. A bot's and the game's own have none."""
         if kind == "rounds" or (kind == "messages" and row.role == "game"):
             return []
         calls = self._calls[row.sender if kind == "messages" else row.seat, row.round]
         match kind:
             case "messages":
-                return _cause(row, self._rows["messages", row.sender, row.round, row.role], calls, _SPOKEN, _MOVING)
+                own = self._rows["messages", row.sender, row.round, row.role]
+                return _cause(row, own, calls, _SPOKEN, _MOVING)
             case "moves" if row.delegated:
                 return [call for call in calls if call.purpose == "delegate"]
             case "moves" if self._episode.plans:  # An embodied move comes of the seat's latest plan.
@@ -155,7 +157,7 @@ class CallLinks:
 
 
 def _cause(row: Any, own: list[Any], calls: list[Any], usual: Sequence[str], never: Sequence[str]) -> list[Any]:
-    """Return the calls for one of a seat's `own` moves or messages of a round. Users' agents have other purposes."""
+    """Return the calls for one of a seat's `own` rows of a round. Users' agents have other purposes."""
     calls = [call for call in calls if call.role != "predictor" and call.purpose not in (*never, *_ASIDES)]
     if same := [call for call in calls if call.order == row.order]:
         return [call for call in same if call.purpose in usual] or same

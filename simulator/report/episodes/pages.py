@@ -23,17 +23,18 @@ from simulator.study.arm import StoredArm
 from simulator.study.loading.components import registered
 from simulator.ui.terminal import one_line, printable
 
+_ASSETS = Path(__file__).parents[1] / "assets"
 EPISODE_SCRIPTS = ("elements.js", "replay.js", "episode_page.js", "episode_list.js")
 _MOST_ERROR_CHARACTERS = 200
 
 
 def assets(*names: str) -> str:
     """Return these scripts, styles or templates, one after the other."""
-    return "\n".join((Path(__file__).parents[1] / "assets" / name).read_text(encoding="utf-8") for name in names)
+    return "\n".join((_ASSETS / name).read_text(encoding="utf-8") for name in names)
 
 
 def arm_fields(arms: Iterable[StoredArm]) -> list[dict[str, Any]]:
-    """Return what can be filtered by, for each condition. `pair` is shared by those that meet the same draws."""
+    """Return each condition's fields to filter by. `pair` is shared by those that meet the same draws."""
     return [
         {
             "arm": one_line(arm.name),
@@ -74,7 +75,8 @@ def episode_page(episode: Episode) -> dict[str, Any]:
     links = CallLinks(episode, calls)
 
     def shown(line: TranscriptLine) -> list[Any]:
-        return [line.kind, printable(line.text), [_address(call) for call in links.behind(line.kind, line.row)]]
+        behind = links.behind(line.kind, line.row)
+        return [line.kind, printable(line.text), list(map(_address, behind))]
 
     rounds = [[title, list(map(shown, lines))] for title, lines in parts.rounds]
     hypotheses = [
@@ -106,8 +108,10 @@ def unfinished_page(stored_calls: Sequence[Any]) -> dict[str, Any]:
     """Return the page of an episode that has not ended. Only its calls are stored so far."""
     calls, rounds = in_order_asked(stored_calls), []
     attempt = calls[-1].attempt
-    for at, own in itertools.groupby((call for call in calls if call.attempt == attempt), lambda call: call.round):
-        rounds.append([f"Round {at + 1}", [[_kind(call), _reply_line(call), [_address(call)]] for call in own]])
+    latest = [call for call in calls if call.attempt == attempt]
+    for at, own in itertools.groupby(latest, lambda call: call.round):
+        lines = [[_kind(call), _reply_line(call), [_address(call)]] for call in own]
+        rounds.append([f"Round {at + 1}", lines])
     heading = (
         "This episode has not ended. These are the replies so far, not yet checked against the rules. "
         "Any bot's moves and the payoffs are stored when it ends."
@@ -156,7 +160,7 @@ def _reply_line(call: Any) -> str:
 
 
 def _prompts(calls: Sequence[Any], attempt: int) -> dict[str, Any]:
-    """Return every call. Prompts repeat each other, so each is stored as runs of the episode's distinct lines."""
+    """Return every call. Prompts repeat each other, so each is stored as runs of the distinct lines."""
     numbers: dict[str, int] = {}
     stored = []
     for call in calls:

@@ -57,7 +57,8 @@ def transcript(episode: Episode, width: int, with_thoughts: bool = True) -> str:
         lines += ["", title, *(f"  {line.text}" for line in own)]
     lines += ["", *ending]
     # Continuation lines are indented, so that no message can pass for a line of the transcript.
-    return printable("\n".join(textwrap.fill(printable(line), width, subsequent_indent=" " * 6) for line in lines))
+    filled = [textwrap.fill(printable(line), width, subsequent_indent=" " * 6) for line in lines]
+    return printable("\n".join(filled))
 
 
 def transcript_parts(episode: Episode, with_thoughts: bool = True) -> TranscriptParts:
@@ -108,7 +109,8 @@ class _ActionNames:
         keys = defaultdict(list)
         for seat, labels in self._labels.items() if self._by_label and self._is_fixed else ():
             if labels:
-                keys[", ".join(sorted(f"{label} is {action}" for action, label in labels.items()))].append(str(seat))
+                key = ", ".join(sorted(f"{label} is {action}" for action, label in labels.items()))
+                keys[key].append(str(seat))
         for key, seats in keys.items():
             whose = f" of Player{'s' if len(seats) > 1 else ''} {', '.join(seats)}" if len(keys) > 1 else ""
             yield f"  Labels{whose}: {key}"
@@ -161,7 +163,8 @@ def _ending(episode: Episode) -> Iterator[str]:
     if episode.status != "ok":
         yield f"Failed: {episode.error}"
         return
-    rounds, steps = len(episode.rounds), next((row.value for row in episode.measures if row.name == "steps"), None)
+    rounds = len(episode.rounds)
+    steps = next((row.value for row in episode.measures if row.name == "steps"), None)
     ending = episode.ending or f"The script ended after {rounds:,} round{'s' if rounds > 1 else ''}."
     if not episode.ending and episode.replays and episode.settings["max_steps"] == f"{steps:.0f}":  # An earlier format.
         ending = f"The episode reached max_steps, at step {steps:.0f}."
@@ -192,7 +195,8 @@ def _message_line(row: Any) -> str:
 
 def _thought_line(thought: Thought) -> str:
     who = "The moderator" if thought.seat is None else f"Player {thought.seat}"
-    purpose = "strategy" if thought.purpose == "hypothesis" and thought.target == thought.seat else thought.purpose
+    is_about_itself = thought.purpose == "hypothesis" and thought.target == thought.seat
+    purpose = "strategy" if is_about_itself else thought.purpose
     about = "" if thought.target in (None, thought.seat) else f" about Player {thought.target}"
     text = f"{thought.answer} (Why: {thought.explanation})" if thought.explanation else thought.answer
     verb = _VERBS.get(purpose, f"answers {purpose!r}")
@@ -231,7 +235,8 @@ def _move_line(row: Any, names: _ActionNames, seats: int) -> str:
     if intended != row.action:
         shown = names.of_action(row.seat, intended)
     if chances := dict(row.probabilities or ()):
-        shown += f", drawn at a probability of {chances.get(intended) or chances[row.label.removeprefix('to ')]:.2f}"
+        chance = chances.get(intended) or chances[row.label.removeprefix("to ")]
+        shown += f", drawn at a probability of {chance:.2f}"
     if intended != row.action:
         shown += f", but noise plays {names.of_move(row)}"
     if row.perceived not in (None, row.action):
@@ -250,7 +255,8 @@ def _hypothesis_line(row: Any, names: _ActionNames) -> str:
     text = names.in_text(row.seat, row.target, row.text)
     if row.correct is None:
         return f"{holder}'s {about}, no. {row.hypothesis}, is validated on the rounds so far: {text}"
-    verdict = f"{'right' if row.correct else 'wrong'}, value {row.value:.2f}{', validated' if row.validated else ''}"
+    verdict = f"{'right' if row.correct else 'wrong'}, value {row.value:.2f}"
+    verdict += ", validated" if row.validated else ""
     said = names.of_action(row.target, row.prediction)
     return f"{holder}'s {about}, no. {row.hypothesis}, said {said} ({verdict}): {text}"
 

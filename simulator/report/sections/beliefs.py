@@ -96,13 +96,14 @@ def _calibration(frame: Frame, name: str, rows: pa.Table) -> Iterator[Finding]:
         axes.plot([0, 1], [0, 1], color="#444444", linewidth=0.8, linestyle="--", zorder=1.9)
         axes.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04))
 
-    _, chart = curves(split, means_of, ("stated probability", "share that came true"), finish, (0, 1), height=2.9)
+    names = ("stated probability", "share that came true")
+    _, chart = curves(split, means_of, names, finish, (0, 1), height=2.9)
     caption = f"Every stated probability, in {_BINS} bins, with 95% intervals. Calibrated beliefs lie on the diagonal."
     yield Finding(f"Calibration of the beliefs named {name}", [caption, *split.notes], plain_table(table), chart)
 
 
 def _forecasts(rows: pa.Table) -> tuple[Ints, Floats, Floats]:
-    """Return the episode, the probability and the outcome of every event that a belief with a truth was about."""
+    """Return the episode, probability and outcome of each event that a belief with a truth was about."""
     single = rows.filter((pc.field("kind") == "probability") & pc.field("true_value").is_valid())
     events = list(zip(single["at"].to_numpy(), floats(single["value"]), floats(single["true_value"]), strict=True))
     spread = rows.filter(pc.field("truth").is_valid())

@@ -170,7 +170,8 @@ def _unchanged_by(frame: Frame, axis: str, control: str | None) -> Iterator[str]
     treated, partners = pairs(frame, [pair for pair in arms if frame.axes.change(*pair)])
     groups = group_positions(frame.arm[treated]).items()
     if same := [arm for arm, rows in groups if absent_change(frame, treated[rows], partners[rows]) == "setting"]:
-        count = len(np.unique(treated[np.isin(frame.arm[treated], same) & frame.ok[treated] & frame.ok[partners]]))
+        changed_nothing = np.isin(frame.arm[treated], same) & frame.ok[treated] & frame.ok[partners]
+        count = len(np.unique(treated[changed_nothing]))
         yield (
             f"Compared with {axis}={control}, no prompt and no move changed in {_arm_names(frame, same)} "
             f"({counted(count, 'episode')}), so there {axis} has no effect to estimate."
@@ -183,11 +184,12 @@ def _arm_names(frame: Frame, arms: list[int]) -> str:
 
 
 def _label_bias(frame: Frame) -> Iterator[str]:
-    """Warn of a model that keeps to one label. Labels are counterbalanced, so it is not choosing by the game."""
+    """Warn of a model that keeps to one label. Labels are counterbalanced, so that is no strategy."""
     if not any(key.endswith(".model") for arm in frame.arms for key in arm.settings):
         return
     moves = frame.read("moves", ["episode", "seat", "action", "label", "valid", "delegated"])
-    is_letter = pc.match_substring_regex(pc.field("label"), "^[A-Z]$") & (pc.field("label") != pc.field("action"))
+    is_letter = pc.match_substring_regex(pc.field("label"), "^[A-Z]$")
+    is_letter &= pc.field("label") != pc.field("action")
     moves = moves.filter(is_letter & pc.field("valid") & ~pc.field("delegated"))
     at = frame.episode_of(moves)
     moves = moves.append_column("arm", [np.append(frame.arm, -1)[at]]).filter(at >= 0)
@@ -232,7 +234,8 @@ def _several_providers(frame: Frame) -> Iterator[str]:
     calls = frame.read("calls", ["episode", "spec", "served_by"])
     calls = calls.filter(pc.field("served_by").is_valid() & pc.starts_with(pc.field("spec"), "openai/"))
     providers = defaultdict(list)
-    for row in calls.filter(frame.episode_of(calls) >= 0).group_by(["spec", "served_by"]).aggregate([]).to_pylist():
+    served = calls.filter(frame.episode_of(calls) >= 0).group_by(["spec", "served_by"]).aggregate([])
+    for row in served.to_pylist():
         providers[row["spec"]].append(row["served_by"])
     for spec, names in sorted(providers.items()):
         if len(names) > 1:

@@ -27,7 +27,7 @@ def coded_transcripts(frame: Frame) -> Iterator[Finding]:
 
 
 def code_cells(codes: pa.Table) -> Cells:
-    """Return the counts. Rates are left to the statistics, which know what the missing codes could change."""
+    """Return the counts. Rates are left to the statistics, which allow for the missing codes."""
     cells = [["model-labelled code", "judge", "yes", "no", "unknown"]]
     codes = codes.filter(pc.field("labelled_by") == "model")
     for column, rows in (("value", codes), ("kept", codes.filter(pc.field("promised_move").is_valid()))):

@@ -132,7 +132,8 @@ def _main_answer(frame: Frame, measure: str, axis: str, rows: list[Effect]) -> I
 def _beyond_the_placebo(frame: Frame, measure: str, axis: str) -> Iterator[Finding]:
     """Compare each real moderator with the placebo, unless that is the control or a contrast plans it."""
     values, apart = frame.axes.values[axis], frame.axes.grouping_keys(axis)
-    if axis != "moderator" or "placebo" not in values or (frame.axes.usual_control(axis) or values[0]) == "placebo":
+    control = frame.axes.usual_control(axis) or values[0]
+    if axis != "moderator" or "placebo" not in values or control == "placebo":
         return
     is_planned = any("placebo" in contrast.get(axis, ()) for contrast in frame.data.analysis.contrasts)
     if is_planned or (by := best_grouping(frame, measure, apart, [axis], MOST_CHARTED)) is None:
@@ -181,4 +182,5 @@ def _figure(
     for cause in dict.fromkeys(row.unapplied for row in rows if row.unapplied):
         caption.append(f"Nothing is estimated where {wording.UNAPPLIED[cause]}.")
     title = f"{start or f'Effect of {axis} on'} {what}"
-    yield Finding(title, caption, effect_table(rows), chart, heading=f"Paired differences from {control} in {what}")
+    heading = f"Paired differences from {control} in {what}"
+    yield Finding(title, caption, effect_table(rows), chart, heading)

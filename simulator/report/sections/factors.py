@@ -1,4 +1,4 @@
-"""Crossed factors and planned contrasts, whether an effect holds under every variant, and whether it is shared."""
+"""Crossed factors and contrasts, whether an effect holds under every variant, and how a gain is shared."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -19,6 +19,7 @@ from simulator.report.findings import Finding, Output, section
 from simulator.report.sections.effects import MOST_CHARTED
 from simulator.report.sentences import value_name
 from simulator.report.tables import effect_table
+from simulator.report.wording import counted, format_interval, format_number
 
 # Settings that change how a game is presented, and should not change a result.
 _VARIANTS = ("wording", "language", "labels", "option_order", "payoff_scale", "templates")
@@ -31,7 +32,7 @@ _PLANNED = "What did the planned contrasts show?"
 
 @per_frame
 def _terms(frame: Frame) -> tuple[list[Effect], Finding | None]:
-    """Return the planned contrasts with the main effects and interactions, or alone if those are too many."""
+    """Return the contrasts with the main effects and interactions, or alone if those are too many."""
     measure, factors, contrasts = headline(frame), default_factors(frame), frame.data.analysis.contrasts
     keys = [key for key in frame.axes.declared if key not in factors]
     attempts = ([factors] if len(factors) > 1 else []) + ([[]] if contrasts else [])
@@ -44,7 +45,8 @@ def _terms(frame: Frame) -> tuple[list[Effect], Finding | None]:
             if crossed:
                 continue
             return [], Finding(_PLANNED, [f"The planned contrasts are not shown: {error}"])
-        if any(row.group["term"] != "main effect" for row in rows) and (len(rows) <= _MOST_TERMS or not crossed):
+        is_more_than_main_effects = any(row.group["term"] != "main effect" for row in rows)
+        if is_more_than_main_effects and (len(rows) <= _MOST_TERMS or not crossed):
             what = "Planned contrasts, main effects and interactions" if contrasts else "Main effects and interactions"
             title = f"{what if crossed else 'Planned contrasts'} in {wording.title(measure)}"
             title += f"{wording.pooled_over(keys, by)}, corrected together"
@@ -71,7 +73,7 @@ def planned_contrasts(frame: Frame) -> Iterator[Finding]:
 def interactions(frame: Frame) -> Iterator[Finding]:
     if rows := [row for row in _terms(frame)[0] if row.group["term"] == "interaction"]:
         shown = [row for row in rows if row.is_significant]
-        count = f"{len(shown) or 'None'} of {wording.counted(len(rows), 'interaction')} reached significance."
+        count = f"{len(shown) or 'None'} of {counted(len(rows), 'interaction')} reached significance."
         if len(rows) == 1:
             count = f"The interaction {'reached' if shown else 'did not reach'} significance."
         caveat = [] if shown else ["That does not show that there are none: the table gives each one's interval."]
@@ -85,7 +87,8 @@ def robustness(frame: Frame) -> Iterator[Finding]:
     axis = next((key for key in moderator_first(frame) if key not in (*_VARIANTS, "arm")), None)
     if not (variants and axis):
         return
-    measure, others = headline(frame), [key for key in frame.axes.grouping_keys(axis) if key not in (*variants, "arm")]
+    measure = headline(frame)
+    others = [key for key in frame.axes.grouping_keys(axis) if key not in (*variants, "arm")]
     by = best_grouping(frame, measure, others, [*variants, axis], MOST_CHARTED)
     by = others if by is None else by
     if not (rows := effects(frame, measure, axis, [*by, *variants], frame.axes.usual_control(axis))):
@@ -97,8 +100,8 @@ def robustness(frame: Frame) -> Iterator[Finding]:
         if sizes := [row.difference or 0 for row in own if row.pairs and not row.unapplied]:
             higher, lower = (sum(row.verdict == verdict for row in own) for verdict in ("higher", "lower"))
             lines.append(
-                f"In {wording.counted(len(own), 'variant')}, the effect of {value_name(axis, value)} on "
-                f"{name} runs from {wording.format_interval(min(sizes), max(sizes), signed=True)}. "
+                f"In {counted(len(own), 'variant')}, the effect of {value_name(axis, value)} on "
+                f"{name} runs from {format_interval(min(sizes), max(sizes), signed=True)}. "
                 f"It is significantly above 0 in {higher}, and below in {lower}."
             )
     if lines:
@@ -115,12 +118,12 @@ def _sentence(row: Effect) -> str:
     name = row.value if where == "all" else f"In {where}, {row.value}"
     if not row.pairs or row.unapplied:
         return f"{name}: {wording.verdict(row)}."
-    interval = "" if row.low is None else f" (95% interval {wording.format_interval(row.low, row.high, signed=True)})"
-    return f"{name} is {wording.format_number(row.difference, signed=True)}{interval}: {wording.verdict(row)}."
+    interval = "" if row.low is None else f" (95% interval {format_interval(row.low, row.high, signed=True)})"
+    return f"{name} is {format_number(row.difference, signed=True)}{interval}: {wording.verdict(row)}."
 
 
 def _term_name(row: Effect) -> str:
-    """Name a term briefly, as in "moderator (llm - none) x wording (1 - 0)". A line breaks only between its factors."""
+    """Name a term as in "moderator (llm - none) x wording (1 - 0)". Lines break only between factors."""
     factors = [re.sub("^(.*?): (.*)", r"\1 (\2)", part) for part in row.value.split("; ")]
     name = " \N{MULTIPLICATION SIGN} ".join(
         each.replace(" - ", " \N{MINUS SIGN} ").replace(" ", "\N{NO-BREAK SPACE}" if len(each) < 40 else " ")
@@ -173,8 +176,8 @@ def _describe_gaps(gaps: list[Effect]) -> list[str]:
     sentences = [
         f"{gap.value} gained {'more' if gap.verdict == 'higher' else 'less'} than {gap.control} "
         f"({wording.group_name(gap.group)}): "
-        f"{wording.format_number(gap.difference, True)}, "
-        f"95% interval {wording.format_interval(gap.low, gap.high, True)}."
+        f"{format_number(gap.difference, True)}, "
+        f"95% interval {format_interval(gap.low, gap.high, True)}."
         for gap in shown[:_MOST_NAMED]
     ]
     if all(gap.unapplied for gap in gaps):
@@ -185,10 +188,10 @@ def _describe_gaps(gaps: list[Effect]) -> list[str]:
         lead = f"{'A' if shown else 'No'} gap is shown between the two groups."
     if borderline := [gap for gap in gaps if wording.outcome(gap) in ("uncorrected", "coarse")]:
         sentences.append(
-            f"In {wording.counted(len(borderline), 'comparison')} the interval excludes zero, but the gap is not "
+            f"In {counted(len(borderline), 'comparison')} the interval excludes zero, but the gap is not "
             "significant once the number of comparisons and of different outcomes is allowed for."
         )
     if unsettled := [gap for gap in gaps if gap.needed]:
-        needed = wording.counted(max(gap.needed or 0 for gap in unsettled), unsettled[0].unit)
-        sentences.append(f"About {needed} would settle the {wording.counted(len(unsettled), 'open comparison')}.")
+        needed = counted(max(gap.needed or 0 for gap in unsettled), unsettled[0].unit)
+        sentences.append(f"About {needed} would settle the {counted(len(unsettled), 'open comparison')}.")
     return [lead, *sentences]

@@ -1,4 +1,4 @@
-"""The hypotheses: each seat's leader at the end, values over time, and the reward around the first validation."""
+"""The hypotheses: the leaders at the end, values over time, and the reward around validation."""
 
 import statistics
 from collections import Counter, defaultdict
@@ -15,10 +15,11 @@ from simulator.analysis.frame import Frame, floats, group_positions, per_frame
 from simulator.analysis.intervals import MeanEstimate
 from simulator.analysis.leading_hypotheses import MODERATOR, tested_hypotheses, with_texts
 from simulator.analysis.means import means_by_step
-from simulator.report import charts, wording
+from simulator.report import charts
 from simulator.report.facets import Series, curves, facets
 from simulator.report.findings import Finding, Output, section
 from simulator.report.tables import plain_table
+from simulator.report.wording import counted, format_number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -73,7 +74,7 @@ def over_time(frame: Frame) -> Iterator[Finding]:
     if not (holders := len(players.group_by(["at", "seat"]).aggregate([]))):
         return
     firsts = players.filter(pc.field("validated")).group_by(["at", "seat"]).aggregate([("round", "min")])
-    tested = f"Of {wording.counted(holders, 'player')} that tested hypotheses"
+    tested = f"Of {counted(holders, 'player')} that tested hypotheses"
     sentences = [f"{tested}, {len(firsts) or 'none'} had one validated at some point."]
     if len(firsts):
         ends = leaders.filter(pc.field("validated") & (pc.field("seat") != MODERATOR))
@@ -134,7 +135,7 @@ def _one(frame: Frame, row: Row) -> str:
         fate = f"It was validated in round {row['first'] + 1}, but no longer at the end"
     else:
         fate = "It was never validated"
-    value = f"Its value was {wording.format_number(row['value'])} at its last test, in round {row['round'] + 1}"
+    value = f"Its value was {format_number(row['value'])} at its last test, in round {row['round'] + 1}"
     return f"{where}, {_holder(row)}: {_quoted(row['text'])} {fate}. {value}."
 
 
@@ -169,7 +170,8 @@ def _values_figure(frame: Frame, rows: pa.Table, leaders: pa.Table) -> Finding:
         for row in _first_holder_rows(rows, at):
             lines[row["hypothesis"]][row["round"] + 1] = row["value"]
         leader, episode = _first_holder_rows(leaders, at)[0], _short_id(frame, at)
-        drawn = sorted(lines, key=lambda number: (number != leader["hypothesis"], -len(lines[number])))[:_LINES_DRAWN]
+        ranked = sorted(lines, key=lambda number: (number != leader["hypothesis"], -len(lines[number])))
+        drawn = ranked[:_LINES_DRAWN]
         for number in drawn:
             table += [
                 {"episode": episode, "hypothesis": number, "round": x, "value": y} for x, y in lines[number].items()
@@ -206,13 +208,15 @@ def _mark_validation(x: float | None, axes: "Axes") -> None:
 
 def _first_holder_rows(rows: pa.Table, at: int) -> list[Row]:
     holder = ("seat", "target", "depth")
-    found = rows.filter(pc.field("at") == at).sort_by([(key, "ascending") for key in (*holder, "round")]).to_pylist()
+    own = rows.filter(pc.field("at") == at)
+    found = own.sort_by([(key, "ascending") for key in (*holder, "round")]).to_pylist()
     return [row for row in found if all(row[key] == found[0][key] for key in holder)]
 
 
 def _reward_figure(frame: Frame, firsts: pa.Table) -> tuple[list[Finding], list[str]]:
     moves = frame.read("moves", ["episode", "round", "seat", "payoff"]).filter(pc.field("payoff").is_valid())
-    moves = moves.append_column("at", [frame.episode_of(moves)]).join(firsts, ["at", "seat"], join_type="inner")
+    moves = moves.append_column("at", [frame.episode_of(moves)])
+    moves = moves.join(firsts, ["at", "seat"], join_type="inner")
     episode, reward = moves["at"].to_numpy(), floats(moves["payoff"])
     offset = (moves["round"].to_numpy() - moves["round_min"].to_numpy()).astype(np.int64)
     if not (split := facets(frame, frame.mark(episode))).panels:
@@ -227,7 +231,7 @@ def _reward_figure(frame: Frame, firsts: pa.Table) -> tuple[list[Finding], list[
         own = np.isin(episode, np.concatenate([series.episodes for series in panel]))
         before, after = reward[own & (offset <= 0)], reward[own & (offset > 0)]
         if len(before) and len(after):
-            figures = wording.format_number(float(before.mean())), wording.format_number(float(after.mean()))
+            figures = format_number(float(before.mean())), format_number(float(after.mean()))
             sentences.append(f"In {game} their reward a round was {figures[0]} until then, and {figures[1]} after.")
     names, ends = ("rounds since the first validation", "reward in the round"), (reward.min(), reward.max())
     rows, chart = curves(split, means_of, names, partial(_mark_validation, 0.5), ends)

@@ -62,7 +62,8 @@ def payoffs_by_group(frame: Frame) -> Iterator[Finding]:
     for kind in ("team", "role"):
         start, declared = f"payoff.{kind}.", frame.axes.declared
         measures = [name for name in frame.measured if name.startswith(start)][:MOST_MEASURES]
-        if not measures or (by := best_grouping(frame, measures[0], declared, [], len(charts.COLOURS))) is None:
+        by = best_grouping(frame, measures[0], declared, [], len(charts.COLOURS)) if measures else None
+        if by is None:
             continue
         rows, points = [], []
         for measure in measures:
@@ -106,7 +107,8 @@ def _figure(frame: Frame, measure: str, grouping: _Grouping | None) -> list[Find
         if row.random is not None:
             marks.append(Point(name, "coin flips", row.random))
         for each in _published(frame, measure, episodes[number]):
-            marks.append(Point(name, f"published: {', '.join(filter(None, (each.label, each.source)))}", each.value))
+            source = ", ".join(filter(None, (each.label, each.source)))
+            marks.append(Point(name, f"published: {source}", each.value))
             sources[each.source] = f"Published: {each.source} {each.note}"
     if not points:
         return []

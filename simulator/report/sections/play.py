@@ -68,7 +68,8 @@ def _move_shares(frame: Frame, declared: list[RoundChart | None], is_cooperation
         moves = moves.filter(pc.invert(moves["delegated"].fill_null(False)))
     episode, rounds = frame.episode_of(moves), moves["round"].to_numpy().astype(np.int64)
     arm, actions = frame.arm[episode], pc.utf8_lower(moves["action"])
-    share = floats(moves["amount"]) / np.array([(chart and chart.out_of) or np.nan for chart in declared])[arm]
+    out_of = np.array([(chart and chart.out_of) or np.nan for chart in declared])
+    share = floats(moves["amount"]) / out_of[arm]
     wanted = [chart.action.lower() if chart and chart.action else None for chart in declared]
     if is_cooperation and frame.has("cooperation"):
         # A user's game may mean something else by the word, and then its moves do not add up to its measure.
@@ -107,7 +108,8 @@ def outcomes(frame: Frame) -> Iterator[Finding]:
         table += [(game, "", "frontier", *corner, None) for corner in frontier.tolist()]
         for series in panel:
             dots, counts = np.unique(totals[series.episodes], axis=0, return_counts=True)
-            common, mean = np.argsort(-counts, kind="stable")[:_MOST_DOTS], totals[series.episodes].mean(axis=0)
+            common = np.argsort(-counts, kind="stable")[:_MOST_DOTS]
+            mean = totals[series.episodes].mean(axis=0)
             table.append((game, series.name, "mean", *mean.tolist(), len(series.episodes)))
             table += [(game, series.name, "outcome", *dots[at].tolist(), int(counts[at])) for at in common]
             clouds.append((series, mean, dots[common], counts[common] / counts.sum()))
@@ -125,7 +127,8 @@ def outcomes(frame: Frame) -> Iterator[Finding]:
 def _draw_outcomes(frontier: Floats, clouds: list[tuple[Series, Floats, Floats, Floats]], axes: "Axes") -> None:
     axes.plot(*frontier.T, color="black", linewidth=1.2, marker=".", label=charts.legend_name("Pareto frontier"))
     for series, mean, dots, shares in clouds:
-        style, label = charts.series_style(series.colour), charts.legend_name(f"mean, {series.name}".removesuffix(", "))
+        style = charts.series_style(series.colour)
+        label = charts.legend_name(f"mean, {series.name}".removesuffix(", "))
         axes.scatter(dots[:, 0], dots[:, 1], 10 + 220 * shares, style["color"], alpha=0.35, linewidth=0)
         axes.plot(*mean, linestyle="", markersize=7, markeredgecolor="white", label=label, zorder=3, **style)
     ends = min(axes.get_xlim()[0], axes.get_ylim()[0]), max(axes.get_xlim()[1], axes.get_ylim()[1])

@@ -1,4 +1,4 @@
-"""The agents: their ratings in a round robin, their means in each game, cross-play, and reward against cost."""
+"""The agents: ratings in a round robin, means in each game, cross-play, and reward against cost."""
 
 import math
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from simulator.analysis.ranking import MOST_LEAGUES, Leaderboard, League, Standi
 from simulator.report import charts, wording
 from simulator.report.findings import Finding, Output, section
 from simulator.report.tables import Cells, ReportTable, as_cells, even_texts, matrix_cells, mean_table, plain_table
+from simulator.report.wording import counted, format_number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,7 +31,8 @@ _LEGEND = (
 def _board(frame: Frame) -> Leaderboard | None:
     board = leaderboard(frame)
     # Two players that swap seats in one game are a moderator's test bed, and no tournament.
-    is_test_bed = board and len(board.standings) == 2 and _is_one_game(frame) and "moderator" in frame.axes.varying
+    is_moderated = _is_one_game(frame) and "moderator" in frame.axes.varying
+    is_test_bed = board and len(board.standings) == 2 and is_moderated
     return None if is_test_bed else board
 
 
@@ -58,7 +60,8 @@ def duels(frame: Frame) -> Iterator[Finding]:
     for name, title in _PAIR_TABLES.items():
         values = {(row["agent"], row["opponent"]): row[f"{name}_mean"] for row in means}
         data = board.pairs.select(["game", "agent", "opponent", "duels", name])
-        caption = "The row against the column" + (", in standard deviations of payoff." if name == "margin" else ".")
+        caption = "The row against the column"
+        caption += ", in standard deviations of payoff." if name == "margin" else "."
         caption += " Every game weighs the same, and the CSV has each apart." if len(board.games) > 1 else ""
         chart = charts.heat_map(values, agents, agents, ("agent", "opponent", title.lower()))
         yield Finding(title, [caption], ReportTable(matrix_cells(values, agents, agents), data), chart)
@@ -100,19 +103,19 @@ def _rating_cells(board: Leaderboard) -> Cells:
 
 
 def _spent(name: str, values: list[float | None]) -> list[str]:
-    return even_texts(values) if name == "cost" else [wording.format_number(value, decimals=0) for value in values]
+    return even_texts(values) if name == "cost" else [format_number(value, decimals=0) for value in values]
 
 
 def _caveats(board: Leaderboard) -> Iterator[str]:
     if board.seeds < MIN_UNITS:
-        yield f"With {wording.counted(board.seeds, board.unit)}, there are too few to tell agents apart."
+        yield f"With {counted(board.seeds, board.unit)}, there are too few to tell agents apart."
     if not board.is_competitive:
         yield "Not every game is zero-sum. The rating rewards beating the opponent, and the score earning much."
     if missing := wording.missing_phrase(board.missing._replace(repeated=0)):
         yield f"The intervals allow for what is missing from the episodes: {missing}."
     if board.left_out:
         yield (
-            f"It leaves out {wording.counted(board.left_out, 'episode')}: those of a duel that did not finish, or of a "
+            f"It leaves out {counted(board.left_out, 'episode')}: those of a duel that did not finish, or of a "
             "game in which some pair finished none."
         )
 
@@ -163,7 +166,7 @@ def _ranking_sentence(league: League) -> str:
         names = [standing.agent for standing in tied]
         costs = "".join(f" {name} plays{prices[name][1:]}." for name in names[:_MOST_NAMED] if prices)
         winners = wording.listed(names, _MOST_NAMED)
-        return f"In {league.game}, {winners} tie for the highest mean {title}, {wording.format_number(top)}.{costs}"
+        return f"In {league.game}, {winners} tie for the highest mean {title}, {format_number(top)}.{costs}"
     if league.lead == "higher":
         lead = "is ahead of"
     elif league.is_steady:
@@ -174,9 +177,9 @@ def _ranking_sentence(league: League) -> str:
         lead = "cannot yet be told apart from"
     return (
         f"In {league.game}, {best.agent} has the highest mean {title}, "
-        f"{wording.format_number(top)}{wording.interval_phrase(best.score)}{prices.get(best.agent, '')}. "
+        f"{format_number(top)}{wording.interval_phrase(best.score)}{prices.get(best.agent, '')}. "
         f"It {lead} the next, {second.agent}, "
-        f"which has {wording.format_number(second.score.mean)}{prices.get(second.agent, '')}."
+        f"which has {format_number(second.score.mean)}{prices.get(second.agent, '')}."
     )
 
 
@@ -184,27 +187,31 @@ def _cost_phrase(standing: Standing) -> str:
     if standing.tokens == 0:
         return "with no model"
     if not math.isnan(standing.cost):
-        return f"for ${wording.format_number(standing.cost)} an episode"
+        return f"for ${format_number(standing.cost)} an episode"
     return "at an unknown cost" if math.isnan(standing.tokens) else f"for {standing.tokens:,.0f} tokens an episode"
 
 
 def _cross_play(league: League) -> Iterator[Finding]:
     rows, name = [standing.agent for standing in league.standings], wording.title(league.measure)
-    columns = rows if league.is_tournament else list(dict.fromkeys(opponent for _, opponent in league.against))
+    opponents = list(dict.fromkeys(opponent for _, opponent in league.against))
+    columns = rows if league.is_tournament else opponents
     if len(columns) < 2:
         return
     chart = charts.heat_map(league.against, rows, columns, ("agent", "opponent", f"the agent's {name}"))
-    data = pa.Table.from_pylist([{"agent": a, "opponent": o, "mean": mean} for (a, o), mean in league.against.items()])
+    records = [{"agent": agent, "opponent": other, "mean": mean} for (agent, other), mean in league.against.items()]
+    data = pa.Table.from_pylist(records)
     table = ReportTable(matrix_cells(league.against, rows, columns), data)
     caption = f"The row's mean {name} against the column{', over both seats' if league.is_tournament else ''}."
     yield Finding(f"Cross-play in {league.game}", [caption], table, chart)
 
 
 def _against_cost(league: League) -> Iterator[Finding]:
-    shown = [standing for standing in league.standings if not math.isnan(standing.tokens)][: 2 * len(charts.COLOURS)]
+    measured = [standing for standing in league.standings if not math.isnan(standing.tokens)]
+    shown = measured[: 2 * len(charts.COLOURS)]
     if not any(standing.tokens for standing in shown):
         return
-    is_priced = not any(math.isnan(standing.cost) for standing in shown) and any(standing.cost for standing in shown)
+    costs = [standing.cost for standing in shown]
+    is_priced = any(costs) and not any(map(math.isnan, costs))
     x, y = "US dollars an episode" if is_priced else "tokens an episode", wording.title(league.measure)
     points = [
         (s.agent, s.cost if is_priced else s.tokens, s.score.mean or 0.0, s.score.low, s.score.high) for s in shown
@@ -224,4 +231,5 @@ def _against_cost(league: League) -> Iterator[Finding]:
     if len(shown) < len(league.standings):
         caption.append(f"Only {len(shown)} of the {len(league.standings)} agents are drawn.")
     table = plain_table([dict(zip(("agent", x, f"mean {y}", "low", "high"), row, strict=True)) for row in points])
-    yield Finding(f"Reward against cost in {league.game}", caption, table, charts.panels([(league.game, draw)], x, y))
+    chart = charts.panels([(league.game, draw)], x, y)
+    yield Finding(f"Reward against cost in {league.game}", caption, table, chart)

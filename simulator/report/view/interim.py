@@ -1,4 +1,4 @@
-"""The findings of the episodes so far, and their list. The report's embedded.js answers the list's queries offline."""
+"""The findings and the list of the episodes so far. In the report, embedded.js answers the same queries."""
 
 import re
 import threading
@@ -55,7 +55,8 @@ class InterimAnalysis:
         if not len(ids) or not (titles := listed_measures(frame := Frame(data))):
             return InterimStatistics(ids, {}, {}, [])
         values = {name: pa.array(frame.values(name), from_pandas=True) for name in titles}
-        return InterimStatistics(ids, titles, values, [_shown(each) for _, each in findings(frame, Output.VIEW)])
+        tables = [_shown(finding) for _, finding in findings(frame, Output.VIEW)]
+        return InterimStatistics(ids, titles, values, tables)
 
 
 def _shown(finding: Finding) -> dict[str, Any]:

@@ -137,7 +137,8 @@ class WatchedRun:
 
 
 def cause_of(error: str) -> str:
-    return _QUOTED.sub("\u2026", _PLACE.sub(r"\1 N", one_line(hide_keys(error)[:1000])))[:_CAUSE_CHARACTERS].strip()
+    general = _PLACE.sub(r"\1 N", one_line(hide_keys(error)[:1000]))
+    return _QUOTED.sub("\u2026", general)[:_CAUSE_CHARACTERS].strip()
 
 
 def progress(run: WatchedRun) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from simulator.analysis.reading.run_data import RunData
 from simulator.analysis.units import units_of
 from simulator.report import wording
 from simulator.report.findings import Finding, Output, findings
+from simulator.report.wording import counted
 from simulator.store.manifest import Manifest
 
 _MOST_NAMED = 12
@@ -28,13 +29,14 @@ def methods(data: RunData) -> str:
     dates = _named(study.started[:10] for study in (manifest.studies[0], manifest.studies[-1]))
     seeds = len(np.unique(frame.seed))
     text = [
-        f"We ran {wording.counted(len(frame), 'episode')} of {played} with mindmeet {version} (started {dates}), in "
-        f"{wording.counted(len(arms), 'arm')} on {wording.counted(seeds, 'seed')}.",
+        f"We ran {counted(len(frame), 'episode')} of {played} with mindmeet {version} (started {dates}), in "
+        f"{counted(len(arms), 'arm')} on {counted(seeds, 'seed')}.",
         f"The players were {_named(name for arm in arms for name in arm.players)}.",
     ]
     if varied := [f"{axis} ({_named(frame.axes.values[axis])})" for axis in frame.axes.declared]:
         text.append(f"The arms differed in {wording.listed(varied)}.")
-    shared = {key: value for key, value in arms[0].settings.items() if all(a.settings.get(key) == value for a in arms)}
+    common = set.intersection(*(set(arm.settings.items()) for arm in arms))
+    shared = {key: value for key, value in arms[0].settings.items() if (key, value) in common}
     given = [f"{key}={value}" for key, value in shared.items() if "." not in key and len(value) <= 30]
     text += [f"All had {wording.listed(given)}."] if given else []
     if calls.num_rows:
@@ -44,13 +46,13 @@ def methods(data: RunData) -> str:
         reasks = pc.sum(pc.greater(calls["reask"], 0)).as_py()
         text.append(
             f"The models were {models}, served as {_named(pc.unique(calls['model']).to_pylist())}, with the "
-            f"temperature at {heats}. They answered {wording.counted(calls.num_rows, 'call')}, of which {reasks:,} "
+            f"temperature at {heats}. They answered {counted(calls.num_rows, 'call')}, of which {reasks:,} "
             "asked again after an unusable reply."
         )
     elif not by_people:
         text.append("Every agent was scripted, and no language model took part.")
     if by_people:
-        text.append(f"People gave {wording.counted(by_people, 'answer')}, to the prompts that a model would be shown.")
+        text.append(f"People gave {counted(by_people, 'answer')}, to the prompts that a model would be shown.")
     if frame.ok.any():
         unit = units_of(frame, np.flatnonzero(frame.ok)).name
         text.append(
@@ -70,7 +72,7 @@ def methods(data: RunData) -> str:
 
 
 def _as_prose(finding: Finding) -> str:
-    """Word a finding. Of a table, it gives each row's name and last column, which for effects is the verdict."""
+    """Word a finding. Of a table it gives each row's name and last column: an effect's verdict."""
     if finding.table:
         rows = _named(f"{row[0]} ({row[-1]})" for row in finding.table.cells[1:])
         return f"{finding.heading or finding.title}: {rows}."

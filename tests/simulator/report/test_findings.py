@@ -24,7 +24,7 @@ from simulator.report.findings import Finding, Output, section
 from simulator.report.tables import mean_table
 """
 # What the module's own docstring tells a newcomer to write.
-EXAMPLE = textwrap.dedent(findings.__doc__.partition("to add it to:\n")[2])
+EXAMPLE = textwrap.dedent(findings.__doc__.partition("Nothing else lists them:\n")[2])
 
 
 def flat(text):
