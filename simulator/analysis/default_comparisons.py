@@ -115,10 +115,6 @@ def never_pooled(frame: Frame, keys: Sequence[str]) -> list[str]:
     return [key for key in keys if key not in games and key not in shared]
 
 
-def control(frame: Frame, axis: str) -> str | None:
-    return frame.axes.usual_control(axis)
-
-
 def moderator_first(frame: Frame) -> list[str]:
     """Return the treatments, the moderator first: most runs are about it, even where named arms set it."""
     first = ["moderator"] if has_controls(frame, "moderator") else []

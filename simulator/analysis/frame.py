@@ -72,19 +72,6 @@ class Frame:
         # The number of the population that played each episode, or -1.
         self.population = np.array(data.populations(), np.int64)
 
-    @property
-    def missing(self) -> Any:
-        from types import SimpleNamespace
-
-        from simulator.analysis.missing import doubtful_episodes
-
-        return SimpleNamespace(doubtful=doubtful_episodes(self))
-
-    def units(self, among: Ints) -> Any:
-        from simulator.analysis.units import units_of
-
-        return units_of(self, among)
-
     def __len__(self) -> int:
         return len(self.seed)
 

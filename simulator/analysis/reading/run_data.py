@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial, reduce
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,9 +28,6 @@ from simulator.study.plan import Measure, load_measures
 from simulator.study.study import parse_seeds
 from simulator.ui.paths import expand_user
 from simulator.ui.terminal import log
-
-if TYPE_CHECKING:
-    from simulator.analysis.frame import Frame
 
 _SORTED_BY = {"beliefs": ("episode", "before"), "calls": CALL_ORDER}
 
@@ -111,22 +108,11 @@ class RunData:
                 seeds |= population_seeds(folder, held.to_pylist())
         return [seeds.get(episode, -1) for episode in self.episodes["episode"].to_pylist()]
 
-    def what_is_missing(self) -> list[str]:
-        from simulator.report.sections.cautions import what_is_missing
-
-        return what_is_missing(self.frame)
-
     def __iter__(self) -> Iterator[Episode]:
         rows = RowsByEpisode(self.read_sorted, self.stream_calls)
         for batch in self.episodes.to_batches(max_chunksize=1000):
             for row in batch.to_pylist():
                 yield Episode(row, rows)
-
-    @cached_property
-    def frame(self) -> "Frame":
-        from simulator.analysis.frame import Frame
-
-        return Frame(self)
 
     @cached_property
     def analysis(self) -> AnalysisPlan:
