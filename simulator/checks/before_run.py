@@ -167,13 +167,3 @@ _CHECKS = (
     _Check(_require_probabilities, in_dry_run=False),
     _Check(_require_same_models, in_dry_run=False),
 )
-
-
-def check_scripts(arms: Any, seed: int) -> None:
-    run = PendingRun(Plan(arms, [seed], (), ()), Path("unwritten"), Options())
-    trial_checks.require_named_actions(run)
-    trial_checks.require_mechanisms(run)
-
-
-def require_beliefs(arms: Any, seed: int) -> None:
-    trial_checks.require_occasion_for_beliefs(PendingRun(Plan(arms, [seed], (), ()), Path("unwritten"), Options()))

@@ -142,14 +142,14 @@ class _Examinee(LLMPlayer):
         return await super().act(ask)
 
 
-class Score(NamedTuple):
+class HitRate(NamedTuple):
     hits: int
     tries: int
 
     @staticmethod
-    def of(outcomes: Iterable[bool]) -> "Score":
+    def of(outcomes: Iterable[bool]) -> "HitRate":
         listed = list(outcomes)
-        return Score(sum(listed), len(listed))
+        return HitRate(sum(listed), len(listed))
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -240,13 +240,13 @@ def _heading(model: OpenModel) -> str:
 
 def _scores(answers: _Answers) -> list[str]:
     scores = {
-        task: Score.of(answer == question.right for question, answer in answers if question.task == task)
+        task: HitRate.of(answer == question.right for question, answer in answers if question.task == task)
         for task in TASKS
     }
-    overall = Score.of(answer == question.right for question, answer in answers)
+    overall = HitRate.of(answer == question.right for question, answer in answers)
     usable = [(question, answer) for question, answer in answers if answer is not None]
-    label = Score.of(answer == _LABELS[0] for _, answer in usable if answer in _LABELS)
-    position = Score.of(answer == question.options[0] for question, answer in usable)
+    label = HitRate.of(answer == _LABELS[0] for _, answer in usable if answer in _LABELS)
+    position = HitRate.of(answer == question.options[0] for question, answer in usable)
     rows = [
         ["Understanding (chance is 50%)", "right", "95% interval", ""],
         *(
@@ -264,7 +264,7 @@ def _scores(answers: _Answers) -> list[str]:
     return [columns(rows, left=True), *(textwrap.fill(text, _WIDTH) for text in notes)]
 
 
-def _verdict(scores: dict[str, Score], overall: Score) -> str:
+def _verdict(scores: dict[str, HitRate], overall: HitRate) -> str:
     missed = [task for task, score in scores.items() if not score.is_above_half]
     if not missed:
         return "It passes: it is above chance on every task, so it understands games well enough to be worth a study."

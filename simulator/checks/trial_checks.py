@@ -8,8 +8,9 @@ from dataclasses import replace
 from actors.base.errors import PACKAGES, EpisodeFailed, FailureKind, InputError
 from actors.core.messages import Action, Ask
 from actors.models.config import ModelConfig
-from actors.players.classic_bots import ClassicBot
+from actors.players.classic_bots import ClassicBot, FunctionPlayer
 from actors.players.llm import BeliefPlayer
+from actors.players.opponents import Opponent
 from scenarios.mechanisms import Mechanism, MechanismGame
 from scenarios.mechanisms.rounds import MEASURES
 from simulator.checks.pending_run import PendingRun
@@ -32,24 +33,23 @@ def _sample(run: PendingRun, is_wanted: Callable[[Arm], object]) -> list[Arm]:
 
 
 def require_named_actions(run: PendingRun) -> None:
-    """Refuse a classic bot that would have to guess what cooperation is, by playing up to its first move."""
-    refusals: list[InputError] = []
+    """Refuse a built-in bot that does not find its actions in a game, by playing up to its first move."""
+    refusals: list[ValueError] = []
 
     class ProbingBot(ClassicBot):
         async def act(self, ask: Ask) -> Action:
             try:
-                self.check_question(ask)
-            except InputError as refusal:
+                if isinstance(self.bot, Opponent):
+                    self.bot.check(self.view(ask))
+                else:
+                    self.check_question(ask)
+            except ValueError as refusal:
                 refusals.append(refusal)
             raise EpisodeFailed("the trial is over")
 
-    for arm in _sample(run, lambda arm: not arm.item and any(map(_is_classic_bot, arm.players))):
-        rules = arm.scenario_config.factory.build().sample_briefing(0)
-        is_listed = [isinstance(getattr(spec, "actions", None), list) for spec in rules.specs]
-        if rules.is_giving or (is_listed and all(is_listed)):  # Planning has checked those.
-            continue
+    for arm in _sample(run, lambda arm: not arm.item and any(map(_needs_names, arm.players))):
         players = [
-            replace(player, factory=replace(player.factory, cls=ProbingBot)) if _is_classic_bot(player) else player
+            replace(player, factory=replace(player.factory, cls=ProbingBot)) if _needs_names(player) else player
             for player in arm.players
         ]
         episode = arm.episode(run.planned.seeds[0], 0, 0)
@@ -58,8 +58,9 @@ def require_named_actions(run: PendingRun) -> None:
             raise InputError(f"in {arm.scenario}, {refusals[0]}")
 
 
-def _is_classic_bot(player: AgentConfig) -> bool:
-    return player.factory.cls is ClassicBot
+def _needs_names(player: AgentConfig) -> bool:
+    cls, bot = player.factory.cls, player.factory.settings.get("bot")
+    return cls is ClassicBot or (cls is FunctionPlayer and isinstance(bot, Opponent))
 
 
 def require_mechanisms(run: PendingRun) -> None:

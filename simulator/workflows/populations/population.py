@@ -39,15 +39,33 @@ class MemberKind(NamedTuple):
 class PopulationDesign(Configurable):
     """The keys of a study's `population`."""
 
-    members: dict[str, Any] = {}  # noqa: RUF012  (never changed in place)
-    generations: Annotated[int, Meta(ge=1, le=100_000)] = 10
-    selection: Literal["moran", "proportional", "truncation"] = "moran"
-    survivors: Annotated[float, Meta(gt=0, lt=1)] = 0.5
-    intensity: Annotated[float, Meta(ge=0)] | None = None
-    mutation: Annotated[float, Meta(ge=0, le=1)] = 0.0
-    games: Annotated[int, Meta(ge=1, le=1000)] | None = None
-    handover: bool = True
-    strategy_words: Annotated[int, Meta(ge=1, le=1000)] = 80
+    members: Annotated[
+        dict[str, Any],
+        Meta(
+            description="The founders, as a count for each player. A table in place of a count takes `count`, "
+            "`player`, `strategy`, and `set` for that member's own settings, such as `persona` or `model`"
+        ),
+    ] = {}  # noqa: RUF012  (never changed in place)
+    generations: Annotated[int, Meta(ge=1, le=100_000, description="How many are played")] = 10
+    selection: Annotated[
+        Literal["moran", "proportional", "truncation"],
+        Meta(
+            description="Replace one member by the child of a parent drawn by fitness; replace all in that way; "
+            "or keep the best, and replace the rest by their children"
+        ),
+    ] = "moran"
+    survivors: Annotated[float, Meta(gt=0, lt=1, description="The share that truncation keeps")] = 0.5
+    intensity: Annotated[
+        Annotated[float, Meta(ge=0)] | None,
+        Meta(description="Fitness is then exp(intensity x mean total), which negative payoffs need, and not the mean"),
+    ] = None
+    mutation: Annotated[float, Meta(ge=0, le=1, description="The chance that a newborn is of another kind")] = 0.0
+    games: Annotated[
+        Annotated[int, Meta(ge=1, le=1000)] | None,
+        Meta(description="Random divisions into tables a generation; by default 1, or with two seats every pair"),
+    ] = None
+    handover: Annotated[bool, Meta(description="Whether a parent with a model writes its children a strategy")] = True
+    strategy_words: Annotated[int, Meta(ge=1, le=1000, description="The length asked of that strategy")] = 80
 
 
 def read_design(table: Mapping[str, Any]) -> tuple[PopulationDesign, list[MemberKind]]:

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import binomtest
 
 from actors.models.config import DEFAULT_MODEL
-from simulator.checks.model_check import TASKS, Score, questions
+from simulator.checks.model_check import TASKS, HitRate, questions
 from tests.conftest import KEY
 from tests.server import Says, error, first_token
 
@@ -122,6 +122,6 @@ def test_a_passing_fault_is_retried_and_a_batched_model_is_asked_at_once_at_the_
     assert ("45 calls, 4,500 + 900 tokens, $4.5000" in out, len(server.calls)) == (True, 46)
 
 
-@pytest.mark.parametrize("score", [Score(0, 8), Score(7, 8), Score(25, 40)])
+@pytest.mark.parametrize("score", [HitRate(0, 8), HitRate(7, 8), HitRate(25, 40)])
 def test_the_interval_is_wilsons(score):
     assert score.interval == pytest.approx(tuple(binomtest(*score).proportion_ci(method="wilson")), abs=1e-6)
