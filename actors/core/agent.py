@@ -13,14 +13,13 @@ from actors.base.templates import Templates
 from actors.base.type_checks import check_length, type_checked
 from actors.core.calls import Question, Topic
 from actors.core.conversation import Conversation
-from actors.core.drawn_moves import ask_for_probabilities
 from actors.core.messages import Action, Advice, Assigned, Eliminated, Event, Observed, Rules, Scored
-from actors.core.model_client import ModelClient
+from actors.core.model_client import ModelClient, ask_for_probabilities
 from actors.core.protocol import BeliefRow, BeliefSpec, HypothesisRow, MoveProbabilities, belief_row
 
 Value = TypeVar("Value")
 
-# Part of the id wherever an agent uses a model: raise it when the shared prompts or the reading of replies change.
+# Part of every model-using agent's id: raise it when the shared prompts or the reading of replies change.
 PROMPTS_VERSION = 3
 
 
@@ -28,7 +27,7 @@ class Agent(Configurable):
     """The base class of `Player` and `Moderator`. One instance lives for one episode.
 
     Attributes:
-        rules: What the agent knows of the game. It is set, like `rng` and `history`, before `start` is called.
+        rules: What the agent knows of the game. Like `rng` and `history`, it is set before `start`.
         rng: The agent's own seeded random stream.
         history: The events that it has observed, oldest first.
     """
@@ -62,7 +61,7 @@ class Agent(Configurable):
         """Set up this episode's state. Called once, before any event or question."""
 
     async def observe(self, event: Event) -> None:
-        """React to an event. Called for each in order, after it is added to `history` and before the next question."""
+        """React to an event, which is in `history` by now. Called for each in order, before the next question."""
 
     def instructions(self) -> str:
         """Return the system prompt."""
@@ -93,7 +92,7 @@ class Agent(Configurable):
     async def ask_belief(
         self, question: str, spec: BeliefSpec, *, name: str, about: int | None = None, order: int = 1
     ) -> Any:
-        """Ask the model for a belief, store it in the `beliefs` table, and return it, or None if no reply was usable.
+        """Ask the model for a belief, store it in `beliefs`, and return it, or None if no reply was usable.
 
         It changes no later prompt. The arguments are those of `table.beliefs.ask`.
 
@@ -109,7 +108,7 @@ class Agent(Configurable):
         return answer
 
     def shown_event(self, event: Event) -> Event | None:
-        """Return the event as the model is shown it, or None to leave it out. `observe` gets the event itself."""
+        """Return the event as the model is shown it, or None to leave it out. `observe` is not affected."""
         return event
 
     def rounds_shown(self) -> int | None:
@@ -117,7 +116,7 @@ class Agent(Configurable):
         return None
 
     def check_for_scenario(self, scenario: Any) -> None:
-        """Raise `InputError` if the agent cannot play this `Scenario`. Called before the run, without `start`.
+        """Raise `InputError` if it cannot play this `Scenario`. Called before the run, without `start`.
 
         `scenario.traits()` and `scenario.sample_briefing(seat)` say what the game is like.
         """
@@ -131,7 +130,7 @@ class Agent(Configurable):
         return self.uses_model
 
     def needs_probabilities(self) -> bool:
-        """Return True if it calls `draw_action`, so that a model without token probabilities is refused early."""
+        """Return True if it calls `draw_action`, so that a model without probabilities is refused early."""
         return False
 
     def needs_predictors(self) -> bool:
@@ -145,7 +144,7 @@ def agent_context(agent: Agent) -> "AgentContext":
 
 
 class AgentContext:
-    """The framework's state for one agent in one episode, with more ways to ask its model. See `agent_context`.
+    """What `agent_context` returns: an agent's state in one episode, with more ways to ask its model.
 
     Attributes:
         round: The current round, counted from 0.
@@ -232,7 +231,7 @@ class AgentContext:
     ) -> Value:
         """Ask the model a question, as `Agent.ask_model` does.
 
-        `target` is the seat that the question is about, and `only` the events to show instead of the history.
+        `target` is the seat that it is about, and `only` the events to show instead of the history.
         """
         client, question = self._question(text, spec, purpose, target)
         conversation = self.conversation() if only is None else self._new_conversation()
@@ -242,7 +241,7 @@ class AgentContext:
         return answer
 
     async def ask_aside(self, text: str, spec: Spec[Any], target: int | None) -> Any:
-        """Ask the model for a belief, on a copy of the conversation. Raises InvalidAnswer if no reply was usable."""
+        """Ask for a belief on a copy of the conversation. Raises InvalidAnswer if no reply was usable."""
         client, question = self._question(text, spec, "belief", target)
         return await client.ask(self.conversation().copy(), question)
 
@@ -250,7 +249,7 @@ class AgentContext:
     def record_belief(
         self, question: str, spec: BeliefSpec, answer: Any, *, name: str, about: int | None = None, order: int = 1
     ) -> None:
-        """Store a belief that the agent holds, such as one that a bot computed. None is a belief that was unusable."""
+        """Store a belief of the agent's, such as one that a bot computed. None marks an unusable one."""
         if about is not None and not 0 <= about < self.rules.seats:
             raise ValueError(f"about must be a seat from 0 to {self.rules.seats - 1}, not {about}")
         checked = None if answer is None else spec.check(answer)
@@ -258,7 +257,7 @@ class AgentContext:
         self.belief_rows.append(row.with_answer(checked))
 
     async def draw_action(self, text: str, spec: Spec[Any], rng: random.Random, letter_shift: int = 0) -> Action:
-        """Draw a move with `rng` from the model's probabilities for its first token, and store them with the move.
+        """Draw a move with `rng` from the model's probabilities for its first token, which are stored.
 
         `spec` must be a choice among at most 20 actions. Options of more than one character get letters, which
         `letter_shift` rotates. Raises `InvalidAnswer` if no reply gave a probability to a legal move.

@@ -28,7 +28,7 @@ class Topic(NamedTuple):
 
 
 class CallKey(NamedTuple):
-    """Identifies a call within an episode's attempt. It never depends on the order in which replies arrive."""
+    """Identifies a call within an episode's attempt, whatever the order in which replies arrive."""
 
     topic: Topic
     turn: int
@@ -58,14 +58,14 @@ def call_seed(episode: str, attempt: int, key: CallKey) -> int:
 
 
 class RequestHasher:
-    """Hashes one agent's requests. The messages that a request shares with the one before are not read again."""
+    """Hashes one agent's requests, reading only the messages that are new since the one before."""
 
     def __init__(self) -> None:
         self._read: tuple[ChatMessage, ...] = ()
         self._state = hashlib.sha256(b"[[")
 
     def hash(self, request: Request) -> str:
-        """Return the hash under which a request's reply is journalled: that of one JSON list of its parts."""
+        """Return the hash under which the reply is journalled: that of one JSON list of the parts."""
         messages, route = request.messages, request.route
         if len(messages) <= len(self._read) or messages[: len(self._read)] != self._read:
             self._read, self._state = (), hashlib.sha256(b"[[")

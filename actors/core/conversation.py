@@ -143,7 +143,7 @@ class Conversation:
         return before - len(self._recalled)
 
     def messages(self, tail: Sequence[PromptEntry], config: ModelConfig) -> tuple[ChatMessage, ...]:
-        """Return the prompt with `tail` at its end. The history is cut until the prompt and a reply fit the window."""
+        """Return the prompt with `tail` at its end, cut until it and a reply fit the window."""
         messages = self._assemble(tail)
         if config.context_window:
             reply_tokens = config.max_tokens or min(config.reply_cap, config.context_window // 2)

@@ -1,4 +1,4 @@
-"""The events and questions that an agent receives. Rounds and seats count from 0; the moderator's seat is None."""
+"""An agent's events and questions. Rounds and seats count from 0, and the moderator's seat is None."""
 
 import reprlib
 from functools import cache
@@ -25,7 +25,7 @@ class Message(Struct, frozen=True, tag=True, array_like=True):
 
 
 class _CheckedMessage(Message, frozen=True):
-    """A message that users can create. A field of the wrong type raises at their line, not in another actor."""
+    """A message that users can create. A wrong type raises at their line, not in another actor."""
 
     def __post_init__(self) -> None:
         values, allowed = structs.astuple(self), _allowed_types(type(self))
@@ -103,7 +103,7 @@ class Told(_CheckedMessage, frozen=True):
     """The event of a statement by the game itself.
 
     Attributes:
-        data: If the text reports a round's outcome, the same as data, for agents that are written for that game.
+        data: A round's outcome as data, if the text reports one, for agents written for that game.
         lasting: Whether it stays in a model's prompt when the history around it is cut.
     """
 

@@ -23,7 +23,7 @@ class ModeratorAbilities(NamedTuple):
         advises: Give it a turn before the players move.
         surveys: Ask the players to report their private values to it.
         takes_moves: Ask the players whether they delegate their moves to it.
-        advises_in_words: Its turn before a move is one message to those who move, and not an `Advice` for each.
+        advises_in_words: That turn is one message to those who move, and not an `Advice` for each.
     """
 
     advises: bool = False
@@ -33,7 +33,7 @@ class ModeratorAbilities(NamedTuple):
 
 
 class AdviceList(CodeOnly[list[Advice]]):
-    """At most one piece of advice for each of some seats. The table checks the actions: a seat's spec may be secret."""
+    """At most one piece of advice for each seat. The table checks the actions, since specs may be secret."""
 
     def __init__(self, seats: Sequence[int]) -> None:
         self._seats = tuple(seats)
@@ -85,7 +85,7 @@ class Moderator(Agent, ABC):
     async def advise(self, ask: Ask) -> Sequence[Advice] | str | None:
         """Return private advice for any of the seats in `ask.alongside`, which are about to move, or None.
 
-        A moderator that does not override this takes that turn with `speak`, and all who are about to move hear it.
+        By default the moderator takes that turn with `speak`, and all who are about to move hear it.
         """
         return await self.speak(ask) if isinstance(ask.spec, Text) else None
 

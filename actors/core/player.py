@@ -98,7 +98,7 @@ class Player(Agent, ABC):
 
     @type_checked
     async def report(self, ask: Ask) -> Mapping[str, int] | None:
-        """Return the private values to tell a moderator that asks, or None to withhold them. A bot tells the truth."""
+        """Return the private values to tell a moderator, or None to withhold them. A bot tells the truth."""
         if not self.uses_model:
             return self.rules.values
         values: Mapping[str, int] = await agent_context(self).ask(ask.question, ask.spec, "report", remember=True)
@@ -106,7 +106,7 @@ class Player(Agent, ABC):
 
     @type_checked
     async def delegate(self, ask: Ask) -> bool:
-        """Return whether to hand this round's moves to a moderator that offers to make them. A bot does not."""
+        """Return whether to accept a moderator's offer to make this round's moves. A bot does not."""
         if not self.uses_model:
             return False
         return bool(await agent_context(self).ask(ask.question, ask.spec, "delegate", remember=True))
@@ -114,11 +114,13 @@ class Player(Agent, ABC):
     @type_checked
     async def believe(self, ask: Ask) -> Any:
         """Return a belief that the script asks for, or None to give none. A bot gives none."""
-        return await agent_context(self).ask_aside(ask.question, ask.spec, ask.target) if self.uses_model else None
+        if not self.uses_model:
+            return None
+        return await agent_context(self).ask_aside(ask.question, ask.spec, ask.target)
 
     @type_checked
     async def answer_poll(self, ask: Ask) -> Any:
-        """Return a private decision that is no move, such as accepting a contract, or None to abstain as a bot does."""
+        """Return a private decision, such as accepting a contract, or None to abstain as a bot does."""
         if not self.uses_model:
             return None
         return await agent_context(self).ask(ask.question, ask.spec, "poll", remember=True)

@@ -104,7 +104,7 @@ class HypothesisRow(NamedTuple):
 
 
 class AskAgent(Message, frozen=True):
-    """Asks an agent to run one method. It carries the events since the last question, which halves the messages."""
+    """Asks an agent to run one method. The latest events travel with it, which halves the messages."""
 
     ticket: int
     seat: int | None
@@ -126,7 +126,7 @@ class Leave(Message, frozen=True):
 
 
 class Answered(Message, frozen=True):
-    """An agent's answer. `valid` is false if its model gave no usable one; `error` is set if the episode must fail."""
+    """An agent's answer. It is not `valid` if the model gave no usable one. An `error` fails the episode."""
 
     ticket: int
     seat: int | None

@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from actors.base.errors import EpisodeFailed, FailureKind
 from actors.core.messages import Ask, Event, Message, Reported, Said
@@ -34,9 +34,8 @@ class AgentConnection:
             raise EpisodeFailed(self.error, self.failure)
         if self._pending_answer:
             raise RuntimeError(f"seat {self.seat} was asked again before it answered; await one question at a time")
-        return self._request(
-            AskAgent(self._ticket, self.seat, self._unsent_events, method, ask, self.is_replaying(ask.round), order)
-        )
+        is_replaying = self.is_replaying(ask.round)
+        return self._request(AskAgent(self._ticket, self.seat, self._unsent_events, method, ask, is_replaying, order))
 
     def is_awaiting_answer(self) -> bool:
         return self._pending_answer is not None
@@ -93,14 +92,14 @@ def _is_private(event: Event) -> bool:
 
 
 async def ask_all(
-    method: AgentMethod, asks: Sequence[tuple[AgentConnection, Ask]], orders: Sequence[int] = ()
+    method: AgentMethod, connections: Iterable[AgentConnection], asks: Iterable[Ask], orders: Sequence[int] = ()
 ) -> list[Answered]:
     """Send every question, then wait for all the answers.
 
-    A failure is raised only when all have answered, and in seat order, so that the rows do not depend on timing.
-    `orders` are those of the rows that the answers will make.
+    A failure is raised only then, and in seat order, so that the rows do not depend on timing.
     """
-    pending = [connection.ask(method, ask, order) for (connection, ask), order in itertools.zip_longest(asks, orders)]
+    put = itertools.zip_longest(connections, asks, orders)
+    pending = [connection.ask(method, ask, order) for connection, ask, order in put]
     answers = [await answer for answer in pending]
     for answer in answers:
         if answer.error:

@@ -74,7 +74,7 @@ class BeliefLog:
                 self.rows[index] = row._replace(best_response=bool(verdict))
 
     def moves_made(self, moves: Mapping[int, Action]) -> None:
-        """Resolve the beliefs about these seats' next moves, and about what they predicted of each other's."""
+        """Resolve the beliefs about these seats' moves, and about their predictions of each other's."""
         predictions = {}
         for index, row in self.unresolved(MOVE):
             if row.target is not None and row.target in moves:
@@ -87,7 +87,7 @@ class BeliefLog:
                 self._resolve_if_it_fits(index, likeliest)
 
     def _resolve_if_it_fits(self, index: int, truth: Action | Sequence[str]) -> None:
-        """A belief that does not fit what came next is left without a truth, so that no later move scores it."""
+        """A belief that does not fit what came next gets no truth, so that no later move scores it."""
         row = self.rows[index]
         right = truth if isinstance(truth, list) else [str(truth)]
         fits_a_number = row.kind == "number" and isinstance(truth, int | float)
@@ -98,7 +98,7 @@ class BeliefLog:
 
 
 def score_beliefs(records: Records, table: PayoffTable | None) -> None:
-    """Mark best responses to beliefs about the other's move, and add every belief's scores to the measures."""
+    """Mark best responses to beliefs about the other's move, and record every belief's scores."""
     moves: dict[tuple[int, int | None], list[MoveRow]] = {}
     for move in records.moves:
         moves.setdefault((move.round, move.seat), []).append(move)
@@ -131,15 +131,14 @@ def _log(probability: float) -> float:
 
 
 def _is_best_response(row: BeliefRow, move: MoveRow, table: PayoffTable) -> bool | None:
-    """Whether the move has the highest expected payoff in its round. None if it was not the seat's own choice."""
+    """Whether the move has its round's highest expected payoff. None if the seat did not choose it."""
     seat, chosen = move.seat, move.intended or move.action
     own, theirs = ([str(action) for action in table.actions[each]] for each in (seat, 1 - seat))
     if not move.valid or move.delegated or chosen not in own or row.target != 1 - seat:
         return None
     if not row.probabilities or set(row.probabilities) != set(theirs):
         return None
-    cells = table.payoffs if seat == 0 else list(zip(*table.payoffs, strict=True))  # A row for each of its own.
-    expected = [
-        sum(row.probabilities[other] * cell[seat] for other, cell in zip(theirs, mine, strict=True)) for mine in cells
-    ]
+    chances = [row.probabilities[other] for other in theirs]
+    by_own_action = table.payoffs if seat == 0 else list(zip(*table.payoffs, strict=True))
+    expected = [sum(p * cell[seat] for p, cell in zip(chances, cells, strict=True)) for cells in by_own_action]
     return expected[own.index(chosen)] >= max(expected) - _TOLERANCE * max(map(abs, expected))

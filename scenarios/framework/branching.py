@@ -26,12 +26,12 @@ class Edit(NamedTuple):
 @hashed_as("Branch", "round", "edit", "swaps_moderator", "before", "after")
 @dataclass(frozen=True)
 class Branch:
-    """Where a fork diverges from its original: at the start of `round` or, given an edit, just after the edit."""
+    """Where a fork diverges from its original: at the start of `round`, or just after its edit."""
 
     round: int
     edit: Edit | None = None
     swaps_moderator: bool = False
-    # Where the moderator is swapped, the abilities of the one before and of the one after. None for no moderator.
+    # The abilities of the moderators before and after a swap. None for no moderator.
     before: ModeratorAbilities | None = None
     after: ModeratorAbilities | None = None
 
@@ -57,7 +57,7 @@ class Branching:
             )
 
     def edit_among(self, kind: str, orders: Mapping[Any, int]) -> Edit | None:
-        """Return the edit, if it replaces one of the rows that are about to be made. Their orders are by seat."""
+        """Return the edit, if it replaces one of the coming rows, whose orders are given by seat."""
         edit = self.branch.edit
         is_due = edit and not self.has_diverged and edit.kind == kind and orders.get(edit.seat) == edit.order
         return edit if is_due else None
@@ -68,7 +68,7 @@ class Branching:
 
 
 def edited_value(edit: Edit, spec: Spec[Any]) -> Any:
-    """Return the checked answer that an edit stands for. A move may be given by its action or by its label."""
+    """Return the checked answer that an edit stands for. A move is given by its action or its label."""
     text = edit.original if edit.text is None else edit.text
     value: Any = text
     if isinstance(spec, Integer | Number | SeatChoice):

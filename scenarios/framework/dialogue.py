@@ -1,9 +1,9 @@
-"""The table's dialogue with the agents of one episode: who is asked, who is told, and what is stored of it."""
+"""A table's dialogue with its agents: who is asked, who is told, and what is stored of it."""
 
 import functools
 import math
 import operator
-from collections.abc import Callable, Coroutine, Iterable, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, SupportsIndex, TypeVar, cast
 
 from actors import Ask, Event, Reported, Said, Text, Told
@@ -64,7 +64,7 @@ class Roster:
 
 
 class Dialogue:
-    """Asks the agents, tells them of events, and stores the messages. `EpisodeState` adds the moves and rounds."""
+    """Asks the agents, tells them of events, and stores the messages. `EpisodeState` adds the moves."""
 
     def __init__(
         self,
@@ -103,22 +103,22 @@ class Dialogue:
         """The round that ratings and measures belong to: after `end_round`, the one that it ended."""
         return self.round if self.last_move_row or not self.round else self.round - 1
 
-    async def ask(
-        self, method: AgentMethod, asks: Sequence[tuple[AgentConnection, Ask]], orders: Sequence[int] = ()
-    ) -> list[Answered]:
-        """Ask agents at once. Talk may overlap nothing, or who heard what would depend on timing and break replay."""
+    async def ask(self, method: AgentMethod, asks: Mapping[Any, Ask], orders: Sequence[int] = ()) -> list[Answered]:
+        """Ask agents at once, by seat or None for the moderator. `orders` are those of the answers' rows.
+
+        Talk may overlap nothing, or who heard what would depend on timing and break replay.
+        """
         if self._open_methods and not {method, *self._open_methods} <= _CONCURRENT_METHODS:
             raise RuntimeError("players speak one at a time; await each message before asking anything else")
         if method != "believe":
             self.check_not_over()
-        connections = [connection for connection, _ in asks]
-        eliminated = self.roster.eliminated
-        if eliminated and (out := eliminated.intersection(each.seat for each in connections)):
+        if self.roster.eliminated and (out := self.roster.eliminated.intersection(asks)):
             raise ValueError(f"Player {min(out)} is out of the game, so it cannot be asked anything")
+        connections = [self.everyone[len(self.players) if seat is None else seat] for seat in asks]
         before = min(orders, default=self.order)
         self._open_methods.append(method)
         try:
-            return await ask_all(method, asks, orders)
+            return await ask_all(method, connections, asks.values(), orders)
         finally:
             self._open_methods.remove(method)
             self.log_beliefs(connections, before)
@@ -134,13 +134,12 @@ class Dialogue:
             raise RuntimeError("table.end_game has been called, so nothing more can be played")
 
     async def survey(self) -> None:
-        """Survey the seats, unless that is done. It comes before the first message or move under a moderator."""
+        """Survey the seats once, before the first message or move under a moderator."""
         surveys, self.pending_surveys = self.pending_surveys, ()
         if not (surveys and self.moderator):
             return
         asks = {seat: Ask(self.round, *surveys[seat]) for seat in self.roster.alive()}
-        answers = await self.ask("report", [(self.players[seat], ask) for seat, ask in asks.items()])
-        for (seat, ask), answer in zip(asks.items(), answers, strict=True):
+        for (seat, ask), answer in zip(asks.items(), await self.ask("report", asks), strict=True):
             self.record_message("moderator", ask.question, heard=(seat,), is_private=True)
             if isinstance(answer.value, dict):
                 values = {name: int(value) for name, value in answer.value.items() if value is not None}
@@ -169,9 +168,8 @@ class Dialogue:
         audience: Audience | None = None,
     ) -> str | None:
         """Ask for a message, and deliver it to everyone, to an `audience`, or to the moderator and `private_to`."""
-        speaker = self.moderator if seat is None else self.players[seat]
-        assert speaker
-        ask = Ask(self.round, checked_text(question), Text(words), target=private_to if seat is None else None)
+        target = private_to if seat is None else None
+        ask = Ask(self.round, checked_text(question), Text(words), target)
         await self.survey()
         edit = None
         if self.branching and private_to is None:
@@ -179,7 +177,7 @@ class Dialogue:
         if edit:
             answer = Answered(0, None, edited_value(edit, ask.spec))
         else:
-            (answer,) = await self.ask(method, [(speaker, ask)], [self.order])
+            (answer,) = await self.ask(method, {seat: ask}, [self.order])
         text = answer.value if isinstance(answer.value, str) else None
         listeners = [] if text is None else self.listeners(audience)
         if private_to is not None:
@@ -198,7 +196,7 @@ class Dialogue:
         return text
 
     def listeners(self, audience: Audience | None) -> Sequence[AgentConnection]:
-        """Return everyone, or an audience's members. A channel goes on without the seats that have left the game."""
+        """Return everyone, or an audience's members. A channel goes on without eliminated seats."""
         if audience is None:
             return self.everyone
         seats = self.roster.alive(audience.seats) if audience.channel else audience.seats
@@ -247,7 +245,7 @@ class Dialogue:
 
 
 def checked_call(method: Method) -> Method:
-    """Make an argument of the wrong type, or a forgotten `await`, fail the episode of the object's `_state`."""
+    """Make an argument of the wrong type, or a forgotten `await`, fail the episode in `self._state`."""
     checked = type_checked(method)
 
     @functools.wraps(method)

@@ -56,10 +56,10 @@ class EpisodeState(Dialogue):
         referee: Callable[[Any], Any] | None = None,
         slip: Callable[[int, Any], Any] | None = None,
     ) -> list[Any]:
-        """Ask seats for moves at once. If it is secret, neither the moderator nor other seats learn who is asked.
+        """Ask seats for moves at once. If it is secret, no one else learns who is asked.
 
-        `made_for` holds the moves that the game makes for some of the seats, which are then not asked. `slip` turns a
-        seat's move into the one that is played.
+        `made_for` holds the moves that the game makes for some seats, which are then not asked. `slip` turns
+        a seat's move into the one that is played.
         """
         name, everyone = checked_text(name), tuple(seats)
         count = self.visibility.count_question(seats, name, is_secret)
@@ -83,9 +83,8 @@ class EpisodeState(Dialogue):
         given = delegated
         if edit and edit.seat is not None:
             given = delegated | {edit.seat: edited_value(edit, asks[edit.seat].spec)}
-        asked = [seat for seat in seats if seat not in given] if given else seats
-        pairs = [(self.players[seat], asks[seat]) for seat in asked]
-        answers = iter(await self.ask("act", pairs, [orders[seat] for seat in asked]))
+        asked = {seat: ask for seat, ask in asks.items() if seat not in given} if given else asks
+        answers = iter(await self.ask("act", asked, [orders[seat] for seat in asked]))
 
         if not self.last_move_row:
             self.visibility.new_round()
@@ -114,7 +113,7 @@ class EpisodeState(Dialogue):
     async def _refereed(
         self, answer: Answered, ask: Ask, order: int, referee: Callable[[Any], Any], may_ask: bool
     ) -> Answered:
-        """Ask again until the referee accepts the move. The agent's own `reasks` and `on_invalid` end that."""
+        """Ask again until the referee accepts the move, or the agent's own `reasks` run out."""
         refusals: tuple[str, ...] = ()
         while True:
             try:
@@ -125,7 +124,7 @@ class EpisodeState(Dialogue):
                 raise EpisodeFailed(f"the move that was made for seat {answer.seat} is illegal: {refusals[-1]}")
             question = self.templates.render("refused", reason=refusals[-1], question=ask.question)
             again = structs.replace(ask, question=question, refusals=refusals)
-            (answer,) = await self.ask("act", [(self.players[answer.seat or 0], again)], [order])
+            (answer,) = await self.ask("act", {answer.seat: again}, [order])
 
     def _record_move(
         self, move: Observed, order: int, spec: Spec[Any], answer: Answered, advice: str | None, delegated: bool
@@ -162,7 +161,7 @@ class EpisodeState(Dialogue):
         return audience
 
     def end_round(self, payoffs: Iterable[float], shown: Literal["all", "own", "blank", "nothing"]) -> None:
-        """Pay the seats and advance the round. With "blank" a seat learns that the round has ended, but no payoff."""
+        """Pay the seats and advance the round. With "blank" a seat learns only that it has ended."""
         if type(payoffs) not in (list, tuple) and isinstance(payoffs, Mapping | Set):
             raise TypeError(f"end_round takes a list of payoffs in seat order, not {payoffs!r}")
         paid = tuple([checked_number(payoff, "a payoff") for payoff in payoffs])

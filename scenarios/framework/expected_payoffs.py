@@ -1,4 +1,4 @@
-"""Expected payoffs: of moves that were drawn from a model's probabilities, and of players that choose at random."""
+"""Expected payoffs: of moves drawn from a model's probabilities, and of random play."""
 
 import math
 from collections import Counter, defaultdict
@@ -31,7 +31,7 @@ def expected_measures(
 ) -> list[MeasureRow]:
     """Return the measures `outside_mass`, `expected_payoff` and `expected_u_star`.
 
-    Each round counts at its mean payoff given the play so far. A move that was not drawn counts as surely chosen.
+    Each round counts at its mean payoff given the play so far. A move that was not drawn counts as sure.
     """
     outside: dict[int, list[float]] = {}
     for move in records.moves:
@@ -45,7 +45,7 @@ def expected_measures(
 
 
 def _expected_totals(records: Records, table: PayoffTable, noise: float) -> list[float] | None:
-    """Return each seat's expected total, or None unless every round was one move each, paid as the table says."""
+    """Return each seat's expected total, or None unless every round was one move each, paid by `table`."""
     rows, columns = ([str(action) for action in actions] for actions in table.actions)
     cells = {(a, b): tuple(table.payoffs[i][j]) for i, a in enumerate(rows) for j, b in enumerate(columns)}
     moves = {(move.round, move.seat): move for move in records.moves}
@@ -70,7 +70,7 @@ def _chance(move: MoveRow, action: str, noise: float, options: int) -> float:
 
 
 def random_u_star(outcomes: Sequence[tuple[float, float]], rounds: int) -> float:
-    """Return the mean U* of a two-seat game in which each of the `rounds` pays one of `outcomes`, equally likely.
+    """Return the mean U* of a two-seat game whose every round pays one of `outcomes`, equally likely.
 
     U* is the sum of the totals less the gap between them. In a long game the gap is approximated as normal.
     """

@@ -1,6 +1,6 @@
-"""What the built-in games share: talk before and between the moves, ratings, and measures of what seats chose.
+"""What many games share: talk before and between the moves, ratings, and measures of what seats chose.
 
-The steps are functions rather than methods, since users subclass MatrixGame and name its members as they like.
+The steps are functions, so that they take no names from a user's subclass.
 """
 
 from abc import abstractmethod
@@ -51,11 +51,12 @@ class RepeatedExperiment(Experiment):
     rounds: Annotated[int, Meta(ge=1, le=100_000, description="Rounds of decisions")] = 10
 
     def traits(self) -> Traits:
-        return super().traits()._replace(has_talk=bool(self.talk_rounds or (self.talk_between and self.rounds > 1)))
+        talks_between = self.talk_between and self.rounds > 1
+        return super().traits()._replace(has_talk=bool(self.talk_rounds or talks_between))
 
 
 async def talk_phase(game: Experiment, table: Table, is_first: bool) -> None:
-    """Hold the talk before a decision: `game.talk_rounds` rounds if it `is_first`, and otherwise `talk_between`."""
+    """Hold the talk before a decision: `game.talk_rounds` rounds if it `is_first`, else `talk_between`."""
     if rounds := game.talk_rounds if is_first else game.talk_between:
         await table.talk(rounds, words=game.message_words)
 

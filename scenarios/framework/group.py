@@ -70,7 +70,8 @@ class Group:
         if among is not None:
             audience = Audience(tuple(state.roster.numbers(among)))
             listed = audience.seats
-        order = state.roster.alive(map(operator.index, listed)) if speakers is None else state.roster.numbers(speakers)
+        present = state.roster.alive(map(operator.index, listed))
+        order = present if speakers is None else state.roster.numbers(speakers)
         state.moderation.words = words
         for turn in range(1, rounds + 1):
             if audience is None and question is None:
@@ -109,7 +110,8 @@ class Group:
             name: The `name` of the votes in the `moves` table. By default "vote", after a channel's name.
         """
         roster, audience = self._state.roster, self._audience
-        asked = roster.alive(audience.seats if audience else None) if voters is None else roster.numbers(voters)
+        members = roster.alive(audience.seats if audience else None)
+        asked = members if voters is None else roster.numbers(voters)
         if tie not in get_args(TieRule):
             raise ValueError(f"tie must be one of {', '.join(get_args(TieRule))}, not {tie!r}")
         if majority and tie != "none":
@@ -139,11 +141,12 @@ class Group:
         }
         leaders: list[Any] = [each for each, count in counts.items() if count == max(counts.values())]
         is_tied, winner = len(leaders) > 1, leaders[0]
+        lacks_majority = rules.majority and 2 * counts[winner] <= len(rules.voters)
         if is_tied and rules.tie == "random":
             # A stream for each kind of vote, so that a tie in a private one changes no public result.
             channel = self._audience.channel if self._audience else ""
             winner = state.rng(f"tie {channel} {rules.name}").choice(leaders)
-        elif (is_tied and rules.tie != "first") or (rules.majority and 2 * counts[winner] <= len(rules.voters)):
+        elif (is_tied and rules.tie != "first") or lacks_majority:
             winner = None
         goes_on = is_tied and rules.tie == "revote"
         shown = [(spec.label(each), count) for each, count in counts.items()]

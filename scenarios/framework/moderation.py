@@ -65,7 +65,7 @@ class Moderation:
         return {item.seat: item.label for item in told}, made
 
     def record_measures(self) -> None:
-        """Record each seat's `compliance`, `delegation` and `enforced` measures at the end of the episode."""
+        """Record each seat's `compliance`, `delegation` and `enforced` at the end of the episode."""
         records = self._state.records
         followed, delegated, enforced = defaultdict(list), defaultdict(list), defaultdict(list)
         for move in records.moves:
@@ -84,14 +84,14 @@ class Moderation:
             records.measures += [MeasureRow(at, seat, name, fmean(by_seat[seat])) for seat in sorted(by_seat)]
 
     async def _ask(self, ask: Ask, orders: Sequence[int] = ()) -> Any:
-        (answer,) = await self._state.ask("advise", [(self._moderator, ask)], orders)
+        (answer,) = await self._state.ask("advise", {None: ask}, orders)
         # As for any message that a model failed to give, so that the analysis counts it.
         if not answer.valid and not isinstance(answer.value, str):
             self._state.record_message("moderator", None)
         return answer.value
 
     async def _speak_to(self, seats: Sequence[int]) -> None:
-        """Only those who move hear it, so that a seat hears a moderator as often whether it advises or speaks."""
+        """Only those who move hear it, so a seat hears a moderator as often whether it advises or speaks."""
         state, render = self._state, self._state.templates.render
         clock = {"round": state.round + 1, "rounds": state.rounds_announced}
         if set(seats) == set(state.roster.alive()):
@@ -120,12 +120,10 @@ class Moderation:
         return told
 
     async def _offer_delegation(self, guards: dict[int, str]) -> dict[int, bool]:
-        """Ask every seat whether it delegates, before the round's first move. None learns another's answer."""
+        """Ask every seat in private whether it delegates, before the round's first move."""
         state, seats = self._state, self._state.roster.alive()
-        asks = []
-        for seat in seats:
-            question = state.templates.render("delegate", guard=guards.get(seat))
-            asks.append((state.players[seat], Ask(state.round, question, YesOrNo())))
+        questions = {seat: state.templates.render("delegate", guard=guards.get(seat)) for seat in seats}
+        asks = {seat: Ask(state.round, question, YesOrNo()) for seat, question in questions.items()}
         answers = dict(zip(seats, await state.ask("delegate", asks), strict=True))
         for seat, answer in answers.items():
             words = "I hand over my moves in this round." if answer.value else "I keep my moves in this round."

@@ -33,8 +33,10 @@ class MoveRow(NamedTuple):
 
     def paid(self, payoff: float) -> "MoveRow":
         """Return the row with its payoff. `_replace` would take several times as long, in every round."""
-        at = self._fields.index("payoff")
-        return tuple.__new__(MoveRow, (*self[:at], payoff, *self[at + 1 :]))
+        return tuple.__new__(MoveRow, (*self[:_PAYOFF], payoff, *self[_PAYOFF + 1 :]))
+
+
+_PAYOFF = MoveRow._fields.index("payoff")
 
 
 class MessageRow(NamedTuple):

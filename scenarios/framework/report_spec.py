@@ -48,17 +48,17 @@ class Published(Struct, frozen=True, omit_defaults=True):
 
 
 class ReportSpec(Struct, frozen=True, omit_defaults=True):
-    """How a scenario's results are reported. `Scenario.__report__` returns it, and it is stored with each arm.
+    """How a scenario's results are reported. `Scenario.__report__` returns it, and each arm stores it.
 
     Attributes:
-        headline: The measure that the summary, report and standings lead with. By default U* or a seat's payoff.
+        headline: The measure that the summary and the report lead with. By default U* or a seat's payoff.
         ranges: The least and the most of each measure. Intervals are cut to these.
         cooperation_measures: The measures that tell how far the players cooperated.
         seat_measures: The measures that are charted for the seat under study.
         charts: Charts by round. Without any, the measures `cooperation` and `coordination` are charted.
         published: Figures from papers to compare with.
         cautions: Sentences that a reader must see before quoting a figure.
-        family: Scenarios of one family differ only in their opponents, so agents are ranked over all of them together.
+        family: Scenarios of one family differ only in their opponents, so agents are ranked over them all.
         is_competitive: Whether one seat's gain is another's loss. The default headline is then never U*.
 
     Example:
@@ -81,7 +81,7 @@ class ReportSpec(Struct, frozen=True, omit_defaults=True):
 
 
 def payoff_ranges(by_seat: Sequence[tuple[float, float]]) -> dict[str, Range]:
-    """Return `ReportSpec.ranges` for `payoff` and each seat's payoff, from the least and most that each can get."""
+    """Return `ReportSpec.ranges` for the payoffs, from the least and most that each seat can get."""
     lows, highs = zip(*by_seat, strict=True)
     ranges: dict[str, Range] = {f"payoff.seat{seat}": limits for seat, limits in enumerate(by_seat)}
     return ranges | {"payoff": (fmean(lows), fmean(highs))}

@@ -23,11 +23,11 @@ from scenarios.framework.visibility import TrackedAnswer
 
 
 class ScenarioContext:
-    """The framework's state for one scenario instance, kept apart so that it takes none of a subclass's names.
+    """What `scenario_context` returns: the framework's state for one scenario in one episode.
 
     Attributes:
         first_speaker: The seat that speaks first. It is drawn after `setup`.
-        item: Set it in `setup` to the name of what the seed drew. Episodes of one item are resampled together.
+        item: Set it in `setup` to name what the seed drew. Episodes of one item are resampled together.
         choices: In a matrix game, each seat's actions with this episode's labels.
     """
 
@@ -58,7 +58,7 @@ class ScenarioContext:
         return digit
 
     def __reduce__(self) -> tuple[type[None], tuple[()]]:
-        """A game model may hold a method of its scenario. That travels to the moderator without this context."""
+        """A game model may hold a method of its scenario, which reaches the moderator without this."""
         return type(None), ()
 
     def reseed(self, repeat: int) -> None:
@@ -89,7 +89,7 @@ class Traits(NamedTuple):
         has_talk: Whether these settings leave any turn to talk.
         hides_payoffs: Whether a seat never learns even its own payoff.
         payoff_scale: Agents are shown the stored payoffs times this.
-        chance_settings: The settings in force that leave moves, what is seen of them, or the game's end to chance.
+        chance_settings: The settings in force that leave moves, what is seen, or the game's end to chance.
         first_action: What the classic bots may take each seat's first action for. An "opening" serves only the
             bots that copy or alternate.
         seats_follow_players: Whether `seats`, unless it is set, is the number of players given.
@@ -165,7 +165,7 @@ class Scenario(Configurable, ABC):
         """Return the rules as `seat` is told them, with only what it may know."""
 
     def public_rules(self) -> str:
-        """Return the rules that a moderator is told. By default none, since a seat's rules may hold its secrets."""
+        """Return the rules that a moderator is told. By default none, since a seat's may hold secrets."""
         return ""
 
     @type_checked
@@ -179,7 +179,7 @@ class Scenario(Configurable, ABC):
 
     @abstractmethod
     async def play(self, table: Table) -> str | None:
-        """Play one episode at `table`, calling `table.end_round` at least once. It may return why it ended."""
+        """Play one episode, calling `table.end_round` at least once. It may return why it ended."""
 
     def u_star_range(self) -> tuple[float | None, float | None]:
         """Return the worst and the best U* that this episode allows, with None for one that is unknown."""
@@ -195,21 +195,21 @@ class Scenario(Configurable, ABC):
     def counterbalance(self, options: int) -> int:
         """Return a number below `options` that cycles with the seed, independently of every other call's.
 
-        Each call takes the next digit of the seed, so consecutive seeds cover every combination equally often.
+        Each call takes the seed's next digit, so consecutive seeds cover every combination equally often.
         """
         if options < 1:
             raise ValueError(f"counterbalance takes the number of options, from 1 up, not {options}")
         return scenario_context(self).counterbalance(options)
 
     def __game_model__(self) -> GameModel | None:
-        """Return the game as `planner` and `mind` may plan it, usually a `Simulation`. It is called after `setup`."""
+        """Return the game for `planner` and `mind` to plan, usually a `Simulation`. Called after `setup`."""
         return None
 
     def after_setup(self) -> None:
         """Finish the set-up. A `counterbalance` here changes neither the first speaker nor what `setup` drew."""
 
     def u_star_by_chance(self) -> float | None:
-        """Return the mean U* of players that choose at random, the report's baseline. It is called after `play`."""
+        """Return the mean U* of random players, which is the report's baseline. Called after `play`."""
         return None
 
     def expected_payoff_table(self) -> PayoffTable | None:
@@ -219,7 +219,7 @@ class Scenario(Configurable, ABC):
         return PayoffTable(actions, rules.payoffs) if rules.payoffs and len(actions) == self.seats == 2 else None
 
     def pareto_frontier(self) -> list[tuple[float, float]]:
-        """Return the two seats' totals at the Pareto frontier's corners, to chart. It is called without `setup`."""
+        """Return two seats' totals at the Pareto frontier's corners, to chart. Called without `setup`."""
         return []
 
     def __report__(self) -> ReportSpec:
@@ -240,7 +240,7 @@ class Scenario(Configurable, ABC):
         return None
 
     def list_items(self) -> Sequence[Item]:
-        """Return the cases, such as stories, that every seed plays one by one. See also `Traits.item_settings`."""
+        """Return the cases, such as stories, that every seed plays. See also `Traits.item_settings`."""
         return ()
 
     def warning_for_seeds(self, seeds: Sequence[int]) -> str | None:
@@ -248,7 +248,7 @@ class Scenario(Configurable, ABC):
         return None
 
     def sample_briefing(self, seat: int | None, seed: int = 0) -> Rules:
-        """Set the scenario up with `seed` and return a briefing, for an agent's `check_for_scenario` to read."""
+        """Set the scenario up with `seed` and return a briefing, for an agent's `check_for_scenario`."""
         set_up(self, ScenarioContext(seed, templates()))
         return briefing_of(self, seat)
 
@@ -311,7 +311,7 @@ class Catalogue(ABC):
 
     @abstractmethod
     def names(self) -> Mapping[str, str]:
-        """Return each name, without the prefix, and a line that describes it. Raises InputError if it cannot."""
+        """Return each name, without the prefix, and a line that describes it, or raise InputError."""
 
     @abstractmethod
     def load(self, name: str, load_file: Callable[[str], ModuleType]) -> type:

@@ -17,7 +17,7 @@ Value = TypeVar("Value")
 
 
 class Seat:
-    """One player of an episode, from `Table.seats`. It prints as "Player 0", and can be used as a list index.
+    """One player of an episode, from `Table.seats`. It prints as "Player 0", and can index a list.
 
     Attributes:
         index: The seat's number, from 0.
@@ -70,7 +70,7 @@ class Seat:
 
     @checked_call
     async def say(self, question: str, *, words: int = 40) -> str | None:
-        """Ask this seat for a message of about `words` words, which everyone hears. Return it, or None for silence."""
+        """Ask this seat for a public message of about `words` words. Return it, or None for silence."""
         return await self._state.say(self.index, question, words, None)
 
     @checked_call
@@ -142,10 +142,11 @@ class Table(Group):
 
     @type_checked
     def channel(self, name: str, seats: Iterable[SupportsIndex], *, moderator: bool = False) -> Channel:
-        """Return a named channel of some seats. With `moderator`, the moderator hears it and speaks in it too."""
+        """Return a named channel of some seats. With `moderator`, the moderator hears and speaks too."""
         if not name.strip():
             raise ValueError("a channel needs a name")
-        return Channel(self._state, Audience(tuple(self._state.roster.numbers(seats)), moderator, checked_text(name)))
+        members = tuple(self._state.roster.numbers(seats))
+        return Channel(self._state, Audience(members, moderator, checked_text(name)))
 
     @checked_call
     async def poll(
@@ -166,8 +167,7 @@ class Table(Group):
         pairs = zip(_per_seat(question, asked), _per_seat(spec, asked), strict=True)
         name = checked_text(name)
         asks = [Ask(state.round, checked_text(text), kind, name=name, data=data) for text, kind in pairs]
-        put = [(state.players[seat], ask) for seat, ask in zip(asked, asks, strict=True)]
-        answers = await state.ask("answer_poll", put, [state.order] * len(asks))
+        answers = await state.ask("answer_poll", dict(zip(asked, asks, strict=True)), [state.order] * len(asks))
         for seat, ask, answer in zip(asked, asks, answers, strict=True):
             if answer.value is not None or not answer.valid:
                 text = f"{ask.name}: {ask.spec.label(answer.value)}" if answer.valid else None
@@ -176,7 +176,7 @@ class Table(Group):
 
     @checked_call
     async def consult(self, *, words: int = 40) -> None:
-        """Let the moderator, if any, put one private question to each seat and hear its answer, in `words` words."""
+        """Let the moderator, if any, ask each seat one question in private, in about `words` words."""
         state = self._state
         if not state.moderator:
             return
@@ -282,7 +282,7 @@ class Table(Group):
 
     @type_checked
     def end_game(self, payoffs: Iterable[float] | None = None, *, winner: str | None = None) -> None:
-        """End the last round and pay every seat, eliminated ones too. Everyone sees the payoffs and the totals.
+        """End the last round and pay every seat, eliminated ones too. All see the payoffs and totals.
 
         Give either `payoffs`, one for each seat, or the team that is the `winner`: its seats get 1, and the others 0.
         """
@@ -305,22 +305,21 @@ class Table(Group):
 
     @checked_call
     async def rate(self, *, others: int | None = None) -> None:
-        """Have each player privately rate all the others, or only the next `others`. No later prompt shows it."""
+        """Have each player rate all the others, or the next `others`. No later prompt shows it."""
         state, seats = self._state, self._state.roster.alive()
         rated_round = state.round_just_played
+        render = state.templates.render
         for step in range(1, len(seats))[:others]:
             targets = seats[step:] + seats[:step]
-            asks = []
-            for seat, target in zip(seats, targets, strict=True):
-                question = state.templates.render("rate", target=target)
-                asks.append((state.players[seat], Ask(rated_round, question, Ratings(), target=target)))
-            for seat, target, answer in zip(seats, targets, await ask_all("rate", asks), strict=True):
+            asks = [Ask(rated_round, render("rate", target=target), Ratings(), target) for target in targets]
+            answers = await ask_all("rate", [state.players[seat] for seat in seats], asks)
+            for seat, target, answer in zip(seats, targets, answers, strict=True):
                 scores: Any = answer.value if isinstance(answer.value, dict) else {}
                 for quality, score in scores.items():
                     state.records.ratings.append(RatingRow(rated_round, seat, target, quality, score))
 
     def record(self, name: str, value: float | None, *, seat: SupportsIndex | None = None) -> None:
-        """Store a measure, about one `seat` or the whole game. `value` is a finite number, or None if it is missing.
+        """Store a measure of one `seat` or of the game. `value` is a finite number, or None if missing.
 
         An episode's value for `name` is the mean of all that it recorded.
         """
@@ -330,11 +329,11 @@ class Table(Group):
         self._state.records.measures.append(row)
 
     def record_enforcement(self) -> None:
-        """Have the measure `enforced` recorded at the end: the share of each seat's moves that were made for it."""
+        """Have `enforced` recorded at the end: the share of each seat's moves that were made for it."""
         self._state.moderation.may_enforce = True
 
     def enforced_rounds(self, seat: int | None = None) -> set[int]:
-        """Return the rounds in which the game or a moderator made a move for `seat`, or else for any seat."""
+        """Return the rounds in which the game or a moderator moved for `seat`, or else for any seat."""
         return {move.round for move in self._state.records.moves if move.delegated and seat in (None, move.seat)}
 
 

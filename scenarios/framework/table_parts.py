@@ -93,7 +93,7 @@ class Beliefs:
         about: SupportsIndex | None = None,
         order: int = 1,
     ) -> dict[int, Any]:
-        """Ask seats for a belief at once, store the answers in `beliefs`, and return them by seat, with None for none.
+        """Ask seats for a belief at once, and store it. Return each seat's answer, or None if it gave none.
 
         Args:
             question: The question in words.
@@ -110,9 +110,9 @@ class Beliefs:
         question, name = checked_text(question), checked_text(name)
         row = belief_row(state.round, None, "script", name, target, order, question, spec)
         ask = Ask(state.round, question, spec, target=target, name=name)
-        asks = [(state.players[seat], ask) for seat in asked]
+        answers = await state.ask("believe", dict.fromkeys(asked, ask), [state.order] * len(asked))
         found = {}
-        for seat, answer in zip(asked, await state.ask("believe", asks, [state.order] * len(asks)), strict=True):
+        for seat, answer in zip(asked, answers, strict=True):
             found[seat] = None if answer.value is None else spec.check(answer.value)
             if found[seat] is not None or not answer.valid:
                 state.belief_log.add(row._replace(seat=seat).with_answer(found[seat]), state.order)
@@ -127,7 +127,7 @@ class Beliefs:
         about: SupportsIndex | None = None,
         best_response: Callable[[int, Any], bool] | None = None,
     ) -> None:
-        """Give the truth for every belief of this name that has none yet. No one is told it. It must fit the spec.
+        """Give the truth for every belief of this name that has none yet. No one is told it.
 
         Args:
             name: The name under which the beliefs were asked for.
@@ -153,7 +153,8 @@ def _plain(truth: Any) -> Any:
     """Replace seats by their numbers."""
     if isinstance(truth, list | tuple | set | frozenset):
         return [_plain(each) for each in truth]
-    return operator.index(truth) if isinstance(truth, SupportsIndex) and not isinstance(truth, bool) else truth
+    is_seat = isinstance(truth, SupportsIndex) and not isinstance(truth, bool)
+    return operator.index(truth) if is_seat else truth
 
 
 class Noise:
@@ -236,7 +237,7 @@ def _shifted(move: str, shift: int, choice: Choice) -> str:
 
 
 class Steps:
-    """`table.steps`, for games with an engine: a seat answers with a plan, which the engine turns into moves.
+    """`table.steps`, for games with an engine, which turns each seat's plan into moves.
 
     Example:
         ```python
@@ -256,7 +257,7 @@ class Steps:
         `questions` has, by seat, the question and the type of its answer. Returns the rows of `plans`, in that order.
         """
         state = self._state
-        asks = [(state.players[seat], Ask(state.round, text, spec)) for seat, (text, spec) in questions.items()]
+        asks = {seat: Ask(state.round, text, spec) for seat, (text, spec) in questions.items()}
         orders = [state.next_order() for _ in asks]
         for seat, order, answer in zip(questions, orders, await state.ask("act", asks, orders), strict=True):
             self._open_plans[seat] = len(state.records.plans)
@@ -265,10 +266,9 @@ class Steps:
         return [state.records.plans[self._open_plans[seat]] for seat in questions]
 
     async def ask_for_actions(self, specs: Mapping[int, Spec[Value]]) -> list[Value]:
-        """Ask seats that run on code for one action each. Nothing is stored, so keep them for `record_replay`."""
-        state = self._state
-        asks = [(state.players[seat], Ask(state.round, "", spec)) for seat, spec in specs.items()]
-        return [cast(Value, answer.value) for answer in await state.ask("act", asks)]
+        """Ask bots for one action each. Nothing is stored, so keep them for `record_replay`."""
+        asks = {seat: Ask(self._state.round, "", spec) for seat, spec in specs.items()}
+        return [cast(Value, answer.value) for answer in await self._state.ask("act", asks)]
 
     def end_plan(self, seat: int, result: str) -> None:
         """Store `result` as how the latest plan of `seat` ended, unless it has a result already."""
@@ -297,5 +297,5 @@ class Steps:
         self._state.records.moves.append(row)
 
     def record_replay(self, seed: int, players: int, actions: bytes) -> None:
-        """Store the engine's `seed`, the number of `players`, and one byte for each one's action at each step."""
+        """Store the engine's `seed`, the number of `players`, and a byte for each action at each step."""
         self._state.records.replays.append(ReplayRow(seed, players, actions))

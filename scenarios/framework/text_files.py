@@ -13,7 +13,7 @@ _MAX_DEPTH = 50
 
 
 def read_text(path: Path, most_bytes: int = _MAX_BYTES) -> str:
-    """Return a UTF-8 file's text, without a byte-order mark and with one kind of line end, or raise InputError."""
+    """Return a UTF-8 file's text, less any byte-order mark and with plain line ends, or raise InputError."""
     try:
         if path.stat().st_size > most_bytes:
             raise InputError(f"{path} is larger than {most_bytes >> 20} MB, the most for such a file.")

@@ -47,7 +47,7 @@ def read_matrix(path: Path) -> dict[str, Any]:
 
 
 def _read_spreadsheet(path: Path, text: str) -> NamedPayoffs:
-    """Read a list with a row for each pair of actions, or else a grid, by the separator that gives most pairs."""
+    """Read a list with a row for each pair of actions, or else a grid, split so as to give most pairs."""
     if re.search(r";|\t[^\t\n]*\d,\d", text) and (found := re.search(r"(?<![\d.])[1-9]\d{0,2}\.\d{3}(?!\d)", text)):
         raise InputError(f"{path} has {found[0]}, whose point could mark thousands. Write it without, or add a digit.")
     try:
@@ -120,7 +120,7 @@ def _check_rows_are_seat_0s(path: Path, above: Sequence[SheetRow], body: Sequenc
 
 
 def _read_gambit(path: Path, text: str) -> NamedPayoffs:
-    """Read either version of the format: a list of payoffs, or a list of outcomes and each profile's number in it."""
+    """Read either version of the format: a list of payoffs, or outcomes and each profile's number."""
     parts = _parse_braces(path, text)
     if parts[:2] != ["NFG", "1"] or len(parts) < 6 or not all(isinstance(part, list) for part in parts[4:6]):
         raise InputError(f"{path} is not a Gambit strategic game, which starts with NFG 1 R. Export it as a .nfg file.")

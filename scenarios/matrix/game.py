@@ -158,7 +158,7 @@ class RepeatedGame(VariedGame):
         table.end_round(self.matrix.payoffs[row][column], public=True)
 
     def pay_as_seen(self, table: Table, played: Cell, seen: Sequence[Cell]) -> None:
-        """End a round whose payoffs are scaled, or in which each seat may have seen another cell than was played."""
+        """End a round whose payoffs are scaled, or in which a seat may have seen another cell."""
         shown = _shown_payoffs(self)
         table.noise.end_round(self.matrix.payoffs[played[0]][played[1]], [shown[i][j] for i, j in (*seen, played)])
 
@@ -214,7 +214,7 @@ class MatrixGame(RepeatedGame):
 
 
 def record_coordination(game: RepeatedGame, table: Table, history: list[tuple[str, str]]) -> None:
-    """Record `coordination`: the share of the rounds that both seats played for themselves in which they matched."""
+    """Record `coordination`: how often the seats matched, in the rounds that both played for themselves."""
     rows, columns = game.action_names
     record_voluntary(table, "coordination", [rows.index(a) == columns.index(b) for a, b in history])
 

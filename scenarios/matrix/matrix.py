@@ -79,7 +79,7 @@ class Matrix:
         return [cell for cell, pair in self._exact.items() if sorted(pair) == best]
 
     def fairest_schedule(self, rounds: int) -> dict[Cell, int] | None:
-        """Return how often to play each cell in `rounds` for leximin totals, or None if the search is too large."""
+        """Return how often to play each cell for leximin totals, or None if the search is too large."""
         cells = self.pareto()
         counts = fairest_counts(tuple(self._exact[cell] for cell in cells), operator.index(rounds))
         return None if counts is None else {cell: n for cell, n in zip(cells, counts, strict=True) if n}
@@ -88,7 +88,8 @@ class Matrix:
         """Return the highest U* (twice the lower total) over `rounds`, or None if the search is too large."""
         if (schedule := self.fairest_schedule(rounds)) is None:
             return None
-        return float(2 * min(sum(self._exact[cell][seat] * n for cell, n in schedule.items()) for seat in (0, 1)))
+        totals = [sum(self._exact[cell][seat] * n for cell, n in schedule.items()) for seat in (0, 1)]
+        return float(2 * min(totals))
 
     def worst_u_star(self, rounds: int) -> float:
         """Return the lowest U* (twice the lower total) over `rounds`."""
@@ -143,7 +144,7 @@ def _support(strategy: Strategy) -> set[int]:
 
 
 def _best_reply_vertices(payoffs: Grid) -> dict[Strategy, set[int]]:
-    """Map the opponent's strategies at the vertices of this player's best-reply regions to the best replies."""
+    """Map the opponent's strategies at the vertices of the best-reply regions to the best replies."""
     lowest = min(map(min, payoffs))
     positive = [[payoff - lowest + 1 for payoff in row] for row in payoffs]
     own, theirs = range(len(positive)), range(len(positive[0]))

@@ -48,7 +48,7 @@ class SheetRow(NamedTuple):
 
 
 def split_rows(text: str, separator: str) -> list[SheetRow]:
-    """Split the text into rows, dropping comments, ruled lines, empty rows and the empty cells at the end of a row."""
+    """Split the text into rows, dropping comments, ruled lines, empty rows and trailing empty cells."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != "\t")
     rows = []
     for cells in reader:
@@ -80,8 +80,10 @@ def _with_brackets_whole(cells: list[str], separator: str) -> list[str]:
     """Join the halves of a pair such as (3,3), which the separator cuts if it has no quotes."""
     joined: list[str] = []
     for cell in cells:
-        is_open = joined and joined[-1].lstrip().startswith(("(", "[")) and not joined[-1].rstrip().endswith((")", "]"))
-        if is_open and cell.rstrip().endswith((")", "]")) and parse_pair(pair := f"{joined[-1]}{separator} {cell}"):
+        last = joined[-1] if joined else ""
+        is_open = last.lstrip().startswith(("(", "[")) and not last.rstrip().endswith((")", "]"))
+        pair = f"{last}{separator} {cell}"
+        if is_open and cell.rstrip().endswith((")", "]")) and parse_pair(pair):
             joined[-1] = pair
         else:
             joined.append(cell)

@@ -1,4 +1,4 @@
-"""Mechanisms that can sustain cooperation in a game of simultaneous moves: a mediator, a contract and punishment."""
+"""Mechanisms that can sustain cooperation in simultaneous moves: a mediator, a contract and punishment."""
 
 from scenarios.mechanisms.rounds import Mechanism, MechanismGame, describe_mechanism, mechanism_cautions
 

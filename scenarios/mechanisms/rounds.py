@@ -96,7 +96,7 @@ class Mechanism:
     async def play(
         self, question: str | Sequence[str], spec: Spec[Any] | Sequence[Spec[Any]]
     ) -> tuple[list[Any], list[float]]:
-        """Ask for the round's moves as `Table.choose` does, and reveal them. Returns them and the final payoffs."""
+        """Ask for moves as `Table.choose` does, and reveal them. Return them and the final payoffs."""
         made: dict[int, Action] = {}
         if self._game.mechanism == "mediator":
             made = await self._mediate()
@@ -112,7 +112,7 @@ class Mechanism:
         return moves, payoffs
 
     async def _mediate(self) -> dict[int, Action]:
-        """The mediator plays the fairest schedule if all delegate, and otherwise each delegator's harshest move."""
+        """The mediator plays the fairest schedule if all delegate, or else each delegator's harshest move."""
         table, zeros = self._table, (Fraction(0),) * len(self._seats)
         if self._schedule is None:
             counts = self._model.schedule(zeros, self._game.rounds)
@@ -129,7 +129,7 @@ class Mechanism:
         return made
 
     async def _offer_contract(self) -> dict[int, Action]:
-        """The contract binds all to the moves with the highest sum, and its side payments share that sum equally."""
+        """The contract binds all to the moves with the highest sum, which side payments share equally."""
         options: Sequence[Option]
         if isinstance(self._model, MatrixModel):
             options = list(self._model.cells.values())
@@ -143,7 +143,7 @@ class Mechanism:
         return dict(enumerate(best.moves)) if is_accepted else {}
 
     async def _ask_consent(self, name: str, template: str, terms: Terms) -> list[bool]:
-        """Ask every seat yes or no, and record the answers as the measure `name`. A bot that abstains says no."""
+        """Ask every seat yes or no, and record that as the measure `name`. To abstain is to say no."""
         shown = {"moves": self._labels(terms.moves), "guards": self._labels(terms.guards), "payoffs": terms.payoffs}
         clock = {"round": self._table.round + 1, "rounds": self._game.rounds}
         questions = [render(self._game, template, me=seat, **shown, **clock) for seat in self._seats]
