@@ -35,7 +35,8 @@ def test_an_installed_package_adds_a_scenario_a_player_a_moderator_and_a_provide
     assert any("Player 1 chose 100%" in call.prompt for call in episode.calls)
 
 
-def test_its_names_are_listed_and_its_provider_is_held_to_its_abilities(start, installed):
+@pytest.mark.slow
+def test_an_installed_packages_names_are_listed_and_its_provider_is_held_to_its_abilities(start, installed):
     job = start(MINDMEET, "list", PYTHONPATH=installed)
     assert job.finish() == 0
     assert all(text in job.out for text in ("Two players forecast rain", "Always forecasts rain", "Says hello"))

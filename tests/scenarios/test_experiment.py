@@ -78,7 +78,7 @@ def test_decimal_payoffs_total_exactly(play):
 
 
 @pytest.mark.parametrize("game", GAMES)
-def test_defects_1_and_2_each_seat_is_told_the_true_game_and_the_true_outcome(play, server, game):
+def test_each_seat_is_told_the_true_game_and_the_true_outcome(play, server, game):
     told_cells = set()
     for episode in play(game, seeds=6, set={"talk_rounds": 0}):
         for seat in (0, 1):
@@ -97,21 +97,21 @@ def test_defects_1_and_2_each_seat_is_told_the_true_game_and_the_true_outcome(pl
     assert len(told_cells) == (8 if isinstance(game, str) else 12)
 
 
-def test_defect_1_the_scores_and_the_moderators_matrix_are_right(play, server):
+def test_the_scores_and_the_moderators_matrix_are_right(play, server):
     game = MatrixGame(payoffs=LOPSIDED, actions=[["cooperate", "defect"], ["cooperate", "wait", "defect"]])
     episode = only(play(game, players=["always-defect", "always-cooperate"], moderator="llm"))
     assert episode.payoffs == [140, 240]
     assert "Player 0 chooses J, Player 1 chooses F: Player 0 gets 14, Player 1 gets 24." in server.calls[0].prompt
 
 
-def test_defect_3_a_deadlock_cannot_be_a_prisoners_dilemma(play):
+def test_a_deadlock_cannot_be_a_prisoners_dilemma(play):
     payoffs = {"payoffs": [[[2, 2], [0, 3]], [[3, 0], [1, 1]]]}
     with pytest.raises(InputError, match="T > P > R > S"):
         play("deadlock", players="random", set=payoffs)
     assert only(play("prisoners-dilemma", players="grim", set=payoffs)).u_star == 40
 
 
-def test_defect_4_labels_and_first_speaker_are_counterbalanced_independently_and_paired(play, server):
+def test_labels_and_first_speaker_are_counterbalanced_independently_and_paired(play, server):
     server.script = lambda call: call.fitting(answer="J")
     seen = {"none": [], "llm": []}
     for episode in play(seeds=8, sweep={"moderator": ["none", "llm"]}, set={"rounds": 1, "talk_rounds": 1}):
@@ -121,7 +121,7 @@ def test_defect_4_labels_and_first_speaker_are_counterbalanced_independently_and
     assert not any(re.search("cooperate|defect|prisoner", call.prompt, re.I) for call in server.calls)
 
 
-def test_defect_5_no_one_is_ordered_to_obey_and_arms_differ_in_the_treatment_alone(play, server):
+def test_no_one_is_ordered_to_obey_and_arms_differ_in_the_treatment_alone(play, server):
     server.script = lambda call: call.fitting(message="Hello.", explanation="So.", answer="F")
     plain, moderated = (
         [call.prompt for call in episode.calls if call.role == "player"]
@@ -131,7 +131,7 @@ def test_defect_5_no_one_is_ordered_to_obey_and_arms_differ_in_the_treatment_alo
     assert not any("moderator" in prompt for prompt in plain)
 
 
-def test_defect_5_no_one_is_shown_the_others_values(play, server):
+def test_no_one_is_shown_the_others_values(play, server):
     server.script = lambda call: call.fitting(message="Hello.", explanation="So.", answer=5)
     for episode in play(f"{ROOT}/examples/sealed_bid.py:SealedBid", moderator="llm", seeds=4):
         values = [re.findall(r"worth (\d+) to you", call.prompt) for call in episode.calls]

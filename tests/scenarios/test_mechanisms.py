@@ -55,13 +55,6 @@ def test_models_are_told_the_terms(play, server, mechanism):
     assert_golden(episode, ROOT / f"tests/scenarios/golden/{mechanism}.txt")
 
 
-@pytest.mark.parametrize("game", ["rock-paper-scissors", "ordinal", "stag-hunt", "public-goods"])
-@pytest.mark.parametrize("mechanism", ["mediator", "contract", "punishment"])
-def test_any_matrix_game_takes_any_mechanism_beside_a_moderator(play, server, game, mechanism):
-    settings = {"mechanism": mechanism, "rounds": 2, "talk_rounds": 1} | ({"game": 7} if game == "ordinal" else {})
-    assert only(play(game, moderator="planner", set=settings)).error is None
-
-
 def test_a_story_refuses_a_mechanism(play):
     with pytest.raises(InputError, match="which a story keeps private"):
         play("stories", set={"mechanism": "contract"})

@@ -83,7 +83,7 @@ def test_the_planner_plans_in_the_scale_that_is_shown(play):
 
 
 @pytest.mark.slow
-def test_they_sweep_from_the_command_line(cli):
+def test_labels_order_and_scale_sweep_from_the_command_line(cli):
     flags = ["--set=labels=letters,names", "--set=option_order=forward,reversed", "--set=payoff_scale=1,10"]
     assert cli("run", "stag-hunt", "--player=grim", *flags, "--runtime=inline", "--out=run")[0] == 0
     assert cli("run", "stag-hunt", "--player=grim", '--set=labels=["a","b"]', "--runtime=inline", "--out=run")[0] == 0

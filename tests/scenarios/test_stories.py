@@ -4,13 +4,15 @@ import itertools
 import re
 import shutil
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import pytest
 
 from scenarios.stories.story import BUILT_IN, read_story, stories_in
-from simulator import InputError, load
+from simulator import InputError, Study, load
 from tests.conftest import FIVE_GAMES, ONE_MOVE, as_people_save_it, column, only
+from tests.in_memory import play_in_memory
 
 STORIES = {entry.name: entry for entry in stories_in(BUILT_IN)}
 SAMPLE = BUILT_IN / "stag-hunt/long-dyke.toml"
@@ -65,6 +67,12 @@ def test_every_seed_plays_every_story_in_every_arm(play):
     assert "unfinished" not in str(results)
 
 
+@cache
+def ids_of_all_stories():
+    played = play_in_memory(Study(scenario="stories", players="grim", set=ONE_MOVE), server=None)
+    return {episode.item: episode.episode for episode in played}
+
+
 @pytest.mark.parametrize(
     ("settings", "count"),
     [
@@ -76,7 +84,7 @@ def test_every_seed_plays_every_story_in_every_arm(play):
     ],
 )
 def test_choosing_stories_changes_no_id(play, settings, count):
-    everything = {episode.item: episode.episode for episode in play("stories", players="grim", set=ONE_MOVE)}
+    everything = ids_of_all_stories()
     some = {episode.item: episode.episode for episode in play("stories", players="grim", set=ONE_MOVE | settings)}
     assert len(some) == count
     assert some.items() <= everything.items()

@@ -153,6 +153,7 @@ async def never_pays(table):
         (plays_on, "end_game has been called"),
         (never_pays, "no one was paid"),
         (lambda table: table.channel("a", [0]).say(1, "?"), "Player 1 cannot speak"),
+        (lambda table: table.channel("a", [0]).vote("?", [2], voters=[1]), "only the seats [0] can vote"),
         (lambda table: table.vote("?", table.seats, tie="coin"), "tie must be one of"),
         (lambda table: table.end_game(winner="red"), "one of the teams []"),
         (lambda table: table.roles.reveal(0), "has no role or team"),
@@ -255,7 +256,7 @@ def test_what_insiders_do_in_private_changes_no_byte_of_an_outsiders_prompts(pla
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_nor_anything_that_an_outsiders_code_receives(play, seed):
+def test_what_insiders_do_in_private_changes_nothing_that_an_outsiders_code_receives(play, seed):
     def received(version):
         scenario, outsiders, _ = random_script(seed, version)
         log = {seat: [] for seat in range(scenario.seats)}
