@@ -231,10 +231,10 @@ def test_help_and_refusals_import_nothing_slow(arguments, unwanted):
     ("file", "imported"),
     [
         ("actors", "simulator"),
-        ("actors", "scenarios"),
-        ("scenarios", "simulator"),
-        ("scenarios", "actors"),
-        ("simulator", "scenarios"),
+        pytest.param("actors", "scenarios", marks=pytest.mark.slow),
+        pytest.param("scenarios", "simulator", marks=pytest.mark.slow),
+        pytest.param("scenarios", "actors", marks=pytest.mark.slow),
+        pytest.param("simulator", "scenarios", marks=pytest.mark.slow),
     ],
 )
 def test_a_file_beside_a_script_that_shadows_a_package_is_named(file, imported):

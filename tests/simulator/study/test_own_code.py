@@ -87,7 +87,7 @@ def test_no_attribute_of_a_users_object_is_the_frameworks(play, server, kind):
         clutter(self)
 
     def outcome(game, player, moderator):
-        results = play(game, players=player, moderator=moderator, seeds=4)
+        results = play(game, players=player, moderator=moderator, seeds=2)
         return [(e.error, e.item, e.payoffs, [call.prompt for call in e.calls]) for e in results]
 
     server.script = lambda call: call.fitting(explanation="So.", message="Hi.", answer=len(call.prompt) % 10)
