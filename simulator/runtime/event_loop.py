@@ -1,4 +1,4 @@
-"""The driver's event loop: running it to its end, stopping it on a signal, and keeping it from run to run."""
+"""The driver's event loop: running it, stopping it on a signal, and keeping it from run to run."""
 
 import asyncio
 import contextlib
@@ -87,7 +87,7 @@ class Interrupts:
 
 
 class KeptRuntime:
-    """Holds the Ray cluster, the event loop and the idle actors with their models, for many short runs in a row."""
+    """Holds the Ray cluster, the event loop and the idle actors with their models, between short runs."""
 
     def __init__(self) -> None:
         self.idle = IdleActors(list)
@@ -103,7 +103,7 @@ class KeptRuntime:
             run_coroutine(self._stop_actors, self._runner, is_last=True)
 
     def with_cluster(self, options: Options) -> Self:
-        """Start a private cluster now, if one is needed, so that Ray's handler of SIGTERM holds between runs."""
+        """Start any private cluster now, so that Ray's handler of SIGTERM holds between runs."""
         if options.on_ray and not cluster_address(options.address):
             self.start_cluster(local_cluster)
         return self

@@ -76,28 +76,29 @@ def play_missing(
 
     With `kept`, the cluster and the actors outlast it.
     """
-    arms = [planned.arms[arm] for arm in backlog.missing]
-    local = _prepare_local_models(arms, options)
+    arms = planned.arms
+    local = _prepare_local_models([arms[arm] for arm in backlog.missing], options)
     try:
-        host = None
-        if any(arm.people for arm in arms):
-            host = SeatHost(options.people, folder.path, planned.arms, backlog)
-        with _cluster(options, interrupts, kept, needs_gpus=bool(engines_of(planned.arms))) as cluster:
-            phases = plan_phases(planned.arms, backlog.missing, cluster)
+        has_people = any(arms[arm].people for arm in backlog.missing)
+        host = SeatHost(options.people, folder.path, arms, backlog) if has_people else None
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(interrupts.handling_signals())
+            cluster = Cluster(gpus=None)
+            if options.on_ray:
+                cluster = stack.enter_context(_ray_cluster(options, kept, needs_gpus=bool(engines_of(arms))))
+                # Ray installs a SIGTERM handler of its own as it starts, so ours goes back on top.
+                stack.enter_context(interrupts.handling_signals())
+            phases = plan_phases(arms, backlog.missing, cluster)
             _warn_of_fewer_replicas(phases)
             folder.register(planned)
-            columns = [arm_columns(arm, folder.manifest.arms[arm.condition].name, local) for arm in planned.arms]
+            columns = [arm_columns(arm, folder.manifest.arms[arm.condition].name, local) for arm in arms]
             setup = RunSetup(folder, columns, phases, host, interrupts, kept)
             replies = unfinished_replies(folder.path) | planned.original_replies
-            is_shown = options.progress and not (host and host.terminal)  # It would write over the person's typing.
-            with (
-                Progress(backlog.to_play, is_shown) as progress,
-                folder.journals() as journals,
-                contextlib.closing(TreatmentWatch(planned, backlog, replies, journals, progress.warn)) as sink,
-            ):
-                stopped = play(
-                    planned.arms, backlog, replies, sink, options=options, progress=progress, budget=budget, setup=setup
-                )
+            is_typing = host and host.terminal  # A bar would write over what the person types.
+            progress = stack.enter_context(Progress(backlog.to_play, options.progress and not is_typing))
+            sink = TreatmentWatch(planned, backlog, replies, stack.enter_context(folder.journals()), progress.warn)
+            stack.callback(sink.close)
+            stopped = play(arms, backlog, replies, sink, options=options, progress=progress, budget=budget, setup=setup)
     except OSError as error:
         return f"{error.filename or folder.path} cannot be written: {error.strerror or error}.", None
     if (out := batch_records(folder.path)) and stopped != describe_batches(out):
@@ -114,20 +115,13 @@ def _prepare_local_models(arms: Sequence[Arm], options: Options) -> dict[int, Pr
 
 
 @contextlib.contextmanager
-def _cluster(options: Options, interrupts: Interrupts, kept: KeptRuntime | None, needs_gpus: bool) -> Iterator[Cluster]:
-    """Handle signals, and start or join a Ray cluster if the run is on Ray and `kept` has none yet."""
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(interrupts.handling_signals())
-        if not options.on_ray:
-            yield Cluster(gpus=None)
-            return
-        # Ray prints its notices of lost workers and nodes where only results belong.
-        stack.enter_context(contextlib.redirect_stdout(sys.stderr))
-        address = cluster_address(options.address)
+def _ray_cluster(options: Options, kept: KeptRuntime | None, needs_gpus: bool) -> Iterator[Cluster]:
+    """Start or join a cluster, unless `kept` has one."""
+    # Ray prints its notices of lost workers and nodes where only results belong.
+    with contextlib.redirect_stdout(sys.stderr), contextlib.ExitStack() as stack:
         runtime = kept or stack.enter_context(KeptRuntime())
+        address = cluster_address(options.address)
         runtime.start_cluster(partial(joined_cluster, address) if address else local_cluster)
-        # Ray installs a SIGTERM handler of its own as it starts, so ours goes back on top.
-        stack.enter_context(interrupts.handling_signals())
         from simulator.runtime.on_ray.backend import inspect_cluster
 
         yield inspect_cluster() if needs_gpus else Cluster(gpus=None)

@@ -18,27 +18,14 @@ from simulator.runtime.calls.dispatcher import Dispatcher
 from simulator.runtime.run_state import RunState
 from simulator.runtime.supervisor import ISOLATED, SHARED, ActorFailure, LiveEpisode, Supervisor, WorkerGroup
 from simulator.runtime.topology import Topology
+from simulator.runtime.workers import messages
 from simulator.runtime.workers.actor import Actor, Batch
-from simulator.runtime.workers.messages import (
-    ORCHESTRATOR,
-    ActorLost,
-    CallCompleted,
-    CallFailed,
-    CallModel,
-    Capacity,
-    FailEpisode,
-    Halt,
-    Printed,
-    Replied,
-    ShowHistory,
-    Warned,
-)
 from simulator.runtime.workers.stopwatch import Heartbeat, Stopwatch, watchdog
 from simulator.runtime.workers.table_actor import AbandonEpisode, EpisodeFinished, EpisodeResult, StartEpisode
 from simulator.study.arm import EpisodeRef
 
 _FLUSH_SECONDS = 0.25
-# A longer gap between ticks is the driver's own, as when a laptop sleeps, and counts towards no stall timeout.
+# A longer gap between ticks is the driver's own, as when a laptop sleeps, and stalls no actor.
 _MAX_TICK_SECONDS = 1.0
 # How long a run that has stopped waits for the rows of episodes that have just failed.
 _LAST_ROWS_SECONDS = 2.0
@@ -47,12 +34,11 @@ _KEPT_BLOCKING = "it kept blocking its actor, even when played alone. If its cod
 # Shared by all runs, so that a kept actor's late message is never taken for one of the next run.
 _tickets = itertools.count()
 
-_AboutCalls = CallModel | CallCompleted | CallFailed | Capacity
-Inbox = _AboutCalls | EpisodeFinished | ActorLost | FailEpisode | Halt | Warned | Printed | ShowHistory
+Inbox = messages.AboutCall | messages.Notice | messages.ShowHistory | EpisodeFinished
 
 
 class Orchestrator(Actor):
-    """Plays one phase of a run. Model calls go to its Dispatcher, and actors are managed by its Supervisor."""
+    """Plays one phase of a run. Its Dispatcher has the model calls, and its Supervisor the actors."""
 
     inbox = Inbox
 
@@ -80,7 +66,7 @@ class Orchestrator(Actor):
         self.halted = False
 
     async def run(self, backend: Backend, is_stopping: Callable[[], object], keeps_actors: bool) -> None:
-        self.attach(ORCHESTRATOR, backend.connect, Stopwatch())
+        self.attach(messages.ORCHESTRATOR, backend.connect, Stopwatch())
         with watchdog(self.stopwatch, self._time_limit, is_stopping):
             await self._run(backend, keeps_actors)
 
@@ -124,27 +110,27 @@ class Orchestrator(Actor):
 
     def receive(self, message: Inbox) -> None:
         match message:
-            case CallModel() | CallCompleted() | CallFailed() | Capacity():
+            case messages.CallModel() | messages.CallCompleted() | messages.CallFailed() | messages.Capacity():
                 self._dispatcher.receive(message)
             case EpisodeFinished() if message.ticket in self._live:
                 self._commit(self._release(message.ticket), message)
             case EpisodeFinished() if message.ticket in self._failing:
                 self._commit_failing(message)
-            case ActorLost():
+            case messages.ActorLost():
                 self.lose(message.address)
-            case FailEpisode():
+            case messages.FailEpisode():
                 self.fail(message.ticket, message.text, message.kind)
-            case Halt():
+            case messages.Halt():
                 self.halt(message.text)
-            case Warned() if message.text not in self._warned:  # Several actors may send the same warning.
+            case messages.Warned() if message.text not in self._warned:  # Several actors may send it.
                 self._warned.add(message.text)
                 self.warn(message.text)
-            case Printed():
+            case messages.Printed():
                 self._progress.printed(message.text)
-            case ShowHistory():
+            case messages.ShowHistory():
                 if self._people and message.episode.ticket in self._live:
                     self._people.set_history(message.episode.id, message.seat, message.history)
-                self.send(message.sender, Replied(message.number, empty_reply("stop", "human")))
+                self.send(message.sender, messages.Replied(message.number, empty_reply("stop", "human")))
 
     def halt(self, text: str) -> None:
         if not self._done.is_set():
@@ -275,8 +261,12 @@ class Orchestrator(Actor):
         self._live[episode.ticket] = live
         group.tickets.add(episode.ticket)
         arm, members = self._topology.arms[episode.arm], group.members
-        players = list(itertools.islice(itertools.cycle(members["player"] or members["table"]), len(arm.players)))
-        moderator = (members["moderator"] or members["table"])[0] if arm.moderator or arm.former_moderator else None
+        # Bots at the table have no actors of their own.
+        addresses = itertools.cycle(members["player"] or members["table"])
+        players = [next(addresses) for _ in arm.players]
+        moderator = None
+        if arm.moderator or arm.former_moderator:
+            (moderator,) = members["moderator"] or members["table"]
         self.send(members["table"][0], StartEpisode(episode, players, moderator, members["predictor"]))
 
     def _release(self, ticket: int) -> LiveEpisode:
@@ -296,9 +286,11 @@ class Orchestrator(Actor):
         self._commit(live, structs.replace(finished, outcome=failed))
 
     def _commit(self, live: LiveEpisode, finished: EpisodeFinished) -> None:
-        episode, error = live.episode, finished.outcome.error and hide_keys(finished.outcome.error)
+        episode, outcome = live.episode, finished.outcome
+        if outcome.error:
+            outcome = outcome._replace(error=hide_keys(outcome.error))
         if self._people:
-            self._people.end(episode.id, error)
-        self._run_state.add_episode(episode, finished.outcome._replace(error=error), finished.records, finished.item)
+            self._people.end(episode.id, outcome.error)
+        self._run_state.add_episode(episode, outcome, finished.records, finished.item)
         self._dispatcher.forget(episode)
-        self._progress.ended(episode.id, error)
+        self._progress.ended(episode.id, outcome.error)

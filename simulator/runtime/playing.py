@@ -1,4 +1,4 @@
-"""The one way to play episodes. A run, a trial and a replay differ only in where replies come from and rows go."""
+"""The one way to play episodes. Its callers differ in where replies come from and where rows go."""
 
 import asyncio
 import contextlib
@@ -36,7 +36,7 @@ _INLINE = Options(runtime="inline")
 
 
 class RunSetup(NamedTuple):
-    """What only a run into a folder has. Without it no person is asked, no batch is sent and no signal is handled."""
+    """What only a run into a folder has. Without it no person is asked and no batch is sent."""
 
     folder: RunFolder | None = None
     # What each arm's episodes share, where the folder has its own name for an arm.
@@ -66,9 +66,10 @@ def play(
 ) -> str | None:
     """Play episodes of these arms into `sink`, and return why some are left unfinished, if any are.
 
-    A call is answered from `replies`, the journalled ones by episode and attempt, if they have it. Otherwise it goes to
-    `source(config)`, or else to the model's real provider. Warnings and failures go to `progress`, which logs them.
-    A `defaultdict` of replies is kept up to date: it gains the new ones, and loses those of episodes that end.
+    A call is answered from `replies`, the journalled ones by episode and attempt, if they have it.
+    Otherwise it goes to `source(config)`, or else to the model's real provider. A `defaultdict` of replies
+    is kept up to date: it gains the new ones, and loses those of episodes that end. Warnings and failures
+    go to `progress`, which by default logs them.
     """
     if not episodes:
         return None
@@ -90,15 +91,17 @@ def play(
         folder=setup.folder,
         people=setup.host.people if setup.host else None,
     )
+    idle = setup.kept.idle if setup.kept else IdleActors(list)
+    run_to_end = setup.kept.run if setup.kept else run_coroutine
     stopped = None
     for phase in phases:
         topology = Topology(arms, phase, queues, options.on_ray, source, asks_people=bool(setup.host))
         waiting, count = _waiting(arms, episodes, phase)
         orchestrator = Orchestrator(waiting, count, topology, run_state)
-        backend = _backend(orchestrator, topology, options, setup.kept.idle if setup.kept else IdleActors(list))
+        backend = _backend(orchestrator, topology, options, idle)
         seated = [arm for arm in phase.arms if arms[arm].people]
         try:
-            (setup.kept.run if setup.kept else run_coroutine)(partial(_run, orchestrator, backend, seated, setup))
+            run_to_end(partial(_run, orchestrator, backend, seated, setup))
         except KeyboardInterrupt:
             if not setup.interrupts:
                 raise
@@ -112,7 +115,7 @@ def play(
 def _waiting(
     arms: Sequence[Arm], episodes: Sequence[EpisodeRef] | Backlog, phase: Phase
 ) -> tuple[Iterator[EpisodeRef], int]:
-    """Return a phase's episodes, and their number. A backlog gives people's first, since they may come at any time."""
+    """Return a phase's episodes, people's first since they may come at any time, and their number."""
     if not isinstance(episodes, Backlog):
         listed = [episode for episode in episodes if episode.arm in phase.arms]
         return iter(listed), len(listed)
@@ -140,5 +143,6 @@ async def _run(orchestrator: Orchestrator, backend: Backend, seated: Sequence[in
         gc.set_threshold(GC_THRESHOLD)
         stack.enter_context(interrupts.on_signal(halt))
         if setup.host and seated:
-            await stack.enter_async_context(setup.host.seated(seated, orchestrator.halt, lambda: interrupts.received))
+            seats = setup.host.seated(seated, orchestrator.halt, lambda: interrupts.received)
+            await stack.enter_async_context(seats)
         await orchestrator.run(backend, lambda: interrupts.received, keeps_actors=bool(setup.kept))

@@ -17,7 +17,7 @@ RAY_FLAGS = CLUSTER_FLAG, UV_FLAG = "ENABLE_RAY_CLUSTER", "RAY_ENABLE_UV_RUN_RUN
 
 
 def switch_off_ray_flags(*names: str) -> None:
-    """Clear flags that Ray reads from the environment on import, since user code may have imported it already."""
+    """Clear flags that Ray reads on import, since user code may have imported it already."""
     from ray._private import ray_constants
 
     for name in names:
@@ -25,7 +25,7 @@ def switch_off_ray_flags(*names: str) -> None:
 
 
 def lean_ray_node(around_raylet: Callable[[Any], Any]) -> contextlib.AbstractContextManager[Any]:
-    """Patch `ray.init` to leave out the unneeded processes, and to start its workers under `around_raylet`."""
+    """Make `ray.init` leave out the unneeded processes, and start its workers under `around_raylet`."""
     from ray._private.node import Node
 
     skipped = dict.fromkeys(UNNEEDED_RAY_PROCESSES, mock.Mock())
@@ -33,7 +33,7 @@ def lean_ray_node(around_raylet: Callable[[Any], Any]) -> contextlib.AbstractCon
 
 
 def is_msgspec_cache(value: object) -> bool:
-    """Whether this is the unpicklable object that checking a setting leaves on a user's enum or dataclass."""
+    """Whether this is the unpicklable object that msgspec leaves on a user's enum or dataclass."""
     return type(value).__module__ == "msgspec._core" and type(value).__name__.endswith(("Lookup", "Info"))
 
 

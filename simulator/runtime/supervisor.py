@@ -25,7 +25,7 @@ _NODE_POLL_SECONDS = 2
 _MIN_STALL_SECONDS = 5
 _MISSED_HEARTBEATS = 3
 _HEARTBEATS_PER_SECOND = 32
-# An episode that is present at this many unexplained actor failures is isolated, and after as many again is failed.
+# After this many unexplained actor failures an episode is isolated, and after as many again it fails.
 _MAX_STRIKES = 3
 
 
@@ -43,7 +43,7 @@ class ActorFailure(NamedTuple):
 
 @dataclass(eq=False)
 class WorkerGroup:
-    """Actors that start together on one node, and are replaced together: a table with its agents, or a gateway."""
+    """Actors that start and are replaced together, on one node: a table with its agents, or a gateway."""
 
     kind: str
     node: str
@@ -91,7 +91,8 @@ class LiveEpisode:
     @property
     def seconds(self) -> float:
         """The episode's time without queueing, capped at the wall clock since parts of it overlap."""
-        return min(self.model_seconds + sum(self.code_seconds.values()), time.monotonic() - self.first_started)
+        measured = self.model_seconds + sum(self.code_seconds.values())
+        return min(measured, time.monotonic() - self.first_started)
 
     def answered(self, latency: float) -> None:
         now = time.monotonic()
@@ -100,7 +101,7 @@ class LiveEpisode:
         self.strikes = 0  # It is making progress, unlike an episode that crashes its actor.
 
     def after_actor_failure(self, failure: ActorFailure) -> Literal["again", "isolate", "fail"]:
-        """Decide what to do with the episode after its actor failed. It fails only if it was already isolated."""
+        """Decide what becomes of the episode after its actor failed. Only an isolated one fails."""
         self.code_seconds.clear()
         if failure.ticket == NO_TICKET:
             self.strikes += 1
@@ -171,7 +172,7 @@ class Supervisor:
         for group in self.groups:
             # An embedded model may hold the GIL for as long as it loads.
             is_responsive = group.ready and group.kind in (SHARED, ISOLATED, SERVERS, ENGINES)
-            timeout = self._silence_timeout if is_responsive else max(self._silence_timeout, _SECONDS_TO_START)
+            timeout = max(self._silence_timeout, 0 if is_responsive else _SECONDS_TO_START)
             for address in group.silence:
                 group.silence[address] += seconds
                 if group.silence[address] > timeout:
@@ -195,7 +196,7 @@ class Supervisor:
         sizes = self._topology.group_sizes if kind in (SHARED, ISOLATED) else {kind: 1}
         members = {role: [f"{role}/{number}.{index}" for index in range(size)] for role, size in sizes.items()}
         group = WorkerGroup(kind, node, members, asyncio.get_running_loop().create_future())
-        group.silence = {address: 0.0 for addresses in members.values() for address in addresses}
+        group.silence = dict.fromkeys(group.roles, 0.0)
         self.groups.append(group)
         self._listener.spawn(self._supervise(group))
 
@@ -209,9 +210,10 @@ class Supervisor:
         await self._backend.stop(list(group.silence), gracefully=False)
         if was_ready and group.tickets:
             try:
-                failure = failure._replace(ticket=await self._backend.last_ticket(failure.address, group.node))
+                ticket = await self._backend.last_ticket(failure.address, group.node)
             except NodeLostError:
-                failure = failure._replace(ticket=None)
+                ticket = None
+            failure = failure._replace(ticket=ticket)
         self.nodes = await self._backend.nodes()
         self.groups.remove(group)
         if was_ready:
@@ -233,7 +235,8 @@ class Supervisor:
         group.ready, group.silence = True, dict.fromkeys(roles, 0.0)
         self._listener.group_ready(group)
         for address in roles:
-            group.tasks += map(self._listener.spawn, (self._backend.listen(address), self._watch(group, address)))
+            group.tasks.append(self._listener.spawn(self._backend.listen(address)))
+            group.tasks.append(self._listener.spawn(self._watch(group, address)))
 
     async def _watch(self, group: WorkerGroup, address: str) -> None:
         while True:
@@ -246,7 +249,7 @@ class Supervisor:
                 await asyncio.sleep(self._pause_between_heartbeats())
 
     def _pause_between_heartbeats(self) -> float:
-        """Each heartbeat is a Ray call, so a large run asks for them less often, but well within the timeout."""
+        """Each heartbeat is a Ray call, so a large run asks less often, but well within the timeout."""
         actors = sum(len(group.silence) for group in self.groups if group.kind == SHARED)
         pause = actors / _HEARTBEATS_PER_SECOND - HEARTBEAT_SECONDS
         return max(min(pause, self._block_timeout / 4), 0)

@@ -51,32 +51,30 @@ class Topology:
         source: ReplySource | None = None,
         asks_people: bool = False,
     ) -> None:
-        """Without `asks_people`, a person's calls go to a gateway as a model's do, for a stand-in to answer."""
+        """Without `asks_people`, a person's calls go to a gateway as a model's do."""
         self.arms = arms
         self._shares = phase.shares
-        active = {index: arms[index] for index in phase.arms}
-        agent_configs = {
-            (index, seat): config for index, arm in active.items() for seat, config in arm.agent_configs.items()
-        }
-        self.models = models_of(active.values())
+        active = [arms[index] for index in phase.arms]
+        agent_configs = {}
+        for index in phase.arms:
+            agent_configs |= {(index, seat): config for seat, config in arms[index].agent_configs.items()}
+        self.models = models_of(active)
         self.queues = {number: queues[number] for number in self.models}
         called = {number: c for number, c in self.models.items() if not (asks_people and c.is_person)}
         self._distinct_queues = {queues[number] for number in called}
-        games = {arm.scenario_config.factory.cls: arm.scenario_config.factory for arm in active.values()}
-        limits = [limit for game in games.values() if (limit := game.build().traits().most_live)]
-        # A game that limits its live episodes has an engine, whose players are better off in processes of their own.
-        bots = agent_configs if not limits and all(map(can_sit_at_table, agent_configs.values())) else {}
-        self._max_live = min(limits, default=_LIVE_PER_TABLE_OF_BOTS if bots else 10**9)
+        most_live = _most_live(active)
+        # A game that limits its live episodes has an engine, whose players need processes of their own.
+        bots = agent_configs if not most_live and all(map(can_sit_at_table, agent_configs.values())) else {}
+        self._max_live = most_live or (_LIVE_PER_TABLE_OF_BOTS if bots else 10**9)
         self._cpus_per_group = 1 if bots else _CPUS_PER_GROUP
+        needs_predictors = any(config.needs_predictors for config in agent_configs.values())
         # The size of each role within a worker group.
         self.group_sizes = {
             "table": 1,
-            "player": min(max(len(arm.players) for arm in active.values()), _MAX_PLAYER_ACTORS),
-            "moderator": int(any(arm.moderator or arm.former_moderator for arm in active.values())),
-            "predictor": _PREDICTORS if any(config.needs_predictors for config in agent_configs.values()) else 0,
+            "player": 0 if bots else min(max(len(arm.players) for arm in active), _MAX_PLAYER_ACTORS),
+            "moderator": 0 if bots else int(any(arm.moderator or arm.former_moderator for arm in active)),
+            "predictor": _PREDICTORS if needs_predictors else 0,
         }
-        if bots:
-            self.group_sizes |= {"player": 0, "moderator": 0}
         served: dict[str, dict[int, ModelConfig]] = {}
         for number, config in called.items():
             served.setdefault(queues[number].role, {})[number] = config
@@ -90,7 +88,8 @@ class Topology:
         self.has_router = bool(phase.shares and on_ray)
         if self.has_router:
             self.builders[ENGINES] = partial(ReplicaGateway, served[ENGINES], phase.shares)
-        self.has_prices = any(pricing(Usage(1, 1)) for pricing in map(pricing_of, self.models.values()) if pricing)
+        pricings = filter(None, map(pricing_of, self.models.values()))
+        self.has_prices = any(pricing(Usage(1, 1)) for pricing in pricings)
         self.is_batched = any(config.is_batched for config in self.models.values())
         self._uses_loopback = any(map(_is_loopback, served.get(SERVERS, {}).values()))
 
@@ -117,7 +116,7 @@ class Topology:
         return config.sequences_at_once * (share.replicas if share else 1)
 
     def group_nodes(self, nodes: Sequence[Node], episodes: int) -> list[str]:
-        """Return a node for each worker group. Every node gets one before any gets a second, which needs more work."""
+        """Return a node for each worker group. A node gets a second only if there is work for it."""
         slots = _slots(nodes, self._cpus_per_group)[:_MAX_GROUPS]
         live = min(episodes, self.live_episodes(len(slots)))
         per_group = min(_LIVE_PER_GROUP, self._max_live)
@@ -140,8 +139,14 @@ class Topology:
         return sum(concurrency.most for concurrency in limits)
 
 
+def _most_live(arms: Sequence[Arm]) -> int | None:
+    """Return the lowest limit that these arms' games put on a table's live episodes."""
+    games = {arm.scenario_config.factory.cls: arm.scenario_config.factory for arm in arms}
+    return min(filter(None, (game.build().traits().most_live for game in games.values())), default=None)
+
+
 def _slots(nodes: Sequence[Node], cpus_per_slot: int) -> list[str]:
-    """List each node once per slot, round-robin. A node that offers Ray no CPUs is used only if none offers any."""
+    """List each node once per slot, in turn. One without CPUs is used only if all are such."""
     usable = [node for node in nodes if node.cpus] or nodes[:1]
     room = {node.id: max(node.cpus // cpus_per_slot, 1) for node in usable}
     return [node for layer in range(max(room.values())) for node, size in room.items() if layer < size]

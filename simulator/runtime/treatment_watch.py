@@ -23,6 +23,7 @@ from simulator.study.stored.backlog import Backlog
 
 _COMPARED_COLUMNS = ("payoffs", "moves", "messages", "ratings", "measures", "error")
 _MAX_WARNINGS = 5
+_Replies = dict[Any, Reply]
 _NEVER_DIVERGES = Branch(round=2**62)
 
 
@@ -35,14 +36,8 @@ class _ArmComparison:
     is_open: bool = True
 
 
-@dataclasses.dataclass
-class _PendingRow:
-    row: Row
-    replies: dict[Any, Reply]
-
-
 class TreatmentWatch:
-    """Passes rows on to `sink`. A row to compare waits for its control's, which shows the control safe to replay."""
+    """Passes rows on to `sink`. One to compare waits until its control proves safe to replay."""
 
     def __init__(self, plan: Plan, backlog: Backlog, replies: Replies, sink: Sink, warn: Callable[[str], None]) -> None:
         self._backlog, self._replies, self._sink, self._warn = backlog, replies, sink, warn
@@ -56,7 +51,7 @@ class TreatmentWatch:
             self._as_control[comparison.control].append(comparison)
         # By condition and seed: a digest of the control's episode (None if unsafe to replay), and the rows awaiting it.
         self._ended: dict[tuple[str, int], int | None] = {}
-        self._waiting: dict[tuple[str, int], list[_PendingRow]] = defaultdict(list)
+        self._waiting: dict[tuple[str, int], list[tuple[Row, _Replies]]] = defaultdict(list)
         self._warned: set[object] = set()
         self._moderated: set[str] = set()
 
@@ -72,19 +67,22 @@ class TreatmentWatch:
             self._check_moderator(arm, row, replies)
         if any(comparison.is_open for comparison in self._as_control[arm.name]):
             self._ended[arm.condition, row["seed"]] = _digest(row) if _is_replayable(row) else None
-        for waiting in (_PendingRow(row, replies), *self._waiting.pop((arm.condition, row["seed"]), ())):
-            self._compare(waiting)
+        self._compare(row, replies)
+        for waiting in self._waiting.pop((arm.condition, row["seed"]), ()):
+            self._compare(*waiting)
 
     def close(self) -> None:
         """Store, uncompared, the rows whose control never ended."""
         while self._waiting:
-            for waiting in self._waiting.popitem()[1]:
-                self._sink.add_episode(waiting.row)
+            for row, _ in self._waiting.popitem()[1]:
+                self._sink.add_episode(row)
 
-    def _check_moderator(self, arm: Arm, row: Row, replies: dict[Any, Reply]) -> None:
+    def _check_moderator(self, arm: Arm, row: Row, replies: _Replies) -> None:
         self._moderated.add(arm.name)
-        has_acted = any(m.role == "moderator" for m in row["messages"]) or any(k.topic.seat is None for k, _ in replies)
-        if not has_acted and arm.scenario_config.factory.build().traits().has_talk:  # Planning has warned of no talk.
+        has_spoken = any(message.role == "moderator" for message in row["messages"])
+        has_acted = has_spoken or any(key.topic.seat is None for key, _ in replies)
+        # If the game has no talk, planning has warned of that.
+        if not has_acted and arm.scenario_config.factory.build().traits().has_talk:
             self._warn_once(
                 (row["moderator"], arm.scenario),
                 f"the moderator {row['moderator']} made no call and said nothing in its first episode of "
@@ -92,34 +90,31 @@ class TreatmentWatch:
                 "table.talk or table.consult",
             )
 
-    def _compare(self, waiting: _PendingRow) -> None:
-        row, seed = waiting.row, waiting.row["seed"]
-        arm = self._arms[row["condition"]]
-        due = [
-            (comparison, control)
-            for comparison in self._as_treated[arm.name]
-            if comparison.is_open and _is_replayable(row)
-            if (control := self._by_item.get((comparison.control, arm.item_version)))
-        ]
+    def _compare(self, row: Row, replies: _Replies) -> None:
+        arm, seed = self._arms[row["condition"]], row["seed"]
+        due = []
+        for comparison in self._as_treated[arm.name]:
+            control = self._by_item.get((comparison.control, arm.item_version))
+            if control and comparison.is_open and _is_replayable(row):
+                due.append((comparison, control))
         for _, control in due:
             is_pending = self._backlog.is_missing(self._positions[control.condition], seed)
             if is_pending and (control.condition, seed) not in self._ended:
-                self._waiting[control.condition, seed].append(waiting)
+                self._waiting[control.condition, seed].append((row, replies))
                 return
-        same = [control.condition for comparison, control in due if self._is_same(comparison, control, waiting)]
+        same = [control.condition for comparison, control in due if self._is_same(comparison, control, row, replies)]
         self._sink.add_episode(row | {"same_under": same} if same else row)
 
-    def _is_same(self, comparison: _ArmComparison, control: Arm, waiting: _PendingRow) -> bool:
-        """Compare a row with its control, and warn if they match. Never true for bots, which the analysis compares."""
-        row, key = waiting.row, (control.condition, waiting.row["seed"])
+    def _is_same(self, comparison: _ArmComparison, control: Arm, row: Row, replies: _Replies) -> bool:
+        """Warn if a row matches its control. Never true for bots, which the analysis compares."""
+        key = control.condition, row["seed"]
         was_stored = self._backlog.has_finished(self._positions[control.condition], row["seed"])
         if self._ended.get(key) is None and not (was_stored and comparison.has_models):
             return False
-        is_same = (
-            _replays_identically(control, row, waiting.replies)
-            if comparison.has_models
-            else self._ended[key] == _digest(row)
-        )
+        if comparison.has_models:
+            is_same = _replays_identically(control, row, replies)
+        else:
+            is_same = self._ended[key] == _digest(row)
         comparison.is_open = is_same and comparison.has_models
         if is_same:
             self._warn_once(
@@ -127,7 +122,7 @@ class TreatmentWatch:
                 f"in its first episode, the arm {comparison.arm!r} changed no prompt and no move from "
                 f"{comparison.control!r}. If that goes on, no effect of it is estimated",
             )
-        return is_same and comparison.has_models
+        return comparison.is_open
 
     def _warn_once(self, about: object, text: str) -> None:
         if about not in self._warned and len(self._warned) < _MAX_WARNINGS:
@@ -165,7 +160,7 @@ def _digest(row: Row) -> int:
     return hash(repr([row[name] for name in _COMPARED_COLUMNS]))
 
 
-def _replays_identically(control: Arm, row: Row, replies: dict[Any, Reply]) -> bool:
+def _replays_identically(control: Arm, row: Row, replies: _Replies) -> bool:
     origin, tracked = (row["episode"], row["attempt"]), TrackedReplies(replies)
     config = dataclasses.replace(control.scenario_config, branch=_NEVER_DIVERGES)
     arm = dataclasses.replace(control, scenario_config=config)

@@ -119,8 +119,9 @@ def _thinking_tokens(config: ModelConfig, is_brief: bool) -> int:
 
 
 def _with_shares_summing_to_one(schema: dict[str, Any], reply: dict[str, Any]) -> dict[str, Any]:
-    """A schema cannot say that probabilities add up to 1, so several numbers from 0 to 1 are taken for such."""
-    shares = [name for name, part in schema["properties"].items() if part == Probability().properties()["answer"]]
+    """Several numbers from 0 to 1 are taken to add up to 1, which a schema cannot say."""
+    probability = Probability().properties()["answer"]
+    shares = [name for name, part in schema["properties"].items() if part == probability]
     if len(shares) < 2:
         return reply
     total = sum(reply[name] for name in shares)
@@ -143,7 +144,7 @@ class TrackedReplies(dict[Any, Reply]):
 
 
 class TrialEpisode(MemorySink):
-    """Plays the episode when constructed. `cost` is that of the calls with a price; `error` is set if it failed."""
+    """Plays the episode when constructed. `cost` is that of the calls with a price."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""The table `codes` of a run folder. It is derived from the judges' own folders, and from people's sheets."""
+"""A run folder's table `codes`, which is derived from the judges' own folders and people's sheets."""
 
 from collections.abc import Mapping
 from pathlib import Path

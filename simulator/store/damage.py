@@ -44,7 +44,7 @@ def find_damage(folder: Path) -> Iterator[Damage]:
 
 
 def _scan(path: Path, kind: str, count: Callable[[pa.RecordBatch], int]) -> tuple[list[int], int, bool]:
-    """Return a count for each sound batch, the number of damaged bytes, and whether those are only a blank end."""
+    """Return a count for each sound batch, the damaged bytes, and whether those are only a blank end."""
     counts, gaps = [], []
     with contextlib.suppress(FileNotFoundError):  # It has been folded.
         for record in read_records(path, JOURNALS[kind]):

@@ -133,7 +133,7 @@ class Journals:
 
 
 class MemorySink:
-    """Keeps rows as they come. A call's also has its `request`, and an episode's its records and kind of `failure`."""
+    """Keeps rows as they come. A call's also has its `request`, and an episode's its kind of `failure`."""
 
     def __init__(self) -> None:
         self.call_rows: list[Row] = []
@@ -162,7 +162,7 @@ class MemorySink:
 
 @contextmanager
 def open_folder(path: Path, pay_again: bool = False) -> Iterator[RunFolder]:
-    """Create or open a run folder, and lock it. The operating system frees the lock however the process ends."""
+    """Create or open a run folder, and lock it. The system frees the lock however the process ends."""
     lock = filelock.FileLock(path / "journal" / "lock", blocking=False, fallback_to_soft=False)
     try:
         if not is_run_folder(path):

@@ -110,7 +110,7 @@ class FollowedJournal:
             self.kept = pa.concat_tables([self.kept, _condensed(self._kind, rows)]).combine_chunks()
 
     def backed_by(self, calls: int) -> pa.Table:
-        """Return the episodes whose calls are all among the first `calls`, as the next run will count them."""
+        """Return the episodes whose calls are among the first `calls`, as the next run will count them."""
         return self.kept.filter(pa.array(self._needs_calls <= calls, pa.bool_()))
 
     def read(self, name: str, chunks: list[int], episode: str) -> Iterator[pa.Table]:
@@ -136,7 +136,7 @@ class FollowedFolder:
         self._journals: dict[str, dict[tuple[Path, int], FollowedJournal]] = {kind: {} for kind in JOURNALS}
 
     def state(self, *names: str) -> tuple[tuple[str, int, float], ...]:
-        """Return the name, size and time of the files of these tables, which change whenever their rows do."""
+        """Return the name, size and time of these tables' files, which change whenever their rows do."""
 
         def look() -> tuple[tuple[str, int, float], ...]:
             files = [path for name in names for path in parts.parts(self.path, name).values()]

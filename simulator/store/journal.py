@@ -69,7 +69,7 @@ class JournalWriter:
         self._unwritten = b""
 
     def flush(self) -> None:
-        """Write and sync the rows. After an OSError the file ends in a torn record, which the next flush completes."""
+        """Write and sync the rows. An OSError leaves a torn record, which the next flush completes."""
         if self.rows:
             batch = pa.RecordBatch.from_pylist(self.rows, self._schema)
             self._stream.write_batch(batch, {b"checksum": _MARK + _BLANK})
@@ -86,7 +86,7 @@ class JournalWriter:
 
 
 def _with_checksum(encoded: bytes) -> bytes:
-    """Fill in the checksum of one encoded batch. A stream's first comes after its schema, which is left out."""
+    """Fill in the checksum of one encoded batch. The schema before a stream's first is left out."""
     at, first = encoded.index(_MARK) + len(_MARK), pa.ipc.read_message(encoded)
     start = 8 + first.metadata.size if first.type == "schema" else 0
     return encoded[:at] + _checksum(encoded[start:]) + encoded[at + len(_BLANK) :]
@@ -131,7 +131,7 @@ def read_records(path: Path, usual_schema: pa.Schema) -> Iterator[pa.RecordBatch
 
 
 def _declared_size(file: BinaryIO, at: int) -> int | None:
-    """Return the size of the message that starts here, or None if none does. A torn one's passes the file's end."""
+    """Return the size of the message that starts here, if one does. A torn one's passes the file's end."""
     file.seek(at)
     prefix = file.read(8)
     if not _START.startswith(prefix[:4]):
@@ -182,7 +182,7 @@ def _next_start(file: BinaryIO, at: int, end: int) -> int:
 
 
 def read_journal(path: Path) -> Iterator[pa.RecordBatch]:
-    """Yield the batches before the first that is torn or damaged. Later ones build on it, so they cannot stand."""
+    """Yield the batches before the first that is torn or damaged, since later ones build on it."""
     records = read_records(path, JOURNALS[path.name.partition("-")[0]])
     return takewhile(lambda record: not isinstance(record, Gap), records)
 
@@ -224,7 +224,7 @@ def _stored_schema(schema: bytes) -> bytes:
 
 
 def with_whole_prompts(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Fill in `PROMPT_COLUMNS`. The batches must hold all of the journal's calls of each episode in them, in order."""
+    """Fill in `PROMPT_COLUMNS`. The batches must hold all of the journal's calls of their episodes."""
     decoder = PromptDecoder()
     for batch in batches:
         if "kept" not in batch.schema.names:  # An earlier release wrote them whole.

@@ -36,7 +36,7 @@ _PART_NAME = rf"part-(\d+)({_MERGED})?\.parquet"
 
 
 def parts(folder: Path, name: str) -> dict[int, Path]:
-    """Return a table's files by number. A merged part replaces all up to its number, which a crash may have left."""
+    """Return a table's files by number. A merged part replaces any up to its number that a crash left."""
     found: dict[int, Path] = {}
     for number, path in numbered_files(folder / name, _PART_NAME):
         if is_merged(path):
@@ -90,7 +90,7 @@ def read(
 
 
 def stream_calls(folder: Path, columns: Sequence[str], episodes: pa.Array | None = None) -> Iterator[pa.RecordBatch]:
-    """Yield the calls of some episodes, or of all, a few at a time, including those that are still in a journal."""
+    """Yield the calls of some episodes, or of all, a few at a time, including those in a journal."""
     unfolded = journals(folder, "calls")
     for number in sorted({*unfolded, *parts(folder, "calls")}):
         try:
@@ -122,7 +122,7 @@ def batches(
 
 
 def _journalled(paths: Iterable[Path], columns: Sequence[str], episodes: pa.Array | None) -> Iterator[pa.RecordBatch]:
-    """Yield some journals' batches. Prompts are put together only if they are wanted, and only for those episodes."""
+    """Yield some journals' batches. Prompts are put together only if they are wanted."""
     for path in paths:
         found = (_of_episodes(batch, episodes) for batch in journal_batches(path))
         yield from found if PROMPT_COLUMNS.isdisjoint(columns) else with_whole_prompts(found)
@@ -171,7 +171,7 @@ def _of_episodes(rows: pa.RecordBatch, episodes: pa.Array | None) -> pa.RecordBa
 
 
 def fold(folder: Path) -> None:
-    """Turn every journal into parts, and give each empty table a schema. Safe to repeat after a crash at any point."""
+    """Turn every journal into parts, and give each empty table a schema. Safe to repeat after a crash."""
     for kind in ("episodes", "calls"):  # In this order, since reading the first takes the second.
         for part, journal in journals(folder, kind).items():
             names = [name for name in TABLES if journal_kind(name) == kind]
@@ -192,7 +192,7 @@ def fold(folder: Path) -> None:
 
 
 def upgrade(folder: Path) -> None:
-    """Add the columns of the current format to older parts, since readers of a folder go by its first file's."""
+    """Add today's columns to older parts, since readers of a folder go by its first file's."""
     for name, schema in TABLES.items():
         for path in parts(folder, name).values():
             if len(pq.read_schema(path)) < len(schema):
@@ -200,7 +200,7 @@ def upgrade(folder: Path) -> None:
 
 
 def _drop_earlier_attempts(folder: Path, name: str, episodes: pa.Array, before: int) -> None:
-    """Remove these episodes' rows from the parts numbered below `before`, so that only the last attempt is kept."""
+    """Remove these episodes' rows from the parts below `before`, so that only the last attempt stays."""
     for part, path in parts(folder, name).items():
         if part < before and _read_part(path, name, ["episode"], _among(episodes)).num_rows:
             kept = (batch.filter(pc.invert(pc.is_in(batch["episode"], episodes))) for batch in batches([path], name))
@@ -292,7 +292,7 @@ def write_table(folder: Path, path: Path, table: pa.Table) -> None:
 
 
 def write_file(folder: Path, path: Path, content: bytes) -> None:
-    """Write one of the folder's files. Its draft lies beside the journals, where no reader of a table sees it."""
+    """Write one of the folder's files. Its draft lies beside the journals, where no reader sees it."""
     draft = folder / "journal" / f"draft-{path.name}.tmp"
     draft.write_bytes(content)
     _replace_durably(draft, path)

@@ -94,10 +94,10 @@ class Batcher:
         self._progress = run.progress
         self._models = {number: config for number, config in models.items() if config.has_batches}
         lanes: dict[tuple[str, str], BatchLane] = {}
-        self._lane_of = {
-            number: lanes.setdefault((form_of(config), config.key_variable), BatchLane(config, self._progress.warn))
-            for number, config in self._models.items()
-        }
+        self._lane_of: dict[int, BatchLane] = {}
+        for number, config in self._models.items():
+            key = form_of(config), config.key_variable
+            self._lane_of[number] = lanes.setdefault(key, BatchLane(config, run.progress.warn))
         self._lanes = list(lanes.values())
         self._out: list[_BatchOut] = []
         self._misses: dict[tuple[object, ...], _BatchMiss] = {}
@@ -119,11 +119,12 @@ class Batcher:
         lane, pricing = self._lane_of[model], pricing_of(self._models[model], batched=True)
         lane.api.recall(record.learned)
         lane.most_calls = record.most_calls
-        unanswered = self._journal.unanswered_calls(record)
-        calls = {index: (self._listener.adopt(each.message, model), each.tries) for index, each in unanswered.items()}
-        for index, (call, _) in calls.items():
-            call.pricing, call.lowered_cap = pricing, unanswered[index].lowered_cap
+        calls = {}
+        for index, batched in self._journal.unanswered_calls(record).items():
+            call = self._listener.adopt(batched.message, model)
+            call.pricing, call.lowered_cap = pricing, batched.lowered_cap
             self._listener.caps.expect(call, self._models[model])
+            calls[index] = call, batched.tries
         self._out.append(_BatchOut(record, lane, calls, record.held(pricing) or 0.0))
         if self._budget:
             self._budget.hold(self._out[-1].held, is_counted=True)
@@ -147,7 +148,7 @@ class Batcher:
         return {call.ticket for batch in self._out for call, _ in batch.calls.values()}
 
     async def run(self, all_started: Callable[[], bool]) -> None:
-        """Submit and collect until cancelled. `all_started` says whether every episode that can start has started."""
+        """Submit and collect until cancelled. `all_started` says whether every episode that can has begun."""
         options = self._run.options
         requests, quiet_pauses = -1, 0
         try:
@@ -190,7 +191,7 @@ class Batcher:
                 await self._submit(lane, *lane.draft(calls))
 
     def _next_calls(self, lane: BatchLane) -> list[Call]:
-        """Return the first calls that the budget has room for. Earlier episodes go first, so that whole ones end."""
+        """Return the calls that the budget has room for. Earlier episodes go first, so that whole ones end."""
         calls, lane.waiting = lane.waiting, []
         for call in sorted(calls, key=lambda call: call.ticket):
             if self._listener.is_live(call):
@@ -271,7 +272,8 @@ class Batcher:
             self._end(batch, [TransientError("the batch never reached the provider")] * len(batch.calls))
 
     def _look_later(self, batch: _BatchOut) -> None:
-        seconds = (time.time() - batch.record.submitted) / 10 if self._run.options.wait else _MAX_POLL_SECONDS
+        age = time.time() - batch.record.submitted
+        seconds = age / 10 if self._run.options.wait else _MAX_POLL_SECONDS
         batch.look_at = time.monotonic() + min(max(seconds, _MIN_POLL_SECONDS), _MAX_POLL_SECONDS)
         batch.is_known_to_run = True
 
@@ -314,12 +316,11 @@ class Batcher:
             counts = f"{len(missed):,} of a batch's {record.calls:,} calls"
             self._progress.warn(f"{record.spec}: {counts} got no reply ({first})")
         for call, tries, error in missed:
-            if error.kind == "rejected" and self._listener.caps.raise_after_rejection(call):
-                self._listener.ask_again(call)
-                continue
-            # Neither kind of change can be made without end, so neither counts as a try.
-            is_a_try = not (is_shrinking or isinstance(error, NewFormError))
-            self._misses[call.message.identity] = _BatchMiss(error, tries + is_a_try, _sampling(call) in answered)
+            if not (error.kind == "rejected" and self._listener.caps.raise_after_rejection(call)):
+                # Neither kind of change can be made without end, so neither counts as a try.
+                is_a_try = not (is_shrinking or isinstance(error, NewFormError))
+                miss = _BatchMiss(error, tries + is_a_try, _sampling(call) in answered)
+                self._misses[call.message.identity] = miss
             self._listener.ask_again(call)
 
 

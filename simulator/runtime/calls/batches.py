@@ -1,4 +1,4 @@
-"""Batches of calls: which calls can share one, and its record, which is on disk from before it is submitted."""
+"""Which calls can share a batch, and its record, which is on disk from before it is submitted."""
 
 import hashlib
 import time
@@ -48,7 +48,7 @@ class BatchRecord(msgspec.Struct):
     checksum: int | None = None
 
     def held(self, pricing: Pricing | None) -> float | None:
-        """Return the most that the batch could cost. `pricing` is today's, for a batch that was sent without one."""
+        """Return the most that the batch could cost. `pricing` is for one that was sent without a price."""
         if self.max_cost is not None or pricing is None:
             return self.max_cost
         return max_cost_of(pricing, self.max_input_tokens, self.max_output_tokens)
@@ -81,7 +81,7 @@ def describe_batches(records: Sequence[BatchRecord]) -> str:
 
 
 class BatchJournal:
-    """Writes a locked run folder's batches. A record is a small JSON file, with its calls in a file beside it."""
+    """Writes a run folder's batches. A record is a small JSON file, with its calls in a file beside it."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -190,7 +190,7 @@ class BatchLane:
 
 
 def form_of(config: ModelConfig) -> str:
-    """Return a digest of where a model's requests go and how they are written. `extra_body` may hold secrets."""
+    """Return where a model's requests go and how they are written, hashed since it may hold secrets."""
     return hashlib.sha256(f"{config.server} {config.engine_key}".encode()).hexdigest()[:16]
 
 

@@ -39,7 +39,7 @@ class Budget:
         self._reserved = self._largest_reservation = 0.0
         self._calls = self._episodes = self._calls_of_episodes = 0
         self._cost_of_calls = 0.0
-        # If so, calls are taken to cost all that they reserve, since their true cost shows only after a whole batch.
+        # If so, calls are taken to cost all that they reserve: their true cost shows only after a batch.
         self.expects_batches = False
         # A batch that is out counts as spent at its maximum cost. This much of that is for batches being collected.
         self.refundable = 0.0
@@ -84,7 +84,7 @@ class Budget:
         self._unanswered += cost
 
     def save(self) -> None:
-        """Write the unjournalled cost to disk. Calls in flight are included, in case this is the last save."""
+        """Write the unjournalled cost to disk, with the calls in flight in case this is the last save."""
         if (owed := self._unanswered + self._reserved) != self._saved:
             _write_unanswered(self._folder, owed)
             self._saved = owed
@@ -104,7 +104,7 @@ class Budget:
             self._calls_of_episodes += calls
 
     def episodes_affordable(self) -> int:
-        """Estimate how many more episodes fit, so that the budget buys whole ones rather than the starts of many."""
+        """Estimate how many more episodes fit, so that the budget buys whole ones and not many starts."""
         expected_cost = self._largest_reservation if self.expects_batches else 0.0
         call_cost = self._cost_of_calls / self._calls if self._calls else expected_cost
         if not call_cost:
@@ -202,7 +202,7 @@ class ReplyCaps:
 
     def __init__(self, budget: Budget | None) -> None:
         self._budget = budget
-        # By model and purpose, since a model may answer one kind of question at once and think long over another.
+        # By model and purpose, since a model may think much longer over one kind of question.
         self._longest: dict[tuple[int, str], int] = {}
 
     def expect(self, call: Call, config: ModelConfig) -> int:
@@ -248,7 +248,7 @@ class ReplyCaps:
         self._longest[_kind(call)] = max(self._longest.get(_kind(call), 1), tokens)
 
     def _room(self, call: Call, at_once: int) -> tuple[float, float]:
-        """Return the tokens of output that the budget and the limits hold for one call, and for each of `at_once`."""
+        """Return the output tokens that the budget and limits hold for one call, and for each of `at_once`."""
         tpm = min((rates.tpm for rates in call.queue.rates if rates.tpm), default=math.inf)
         for_input = for_output = 0.0
         if self._budget and call.pricing:

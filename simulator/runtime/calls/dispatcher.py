@@ -121,12 +121,12 @@ class Dispatcher:
                 self.in_flight.withdraw(number)
 
     def cancel_calls_older_than(self, seconds: float) -> None:
-        """Cancel and retry slow calls. One that hangs again, after the model has answered others, fails its episode."""
+        """Retry slow calls. One that hangs again, after the model has answered others, fails its episode."""
         now = time.monotonic()
         for number, flight in self._flights.items():
             if flight.sent >= now - seconds:
                 break
-            if not (flight.withdrawn or flight.call.queue.has_weights):  # Our own engines time their calls themselves.
+            if not (flight.withdrawn or flight.call.queue.has_weights):  # Our engines time their own.
                 call = flight.call
                 self.in_flight.withdraw(number)
                 if call.timed_out_at and flight.last_reply > call.timed_out_at:
@@ -188,7 +188,8 @@ class Dispatcher:
         if episode.ticket not in self._live:
             return
         origin = episode.origin if message.request.route.episode != episode.id else None
-        if reply := self._replies[origin or (episode.id, episode.attempt)].get((message.key, message.request_hash)):
+        journalled = self._replies[origin or (episode.id, episode.attempt)]
+        if reply := journalled.get((message.key, message.request_hash)):
             self._listener.send(message.sender, Replied(message.number, reply))
         elif origin:
             where = f"{message.key.topic.purpose}, round {message.key.topic.round + 1}"
@@ -219,12 +220,12 @@ class Dispatcher:
                 self.halt(f"a person's answer cannot be written: {error.strerror or error}.")
 
         def fail(error: str) -> None:
-            self._listener.fail(call.ticket, error)  # The ticket is read late: it changes when an actor is replaced.
+            self._listener.fail(call.ticket, error)  # Read late: it changes when an actor is replaced.
 
         return OpenQuestion(call.message.request_hash, call.request, answer, fail)
 
     def _send_next(self, queue: ModelQueue) -> bool:
-        """Send the queue's first call to the least busy gateway if the limits allow. Return whether it was sent."""
+        """Send the queue's first call to the least busy gateway, and return whether the limits allowed it."""
         while queue.waiting and queue.waiting[0].ticket not in self._live:
             del self._unanswered[queue.waiting.popleft().message.identity]
         if not queue.waiting:
@@ -242,11 +243,13 @@ class Dispatcher:
         now = time.monotonic()
         is_limited = queue.rates and not all(rates.allow(call.likely_tokens) for rates in queue.rates)
         if now < queue.concurrency.paused_until or is_limited:
-            self._poll_timer = self._poll_timer or asyncio.get_running_loop().call_later(_POLL_SECONDS, self._poll)
+            if not self._poll_timer:
+                self._poll_timer = asyncio.get_running_loop().call_later(_POLL_SECONDS, self._poll)
             return False
         if self._budget:
             self._budget.reserve(max_cost)
-        self.in_flight.send(queue.waiting.popleft(), gateway, now, max_cost, self._last_reply[call.message.model])
+        queue.waiting.popleft()
+        self.in_flight.send(call, gateway, now, max_cost, self._last_reply[call.message.model])
         return True
 
     def _poll(self) -> None:
@@ -261,7 +264,7 @@ class Dispatcher:
         return self.cost_if_affordable(call)
 
     def cost_if_affordable(self, call: Call) -> float | None:
-        """Return what a call has to reserve, or None while that is not there. If it never will be, wind down."""
+        """Return what a call must reserve, or None if that is not there. If it never will be, wind down."""
         allowance = self._run.allowance
         if allowance and allowance.is_used_up and call.max_cost:
             self._listener.wind_down(allowance.exhausted_message())
@@ -300,7 +303,8 @@ class Dispatcher:
         message, config = call.message, self._models[call.message.model]
         if self._run.allowance:
             self._run.allowance.spent += cost or 0.0
-        if self._served and (change := self._served.objection(config, message.key.topic.seat, call.request, reply)):
+        change = self._served and self._served.objection(config, message.key.topic.seat, call.request, reply)
+        if change:
             self.halt(change)
         elif reply.stop_reason == "overflow" and call.request.shortest and not reply.output_tokens:
             is_under_way = bool(self._replies.get((message.episode.id, message.episode.attempt)))

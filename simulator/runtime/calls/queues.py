@@ -1,4 +1,4 @@
-"""A call from its model's queue to a gateway, and the limits that it shares with the other calls to its provider."""
+"""A call's way from its model's queue to a gateway, under the limits of its provider."""
 
 import bisect
 import itertools
@@ -106,7 +106,7 @@ class ModelQueue:
 
     @cached_property
     def role(self) -> str:
-        """The role of the actors that make this model's calls. Each embedded model has a process to itself."""
+        """The role of the actors that make its calls. Each embedded model has a process to itself."""
         return {"local": self.config.spec, "vllm": ENGINES}.get(self.config.provider, SERVERS)
 
     @cached_property
@@ -137,7 +137,8 @@ def queues_for(models: Mapping[int, ModelConfig], options: Options) -> dict[int,
     variants: dict[tuple[tuple[str, str], str], list[int]] = {}
     for number, config in models.items():
         provider = (config.provider, "" if config.has_weights else config.server)
-        variants.setdefault((provider, config.engine_key if config.has_weights else config.spec), []).append(number)
+        variant = config.engine_key if config.has_weights else config.spec
+        variants.setdefault((provider, variant), []).append(number)
     shared: dict[tuple[str, str], tuple[Concurrency, list[RateLimits]]] = {}
     queues: dict[int, ModelQueue] = {}
     for (provider, _), numbers in variants.items():
@@ -157,7 +158,7 @@ def queues_for(models: Mapping[int, ModelConfig], options: Options) -> dict[int,
 
 
 def queues_for_source(models: Mapping[int, ModelConfig], options: Options) -> dict[int, ModelQueue]:
-    """Return the queues of models whose replies the caller supplies. Only the run's limits hold, and nothing loads."""
+    """Return the queues where the caller supplies the replies: only the run's own limits hold."""
     most, rates = options.max_in_flight or DEFAULT_MAX_IN_FLIGHT, _rates(options.rpm, options.tpm)
     return {number: ModelQueue(config, Concurrency(most), rates, capacity=most) for number, config in models.items()}
 

@@ -93,7 +93,7 @@ def decide_retry(call: Call, fault: CallFailed, config: ModelConfig, health: Ser
 def decide_batch_retry(
     call: Call, config: ModelConfig, error: ModelError, tries: int, others_answered: bool, *, is_fresh: bool
 ) -> Verdict | None:
-    """Return what to do with a call that `tries` batches have left unanswered, or None to put it in the next."""
+    """Decide on a call that `tries` batches have left unanswered. None puts it in the next."""
     if error.kind in FATAL_FAULTS:
         return Stop(str(error))
     if error.kind == "rejected":
@@ -109,7 +109,7 @@ def decide_batch_retry(
 
 
 def after_overflow(config: ModelConfig, is_under_way: bool) -> Verdict:
-    """Return what to do with a prompt that does not fit though all that may be cut is gone. Its replies stay usable."""
+    """Decide on a prompt that does not fit though all that may be cut is gone. Its replies stay usable."""
     kept = "the rules, secrets and moderator's words, which are never cut," if is_under_way else "the rules"
     fix = "Lower model.max_tokens, or give" if config.max_tokens else "Give"
     text = f"{kept} and one question do not fit the window of {config.spec}. {fix} the model a longer window."

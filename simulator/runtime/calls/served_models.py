@@ -19,7 +19,7 @@ class ServedModels:
         self._keys: dict[tuple[int, int | None], tuple[ModelConfig, str, str]] = {}
 
     def is_at_new_address(self, config: ModelConfig, seat: int | None) -> bool:
-        """Whether the folder holds replies of this model, and none came from where it would be called now."""
+        """Whether the folder holds replies of this model, and none from where it would be called now."""
         key, address = self._key_and_address(config, seat)
         return key in self._stored and address not in self._stored[key].addresses
 

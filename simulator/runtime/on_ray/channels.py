@@ -34,7 +34,7 @@ Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 class ChannelServer(ABC):
-    """The base of a Ray actor that takes batches from anyone, and sends its own to the process that started it."""
+    """The base of a Ray actor that takes batches from anyone, and sends its own to its owner."""
 
     def __init__(self) -> None:
         self._to_owner = Outbox()
@@ -46,7 +46,7 @@ class ChannelServer(ABC):
         """Handle a batch."""
 
     async def collect(self) -> Batch:
-        """Return the next batch for an owner that has no connection, and so keeps one of these calls open."""
+        """Return the next batch to an owner that has no connection, and so keeps such a call open."""
         return await self._to_owner.take()
 
     async def socket_address(self) -> tuple[str, int, bytes]:
@@ -145,7 +145,7 @@ async def await_actor(address: str, call: Any) -> Any:
 
 
 def _keep_alive(connection: socket.socket) -> None:
-    """Probe an idle connection, which a firewall would otherwise drop while a model loads or a person thinks."""
+    """Probe an idle connection, or a firewall would drop it while a model loads or a person thinks."""
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     if hasattr(socket, "TCP_KEEPIDLE"):
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _SECONDS_BEFORE_PROBE)

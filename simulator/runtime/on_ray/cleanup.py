@@ -26,7 +26,7 @@ def with_descendants(processes: Collection[psutil.Process]) -> set[psutil.Proces
 
 
 def kill_all(processes: Collection[psutil.Process]) -> None:
-    """Kill processes and wait for them. psutil checks each start time, so one that merely reuses an id is safe."""
+    """Kill processes and wait for them. psutil checks start times, so one that reuses an id is safe."""
     for process in processes:
         with contextlib.suppress(psutil.Error):
             process.kill()

@@ -1,4 +1,4 @@
-"""Starting a private Ray cluster, which stays on loopback and leaves nothing behind, or joining someone else's."""
+"""Starting a private Ray cluster, on loopback and leaving nothing behind, or joining someone else's."""
 
 import contextlib
 import logging
@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import psutil
@@ -45,7 +46,7 @@ def ray_is_running() -> bool:
 
 @contextlib.contextmanager
 def local_cluster() -> Iterator[None]:
-    """Run a private cluster within the block. One that the user's program has started is used and left running."""
+    """Run a private cluster within the block, unless the user's program has started one."""
     if ray_is_running():
         yield
         return
@@ -79,31 +80,34 @@ def _stop(started: set[psutil.Process], watcher: "subprocess.Popen[bytes]") -> N
         watcher.communicate()
 
 
-def _start(private: Path) -> None:
+def _init(empty_folder: Path | str, **options: Any) -> None:
     import ray
 
+    # Ray puts the current folder first on each worker's path, where a user's scenarios.py would hide ours.
+    with contextlib.chdir(empty_folder):
+        ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
+
+
+def _start(private: Path) -> None:
     # Unless it finds this file in HOME, Ray asks three cloud metadata addresses where it is, even with statistics off.
     (private / "ray_bootstrap_config.yaml").write_text("{}")
     home = "HOME" if os.name == "posix" else "USERPROFILE"
     with (
         lean_ray_node(environment({home: str(Path.home())})),  # Workers get the real one.
         environment({home: str(private)}),
-        # Ray puts the current folder first on each worker's path, where a user's scenarios.py would hide our package.
-        contextlib.chdir(private),
     ):
-        ray.init(
+        _init(
+            private,
             address="local",
             num_cpus=_cpus(),
             include_dashboard=False,
-            log_to_driver=False,
-            logging_level=logging.ERROR,
             object_store_memory=_OBJECT_STORE_BYTES,
             _temp_dir=str(private),
         )
 
 
 def _cpus() -> int | None:
-    """Return the cores that Slurm or taskset allow, if restricted. Ray heeds only a container's quota by itself."""
+    """Return the cores that Slurm or taskset allow, if restricted. Ray heeds only a container's quota."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
     return allowed if allowed != os.cpu_count() else None
 
@@ -158,9 +162,8 @@ def joined_cluster(address: str) -> Iterator[None]:
 
         switch_off_ray_flags(UV_FLAG)
         try:
-            # Ray puts the current folder first on each worker's path, where a user's scenarios.py would hide ours.
-            with tempfile.TemporaryDirectory() as empty, contextlib.chdir(empty):
-                ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+            with tempfile.TemporaryDirectory() as empty:
+                _init(empty, address=address)
         except Exception as error:  # Ray has no common base for these.
             ray.shutdown()
             raise InputError(f"the Ray cluster at {address} cannot be joined: {_advice(error)}") from None

@@ -1,4 +1,4 @@
-"""The files and environment that an actor needs from the driver's machine. Other nodes get copies of the files."""
+"""The files and environment that an actor needs from the driver. Other nodes get copies."""
 
 import hashlib
 import os
@@ -132,7 +132,7 @@ def local_path(driver_path: str) -> Path:
 
 
 def _unpack(files: Mapping[str, bytes | None], root: Path) -> Path:
-    """Write the files under `root`, and return it. A node's actors start together, and the first to finish wins."""
+    """Write the files under `root`, and return it. Of a node's actors, the first to finish wins."""
     if not root.exists():
         draft = Path(tempfile.mkdtemp(dir=root.parent))
         for name, content in files.items():

@@ -34,7 +34,7 @@ def declared_paths(arms: Iterable[Arm]) -> set[Path]:
 
 
 def user_sources() -> set[Path]:
-    """Return the user's source files, for the imports inside functions, which pickling by value does not follow."""
+    """Return the user's source files, since pickling by value misses the imports inside functions."""
     files = (Path(str(module.__file__)) for module in list(sys.modules.values()) if is_user_module(module))
     return set(sources(file for file in files if file.is_file()))
 
@@ -70,7 +70,7 @@ def _pickled(value: object, paths: Collection[Path]) -> bytes:
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Keeps file names, which cloudpickle erases, and sends the source along, so that errors show the user's line."""
+    """Keeps file names, which cloudpickle erases, and the source, so that errors show the user's line."""
 
     def __init__(self, file: io.BytesIO, paths: Collection[Path]) -> None:
         super().__init__(file)

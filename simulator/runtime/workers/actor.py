@@ -1,4 +1,4 @@
-"""The base of every actor. An actor knows only addresses and channels, so the same class runs on Ray and inline."""
+"""The base of every actor. It knows only addresses, so the same class runs on Ray and inline."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -47,7 +47,7 @@ class Outbox:
         return batch
 
     async def pump(self, transmit: Transmit) -> None:
-        """Transmit one batch at a time. That keeps the order, and what queues up meanwhile is the next batch."""
+        """Transmit one batch at a time, which keeps the order. What queues up meanwhile is the next."""
         while True:
             await transmit(await self.take())
 
@@ -64,7 +64,7 @@ class Actor(ABC):
         self._tasks: set[asyncio.Task[None]] = set()
 
     def attach(self, address: str, connect: Callable[[str], Transmit | Outbox], stopwatch: Stopwatch) -> None:
-        """`connect` gives the way to transmit to an address, or an outbox that the backend empties itself."""
+        """`connect` gives the way to transmit to an address, or an outbox that the backend empties."""
         for peer in list(self._outboxes):
             self.disconnect(peer)
         self.address = address
@@ -76,7 +76,7 @@ class Actor(ABC):
         """Do slow set-up before the first message, so that it is not taken for a stall."""
 
     async def reused_as(self, fresh: "Actor") -> "Actor":
-        """Return the actor for the next run: `fresh`, unless this one holds a loaded model that can serve it."""
+        """Return the actor for the next run: `fresh`, unless this one holds a model that can serve it."""
         await self.close()
         return fresh
 
@@ -105,7 +105,7 @@ class Actor(ABC):
         return ticket
 
     def send(self, address: str, message: Message) -> None:
-        """Queue a message without waiting. Channels form cycles, so back-pressure comes from limiting live episodes."""
+        """Queue a message without waiting, since channels form cycles. The live episodes bound the load."""
         encoded = encode(message)
         if address not in self._outboxes:
             channel = self._connect(address)
@@ -171,7 +171,7 @@ def failure_kind(error: BaseException) -> FailureKind:
 
 
 def raise_if_stopping(error: BaseException) -> None:
-    """Re-raise an interrupt or cancellation. Anything else from user code, even SystemExit, fails only its episode."""
+    """Re-raise an interrupt or cancellation. Anything else, even SystemExit, fails only its episode."""
     if isinstance(error, KeyboardInterrupt | GeneratorExit):
         raise error
     task = asyncio.current_task()

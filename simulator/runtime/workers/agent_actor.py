@@ -45,7 +45,7 @@ class CallingActor(Actor):
         self.prompts = PromptEncoder()
 
     def client(self, episode: EpisodeRef, seat: int | None, role: Role) -> ModelClient | None:
-        """Return a client that sends a seat's calls to the orchestrator, or None if the seat has no model."""
+        """Return a client that sends a seat's calls to the orchestrator, or None if it has no model."""
         model = self.agent_configs[episode.agent_config(seat)].model
         if model is None:
             return None
@@ -139,7 +139,7 @@ class AgentActor(CallingActor):
         self._show_history(agent)
 
     def _show_history(self, agent: _JoinedAgent) -> asyncio.Future[Any] | None:
-        """Send a person's history to their seat, and return the acknowledgement. Any other agent has none."""
+        """If the agent is a person, send their history to their seat, and return the acknowledgement."""
         if not (history := agent.session.history_shown()):
             return None
         episode, seat = agent.join.episode, agent.join.rules.seat

@@ -1,4 +1,4 @@
-"""One agent in one episode: runs its methods, checks what they return, and turns their errors into answers."""
+"""One agent in one episode: runs its methods, checks their results, and turns errors into answers."""
 
 import contextlib
 import inspect
@@ -72,12 +72,12 @@ class AgentSession:
         return answer
 
     async def start(self) -> None:
-        """Build the agent now, and not at its first question. A failure shows when that question is answered."""
+        """Build the agent before its first question. A failure shows when that is answered."""
         with contextlib.suppress(Exception):
             await self._catch_up([])
 
     def history_shown(self) -> tuple[ChatMessage, ...]:
-        """Return a person's prompt as it stands, with the events since their last answer. Empty for any other agent."""
+        """Return a person's prompt, with the events since their last answer. Empty for any other agent."""
         if self._agent is None or not (self._client and self._client.config.is_person) or self._failed:
             return ()
         try:

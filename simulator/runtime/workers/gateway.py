@@ -1,4 +1,4 @@
-"""The actor that sends the dispatcher's calls to their providers, once each. Retries are the dispatcher's job."""
+"""The actor that sends calls to their providers, once each. Retries are the dispatcher's job."""
 
 import asyncio
 import time
@@ -26,7 +26,7 @@ from simulator.store.prompt_changes import PromptDecoder
 
 _SPARE_CPU_CALLS_PER_SECOND = 250
 
-# Opens what answers for a model. It is called in the gateway's process, once for each provider or set of weights.
+# Opens what answers for a model. A gateway calls it once for each provider or set of weights.
 ReplySource = Callable[[ModelConfig], Model]
 
 

@@ -79,7 +79,7 @@ class CallModel(Message, frozen=True):
 
 
 class ShowHistory(Message, frozen=True):
-    """All that a person's seat has seen so far. It is acknowledged, so that the last arrives before the end."""
+    """All that a person's seat has seen. It is acknowledged, so that the last arrives before the end."""
 
     sender: str
     number: int
@@ -129,7 +129,7 @@ class CallFailed(Message, frozen=True):
 
 
 class LoadModel(Message, frozen=True):
-    """Sent only once a call waits for these weights, so that a run which replays everything loads nothing."""
+    """Sent only once a call waits for these weights, so that a run which only replays loads nothing."""
 
     model: int
 
@@ -170,3 +170,7 @@ class Printed(Message, frozen=True):
     """What the user's code printed in another process."""
 
     text: str
+
+
+AboutCall = CallModel | CallCompleted | CallFailed | Capacity
+Notice = ActorLost | Halt | FailEpisode | Warned | Printed

@@ -34,7 +34,7 @@ class Heartbeat(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Meter:
-    """The time of one script or agent in one episode: its code, and its waits for anything but another actor."""
+    """The time of a script or agent in one episode: its code, and its waits for all but another actor."""
 
     ticket: int
     owner: str
@@ -50,7 +50,7 @@ class Stopwatch:
     """Times the code of every episode on one event loop."""
 
     def __init__(self, marker: Any = None) -> None:
-        """`marker[0]` always holds the ticket whose code is running. Mapped to a file, it outlives a crash."""
+        """`marker[0]` holds the ticket whose code is running. Mapped to a file, it outlives a crash."""
         self.meters: set[Meter] = set()
         self._marker = [NO_TICKET] if marker is None else marker
         self._running: Meter | None = None

@@ -1,4 +1,4 @@
-"""Runs a simple bot in the table's own process, where its answer costs a function call and not two messages."""
+"""Runs a simple bot in the table's process, where its answer costs a call and not two messages."""
 
 import asyncio
 import contextlib
@@ -26,7 +26,7 @@ _decode_join, _decode_question, _decode_answer = map(decoder, (Join, AskAgent, A
 
 
 def can_sit_at_table(config: AgentConfig) -> bool:
-    """Whether an agent is a built-in one or a plain function, with no model. A user's async code needs its own task."""
+    """Whether an agent is a built-in or a plain function, with no model. Async code needs its own task."""
     is_built_in = config.factory.cls.__module__.partition(".")[0] in PACKAGES
     bot = config.factory.settings.get("bot")
     is_async = inspect.iscoroutinefunction(bot) or inspect.iscoroutinefunction(type(bot).__call__)
