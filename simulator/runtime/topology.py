@@ -18,7 +18,7 @@ from simulator.runtime.workers.agent_actor import AgentActor, PredictorActor
 from simulator.runtime.workers.gateway import Gateway, ReplySource
 from simulator.runtime.workers.table_actor import TableActor
 from simulator.runtime.workers.table_bots import can_sit_at_table
-from simulator.study.arm import Arm
+from simulator.study.arm import AgentConfig, Arm
 from simulator.study.plan import models_of
 
 _CPUS_PER_GROUP = 4
@@ -55,7 +55,7 @@ class Topology:
         self.arms = arms
         self._shares = phase.shares
         active = [arms[index] for index in phase.arms]
-        agent_configs = {}
+        agent_configs: dict[tuple[int, int | None], AgentConfig] = {}
         for index in phase.arms:
             agent_configs |= {(index, seat): config for seat, config in arms[index].agent_configs.items()}
         self.models = models_of(active)

@@ -43,6 +43,11 @@ class BatchThinker(Thinks, BatchServer):
 
 
 @pytest.fixture
+def short_minute(clock, monkeypatch):
+    monkeypatch.setattr("simulator.runtime.calls.limits._MINUTE", 1)
+
+
+@pytest.fixture
 def serve(monkeypatch):
     servers = []
 
@@ -84,7 +89,7 @@ def test_a_budget_below_one_full_cap_still_buys_a_short_study(play, serve):
     assert column(play(set=GAME | PRICE, seeds=3, budget=0.08).episodes, "status") == ["ok"] * 3
 
 
-def test_a_reply_that_a_lowered_cap_cuts_off_is_paid_for_and_changes_no_row(play, serve, clock):
+def test_a_reply_that_a_lowered_cap_cuts_off_is_paid_for_and_changes_no_row(play, serve, short_minute):
     server = serve(Thinker)
     server.needs = lambda call: 8000 if "Round 3" in call.last and call.seat == 0 else 50
     free = play(set=GAME | PRICE)
@@ -104,7 +109,7 @@ def test_a_budget_that_runs_out_is_not_passed_and_fails_no_episode(play, serve):
     assert rows(play(set=GAME | PRICE, seeds=4, out="run")) == rows(play(set=GAME | PRICE, seeds=4))
 
 
-def test_a_token_limit_below_the_default_cap_is_kept_to(play, serve, clock):
+def test_a_token_limit_below_the_default_cap_is_kept_to(play, serve, short_minute):
     server = serve(Thinker)
     assert only(play(set=ONE_MOVE, tpm=20_000)).status == "ok"
     assert 8000 < max(map(cap_of, server.calls)) < 20_000
