@@ -221,7 +221,8 @@ def heat_map(
     figure = _figure(min(3.8 + 0.62 * len(columns), _WIDTH), min(1.7 + 0.42 * len(rows), 9))
     axes = figure.add_subplot()
     low, high = np.nanmin(grid), np.nanmax(grid)
-    image = axes.imshow(grid, cmap=HEAT, vmin=low, vmax=max(high, low + 1e-9), aspect="auto", interpolation="none")
+    top = high if high > low + 1e-9 else low + 1  # Values that are all alike still get a readable scale.
+    image = axes.imshow(grid, cmap=HEAT, vmin=low, vmax=top, aspect="auto", interpolation="none")
     figure.colorbar(image, label=fit_text(names[2], 30)).outline.set_visible(False)
     slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if max(map(len, columns)) > 6 else {}
     steps = [math.ceil(len(side) / 30) for side in (rows, columns)]

@@ -84,7 +84,7 @@ def test_the_report_first_says_whether_the_moderator_helped_and_where(play, serv
     assert "llm had no clear effect on normalised U*" in page["answers"]
     assert "planner raised ratings for trust (+5.00" in page["answers"]
     assert {"Cooperation by round", "Outcomes against the Pareto frontier", "The five ratings"} <= set(page.figures)
-    assert "published: no moderator, Arpan et al. 2024" in page.source
+    assert "published: no moderator, Arpan et al. 2024" in results.report().read_text()
     exported = [float(row["difference"]) for row in page.table("effect-of-moderator-on-normalised")]
     assert exported == results.effects(control="none")["difference"].to_pylist()
 
