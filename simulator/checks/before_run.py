@@ -116,13 +116,16 @@ def _require_budget(run: PendingRun) -> None:
 
 
 def _require_probabilities(run: PendingRun) -> None:
-    needing = {}
+    cost = 0.0
     for arm in run.arms:
-        for player in trial_checks.needing_probabilities(arm) if arm.treatment not in run.checked else ():
+        for player in trial_checks.needing_probabilities(arm):
             assert player.model
             config = player.model.config
-            needing[config.engine_key, config.base_url, config.reasoning_effort] = (arm, player)
-    if cost := sum(require_probabilities(arm, player, run.options.progress) for arm, player in needing.values()):
+            server = (config.engine_key, config.base_url, config.reasoning_effort)
+            if server not in run.checked:
+                cost += require_probabilities(arm, player, run.options.progress)
+                run.checked.add(server)
+    if cost:
         record_unjournalled(run.folder.path, cost)
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
@@ -33,7 +33,7 @@ class PaidEpisode(NamedTuple):
 class PendingRun:
     """`locks` holds the folder's lock. Without it this is a dry run, which only reads.
 
-    In a session, `checked` has the treatments that its earlier runs have checked.
+    In a session, `checked` has the treatments and the servers that its earlier runs have checked.
     """
 
     def __init__(
@@ -42,11 +42,12 @@ class PendingRun:
         path: Path,
         options: Options,
         locks: ExitStack | None = None,
-        checked: Set[str] | None = None,
+        checked: set[object] | None = None,
     ) -> None:
         self.path, self.options, self._locks = path, options, locks
         self.is_new, self.is_dry = not is_run_folder(path), locks is None
-        self.is_in_session, self.checked = checked is not None, checked or set()
+        self.is_in_session = checked is not None
+        self.checked = set() if checked is None else checked
         self.stored_arms: dict[str, StoredArm] = {}
         episodes = None
         if not self.is_new:

@@ -2,7 +2,6 @@
 
 import contextlib
 import signal
-from collections.abc import Set
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -83,7 +82,7 @@ def execute(
     options: Options,
     kept: KeptRuntime | None = None,
     allowance: Allowance | None = None,
-    checked: Set[str] | None = None,
+    checked: set[object] | None = None,
 ) -> RunOutcome:
     """Check the plan, and play its missing episodes into the folder. A `Session` gives the last three arguments."""
     interrupts, stopped, seconds_per_call = Interrupts(), None, None

@@ -35,7 +35,7 @@ class Session:
         check_limits(self._models, options)
         self.runtime = KeptRuntime()
         self._allowance = Allowance(folders[0])
-        self._checked: set[str] = set()
+        self._checked: set[object] = set()
         # An estimate is of the whole session, as if nothing were stored yet.
         self._unwritten = folders[0] / "unwritten"
         # Under a budget, what each episode that was asked for has cost, now or in an earlier session.

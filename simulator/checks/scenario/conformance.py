@@ -9,7 +9,7 @@ from typing import Any
 from actors.base.type_checks import type_checked
 from actors.core.messages import Rules
 from actors.minds import move_inference
-from simulator.checks.scenario.findings import PAYS, PLAYS, REPEATS, SECRETS, Finding, play_trial, prompts_of
+from simulator.checks.scenario.remarks import PAYS, PLAYS, REPEATS, SECRETS, Remark, play_trial, prompts_of
 from simulator.checks.scenario.secrets import check_leaks, play_watched, who_saw_what
 from simulator.report.wording import counted
 from simulator.study.arm import Arm
@@ -21,7 +21,7 @@ SEEDS = 8
 _MAX_ARMS = 4
 _MAX_SHOWN = 20
 _TOLERANCE = 1e-9
-# By kind of finding. A topic takes the status of the first kind that it has.
+# By kind of remark. A topic takes the status of the first kind that it has.
 _STATUSES = {"fault": "FAIL", "warning": "warn", "proof": "ok", "note": "--"}
 
 
@@ -74,12 +74,12 @@ def check_study(study: Study) -> Conformance:
         planned = plan(replace(study, players="llm"))
     arms, seeds = planned.arms[:_MAX_ARMS], list(planned.seeds)
     by_arm = [_check_arm(arm, seeds) for arm in arms]
-    found = list(dict.fromkeys(finding for findings, _ in by_arm for finding in findings))
+    found = list(dict.fromkeys(remark for remarks, _ in by_arm for remark in remarks))
     what = f"{len(arms)} of {len(planned.arms):,} variants on {counted(len(seeds), 'seed')}"
     lines = [f"Checked {what}, against a stand-in that answers at random."]
-    plays = not any(finding.topic == PLAYS and finding.kind == "fault" for finding in found)
+    plays = not any(remark.topic == PLAYS and remark.kind == "fault" for remark in found)
     for topic in (PLAYS, REPEATS, SECRETS, PAYS) if plays else (PLAYS,):
-        lines += _section_lines(topic, [finding for finding in found if finding.topic == topic])
+        lines += _section_lines(topic, [remark for remark in found if remark.topic == topic])
     if plays:
         lines += by_arm[0][1]
     faults, notes = [], []
@@ -91,60 +91,60 @@ def check_study(study: Study) -> Conformance:
     return Conformance(faults, notes, "\n".join(lines))
 
 
-def _section_lines(topic: str, findings: Sequence[Finding]) -> list[str]:
+def _section_lines(topic: str, remarks: Sequence[Remark]) -> list[str]:
     """Return the report's lines for one topic. It is "ok" only if something was proved."""
-    ordered = sorted(findings, key=lambda finding: list(_STATUSES).index(finding.kind))
+    ordered = sorted(remarks, key=lambda remark: list(_STATUSES).index(remark.kind))
     status = _STATUSES[ordered[0].kind] if ordered else "--"
     title = topic
     # No check can show that a game keeps its secrets, only that some draws do not leak.
     if topic == SECRETS and status != "FAIL":
         title = "private draws" if status == "ok" else "secrets"
-    texts = [one_line(finding.text) for finding in ordered if finding.text]
+    texts = [one_line(remark.text) for remark in ordered if remark.text]
     if len(texts) > _MAX_SHOWN:
         texts[_MAX_SHOWN:] = [f"and {len(texts) - _MAX_SHOWN:,} more"]
     return [f"{status:<4}  {title}{': not checked' if status == '--' else ''}", *(f"        {text}" for text in texts)]
 
 
-def _check_arm(arm: Arm, seeds: list[int]) -> tuple[list[Finding], list[str]]:
-    """Return the findings, and the table of who saw what."""
+def _check_arm(arm: Arm, seeds: list[int]) -> tuple[list[Remark], list[str]]:
+    """Return the remarks, and the table of who saw what."""
     trials = [play_trial(arm, seed) for seed in seeds]
     if failed := [(seed, trial.error) for seed, trial in zip(seeds, trials, strict=True) if trial.error]:
-        return [Finding(PLAYS, f"{len(failed)} of {len(seeds)} seeds fail. Seed {failed[0][0]}: {failed[0][1]}")], []
-    found = [Finding(PLAYS, "", "proof")]
-    found += [Finding(PLAYS, f"{text}.", "warning") for trial in trials for text in trial.warnings]
+        return [Remark(PLAYS, f"{len(failed)} of {len(seeds)} seeds fail. Seed {failed[0][0]}: {failed[0][1]}")], []
+    found = [Remark(PLAYS, "", "proof")]
+    found += [Remark(PLAYS, f"{text}.", "warning") for trial in trials for text in trial.warnings]
     watched = [play_watched(arm, seed) for seed in seeds]
     for seed, trial, (again, _) in zip(seeds, trials, watched, strict=True):
         if (trial.row, prompts_of(trial)) != (again.row, prompts_of(again)):
             advice = "Take all chance from self.rng, and keep no state in the class or in a global."
-            found.append(Finding(REPEATS, f"Seed {seed} went differently the second time. {advice}"))
-            found.append(Finding(SECRETS, "Draws cannot be followed in a game that does not repeat.", "note"))
+            found.append(Remark(REPEATS, f"Seed {seed} went differently the second time. {advice}"))
+            found.append(Remark(SECRETS, "Draws cannot be followed in a game that does not repeat.", "note"))
             break
     else:
         limit = "Within one process. The order of a set can still differ in the next, so sort it."
-        found += [Finding(REPEATS, limit, "proof"), *check_leaks(arm, seeds[0])]
+        found += [Remark(REPEATS, limit, "proof"), *check_leaks(arm, seeds[0])]
     return [*found, *_check_payoffs(arm, [trial.row for trial in trials])], who_saw_what(watched)
 
 
-def _check_payoffs(arm: Arm, rows: list[dict[str, Any]]) -> Iterator[Finding]:
+def _check_payoffs(arm: Arm, rows: list[dict[str, Any]]) -> Iterator[Remark]:
     for row in rows:
         worst, best, u_star = row["u_star_worst"], row["u_star_best"], row["u_star"]
         if (worst is not None and u_star < worst - _TOLERANCE) or (best is not None and u_star > best + _TOLERANCE):
-            yield Finding(PAYS, f"Seed {row['seed']} has a U* of {u_star:g}, outside u_star_range: {worst} to {best}.")
+            yield Remark(PAYS, f"Seed {row['seed']} has a U* of {u_star:g}, outside u_star_range: {worst} to {best}.")
         elif (worst, best) != (None, None):
-            yield Finding(PAYS, "U* stayed within its u_star_range.", "proof")
+            yield Remark(PAYS, "U* stayed within its u_star_range.", "proof")
         yield from _compare_with_briefing(arm, row)
     if None in (rows[0]["u_star_worst"], rows[0]["u_star_best"]):
-        yield Finding(PAYS, "It has no u_star_range, so its U* cannot be normalised.", "note")
+        yield Remark(PAYS, "It has no u_star_range, so its U* cannot be normalised.", "note")
     if len(rows) > 1 and len({row["payoffs"] for row in rows}) == 1:
-        yield Finding(PAYS, f"Every seed paid {list(rows[0]['payoffs'])}, whatever was played.", "note")
+        yield Remark(PAYS, f"Every seed paid {list(rows[0]['payoffs'])}, whatever was played.", "note")
 
 
-def _compare_with_briefing(arm: Arm, row: dict[str, Any]) -> Iterator[Finding]:
+def _compare_with_briefing(arm: Arm, row: dict[str, Any]) -> Iterator[Remark]:
     scenario, seed = arm.scenario_config.factory.build(), f"Seed {row['seed']}"
     for seat in range(min(len(arm.players), 2)):
         rules: Rules = scenario.sample_briefing(seat, row["seed"] + arm.seed_offset)
         if rules.rounds is not None and len(row["rounds"]) > rules.rounds:
-            yield Finding(PAYS, f"{seed}: it played {len(row['rounds'])} rounds, and its briefing says {rules.rounds}.")
+            yield Remark(PAYS, f"{seed}: it played {len(row['rounds'])} rounds, and its briefing says {rules.rounds}.")
         table = {tuple(map(str, pair)): payoffs for pair, payoffs in move_inference.payoff_table(rules).items()}
         answers = defaultdict(list)
         for move in row["moves"]:
@@ -156,7 +156,7 @@ def _compare_with_briefing(arm: Arm, row: dict[str, Any]) -> Iterator[Finding]:
             if pairs and all(abs(table[pair][0] - paid[seat]) > _TOLERANCE for pair in pairs):
                 pair = pairs[0]
                 got = f"seat {seat} got {paid[seat]:g} for {pair[0]} against {pair[1]}"
-                yield Finding(PAYS, f"{seed}: {got}, and its briefing says {table[pair][0]:g}.")
+                yield Remark(PAYS, f"{seed}: {got}, and its briefing says {table[pair][0]:g}.")
                 return
             if len(pairs) == 1:
-                yield Finding(PAYS, "Payoffs agreed with the table in its briefing.", "proof")
+                yield Remark(PAYS, "Payoffs agreed with the table in its briefing.", "proof")

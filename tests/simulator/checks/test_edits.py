@@ -65,7 +65,9 @@ def files(monkeypatch):
 @pytest.fixture
 def game(play, server):
     def game(out="out", **study):
-        return play("game.py:Game", out=out, **{"seeds": 2, "set": PRICE | {"templates": "templates"}} | study)
+        if "set" not in study:  # With a budget, it is not estimated first.
+            study |= {"set": PRICE | {"templates": "templates"}, "budget": 1000}
+        return play("game.py:Game", out=out, **{"seeds": 2} | study)
 
     return game
 

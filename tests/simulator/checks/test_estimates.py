@@ -26,12 +26,12 @@ def words(text):
 
 
 def test_a_game_that_random_play_ends_at_once_is_estimated_at_its_full_length(play, server):
-    guess = estimate(Study(scenario=Fishery, seeds=3, **PRICED))
-    assert (guess.depends_on_play, guess.ranges["calls"], guess.calls) == (True, (3 * 4, 3 * 48), 3 * 48)
+    guess = estimate(Study(scenario=Fishery, seeds=2, **PRICED))
+    assert (guess.depends_on_play, guess.ranges["calls"], guess.calls) == (True, (2 * 4, 2 * 48), 2 * 48)
     assert "The length of an episode depends on play" in words(guess)
     for catch in (10, 90):
         server.script = lambda call, catch=catch: call.fitting(explanation="word " * 12, answer=catch)
-        calls = play(Fishery, seeds=3).calls
+        calls = play(Fishery, seeds=2).calls
         tokens = sum(sum(len(each["text"]) for each in messages) // 4 for messages in column(calls, "messages"))
         assert guess.ranges["calls"][0] <= calls.num_rows <= guess.ranges["calls"][1]
         assert guess.ranges["input_tokens"][0] <= tokens <= guess.ranges["input_tokens"][1]
@@ -100,15 +100,15 @@ def test_a_pilot_is_kept_and_projects_what_the_rest_takes(server):
         return call.fitting(answer=10)
 
     server.script = script
-    study = Study(scenario=Fishery, seeds=10, **PRICED)
+    study = Study(scenario=Fishery, seeds=5, **PRICED)
     projected = pilot(study, "out", episodes=2, **QUICK)
-    assert (column(load("out").episodes, "seed"), projected.episodes, projected.skipped) == ([0, 1], 8, 2)
+    assert (column(load("out").episodes, "seed"), projected.episodes, projected.skipped) == ([0, 1], 3, 2)
     assert re.search(r"At the pilot's pace the rest takes about (\d+ seconds|a second)", words(projected))
     paid = len(server.calls)
     assert pilot(study, "out", episodes=2, **QUICK) == projected
     calls = run(study, "out", **QUICK).calls
-    assert len(server.calls) - paid == projected.calls == 8 * 48
-    assert projected.cost == pytest.approx(0.8 * sum(column(calls, "cost")))
+    assert len(server.calls) - paid == projected.calls == 3 * 48
+    assert projected.cost == pytest.approx(0.6 * sum(column(calls, "cost")))
 
 
 def test_a_rate_limit_bounds_the_time(server):

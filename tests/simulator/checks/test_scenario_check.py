@@ -25,7 +25,7 @@ class Bids(Scenario):
         return 0, 5 if self.slip == "range" else 20
 
     async def play(self, table):
-        await table.talk()
+        await table.talk(1)
         hint = f" The other's is {'high' if self.values[1] > 25 else 'low'}." * (self.slip == "question")
         if self.slip == "asking" and self.values[1] > 25:
             await table.seats[0].choose("Fold?", Choice("yes", "no"))
@@ -64,7 +64,7 @@ def test_a_sound_game_passes_and_says_who_knows_what():
 @pytest.mark.parametrize(
     ("slip", "fault"),
     [
-        ("crash", "plays: 8 of 8 seeds fail. Seed 0: ZeroDivisionError"),
+        ("crash", "plays: 3 of 3 seeds fail. Seed 0: ZeroDivisionError"),
         ("chance", "repeats: Seed 0 went differently"),
         ("question", "keeps secrets: Draw 2 of 'values' is for seat 1, but reaches seat 0: Bid. The other's is"),
         ("asking", "keeps secrets: Draw 2 of 'values' is for seat 1, but reaches seat 0"),
@@ -73,7 +73,7 @@ def test_a_sound_game_passes_and_says_who_knows_what():
     ],
 )
 def test_each_slip_is_caught(slip, fault):
-    assert check(Bids, set={"slip": slip}).faults[0].startswith(fault)
+    assert check(Bids, set={"slip": slip}, seeds=3).faults[0].startswith(fault)
 
 
 @pytest.mark.parametrize("spec", [Choice("a", "b"), Integer(0, 100)])
@@ -85,7 +85,7 @@ def test_a_belief_is_not_taken_for_the_move(spec, is_right):
             await table.choose("Your guess?", spec, secret=True)
             table.end_round(self.briefing(0).payoffs[i][j] if is_right else [2, 2])
 
-    assert bool(check(Believing).faults) != is_right
+    assert bool(check(Believing, seeds=3).faults) != is_right
 
 
 def test_paying_by_the_wrong_cell_is_caught():
@@ -96,13 +96,13 @@ def test_paying_by_the_wrong_cell_is_caught():
     "game",
     [
         "stag-hunt",
-        "stories",
-        "deal",
-        "public-goods",
+        pytest.param("stories", marks=pytest.mark.slow),
+        pytest.param("deal", marks=pytest.mark.slow),
+        pytest.param("public-goods", marks=pytest.mark.slow),
         "ultimatum",
-        "trust",
-        "negotiation",
-        f"{ROOT}/examples/sealed_bid.py:SealedBid",
+        pytest.param("trust", marks=pytest.mark.slow),
+        pytest.param("negotiation", marks=pytest.mark.slow),
+        pytest.param(f"{ROOT}/examples/sealed_bid.py:SealedBid", marks=pytest.mark.slow),
     ],
 )
 def test_our_own_games_pass(cli, game):

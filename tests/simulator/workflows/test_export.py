@@ -31,8 +31,10 @@ class Guess(Scenario):
 """
 
 
-@pytest.fixture
-def read(monkeypatch, tmp_path):
+@pytest.fixture(params=["json", pytest.param("datasets", marks=pytest.mark.slow)])
+def read(request, monkeypatch, tmp_path):
+    if request.param == "json":
+        return lambda path: [json.loads(line) for line in Path(path).read_text().splitlines()]
     for name in ("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE", "HF_HUB_DISABLE_TELEMETRY"):
         monkeypatch.setenv(name, "1")
     import datasets

@@ -67,12 +67,18 @@ def test_a_planner_that_comes_late_repays_the_injured_side(original):
         "run", was.episode, at=2, moderator=["planner", "placebo"], set={"explain": False}, **QUICK | {"times": 8}
     )
     assert {tuple(each.payoffs) for each in branches if each.moderator == "planner"} == {(28, 28)}
-    assert "Did the fork make outcomes fairer?" in load(branches.folder).report().read_text()
     found = [(row["value"], row["difference"], row["verdict"]) for row in branches.effects("u_star").to_pylist()]
     assert found == [
         ("moderator=planner, explain=False", 56, "too few"),  # The branches are copies of one game.
         ("moderator=placebo, explain=False", 0, "too few"),
     ]
+
+
+@pytest.mark.slow
+def test_the_report_of_a_fork_asks_what_it_changed(original):
+    was = original(moderator="llm", set={"rounds": 2, "talk_rounds": 1})
+    branches = fork("run", was.episode, at=1, moderator="none", **QUICK)
+    assert "Did the fork make outcomes fairer?" in load(branches.folder).report().read_text()
 
 
 def test_an_edited_move_holds_the_others_move_and_bots_draw_afresh(original):

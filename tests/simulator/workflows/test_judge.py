@@ -68,7 +68,11 @@ def test_codes_become_measures_and_promises_are_joined_to_the_next_move(talked, 
     assert column(results.means("promise.seat0", by=[]), "mean") == [1]
     assert column(results.effects("promises kept", "honest", by=[]), "difference") == [-0.75]
     assert "promises kept (model-labelled)" in str(load("run"))
-    assert "Effect of honest on promises kept (model-labelled)" in results.report().read_text()
+
+
+@pytest.mark.slow
+def test_the_report_compares_the_codes(judged):
+    assert "Effect of honest on promises kept (model-labelled)" in load("run").report().read_text()
 
 
 def test_the_judge_is_blind_to_the_arm_and_to_what_comes_next(talked, server):

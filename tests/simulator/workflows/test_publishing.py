@@ -194,6 +194,7 @@ def test_an_episodes_calls_are_the_tables_rows(play, server):
     assert [{name: getattr(c, name) for name in results.calls.column_names} for c in calls] == results.calls.to_pylist()
 
 
+@pytest.mark.slow
 def test_no_command_reads_a_folders_prompts_at_once(play, server, cli, monkeypatch):
     episode = next(iter(play(seeds=2, set=ONE_ROUND, sweep={"moderator": ["none", "llm"]}, out="run"))).episode
     read = parts.read

@@ -1,4 +1,4 @@
-"""What the parts of the scenario check share: a finding, and the trials that they find it in."""
+"""What the parts of the scenario check share: a remark, and the trials that they find it in."""
 
 import dataclasses
 from collections import defaultdict
@@ -11,7 +11,7 @@ from simulator.study.arm import Arm
 PLAYS, REPEATS, SECRETS, PAYS = "plays", "repeats", "keeps secrets", "pays as declared"
 
 
-class Finding(NamedTuple):
+class Remark(NamedTuple):
     topic: str
     text: str
     # A "proof" is something that could have failed and did not. It has no text of its own where the heading says all.
