@@ -23,7 +23,8 @@ def installed(tmp_path_factory):
     return str(folder)
 
 
-@pytest.mark.parametrize("runtime", ["inline", pytest.param("ray", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("runtime", ["inline", "ray"])
 def test_an_installed_package_adds_a_scenario_a_player_a_moderator_and_a_provider(start, installed, runtime):
     command = "run forecast --player llm --player pessimist --moderator greeter --model constant/12.5 --out run"
     job = start(MINDMEET, *command.split(), "--runtime", runtime, PYTHONPATH=installed)

@@ -34,7 +34,7 @@ class Secrets(Scenario):
 
 
 @pytest.mark.parametrize("settings", [{}, {"model.context_window": 1800}, {"model.context_window": 100_000}])
-@pytest.mark.parametrize("player", ["llm", "react", "hm"])
+@pytest.mark.parametrize("player", ["llm", *(pytest.param(name, marks=pytest.mark.slow) for name in ("react", "hm"))])
 @pytest.mark.in_folder
 def test_rules_and_secrets_outlast_every_cut_and_the_cuts_are_stored(play, server, player, settings):
     with_window(server, 3000)

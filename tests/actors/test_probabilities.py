@@ -63,6 +63,7 @@ def test_a_token_counts_for_its_label_however_its_vocabulary_spells_it(play, ser
 
 
 @pytest.mark.in_folder
+@pytest.mark.slow
 def test_moves_follow_the_probabilities_and_the_seed_whatever_the_server_sampled(play, server):
     server.script = leaning
     first = play(seeds=8, set=DRAWN | {"rounds": 25})

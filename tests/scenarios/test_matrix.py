@@ -89,12 +89,13 @@ def rounded(pairs):
     return sorted(tuple(np.round(np.concatenate(pair), 6) + 0) for pair in pairs)
 
 
-def test_equilibria_match_nashpy():
+@pytest.mark.parametrize("every", [7, pytest.param(1, marks=pytest.mark.slow)])
+def test_equilibria_match_nashpy(every):
     rng = np.random.default_rng(0)
     shapes = [(2, 3), (3, 2), (3, 3), (4, 3), (2, 5), (4, 4)] * 5
     generic = [Matrix(np.round(rng.normal(size=(*shape, 2)), 4)) for shape in shapes]
     presets = [named(name) for name, game in registered("scenario").items() if issubclass(game, NamedGame)]
-    for matrix in ORDINAL + presets + generic:
+    for matrix in (ORDINAL + presets + generic)[::every]:
         game = nashpy.Game(*np.moveaxis(np.array(matrix.payoffs), 2, 0))
         with warnings.catch_warnings(action="ignore"):
             assert rounded(equilibria(matrix)) == rounded(game.vertex_enumeration())
@@ -123,9 +124,13 @@ def totals(matrix, counts):
 zero_sum_rows = st.lists(st.integers(-20, 20), min_size=2, max_size=5).map(lambda xs: Matrix([[(x, -x) for x in xs]]))
 
 
-@settings(max_examples=300)
-@given(matrices() | zero_sum_rows, st.integers(1, 5))
-def test_the_fairest_schedule_matches_brute_force(matrix, rounds):
+@pytest.mark.parametrize("examples", [40, pytest.param(300, marks=pytest.mark.slow)])
+def test_the_fairest_schedule_matches_brute_force(examples):
+    check = given(matrices() | zero_sum_rows, st.integers(1, 5))(compare_with_brute_force)
+    settings(max_examples=examples)(check)()
+
+
+def compare_with_brute_force(matrix, rounds):
     cells = list(itertools.product(*map(range, matrix.shape)))
     every = [totals(matrix, Counter(plan)) for plan in itertools.combinations_with_replacement(cells, rounds)]
     schedule = matrix.fairest_schedule(rounds)

@@ -131,7 +131,7 @@ def test_neither_an_empty_name_nor_a_list_of_truth_values_shows_a_secret(play):
 
 
 def test_the_check_prints_who_saw_what_and_does_not_vouch_for_it():
-    sound = str(check(Wolves))
+    sound = str(check(Wolves, seeds=1))
     assert re.search(r"Whom do you kill\? +seats 1, 3 +seats 1, 3\n", sound)
     assert re.search(r"Whom do you suspect\? +seats 0, 1, 2, 3, 4 +no one else", sound)
     assert re.search(r"vote: Vote\. +seats 0, 1, 2, 3, 4 +all seats and the moderator", sound)

@@ -54,6 +54,13 @@ def test_every_side_was_ranked_rightly_by_a_blind_reader():
         assert payoffs == sorted(set(payoffs), reverse=True)
 
 
+def test_every_seed_plays_every_chosen_story(play):
+    results = play("stories", players="grim", seeds=2, set=ONE_MOVE | {"story": "deadlock"})
+    deadlocks = [name for name, entry in STORIES.items() if entry.story.game == "deadlock"]
+    assert sorted((episode.seed, episode.item) for episode in results) == list(itertools.product((0, 1), deadlocks))
+
+
+@pytest.mark.slow
 @pytest.mark.in_folder
 def test_every_seed_plays_every_story_in_every_arm(play):
     results = play("stories", players="random", seeds=2, sweep={"moderator": ["none", "placebo"]})

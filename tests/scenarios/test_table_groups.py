@@ -227,7 +227,7 @@ def random_script(seed, version):
     return game(script, seats), outsiders + ([] if with_moderator else [None]), insiders
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 24))])
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 24))])
 def test_what_insiders_do_in_private_changes_no_byte_of_an_outsiders_prompts(play, server, seed):
     """With the public messages fixed, the insiders' private steps, words and explanations all differ."""
 
@@ -255,7 +255,7 @@ def test_what_insiders_do_in_private_changes_no_byte_of_an_outsiders_prompts(pla
     assert inside != inside_again
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [0, 1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 12))])
 def test_what_insiders_do_in_private_changes_nothing_that_an_outsiders_code_receives(play, seed):
     def received(version):
         scenario, outsiders, _ = random_script(seed, version)
