@@ -1,53 +1,75 @@
 import random
 
-import axelrod
 import pytest
 
 from actors.players.classic_bots import BOTS
 from scenarios.matrix.game import MatrixGame
 from tests.conftest import column, only
 
+# Each bot's twin in Axelrod, and its answers to cdccddcc.
 TWINS = {
-    "always-cooperate": axelrod.Cooperator,
-    "always-defect": axelrod.Defector,
-    "tit-for-tat": axelrod.TitForTat,
-    "tit-for-two-tats": axelrod.TitFor2Tats,
-    "grim": axelrod.Grudger,
-    "win-stay-lose-shift": axelrod.WinStayLoseShift,
-    "alternator": axelrod.Alternator,
-    "defect-once": lambda: axelrod.MockPlayer([axelrod.Action.D] + [axelrod.Action.C] * 100),
+    "always-cooperate": ("Cooperator", "cccccccc"),
+    "always-defect": ("Defector", "dddddddd"),
+    "tit-for-tat": ("TitForTat", "ccdccddc"),
+    "tit-for-two-tats": ("TitFor2Tats", "ccccccdc"),
+    "grim": ("Grudger", "ccdddddd"),
+    "win-stay-lose-shift": ("WinStayLoseShift", "ccdddcdd"),
+    "alternator": ("Alternator", "cdcdcdcd"),
+    "defect-once": (None, "dccccccc"),
 }
-LETTERS = {"cooperate": axelrod.Action.C, "defect": axelrod.Action.D}
 
 
 def moves_of(episode, seat):
-    return [LETTERS[move.action] for move in episode.moves if move.seat == seat]
+    return "".join(move.action[0] for move in episode.moves if move.seat == seat)
+
+
+def axelrods_match(players, turns):
+    """Play bots' twins or fixed moves. Returns each side's moves, and the totals."""
+    import axelrod  # It takes many seconds.
+
+    def twin(player):
+        if player in TWINS and TWINS[player][0]:
+            return getattr(axelrod, TWINS[player][0])()
+        moves = "d" + "c" * turns if player == "defect-once" else player
+        return axelrod.MockPlayer([axelrod.Action.from_char(move.upper()) for move in moves])
+
+    match = axelrod.Match(list(map(twin, players)), turns=turns)
+    moves = ["".join(map(str, side)).lower() for side in zip(*match.play(), strict=True)]
+    return moves, list(match.final_score())
 
 
 def test_every_deterministic_bot_has_a_twin():
     assert set(BOTS) - set(TWINS) == {"random"}
 
 
+@pytest.mark.parametrize("name", TWINS)
+def test_a_bot_answers_as_its_strategy_says(play, name):
+    def scripted(view):
+        return "defect" if view.round in (1, 4, 5) else "cooperate"
+
+    assert moves_of(only(play(players=[scripted, name], set={"rounds": 8})), 1) == TWINS[name][1]
+
+
+@pytest.mark.slow
 def test_every_pairing_matches_axelrod_move_for_move(play):
     results = play(sweep={"players": [[a, b] for a in TWINS for b in TWINS]}, seeds=2, set={"rounds": 20})
     assert results.episodes.num_rows == 2 * len(TWINS) ** 2
     for episode in results:
-        match = axelrod.Match([TWINS[name]() for name in episode.players], turns=20)
-        assert list(zip(moves_of(episode, 0), moves_of(episode, 1), strict=True)) == match.play()
-        assert episode.payoffs == list(match.final_score())
+        assert ([moves_of(episode, 0), moves_of(episode, 1)], episode.payoffs) == axelrods_match(episode.players, 20)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TWINS)
 def test_a_bot_matches_axelrod_against_random_moves(play, name):
-    for episode in play(players=["random", name], seeds=5, set={"rounds": 30}):
-        match = axelrod.Match([axelrod.MockPlayer(moves_of(episode, 0)), TWINS[name]()], turns=30)
-        assert moves_of(episode, 1) == [second for _, second in match.play()]
+    for episode in play(players=["random", name], seeds=10, set={"rounds": 30}):
+        (_, twins), _ = axelrods_match([moves_of(episode, 0), name], 30)
+        assert moves_of(episode, 1) == twins
 
 
 def test_random_is_fair_seeded_and_different_in_each_seat(play):
     episode = only(play(players="random", set={"rounds": 2000}))
     first, second = moves_of(episode, 0), moves_of(episode, 1)
-    assert first.count(axelrod.Action.C) == pytest.approx(1000, abs=90)
+    assert first.count("c") == pytest.approx(1000, abs=90)
     assert sum(a == b for a, b in zip(first, second, strict=True)) == pytest.approx(1000, abs=90)
     random.seed(1)
     assert moves_of(only(play(players="random", set={"rounds": 100})), 0) == first[:100]

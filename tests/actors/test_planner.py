@@ -50,7 +50,7 @@ def test_followers_reach_the_best_in_the_five_games(play, server):
         pytest.param("stories", {}, marks=pytest.mark.slow),
         ("public-goods", {"seats": [2, 3]}),
         pytest.param("public-goods", {"seats": [100]}, marks=pytest.mark.slow),
-        ("ultimatum", {"pot": [7]}),
+        ("ultimatum", {}),
         ("trust", {}),
         # Each setting of these two simulates random play for its baseline.
         pytest.param("ultimatum", {"pot": [1, 7, 10], "rounds": [1, 3, 10]}, marks=pytest.mark.slow),

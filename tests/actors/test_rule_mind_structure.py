@@ -52,5 +52,5 @@ def test_competition_follows_from_the_order_of_the_payoffs(payoffs, expected):
 
 def test_it_falls_back_on_maximin_at_the_payoffs_that_people_played_for(play):
     settings = {"payoffs": throws(3, 0, -1), "rounds": 100}
-    episodes = play("rock-paper-scissors", players=["rule-mind", "random"], seeds=3, set=settings)
+    episodes = play("rock-paper-scissors", players=["rule-mind", "random"], seeds=2, set=settings)
     assert "They play at random." in {row.text for episode in episodes for row in episode.hypotheses}

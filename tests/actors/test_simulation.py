@@ -102,7 +102,7 @@ def test_mind_advises_deal_as_the_planner_does_and_says_so(play, capsys):
         pytest.param("commons", 5, {}, free_rider.takes_8_more, marks=pytest.mark.slow),
         pytest.param("commons", 5, {"greed": 2}, "harvester", marks=pytest.mark.slow),
         ("public-goods", 4, {"multiplier": 1.2}, "always-defect"),
-        (free_rider.RESERVOIR, 3, {}, free_rider.draws_1_more),
+        pytest.param(free_rider.RESERVOIR, 3, {}, free_rider.draws_1_more, marks=pytest.mark.slow),
         (Chores, 3, {}, lambda view: "rest"),
     ],
 )
