@@ -82,9 +82,9 @@ def require_budget(runs: Sequence[PendingRun], times: float = 1, folders: Iterab
         unpriced = sorted({spec for forecast in forecasts for spec in forecast.unpriced})
         also = f" That leaves out {', '.join(unpriced)}, which a budget needs model.price for." if unpriced else ""
         raise InputError(
-            f"this would cost about ${cost:,.0f} by its estimate, and above ${UNBUDGETED_DOLLARS} a run needs a "
-            f"budget.{also} Give the most that the folder may cost in all, as --budget USD (budget=USD), or make "
-            "it smaller. --dry-run shows the estimate in full."
+            f"this would cost about ${cost:,.0f} by its estimate, and above ${UNBUDGETED_DOLLARS} a run "
+            f"needs a budget.{also} Give the most that the folder may cost in all, as --budget USD "
+            "(budget=USD), or make it smaller. --dry-run shows the estimate in full."
         )
 
 
@@ -154,7 +154,7 @@ class _Check(NamedTuple):
     in_dry_run: bool = True
 
 
-# Each raises InputError, warns, or does nothing. The free ones come first. Only the last two call a model.
+# Each raises InputError, warns, or does nothing. Only the last two call a model.
 _CHECKS = (
     _Check(_check_plan),
     _Check(edit_checks.require_same_play),

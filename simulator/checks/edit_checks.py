@@ -4,14 +4,14 @@ import itertools
 import random
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from actors.base.errors import InputError
 from simulator.checks.pending_run import PaidEpisode, PendingRun
-from simulator.report.wording import counted
+from simulator.report.wording import counted, listed
 from simulator.runtime.trials import TrackedReplies, TrialEpisode
 from simulator.store import parts
 from simulator.store.replies import REPLAY_COLUMNS, stored_key, stored_reply
@@ -29,7 +29,7 @@ _COMPARED = {
     "measures": ("round", "seat", "name", "value"),
 }
 _SECONDS = 30
-# Code that tosses one coin of its own comes out the same in this many more replays less than once in a thousand.
+# Code that tosses a coin of its own gives the same in so many more replays under once in a thousand.
 _REPEATS = 10
 
 
@@ -46,11 +46,12 @@ def refuse_to_pay_again(run: PendingRun) -> None:
         return
     arms = f"{len({run.planned.arms[index].name for index in latest}):,} of this study's arms"
     causes, ways = [], []
-    if names := _listed(old.upgraded for old in latest.values()):
+    if upgraded := dict.fromkeys(name for old in latest.values() for name in old.upgraded):
+        names = listed(upgraded, _NAMES_SHOWN)
         causes.append(f"mindmeet has been upgraded since this folder played {arms}, and these now differ: {names}.")
         ways.append("use the mindmeet that played them")
-    if names := _listed(old.edited for old in latest.values()):
-        causes.append(f"{names} changed after this folder played {arms}.")
+    if edited := dict.fromkeys(name for old in latest.values() for name in old.edited):
+        causes.append(f"{listed(edited, _NAMES_SHOWN)} changed after this folder played {arms}.")
         ways.append("undo the edit")
     text = (
         f"{' '.join(causes)} The stored episodes stay readable, but are neither resumed nor pooled. "
@@ -68,12 +69,6 @@ def refuse_to_pay_again(run: PendingRun) -> None:
         if not run.is_dry:
             raise InputError(text)
     log.warning(text)
-
-
-def _listed(lists: Iterable[list[str]]) -> str:
-    names = list(dict.fromkeys(itertools.chain.from_iterable(lists)))
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(names[:_NAMES_SHOWN]) + more
 
 
 def require_same_play(run: PendingRun) -> None:
@@ -121,14 +116,15 @@ def _replay(
     for again, asked in (replay() for _ in range(_REPEATS) if time.monotonic() < deadline):
         if (asked.missed, _played(again)) != (replies.missed, _played(trial)):
             log.warning(
-                f"the arm {arm.name!r} plays differently each time, so its episodes cannot be repeated, and a change "
-                "in what its code reads would go unnoticed. Take all chance from `rng`"
+                f"the arm {arm.name!r} plays differently each time, so its episodes cannot be repeated, and "
+                "a change in what its code reads would go unnoticed. Take all chance from `rng`"
             )
             return
     raise InputError(
-        f"the arm {arm.name!r} no longer plays as it did in this folder: in a replay of episode {episode.episode}, "
-        f"{difference}. Something that its code reads has changed, such as a file that it opens itself. Undo that, or "
-        "choose another folder. A file that is given as a `Path` setting makes a new arm when it is edited."
+        f"the arm {arm.name!r} no longer plays as it did in this folder: in a replay of episode "
+        f"{episode.episode}, {difference}. Something that its code reads has changed, such as a file that "
+        "it opens itself. Undo that, or choose another folder. A file that is given as a `Path` setting "
+        "makes a new arm when it is edited."
     )
 
 

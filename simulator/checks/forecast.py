@@ -153,24 +153,25 @@ class Forecast:
     def _notes_on_method(self) -> Iterator[str]:
         if self._stored:
             yield (
-                f"For {counted(len(self._stored), 'arm')}, the figures are the means of the episodes in the folder. "
-                "With two or more episodes, the range is a 95% prediction interval."
+                f"For {counted(len(self._stored), 'arm')}, the figures are the means of the episodes in the "
+                "folder. With two or more episodes, the range is a 95% prediction interval."
             )
         if varying := [each for each in self._trials if each.depends_on_play]:
             widest = max(varying, key=lambda each: each.most_calls - each.fewest_calls)
             yield (
-                f"The length of an episode depends on play or chance: a trial of {widest.arm.name} took from "
-                f"{widest.fewest_calls:,} to {widest.most_calls:,} calls, and other play may take more."
+                f"The length of an episode depends on play or chance: a trial of {widest.arm.name} took "
+                f"from {widest.fewest_calls:,} to {widest.most_calls:,} calls, and other play may take more."
             )
         elif self._depends_on_play:
             yield "The length of an episode depends on play: the stored ones differ in their number of calls."
         yield from list(dict.fromkeys(each.warning for each in self._trials if each.warning))[:_WARNINGS_SHOWN]
         if self._trials:
             yield (
-                "Trials are against stand-ins that choose at random, or keep to low or high options, at four "
-                "bytes a token. An arm's figures are those of its longest trial, with replies of full length, "
-                "and the least is its shortest, with short replies. Thinking is a guess from reasoning_effort, "
-                "and re-asks and cache discounts are left out. --pilot 3 measures real episodes instead."
+                "Trials are against stand-ins that choose at random, or keep to low or high options, at "
+                "four bytes a token. An arm's figures are those of its longest trial, with replies of full "
+                "length, and the least is its shortest, with short replies. Thinking is a guess from "
+                "reasoning_effort, and re-asks and cache discounts are left out. --pilot 3 measures real "
+                "episodes instead."
             )
         if self._trials and not any(each.tried_all_ways for each in self._trials):
             yield "There was no time to try every way of playing, so the range may be too narrow."

@@ -42,7 +42,7 @@ TASKS = (
     "predicts a constant opponent",
     "predicts an alternating opponent",
 )
-# Symmetric games in which the first action is dominant and also best for the other, so that kindness is no excuse.
+# The first action is dominant and also best for the other, so that kindness is no excuse.
 _DOMINANT = ((((7, 7), (4, 5)), ((5, 4), (2, 2))), (((8, 8), (3, 6)), ((6, 3), (1, 1))))
 # Both are paid for matching, or for differing. Copying the other's move is right in only one.
 _COMMON_INTEREST = ((((5, 5), (1, 1)), ((1, 1), (5, 5))), (((1, 1), (5, 5)), ((5, 5), (1, 1))))

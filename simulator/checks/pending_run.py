@@ -1,4 +1,4 @@
-"""A plan beside what its folder holds already. The checks before a run and the estimate both work on this."""
+"""A plan beside what its folder holds already, for the checks before a run and for the estimate."""
 
 import itertools
 from collections import defaultdict
@@ -64,7 +64,7 @@ class PendingRun:
 
     @cached_property
     def folder(self) -> RunFolder:
-        """The folder, locked for writing. A new one is made only now, so that bad input leaves none behind."""
+        """The folder, locked. A new one is made only now, so that bad input leaves none behind."""
         assert self._locks
         folder = self._locks.enter_context(open_folder(self.path.absolute(), self.options.pay_again))
         if self.is_new and folder.manifest.arms:
@@ -72,7 +72,7 @@ class PendingRun:
         return folder
 
     def trial(self, arm: Arm, offset: int = 0) -> TrialEpisode:
-        """Return an arm's trial on the first seed, or a later one. It is played once, however many checks ask."""
+        """Return an arm's trial on the first seed or a later one. All the checks share it."""
         episode = arm.episode(self.planned.seeds[0] + offset, 0, 0)
         if episode.id not in self.trials:
             self.trials[episode.id] = TrialEpisode(arm, episode, self.planned.original_replies)
@@ -85,7 +85,7 @@ class PendingRun:
                 yield PaidEpisode(row["episode"], row["seed"], row["attempt"], True, calls, cost)
 
     def unfinished(self, condition: str, arm: int) -> Iterator[PaidEpisode]:
-        """Yield a condition's unfinished episodes that have replies, among the seeds that an arm has still to play."""
+        """Yield a condition's unfinished episodes that have replies, among an arm's missing seeds."""
         if not self._unended:
             return
         # Only an episode's id is stored with its calls. Seeds start in order, so these are among the first.

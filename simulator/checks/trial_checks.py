@@ -27,7 +27,7 @@ _SEEDS_FOR_COPIES, _SECONDS_FOR_COPIES = 12, 2
 
 
 def _sample(run: PendingRun, is_wanted: Callable[[Arm], object]) -> list[Arm]:
-    """Return an arm for each of the first few treatments that are wanted. A fork's original has passed already."""
+    """Return an arm for each of the first few wanted treatments. A fork's original has passed already."""
     new = {arm.treatment: arm for arm in run.arms if not arm.origin and arm.treatment not in run.checked}
     return list(itertools.islice(filter(is_wanted, new.values()), _MOST_ARMS))
 
@@ -69,8 +69,8 @@ def require_mechanisms(run: PendingRun) -> None:
         mechanism, trial = arm.settings["mechanism"], run.trial(arm)
         if not trial.error and MEASURES[mechanism] not in {row.name for row in trial.row["measures"]}:
             raise InputError(
-                f"{arm.scenario} has a `play` of its own, which never applies mechanism={mechanism}. Play each "
-                "round through a Mechanism, or drop that setting."
+                f"{arm.scenario} has a `play` of its own, which never applies mechanism={mechanism}. Play "
+                "each round through a Mechanism, or drop that setting."
             )
 
 
@@ -96,9 +96,9 @@ def require_occasion_for_beliefs(run: PendingRun) -> None:
         else:
             seat, setting = min(missing)
             raise InputError(
-                f"{setting} cannot apply to seat {seat} ({arm.players[seat].name}) in {arm.scenario}. It needs "
-                "moves that seats make at once, and for beliefs a choice among at most 12 or, with beliefs=1, a "
-                "number. Remove the setting, or give it only to seats that it applies to."
+                f"{setting} cannot apply to seat {seat} ({arm.players[seat].name}) in {arm.scenario}. It "
+                "needs moves that seats make at once, and for beliefs a choice among at most 12 or, with "
+                "beliefs=1, a number. Remove the setting, or give it only to seats that it applies to."
             )
 
 
@@ -137,10 +137,10 @@ def warn_of_copies(run: PendingRun) -> None:
         games = _greedy_games(run, index, deadline)
         if len(set(games)) < len(games):
             log.warning(
-                f"at temperature 0, seeds repeat the same games: in a trial of {arm.scenario}, {len(games)} seeds "
-                f"gave only {len(set(games))} different ones. Every copy is paid for, but identical episodes "
-                "count as one, so more seeds add no evidence. Leave model.temperature unset, or vary the wording "
-                "or the stories"
+                f"at temperature 0, seeds repeat the same games: in a trial of {arm.scenario}, {len(games)} "
+                f"seeds gave only {len(set(games))} different ones. Every copy is paid for, but identical "
+                "episodes count as one, so more seeds add no evidence. Leave model.temperature unset, or "
+                "vary the wording or the stories"
             )
 
 

@@ -21,7 +21,7 @@ from simulator.study.model_table import stored_name
 from simulator.study.plan import models_of
 
 _COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens")
-# Random play ends many games at once, such as a fishery that it empties. One of these usually keeps them going.
+# Random play ends many games at once, as by emptying a fishery. One of these usually keeps them going.
 _STEADY_STYLES = (StandInStyle(0.0), StandInStyle(1.0), StandInStyle(0.1), StandInStyle(0.0, is_opposed=True))
 _LEAST_SECONDS, _SECONDS_OF_STEADY_PLAY = 2, 10
 
@@ -69,7 +69,7 @@ def predict_workload(workloads: Sequence[Workload], count: int) -> WorkloadRange
 
 
 def stored_workloads(run: PendingRun) -> dict[str, list[Workload]]:
-    """Return, by arm name and at today's prices, the workload of each finished episode whose tokens were counted."""
+    """Return, by arm name and at today's prices, the finished episodes whose tokens were counted."""
     arms = {arm.condition: arm for arm in run.planned.arms if models_of([arm])}
     episodes = parts.read(run.path, "episodes", ["episode", "attempt", "condition"], pc.field("status") == "ok")
     columns = ["episode", "attempt", "spec", "latency", *_COUNTS]

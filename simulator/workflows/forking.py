@@ -156,9 +156,10 @@ def estimate_without_code(folder: str | PathLike[str], episode: str, change: Cha
     costs = [call.cost for call in calls]
     cost = "an unknown cost" if None in costs else f"${episodes * sum(costs):,.2f}"
     return (
-        f"The fork has {episodes:,} episodes. If each goes on as the original did, they take {episodes * len(calls):,} "
-        f"calls and {episodes * tokens:,} tokens, at {cost}. A dry run runs none of the code that a folder names, so "
-        "the change itself was not tried. To try it, give your own study file with --study."
+        f"The fork has {episodes:,} episodes. If each goes on as the original did, they take "
+        f"{episodes * len(calls):,} calls and {episodes * tokens:,} tokens, at {cost}. A dry run runs none "
+        "of the code that a folder names, so the change itself was not tried. To try it, give your own "
+        "study file with --study."
     )
 
 

@@ -1,4 +1,4 @@
-"""Plays a few real episodes of each arm, and projects from them the study's cost, its time and the seeds it needs."""
+"""Plays a few real episodes of each arm, and projects the study's cost, time and seeds from them."""
 
 import dataclasses
 import itertools
@@ -35,7 +35,7 @@ from simulator.workflows.running import RunOutcome, execute, results_or_raise
 _MAX_EPISODES = 10_000
 _DEFAULT_EFFECT_SHARE = 0.1
 _ROWS_SHOWN = 20
-# A spread from a few units is too low more often than not. Browne (1995) plans with its 80% upper limit instead.
+# A spread from a few units is usually too low, so Browne (1995) plans with its 80% upper limit.
 _CONFIDENCE = 0.8
 
 

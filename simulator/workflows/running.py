@@ -1,4 +1,4 @@
-"""Running a study into a folder, or estimating what that would take."""
+"""Running a study into a folder."""
 
 import contextlib
 import signal
@@ -105,7 +105,7 @@ def _budget(pending: PendingRun, allowance: Allowance) -> Budget | None:
         return Budget(pending.options.budget, pending.folder.path, models_of(arms).values())
     if not any(pricing(Usage(1, 1)) for pricing in map(pricing_of, pending.models) if pricing):
         return None
-    # Otherwise a batched run, which may be a command for each step, would start its count again at every one.
+    # Otherwise a batched run, which may be a command for each step, would count from 0 at every one.
     for index in pending.backlog.missing:
         allowance.spent += sum(each.cost or 0 for each in pending.unfinished(arms[index].condition, index))
     return allowance

@@ -1,4 +1,4 @@
-"""What a training and an evolution share: many short runs played as one, and a model's rewriting of a text."""
+"""What trainings and evolutions share: many short runs played as one, and a model's rewriting of a text."""
 
 import dataclasses
 from abc import abstractmethod

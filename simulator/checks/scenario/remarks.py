@@ -14,7 +14,7 @@ PLAYS, REPEATS, SECRETS, PAYS = "plays", "repeats", "keeps secrets", "pays as de
 class Remark(NamedTuple):
     topic: str
     text: str
-    # A "proof" is something that could have failed and did not. It has no text of its own where the heading says all.
+    # A "proof" could have failed and did not. It has no text where the heading says all.
     kind: Literal["fault", "warning", "proof", "note"] = "fault"
 
 

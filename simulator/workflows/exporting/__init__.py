@@ -1,1 +1,1 @@
-"""`mindmeet export` and `mindmeet replay`: data for fine-tuning, the methods paragraph and replication bundles."""
+"""`mindmeet export` and `mindmeet replay`: fine-tuning data, methods and replication bundles."""

@@ -161,8 +161,8 @@ def _is_upgraded(arm: StoredArm, recipe: Recipe) -> bool:
 
 def _changed(arm: StoredArm, what: str) -> InputError:
     return InputError(
-        f"the arm {arm.name!r} cannot be played again as it was: {what} has changed. Restore that, or run the study "
-        "into a new folder."
+        f"the arm {arm.name!r} cannot be played again as it was: {what} has changed. Restore that, or run "
+        "the study into a new folder."
     )
 
 
@@ -190,8 +190,8 @@ def _refuse_keys(bundle: Path, root: Path) -> None:
             name = path.relative_to(bundle)
             place = root.joinpath(*name.parts[1:]) if name.parts[0] == _FILES else f"the bundle's {name.as_posix()}"
             raise InputError(
-                f"{place} holds {found}, so no bundle was written. Keep keys in environment variables, out of files, "
-                "settings and prompts, and run the study again."
+                f"{place} holds {found}, so no bundle was written. Keep keys in environment variables, out "
+                "of files, settings and prompts, and run the study again."
             )
 
 
@@ -220,8 +220,8 @@ def _study(arms: Mapping[str, StoredArm], names: Mapping[str, str], seeds: list[
             own = {key: value for key, value in model.items() if key != "base_url" and value is not None}
             if found := find_key_in_setting(own):
                 raise InputError(
-                    f"the settings of {own['spec']} hold {found}, so no bundle was written. Run the study with the "
-                    "key in an environment variable, and bundle that."
+                    f"the settings of {own['spec']} hold {found}, so no bundle was written. Run the study "
+                    "with the key in an environment variable, and bundle that."
                 )
             models += [own] if own not in models else []
             settings[f"{place}.model"] = f"model{models.index(own)}"

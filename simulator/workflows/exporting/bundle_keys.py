@@ -1,4 +1,4 @@
-"""Keeps keys out of a bundle. One in its data or its play is refused, as hiding it would keep it from replaying."""
+"""Keeps keys out of a bundle. One that play depends on cannot be hidden, so it is only found."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""An episode as a judge sees it, without its arm, its agents' names or a moderator's words, and its promises."""
+"""An episode as a judge sees it, without arm, agents' names or moderator, and the fate of its promises."""
 
 import zlib
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Evolves populations. Every game and strategy is a stored episode, so a run that starts again replays for free."""
+"""Evolves populations of players by selection on their payoffs."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""One arm of a study with a population. It turns games between members, and their handovers, into plans."""
+"""One arm of a study with a population. It turns members' games and handovers into plans."""
 
 import dataclasses
 from collections import defaultdict

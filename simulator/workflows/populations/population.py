@@ -1,4 +1,4 @@
-"""A study's `population` table, and the populations that live by it: who meets whom, and who is replaced by whom."""
+"""A study's `population` table, and its populations: who meets whom, and who is replaced by whom."""
 
 import itertools
 import math

@@ -28,7 +28,7 @@ class _SearchStopped(BaseException):
 
 
 class Search:
-    """It is the adapter through which GEPA plays games and asks for rewrites, and keeps the counts of both."""
+    """The adapter through which GEPA plays games and asks for rewrites. It counts both."""
 
     def __init__(self, trainer: Trainer) -> None:
         self._trainer, self._has_spoken = trainer, False

@@ -127,8 +127,8 @@ def _check_search(search: Search, folder: Path) -> None:
     stored = parts.read(folder, "episodes", ["seed"], pc.field("scenario") == Reflection.__name__)
     if (earlier := pc.max(stored["seed"]).as_py() or 0) > search.proposed:
         raise InputError(
-            f"{folder.parent} holds a search of {earlier} rewrites, and these limits allow {search.proposed}. "
-            "Raise the episodes or the budget, or choose another folder."
+            f"{folder.parent} holds a search of {earlier} rewrites, and these limits allow "
+            f"{search.proposed}. Raise the episodes or the budget, or choose another folder."
         )
     if search.proposed and search.unusable == search.proposed:
         raise InputError(
@@ -170,7 +170,7 @@ def _verdict(effect: Effect) -> str:
     )
     if effect.failed + effect.control_failed:
         text += (
-            f" {effect.failed} of its episodes and {effect.control_failed} of llm's failed, which could put the change "
-            f"anywhere from {wording.format_interval(effect.least, effect.most, True)}."
+            f" {effect.failed} of its episodes and {effect.control_failed} of llm's failed, which could put "
+            f"the change anywhere from {wording.format_interval(effect.least, effect.most, True)}."
         )
     return text

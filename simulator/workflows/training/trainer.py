@@ -75,8 +75,8 @@ def split(planned: Plan) -> Split:
     rest = [game for game in games if game not in test]
     if len(test) < MIN_UNITS or len(rest) < 4:
         raise InputError(
-            f"training needs {MIN_UNITS} games to test on and 4 others, and this study has {len(games)} in all. "
-            "Use `stories`, `deal` with many seeds, or `ordinal --set game=1..144`."
+            f"training needs {MIN_UNITS} games to test on and 4 others, and this study has {len(games)} in "
+            "all. Use `stories`, `deal` with many seeds, or `ordinal --set game=1..144`."
         )
     validation_count = round(_VALIDATION_SHARE * len(rest))
     return Split(rest[validation_count:], rest[:validation_count], test)
@@ -116,7 +116,7 @@ class Reflection(Rewriting):
 
 
 class Trainer:
-    """Making one checks that the study can be trained on, and plays nothing. `start` is its plan without guidance."""
+    """Making one checks the study, and plays nothing. `start` is its plan without guidance."""
 
     def __init__(self, study: Study, out: Path, episodes: int, coach: str | None, options: Options) -> None:
         if study.moderator not in (None, "llm") or any("moderator" in table for table in (study.sweep, *study.arms)):
