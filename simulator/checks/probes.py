@@ -21,6 +21,7 @@ from actors.models.errors import ModelError, PermanentError, RejectedError
 from actors.models.local.engine import prepare
 from actors.models.prices import max_cost_of, pricing_of
 from actors.models.provider import ChatMessage, Reply, Request, create_provider
+from actors.models.services import HostedConfig
 from actors.models.thinking import clean_reply, thinking_arguments
 from scenarios.framework.scenario import Scenario
 from scenarios.framework.table import Table
@@ -69,7 +70,7 @@ class OpenModel:
     def __init__(self, arm: Arm, agent: AgentConfig, runtime: KeptRuntime) -> None:
         assert agent.model
         self.config = copy.copy(agent.model.config)
-        if self.config.is_batched:  # These calls are sent at once, at the ordinary price.
+        if isinstance(self.config, HostedConfig):  # These calls are sent at once, at the ordinary price.
             self.config.batch = False
         self.agent = replace(agent, model=agent.model._replace(config=self.config), needs_predictors=False)
         self.provider = create_provider(self.config, log.warning)

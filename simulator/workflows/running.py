@@ -91,7 +91,7 @@ def execute(
         check_before_run(pending)
         planned, folder, backlog = pending.planned, pending.folder, pending.backlog
         if backlog.missing:
-            budget = _budget(pending, allowance or Allowance(folder.path))
+            budget = _budget(pending, allowance or Allowance())
             stopped, seconds_per_call = play_missing(planned, folder, backlog, options, interrupts, budget, kept)
         else:
             folder.register(planned)
@@ -99,7 +99,7 @@ def execute(
     return RunOutcome(data, stopped, interrupts.received == signal.SIGINT, seconds_per_call, planned)
 
 
-def _budget(pending: PendingRun, allowance: Allowance) -> Budget | None:
+def _budget(pending: PendingRun, allowance: Allowance) -> Budget | Allowance | None:
     arms = pending.planned.arms
     if pending.options.budget is not None:
         return Budget(pending.options.budget, pending.folder.path, models_of(arms).values())

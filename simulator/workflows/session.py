@@ -34,7 +34,7 @@ class Session:
         self._models = list(models_of(samples).values())
         check_limits(self._models, options)
         self.runtime = KeptRuntime()
-        self._allowance = Allowance(folders[0])
+        self._allowance = Allowance()
         self._checked: set[object] = set()
         # An estimate is of the whole session, as if nothing were stored yet.
         self._unwritten = folders[0] / "unwritten"
