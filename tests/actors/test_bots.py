@@ -42,12 +42,12 @@ def test_every_deterministic_bot_has_a_twin():
     assert set(BOTS) - set(TWINS) == {"random"}
 
 
-@pytest.mark.parametrize("name", TWINS)
-def test_a_bot_answers_as_its_strategy_says(play, name):
+def test_each_bot_answers_as_its_strategy_says(play):
     def scripted(view):
         return "defect" if view.round in (1, 4, 5) else "cooperate"
 
-    assert moves_of(only(play(players=[scripted, name], set={"rounds": 8})), 1) == TWINS[name][1]
+    episodes = play(sweep={"players": [[scripted, name] for name in TWINS]}, set={"rounds": 8})
+    assert [moves_of(episode, 1) for episode in episodes] == [answers for _, answers in TWINS.values()]
 
 
 @pytest.mark.slow
