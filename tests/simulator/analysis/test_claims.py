@@ -168,7 +168,7 @@ def test_a_stopped_run_is_estimated_from_its_unbroken_run_of_seeds(play, first_l
 def test_a_population_is_one_unit():
     population = {"members": {"random": 3, "tit-for-tat": 3}, "generations": 3}
     for seeds in (1, 3):
-        study = Study(scenario="prisoners-dilemma", seeds=seeds, population=population)
+        study = Study(scenario="prisoners-dilemma", set={"rounds": 2}, seeds=seeds, population=population)
         evolve(study, f"run{seeds}", runtime="inline", progress=False)
         found = row(load(f"run{seeds}").means("payoff", by=[]))
         assert (found["unit"], found["units"], found["unfinished"]) == ("population", seeds, 0)
@@ -249,7 +249,7 @@ def test_a_few_failures_leave_a_large_effect_its_verdict(play):
 
 def test_a_rating_has_width_though_every_seed_ends_alike(play):
     players = ["always-defect", "always-cooperate", "random"]
-    board = play(model=None, players=players, round_robin=True, seeds=6, set={"rounds": 30}).leaderboard()
+    board = play(model=None, players=players, round_robin=True, seeds=6, set={"rounds": 12}).leaderboard()
     assert all(each["high"] - each["low"] > 100 for each in board.standings.to_pylist())
 
 

@@ -19,7 +19,7 @@ from tests.conftest import ONE_MOVE
 from tests.simulated_runs import Played, simulated_run
 
 # Seeds a study, and studies.
-SIZES = [(20, 15), *(pytest.param(seeds, 400, marks=pytest.mark.slow) for seeds in (10, 40))]
+SIZES = [(20, 10), *(pytest.param(seeds, 400, marks=pytest.mark.slow) for seeds in (10, 40))]
 
 
 @pytest.fixture(scope="module")

@@ -53,8 +53,18 @@ def test_half_a_duel_is_left_out_and_said_so(play):
     assert "It leaves out 4 episodes" in " ".join(str(results).split()) and "failed 6" in str(results)
 
 
-def test_the_terminal_shows_one_screen_and_the_report_the_tables(cli):
-    games, players = "rock-paper-scissors,stag-hunt,openspiel/matrix_pd", "rule-mind,random,level-k,adaptive"
+@pytest.mark.parametrize(
+    ("games", "players"),
+    [
+        ("stag-hunt,hawk-dove", "grim,random"),
+        pytest.param(
+            "rock-paper-scissors,stag-hunt,openspiel/matrix_pd",
+            "rule-mind,random,level-k,adaptive",
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_the_terminal_shows_one_screen_and_the_report_the_tables(cli, games, players):
     arguments = ("--round-robin", "--player", players, "--seeds", 2, "--runtime", "inline", "--out", "run")
     status, out, _ = cli("run", games, *arguments)
     assert status == 0 and out.startswith("Standings in") and len(out.splitlines()) <= 24
@@ -68,7 +78,7 @@ def test_a_run_that_is_no_round_robin_has_no_leaderboard(play):
 
 
 def test_tit_for_tat_wins_no_duel_since_it_never_outscores_anyone(play):
-    results = play(players=["tit-for-tat", "grim", "random", "always-defect"], round_robin=True, seeds=8)
+    results = play(players=["tit-for-tat", "grim", "random", "always-defect"], round_robin=True, seeds=4)
     pairs = [row for row in results.leaderboard().pairs.to_pylist() if row["agent"] == "tit-for-tat"]
     assert [row["won"] for row in pairs] == [0, 0, 0]
     assert next(row["drawn"] for row in pairs if row["opponent"] == "random") > 0

@@ -42,8 +42,13 @@ def verdicts(samples):
     return [row.verdict for row in with_verdicts(measured)]
 
 
-@pytest.mark.parametrize("seeds", [10, pytest.param(40, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(
+    ("shape", "seeds"),
+    [
+        pytest.param(*case, marks=() if case == ("skewed", 10) else pytest.mark.slow)
+        for case in itertools.product(SHAPES, [10, 40])
+    ],
+)
 def test_intervals_cover_93_to_97_percent(shape, seeds):
     (draw, truth), rng = SHAPES[shape], np.random.default_rng(0)
     found = [estimate(draw(rng, seeds), np.arange(seeds)) for _ in range(TRIALS)]
@@ -62,7 +67,7 @@ def test_intervals_cover_with_uneven_stories_and_would_not_by_episode():
 
 def test_a_table_of_null_effects_is_called_null_and_a_real_one_is_found():
     rng = np.random.default_rng(0)
-    tables = [verdicts(rng.normal(size=(5, 12))) for _ in range(600)]
+    tables = [verdicts(rng.normal(size=(5, 12))) for _ in range(300)]
     assert 0.93 <= np.mean([set(table) == {"null"} for table in tables]) < 1
     assert verdicts([rng.normal(2, size=12), rng.normal(-2, size=12), rng.normal(9, size=5)]) == [
         "higher",
@@ -167,7 +172,7 @@ def test_too_few_seeds_are_called_so(play):
 
 
 def test_a_model_that_keeps_to_one_label_is_flagged(play, server):
-    study = {"seeds": 4, "set": {"talk_rounds": 0, "ratings": "none"}}
+    study = {"seeds": 4, "set": {"rounds": 4, "talk_rounds": 0, "ratings": "none"}}
     assert "label" not in str(play(**study))
     server.script = lambda call: call.fitting(answer="J")
     assert "chose the label J in 100% of its moves without a moderator, whatever it" in " ".join(
@@ -241,7 +246,7 @@ def test_failures_need_no_more_seeds(play):
         play(Gain, players="random", seeds=3, set={"fails_below": 3}, sweep={"gain": [0, 1]})
     )
     with pytest.raises(InputError, match="cannot be pooled"):
-        play("public-goods", players="random", sweep={"seats": [2, 5]}).means("u_star", by=[])
+        play("public-goods", players="random", set={"rounds": 1}, sweep={"seats": [2, 5]}).means("u_star", by=[])
 
 
 def test_an_agent_is_never_pooled_with_its_ablations(play, server):

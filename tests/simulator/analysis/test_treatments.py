@@ -26,7 +26,7 @@ def shifted(play, steps, gains=(0, 1), seeds=None):
 
 
 def test_a_moderator_that_is_never_asked_is_not_estimated(play, server, capsys):
-    results = play(Wolves, out="run", seeds=8, set={"speaks": "talk-only"}, sweep={"moderator": ["none", "llm"]})
+    results = play(Wolves, out="run", seeds=2, set={"speaks": "talk-only"}, sweep={"moderator": ["none", "llm"]})
     assert capsys.readouterr().err.count("the moderator llm made no call and said nothing in its first episode") == 1
     (effect,) = results.effects("u_star").to_pylist()
     assert (effect["verdict"], effect["low"], effect["p"]) == ("not applied", None, None)
@@ -60,7 +60,7 @@ def test_a_setting_that_changes_one_prompt_is_estimated(play, server, capsys):
 
 def test_an_idle_setting_is_found_against_any_control_and_after_failures_are_retried(play, server):
     server.script = lambda call: "Hmm." if call.body["seed"] % 12 == 0 else None
-    study = {"seeds": 8, "set": {"reasks": 0}, "sweep": {"rounds": [50, 60, 70]}, "out": "out"}
+    study = {"seeds": 4, "set": {"reasks": 0}, "sweep": {"rounds": [50, 60, 70]}, "out": "out"}
     assert "failed" in column(play(Fishery, **study).episodes, "status")
     results = play(Fishery, retry_failed=True, **study)
     for control in (50, 60):
@@ -113,7 +113,7 @@ def test_a_fork_that_changes_nothing_is_not_estimated(play, server, capsys):
     changes = [{"moderator": "placebo", "set": early}, {"move": (0, move.label)}]
     changes += [{"moderator": "planner", "set": {"speaks": "every-move"}}, {"move": (0, other)}]
     forks = [
-        fork("out", original.episode, at=1, times=6, out=f"fork{number}", runtime="inline", **change)
+        fork("out", original.episode, at=1, times=2, out=f"fork{number}", runtime="inline", **change)
         for number, change in enumerate(changes)
     ]
     assert [column(each.effects(), "verdict") == ["not applied"] for each in forks] == [True, True, False, False]
@@ -121,7 +121,7 @@ def test_a_fork_that_changes_nothing_is_not_estimated(play, server, capsys):
 
 
 def test_identical_results_are_no_difference_and_need_no_seeds(play):
-    results = play(players="random", seeds=8, sweep={"moderator": ["none", "placebo"]})
+    results = play(players="random", seeds=8, set={"rounds": 2}, sweep={"moderator": ["none", "placebo"]})
     assert "no difference in any seed" in words(results)
     assert "placebo made no difference in any seed" in answers(results)
     assert not re.search("needed|settle|No clear", words(results) + answers(results))

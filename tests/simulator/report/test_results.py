@@ -3,7 +3,10 @@ import asyncio
 import pytest
 
 from simulator import InputError, load
+from tests import simulated_runs
 from tests.conftest import ONE_MOVE, column
+
+play = simulated_runs.play
 
 
 def summary(results):
@@ -44,11 +47,11 @@ def test_a_faulty_measure_names_its_line(play):
         return episode.mvoes
 
     with pytest.raises(InputError, match=r"no 'mvoes' \(at test_results.py:\d+, in broken"):
-        repr(play(players="grim", measures=[broken]))
+        repr(play(players="grim", measures=[broken], out="run"))
 
 
 def test_run_works_where_a_loop_is_running_already(play, server):
     async def notebook_cell():
-        return play(set=ONE_MOVE)
+        return play(set=ONE_MOVE, out="run")
 
     assert column(asyncio.run(notebook_cell()).episodes, "status") == ["ok"]
