@@ -95,8 +95,8 @@ def test_the_setting_is_no_part_of_an_arm():
     [
         ("openai/m", 4, "true or false"),
         ("vllm/org/m", True, "take no batch"),
-        ("local/org/m", True, "number of calls"),
-        ("local/org/m", False, "number of calls"),
+        ("local/org/m", True, "whole number"),
+        ("local/org/m", False, "whole number"),
     ],
 )
 def test_a_value_that_the_provider_does_not_take_is_refused(model, value, message):

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 from aiohttp import web
 
-from actors.models.config import ModelConfig
+from actors.models.config import model_config
 from actors.models.prices import Usage, pricing_of
 from simulator import InputError, RunStopped, load
 from simulator.runtime.calls import limits
@@ -106,10 +106,10 @@ def test_a_call_costs_its_tokens_at_the_users_price(play, server, model, cost):
 
 def test_list_prices_hold_only_for_known_models_at_the_providers_own_address():
     million = Usage(1_000_000, 1_000_000)
-    assert pricing_of(ModelConfig(spec="openai/gpt-4o-2024-08-06"))(million) == pytest.approx(12.5)
-    assert pricing_of(ModelConfig(spec="vllm/any"))(million) == 0
-    assert pricing_of(ModelConfig(spec="openai/no-such-model")) is None
-    assert pricing_of(ModelConfig(spec="openai/gpt-4o-2024-08-06", base_url="http://localhost:8000/v1")) is None
+    assert pricing_of(model_config(spec="openai/gpt-4o-2024-08-06"))(million) == pytest.approx(12.5)
+    assert pricing_of(model_config(spec="vllm/any"))(million) == 0
+    assert pricing_of(model_config(spec="openai/no-such-model")) is None
+    assert pricing_of(model_config(spec="openai/gpt-4o-2024-08-06", base_url="http://localhost:8000/v1")) is None
 
 
 def test_a_budget_is_never_passed_buys_whole_episodes_and_counts_earlier_runs(play, server):

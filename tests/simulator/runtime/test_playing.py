@@ -1,9 +1,13 @@
 """The one way to play episodes, into memory and from any source of replies."""
 
+import asyncio
+import time
 from functools import partial
 
 import pytest
 
+from actors.base.errors import FailureKind
+from actors.models.provider import Reply
 from simulator import Study
 from simulator.runtime import playing
 from simulator.runtime.trials import StandInModel, StandInStyle, TrialEpisode
@@ -39,3 +43,41 @@ def test_a_stand_in_answers_for_any_provider(model):
     trial = TrialEpisode(arm, arm.episode(0, 0, 0), {})
     assert trial.calls > 0
     assert (trial.error, trial.failure) == (None, None)
+
+
+class Mute:
+    async def complete(self, request):
+        return Reply("??", "stop", "")
+
+    async def close(self):
+        pass
+
+
+def test_an_agents_failure_keeps_its_kind_and_stores_only_its_text():
+    arms, memory = arms_of(), MemorySink()
+    playing.play(arms, [arms[0].episode(0, 0, 0)], {}, memory, lambda config: Mute())
+    (row,) = memory.episode_rows
+    assert row["failure"] == FailureKind.INVALID_ANSWER
+    assert memory.table("episodes")["error"].to_pylist() == [row["error"]]
+    assert "failure" not in memory.table("episodes").column_names
+
+
+async def dawdling(view):
+    await asyncio.sleep(60)
+
+
+def spinning(view):
+    while True:
+        time.sleep(0.01)
+
+
+def broken(view):
+    raise RuntimeError("(episode-timeout)")
+
+
+@pytest.mark.parametrize(
+    ("bot", "kind"), [(dawdling, FailureKind.TIMEOUT), (spinning, FailureKind.TIMEOUT), (broken, FailureKind.OTHER)]
+)
+def test_a_trial_tells_a_timeout_from_an_error_whatever_its_words(bot, kind):
+    (arm,) = arms_of(model=None, players=[bot, "grim"])
+    assert TrialEpisode(arm, arm.episode(0, 0, 0), {}, seconds=0.2).failure == kind

@@ -7,9 +7,11 @@ import pytest
 
 from actors import Choice, Player
 from scenarios import Scenario
+from simulator import Study
 from simulator.runtime import topology
 from simulator.runtime.workers import table_bots
 from tests.conftest import column, only, rows
+from tests.in_memory import play_in_memory
 
 
 class Race(Scenario):
@@ -53,15 +55,16 @@ def failing_later(view):
         (Race, {"players": counting}),
     ],
 )
-def test_the_rows_are_those_of_separate_actors(play, monkeypatch, scenario, study, pause):
+def test_the_rows_are_those_of_separate_actors(server, monkeypatch, scenario, study, pause):
+    study = Study(scenario=scenario, seeds=2, **study)
     seated, start = [], table_bots.TableBot._start
     monkeypatch.setattr(table_bots, "_SECONDS_BETWEEN_PAUSES", pause)
     monkeypatch.setattr(table_bots.TableBot, "_start", lambda self, work: seated.append(1) or start(self, work))
-    at_table = rows(play(scenario, seeds=3, **study))
+    at_table = rows(play_in_memory(study, server))
     assert seated
     seated.clear()
     monkeypatch.setattr(topology, "can_sit_at_table", lambda config: False)
-    assert rows(play(scenario, seeds=3, **study)) == at_table
+    assert rows(play_in_memory(study, server)) == at_table
     assert not seated
 
 

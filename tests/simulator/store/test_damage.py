@@ -26,9 +26,10 @@ def killed(play, server, monkeypatch):
         for name in ("add_call", "add_episode"):
             add = getattr(folder.Journals, name)
             patch.setattr(folder.Journals, name, lambda self, row, add=add: (add(self, row), self.flush()))
-        expected = rows(play(out="killed", **STUDY))
+        play(out="killed", **STUDY)
     server.calls.clear()
-    return expected
+    parts.fold(shutil.copytree(Path("killed"), Path("folded")))
+    return rows(load("folded"))
 
 
 def zero(path, share, size=4096):

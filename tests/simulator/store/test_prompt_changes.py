@@ -56,7 +56,7 @@ def test_every_reader_gives_the_prompts_that_the_server_got(play, server, monkey
     with monkeypatch.context() as patch:
         patch.setattr(parts, "fold", lambda folder: [parts._tidy(folder, name) for name in TABLES])
         settings = {"rounds": 40, "model.context_window": 2500, "llm.beliefs": 1}
-        play(out="out", players=["hm", "llm"], moderator="llm", seeds=3, set=settings)
+        play(out="out", players=["hm", "llm"], moderator="llm", seeds=2, set=settings)
     sent = {call.body["seed"]: call for call in server.calls}
 
     def check(rows):

@@ -11,7 +11,7 @@ import pytest
 from scenarios.framework import records
 from simulator import InputError, RunStopped, load
 from simulator.store import parts
-from simulator.store.folder import open_folder
+from simulator.store.folder import Journals, open_folder
 from simulator.store.schemas import RECORDS
 from tests.conftest import TABLES, column, rows
 from tests.server import error
@@ -70,19 +70,18 @@ def test_rows_do_not_depend_on_concurrency(play, server):
     assert rows(play(max_in_flight=1, **STUDY)) == rows(play(max_in_flight=64, **STUDY))
 
 
-@pytest.mark.parametrize("answered", [1, 37, 100])
-def test_a_stopped_run_resumes_by_replay_and_repays_nothing(play, server, answered):
+def test_a_run_that_is_stopped_again_and_again_resumes_by_replay_and_repays_nothing(play, server):
     def messy(call):
         return "??" if call.body["seed"] % 5 == 0 and not call.is_reask else None
 
     server.script = messy
     undisturbed = rows(play(**STUDY))
-    server.calls.clear()
     server.answered.clear()
-    server.script = lambda call: error(402) if call.number >= answered else messy(call)
-    with pytest.raises(RunStopped):
-        play(out="out", max_in_flight=1, **STUDY)
-    assert load("out").calls.num_rows == answered
+    for answered in (1, 37, 100):
+        server.script = lambda call, most=answered: error(402) if len(server.answered) >= most else messy(call)
+        with pytest.raises(RunStopped):
+            play(out="out", max_in_flight=1, **STUDY)
+        assert load("out").calls.num_rows == answered
     server.script = messy
     assert rows(play(out="out", **STUDY)) == undisturbed
     assert len(server.answered) == len(undisturbed["calls"])
@@ -94,7 +93,8 @@ def killed(play, server, monkeypatch):
     fold = parts.fold
     with monkeypatch.context() as patch:
         patch.setattr(parts, "fold", lambda folder: None if any(folder.glob("journal/*.arrows")) else fold(folder))
-        patch.setattr("simulator.runtime.orchestrator._FLUSH_SECONDS", 0.005)
+        add = Journals.add_episode
+        patch.setattr(Journals, "add_episode", lambda self, row: (add(self, row), self.flush()))
         return rows(play(out="killed", max_in_flight=1, **STUDY))
 
 
@@ -167,6 +167,31 @@ def test_a_kill_while_folding_doubles_nothing(play, killed):
     assert rows(load("killed")) == killed
     assert rows(play(out="killed", **STUDY)) == killed
     assert pq.read_table("killed/moves").num_rows == len(killed["moves"])
+
+
+@pytest.mark.parametrize("files", [0, 1, 4, 10])
+def test_a_kill_after_any_file_of_the_first_fold_is_not_taken_for_a_loss(play, monkeypatch, capsys, files):
+    replace, written = parts._replace_durably, []
+
+    def killing(draft, path):
+        if path.suffix == ".parquet" and len(written) >= files:
+            raise SystemExit
+        written.extend([path] if path.suffix == ".parquet" else [])
+        replace(draft, path)
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(parts, "_replace_durably", killing)
+        play(out="out", players="grim")
+    assert load("out").moves.num_rows == 20
+    assert "lost" not in capsys.readouterr().err
+    play(out="out", players="grim")
+    assert [pq.read_table(f"out/{name}").num_rows for name in ("episodes", "moves", "calls")] == [1, 20, 0]
+
+
+def test_a_folder_in_which_nothing_was_played_has_every_table(tmp_path):
+    with open_folder(tmp_path / "out"):
+        pass
+    assert [pq.read_table(f"out/{name}").num_rows for name in TABLES] == [0] * len(TABLES)
 
 
 def test_a_folder_in_use_is_refused(play, tmp_path):
