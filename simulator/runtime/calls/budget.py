@@ -121,7 +121,7 @@ class Allowance:
     It reserves nothing, so it slows no run, and the calls that are out may take it past its limit.
     """
 
-    def __init__(self, folder: Path | None = None) -> None:
+    def __init__(self) -> None:
         self.spent = 0.0
 
     @property
