@@ -10,8 +10,8 @@ from functools import partial
 from actors.core.messages import Action
 from actors.core.protocol import HypothesisRow
 
-# An id is unique for its target. Those of a model's hypotheses start from 0, those that code words from the
-# first of these, and those about what the target believes from the second.
+# So that an id is unique for its target, rules and a model's hypotheses count from 0. Patterns and responses
+# to advice count from the first of these, and hypotheses about what the target believes from the second.
 FIRST_SCRIPTED_ID = 500_000
 FIRST_SECOND_ORDER_ID = 1_000_000
 # So that a value which equals the threshold on paper, such as 0.51, does not miss it in floating point.

@@ -19,6 +19,7 @@ from actors.minds.rule_language.terms import RoundMoves
 _MAX_NO_RULE_CHANCE = 0.1
 # Patterns need this many rounds before they forecast better than the rules' prior does.
 _ROUNDS_BEFORE_PATTERNS = 20
+# The levels of reasoning at which an opponent is modelled.
 _LEVELS = (1, 2, 3)
 
 

@@ -1,6 +1,6 @@
 """A plain function as a player, and the classic strategies for repeated games.
 
-They know cooperation and defection by name, in any letter case, and refuse a game that leaves them to guess.
+These strategies know cooperation and defection by name, in any case, and refuse a game where they must guess.
 Where the action is an amount given to the others, cooperation is to give all and defection to give nothing.
 Among more than two seats, "the other" has defected when any other seat has.
 """
