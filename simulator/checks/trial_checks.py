@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from actors.base.errors import PACKAGES, EpisodeFailed, FailureKind, InputError
 from actors.core.messages import Action, Ask
+from actors.minds.move_inference import listed_actions
 from actors.models.config import ModelConfig
 from actors.players.classic_bots import ClassicBot, FunctionPlayer
 from actors.players.llm import BeliefPlayer
@@ -48,6 +49,8 @@ def require_named_actions(run: PendingRun) -> None:
             raise EpisodeFailed("the trial is over")
 
     for arm in _sample(run, lambda arm: not arm.item and any(map(_needs_names, arm.players))):
+        if _lists_named_actions(arm):  # A trial would call the user's own bots for nothing.
+            continue
         players = [
             replace(player, factory=replace(player.factory, cls=ProbingBot)) if _needs_names(player) else player
             for player in arm.players
@@ -56,6 +59,18 @@ def require_named_actions(run: PendingRun) -> None:
         TrialEpisode(replace(arm, players=players), episode, {}, seconds=_SECONDS_TO_FIRST_MOVE)
         if refusals:
             raise InputError(f"in {arm.scenario}, {refusals[0]}")
+
+
+def _lists_named_actions(arm: Arm) -> bool:
+    """Whether the rules alone show that the bots can play, as planning has checked for the classic ones."""
+    rules = arm.scenario_config.factory.build().sample_briefing(0)
+    named = [actions for actions in map(listed_actions, rules.specs) if isinstance(actions, list)]
+    for seat, player in enumerate(arm.players):
+        bot = player.factory.settings.get("bot")
+        own = named[seat] if len(named) == rules.seats == 2 else []
+        if isinstance(bot, Opponent) and not set(bot.needs) <= set(own):
+            return False
+    return rules.is_giving or len(named) == rules.seats
 
 
 def _needs_names(player: AgentConfig) -> bool:

@@ -102,8 +102,8 @@ def test_comments_do_not_count_in_a_script_unless_it_reads_its_docstrings():
     ("name", "old", "new"),
     [
         ("game.py", '"Pick."', '"Choose."'),
-        ("game.py", "bonus: int = 0", "bonus: int = 1"),
-        ("prizes.py", "1", "2"),
+        pytest.param("game.py", "bonus: int = 0", "bonus: int = 1", marks=pytest.mark.slow),
+        pytest.param("prizes.py", "1", "2", marks=pytest.mark.slow),
         ("notes.txt", "A", "Bb"),
         ("templates/player.jinja", "You are", "Be"),
     ],

@@ -135,7 +135,10 @@ def test_a_bundle_holds_no_key_or_address_and_notices_changed_code(own_study, se
             "scenario": "stories",
             "set": {"story": "chalk-wells,moon-reef", "rounds": 1, "talk_rounds": 0, "ratings": "none"},
         },
-        {"scenario": "deal", "players": ["hm", "llm"], "moderator": "planner", "seeds": 2, "set": {"turns": 2}},
+        pytest.param(
+            {"scenario": "deal", "players": ["hm", "llm"], "moderator": "planner", "seeds": 2, "set": {"turns": 2}},
+            marks=pytest.mark.slow,
+        ),
         {
             "players": ["rule-mind", "llm"],
             "set": SHORT,

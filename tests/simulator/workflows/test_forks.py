@@ -27,8 +27,16 @@ def original(play, server):
     ("game", "study"),
     [
         ("prisoners-dilemma", {"moderator": "llm", "set": {"ratings": "every-round"}}),
-        ("stories", {"moderator": "planner", "set": {"story": "long-dyke", "delegation": True}}),
-        ("trust", {"players": ["hm", "reflexion"], "moderator": "placebo", "set": {"seat0.model.temperature": 0.3}}),
+        pytest.param(
+            "stories",
+            {"moderator": "planner", "set": {"story": "long-dyke", "delegation": True}},
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            "trust",
+            {"players": ["hm", "reflexion"], "moderator": "placebo", "set": {"seat0.model.temperature": 0.3}},
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_the_past_is_replayed_for_free_and_each_future_is_new(original, server, game, study):
