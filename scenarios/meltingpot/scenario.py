@@ -56,7 +56,9 @@ class MeltingPot(Scenario):
     talk_rounds: Annotated[
         int, Meta(ge=0, le=1000, description="Rounds of talk at the start, given two seats or a moderator")
     ] = 1
-    talk_between: Annotated[int, Meta(ge=0, le=1000, description="The same, after each interaction or delivery")] = 1
+    talk_between: Annotated[
+        int, Meta(ge=0, le=1000, description="Rounds of talk after an interaction or a delivery")
+    ] = 1
     message_words: Annotated[int, Meta(ge=1, le=1000, description="Length that a message is asked to keep to")] = 40
     ratings: Annotated[Literal["end", "none"], Meta(description="Whether the seats rate each other")] = "none"
 

@@ -156,7 +156,7 @@ class Harvester(Player):
 
     _version = 1
 
-    greed: Annotated[float, Meta(ge=0, le=100, description="1 is sustainable if all do it")] = 1.0
+    greed: Annotated[float, Meta(ge=0, le=100, description="Takes this times its sustainable share")] = 1.0
 
     async def start(self) -> None:
         self._stock = int(self.rules.data.removeprefix(b"stock="))

@@ -23,14 +23,15 @@ class Werewolf(OpenRules):
     _version = 1
 
     seats: Annotated[int, Meta(ge=5, le=12, description="The number of players")] = 8
-    wolves: Annotated[int, Meta(ge=0, le=5, description="0 gives one for 5 or 6 seats, two up to 10, then three")] = 0
+    wolves: Annotated[int, Meta(ge=0, le=5, description="The number of werewolves. 0 is about one in four")] = 0
     seer: Annotated[bool, Meta(description="One player learns another's role each night")] = True
     doctor: Annotated[bool, Meta(description="One player protects someone each night")] = True
     first_role: Annotated[
         Literal["any", "werewolf", "seer", "doctor", "villager"], Meta(description="Seat 0's role, if it is not drawn")
     ] = "any"
     exile: Annotated[
-        Literal["majority", "plurality"], Meta(description="More than half of the votes, or the most with ties by lot")
+        Literal["majority", "plurality"],
+        Meta(description="Exile takes over half of the votes, or the most with ties by lot"),
     ] = "majority"
     reveal_roles: Annotated[bool, Meta(description="The role of a player that leaves is shown to all")] = False
     suspicions: Annotated[bool, Meta(description="Before each vote, ask the village aside who is a werewolf")] = False

@@ -34,7 +34,7 @@ class Mcts(_OpenSpielPlayer):
     """OpenSpiel's Monte Carlo tree search with random rollouts, for its turn-taking games with nothing hidden."""
 
     simulations: Annotated[int, Meta(ge=2, le=1_000_000, description="Simulations for each move")] = 1000
-    exploration: Annotated[float, Meta(ge=0, description="The constant of UCT")] = 2.0
+    exploration: Annotated[float, Meta(ge=0, description="How much the search favours little-tried moves (UCT)")] = 2.0
 
     async def act(self, ask: Ask) -> Action:
         pyspiel, game = OPENSPIEL.module("pyspiel"), load_game(self.rules.data.decode())
@@ -58,7 +58,7 @@ class Mcts(_OpenSpielPlayer):
 class Cfr(_OpenSpielPlayer):
     """Draws from the average policy of OpenSpiel's CFR+, in its small zero-sum games of hidden information."""
 
-    iterations: Annotated[int, Meta(ge=1, le=100_000, description="Iterations, run once in a process")] = CFR_ITERATIONS
+    iterations: Annotated[int, Meta(ge=1, le=100_000, description="Iterations of CFR+ before play")] = CFR_ITERATIONS
 
     async def act(self, ask: Ask) -> Action:
         policy = cfr_policy(self.rules.data.decode(), self.iterations)

@@ -100,7 +100,7 @@ def mended_env(name: str, parameters: Mapping[str, Any]) -> Any:
     env = TEXTARENA.module("textarena").make(f"{name}-raw", **parameters)
     if (game := name.partition("-v0")[0]) not in MENDS:
         return env
-    mended: Any = object.__new__(mended_class(game, type(env)))
+    mended: Any = object.__new__(mended_class(game, env.__class__))
     vars(mended).update(vars(env))
     return mended
 

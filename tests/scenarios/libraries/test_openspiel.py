@@ -210,6 +210,7 @@ def test_an_axelrod_strategy_plays_as_in_its_own_library(play, name):
 
 
 @pytest.mark.slow
+@pytest.mark.in_folder
 def test_ray_gives_the_same_rows(play, server):
     games = ["openspiel/hanabi", "textarena/SecretMafia", "textarena/IndianPoker", "pettingzoo/leduc_holdem_v4"]
     study = {"scenario": None, "players": "random", "seeds": 3, "sweep": {"scenario": games}}
