@@ -2,8 +2,12 @@
 
 To add one, write a function in any file of the folder `sections`, old or new. Nothing else lists them:
 
+    from simulator.analysis.means import means
+    from simulator.report.findings import Finding, Output, section
+    from simulator.report.tables import mean_table
+
     @section("Speed", order=110, also_in=Output.TERMINAL | Output.VIEW)
-    def calls_made(frame: Frame) -> Iterator[Finding]:
+    def calls_made(frame):
         yield Finding("How many calls did it take?", [f"It took {len(frame.calls)}."])
         yield Finding("Calls an episode", ["With 95% intervals."], mean_table(means(frame, "calls", [])))
 """
@@ -72,7 +76,8 @@ def section(title: str, order: Order, also_in: Output = Output.REPORT) -> Callab
 
     Args:
         title: The title of the report's section.
-        order: Lower comes first, in every output. It may be a function of the frame.
+        order: Lower comes first, and ours run from 10 to 100. It may be a function of the frame. The report
+            moves the sections that answer a question ahead of the others.
         also_in: The other outputs that show them. The function is called only for an output that does.
     """
     return lambda find: Section(title, order, Output.REPORT | also_in, find)

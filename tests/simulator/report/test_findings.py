@@ -15,14 +15,6 @@ from simulator.workflows.exporting.methods import methods
 from tests.conftest import ONE_MOVE, ROOT
 from tests.simulator.report.test_report import Page
 
-IMPORTS = """
-from collections.abc import Iterator
-
-from simulator.analysis.frame import Frame
-from simulator.analysis.means import means
-from simulator.report.findings import Finding, Output, section
-from simulator.report.tables import mean_table
-"""
 # What the module's own docstring tells a newcomer to write.
 EXAMPLE = textwrap.dedent(findings.__doc__.partition("Nothing else lists them:\n")[2])
 
@@ -45,7 +37,7 @@ def outputs(results):
 @pytest.fixture
 def add_section(tmp_path, monkeypatch):
     monkeypatch.setattr(sections, "__path__", [*sections.__path__, str(tmp_path)])
-    yield lambda source: (tmp_path / "speed.py").write_text(IMPORTS + source)
+    yield lambda source: (tmp_path / "speed.py").write_text(source)
     sys.modules.pop(f"{sections.__name__}.speed", None)
 
 
