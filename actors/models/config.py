@@ -20,7 +20,6 @@ from actors.base.settings import Configurable, Setting, settings_of
 DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
 # The model of a seat that a person answers. It has no provider, so no study can name it.
 PERSON = "human/person"
-BATCH_PROVIDERS = ("openai", "anthropic")
 # Only tokens that are written are paid for, so a cap that no model's thinking reaches costs nothing.
 THINKING_CAP = 32_768
 

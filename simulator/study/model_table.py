@@ -76,7 +76,9 @@ class ModelTable:
         given = dict(entry)
         # Stored folders and bundles may hold this former setting.
         if given.pop("backend", None) == "mistral.rs":
-            raise InputError(f"models.{name} ran on mistral.rs, which is gone. Remove its backend, or name a GGUF.")
+            raise InputError(
+                f"models.{name} needs mistral.rs, which is gone. For new runs, drop its backend or name a GGUF."
+            )
         known = settings_of(ModelConfig) | self._known
         for key in given:
             if key not in known:
@@ -136,7 +138,3 @@ def _with_absolute_path(spec: str, folder: Path) -> str:
     if name.startswith((".", "/", "~")) or (is_file and name.count("/") < 2):
         raise InputError(f"the model {spec} names the {'file' if is_file else 'folder'} {path}, which does not exist.")
     return spec
-
-
-def stored_settings(config: ModelConfig) -> dict[str, Any]:
-    return config.stored_settings()
