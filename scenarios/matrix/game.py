@@ -101,6 +101,7 @@ class RepeatedGame(VariedGame):
     async def play(self, table: Table) -> None:
         """Play every round at `table`, then record how often each seat cooperated."""
         choices, continuation = scenario_context(self).choices, self.continuation
+        rows, columns = self.action_names
         history = []
         model = MatrixModel(rounds=self.rounds, specs=cast(Any, choices), known=_shown_payoffs(self))
         mechanism = Mechanism(self, table, model) if Mechanism.applies_to(self) else None
@@ -119,7 +120,7 @@ class RepeatedGame(VariedGame):
             if mechanism:
                 table.noise.end_round(scaled(self, shown, power=-1), [shown] * 3)
             else:
-                _reveal_and_pay(self, table, moves)
+                _reveal_and_pay(self, table, moves, rows, columns)
             history.append((moves[0], moves[1]))
             await rating_phase(self, table, is_last)
             if is_last:
@@ -219,8 +220,7 @@ def record_coordination(game: RepeatedGame, table: Table, history: list[tuple[st
     record_voluntary(table, "coordination", [rows.index(a) == columns.index(b) for a, b in history])
 
 
-def _reveal_and_pay(game: RepeatedGame, table: Table, moves: Sequence[str]) -> None:
-    rows, columns = game.action_names
+def _reveal_and_pay(game: RepeatedGame, table: Table, moves: Sequence[str], rows: Names, columns: Names) -> None:
     pairs = [moves, *table.noise.reveal(game.misperception)]
     played, *seen = ((rows.index(a), columns.index(b)) for a, b in pairs)
     if game.misperception or game.payoff_scale != 1:

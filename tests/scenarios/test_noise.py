@@ -100,6 +100,7 @@ def test_after_its_rules_a_misled_seat_reads_exactly_what_it_would_had_that_been
 
 
 @pytest.mark.slow
+@pytest.mark.in_folder
 def test_an_unknown_end_is_geometric_paired_and_normalised_over_its_own_rounds(play):
     results = play(seeds=150, set=QUIET | {"continuation": 0.75}, sweep={"players": ["grim", "always-defect"]})
     episodes = list(results)
@@ -135,6 +136,7 @@ def test_the_prompts_and_the_transcript(play, server, cli):
 
 
 @pytest.mark.slow
+@pytest.mark.in_folder
 def test_a_fork_edits_the_intended_move_and_keeps_the_slip(play):
     episode = only(play(players="always-cooperate", set=QUIET | {"noise": 0.4}, out="run"))
     slip = next(move for move in episode.moves if move.action != move.intended and move.round)
@@ -147,6 +149,7 @@ def test_a_fork_edits_the_intended_move_and_keeps_the_slip(play):
 
 
 @pytest.mark.slow
+@pytest.mark.in_folder
 def test_a_fork_reaches_its_round_and_draws_the_end_anew(play):
     episode = max(play(players="grim", seeds=4, set=QUIET | {"continuation": 0.6}, out="run"), key=lambda e: e.u_star)
     last = len(episode.rounds) - 1
@@ -156,6 +159,7 @@ def test_a_fork_reaches_its_round_and_draws_the_end_anew(play):
 
 
 @pytest.mark.slow
+@pytest.mark.in_folder
 def test_compliance_and_expected_payoffs_allow_for_slips(play, server):
     class Urger(Moderator):
         async def speak(self, ask):
