@@ -3,9 +3,9 @@
 import contextlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Annotated, Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
@@ -42,6 +42,8 @@ _RESERVED_FIELDS = {
     **dict.fromkeys(("max_tokens", "max_completion_tokens", "max_output_tokens"), "Use model.max_tokens instead"),
 }
 
+# Planning asks for them for every seat of every arm.
+_settings_of: Callable[[type[Configurable]], dict[str, Setting]] = cache(settings_of)
 _Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 _Positive = Annotated[int, Meta(ge=1)]
 
@@ -204,19 +206,19 @@ class ModelConfig(Configurable):
 
     def stored_settings(self) -> dict[str, Any]:
         """Return the settings that are stored with the model's episodes."""
-        names = [name for name, setting in settings_of(type(self)).items() if is_stored(setting)]
+        names = [name for name, setting in _settings_of(type(self)).items() if is_stored(setting)]
         stored = {name: _plain(getattr(self, name)) for name in names if name not in ("spec", "extra_body")}
         return stored | ({"extra_body": _plain(self.extra_body)} if self.extra_body else {})
 
     def hashed_settings(self) -> list[tuple[str, Any]]:
         """Return the settings that count in an episode's id."""
-        defaults = {name: _plain(s.default) for name, s in settings_of(type(self)).items() if counts_in_id(s)}
+        defaults = {name: _plain(s.default) for name, s in _settings_of(type(self)).items() if counts_in_id(s)}
         stored = sorted(self.stored_settings().items())
         return [(name, value) for name, value in stored if name in defaults and value != defaults[name]]
 
     def choosing_settings(self) -> dict[str, Any]:
         """Return the settings that decide which model answers, and in what way."""
-        unhashed = [name for name, setting in settings_of(type(self)).items() if not counts_in_id(setting)]
+        unhashed = [name for name, setting in _settings_of(type(self)).items() if not counts_in_id(setting)]
         left_out = (*_SAMPLING_SETTINGS, *unhashed)
         return {name: value for name, value in self.stored_settings().items() if value and name not in left_out}
 
@@ -310,7 +312,7 @@ def config_class(spec: str) -> type[ModelConfig]:
 def model_config(spec: str = DEFAULT_MODEL, **given: object) -> ModelConfig:
     """Build a model's config. A setting that its provider does not take may only have its default."""
     cls, provider = config_class(spec), spec.partition("/")[0]
-    taken = {name: setting for name, setting in settings_of(cls).items() if name not in cls.refused_settings}
+    taken = {name: setting for name, setting in _settings_of(cls).items() if name not in cls.refused_settings}
     for name in [name for name in given if name not in taken and name in model_settings()]:
         if given.pop(name) != model_settings()[name].default:
             takers = " and ".join(f"{other}/" for other, own in settings_by_provider().items() if name in own)
@@ -323,7 +325,7 @@ def model_config(spec: str = DEFAULT_MODEL, **given: object) -> ModelConfig:
 
 
 def shared_settings() -> dict[str, Setting]:
-    return {name: setting for name, setting in settings_of(ModelConfig).items() if name != "spec"}
+    return {name: setting for name, setting in _settings_of(ModelConfig).items() if name != "spec"}
 
 
 def settings_by_provider() -> dict[str, dict[str, Setting]]:
@@ -348,7 +350,7 @@ def model_settings() -> dict[str, Setting]:
 
 
 def _own_settings(cls: type[ModelConfig]) -> dict[str, Setting]:
-    return {name: setting for name, setting in settings_of(cls).items() if name not in ModelConfig.__annotations__}
+    return {name: setting for name, setting in _settings_of(cls).items() if name not in ModelConfig.__annotations__}
 
 
 def _plain(value: object) -> Any:

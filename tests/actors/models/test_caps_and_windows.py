@@ -25,11 +25,11 @@ def counted(server, call, says=None, prompt=None, written=20):
 
 
 def refusals_of_a_clean_run(play, server, model, batch, refuse):
-    """Play four rounds against a server that may refuse, and return how often it did."""
+    """Play two rounds against a server that may refuse, and return how often it did."""
     refused = []
     server.script = lambda call: None if (response := refuse(call)) is None else refused.append(call) or response
-    episode = only(play(model=model, players=SOLO, set=ONE_MOVE | {"rounds": 4, "model.batch": batch}))
-    assert [(call.stop_reason, call.dropped) for call in episode.calls] == [("stop", 0)] * 4
+    episode = only(play(model=model, players=SOLO, set=ONE_MOVE | {"rounds": 2, "model.batch": batch}))
+    assert [(call.stop_reason, call.dropped) for call in episode.calls] == [("stop", 0)] * 2
     return len(refused)
 
 

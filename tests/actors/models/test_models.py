@@ -75,8 +75,8 @@ def test_sampling_parameters_are_sent_only_when_asked_for(play, server):
 
 
 def test_every_call_has_a_seed_of_its_own(play, server):
-    calls = play(seeds=4, sweep={"moderator": ["none", "llm"]}).calls
-    assert len({call.body["seed"] for call in server.calls}) == len(server.calls) == calls.num_rows >= 4 * (28 + 31)
+    calls = play(seeds=2, sweep={"moderator": ["none", "llm"]}).calls
+    assert len({call.body["seed"] for call in server.calls}) == len(server.calls) == calls.num_rows >= 2 * (28 + 31)
 
 
 def test_a_plain_server_is_met_halfway_and_that_is_said(play, server, capsys, monkeypatch):

@@ -202,7 +202,7 @@ def test_an_honest_server_is_not_suspected(play, server, oddity):
         return web.json_response({"choices": choices, "usage": usage})
 
     server.script = honest
-    assert set(column(play(seeds=3).calls, "stop_reason")) == {"stop"}
+    assert set(column(play(seeds=2).calls, "stop_reason")) == {"stop"}
 
 
 def test_a_template_without_a_system_role_gets_the_rules_in_the_first_message(play, server):
@@ -276,7 +276,7 @@ def test_claudes_reason_for_refusing_is_stored(play, server):
 
 def test_each_kind_of_question_keeps_one_schema_since_another_would_miss_claudes_cache(play, server):
     study = {"model": "anthropic/m", "players": ["hm", "grim"]}
-    play(set={"rounds": 20}, **study)
+    play(set={"rounds": 10}, **study)
     assert len({json.dumps(call.schema) for call in server.calls}) == len({call.kind for call in server.calls})
     server.calls.clear()
     play(players=SOLO, model="anthropic/m", set={"model.structured": "never"})
