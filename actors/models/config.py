@@ -43,7 +43,7 @@ _RESERVED_FIELDS = {
 }
 
 # Planning asks for them for every seat of every arm.
-_settings_of: Callable[[type[Configurable]], dict[str, Setting]] = cache(settings_of)
+_settings_of: Callable[[Any], dict[str, Setting]] = cache(settings_of)
 _Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 _Positive = Annotated[int, Meta(ge=1)]
 
