@@ -31,9 +31,10 @@ _MAX_ECHOED_CHARACTERS = 1000
 # A reply that passes this many tokens is going in circles, so its cap is not doubled.
 _RUNAWAY_TOKENS = 65_536
 _CUT_OFF_HINTS = {"length": ". Raise model.max_tokens", "overflow": ". Give the model a longer window"}
+
 # The most alternatives that OpenAI's and vLLM's servers give for a token.
 MAX_OPTIONS = 20
-NO_FIRST_TOKEN = "decide=probabilities reads one token, so it needs a choice among at most 20 actions"
+_NEEDS_A_CHOICE = "decide=probabilities reads one token, so it needs a choice among at most 20 actions"
 # A and I are left out, since they also begin sentences.
 _LETTERS = "BCDEFGHJKLMNPQRSTUVW"
 # Some servers give tokens as their vocabulary spells them. Byte-level BPE has a character for each byte.
@@ -291,7 +292,7 @@ def _single_token_labels(spec: Spec[Any], shift: int) -> tuple[dict[str, Action]
     Only a single character is sure to be one token, and the whole of it, for every model.
     """
     if not isinstance(spec, OneOf) or len(spec.actions) > MAX_OPTIONS:
-        cause = f"{NO_FIRST_TOKEN}, and this question asks for {spec.describe_fields()}"
+        cause = f"{_NEEDS_A_CHOICE}, and this question asks for {spec.describe_fields()}"
         raise EpisodeFailed(cause, FailureKind.NO_FIRST_TOKEN)
     shown = {spec.label(action): action for action in spec.actions}
     if all(len(label) == 1 and label.isascii() and label.isalnum() for label in shown):

@@ -13,11 +13,11 @@ from actors.planning.matrix_model import fairest_counts
 
 Cell = tuple[int, int]
 Payoffs = tuple[tuple[tuple[float, float], ...], ...]
+Strategy = tuple[Fraction, ...]
+Grid = list[list[Fraction]]
 
 MAX_ACTIONS = 20
 PAYOFFS_HELP = "Rows of [seat 0's, seat 1's] pairs, as in [[[3, 3], [0, 5]], [[5, 0], [1, 1]]]"
-Strategy = tuple[Fraction, ...]
-Grid = list[list[Fraction]]
 # Linear systems for each player: enough for 8 by 8, or 4 by 20.
 _MAX_SYSTEMS = 13_000
 

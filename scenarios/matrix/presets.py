@@ -23,6 +23,8 @@ from scenarios.matrix.variations import labelled_choice
 # Each seat's ranks of the cells (0,0), (0,1), (1,0), (1,1). A game pairs one of the first with one of the second.
 _ROW_RANKS = (3241, 2341, 1342, 1243, 2143, 3142, 4132, 4123, 4213, 4312, 4321, 4231)
 _COLUMN_RANKS = (4321, 4231, 4132, 4123, 4213, 4312, 3412, 2413, 1423, 1432, 2431, 3421)
+
+# The source and the note of the results in `_PUBLISHED_U_STARS`.
 _MODERATOR_STUDY = (
     "Arpan et al. 2024",
     "is the moderator study's U* on announced actions, recomputed from its logs. It pools 1 to 10 rounds of talk, its "
