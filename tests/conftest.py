@@ -1,4 +1,6 @@
 import contextlib
+import gc
+import importlib
 import itertools
 import os
 import signal
@@ -93,6 +95,12 @@ def clock(monkeypatch, server):
 
 
 @pytest.fixture
+def axelrod():
+    """The library, whose import takes a tenth of the quick tests' time. So a test that uses it is slow."""
+    return importlib.import_module("axelrod")
+
+
+@pytest.fixture
 def cli(capsys):
     def cli(*arguments):
         status = main([str(argument) for argument in arguments])
@@ -117,6 +125,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if any("meltingpot" in mark.kwargs.get("reason", "") for mark in item.iter_markers("skipif")):
             item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise every full collection walks all the imported libraries again.
 
 
 def rows(results):

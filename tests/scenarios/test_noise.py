@@ -4,7 +4,6 @@ import math
 import re
 from statistics import fmean, variance
 
-import axelrod
 import pytest
 
 from mindmeet import Advice, InputError, MatrixGame, Moderator, Player, Study, check, fork, run
@@ -16,9 +15,9 @@ QUIET = {"talk_rounds": 0, "ratings": "none"}
 OTHER = {"cooperate": "defect", "defect": "cooperate"}
 PAYS = {("cooperate", "cooperate"): 3, ("cooperate", "defect"): 0, ("defect", "cooperate"): 5, ("defect", "defect"): 1}
 PAIRINGS = [
-    (["tit-for-tat", "grim"], [axelrod.TitForTat, axelrod.Grudger]),
-    (["win-stay-lose-shift", "tit-for-two-tats"], [axelrod.WinStayLoseShift, axelrod.TitFor2Tats]),
-    (["axelrod/ContriteTitForTat", "tit-for-tat"], [axelrod.ContriteTitForTat, axelrod.TitForTat]),
+    (["tit-for-tat", "grim"], ["TitForTat", "Grudger"]),
+    (["win-stay-lose-shift", "tit-for-two-tats"], ["WinStayLoseShift", "TitFor2Tats"]),
+    (["axelrod/ContriteTitForTat", "tit-for-tat"], ["ContriteTitForTat", "TitForTat"]),
 ]
 
 
@@ -31,10 +30,14 @@ def agree(ours, theirs):
     return abs(fmean(ours) - fmean(theirs)) < 3 * error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("ours", "theirs"), PAIRINGS)
-def test_given_the_same_slips_axelrod_plays_the_same_match(play, ours, theirs):
+def test_given_the_same_slips_axelrod_plays_the_same_match(play, axelrod, ours, theirs):
     for episode in play(players=ours, seeds=4, set=QUIET | {"noise": 0.15, "rounds": 40}):
-        match, flips = axelrod.Match([each() for each in theirs], turns=40, noise=0.15, seed=0), iter(slips(episode))
+        match, flips = (
+            axelrod.Match([getattr(axelrod, name)() for name in theirs], turns=40, noise=0.15, seed=0),
+            iter(slips(episode)),
+        )
         match._random.random_flip = lambda action, _, flips=flips: action.flip() if next(flips) else action
         assert [str(action) for pair in match.play() for action in pair] == [m.action[0].upper() for m in episode.moves]
         assert list(match.final_score()) == episode.payoffs
@@ -43,9 +46,12 @@ def test_given_the_same_slips_axelrod_plays_the_same_match(play, ours, theirs):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("ours", "theirs"), PAIRINGS)
-def test_noisy_matches_with_an_unknown_end_pay_as_axelrods_do(play, ours, theirs):
+def test_noisy_matches_with_an_unknown_end_pay_as_axelrods_do(play, axelrod, ours, theirs):
     episodes = list(play(players=ours, seeds=1000, set=QUIET | {"noise": 0.1, "continuation": 0.9}))
-    matches = [axelrod.Match([each() for each in theirs], prob_end=0.1, noise=0.1, seed=seed) for seed in range(4000)]
+    matches = [
+        axelrod.Match([getattr(axelrod, name)() for name in theirs], prob_end=0.1, noise=0.1, seed=seed)
+        for seed in range(4000)
+    ]
     lengths = [len(match.play()) for match in matches]
     assert agree([len(episode.rounds) for episode in episodes], lengths)
     for seat in (0, 1):

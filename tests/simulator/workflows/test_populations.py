@@ -7,7 +7,6 @@ import random
 from collections import Counter
 from pathlib import Path
 
-import axelrod
 import pyarrow.parquet as pq
 import pytest
 
@@ -47,7 +46,8 @@ def near(share, chance, trials):
     return abs(share - chance) < 3 * math.sqrt(chance * (1 - chance) / trials)
 
 
-def test_a_generation_scores_as_axelrods_does():
+@pytest.mark.slow
+def test_a_generation_scores_as_axelrods_does(axelrod):
     members = {"tit-for-tat": 2, "always-defect": 1, "grim": 1, "alternator": 1}
     lineage = evolved({"members": members, "generations": 1}, set=QUIET).lineage
     theirs = [axelrod.TitForTat(), axelrod.TitForTat(), axelrod.Defector(), axelrod.Grudger(), axelrod.Alternator()]
@@ -68,7 +68,7 @@ def test_moran_selection_fixes_at_the_exact_rate():
 
 
 @pytest.mark.slow
-def test_whole_runs_fix_as_axelrods_moran_process_does():
+def test_whole_runs_fix_as_axelrods_moran_process_does(axelrod):
     population = {"members": {"always-cooperate": 3, "always-defect": 1}, "generations": 500}
     last = evolved(population, seeds=400).shares.to_pylist()[-2:]
     assert sum(row["taken_over"] for row in last) == 400
