@@ -6,6 +6,7 @@ from typing import Annotated
 
 from actors.base.errors import InputError
 from simulator.cli.shared_flags import NO_OPTIONS, DryRun, Folder, RunOptions, argument, typed_settings
+from simulator.ui.defaults import FORK_TIMES
 from simulator.ui.flags import flag
 
 
@@ -21,7 +22,7 @@ def fork(
     move: Annotated[str | None, flag("SEAT=ACTION", "Replace a seat's move.", once=True)] = None,
     message: Annotated[str | None, flag("SEAT=TEXT", "Replace a message. SEAT may be `moderator`.", once=True)] = None,
     nth: Annotated[int, flag("N", "Which of that seat's in the round. By default 0, the first.")] = 0,
-    times: Annotated[int, flag("N", "Continuations of each branch.")] = 10,
+    times: Annotated[int, flag("N", "Continuations of each branch.")] = FORK_TIMES,
     base_url: Annotated[str | None, flag("URL", "The server's address, which is not stored.")] = None,
     study: Annotated[str | None, flag("STUDY.toml", "The original, if its models have several addresses.")] = None,
     out: Annotated[str | None, flag("DIR", "The branches' run folder. By default under DIR/forks.")] = None,

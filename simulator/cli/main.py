@@ -1,7 +1,4 @@
-"""Parses the command line with cyclopts, and turns bad input into one line and an exit status.
-
-A subcommand imports what it needs inside its function, so that --help answers at once.
-"""
+"""Parses the command line with cyclopts, and turns bad input into one line and an exit status."""
 
 import inspect
 import io
@@ -16,24 +13,25 @@ from cyclopts.exceptions import RepeatArgumentError
 
 import simulator
 from actors.base.errors import InputError, describe_unknown
-from simulator.cli import after_a_run, before_a_run, fork, judge, run, train_and_evolve
+from simulator.cli import bench, check, evolve, export, fork, install, judge, replay, report, run, show, train, view
+from simulator.cli.list import list_names
 
 # Each returns its exit status, or None for 0.
 COMMANDS: dict[str, Callable[..., int | None]] = {
     "run": run.run,
-    "show": after_a_run.show,
-    "view": after_a_run.view,
-    "report": after_a_run.report,
+    "show": show.show,
+    "view": view.view,
+    "report": report.report,
     "judge": judge.judge,
-    "export": after_a_run.export,
-    "replay": after_a_run.replay,
+    "export": export.export,
+    "replay": replay.replay,
     "fork": fork.fork,
-    "train": train_and_evolve.train,
-    "evolve": train_and_evolve.evolve,
-    "check": before_a_run.check,
-    "bench": before_a_run.bench,
-    "list": before_a_run.list_names,
-    "install": before_a_run.install,
+    "train": train.train,
+    "evolve": evolve.evolve,
+    "check": check.check,
+    "bench": bench.bench,
+    "list": list_names,
+    "install": install.install,
 }
 
 
@@ -131,6 +129,8 @@ def _describe(error: cyclopts.CycloptsError, command: str) -> str:
             return f"{error.token.keyword} is given twice; to compare values, join them with commas. {see_help}"
         case cyclopts.MissingArgumentError(argument=cyclopts.Argument(name=name), keyword=None):
             return f"this argument is required: {name}. {see_help}"
+        case cyclopts.MissingArgumentError(keyword=name):
+            return f"{name} requires an argument. Write one that starts with - as {name}=VALUE."
         case cyclopts.UnusedCliTokensError():
             return f"unrecognized arguments: {' '.join(error.unused_tokens or ())}. {see_help}"
     return f"{error} {see_help}"

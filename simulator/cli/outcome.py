@@ -11,7 +11,7 @@ from simulator.results import Results
 from simulator.runtime.options import Options
 from simulator.study.plan import Plan
 from simulator.ui.terminal import printable
-from simulator.workflows.pilot import check_effect, pilot_plan, project_from_pilot
+from simulator.workflows.pilot import pilot_plan, project_from_pilot
 from simulator.workflows.running import execute
 
 _CAUSES_SHOWN = 3
@@ -36,7 +36,6 @@ def play_and_print(
 def pilot_and_print(
     planned: Plan, episodes: int, out: Path, options: Options, effect: float | None, measure: str | None
 ) -> int:
-    check_effect(effect)
     outcome = execute(pilot_plan(planned, episodes), out, options)
     failures = failure_lines(Results(outcome.data))
     if not outcome.stopped:

@@ -57,11 +57,12 @@ def run(
     from simulator.cli.outcome import pilot_and_print, play_and_print
     from simulator.study.plan import plan
     from simulator.ui.paths import expand_user, run_folder
-    from simulator.workflows.pilot import pilot_plan
+    from simulator.workflows.pilot import check_effect, pilot_plan
 
     if effect is not None and pilot is None:
         raise InputError("--effect is the difference that a pilot plans for. Add --pilot 3, or drop it.")
     planned_for, size = ("", None) if effect is None else measure_and_size("--effect", effect)
+    check_effect(size)
     options = dataclasses.replace(options, people=people)
     study = flags.study(target, moderator)
     # Absolute, since the study's paths start at its file and typed ones do not.

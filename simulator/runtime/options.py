@@ -1,7 +1,10 @@
 """How a study is run, and how its people are seated. None of this is part of an episode.
 
 An option is written here and nowhere else. A field of `Options` is a keyword argument of `run` and the other workflows,
-and a flag of their commands. Its docstring is its help, and a `Limit` refuses a bad value.
+and a flag of their commands. Its docstring is its help, and a `Limit` refuses a bad value. A bool needs no `flag`.
+
+The checked `Options` are passed down as `options`, from `execute` in `simulator/workflows/running.py` to the runtime.
+Code reads a field there, as in `options.stall_timeout`.
 """
 
 import math
@@ -28,8 +31,8 @@ def _is_web_address(text: str) -> bool:
 
 
 _DOLLARS = Limit("a number of US dollars, such as 25 or 0.5", lambda dollars: 0 <= dollars < math.inf)
-_SECONDS = Limit("a number of seconds above 0", lambda seconds: seconds > 0)
-_FINITE_SECONDS = Limit(_SECONDS.words, lambda seconds: 0 < seconds < math.inf)
+_SECONDS_OR_NEVER = Limit("a number of seconds above 0, or inf for no limit", lambda seconds: seconds > 0)
+_SECONDS = Limit("a number of seconds above 0", lambda seconds: 0 < seconds < math.inf)
 _TWO_SECONDS = Limit("a number of seconds, at least 2", lambda seconds: seconds >= 2)
 _WAY = Limit("terminal or browser", lambda via: via in ("terminal", "browser"))
 _WEB_ADDRESS = Limit("an address such as https://games.example.org", _is_web_address)
@@ -51,7 +54,7 @@ class SeatOptions:
     """A text that each person must agree to first."""
     participant_param: Annotated[str | None, flag("NAME")] = None
     """Take each person's id from ?NAME=ID, and give one link for all."""
-    time_limit: Annotated[float | None, flag("SECONDS"), _FINITE_SECONDS] = None
+    time_limit: Annotated[float | None, flag("SECONDS"), _SECONDS] = None
     """Fail the episode if an answer takes longer."""
     completion_code: Annotated[str | None, flag("CODE")] = None
     """Shown at the end. `unique` gives each seat its own."""
@@ -96,7 +99,7 @@ class Options:
     """Play the folder's failed episodes again, as new attempts."""
     pay_again: bool = False
     """Go on where an edit, an upgrade or a damaged journal makes paid calls repeat."""
-    episode_timeout: Annotated[float, flag("SECONDS"), _SECONDS] = 86_400.0
+    episode_timeout: Annotated[float, flag("SECONDS"), _SECONDS_OR_NEVER] = 86_400.0
     """Fail an episode that takes longer, not counting its time in queues."""
     stall_timeout: Annotated[float, flag("SECONDS"), _TWO_SECONDS] = 60.0
     """Replace an actor that is stuck for so long."""

@@ -15,7 +15,7 @@ from simulator.runtime.people.in_terminal import TerminalSeat
 from simulator.runtime.people.people import Desk, People, consent_text
 from simulator.runtime.people.register import SeatRecord, SeatRegister
 from simulator.study.arm import Arm
-from simulator.study.stored.backlog import Backlog
+from simulator.study.stored_arms.backlog import Backlog
 from simulator.ui.terminal import log, one_line
 
 # All of their episodes are live at once, since anyone may come at any time.

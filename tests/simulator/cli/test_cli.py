@@ -124,6 +124,8 @@ BAD_INPUT = [
     (f"run {PD} --moderater llm", "Did you mean '--moderator'"),
     (f"run {PD} --moderator llm --moderator none", "join them with commas"),
     (f"run {PD} --out", "--out requires an argument"),
+    (f"run {PD} --out -x", "as --out=VALUE"),
+    (f"run {PD} --pilot 3 --effect 0 --dry-run", "effect"),
     (f"run {PD} extra", "unrecognized arguments: extra"),
     (f"run {PD} --rpm 1.5", "whole number, not '1.5'"),
     (f"run {PD} --budget none", "a number, not 'none'"),

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from actors.base.errors import InputError, describe_unknown
 from simulator.study.arm import StoredArm
-from simulator.study.stored.arm_differences import (
+from simulator.study.stored_arms.arm_differences import (
     ArmTemplates,
     Change,
     is_template,

@@ -1,23 +1,11 @@
-"""The commands that prepare for a run: `list`, `check`, `bench` and `install`."""
+"""`mindmeet check`."""
 
-import sys
 from collections.abc import Sequence
-from typing import Annotated, Literal
-
-from cyclopts import Parameter
+from typing import Annotated
 
 from actors.base.errors import InputError
 from simulator.cli.shared_flags import BaseUrl, argument, typed_settings
 from simulator.ui.flags import flag
-
-
-def list_names(
-    name: Annotated[str | None, argument("NAME", "A scenario, player or moderator, or `model`.")] = None, /
-) -> None:
-    """List the built-in names, or one's settings."""
-    from simulator.cli.listing import details, overview
-
-    print("\n".join(overview() if name is None else details(name)).rstrip())
 
 
 def check(
@@ -52,28 +40,3 @@ def check(
     found = check_study(study)
     print(found)
     return 1 if found.faults else 0
-
-
-def bench(
-    *,
-    model: Annotated[str, flag("vllm/REPO_OR_DIR", "The model, which is loaded twice in turn.", once=True)],
-    set: Annotated[Sequence[str], flag("model.KEY=VALUE", "A setting of the model.")] = (),
-    episodes: Annotated[int | None, flag("N", "Of 31 calls each. By default 4 times max_num_seqs, or 512.")] = None,
-) -> int:
-    """Measure tokens a second on this machine's GPU, beside bare vLLM's."""
-    from simulator.ui.terminal import printable
-    from simulator.workflows.benchmarking.comparison import BenchStopped, compare_with_bare_engine
-
-    try:
-        print(printable(compare_with_bare_engine(typed_settings(set, model), episodes)))
-    except BenchStopped as stop:
-        print(printable(f"mindmeet: stopped early: {stop}"), file=sys.stderr)
-        return 1
-    return 0
-
-
-def install(what: Annotated[Literal["meltingpot"], Parameter(help="What to install.")], /) -> None:
-    """Install Melting Pot's engine, without TensorFlow."""
-    from scenarios.meltingpot.engine.upstream import install
-
-    print(f"Installed Melting Pot, without TensorFlow or the trained bots, in {install()}")

@@ -1,0 +1,34 @@
+"""`mindmeet export`."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import simulator
+from simulator.cli.shared_flags import Folder
+from simulator.ui.flags import flag
+
+_EXPORTED = {"chat": "conversation", "preference": "pair", "bundle": "episode"}
+
+
+def export(
+    folder: Folder,
+    /,
+    *,
+    format: Annotated[str, flag("chat|preference|bundle|methods", "What to write.")],
+    out: Annotated[str, flag("PATH", "A new file. For a bundle, a new folder or FILE.zip.")],
+    where: Annotated[Sequence[str], flag("CONDITION", "Keep only outcomes such as 'payoff>=20'.")] = (),
+    seat: Annotated[str | None, flag("N|moderator", "Only this seat's view, not every player's.")] = None,
+    reader: Annotated[str, flag("trl|openai", "The layout of preference pairs.")] = "trl",
+    measure: Annotated[str, flag("NAME", "What makes a fork's branch the better.")] = "payoff",
+    margin: Annotated[float, flag("SIZE", "The difference that a pair must exceed. By default 0.")] = 0.0,
+) -> None:
+    """Write data for fine-tuning, a replication bundle or a methods paragraph."""
+    from simulator.report.wording import counted
+    from simulator.ui.terminal import printable
+
+    seat = seat and seat.removeprefix("seat")
+    whose = int(seat) if seat and seat.isdecimal() else seat
+    choices: dict[str, Any] = {"format": format, "seat": whose, "reader": reader}  # `export` checks them.
+    count = simulator.export(folder, out, where=where, measure=measure, margin=margin, **choices)
+    what = counted(count, _EXPORTED[format]) if format in _EXPORTED else "the methods paragraph"
+    print(printable(f"Wrote {what} to {out}"))

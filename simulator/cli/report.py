@@ -1,0 +1,25 @@
+"""`mindmeet report`."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import simulator
+from simulator.cli.shared_flags import argument, measure_and_size
+from simulator.ui.flags import flag
+
+
+def report(
+    folders: Annotated[Sequence[str], argument("DIR", "Run folders, finished or not.")],
+    /,
+    *,
+    measure: Annotated[Sequence[str], flag("FILE.py:name", "A function of an episode, to report too.")] = (),
+    out: Annotated[str | None, flag("FILE.html", "By default report.html in the first folder.")] = None,
+    contrast: Annotated[Sequence[str], flag("TEXT", "A comparison, as in 'moderator: llm - placebo'.")] = (),
+    margin: Annotated[Sequence[str], flag("[MEASURE=]SIZE", "The difference that is no effect.")] = (),
+) -> None:
+    """Write one HTML file with the answers, the charts and the episodes."""
+    from simulator.ui.terminal import printable
+
+    margins = dict(measure_and_size("--margin", typed) for typed in margin)
+    path = simulator.load(*folders, measures=measure, contrasts=contrast, margin=margins).report(out)
+    print(printable(f"Wrote {path}"))
