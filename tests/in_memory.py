@@ -15,7 +15,7 @@ from simulator.runtime.playing import play
 from simulator.store.folder import MemorySink
 from simulator.store.schemas import TABLES
 from simulator.study.plan import plan
-from simulator.study.stored.backlog import Backlog
+from simulator.study.stored_arms.backlog import Backlog
 from tests.server import Call, Says
 
 

@@ -15,7 +15,7 @@ from simulator.analysis.intervals import holm, units_needed
 from simulator.analysis.means import Mean, refuse_mixed_scales
 from simulator.analysis.missing import Missing, count_failed
 from simulator.analysis.pairing import absent_change, pairs
-from simulator.study.stored.arm_differences import BUILT_IN_TEMPLATES, Change
+from simulator.study.stored_arms.arm_differences import BUILT_IN_TEMPLATES, Change
 from simulator.ui.terminal import log
 
 _TYPES = {int: pa.int64(), int | None: pa.int64(), float | None: pa.float64()}

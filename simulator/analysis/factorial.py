@@ -19,7 +19,7 @@ from simulator.analysis.gate import Sample, sample_of, stacked
 from simulator.analysis.means import refuse_mixed_scales
 from simulator.analysis.pairing import pairs
 from simulator.study.analysis_plan import Contrast, resolved
-from simulator.study.stored.arm_differences import Change
+from simulator.study.stored_arms.arm_differences import Change
 
 MOST_TERMS = 500
 _MOST_INTERACTING = 3

@@ -16,8 +16,8 @@ from actors.models.config import PERSON
 from simulator.analysis.reading.run_data import RunData
 from simulator.store.code_table import MODEL_LABELLED
 from simulator.study.arm import StoredArm
-from simulator.study.stored.axes import ArmAxes
-from simulator.study.stored.rebuild import report_spec
+from simulator.study.stored_arms.axes import ArmAxes
+from simulator.study.stored_arms.rebuild import report_spec
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]

@@ -12,7 +12,7 @@ from scenarios.framework.scenario import default_traits
 from simulator.analysis.digests import Digests, call_digests, row_digests
 from simulator.analysis.frame import Flags, Frame, Ints, per_frame
 from simulator.study.loading.components import registered
-from simulator.study.stored.arm_differences import Change
+from simulator.study.stored_arms.arm_differences import Change
 
 _PLAY_COLUMNS = {
     "rounds": ("round",),

@@ -17,7 +17,7 @@ from simulator.store import parts
 from simulator.store.replies import REPLAY_COLUMNS, stored_key, stored_reply
 from simulator.store.schemas import Row
 from simulator.study.arm import Arm
-from simulator.study.stored.backlog import OutdatedArm, outdated_arms
+from simulator.study.stored_arms.backlog import OutdatedArm, outdated_arms
 from simulator.ui.terminal import log
 
 _NAMES_SHOWN = 6

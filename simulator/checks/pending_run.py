@@ -17,7 +17,7 @@ from simulator.store.manifest import Manifest
 from simulator.store.schemas import Row
 from simulator.study.arm import Arm, StoredArm, episode_id
 from simulator.study.plan import Plan, models_of
-from simulator.study.stored.backlog import STORED_COLUMNS, Backlog, with_stored_ids
+from simulator.study.stored_arms.backlog import STORED_COLUMNS, Backlog, with_stored_ids
 
 
 class PaidEpisode(NamedTuple):

@@ -26,7 +26,7 @@ from simulator.store.folder import RunFolder
 from simulator.store.replies import unfinished_replies
 from simulator.study.arm import Arm
 from simulator.study.plan import Plan, models_of
-from simulator.study.stored.backlog import Backlog
+from simulator.study.stored_arms.backlog import Backlog
 from simulator.ui.progress import Progress
 from simulator.ui.terminal import log
 

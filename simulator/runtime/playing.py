@@ -29,7 +29,7 @@ from simulator.store.replies import recovered_replies
 from simulator.store.schemas import Row
 from simulator.study.arm import Arm, EpisodeRef
 from simulator.study.plan import models_of
-from simulator.study.stored.backlog import Backlog
+from simulator.study.stored_arms.backlog import Backlog
 from simulator.ui.progress import Progress
 
 _INLINE = Options(runtime="inline")

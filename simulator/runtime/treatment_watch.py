@@ -18,8 +18,8 @@ from simulator.store.replies import Replies
 from simulator.store.schemas import Row
 from simulator.study.arm import Arm
 from simulator.study.plan import Plan, models_of
-from simulator.study.stored.axes import ArmAxes
-from simulator.study.stored.backlog import Backlog
+from simulator.study.stored_arms.axes import ArmAxes
+from simulator.study.stored_arms.backlog import Backlog
 
 _COMPARED_COLUMNS = ("payoffs", "moves", "messages", "ratings", "measures", "error")
 _MAX_WARNINGS = 5

@@ -23,7 +23,7 @@ from simulator.store.replies import Replies, stored_key, stored_reply
 from simulator.study.arm import Arm, AxisValue, Origin
 from simulator.study.loading.fingerprint import digest
 from simulator.study.plan import Plan
-from simulator.study.stored.rebuild import names_code, rebuild_arms
+from simulator.study.stored_arms.rebuild import names_code, rebuild_arms
 from simulator.study.study import Study, parse_seeds
 from simulator.ui.paths import expand_user
 from simulator.workflows.running import execute, results_or_raise

@@ -25,7 +25,7 @@ from simulator.study.loading.components import component
 from simulator.study.loading.source_files import sources
 from simulator.study.loading.user_files import UserFiles
 from simulator.study.plan import plan_part
-from simulator.study.stored.rebuild import changed_files, components_of, is_installed, names_code
+from simulator.study.stored_arms.rebuild import changed_files, components_of, is_installed, names_code
 from simulator.study.study import Study
 from simulator.ui.terminal import log
 from simulator.workflows.exporting.bundle_keys import hide_keys_in_code, key_in_file, with_keys_hidden

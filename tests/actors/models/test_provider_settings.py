@@ -15,7 +15,7 @@ from actors.models import NOT_IN_ID, ModelConfig, Provider, Reply
 from actors.models.config import DEFAULT_MODEL, model_config
 from simulator import InputError, Study, load
 from simulator.study.plan import plan, stored_arm
-from simulator.study.stored.rebuild import rebuild_arms
+from simulator.study.stored_arms.rebuild import rebuild_arms
 from tests.conftest import ONE_MOVE, ROOT, only
 
 

@@ -19,7 +19,7 @@ from simulator.report.page import render_report
 from simulator.report.sections import means
 from simulator.store import parts
 from simulator.study.arm import StoredArm
-from simulator.study.stored.rebuild import report_spec
+from simulator.study.stored_arms.rebuild import report_spec
 from tests import simulated_runs
 from tests.browser import opened
 from tests.conftest import FIVE_GAMES, ONE_MOVE
