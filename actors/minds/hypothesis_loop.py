@@ -1,7 +1,6 @@
 """The loop of Hypothetical Minds, for any game: score the predictions, then hypothesise and predict."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from actors.answers.specs import Integer, Spec
@@ -58,7 +57,7 @@ class HypothesisLoop:
         self.theory = RuleTheoryOfMind(agent, **settings)
         self._theories = [self.theory]
         if depth == 2 and variant != "he-hr":
-            self._theories.append(replace(self.theory, depth=2))
+            self._theories.append(RuleTheoryOfMind(agent, depth=2, **settings))
         # At depth 2, the second theory's leading belief about each seat, as of the last `think`.
         self.second_order: dict[int, Belief] = {}
 

@@ -62,7 +62,7 @@ class RuleLearner:
 
     def _vote(self) -> None:
         if self._selector:
-            self._selector.vote(self._lookahead.search.chances(RoundMoves()))
+            self._selector.vote(self._lookahead.search.chances())
 
     def _selector_in_use(self) -> MoveSelector | None:
         """A rule that has long been right is followed alone, since patterns could only add noise."""
@@ -85,7 +85,7 @@ class RuleLearner:
         """Return the other player's likeliest next move, over all the rules."""
         if selector := self._selector_in_use():
             return self._theirs[int(selector.patterns.chances().argmax())]
-        return self._theirs[int(self._lookahead.search.chances(RoundMoves()).argmax())]
+        return self._theirs[int(self._lookahead.search.chances().argmax())]
 
     def best_move(self, rounds_left: int | None, rng: random.Random) -> Action:
         """Return the best move on average against the likely rules. `rounds_left` includes this one."""

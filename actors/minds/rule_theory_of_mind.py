@@ -1,7 +1,7 @@
 """A theory of mind whose hypotheses may carry a rule, which predicts without model calls."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from actors.answers.reading import json_fields, values_under
@@ -9,7 +9,7 @@ from actors.answers.specs import MAX_WORDS, Choice, Spec
 from actors.answers.text import Statement
 from actors.base.phrases import ENGLISH, current_phrases, say, word
 from actors.base.templates import render
-from actors.core.agent import agent_context
+from actors.core.agent import Agent, agent_context
 from actors.core.messages import Action, Rules
 from actors.minds.hypotheses import HypothesisPool
 from actors.minds.move_inference import listed_actions, rule_game
@@ -83,18 +83,17 @@ def _actions_as_shown(spec: Spec[Any]) -> Sequence[Action]:
     return listed_actions(spec)
 
 
-@dataclass(eq=False, kw_only=True)
 class RuleTheoryOfMind(TheoryOfMind):
     """A `TheoryOfMind` that predicts with a rule where one fits, and otherwise tests hypotheses in words.
 
-    Beside `predict` and `score`, call `score_rules` after each round.
+    Beside `predict` and `score`, call `score_rules` after each round. While no rule is validated, the search's
+    best `seeds` are added, and with None no rules are kept. Without `has_model`, all come from the search.
     """
 
-    # How many of the search's best rules are added while none is validated. With None it keeps no rules.
-    seeds: int | None = None
-    # If false, the model is never asked, and all rules come from the search.
-    has_model: bool = True
-    _tracked: dict[int, _TargetRules] = field(default_factory=dict, init=False)
+    def __init__(self, agent: Agent, seeds: int | None, has_model: bool = True, **settings: Any) -> None:
+        super().__init__(agent, **settings)
+        self._seeds, self._has_model = seeds, has_model
+        self._tracked: dict[int, _TargetRules] = {}
 
     def score_rules(
         self, target: int, number: int, actions: Sequence[Action | None], rules: Rules, **traits: Any
@@ -107,7 +106,7 @@ class RuleTheoryOfMind(TheoryOfMind):
         if not (tracked := self._tracked.get(target) or self._track(target, rules, **traits)):
             return
         played = tracked.numbered(actions)
-        tested = dict.fromkeys(filter(None, [tracked.likeliest, *tracked.book.ranked()[: self.top_k + 1]]))
+        tested = dict.fromkeys(filter(None, [tracked.likeliest, *tracked.book.ranked()[: self._top_k + 1]]))
         if played.theirs is not None and self.leading_rule(target):
             # Hypotheses in words go untested while a rule leads, so their values would be stale.
             self.reconsider(target, forget=True)
@@ -123,10 +122,10 @@ class RuleTheoryOfMind(TheoryOfMind):
     def _track(self, target: int, rules: Rules, **traits: Any) -> _TargetRules | None:
         me = rules.seat or 0
         specs = [rules.specs[me], rules.specs[1 - me if rules.seats == 2 else target]] if rules.specs else []
-        if self.seeds is None or not (specs and all(map(can_have_rules, specs))):
+        if self._seeds is None or not (specs and all(map(can_have_rules, specs))):
             return None
         tracked = self._tracked[target] = _TargetRules(rules, specs, self._state_of(target).pool.ids, **traits)
-        if self.seeds and max(len(tracked.mine), len(tracked.theirs)) <= _MAX_ACTIONS_SEARCHED:
+        if self._seeds and max(len(tracked.mine), len(tracked.theirs)) <= _MAX_ACTIONS_SEARCHED:
             from actors.minds.rule_language.search import RuleSearch  # NumPy is slow to import.
 
             tracked.search = RuleSearch(tracked.book.game)
@@ -137,20 +136,20 @@ class RuleTheoryOfMind(TheoryOfMind):
         tracked, state = self._tracked.get(target), self._state_of(target)
         if tracked and state.has_new_evidence:
             validated = self._validated_rule(tracked)
-            if tracked.search and not (validated and self.has_model):
+            if tracked.search and not (validated and self._has_model):
                 # The likeliest is added last, so that it wins a tie.
-                for rule in reversed(tracked.search.best_rules(self.seeds or 0)):
+                for rule in reversed(tracked.search.best_rules(self._seeds or 0)):
                     tracked.likeliest = tracked.book.add(rule)
-            state.has_new_evidence = self.has_model and not self._validated_rule(tracked)
+            state.has_new_evidence = self._has_model and not self._validated_rule(tracked)
             await super().hypothesise(target)
             if not validated and (entry := self._validated_rule(tracked)):
-                self._record(target, agent_context(self.agent).round, entry, None, None)
+                self._record(target, agent_context(self._agent).round, entry, None, None)
         if tracked and (entry := self.leading_rule(target)):
             # Only English has sentences for rules. Another language shows the rule, in its own keywords.
             phrases = current_phrases.get()
             text = entry.sentence if phrases is ENGLISH else phrases.rule_as_shown(entry.source)
-            return Belief(text, entry.value, entry.passes(self.threshold), None)
-        return await super().hypothesise(target) if self.has_model else None
+            return Belief(text, entry.value, entry.passes(self._threshold), None)
+        return await super().hypothesise(target) if self._has_model else None
 
     async def predict(self, target: int, spec: Spec[Any], *, question: str | None = "") -> Belief | None:
         """Predict with the leading rule, or as `TheoryOfMind.predict` does if no rule leads."""
@@ -173,12 +172,12 @@ class RuleTheoryOfMind(TheoryOfMind):
         return None if (move := runner.predict(tracked.numbered(now))) is None else tracked.theirs[move]
 
     def _validated_rule(self, tracked: _TargetRules) -> ScoredRule | None:
-        return next((entry for entry in tracked.book.ranked() if entry.passes(self.threshold)), None)
+        return next((entry for entry in tracked.book.ranked() if entry.passes(self._threshold)), None)
 
     def leading_rule(self, target: int) -> ScoredRule | None:
         if not (tracked := self._tracked.get(target)):
             return None
-        if not self.has_model:
+        if not self._has_model:
             return tracked.likeliest
         pool = self._state_of(target).pool
         if (validated := self._validated_rule(tracked)) or pool.validated:
@@ -191,11 +190,11 @@ class RuleTheoryOfMind(TheoryOfMind):
     async def _new_hypothesis(self, target: int, pool: HypothesisPool, question: str) -> None:
         if not (tracked := self._tracked.get(target)):
             return await super()._new_hypothesis(target, pool, question)
-        game, best = tracked.book.game, tracked.book.ranked()[: self.top_k]
-        earlier = list(dict.fromkeys([*best, *filter(None, [tracked.newest])])) if self.refine else []
+        game, best = tracked.book.game, tracked.book.ranked()[: self._top_k]
+        earlier = list(dict.fromkeys([*best, *filter(None, [tracked.newest])])) if self._refine else []
         phrases = current_phrases.get()
         guide = render(
-            self.agent,
+            self._agent,
             "hm_rules",
             game=game,
             target=target,
@@ -204,7 +203,7 @@ class RuleTheoryOfMind(TheoryOfMind):
             records=earlier,
             complaint=tracked.syntax_error,
         )
-        context, spec = agent_context(self.agent), _HypothesisWithRule(self.words)
+        context, spec = agent_context(self._agent), _HypothesisWithRule(self._words)
         words, text = await context.ask(f"{question}\n{guide}", spec, "hypothesis", target=target)
         tracked.syntax_error, tracked.newest = "", None
         try:
@@ -221,5 +220,5 @@ class RuleTheoryOfMind(TheoryOfMind):
         return None
 
     def _record(self, target: int, number: int, entry: ScoredRule, move: str | None, correct: bool | None) -> None:
-        row = entry.row(self.agent.rules.seat, target, number, self.threshold)
-        agent_context(self.agent).hypothesis_rows.append(row._replace(prediction=move, correct=correct))
+        row = entry.row(self._agent.rules.seat, target, number, self._threshold)
+        agent_context(self._agent).hypothesis_rows.append(row._replace(prediction=move, correct=correct))

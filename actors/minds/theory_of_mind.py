@@ -4,7 +4,7 @@ import inspect
 import operator
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 from actors.answers.beliefs import Distribution
@@ -17,7 +17,7 @@ from actors.base.type_checks import allowed_types, check_fields, type_checked, w
 from actors.core.agent import Agent, agent_context
 from actors.core.messages import Action
 from actors.core.model_client import gather_all
-from actors.minds.hypotheses import FIRST_SECOND_ORDER_ID, Hypothesis, HypothesisPool, Score
+from actors.minds.hypotheses import FIRST_SECOND_ORDER_ID, Hypothesis, HypothesisPool
 
 # True or False for a right or a wrong prediction, a reward from -1 to 1, or None to leave it unscored.
 Verdict: TypeAlias = bool | float | None
@@ -54,7 +54,6 @@ class _TargetState:
     has_new_evidence: bool = True
 
 
-@dataclass(eq=False)
 class TheoryOfMind:
     """Writes and tests hypotheses about other seats. Call `predict` before a move, and `score` after it.
 
@@ -100,23 +99,31 @@ class TheoryOfMind:
         ```
     """
 
-    agent: Agent
-    _: KW_ONLY
-    alpha: float = Score.alpha
-    threshold: float = Score.threshold
-    top_k: int = 5
-    lead: Literal["newest", "best"] = "newest"
-    refine: bool = True
-    words: int = 50
-    judge: Judge = operator.eq
-    depth: Literal[1, 2] = 1
-
-    def __post_init__(self) -> None:
-        check_fields(self)
-        if not (0 < self.alpha <= 1 and self.threshold > 0 and self.top_k >= 0 and self.lead in ("newest", "best")):
+    @type_checked
+    def __init__(
+        self,
+        agent: Agent,
+        *,
+        alpha: float = 0.3,
+        threshold: float = 0.7,
+        top_k: int = 5,
+        lead: Literal["newest", "best"] = "newest",
+        refine: bool = True,
+        words: int = 50,
+        judge: Judge = operator.eq,
+        depth: Literal[1, 2] = 1,
+    ) -> None:
+        if not (0 < alpha <= 1 and threshold > 0 and top_k >= 0 and lead in ("newest", "best")):
             raise ValueError('TheoryOfMind needs 0 < alpha <= 1, threshold > 0, top_k >= 0 and lead "newest" or "best"')
-        if self.depth not in (1, 2):
-            raise ValueError(f"depth of TheoryOfMind is 1 or 2, not {self.depth}")
+        if depth not in (1, 2):
+            raise ValueError(f"depth of TheoryOfMind is 1 or 2, not {depth}")
+        # Private, so that a subclass may use the arguments' names for members of its own.
+        self._agent = agent
+        self._judge = judge
+        self._depth = depth
+        self._alpha, self._threshold = alpha, threshold
+        self._top_k, self._lead = top_k, lead
+        self._refine, self._words = refine, words
         self._states: dict[int, _TargetState] = {}
         self.focus = ""
         self.clock = ""
@@ -132,7 +139,7 @@ class TheoryOfMind:
         if state.has_new_evidence and not state.pool.validated:
             await self._request_hypothesis(target, state.pool)
         state.has_new_evidence = False
-        if not (tested := state.pool.to_test(self.top_k, self.lead)):
+        if not (tested := state.pool.to_test(self._top_k, self._lead)):
             return None
         return Belief(tested[0].text, tested[0].value, tested[0] is state.pool.validated, None)
 
@@ -152,7 +159,7 @@ class TheoryOfMind:
         state.pending = {}
         if not (belief := await self.hypothesise(target)):
             return None
-        tested = state.pool.to_test(self.top_k, self.lead)
+        tested = state.pool.to_test(self._top_k, self._lead)
         predictions = await gather_all(self._predict_under(each, target, spec, question or "") for each in tested)
         state.pending = {h: made for h, made in zip(tested, predictions, strict=True) if made is not None}
         return replace(belief, prediction=predictions[0])
@@ -165,14 +172,14 @@ class TheoryOfMind:
             TypeError: If the judge is the default, and `outcome` is not text, a number or None.
             ValueError: If the judge returns a reward outside -1 to 1.
         """
-        if self.judge is operator.eq and not isinstance(outcome, _OUTCOME_TYPES):  # It could equal no prediction.
+        if self._judge is operator.eq and not isinstance(outcome, _OUTCOME_TYPES):  # It could equal no prediction.
             raise wrong_type("outcome of TheoryOfMind.score", outcome, _OUTCOME_TYPES)
         state = self._state_of(target)
         pending, state.pending, state.has_new_evidence = state.pending, {}, True
         verdicts = await gather_all(self._reward(prediction, outcome) for prediction in pending.values())
         rewards = {h: reward for h, reward in zip(pending, verdicts, strict=True) if reward is not None}
         state.pool.update(rewards)
-        context = agent_context(self.agent)
+        context = agent_context(self._agent)
         for each, reward in rewards.items():
             row = each.row(context.rules.seat, target, context.round, pending[each], reward > 0)
             context.hypothesis_rows.append(row)
@@ -197,56 +204,56 @@ class TheoryOfMind:
         Returns:
             An answer that fits `spec`, or None if there is no hypothesis or the model gave no answer.
         """
-        tested = self._state_of(target).pool.to_test(self.top_k, self.lead)
+        tested = self._state_of(target).pool.to_test(self._top_k, self._lead)
         return await self._predict_under(tested[0], target, spec, question) if tested else None
 
     def _state_of(self, target: int) -> _TargetState:
         if target not in self._states:
             if not -(2**31) <= target < 2**31:
                 raise ValueError(f"a target is a seat's number, not {target}")
-            first_id = FIRST_SECOND_ORDER_ID if self.depth == 2 else 0
-            self._states[target] = _TargetState(HypothesisPool(self.alpha, self.threshold, first_id))
+            first_id = FIRST_SECOND_ORDER_ID if self._depth == 2 else 0
+            self._states[target] = _TargetState(HypothesisPool(self._alpha, self._threshold, first_id))
         return self._states[target]
 
     async def _request_hypothesis(self, target: int, pool: HypothesisPool) -> None:
-        context = agent_context(self.agent)
+        context = agent_context(self._agent)
         template = "hm_strategy" if target == context.rules.seat else "hm_hypothesis"
-        if self.depth == 2:
+        if self._depth == 2:
             template = "hm_second_hypothesis"
-        earlier = pool.promising(self.top_k) if self.refine else []
-        question = render(self.agent, template, target=target, earlier=earlier, clock=self.clock or context.clock())
+        earlier = pool.promising(self._top_k) if self._refine else []
+        question = render(self._agent, template, target=target, earlier=earlier, clock=self.clock or context.clock())
         try:
             await self._new_hypothesis(target, pool, f"{question}\n{self.focus}".strip())
         except InvalidAnswer:
-            if self.agent.on_invalid == "fail":
+            if self._agent.on_invalid == "fail":
                 raise
 
     async def _new_hypothesis(self, target: int, pool: HypothesisPool, question: str) -> None:
-        context = agent_context(self.agent)
+        context = agent_context(self._agent)
         is_own = target == context.rules.seat
-        statement = Statement("strategy" if is_own else "hypothesis", self.words)
-        if is_own or self.depth == 2 or not context.rules.roles or target in context.roles:
-            purpose = "hypothesis" if self.depth == 1 else "second_hypothesis"
+        statement = Statement("strategy" if is_own else "hypothesis", self._words)
+        if is_own or self._depth == 2 or not context.rules.roles or target in context.roles:
+            purpose = "hypothesis" if self._depth == 1 else "second_hypothesis"
             pool.add(await context.ask(question, statement, purpose, target=target))
             return
-        roles, about_role = Distribution(context.rules.roles), render(self.agent, "hm_role", target=target)
+        roles, about_role = Distribution(context.rules.roles), render(self._agent, "hm_role", target=target)
         spec = _RoleHypothesis(roles, statement)
         chances, text = await context.ask(f"{question}\n{about_role}", spec, "hypothesis", target=target)
         context.record_belief(about_role, roles, chances, name="role", about=target)
         pool.add(_with_role(text, chances))
 
     async def _predict_under(self, under: Hypothesis, target: int, spec: Spec[Any], question: str) -> Action | None:
-        context = agent_context(self.agent)
+        context = agent_context(self._agent)
         name = "hm_follow" if target == context.rules.seat else "hm_predict"
-        if self.depth == 2:
+        if self._depth == 2:
             name = "hm_second_predict"
         number = context.round + 1
-        text = render(self.agent, name, target=target, round=number, question=question, hypothesis=under.text)
+        text = render(self._agent, name, target=target, round=number, question=question, hypothesis=under.text)
         return await context.ask_predictor(text, spec, target, under.id)
 
     async def _reward(self, prediction: Action, outcome: object) -> float | None:
         try:
-            judged = self.judge(prediction, outcome)
+            judged = self._judge(prediction, outcome)
             verdict = await judged if inspect.isawaitable(judged) else judged
         except InvalidAnswer:
             return None

@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 
 from actors import Choice, Integer, Observed, Player, Rules, TheoryOfMind
+from actors.players import LLMPlayer
 from scenarios import Scenario
 from simulator import RunStopped
 from tests.conftest import ROOT, column, only, rows
@@ -387,6 +388,17 @@ def test_a_users_player_uses_the_module_with_a_judge_of_its_own(play, server):
     assert [(row.round, row.correct, row.value) for row in episode.hypotheses] == [
         (r, True, 0.5) for r in (0, 1, 3, 4, 5)
     ]
+
+
+def test_a_subclass_may_use_the_names_of_the_arguments_for_its_own_members():
+    class Own(TheoryOfMind):
+        depth = property(lambda self: "deep")
+
+        def refine(self):
+            return "refined"
+
+    theory = Own(LLMPlayer(), refine=False, depth=2)
+    assert (theory.refine(), theory.depth) == ("refined", "deep")
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,8 @@ SILENT = {"talk_rounds": 0, "ratings": "none"}
 
 def wins(play, opponent, seeds, rounds=300):
     results = play("rock-paper-scissors", players=["rule-mind", opponent], seeds=seeds, set={"rounds": rounds})
-    return fmean(row.value for episode in results for row in episode.measures if row.seat == 0), results
+    measures = (row for episode in results for row in episode.measures)
+    return fmean(row.value for row in measures if (row.name, row.seat) == ("wins", 0)), results
 
 
 def played(episode):

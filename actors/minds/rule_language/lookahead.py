@@ -67,7 +67,7 @@ class Lookahead:
 
     def best_move(self, rounds_left: int | None, rng: random.Random) -> int:
         rounds_left = _HORIZON if rounds_left is None else rounds_left
-        self._expected = self.search.chances(RoundMoves())
+        self._expected = self.search.chances()
         values = self._matrix @ self._expected
         if self._unkind_streak >= self._patience and rounds_left >= _MIN_ROUNDS_TO_OFFER_PEACE:
             self._patience *= 4

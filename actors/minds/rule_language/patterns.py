@@ -59,7 +59,7 @@ class Patterns:
     """Tests every pattern, shifted by each number of places. `payoffs` are mine, by my move and theirs."""
 
     def __init__(self, game: RuleGame, payoffs: Floats) -> None:
-        self._payoffs, self._terms, self._moves = payoffs, _terms(game), np.arange(len(game.theirs))
+        self._terms, self._moves = _terms(game), np.arange(len(game.theirs))
         # What I earn, by the move that I expect of them and the one that they make.
         self._earned = payoffs[payoffs.argmax(axis=0)]
         self._states = tuple(term.start for term in self._terms)

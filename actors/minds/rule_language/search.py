@@ -187,9 +187,9 @@ class RuleSearch:
     def state_of(self, term: Term) -> Any:
         return self._states[self._layout.terms[term]]
 
-    def chances(self, now: RoundMoves) -> Floats:
+    def chances(self) -> Floats:
         """Return the probability of each of their moves in the current round."""
-        rows, bases, applies = self._cases(now)
+        rows, bases, applies = self._cases(RoundMoves())
         weights = self._weights * applies[:, None]
         by_step = np.einsum("fn,fns->fs", weights * self._hit_margin, self._tables[rows])
         moves = (bases[:, None] + np.arange(self._move_count)) % self._move_count
