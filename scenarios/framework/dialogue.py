@@ -112,9 +112,9 @@ class Dialogue:
             raise RuntimeError("players speak one at a time; await each message before asking anything else")
         if method != "believe":
             self.check_not_over()
-        if self.roster.eliminated and (out := self.roster.eliminated.intersection(asks)):
+        connections = [self.everyone[len(self.players)] if seat is None else self.players[seat] for seat in asks]
+        if self.roster.eliminated and (out := self.roster.eliminated.intersection(each.seat for each in connections)):
             raise ValueError(f"Player {min(out)} is out of the game, so it cannot be asked anything")
-        connections = [self.everyone[len(self.players) if seat is None else seat] for seat in asks]
         before = min(orders, default=self.order)
         self._open_methods.append(method)
         try:
@@ -205,7 +205,8 @@ class Dialogue:
 
     def tell(self, text: str, audience: Audience | None, data: bytes = b"", lasting: bool = False) -> None:
         """Tell an audience, or everyone, in the game's own voice."""
-        self.publish(Told(self.round, checked_text(text), data, lasting), checked_text(text), audience)
+        text = checked_text(text)
+        self.publish(Told(self.round, text, data, lasting), text, audience)
 
     def publish(self, event: Event, text: str, audience: Audience | None) -> None:
         """Send an event to an audience, or to everyone, and store it as `text`."""

@@ -63,11 +63,13 @@ class Group:
             rounds: The number of rounds of talk.
             words: The length that a message is asked to keep to.
             speakers: The seats that speak, in order. By default all who hear and are in the game.
-            among: If given, only these seats hear, and the moderator takes no part.
+            among: If given, only these seats hear, and the moderator takes no part. Not for a channel.
             question: What each speaker is asked, in place of "What do you say about how to play?".
         """
         state, audience, listed = self._state, self._audience, self.speakers
         if among is not None:
+            if audience:
+                raise ValueError("all of a channel's members hear its talk, so leave `among` out or use table.talk")
             audience = Audience(tuple(state.roster.numbers(among)))
             listed = audience.seats
         present = state.roster.alive(map(operator.index, listed))
@@ -95,7 +97,7 @@ class Group:
         majority: bool = False,
         anonymous: bool = False,
         self_votes: bool = False,
-        name: str = "",
+        name: str | None = None,
     ) -> Vote:
         """Hold a vote, and tell the group its result. The voters are told its rules, and get no advice.
 
@@ -120,7 +122,10 @@ class Group:
             raise ValueError("a vote needs at least one voter")
         if audience and not set(asked) <= set(audience.seats):
             raise ValueError(f"only the seats {list(audience.seats)} can vote in this channel, not {asked}")
-        name = name or (f"{audience.channel} vote" if audience else "vote")
+        if audience:
+            name = name or f"{audience.channel} vote"
+        elif name is None:
+            name = "vote"
         rules = _VoteRules(checked_text(question), asked, name, tie, majority, anonymous, self_votes)
         return await self._hold_vote(candidates, rules)
 

@@ -332,9 +332,10 @@ class Table(Group):
         """Have `enforced` recorded at the end: the share of each seat's moves that were made for it."""
         self._state.moderation.may_enforce = True
 
-    def enforced_rounds(self, seat: int | None = None) -> set[int]:
+    def enforced_rounds(self, seat: SupportsIndex | None = None) -> set[int]:
         """Return the rounds in which the game or a moderator moved for `seat`, or else for any seat."""
-        return {move.round for move in self._state.records.moves if move.delegated and seat in (None, move.seat)}
+        whose = None if seat is None else self._state.roster.number(seat)
+        return {move.round for move in self._state.records.moves if move.delegated and whose in (None, move.seat)}
 
 
 def _per_seat(given: Any, seats: Sequence[int]) -> Sequence[Any]:

@@ -154,6 +154,7 @@ async def never_pays(table):
         (never_pays, "no one was paid"),
         (lambda table: table.channel("a", [0]).say(1, "?"), "Player 1 cannot speak"),
         (lambda table: table.channel("a", [0]).vote("?", [2], voters=[1]), "only the seats [0] can vote"),
+        (lambda table: table.channel("a", [0]).talk(among=[0, 1]), "leave `among` out"),
         (lambda table: table.vote("?", table.seats, tie="coin"), "tie must be one of"),
         (lambda table: table.end_game(winner="red"), "one of the teams []"),
         (lambda table: table.roles.reveal(0), "has no role or team"),
@@ -161,6 +162,29 @@ async def never_pays(table):
 )
 def test_a_slip_in_a_script_fails_with_its_cause(play, script, message):
     assert message in only(play(game(script), players="random")).error
+
+
+def test_a_vote_is_stored_under_the_name_given_or_else_its_groups(play):
+    async def script(table):
+        for group in (table, table.channel("pack", [0, 1])):
+            for named in ({}, {"name": ""}, {"name": "mayor"}):
+                await group.vote("?", [2, 3], voters=[0], **named)
+
+    names = [move.name for move in only(play(game(script), players="random")).moves]
+    assert names == ["vote", None, "mayor", "pack vote", "pack vote", "mayor"]
+
+
+def test_enforced_rounds_takes_a_seat_or_its_number(play):
+    async def script(table):
+        await table.choose("?", Integer(0, 1), made_for={1: 0})
+        assert [table.enforced_rounds(seat) for seat in (0, 1, table.seats[1])] == [set(), {0}, {0}]
+
+    assert only(play(game(script), players="random")).error is None
+
+
+def test_a_seat_that_does_not_exist_is_not_taken_for_the_moderator(play, server):
+    script = game(lambda table: table.steps.ask_for_actions({4: Integer(0, 1)}))
+    assert "IndexError" in only(play(script, players="random", moderator="llm")).error
 
 
 def test_the_check_lists_private_talk():
