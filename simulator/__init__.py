@@ -10,5 +10,6 @@ except ModuleNotFoundError as error:
     raise ImportError("a file or folder of yours named 'actors' shadows mindmeet's package. Rename it.") from None
 
 # The names in `__init__.pyi` are imported on first use, so that neither `mindmeet --help` nor an actor pays for Arrow.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, _, __all__ = lazy_loader.attach_stub(__name__, __file__)
 __all__.append("InputError")
+__dir__ = __all__.copy
