@@ -2,5 +2,6 @@
 
 from scenarios.matrix.game import MatrixGame, RepeatedGame
 from scenarios.matrix.matrix import Matrix
+from scenarios.matrix.variations import honours
 
-__all__ = ["Matrix", "MatrixGame", "RepeatedGame"]
+__all__ = ["Matrix", "MatrixGame", "RepeatedGame", "honours"]

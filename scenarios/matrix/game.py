@@ -20,10 +20,12 @@ from scenarios.framework.table import Table
 from scenarios.matrix.files import read_matrix
 from scenarios.matrix.matrix import PAYOFFS_HELP, Cell, Matrix, Payoffs
 from scenarios.matrix.variations import (
+    VARIATIONS,
     ListedChoice,
     VariedGame,
     check_variations,
     describe_length,
+    honours,
     labelled_choice,
     scaled,
     variation_cautions,
@@ -83,21 +85,25 @@ class RepeatedGame(VariedGame):
         if order == "reversed" or (order == "counterbalanced" and context.counterbalance(2)):
             context.choices = tuple(ListedChoice(choice, choice.listed[::-1]) for choice in context.choices)
 
+    @honours(*VARIATIONS)
     def rules(self, seat: int) -> str:
         """Return the schedule and the payoffs from the point of view of `seat`."""
         cells = _labelled_cells(self, seat)
         return render(self, "matrix_player", other=1 - seat, schedule=describe_length(self), cells=cells)
 
+    @honours(*VARIATIONS)
     def public_rules(self) -> str:
         """Return the schedule and the payoffs as a moderator is told them."""
         return render(self, "matrix_public", schedule=describe_length(self), cells=_labelled_cells(self, 0))
 
+    @honours(*VARIATIONS)
     def briefing(self, seat: int | None) -> Rules:
         """Return the rules with the actions and payoffs as data, for a seat or (None) the moderator."""
         text = super().briefing(seat).text + describe_mechanism(self)
         choices = scenario_context(self).choices
         return with_chances(self, Rules(seat, 2, text, self.rounds, choices, _shown_payoffs(self)))
 
+    @honours(*VARIATIONS)
     async def play(self, table: Table) -> None:
         """Play every round at `table`, then record how often each seat cooperated."""
         choices, continuation = scenario_context(self).choices, self.continuation
@@ -154,6 +160,7 @@ class RepeatedGame(VariedGame):
         means = [sum(cell) / 2 for cell in cells]
         return ReportSpec(ranges=seat_ranges | {"payoff": (min(means), max(means))}, cautions=cautions)
 
+    @honours(*VARIATIONS)
     def pay_round(self, table: Table, row: int, column: int) -> None:
         """End a round in which these two actions were played."""
         table.end_round(self.matrix.payoffs[row][column], public=True)

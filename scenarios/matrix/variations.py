@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from msgspec import Meta, structs
 
@@ -10,6 +10,8 @@ from actors import Choice, InputError, Rules, render
 from scenarios.framework.experiment import describe_schedule
 from scenarios.framework.scenario import Traits
 from scenarios.mechanisms import Mechanism, MechanismGame
+
+Method = TypeVar("Method")
 
 # Letters that suggest no action: F and J as in Akata et al., and never C or D, nor the words A and I.
 _LETTERS = "FJKQXZVWHMBGLTUREPSO"
@@ -29,13 +31,35 @@ _RELIES_ON = {
     "option_order": ("play", "rules", "public_rules"),
     "payoff_scale": ("play", "briefing", "rules", "public_rules", "pay_round"),
 }
+VARIATIONS = tuple(_RELIES_ON)
+
+
+def honours(*settings: str) -> Callable[[Method], Method]:
+    """Declare that a matrix game's own method stays true under these settings, which it is otherwise refused.
+
+    It serves `play`, `rules`, `public_rules`, `briefing` and `pay_round`, for `noise`, `misperception`,
+    `continuation`, `labels`, `option_order` and `payoff_scale`.
+
+    Example:
+        ```python
+        @honours("continuation", "labels")
+        def rules(self, seat):
+            return "You run a shop. " + super().rules(seat)
+        ```
+    """
+
+    def mark(method: Method) -> Method:
+        vars(method)["honoured_settings"] = settings
+        return method
+
+    return mark
 
 
 class VariedGame(MechanismGame):
     """A game with these settings."""
 
     # A game that meant a noise of its own would get ours on top of it.
-    reserved_names = tuple(_RELIES_ON)
+    reserved_names = VARIATIONS
 
     noise: Annotated[float, Meta(ge=0, le=1, description="Chance that another move is played than was chosen")] = 0
     misperception: Annotated[
@@ -96,8 +120,11 @@ def check_variations(game: VariedGame, most_actions: Callable[[], int]) -> None:
     """Raise InputError if the game cannot honour one of these settings."""
     for name in (name for name in _RELIES_ON if _is_set(game, name)):
         for method in _RELIES_ON[name]:
-            if not getattr(type(game), method).__module__.startswith("scenarios."):
-                raise InputError(f"{name} needs the built-in `{method}`, and this game has its own. Drop one of them.")
+            if name not in getattr(getattr(game, method), "honoured_settings", ()):
+                raise InputError(
+                    f"{name} needs the built-in `{method}`, and this game has its own. Drop one of them, "
+                    f"or mark yours with @honours({name!r}) if it allows for that setting."
+                )
     if Mechanism.applies_to(game) and (chance := game.traits().chance_settings):
         raise InputError(f"a mechanism needs sure moves and a known end, so it cannot have {chance[0]}. Drop one.")
     if game.mechanism == "punishment" and game.payoff_scale != 1:

@@ -16,7 +16,7 @@ from actors.planning.matrix_model import outcome_name
 from scenarios import Item, Table, Traits, scenario_context
 from scenarios.matrix import Matrix, RepeatedGame
 from scenarios.matrix.game import record_coordination, shared_matrix
-from scenarios.matrix.variations import describe_length, with_chances
+from scenarios.matrix.variations import VARIATIONS, describe_length, honours, with_chances
 from scenarios.stories.story import Story, select_stories
 
 
@@ -59,14 +59,17 @@ class Stories(RepeatedGame):
         super().setup()
         self._tally = Counter[tuple[str, str]]()
 
+    @honours(*VARIATIONS)
     def rules(self, seat: int) -> str:
         side = self.played_item.sides[seat]
         outcomes = [(self._label(i), self._label(j), side.outcomes[i][j]) for i, j in self._cells_by_label()]
         return render(self, "story_player", seat=seat, brief=side.brief, outcomes=outcomes, **self._common_variables())
 
+    @honours(*VARIATIONS)
     def public_rules(self) -> str:
         return render(self, "story_public", **self._common_variables())
 
+    @honours(*VARIATIONS)
     def briefing(self, seat: int | None) -> Rules:
         choices = scenario_context(self).choices
         if seat is not None:
@@ -88,6 +91,7 @@ class Stories(RepeatedGame):
             for name, _, field, split, story in select_stories(self.library, words, self.split)
         ]
 
+    @honours(*VARIATIONS)
     def pay_round(self, table: Table, row: int, column: int) -> None:
         self.pay_as_seen(table, (row, column), [(row, column)] * 2)
 

@@ -6,7 +6,7 @@ from statistics import fmean, variance
 
 import pytest
 
-from mindmeet import Advice, InputError, MatrixGame, Moderator, Player, Study, check, fork, run
+from mindmeet import Advice, InputError, MatrixGame, Moderator, Player, Study, check, fork, honours, run
 from scenarios.matrix.presets import PrisonersDilemma
 from tests.conftest import ROOT, assert_golden, column, measured, only
 from tests.server import first_token
@@ -215,6 +215,18 @@ def test_a_subclass_whose_own_text_would_be_untrue_refuses(play):
 
     with pytest.raises(InputError, match="continuation needs the built-in `rules`"):
         play(Worded, players="random", set={"continuation": 0.5})
+
+
+def test_a_subclass_gets_the_settings_that_its_own_method_honours_and_no_others(play):
+    class Announced(PrisonersDilemma):
+        @honours("noise")
+        async def play(self, table):
+            table.announce("Welcome.")
+            await super().play(table)
+
+    assert only(play(Announced, players="always-cooperate", set={"noise": 1})).payoffs == [10, 10]
+    with pytest.raises(InputError, match=r"needs the built-in `play`.*@honours\('misperception'\)"):
+        play(Announced, players="random", set={"misperception": 0.5})
 
 
 @pytest.mark.slow
