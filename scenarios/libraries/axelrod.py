@@ -1,6 +1,7 @@
 """The players `axelrod/NAME`."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, ClassVar
 
 from actors import Action, Ask, InputError, Player, Rules, agent_context
@@ -63,6 +64,7 @@ class AxelrodPlayers(LibraryCatalogue):
         return self.subclass(name, AxelrodPlayer, f"Axelrod's {strategy.name}.", _strategy=name)
 
 
+@cache
 def _strategies() -> dict[str, Any]:
     found = {strategy.__name__: strategy for strategy in AXELROD.module("axelrod").strategies}
     return dict(sorted(found.items()))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from actors import InputError
-from scenarios.meltingpot.engine.engine import Engine, load_substrate
+from scenarios.meltingpot.engine.engine import Engine, Substrate, load_substrate
 from scenarios.meltingpot.engine.upstream import module
 
 PREFIX = "meltingpot/"
@@ -20,11 +20,10 @@ _MAX_FRAMES = 600
 _COLOURS = {"heading": "#ffffff", "text": "#c8c8c8", "belief": "#ffd75e", "warning": "#ff9d7a"}
 
 
-def replayed(episode: Any) -> Iterator[tuple[int, int, Engine, list[PanelLine]]]:
+def replayed(substrate: Substrate, episode: Any) -> Iterator[tuple[int, int, Engine, list[PanelLine]]]:
     """Yield each step, the number of steps, the engine there, and each seat's beliefs and plan."""
     (replay,) = episode.replays
-    substrate = episode.scenario.removeprefix(PREFIX).rpartition("_")[0]
-    engine = Engine(load_substrate(substrate, replay.players), replay.seed)
+    engine = Engine(substrate, replay.seed)
     steps, totals = len(replay.actions) // replay.players, [0.0] * len(episode.players)
     for step in range(steps + 1):
         yield step, steps, engine, list(_panel(episode, step, totals))
@@ -35,13 +34,13 @@ def replayed(episode: Any) -> Iterator[tuple[int, int, Engine, list[PanelLine]]]
         raise InputError("this machine's engine does not replay the episode as it was played. Replay it where it ran.")
 
 
-def web_replay(episode: Any) -> dict[str, Any]:
+def web_replay(substrate: Substrate, episode: Any) -> dict[str, Any]:
     """Return an episode as data that a page can play: each sprite once, and then only the cells that change."""
     sprites: dict[bytes, int] = {}
     changes: list[list[int]] = []
     panels: list[tuple[int, list[PanelLine]]] = []
     before = None
-    for step, _, engine, panel in replayed(episode):
+    for step, _, engine, panel in replayed(substrate, episode):
         pixels, side = engine.read("WORLD.RGB"), engine.substrate.sprite_size
         down, across = pixels.shape[0] // side, pixels.shape[1] // side
         cells = pixels.reshape(down, side, across, side, 3).swapaxes(1, 2).reshape(down * across, -1).copy()
@@ -72,10 +71,13 @@ def _panel(episode: Any, step: int, totals: Sequence[float]) -> Iterator[PanelLi
 
 def animate(episode: Any, path: Path) -> int:
     """Write the GIF to `path` and return its number of frames. A long episode skips steps."""
+    if not episode.scenario.startswith(PREFIX):
+        raise InputError(f"only the built-in Melting Pot scenarios are animated, and {episode.scenario} is not one.")
+    substrate = load_substrate(episode.scenario.removeprefix(PREFIX).rpartition("_")[0], episode.replays[0].players)
     font = module("PIL.ImageFont").load_default(13)
     frames = [
         _draw_frame(engine, len(episode.players), [("heading", f"Step {step} of {steps}"), *panel], font)
-        for step, steps, engine, panel in replayed(episode)
+        for step, steps, engine, panel in replayed(substrate, episode)
         if step % (steps // _MAX_FRAMES + 1) == 0 or step == steps
     ]
     frames[0].save(path, "GIF", save_all=True, append_images=frames[1:], duration=_FRAME_MILLISECONDS, loop=0)

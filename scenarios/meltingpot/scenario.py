@@ -182,7 +182,7 @@ class MeltingPot(Scenario):
     def replay_frames(cls, episode: Any) -> dict[str, Any]:
         if not upstream.is_installed():
             raise InputError("Replays need Melting Pot's engine. Run `mindmeet install meltingpot`, and report again.")
-        return web_replay(episode)
+        return web_replay(cls().substrate, episode)
 
     def player_for(self, player: Any) -> Any:
         return embodied_class(player, self.is_kitchen)

@@ -1,10 +1,9 @@
 """Players without a model, and their scripted plans. They act through the same body as those with one."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any, Literal
 
-from actors import Action, Ask, Event, HypothesisRow, InputError, Player, View, agent_context
+from actors import Action, Ask, Event, InputError, Player, View, agent_context
 from actors.players import RuleMind
 from actors.players.classic_bots import FunctionPlayer
 from scenarios.meltingpot.body.memory import Outcome, Seen, Situation
@@ -45,13 +44,18 @@ class EmbodiedBot(FunctionPlayer):
             self._payoffs.append(outcome.reward)
             self._chosen = None
 
+    def view(self, ask: Ask) -> View:
+        """Return the interactions so far as a plain matrix game."""
+        history = (list(self._mine), {1: list(self._theirs)}, list(self._payoffs), len(self._mine))
+        return View(list(self._game.resources), *history, two_player_rules(self.rules), self.rng)
+
+    async def _choose_resource(self, ask: Ask) -> Action:
+        return await super().act(ask)
+
     async def act(self, ask: Ask) -> Action:
         assert isinstance(ask.spec, PlanSpec)
         if self._chosen is None:
-            rules = two_player_rules(self.rules)
-            history = (list(self._mine), {1: list(self._theirs)}, list(self._payoffs), len(self._mine))
-            chosen = self.bot(View(list(self._game.resources), *history, rules, self.rng))
-            self._chosen = rules.specs[0].check(await chosen if inspect.isawaitable(chosen) else chosen)
+            self._chosen = self.rules.specs[0].check(await self._choose_resource(ask))
         resource = self._game.resources.index(str(self._chosen))
         return format_plan(play(ask.spec.situation, resource, _LEAD))
 
@@ -64,16 +68,19 @@ class EmbodiedRuleMind(EmbodiedBot, RuleMind):
     async def start(self) -> None:
         await EmbodiedBot.start(self)
         await RuleMind.start(self)
-        self.bot = self._choose_move
 
     def check_for_scenario(self, scenario: Any) -> None:
         """Check nothing, since `embodied_class` has already refused a kitchen."""
 
-    def _record(self, row: HypothesisRow) -> None:
-        validated = ", validated" if row.validated else ""
-        agent_context(self).belief = f"the others ({row.value:.2f}{validated}): {row.text}"
-        if len(self.rules.specs) == 2:  # Only there is each round an interaction of its own, with the one other player.
-            super()._record(row._replace(seat=self.rules.seat, target=1 - (self.rules.seat or 0)))
+    async def _choose_resource(self, ask: Ask) -> Action:
+        resource = await RuleMind.act(self, ask)
+        context, seat = agent_context(self), self.rules.seat or 0
+        rows, context.hypothesis_rows = context.hypothesis_rows, []
+        for row in rows:
+            context.belief = f"the others ({row.value:.2f}{', validated' if row.validated else ''}): {row.text}"
+            if len(self.rules.specs) == 2:  # Only there is each round an interaction with the one other player.
+                context.hypothesis_rows.append(row._replace(seat=seat, target=1 - seat))
+        return resource
 
 
 class Cook(Player):

@@ -153,9 +153,10 @@ class EmbodiedHypotheticalMinds(Embodied, HypotheticalMinds):
 
     async def start(self) -> None:
         await Embodied.start(self)
-        self._loop = self.hypothesis_loop(two_player_rules(self.rules))
+        self._own_seat = self.rules.seat or 0
+        self._hypotheses = self.hypothesis_loop(two_player_rules(self.rules))
         if not self._game.resources:
-            self._loop.theory.focus = render(self, "melting_partner")
+            self._hypotheses.theory.focus = render(self, "melting_partner")
         self._pending_outcomes: list[tuple[Told, Outcome]] = []
         self._beliefs: dict[int, Belief] = {}
         # The seats that were met since the last predictions, and the step at which those were made.
@@ -174,19 +175,21 @@ class EmbodiedHypotheticalMinds(Embodied, HypotheticalMinds):
             return ""
         await self._learn()
         assert isinstance(ask.spec, PlanSpec)
-        context, self._loop.theory.clock = agent_context(self), ask.question
+        self._hypotheses.theory.clock = ask.question
+        context = agent_context(self)
         context.round = ask.round
-        if met := [seat for seat in self._loop.targets if seat in self._newly_met]:
+        if met := [seat for seat in self._hypotheses.targets if seat in self._newly_met]:
             self._newly_met, self._predicted_from = set(), ask.spec.situation.step
-            self._beliefs |= await self._loop.think({seat: self._prediction_request(seat, ask) for seat in met})
+            self._beliefs |= await self._hypotheses.think({seat: self._what_to_predict(seat, ask) for seat in met})
             # A strategy is chosen on one hypothesis about each seat: the one that has predicted better.
-            for seat, belief in self._loop.second_order.items():
+            for seat, belief in self._hypotheses.second_order.items():
                 if seat not in self._beliefs or belief.value > self._beliefs[seat].value:
                     self._beliefs[seat] = belief
         context.belief = "\n".join(map(_describe_belief, self._beliefs, self._beliefs.values())) or None
-        if (own_strategy := self._beliefs.get(self._seat)) and own_strategy.prediction is not None:
+        if (own_strategy := self._beliefs.get(self._own_seat)) and own_strategy.prediction is not None:
             return self._describe_strategy({"resource": own_strategy.prediction})
-        return await self._ask_for_strategy(ask, {n: belief for n, belief in self._beliefs.items() if n != self._seat})
+        about_others = {seat: belief for seat, belief in self._beliefs.items() if seat != self._own_seat}
+        return await self._ask_for_strategy(ask, about_others)
 
     def check_for_scenario(self, scenario: Any) -> None:
         if self.variant == "he-hr" and scenario.is_kitchen:
@@ -195,8 +198,8 @@ class EmbodiedHypotheticalMinds(Embodied, HypotheticalMinds):
     def _should_reflect(self, spec: PlanSpec) -> bool:
         return spec.situation.has_failed
 
-    def _prediction_request(self, seat: int, ask: Ask, own: str | None = None) -> tuple[Spec[Any], str]:
-        resources, is_own = self._game.resources, seat == self._seat
+    def _what_to_predict(self, seat: int, ask: Ask) -> tuple[Spec[Any], str]:
+        resources, is_own = self._game.resources, seat == self._own_seat
         question = render(self, "melting_next", target=seat, kitchen=not resources, own=is_own, situation=ask.question)
         return Choice(*resources) if resources else Statement("prediction", _PREDICTION_WORDS), question
 
@@ -208,11 +211,10 @@ class EmbodiedHypotheticalMinds(Embodied, HypotheticalMinds):
                 theirs, own = await self._infer_their_play(told, outcome), self._game.play(outcome.inventory)
                 seen = Interaction(outcome.met, theirs, own=own, payoff=outcome.reward)
             else:
-                seen = Interaction(1 - self._seat, judge=partial(self._judge, outcome))
-            if (target := await self._loop.learn(seen)) is None:
-                continue
-            self._newly_met.add(target)
-            self._loop.score_rules(target, told.round, seen.own, seen.theirs)
+                seen = Interaction(1 - self._own_seat, judge=partial(self._judge, outcome))
+            if (target := await self._hypotheses.learn(seen)) is not None:
+                self._newly_met.add(target)
+                self._hypotheses.score_rules(target, told.round, seen.own, seen.theirs)
 
     async def _infer_their_play(self, told: Told, outcome: Outcome) -> Action | None:
         play: Action | None = self._game.infer_play(outcome.inventory, outcome.reward)
@@ -229,7 +231,7 @@ class EmbodiedHypotheticalMinds(Embodied, HypotheticalMinds):
         actions = tally(action for action in delivery.deeds if action.after >= self._predicted_from)
         evidence = render(self, "melting_deeds", deeds=actions, start=self._predicted_from, end=delivery.step)
         question = f"{evidence}\n{render(self, 'melting_judge', prediction=prediction)}"
-        verdict = await agent_context(self).ask(question, _VERDICTS, "judge", target=1 - self._seat, only=())
+        verdict = await agent_context(self).ask(question, _VERDICTS, "judge", target=1 - self._own_seat, only=())
         return None if verdict == "unclear" else verdict == "yes"
 
 

@@ -17,7 +17,7 @@ from scenarios.meltingpot.engine import upstream
 from scenarios.meltingpot.engine.engine import load_substrate
 from scenarios.meltingpot.plans import FieldPlanSpec
 from scenarios.meltingpot.players import background_bots
-from scenarios.meltingpot.replay import replayed
+from scenarios.meltingpot.replay import animate, replayed
 from scenarios.meltingpot.resource_game import ResourceGame
 from scenarios.meltingpot.scenario import SCENARIOS
 from scenarios.meltingpot.world import World
@@ -498,7 +498,7 @@ def test_the_papers_table_is_one_study(cli):
 @engine
 def test_the_report_replays_an_episode_as_the_engine_drew_it(play, server):
     results = play("meltingpot/prisoners_dilemma_in_the_matrix__repeated_5", set={"max_steps": 150})
-    replay = replayed(only(results))
+    replay = replayed(SCENARIOS[only(results).scenario]().substrate, only(results))
     drawn = {step: engine.read("WORLD.RGB").copy() for step, _, engine, _ in replay if step in (20, 140)}
 
     def check_the_replay(page):
@@ -519,6 +519,17 @@ def test_the_report_replays_an_episode_as_the_engine_drew_it(play, server):
         check_the_replay(page)
     with viewed(results.folder) as address, opened(address) as page:
         check_the_replay(page)
+
+
+@engine
+def test_a_subclass_replays_under_its_own_name_and_is_refused_an_animation(play):
+    class Renamed(SCENARIOS[f"{PD}1"]):
+        pass
+
+    episode = only(play(Renamed, players="random", set=steps(5)))
+    assert len(Renamed.replay_frames(episode)["changes"]) == 6
+    with pytest.raises(InputError, match="only the built-in"):
+        animate(episode, Path("episode.gif"))
 
 
 @engine
