@@ -1,7 +1,7 @@
 """The built-in scenarios by name. An entry point in pyproject.toml registers them."""
 
-from scenarios.bargaining.deal.game import DealOrNoDeal
-from scenarios.bargaining.negotiation.game import Negotiation
+from scenarios.bargaining.deal_or_no_deal.game import DealOrNoDeal
+from scenarios.bargaining.six_parties.game import Negotiation
 from scenarios.economic.donor import Discriminator, Donor
 from scenarios.economic.guessing import BeautyContest, MoneyRequest
 from scenarios.economic.pot_games import Trust, Ultimatum

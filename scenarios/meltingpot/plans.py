@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 from actors import AnswerError, Integer, Spec
 from actors.answers.reading import JsonFields, json_fields, values_under
 from actors.answers.specs import ONLY
-from scenarios.meltingpot.body.memory import Situation
+from scenarios.meltingpot.embodiment.memory import Situation
 from scenarios.meltingpot.engine.engine import INTERACT, Observation
 from scenarios.meltingpot.geometry import Cell
 

@@ -7,7 +7,7 @@ from functools import partial
 from actors import render
 from scenarios import Scenario
 from scenarios.meltingpot import plans
-from scenarios.meltingpot.body.memory import Outcome, Situation, tally
+from scenarios.meltingpot.embodiment.memory import Outcome, Situation, tally
 from scenarios.meltingpot.engine.engine import Substrate
 from scenarios.meltingpot.geometry import FACINGS, Cell, Layout
 from scenarios.meltingpot.resource_game import ResourceGame

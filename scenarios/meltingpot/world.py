@@ -4,9 +4,9 @@ import random
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from scenarios.meltingpot.body.body import Body
-from scenarios.meltingpot.body.memory import Outcome
-from scenarios.meltingpot.body.perception import atlas
+from scenarios.meltingpot.embodiment.body import Body
+from scenarios.meltingpot.embodiment.memory import Outcome
+from scenarios.meltingpot.embodiment.perception import atlas
 from scenarios.meltingpot.engine.engine import NOOP, Engine, Substrate
 from scenarios.meltingpot.plans import Subgoal
 from scenarios.meltingpot.players import background_bots

@@ -5,7 +5,7 @@ from statistics import fmean
 
 import pytest
 
-from scenarios.bargaining.deal.contexts import DealContext, published_contexts, read_games
+from scenarios.bargaining.deal_or_no_deal.contexts import DealContext, published_contexts, read_games
 from simulator import InputError
 from tests.conftest import QUIET_PLANNER, as_people_save_it, column, measured, only, outside_data
 

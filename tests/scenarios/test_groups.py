@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from scenarios.bargaining.negotiation.game import PARTIES, Negotiation, _gains
+from scenarios.bargaining.six_parties.game import PARTIES, Negotiation, _gains
 from scenarios.stories.story import BUILT_IN
 from simulator import InputError
 from tests.conftest import measured, only

@@ -10,8 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
-from scenarios.meltingpot.body.body import Body
-from scenarios.meltingpot.body.memory import Situation
+from scenarios.meltingpot.embodiment.body import Body
+from scenarios.meltingpot.embodiment.memory import Situation
 from scenarios.meltingpot.engine.engine import NOOP, Engine
 from scenarios.meltingpot.engine.upstream import module
 from scenarios.meltingpot.plans import Subgoal

@@ -6,8 +6,8 @@ from typing import Any, Literal
 from actors import Action, Ask, Event, InputError, Player, View, agent_context
 from actors.players import RuleMind
 from actors.players.classic_bots import FunctionPlayer
-from scenarios.meltingpot.body.memory import Outcome, Seen, Situation
-from scenarios.meltingpot.body.perception import STEPS_PER_TENTH
+from scenarios.meltingpot.embodiment.memory import Outcome, Seen, Situation
+from scenarios.meltingpot.embodiment.perception import STEPS_PER_TENTH
 from scenarios.meltingpot.geometry import manhattan
 from scenarios.meltingpot.plans import PlanSpec, Subgoal, format_plan
 from scenarios.meltingpot.resource_game import ResourceGame, two_player_rules

@@ -27,7 +27,7 @@ from actors.players import Follower, HypotheticalMinds, LLMPlayer, PlanReAct, Re
 from actors.players.classic_bots import ClassicBot, FunctionPlayer
 from actors.players.llm import ReasoningPlayer
 from actors.players.strategic_bots import Opportunist, Reciprocator, Stubborn
-from scenarios.meltingpot.body.memory import Outcome, tally
+from scenarios.meltingpot.embodiment.memory import Outcome, tally
 from scenarios.meltingpot.plans import PlanSpec
 from scenarios.meltingpot.players.bots import EmbodiedBot, EmbodiedRuleMind
 from scenarios.meltingpot.resource_game import ResourceGame, two_player_rules

@@ -12,7 +12,7 @@ import pytest
 
 from actors import Player
 from actors.answers.reading import AnswerError
-from scenarios.meltingpot.body.perception import OTHER, SELF, Sight, atlas
+from scenarios.meltingpot.embodiment.perception import OTHER, SELF, Sight, atlas
 from scenarios.meltingpot.engine import upstream
 from scenarios.meltingpot.engine.engine import load_substrate
 from scenarios.meltingpot.plans import FieldPlanSpec

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from actors import Event, Told
-from scenarios.meltingpot.body.perception import FLOOR, OTHER, SELF, Sight
+from scenarios.meltingpot.embodiment.perception import FLOOR, OTHER, SELF, Sight
 from scenarios.meltingpot.engine.engine import Observation
 from scenarios.meltingpot.geometry import Cell, Layout, moved
 

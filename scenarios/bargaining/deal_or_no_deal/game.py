@@ -14,7 +14,7 @@ from actors.answers import Package, Survey
 from actors.planning import GameModel, Option, PendingMove, Totals
 from actors.planning.game_model import leximin
 from scenarios import Experiment, Published, ReportSpec, Table, Traits, rating_phase, scenario_context, talk_phase
-from scenarios.bargaining.deal.contexts import (
+from scenarios.bargaining.deal_or_no_deal.contexts import (
     THINGS,
     WORTH,
     DealContext,

@@ -48,7 +48,7 @@ def parallel_env(scenario: Any, **settings: Any) -> Any:
         `observations, infos = parallel_env("prisoners-dilemma", rounds=20).reset(seed=0)`
     """
     PETTINGZOO.module("pettingzoo")
-    from simulator.workflows.environments.envs import MatrixEnv, MeltingPotEnv
+    from simulator.workflows.rl_environments.envs import MatrixEnv, MeltingPotEnv
 
     arm, *others = plan(Study(scenario=scenario, players=_AnyPolicy, set=settings)).arms
     factory = arm.scenario_config.factory

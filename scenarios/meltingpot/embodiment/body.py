@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from scenarios.meltingpot.body.action_planner import ActionPlanner, ActionStream, SubgoalError
-from scenarios.meltingpot.body.memory import Memory, Outcome, PartnerTracker, Situation
-from scenarios.meltingpot.body.perception import FLOOR, Atlas
+from scenarios.meltingpot.embodiment.action_planner import ActionPlanner, ActionStream, SubgoalError
+from scenarios.meltingpot.embodiment.memory import Memory, Outcome, PartnerTracker, Situation
+from scenarios.meltingpot.embodiment.perception import FLOOR, Atlas
 from scenarios.meltingpot.engine.engine import NOOP, Observation
 from scenarios.meltingpot.geometry import Cell, Layout, beside, manhattan
 from scenarios.meltingpot.plans import Subgoal

@@ -6,7 +6,7 @@ import itertools
 import random
 from collections.abc import Generator, Iterator
 
-from scenarios.meltingpot.body.memory import Memory
+from scenarios.meltingpot.embodiment.memory import Memory
 from scenarios.meltingpot.engine import engine
 from scenarios.meltingpot.geometry import Cell, direction_to, manhattan, moved
 from scenarios.meltingpot.plans import HUNT_STEPS, POT_WAIT_STEPS, WAIT_STEPS, Subgoal

@@ -1,1 +1,0 @@
-"""Deal or No Deal."""

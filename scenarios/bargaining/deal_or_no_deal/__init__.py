@@ -1,0 +1,1 @@
+"""The game `deal`: two seats divide books, hats and balls."""

@@ -1,1 +1,0 @@
-"""A negotiation among six parties."""

@@ -1,0 +1,1 @@
+"""The game `negotiation`: six parties settle five issues."""
