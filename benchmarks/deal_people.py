@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from statistics import fmean
 
-from scenarios.bargaining.deal.contexts import read_games
+from scenarios.bargaining.deal_or_no_deal.contexts import read_games
 
 
 def main(path: Path) -> None:

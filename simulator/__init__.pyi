@@ -7,13 +7,13 @@ from .checks.forecast import Estimate
 from .checks.scenario.conformance import Conformance, check
 from .results import Results, load
 from .study.study import Study
-from .workflows.environments.factory import parallel_env
 from .workflows.exporting.formats import export
 from .workflows.exporting.replay import replay
 from .workflows.forking import fork
 from .workflows.judging.judge import judge
 from .workflows.pilot import pilot
 from .workflows.populations.evolve import Evolution, evolve
+from .workflows.rl_environments.factory import parallel_env
 from .workflows.running import RunStopped, run
 from .workflows.training.train import Training, train
 

@@ -17,7 +17,7 @@ from actors import Choice, InputError
 from actors.base.phrases import PHRASES_FILE
 from actors.base.templates import built_in_templates, environment
 from scenarios import Scenario
-from scenarios.bargaining.negotiation.game import ISSUES, PARTIES
+from scenarios.bargaining.six_parties.game import ISSUES, PARTIES
 from simulator import Study
 from simulator.report.episodes.calls import thoughts
 from simulator.study.loading.prompt_variants import LANGUAGES, find_language, read_phrases
