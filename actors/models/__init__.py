@@ -1,10 +1,11 @@
 """The API for writing a model provider."""
 
-from actors.models.config import NOT_IN_ID, ModelConfig
+from actors.models.config import IN_REQUEST, NOT_IN_ID, ModelConfig
 from actors.models.errors import PermanentError, RateLimitError, TransientError
 from actors.models.provider import Abilities, ChatMessage, Provider, Reply, Request
 
 __all__ = [
+    "IN_REQUEST",
     "NOT_IN_ID",
     "Abilities",
     "ChatMessage",

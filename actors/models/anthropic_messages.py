@@ -59,6 +59,8 @@ _STATUS_OF_ERROR = {
 
 
 class AnthropicConfig(HostedConfig):
+    """The settings of `anthropic/` models. One that is marked `IN_REQUEST` is sent with every call."""
+
     refused_settings = ("temperature", "top_p")
 
     @property
@@ -111,7 +113,7 @@ class AnthropicMessages(HostedProvider[_LearnedOfMessages]):
 
     def _adapt(self, request: Request, sent: Written, error_body: object) -> bool:
         text, thinking = body_text(error_body), sent.body.get("thinking", {})
-        is_about_thinking = thinking and "thinking" in text and "thinking" not in self.config.extra_body
+        is_about_thinking = thinking and "thinking" in text and "thinking" not in self.config.request_fields
         if _NO_ADAPTIVE_THINKING.search(text) or (is_about_thinking and not request.reasoning_effort):
             self._learned.adaptive = False
         elif _NO_EFFORT.search(text):
@@ -129,7 +131,7 @@ class AnthropicMessages(HostedProvider[_LearnedOfMessages]):
 
     def _thinking(self, request: Request, cap: int) -> dict[str, Any] | None:
         effort, learned = request.reasoning_effort, self._learned
-        if "thinking" in self.config.extra_body:
+        if "thinking" in self.config.request_fields:
             return None
         if effort == "none":
             return {"type": learned.off}
@@ -167,7 +169,7 @@ class AnthropicMessages(HostedProvider[_LearnedOfMessages]):
             body["cache_control"] = _CACHE_CONTROL
         optional = {"thinking": self._thinking(request, cap), "output_config": output}
         body |= {name: value for name, value in optional.items() if value}
-        return Written("v1/messages", merged(body, self.config.extra_body), cap, "format" in output)
+        return Written("v1/messages", merged(body, self.config.request_fields), cap, "format" in output)
 
     def _read(self, body: Any, sent: Written) -> Reply:
         kind = self._sdk.types.Message

@@ -88,7 +88,7 @@ class ThinkingSwitch:
 
     def __init__(self, config: ModelConfig, render: Render, thinks_by_default: bool = False) -> None:
         self._config = config
-        self._given: dict[str, Any] = config.extra_body.get("chat_template_kwargs", {})
+        self._given: dict[str, Any] = config.request_fields.get("chat_template_kwargs", {})
         self._render = render
         self._thinks_by_default = thinks_by_default
         self._modes: dict[str | None, ThinkingMode] = {}

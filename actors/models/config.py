@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
@@ -25,11 +26,15 @@ THINKING_CAP = 32_768
 
 NOT_IN_ID = "not in the id"
 """Marks a setting that cannot change a reply, as in `Annotated[int, NOT_IN_ID]`. No id or row holds it."""
+IN_REQUEST = "in the request"
+"""Marks a setting that is sent under its own name unless it is None, as one of `request_fields`."""
 # Marks a setting that is in an episode's row, but not in its id.
 STORED_ONLY = "stored only"
 
 # With other values of these, it is still the same model that answers.
 _SAMPLING_SETTINGS = ("temperature", "top_p", "max_tokens", "context_window")
+# The shared settings that are fields of a request too. Any of a provider's own may be one.
+_SENT_SETTINGS = ("temperature", "top_p", "reasoning_effort")
 # Fields of a request that the budget, the journal or the reading of the reply depends on.
 _RESERVED_FIELDS = {
     "model": "Use the model's name instead",
@@ -62,12 +67,14 @@ class ModelConfig(Configurable):
 
     To give a provider settings of its own, name a subclass of this in `Provider.config_class`. They are
     refused for other providers. Each counts in an episode's id when it differs from its default, unless it
-    is marked `NOT_IN_ID`. Override `check` to raise ValueError for values that do not fit together.
+    is marked `NOT_IN_ID`, and a path counts by its contents. Mark one `IN_REQUEST` to have the built-in
+    providers send it. Override `check` to raise ValueError for values that do not fit together.
 
     Example:
         ```python
         class DiceConfig(ModelConfig):
             sides: int = 6
+            service_tier: Annotated[str | None, IN_REQUEST] = None
         ```
     """
 
@@ -191,6 +198,12 @@ class ModelConfig(Configurable):
         return os.environ.get(self.key_variable, "").strip()
 
     @cached_property
+    def request_fields(self) -> dict[str, Any]:
+        """What the user adds to every request: `extra_body`, and the settings that are marked `IN_REQUEST`."""
+        marked = [name for name, setting in _settings_of(type(self)).items() if IN_REQUEST in setting.marks]
+        return self.extra_body | {name: _plain(getattr(self, name)) for name in marked if self._is_set(name)}
+
+    @cached_property
     def engine_key(self) -> str:
         """A key that is equal for all configs that one instance of the provider can serve."""
         own = [
@@ -207,14 +220,23 @@ class ModelConfig(Configurable):
     def stored_settings(self) -> dict[str, Any]:
         """Return the settings that are stored with the model's episodes."""
         names = [name for name, setting in _settings_of(type(self)).items() if is_stored(setting)]
-        stored = {name: _plain(getattr(self, name)) for name in names if name not in ("spec", "extra_body")}
+        stored = {name: _plain(getattr(self, name, None)) for name in names if name not in ("spec", "extra_body")}
         return stored | ({"extra_body": _plain(self.extra_body)} if self.extra_body else {})
 
     def hashed_settings(self) -> list[tuple[str, Any]]:
-        """Return the settings that count in an episode's id."""
+        """Return the settings that count in an episode's id, where they differ from their defaults."""
         defaults = {name: _plain(s.default) for name, s in _settings_of(type(self)).items() if counts_in_id(s)}
         stored = sorted(self.stored_settings().items())
         return [(name, value) for name, value in stored if name in defaults and value != defaults[name]]
+
+    def path_settings(self) -> dict[str, Any]:
+        """Return the settings that count in an episode's id by the contents of the paths that they hold."""
+        counted = [name for name, setting in _own_settings(type(self)).items() if counts_in_id(setting)]
+        return {name: value for name in counted if _paths_in(value := getattr(self, name, None))}
+
+    def paths(self) -> list[Path]:
+        """Return those paths."""
+        return _paths_in(self.path_settings())
 
     def choosing_settings(self) -> dict[str, Any]:
         """Return the settings that decide which model answers, and in what way."""
@@ -232,6 +254,9 @@ class ModelConfig(Configurable):
         """Raise InputError if the shared settings do not fit together, or any setting holds a key."""
         if not self.name:
             raise InputError(f"the model {self.spec!r} has no name. Write {self.provider}/NAME.")
+        for name, setting in _own_settings(type(self)).items():
+            if not hasattr(self, name):
+                raise InputError(f"{self.spec} needs the setting model.{name}. {setting.description}".strip())
         self._check_extra_body()
         if self.context_window and self.max_tokens and self.context_window <= self.max_tokens:
             raise InputError(
@@ -249,17 +274,21 @@ class ModelConfig(Configurable):
     def check_access(self) -> None:
         """Raise InputError if the address or key certainly cannot work. The server is not called."""
 
+    def _is_set(self, name: str) -> bool:
+        return getattr(self, name) is not None
+
     def _check_extra_body(self) -> None:
         if found := find_key_in_setting(self.extra_body):
             raise InputError(
                 f"the extra_body of {self.spec} holds {found}, and extra_body is stored with the results. Put a key in "
                 f"the variable that model.api_key_env names, or a header in {self.provider.upper()}_CUSTOM_HEADERS."
             )
+        settings = {*_SENT_SETTINGS, *_own_settings(type(self))} - {*self.scheduling_settings}
         for name in self.extra_body:
             if name in _RESERVED_FIELDS:
                 raise InputError(f"extra_body cannot set {name}. {_RESERVED_FIELDS[name]}.")
-            if name in ("temperature", "top_p", "reasoning_effort") and getattr(self, name) is not None:
-                raise InputError(f"extra_body would override model.{name}. Remove one of the two from {self.spec}.")
+            if name in settings and self._is_set(name):
+                raise InputError(f"extra_body would override model.{name}. Give {self.spec} that setting alone.")
         require_table(self.extra_body, "chat_template_kwargs")
         try:
             json.dumps(self.extra_body, allow_nan=False)
@@ -312,15 +341,14 @@ def config_class(spec: str) -> type[ModelConfig]:
 def model_config(spec: str = DEFAULT_MODEL, **given: object) -> ModelConfig:
     """Build a model's config. A setting that its provider does not take may only have its default."""
     cls, provider = config_class(spec), spec.partition("/")[0]
-    taken = {name: setting for name, setting in _settings_of(cls).items() if name not in cls.refused_settings}
+    taken = _settings_of(cls).keys() - cls.refused_settings
     for name in [name for name in given if name not in taken and name in model_settings()]:
-        if given.pop(name) != model_settings()[name].default:
-            takers = " and ".join(f"{other}/" for other, own in settings_by_provider().items() if name in own)
-            whose = f", which is for {takers}" if takers else ""
+        takers = {other: own[name] for other, own in settings_by_provider().items() if name in own}
+        defaults = [setting.default for setting in (model_settings()[name], *takers.values())]
+        # Compared as text, since True == 1.
+        if repr(given.pop(name)) not in map(repr, defaults):
+            whose = ", which is for " + " and ".join(f"{other}/" for other in takers) if takers else ""
             raise InputError(f"{provider}/ models take no {name}{whose}. Remove it from {spec}.")
-    for name, setting in taken.items():
-        if setting.default is msgspec.NODEFAULT and name not in given:
-            raise InputError(f"{spec} needs the setting model.{name}. {setting.description}".strip())
     return cls(spec=spec, **given)
 
 
@@ -349,8 +377,17 @@ def model_settings() -> dict[str, Setting]:
     return known
 
 
+@cache
 def _own_settings(cls: type[ModelConfig]) -> dict[str, Setting]:
     return {name: setting for name, setting in _settings_of(cls).items() if name not in ModelConfig.__annotations__}
+
+
+def _paths_in(value: object) -> list[Path]:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return [path for item in value for path in _paths_in(item)]
+    return [value] if isinstance(value, Path) else []
 
 
 def _plain(value: object) -> Any:

@@ -88,7 +88,7 @@ class JsonClient:
         transport = httpx2.AsyncHTTPTransport(verify=_tls_context(), proxy=config.proxy, socket_options=_SOCKET_OPTIONS)
         hooks: Any = {"request": [withhold_headers], "response": [refuse_redirect]}
         return {
-            "base_url": config.address,
+            "base_url": config.address or config.url + config.api_path,
             "max_retries": 0,
             "timeout": httpx2.Timeout(config.timeout, connect=min(config.timeout, _CONNECT_SECONDS)),
             "http_client": httpx2.AsyncClient(

@@ -40,6 +40,13 @@ from actors.models.services import HostedConfig
 
 CHAT, RESPONSES = "chat/completions", "responses"
 _ACCOUNT_VARIABLES = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
+_OPENROUTER_FIELDS = {
+    # It would otherwise cut the middle out of a long prompt. The second is the older way to say so.
+    "plugins": [{"id": "context-compression", "enabled": False}],
+    "transforms": [],
+    # One company, which honours every parameter and keeps no prompts. Without `sort`, each call draws one at random.
+    "provider": {"require_parameters": True, "data_collection": "deny", "sort": "price", "allow_fallbacks": False},
+}
 _OTHER_CAP = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 _UNSUPPORTED = re.compile(r"unsupported|not supported|unrecogni[sz]ed|unknown|extra.(?:forbidden|inputs)|instead", re.I)
 # OpenRouter does not say which parameter it has no company for.
@@ -64,6 +71,8 @@ _NAME_KEY = "mindmeet"
 
 
 class OpenAIConfig(HostedConfig):
+    """The settings of `openai/` models. One that is marked `IN_REQUEST` is sent with every call."""
+
     api_path = "/v1"
 
     def check_access(self) -> None:
@@ -96,7 +105,7 @@ class OpenAIChat(HostedProvider[_LearnedOfChat]):
         self._first_cap = "max_completion_tokens" if config.serves_openai_models else "max_tokens"
         account = {header: os.environ.get(variable, "") for header, variable in _ACCOUNT_VARIABLES.items()}
         super().__init__(config, warn, _LearnedOfChat(cap=self._first_cap), account)
-        self._extra_body = merged(config.standing_fields(), config.extra_body)
+        self._fields = merged(_OPENROUTER_FIELDS if config.is_openrouter else {}, config.request_fields)
         self._marks_cache = openai_formats.caches_only_at_marks(config.name)
         self._is_identified, self._identifying = not config.is_own_server, asyncio.Lock()
         self._ollama: Ollama | None = None
@@ -161,7 +170,7 @@ class OpenAIChat(HostedProvider[_LearnedOfChat]):
         chat = {name: value for name, value in chat.items() if name not in learned.dropped}
         body = openai_formats.responses_body(chat, cap) if learned.uses_responses else chat
         route = RESPONSES if learned.uses_responses else CHAT
-        return Written(route, merged(body, self._extra_body), cap, SCHEMA in chat)
+        return Written(route, merged(body, self._fields), cap, SCHEMA in chat)
 
     def _marked(self, messages: list[dict[str, Any]], request: Request) -> list[dict[str, Any]]:
         if sum(len(message.content) for message in request.messages) < MIN_CACHED_CHARACTERS:
@@ -176,7 +185,7 @@ class OpenAIChat(HostedProvider[_LearnedOfChat]):
 
     def _adapt(self, request: Request, sent: Written, error_body: object) -> bool:
         learned, text = self._learned, body_text(error_body)
-        ours = [name for name in _OPTIONAL_PARAMETERS if name in sent.body and name not in self.config.extra_body]
+        ours = [name for name in _OPTIONAL_PARAMETERS if name in sent.body and name not in self.config.request_fields]
         if sent.route == CHAT and _RESPONSES_ONLY.search(text):
             learned.uses_responses = True
         elif NO_SYSTEM_ROLE.search(text):

@@ -39,9 +39,9 @@ class Ollama:
         self._config, self._http = config, http
         self._can_refuse = tuple(map(int, re.findall(r"\d+", version)[:2])) >= _FIRST_TO_REFUSE
         self._window: int | None = None
-        if ignored := [name for name in config.extra_body if name not in _KNOWN_FIELDS]:
+        if ignored := [name for name in config.request_fields if name not in _KNOWN_FIELDS]:
             raise PermanentError(
-                f"Ollama ignores {ignored[0]}. Move it from the extra_body of {config.spec} to a Modelfile."
+                f"Ollama ignores {ignored[0]}. Move it from the settings of {config.spec} to a Modelfile."
             )
 
     @classmethod
@@ -121,7 +121,7 @@ class EffortLevels:
     async def _prompt(self, effort: str, is_ollama: bool) -> Any:
         """Return what the server's template makes of a question, if it says. Nothing is generated."""
         question = {"model": self._config.name, "messages": _MESSAGES} | self._config.thinking_fields(effort)
-        question = merged(question, self._config.extra_body)
+        question = merged(question, self._config.request_fields)
         if is_ollama:
             question |= {"_debug_render_only": True, "max_tokens": 1}
             return (await self._http.look_up("chat/completions", question)).get("_debug_info")

@@ -16,13 +16,6 @@ _DEEPSEEK, _OPENROUTER = "api.deepseek.com", "openrouter.ai"
 # Other services' keys are put in OPENAI_API_KEY too. They are shorter or start otherwise, and belong elsewhere.
 _VENDOR_KEY = re.compile(r"\bsk-(?:(?P<anthropic>ant-)|proj-|svcacct-|admin-|None-|[\w-]*T3BlbkFJ|(?!or-)[\w-]{40})")
 _ACCOUNT_HEADERS = ("openai-organization", "openai-project")
-_OPENROUTER_FIELDS = {
-    # It would otherwise cut the middle out of a long prompt. The second is the older way to say so.
-    "plugins": [{"id": "context-compression", "enabled": False}],
-    "transforms": [],
-    # One company, which honours every parameter and keeps no prompts. Without `sort`, each call draws one at random.
-    "provider": {"require_parameters": True, "data_collection": "deny", "sort": "price", "allow_fallbacks": False},
-}
 _IGNORED_WHILE_DEEPSEEK_THINKS = ("temperature", "top_p", "presence_penalty", "frequency_penalty")
 _DEEPSEEK_EFFORTS = {"minimal": "low", "medium": "high", "xhigh": "high"}
 
@@ -30,7 +23,10 @@ _DEEPSEEK_EFFORTS = {"minimal": "low", "medium": "high", "xhigh": "high"}
 class HostedConfig(ModelConfig):
     """A model on a server that speaks OpenAI's or Anthropic's API."""
 
-    batch: Annotated[bool, Meta(description="Send calls in batches: half the price, within a day"), NOT_IN_ID] = False
+    # The number 1 is off: it is the default of local/ models, whose `batch` is a number of calls at once.
+    batch: Annotated[
+        bool | int, Meta(description="true sends calls in batches: half the price, within a day"), NOT_IN_ID
+    ] = False
 
     scheduling_settings = ("batch",)
     has_batches = True
@@ -40,7 +36,7 @@ class HostedConfig(ModelConfig):
 
     @property
     def is_batched(self) -> bool:
-        return self.batch
+        return self.batch is True
 
     @property
     def proxy(self) -> str | None:
@@ -56,6 +52,10 @@ class HostedConfig(ModelConfig):
     @property
     def serves_openai_models(self) -> bool:
         return self._is_at("openai.com", "azure.com")
+
+    @property
+    def is_openrouter(self) -> bool:
+        return self._is_at(_OPENROUTER)
 
     @property
     def is_own_server(self) -> bool:
@@ -85,7 +85,8 @@ class HostedConfig(ModelConfig):
             return False
         if header.lower() in _ACCOUNT_HEADERS:  # They go only where OpenAI's key does.
             return self.api_key_env == "OPENAI_API_KEY" or self._must_withhold(self.key) or self.vendor == "openai"
-        return not self._must_withhold(value.replace(self.key, ""))
+        # A placeholder such as "sk-" is not cut out, since that would disguise a real key.
+        return not self._must_withhold(value.replace(self.key, "") if _VENDOR_KEY.search(self.key) else value)
 
     def headers(self, of_api: dict[str, str]) -> dict[str, str]:
         """Return a call's headers as the vendor's SDK would send them, given those that its API adds."""
@@ -101,13 +102,9 @@ class HostedConfig(ModelConfig):
             del latest["authorization"]
         return {name: value for name, value in latest.values() if value and self.may_send(name, value)}
 
-    def standing_fields(self) -> dict[str, Any]:
-        """Return the fields that this service needs in every chat completion."""
-        return _OPENROUTER_FIELDS if self._is_at(_OPENROUTER) else {}
-
     def thinking_fields(self, effort: str) -> dict[str, Any]:
         """Return the fields of a chat completion that set this server's thinking to `effort`."""
-        if self._is_at(_OPENROUTER):
+        if self.is_openrouter:
             return {"reasoning": {"effort": effort}}
         if self._is_at(_DEEPSEEK) and effort == "none":
             return {"thinking": {"type": "disabled"}}
@@ -121,6 +118,11 @@ class HostedConfig(ModelConfig):
     def kept_for_forks(cls, given: dict[str, Any]) -> dict[str, Any]:
         # A fork is a few calls, which should not wait a day each.
         return {name: value for name, value in super().kept_for_forks(given).items() if name != "batch"}
+
+    def check_shared(self) -> None:
+        super().check_shared()
+        if self.batch not in (0, 1):
+            raise InputError(f"{self.provider}/ models take no batch size. Set batch to true or false.")
 
     def check_access(self) -> None:
         try:
@@ -152,10 +154,10 @@ class HostedConfig(ModelConfig):
         effort = self.reasoning_effort
         if same := _DEEPSEEK_EFFORTS.get(effort or ""):
             raise InputError(f"DeepSeek takes the reasoning_effort {effort} for {same}. Choose none, low, high or max.")
-        if effort == "none" or self.extra_body.get("thinking") == {"type": "disabled"}:
+        if effort == "none" or self.request_fields.get("thinking") == {"type": "disabled"}:
             return
         for name in _IGNORED_WHILE_DEEPSEEK_THINKS:
-            if name in self.extra_body or getattr(self, name, None) is not None:
+            if name in self.request_fields or getattr(self, name, None) is not None:
                 raise InputError(
                     f"DeepSeek ignores {name} while it thinks, which it does unasked. "
                     f"Remove {name} from {self.spec}, or set model.reasoning_effort=none."

@@ -322,7 +322,7 @@ class VllmEngine(Provider):
             # In some formats only special tokens show where the thinking ends.
             "skip_special_tokens": not shows_markers,
         }
-        extra = {name: value for name, value in self.config.extra_body.items() if name != "chat_template_kwargs"}
+        extra = {name: value for name, value in self.config.request_fields.items() if name != "chat_template_kwargs"}
         if extra.get("logit_bias"):  # The keys of JSON and TOML are text, and vLLM takes only numbers.
             extra["logit_bias"] = {int(token): bias for token, bias in extra["logit_bias"].items()}
         return ours | extra

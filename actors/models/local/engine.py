@@ -172,7 +172,7 @@ class LocalEngine(Provider):
         return msgspec.structs.replace(reply, model=self._name, stop_reason=stop_reason, served_by=self._served_by)
 
     def _body(self, request: Request, mode: ThinkingMode, constrained: bool) -> dict[str, Any]:
-        body = merged(_WHOLE_DISTRIBUTION | request_body(request), self.config.extra_body)
+        body = merged(_WHOLE_DISTRIBUTION | request_body(request), self.config.request_fields)
         body |= {"max_tokens": request.max_tokens, "chat_template_kwargs": mode.arguments}
         if mode.needs_tag:  # llama.cpp continues this turn from inside its thinking.
             body["messages"] = [*body["messages"], {"role": "assistant", "content": "", "reasoning_content": "\n"}]

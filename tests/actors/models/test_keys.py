@@ -53,6 +53,12 @@ def test_another_services_key_is_sent_without_the_organisations_ids(play, other,
     assert not {"OpenAI-Organization", "OpenAI-Project", "Upstream-Key"} & set(call.headers)
 
 
+def test_a_placeholder_key_does_not_let_a_vendors_key_through_in_a_header(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"Upstream-Key: sk-proj-{TAIL}")
+    assert "Upstream-Key" not in model_config("openai/m", base_url="https://example.test/v1").headers({})
+
+
 def test_a_server_that_wants_the_withheld_key_is_told_of_in_a_run_and_in_a_check(play, cli, other, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", f"sk-proj-{TAIL}")
     other.script = lambda call: error(401, "No key")

@@ -11,8 +11,9 @@ import pytest
 from msgspec import Meta
 
 from actors.base.plugins import plugins
-from actors.models import NOT_IN_ID, ModelConfig, Provider, Reply
+from actors.models import IN_REQUEST, NOT_IN_ID, ModelConfig, Provider, Reply
 from actors.models.config import DEFAULT_MODEL, model_config
+from actors.models.openai_chat import OpenAIChat, OpenAIConfig
 from simulator import InputError, Study, load
 from simulator.study.plan import plan, stored_arm
 from simulator.study.stored_arms.rebuild import rebuild_arms
@@ -103,6 +104,36 @@ def test_it_counts_in_the_id_only_when_it_differs_from_its_default(monkeypatch):
 def test_what_a_provider_does_not_take_is_refused(model, settings, message):
     with pytest.raises(InputError, match=message):
         arm(model, **settings)
+
+
+class TieredConfig(OpenAIConfig):
+    service_tier: Annotated[str | None, IN_REQUEST] = None
+
+
+def test_a_marked_setting_is_sent_and_extra_body_cannot_override_it(play, server, monkeypatch):
+    monkeypatch.setattr(OpenAIChat, "config_class", TieredConfig)
+    play(set=ONE_MOVE | {"seat1.model.service_tier": "flex"})
+    assert sorted(call.body.get("service_tier", "unsent") for call in server.calls) == ["flex", "unsent"]
+    with pytest.raises(InputError, match=r"would override model\.service_tier"):
+        arm("openai/m", service_tier="flex", extra_body={"service_tier": "priority"})
+
+
+def test_a_setting_without_a_default_may_come_apart_from_the_models_name(monkeypatch):
+    class LoadedConfig(ModelConfig):
+        bias: int
+
+    monkeypatch.setattr(Dice, "config_class", LoadedConfig)
+    assert arm(bias=1).condition != arm(bias=2).condition
+    with pytest.raises(InputError, match=r"needs the setting model\.bias"):
+        arm()
+
+
+@pytest.mark.parametrize("model", ["openai/m", "anthropic/m", "vllm/org/m", "dice/fair"])
+def test_a_batch_of_one_is_no_batch(model):
+    typed = Study(model=model).with_flags("deadlock", settings={"model.batch": "1"})
+    in_a_table = Study(scenario="deadlock", model="m", models={"m": {"spec": model, "batch": 1}})
+    for study in (typed, in_a_table):
+        assert not plan(study).arms[0].players[0].model.config.is_batched
 
 
 def test_an_arm_that_was_stored_with_a_backend_is_rebuilt():
