@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar, get_origin, get_type_hints
+from typing import Any, ClassVar, Generic, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 from msgspec import inspect
@@ -71,8 +71,9 @@ class Setting:
 
     @property
     def marks(self) -> tuple[object, ...]:
-        """Whatever follows the type in `Annotated`."""
-        return getattr(self.type, "__metadata__", ())
+        """Whatever follows the type in `Annotated`, also where that is one side of a union."""
+        parts = get_args(self.type) if get_origin(self.type) is Union else (self.type,)
+        return tuple(mark for part in parts for mark in getattr(part, "__metadata__", ()))
 
     @property
     def type_in_words(self) -> str:

@@ -127,6 +127,8 @@ class ModelConfig(Configurable):
     scheduling_settings: ClassVar[tuple[str, ...]] = ()
     # Whether we run the model ourselves, rather than call a server.
     has_weights: ClassVar[bool] = False
+    # Whether it runs in a process of its own on the driver's machine.
+    is_embedded: ClassVar[bool] = False
     # Whether the provider has a batch interface.
     has_batches: ClassVar[bool] = False
     # Whether its replies say if they were held to the schema, in `Reply.constrained`.

@@ -64,6 +64,7 @@ class LocalConfig(weights.EngineConfig):
         int, Meta(ge=1, le=256, description="Calls at once. Above 1 is faster, but runs no longer repeat"), STORED_ONLY
     ] = 1
 
+    is_embedded = True
     loads_files = True
     reserved_arguments = {"model": "the model's name", "n_parallel": "batch", "n_ctx": "context_window"}  # noqa: RUF012
     capacity_arguments = ("n_threads", "cache_ram_mib", "verbosity")

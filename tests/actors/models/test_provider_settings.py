@@ -107,7 +107,7 @@ def test_what_a_provider_does_not_take_is_refused(model, settings, message):
 
 
 class TieredConfig(OpenAIConfig):
-    service_tier: Annotated[str | None, IN_REQUEST] = None
+    service_tier: Annotated[str, IN_REQUEST] | None = None
 
 
 def test_a_marked_setting_is_sent_and_extra_body_cannot_override_it(play, server, monkeypatch):
