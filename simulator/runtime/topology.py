@@ -154,5 +154,4 @@ def _slots(nodes: Sequence[Node], cpus_per_slot: int) -> list[str]:
 
 def _is_loopback(config: ModelConfig) -> bool:
     """Whether a model's server, or the proxy before it, can be reached only from the driver's node."""
-
     return network.is_loopback(config.address) or network.is_loopback(config.proxy)

@@ -82,8 +82,8 @@ def lost_parts(folder: Path, expected: Mapping[str, Sequence[int]]) -> str | Non
         journalled = unfolded[journal_kind(name)].keys()
         missing = sorted(n for n in numbers - present.keys() - journalled if n > merged_up_to)
         lost += [f"{name}/part-{number:05}.parquet" for number in missing]
-        # Each table gets a file before its first journal goes, so from then on an empty one is a loss.
-        is_required = has_rows and 1 not in journalled and (name in expected or name not in LATER_TABLES)
+        # Each table has a file from the folder's first moment, so once any rows exist an empty one is a loss.
+        is_required = has_rows and (name in expected or name not in LATER_TABLES)
         if is_required and not (present or missing):
             lost.append(f"the files of {name}/")
     return f"{folder} has lost {', '.join(lost)}" if lost else None

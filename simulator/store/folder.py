@@ -3,7 +3,7 @@
 import errno
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Protocol
 
@@ -37,28 +37,23 @@ class RunFolder:
 
     def __init__(self, path: Path, pay_again: bool) -> None:
         self.path = path
-        # Until its first journals, whose fold gives every table a file.
-        self.is_new = not is_run_folder(path)
-        if self.is_new:
-            self._create()
-            return
-        self.manifest = Manifest.read(path)
-        if lost := lost_parts(path, self.manifest.parts):
+        if is_run_folder(path):
+            self.manifest = Manifest.read(path)
+            self._check_and_upgrade(pay_again)
+        else:
+            self.manifest = Manifest(FORMAT, parts={name: [] for name in TABLES})
+            self.manifest.write(path)
+        self._fold()  # From here on every table has a file, so other tools can read a live or a killed run.
+
+    def _check_and_upgrade(self, pay_again: bool) -> None:
+        if lost := lost_parts(self.path, self.manifest.parts):
             raise InputError(f"{lost}. Restore that from a copy, or run into another folder.")
-        parts.check(path)
+        parts.check(self.path)
         self._keep_damaged_journals(pay_again)
         if self.manifest.format < FORMAT:  # The number is raised last, so that a crash here is repaired next time.
-            parts.upgrade(path)
+            parts.upgrade(self.path)
             self.manifest.format = FORMAT
-            self.manifest.write(path)
-        self.fold()
-
-    def _create(self) -> None:
-        self.manifest = Manifest(FORMAT)
-        self.manifest.write(self.path)
-        for name in TABLES:
-            (self.path / name).mkdir()
-        parts.sync_directory(self.path)
+            self.manifest.write(self.path)
 
     def _keep_damaged_journals(self, pay_again: bool) -> None:
         for damage in sorted(find_damage(self.path), key=lambda damage: not damage.loses_replies):
@@ -69,7 +64,7 @@ class RunFolder:
                 )
             log.warning(f"{damage}. It is kept as {keep(damage).name}, and its episodes are played from their replies")
 
-    def fold(self) -> None:
+    def _fold(self) -> None:
         parts.fold(self.path)
         # Part 0 holds no rows.
         held = {name: [number for number in parts.parts(self.path, name) if number] for name in TABLES}
@@ -84,15 +79,14 @@ class RunFolder:
     @contextmanager
     def journals(self) -> Iterator["Journals"]:
         """Open new journals, and fold them into Parquet at the end of the block."""
-        part = 1 + max((part for name in TABLES for part in parts.parts(self.path, name)), default=0)
+        part = 1 + max(part for name in TABLES for part in parts.parts(self.path, name))
         opened = Journals(self.path, part)
-        self.is_new = False
         try:
             yield opened
         finally:
             opened.close()
             self._keep_damaged_journals(pay_again=True)
-            self.fold()
+            self._fold()
 
 
 class Sink(Protocol):
@@ -183,12 +177,7 @@ def open_folder(path: Path, pay_again: bool = False) -> Iterator[RunFolder]:
             folder = RunFolder(path, pay_again)
         except OSError as error:
             raise _unwritable(path, error) from None
-        try:
-            yield folder
-        finally:
-            if folder.is_new:
-                with suppress(OSError):  # It would only give the empty tables their schemas.
-                    folder.fold()
+        yield folder
 
 
 def _unwritable(path: Path, error: OSError) -> InputError:

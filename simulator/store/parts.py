@@ -182,10 +182,9 @@ def fold(folder: Path) -> None:
                     retried += _retried_episodes(batch) if kind == "episodes" else []
                     for name, writer in writers.items():
                         writer.add(extract_table(batch, name))
-            for name in names:
-                if retried:
+            if retried:
+                for name in names:
                     _drop_earlier_attempts(folder, name, pa.array(retried), before=part)
-                _keep_schema(folder, name)  # Once the journal is gone, a table without a file counts as lost.
             journal.unlink()
     for name in TABLES:
         _tidy(folder, name)
@@ -207,16 +206,12 @@ def _drop_earlier_attempts(folder: Path, name: str, episodes: pa.Array, before: 
             _write(folder, name, path.stem.removeprefix("part-"), kept)
 
 
-def _keep_schema(folder: Path, name: str) -> None:
-    """Give a table that has no file a part 0, which holds only its schema."""
-    if not parts(folder, name):
-        _write(folder, name, "00000", ())
-
-
 def _tidy(folder: Path, name: str) -> None:
-    """Merge a table's parts if there are many, and delete obsolete ones."""
-    _keep_schema(folder, name)
-    if len(held := parts(folder, name)) > _MAX_PARTS:
+    """Merge a table's parts if there are many, and delete obsolete ones. Part 0 holds an empty table's schema."""
+    if not (held := parts(folder, name)):
+        _write(folder, name, "00000", ())
+        return
+    if len(held) > _MAX_PARTS:
         _write(folder, name, f"{max(held):05}{_MERGED}", batches(held.values(), name))
         held = parts(folder, name)
     for number, path in numbered_files(folder / name, _PART_NAME):
@@ -303,12 +298,8 @@ def _replace_durably(draft: Path, path: Path) -> None:
         os.fsync(file.fileno())
     path.parent.mkdir(exist_ok=True)
     draft.replace(path)
-    sync_directory(path.parent)  # The new name must be on disk before the journal behind it is deleted.
-
-
-def sync_directory(path: Path) -> None:
-    if os.name == "posix":
-        directory = os.open(path, os.O_RDONLY)
+    if os.name == "posix":  # The new name must be on disk before the journal behind it is deleted.
+        directory = os.open(path.parent, os.O_RDONLY)
         with contextlib.suppress(OSError):  # Not every file system can.
             os.fsync(directory)
         os.close(directory)

@@ -304,6 +304,8 @@ class Batcher:
         is_journalled = self._listener.accept(call, reply, cost, None)
         if self._budget:
             self._budget.settle(0.0, call.max_cost if cost is None else cost, is_journalled)
+        elif self._run.allowance and cost is None:
+            self._run.allowance.spent += call.max_cost
 
     def _ask_again(self, batch: _BatchOut, missed: list[tuple[Call, int, ModelError]], answered: set[object]) -> None:
         lane, record, (_, tries, first) = batch.lane, batch.record, missed[0]

@@ -60,6 +60,8 @@ class Dispatcher:
         self._specs = {number: stored_name(config) for number, config in topology.models.items()}
         self._queue_of = topology.queues
         self._queues = list(dict.fromkeys(topology.queues.values()))
+        for queue in self._queues:  # An earlier phase of the run may have left calls of episodes that are over.
+            queue.waiting.clear()
         self._served = ServedModels(run.folder) if run.folder else None
         self.caps = ReplyCaps(run.budget)
         self._unanswered: dict[tuple[object, ...], Call] = {}
@@ -141,9 +143,7 @@ class Dispatcher:
             self._budget.episode_ended(len(replies))
 
     def close(self) -> None:
-        """Send nothing more. The queues are left empty, since the run's next phase has the same ones."""
-        while self._queues:
-            self._queues.pop().waiting.clear()
+        self._queues = []
 
     def tickets_in_flight(self) -> set[int]:
         batched = self.batcher.tickets_out() if self.batcher else set()

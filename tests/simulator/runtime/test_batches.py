@@ -307,6 +307,15 @@ def test_a_budget_stops_batches_before_it_could_be_passed(play, server):
     assert 0.035 < max(most) <= 0.04
 
 
+def test_without_a_budget_a_batched_reply_without_token_counts_counts_at_its_most(play, server, monkeypatch):
+    reply = server.reply
+    monkeypatch.setattr(server, "reply", lambda call, result: reply(call, result) | {"usage": None})
+    monkeypatch.setattr("simulator.runtime.calls.budget._STOP_DOLLARS", 0.01)
+    with pytest.raises(RunStopped, match="more than its estimate"):
+        play(set=TWO_MOVES | PRICE | BATCH)
+    assert server.sizes == [2]
+
+
 def test_a_damaged_file_of_a_batchs_calls_is_refused_and_kept(play, server):
     study = {"set": ONE_MOVE | BATCH, "out": "out"}
     leave_a_batch_out(play, server, **study)

@@ -11,7 +11,7 @@ import pytest
 from scenarios.framework import records
 from simulator import InputError, RunStopped, load
 from simulator.store import parts
-from simulator.store.folder import Journals, open_folder
+from simulator.store.folder import Journals, RunFolder, open_folder
 from simulator.store.schemas import RECORDS
 from tests.conftest import TABLES, column, rows
 from tests.server import error
@@ -169,14 +169,15 @@ def test_a_kill_while_folding_doubles_nothing(play, killed):
     assert pq.read_table("killed/moves").num_rows == len(killed["moves"])
 
 
-@pytest.mark.parametrize("files", [0, 1, 4, 10])
+@pytest.mark.parametrize("files", [0, 1, 2])
 def test_a_kill_after_any_file_of_the_first_fold_is_not_taken_for_a_loss(play, monkeypatch, capsys, files):
     replace, written = parts._replace_durably, []
 
     def killing(draft, path):
-        if path.suffix == ".parquet" and len(written) >= files:
-            raise SystemExit
-        written.extend([path] if path.suffix == ".parquet" else [])
+        if path.name == "part-00001.parquet":
+            if len(written) >= files:
+                raise SystemExit
+            written.append(path)
         replace(draft, path)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
@@ -188,10 +189,23 @@ def test_a_kill_after_any_file_of_the_first_fold_is_not_taken_for_a_loss(play, m
     assert [pq.read_table(f"out/{name}").num_rows for name in ("episodes", "moves", "calls")] == [1, 20, 0]
 
 
-def test_a_folder_in_which_nothing_was_played_has_every_table(tmp_path):
-    with open_folder(tmp_path / "out"):
-        pass
-    assert [pq.read_table(f"out/{name}").num_rows for name in TABLES] == [0] * len(TABLES)
+def test_other_tools_read_every_table_of_a_new_folder_while_it_is_live(tmp_path):
+    with open_folder(tmp_path / "out") as folder, folder.journals():
+        for name in TABLES:
+            assert "episode" in pq.read_table(f"out/{name}").column_names
+        assert duckdb.sql("select count(*) from 'out/moves/*.parquet'").fetchall() == [(0,)]
+
+
+@pytest.mark.parametrize("files", [1, 5])
+def test_a_folder_whose_making_was_cut_off_is_completed(play, monkeypatch, files):
+    replace, left = parts._replace_durably, iter(range(files))
+    Path("out/journal").mkdir(parents=True)
+    with monkeypatch.context() as patch, pytest.raises(StopIteration):
+        patch.setattr(parts, "_replace_durably", lambda draft, path: (next(left), replace(draft, path)))
+        RunFolder(Path("out"), pay_again=False)
+    assert load("out").episodes.num_rows == 0
+    play(out="out", players="grim")
+    assert [pq.read_table(f"out/{name}").num_rows for name in ("episodes", "moves", "calls")] == [1, 20, 0]
 
 
 def test_a_folder_in_use_is_refused(play, tmp_path):
