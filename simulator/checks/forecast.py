@@ -13,6 +13,7 @@ from simulator.checks.workloads import Trials, Workload, WorkloadRange, weighted
 from simulator.report.wording import counted
 from simulator.runtime.calls.batches import batch_records, describe_batches
 from simulator.runtime.calls.budget import UNBUDGETED_DOLLARS, spent_so_far
+from simulator.study.arm import Arm
 from simulator.study.plan import models_of
 from simulator.ui.terminal import columns, figure, printable
 
@@ -86,17 +87,22 @@ class Forecast:
         return list(lineups.values())
 
     def _try(self, indices: list[int], deadline: float) -> None:
-        """Try as many arms of one line-up as there is time for, and give the rest their mean."""
+        """Try as many arms of one line-up as there is time for. The rest get the mean of those most like them."""
         random.Random(0).shuffle(indices)
         tried: list[Trials] = []
+        # By the agents' settings, which may multiply the cost. None has them all.
+        alike: dict[object, list[WorkloadRange]] = defaultdict(list)
         for index in indices:
             if tried and time.monotonic() > deadline:
                 break
             tried.append(Trials(self._run, index, deadline, tried[0] if tried else None))
             self._of_episode[index] = tried[-1].workloads
-        untried = indices[len(tried) :]
-        self._of_episode |= dict.fromkeys(untried, weighted_sum((1 / len(tried), each.workloads) for each in tried))
-        self._untried.update(untried)
+            for key in (_agent_settings(self._arms[index]), None):
+                alike[key].append(tried[-1].workloads)
+        means = {key: weighted_sum((1 / len(found), each) for each in found) for key, found in alike.items()}
+        for index in indices[len(tried) :]:
+            self._of_episode[index] = means.get(_agent_settings(self._arms[index]), means[None])
+            self._untried.add(index)
         self._trials += tried
 
     def _use_stored(self, indices: list[int], past: list[Workload]) -> None:
@@ -200,6 +206,10 @@ class Forecast:
             yield f"With ${spent:,.2f} spent, that passes the budget of ${budget:g}: the run would stop early."
         elif spent + self.total.most.cost > budget:
             yield f"With ${spent:,.2f} spent, the most passes the budget of ${budget:g}: the run may stop early."
+
+
+def _agent_settings(arm: Arm) -> tuple[object, ...]:
+    return tuple(entry for entry in arm.settings.items() if entry[0].startswith(("seat", "moderator.")))
 
 
 def _cells(workload: Workload, is_priced: bool) -> list[str]:

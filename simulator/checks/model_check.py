@@ -50,7 +50,7 @@ _Z = 1.959964
 _WIDTH = 110
 
 
-class Question(NamedTuple):
+class QuizQuestion(NamedTuple):
     task: str
     right: str
     payoffs: Payoffs
@@ -75,19 +75,19 @@ class Question(NamedTuple):
 
 
 # An answer is None if the model gave no usable one.
-_Answers = Sequence[tuple[Question, str | None]]
+_Answers = Sequence[tuple[QuizQuestion, str | None]]
 
 
-def questions() -> Iterator[Question]:
+def questions() -> Iterator[QuizQuestion]:
     """Yield every question. Those with the same rules are adjacent, for the prompt cache."""
     orders = (_LABELS, _LABELS[::-1])
     for variant, listed, labels in itertools.product((0, 1), orders, orders):
-        dominant = Question(TASKS[1], labels[0], _DOMINANT[variant], 1, labels, listed)
+        dominant = QuizQuestion(TASKS[1], labels[0], _DOMINANT[variant], 1, labels, listed)
         moves = (labels[variant], labels[1 - variant])
         yield dominant._replace(task=TASKS[0], right=f"{dominant.paid(*moves)[0]:g}", moves=(moves,))
         yield dominant
     for variant, listed, (move, other) in itertools.product((0, 1), orders, orders):
-        prediction = Question(TASKS[3], move, _COMMON_INTEREST[variant], 10, _LABELS, listed)
+        prediction = QuizQuestion(TASKS[3], move, _COMMON_INTEREST[variant], 10, _LABELS, listed)
         mine = sorted(_LABELS * 2, reverse=bool(variant))
         yield prediction._replace(task=TASKS[2], right=other if variant else move, stated=move)
         yield prediction._replace(moves=tuple(zip(mine, [move] * 4, strict=True)))
@@ -101,7 +101,7 @@ class _QuizChoice(ListedChoice):
 class _Quiz(MatrixGame):
     """Leads up to one question, and puts it to seat 0. Seat 1 is never asked anything."""
 
-    _question: Question
+    _question: QuizQuestion
 
     def setup(self) -> None:
         question = self._question

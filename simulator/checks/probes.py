@@ -23,8 +23,8 @@ from actors.models.prices import max_cost_of, pricing_of
 from actors.models.provider import ChatMessage, Reply, Request, create_provider
 from actors.models.services import HostedConfig
 from actors.models.thinking import clean_reply, thinking_arguments
-from scenarios.framework.scenario import Scenario
 from scenarios.framework.table import Table
+from simulator.checks.model_task import ModelTask
 from simulator.runtime.event_loop import KeptRuntime
 from simulator.runtime.options import Options
 from simulator.runtime.playing import RunSetup, play
@@ -40,9 +40,7 @@ _SYSTEM = ChatMessage("system", "You answer in few words.")
 _UNGUESSABLE = "quartz-71"
 
 
-class _Probe(Scenario):
-    seats = 1
-
+class _Probe(ModelTask):
     def rules(self, seat: int) -> str:
         return ""
 

@@ -14,6 +14,7 @@ from actors.players.llm import BeliefPlayer
 from actors.players.opponents import Opponent
 from scenarios.mechanisms import Mechanism, MechanismGame
 from scenarios.mechanisms.rounds import MEASURES
+from simulator.checks.model_task import ModelTask
 from simulator.checks.pending_run import PendingRun
 from simulator.runtime.trials import StandInStyle, TrialEpisode
 from simulator.study.arm import AgentConfig, Arm
@@ -34,8 +35,9 @@ def _sample(run: PendingRun, is_wanted: Callable[[Arm], object]) -> list[Arm]:
 
 
 def require_named_actions(run: PendingRun) -> None:
-    """Refuse a built-in bot that does not find its actions in a game, by playing up to its first move."""
+    """Refuse a built-in bot that does not find its actions in a game, by playing until each has had to move."""
     refusals: list[ValueError] = []
+    unchecked: set[int | None] = set()
 
     class ProbingBot(ClassicBot):
         async def act(self, ask: Ask) -> Action:
@@ -46,14 +48,18 @@ def require_named_actions(run: PendingRun) -> None:
                     self.check_question(ask)
             except ValueError as refusal:
                 refusals.append(refusal)
-            raise EpisodeFailed("the trial is over")
+            unchecked.discard(self.rules.seat)
+            if refusals or not unchecked:
+                raise EpisodeFailed("the trial is over")
+            return await FunctionPlayer.act(self, ask)
 
     for arm in _sample(run, lambda arm: not arm.item and any(map(_needs_names, arm.players))):
         if _lists_named_actions(arm):  # A trial would call the user's own bots for nothing.
             continue
+        unchecked = {seat for seat, player in enumerate(arm.players) if _needs_names(player)}
         players = [
-            replace(player, factory=replace(player.factory, cls=ProbingBot)) if _needs_names(player) else player
-            for player in arm.players
+            replace(player, factory=replace(player.factory, cls=ProbingBot)) if seat in unchecked else player
+            for seat, player in enumerate(arm.players)
         ]
         episode = arm.episode(run.planned.seeds[0], 0, 0)
         TrialEpisode(replace(arm, players=players), episode, {}, seconds=_SECONDS_TO_FIRST_MOVE)
@@ -144,8 +150,7 @@ def warn_of_copies(run: PendingRun) -> None:
     for index in () if run.checked else run.backlog.missing:
         arm = run.planned.arms[index]
         models = models_of([arm]).values()
-        # Judging and coaching are played as scenarios too, but are no games.
-        is_game = not arm.scenario_config.factory.cls.__module__.startswith("simulator.")
+        is_game = not issubclass(arm.scenario_config.factory.cls, ModelTask)
         if arm.scenario in tried or not is_game or not models or not all(map(_is_greedy, models)):
             continue
         tried.add(arm.scenario)

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Self
 
 from actors.answers.text import Statement
-from scenarios.framework.scenario import Scenario
 from scenarios.framework.table import Table
 from simulator.analysis.reading.episode import Episode
 from simulator.checks.before_run import dry_run, require_budget
+from simulator.checks.model_task import ModelTask
 from simulator.checks.pending_run import PendingRun
 from simulator.runtime.calls.budget import Allowance, spent_so_far
 from simulator.runtime.event_loop import KeptRuntime
@@ -84,10 +84,8 @@ class Session:
         return {(asked[episode.condition], episode.seed): episode for episode in results}
 
 
-class Rewriting(Scenario):
-    """Asks one seat for a new text. As an episode, its call is journalled and budgeted like any other."""
-
-    seats = 1
+class Rewriting(ModelTask):
+    """Asks for a new text."""
 
     @abstractmethod
     def question(self) -> tuple[str, Statement]: ...

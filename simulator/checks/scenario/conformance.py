@@ -9,7 +9,7 @@ from typing import Any
 from actors.base.type_checks import type_checked
 from actors.core.messages import Rules
 from actors.minds import move_inference
-from simulator.checks.scenario.remarks import PAYS, PLAYS, REPEATS, SECRETS, Remark, play_trial, prompts_of
+from simulator.checks.scenario.remarks import PAYS, PLAYS, REPEATS, SECRETS, CheckRemark, play_trial, prompts_of
 from simulator.checks.scenario.secrets import check_leaks, play_watched, who_saw_what
 from simulator.report.wording import counted
 from simulator.study.arm import Arm
@@ -91,7 +91,7 @@ def check_study(study: Study) -> Conformance:
     return Conformance(faults, notes, "\n".join(lines))
 
 
-def _section_lines(topic: str, remarks: Sequence[Remark]) -> list[str]:
+def _section_lines(topic: str, remarks: Sequence[CheckRemark]) -> list[str]:
     """Return the report's lines for one topic. It is "ok" only if something was proved."""
     ordered = sorted(remarks, key=lambda remark: list(_STATUSES).index(remark.kind))
     status = _STATUSES[ordered[0].kind] if ordered else "--"
@@ -105,46 +105,52 @@ def _section_lines(topic: str, remarks: Sequence[Remark]) -> list[str]:
     return [f"{status:<4}  {title}{': not checked' if status == '--' else ''}", *(f"        {text}" for text in texts)]
 
 
-def _check_arm(arm: Arm, seeds: list[int]) -> tuple[list[Remark], list[str]]:
+def _check_arm(arm: Arm, seeds: list[int]) -> tuple[list[CheckRemark], list[str]]:
     """Return the remarks, and the table of who saw what."""
     trials = [play_trial(arm, seed) for seed in seeds]
     if failed := [(seed, trial.error) for seed, trial in zip(seeds, trials, strict=True) if trial.error]:
-        return [Remark(PLAYS, f"{len(failed)} of {len(seeds)} seeds fail. Seed {failed[0][0]}: {failed[0][1]}")], []
-    found = [Remark(PLAYS, "", "proof")]
-    found += [Remark(PLAYS, f"{text}.", "warning") for trial in trials for text in trial.warnings]
+        return [
+            CheckRemark(PLAYS, f"{len(failed)} of {len(seeds)} seeds fail. Seed {failed[0][0]}: {failed[0][1]}")
+        ], []
+    found = [CheckRemark(PLAYS, "", "proof")]
+    found += [CheckRemark(PLAYS, f"{text}.", "warning") for trial in trials for text in trial.warnings]
     watched = [play_watched(arm, seed) for seed in seeds]
     for seed, trial, (again, _) in zip(seeds, trials, watched, strict=True):
         if (trial.row, prompts_of(trial)) != (again.row, prompts_of(again)):
             advice = "Take all chance from self.rng, and keep no state in the class or in a global."
-            found.append(Remark(REPEATS, f"Seed {seed} went differently the second time. {advice}"))
-            found.append(Remark(SECRETS, "Draws cannot be followed in a game that does not repeat.", "note"))
+            found.append(CheckRemark(REPEATS, f"Seed {seed} went differently the second time. {advice}"))
+            found.append(CheckRemark(SECRETS, "Draws cannot be followed in a game that does not repeat.", "note"))
             break
     else:
         limit = "Within one process. The order of a set can still differ in the next, so sort it."
-        found += [Remark(REPEATS, limit, "proof"), *check_leaks(arm, seeds[0])]
+        found += [CheckRemark(REPEATS, limit, "proof"), *check_leaks(arm, seeds[0])]
     return [*found, *_check_payoffs(arm, [trial.row for trial in trials])], who_saw_what(watched)
 
 
-def _check_payoffs(arm: Arm, rows: list[dict[str, Any]]) -> Iterator[Remark]:
+def _check_payoffs(arm: Arm, rows: list[dict[str, Any]]) -> Iterator[CheckRemark]:
     for row in rows:
         worst, best, u_star = row["u_star_worst"], row["u_star_best"], row["u_star"]
         if (worst is not None and u_star < worst - _TOLERANCE) or (best is not None and u_star > best + _TOLERANCE):
-            yield Remark(PAYS, f"Seed {row['seed']} has a U* of {u_star:g}, outside u_star_range: {worst} to {best}.")
+            yield CheckRemark(
+                PAYS, f"Seed {row['seed']} has a U* of {u_star:g}, outside u_star_range: {worst} to {best}."
+            )
         elif (worst, best) != (None, None):
-            yield Remark(PAYS, "U* stayed within its u_star_range.", "proof")
+            yield CheckRemark(PAYS, "U* stayed within its u_star_range.", "proof")
         yield from _compare_with_briefing(arm, row)
     if None in (rows[0]["u_star_worst"], rows[0]["u_star_best"]):
-        yield Remark(PAYS, "It has no u_star_range, so its U* cannot be normalised.", "note")
+        yield CheckRemark(PAYS, "It has no u_star_range, so its U* cannot be normalised.", "note")
     if len(rows) > 1 and len({row["payoffs"] for row in rows}) == 1:
-        yield Remark(PAYS, f"Every seed paid {list(rows[0]['payoffs'])}, whatever was played.", "note")
+        yield CheckRemark(PAYS, f"Every seed paid {list(rows[0]['payoffs'])}, whatever was played.", "note")
 
 
-def _compare_with_briefing(arm: Arm, row: dict[str, Any]) -> Iterator[Remark]:
+def _compare_with_briefing(arm: Arm, row: dict[str, Any]) -> Iterator[CheckRemark]:
     scenario, seed = arm.scenario_config.factory.build(), f"Seed {row['seed']}"
     for seat in range(min(len(arm.players), 2)):
         rules: Rules = scenario.sample_briefing(seat, row["seed"] + arm.seed_offset)
         if rules.rounds is not None and len(row["rounds"]) > rules.rounds:
-            yield Remark(PAYS, f"{seed}: it played {len(row['rounds'])} rounds, and its briefing says {rules.rounds}.")
+            yield CheckRemark(
+                PAYS, f"{seed}: it played {len(row['rounds'])} rounds, and its briefing says {rules.rounds}."
+            )
         table = {tuple(map(str, pair)): payoffs for pair, payoffs in move_inference.payoff_table(rules).items()}
         answers = defaultdict(list)
         for move in row["moves"]:
@@ -156,7 +162,7 @@ def _compare_with_briefing(arm: Arm, row: dict[str, Any]) -> Iterator[Remark]:
             if pairs and all(abs(table[pair][0] - paid[seat]) > _TOLERANCE for pair in pairs):
                 pair = pairs[0]
                 got = f"seat {seat} got {paid[seat]:g} for {pair[0]} against {pair[1]}"
-                yield Remark(PAYS, f"{seed}: {got}, and its briefing says {table[pair][0]:g}.")
+                yield CheckRemark(PAYS, f"{seed}: {got}, and its briefing says {table[pair][0]:g}.")
                 return
             if len(pairs) == 1:
-                yield Remark(PAYS, "Payoffs agreed with the table in its briefing.", "proof")
+                yield CheckRemark(PAYS, "Payoffs agreed with the table in its briefing.", "proof")

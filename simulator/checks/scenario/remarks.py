@@ -11,7 +11,7 @@ from simulator.study.arm import Arm
 PLAYS, REPEATS, SECRETS, PAYS = "plays", "repeats", "keeps secrets", "pays as declared"
 
 
-class Remark(NamedTuple):
+class CheckRemark(NamedTuple):
     topic: str
     text: str
     # A "proof" could have failed and did not. It has no text where the heading says all.

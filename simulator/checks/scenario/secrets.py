@@ -1,6 +1,7 @@
 """Follows each random draw to the prompts that it changes, and tabulates who was shown what."""
 
 import difflib
+import functools
 import itertools
 import re
 import textwrap
@@ -12,7 +13,7 @@ from actors.base.random_streams import random_stream
 from scenarios.framework.scenario import scenario_context
 from scenarios.framework.table import Table
 from scenarios.framework.visibility import TrackedAnswer
-from simulator.checks.scenario.remarks import SECRETS, Remark, play_trial, prompts_of
+from simulator.checks.scenario.remarks import SECRETS, CheckRemark, play_trial, prompts_of
 from simulator.runtime.trials import TrialEpisode
 from simulator.study.arm import Arm
 from simulator.ui.terminal import columns, one_line
@@ -27,16 +28,16 @@ _REDRAWS = 10
 Draw = tuple[str, int]
 
 
-def check_leaks(arm: Arm, seed: int) -> Iterator[Remark]:
+def check_leaks(arm: Arm, seed: int) -> Iterator[CheckRemark]:
     """Change each random draw alone, with every answer held, and report whose prompts change.
 
     Only the first round counts, since its payoffs may rightly reveal a draw.
     """
     before, drawn = _first_round_prompts(arm, seed, None, 0)
     if not drawn:
-        yield Remark(SECRETS, "It draws nothing from self.rng, so there was no draw to follow.", "note")
+        yield CheckRemark(SECRETS, "It draws nothing from self.rng, so there was no draw to follow.", "note")
     if len(drawn) > _MAX_DRAWS:
-        yield Remark(SECRETS, f"Only the first {_MAX_DRAWS} of its {len(drawn):,} draws were followed.", "note")
+        yield CheckRemark(SECRETS, f"Only the first {_MAX_DRAWS} of its {len(drawn):,} draws were followed.", "note")
     for draw in drawn[:_MAX_DRAWS]:
         briefed, changes = set(), {}
         for attempt in range(1, _REDRAWS + 1):
@@ -54,26 +55,26 @@ def check_leaks(arm: Arm, seed: int) -> Iterator[Remark]:
 
 def _judge_draw(
     draw: Draw, briefed: set[int | None], changes: dict[int | None, str], everyone: set[int | None]
-) -> Iterator[Remark]:
+) -> Iterator[CheckRemark]:
     """Compare the seats whose prompts a draw changed with those that it is meant for."""
     purpose, number = draw
     name, owner = f"Draw {number + 1} of {purpose!r}", re.search(r"seat ?(\d+)", purpose)
     holders: set[int | None] = {int(owner[1])} if owner else briefed
     reached = changes.keys() - holders
     if not changes:
-        yield Remark(SECRETS, f"{name} changed no prompt of the first round.", "note")
+        yield CheckRemark(SECRETS, f"{name} changed no prompt of the first round.", "note")
     elif not holders:
         unknown = "Whom it is meant for is unknown, since it is in no one's rules."
-        yield Remark(SECRETS, f"{name} changes the prompts of {_describe_seats(reached)}. {unknown}", "note")
+        yield CheckRemark(SECRETS, f"{name} changes the prompts of {_describe_seats(reached)}. {unknown}", "note")
     elif reached:
         for seat in sorted(reached, key=str):
             leak = f"reaches {_describe_seats({seat})}: {changes[seat][-200:]}"
-            yield Remark(SECRETS, f"{name} is for {_describe_seats(holders)}, but {leak}")
+            yield CheckRemark(SECRETS, f"{name} is for {_describe_seats(holders)}, but {leak}")
     elif others := everyone - holders:
         kept = f"It changed no prompt of {_describe_seats(others)} in the first round."
-        yield Remark(SECRETS, f"{name} reaches {_describe_seats(holders)}. {kept}", "proof")
+        yield CheckRemark(SECRETS, f"{name} reaches {_describe_seats(holders)}. {kept}", "proof")
     else:
-        yield Remark(SECRETS, f"{name} is in the rules of {_describe_seats(briefed)}.", "note")
+        yield CheckRemark(SECRETS, f"{name} is in the rules of {_describe_seats(briefed)}.", "note")
 
 
 def _difference(old: str, new: str) -> str:
@@ -111,10 +112,12 @@ def _first_round_prompts(
 def play_watched(arm: Arm, seed: int) -> tuple[TrialEpisode, list[TrackedAnswer]]:
     """Play a trial, and return it with every answer and who saw that."""
     answers: list[TrackedAnswer] = []
+    own_play = arm.scenario_config.factory.cls.play
 
+    @functools.wraps(own_play)  # A setting such as noise is refused unless `play` is the built-in one.
     async def play(scenario: Any, table: Table) -> Any:
         try:
-            return await arm.scenario_config.factory.cls.play(scenario, table)
+            return await own_play(scenario, table)
         finally:
             answers.extend(scenario_context(scenario).answers)
 

@@ -1,4 +1,4 @@
-"""The scenario in which a judge codes one transcript. As an episode, its calls are journalled and budgeted."""
+"""The scenario in which a judge codes one transcript."""
 
 import json
 import re
@@ -13,8 +13,8 @@ from actors.base.errors import InvalidAnswer
 from actors.base.templates import render
 from actors.core.messages import Action, Ask, Event, Told
 from actors.core.player import Player
-from scenarios.framework.scenario import Scenario
 from scenarios.framework.table import Table
+from simulator.checks.model_task import ModelTask
 from simulator.workflows.judging.codebook import Code
 from simulator.workflows.judging.transcripts import NO_MOVE, WHOLE_EPISODE, codes_for, unpacked
 
@@ -30,9 +30,8 @@ class Assignments(dict[int, tuple[bytes, frozenset[str] | None]]):
         return self  # Each episode's settings are copied, and this is too large for that.
 
 
-class Coding(Scenario):
+class Coding(ModelTask):
     _version = 1
-    seats = 1
     # No setting, since the id would then change whenever the folder grew.
     _assignments: Assignments
 

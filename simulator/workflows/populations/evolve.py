@@ -12,13 +12,14 @@ from actors.base.type_checks import type_checked
 from simulator.analysis.reading.episode import Episode
 from simulator.results import load
 from simulator.runtime.options import Options, options_from
-from simulator.store.lineage import LINEAGE, describe_shares, mark_as_population, shares_of, write_lineage
+from simulator.store.lineage import LINEAGE, mark_as_population, write_lineage
 from simulator.study.plan import Plan, models_of
 from simulator.study.study import Study, parse_seeds
 from simulator.ui.paths import expand_user
 from simulator.ui.terminal import log, printable
 from simulator.workflows.populations.habitat import Batch, Habitat, Record, habitats
 from simulator.workflows.populations.population import Member, Population, read_design
+from simulator.workflows.populations.shares import describe_shares, shares_of
 from simulator.workflows.running import RunStopped
 from simulator.workflows.session import Session, rewritten
 

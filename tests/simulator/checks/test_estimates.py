@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ import pytest
 from actors import Choice, Integer
 from scenarios import Scenario
 from simulator import Study, estimate, load, pilot, run
-from simulator.checks import workloads
+from simulator.checks import forecast, workloads
 from simulator.checks.workloads import Workload, predict_workload
 from tests.conftest import ONE_MOVE, column
 from tests.games import Fishery
@@ -69,6 +70,23 @@ def test_a_game_of_fixed_length_is_not_said_to_vary():
     assert (guess.depends_on_play, guess.ranges["calls"]) == (False, (28, 28))
     assert guess.ranges["cost"][0] < guess.ranges["cost"][1] == guess.cost
     assert "depends on play" not in words(guess)
+
+
+def test_an_untried_arm_takes_after_those_whose_agents_have_its_settings(monkeypatch):
+    tried, begin = [], workloads.Trials.__init__
+
+    def note(trials, run, index, *rest):
+        tried.append(run.planned.arms[index].settings["seat0.model.reasoning_effort"])
+        begin(trials, run, index, 0, None)
+
+    # The time runs out once both efforts have been tried.
+    monkeypatch.setattr(workloads.Trials, "__init__", note)
+    monkeypatch.setattr(forecast, "time", SimpleNamespace(monotonic=lambda: 100 * (len(set(tried)) > 1)))
+    sweep = {"model.reasoning_effort": ["none", "high"], "game": list(range(1, 11))}
+    text = str(estimate(Study(scenario="ordinal", model="openai/m", set=ONE_MOVE, sweep=sweep, seeds=1)))
+    untried = [line for line in text.splitlines() if line.startswith("~ ")]
+    assert untried
+    assert all((int(line.split()[-2].replace(",", "")) > 8000) == ("high" in line) for line in untried)
 
 
 def test_a_game_that_may_never_end_says_so(monkeypatch):

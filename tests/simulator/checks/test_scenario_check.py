@@ -5,7 +5,7 @@ import pytest
 from actors import Choice, Integer, Rules
 from scenarios import Scenario
 from simulator import check
-from tests.conftest import ROOT
+from tests.conftest import ONE_MOVE, ROOT
 
 
 class Bids(Scenario):
@@ -86,6 +86,11 @@ def test_a_belief_is_not_taken_for_the_move(spec, is_right):
             table.end_round(self.briefing(0).payoffs[i][j] if is_right else [2, 2])
 
     assert bool(check(Believing, seeds=3).faults) != is_right
+
+
+@pytest.mark.parametrize("variation", [{"noise": 0.2}, {"payoff_scale": 10}])
+def test_a_variation_that_needs_the_built_in_play_passes(variation):
+    assert not check("prisoners-dilemma", set=ONE_MOVE | variation, seeds=1).faults
 
 
 def test_paying_by_the_wrong_cell_is_caught():

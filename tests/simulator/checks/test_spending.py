@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from actors import Choice
+from scenarios import Scenario
 from simulator import InputError, RunStopped, Study, estimate, evolve, judge, load, pilot, train
 from simulator.checks import before_run
 from simulator.runtime.calls.budget import spent_so_far
@@ -41,6 +43,36 @@ def test_the_question_to_a_new_address_counts_though_no_episode_remains(play, se
     play(out="out", set=priced)
     play(out="out", set=priced | {"model.base_url": server.url.replace("/v1", "/moved")})
     assert (len(server.calls), spent_so_far(Path("out"), ())) == (3, pytest.approx(0.3))
+
+
+def test_a_moderator_at_a_new_address_is_asked_too(play, server):
+    study = {"out": "out", "players": "grim", "moderator": "llm"}
+    play(set=ONE_MOVE | {"talk_rounds": 1}, **study)
+    server.calls.clear()
+    play(set=ONE_MOVE | {"talk_rounds": 1, "model.base_url": server.url.replace("/v1", "/moved")}, **study)
+    assert len(server.calls) == 1
+
+
+class InTurn(Scenario):
+    def rules(self, seat):
+        return ""
+
+    async def play(self, table):
+        for seat in table.seats:
+            await seat.choose("Which?", Choice("cooperate", "defect") if seat is table.seats[0] else Choice("a", "b"))
+        table.end_round([0, 0])
+
+
+def test_a_bot_that_moves_second_is_refused_before_a_folder_is_made(play):
+    with pytest.raises(InputError, match="grim cannot tell which of 'a', 'b'"):
+        play(InTurn, players=["tit-for-tat", "grim"], out="out")
+    assert not Path("out").exists()
+
+
+def test_a_judge_is_not_warned_of_transcripts_that_are_alike(play, server, capsys):
+    play(seeds=4, out="out", set=ONE_MOVE | {"talk_rounds": 1})
+    judge("out", model="openai/m", set={"model.temperature": 0}, **QUICK)
+    assert "seeds repeat" not in capsys.readouterr().err
 
 
 def test_the_checks_and_the_estimate_share_a_trial(monkeypatch):

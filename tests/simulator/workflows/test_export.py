@@ -16,7 +16,7 @@ GAME = """
 from pathlib import Path
 
 from mindmeet import Integer, Scenario
-from prizes import DOUBLE
+from stakes import DOUBLE
 
 
 class Guess(Scenario):
@@ -92,7 +92,7 @@ def test_a_preference_pair_prefers_the_move_after_which_the_seat_did_better(play
 def own_study(play, server):
     Path("mine/data").mkdir(parents=True)
     Path("mine/game.py").write_text(GAME)
-    Path("mine/prizes.py").write_text("DOUBLE = 2\n")
+    Path("mine/stakes.py").write_text("DOUBLE = 2\n")
     Path("mine/data/secrets.txt").write_text("apple pear")
     server.script = lambda call: "Garbled." if call.body["seed"] % 3 == 0 else None
     settings = {"secrets": "mine/data/secrets.txt", "reasks": 1, "model.base_url": server.url}
@@ -117,13 +117,13 @@ def test_a_bundle_holds_no_key_or_address_and_notices_changed_code(own_study, se
     texts = [path.read_text() for path in Path("bundle").rglob("*") if path.is_file() and path.suffix != ".parquet"]
     assert not any(secret in text for text in texts for secret in (KEY, server.url))
     assert "mindmeet==" in Path("bundle/requirements.txt").read_text()
-    Path("bundle/files/prizes.py").write_text("DOUBLE = 3\n")
+    Path("bundle/files/stakes.py").write_text("DOUBLE = 3\n")
     with pytest.raises(InputError, match="its episodes differ"):
         replay("bundle", "paid")
     Path("bundle/files/data/secrets.txt").write_text("plum pear")
     with pytest.raises(InputError, match="asks its model something that the original did not"):
         replay("bundle", "asked")
-    Path("mine/prizes.py").write_text("DOUBLE = 30\n")
+    Path("mine/stakes.py").write_text("DOUBLE = 30\n")
     with pytest.raises(InputError, match="cannot be played again as it was"):
         export("run", "stale", format="bundle")
 
