@@ -112,8 +112,11 @@ def _with_legend(figure: "Figure", kind: str = "") -> str:
 
 
 def _saved(figure: "Figure", kind: str = "") -> str:
+    from matplotlib.backends.backend_svg import FigureCanvasSVG
+
+    # `savefig` would draw everything twice.
     file = io.StringIO()
-    figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None, "Format": None, "Type": None})
+    FigureCanvasSVG(figure).print_svg(file, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     least = math.ceil(figure.get_figwidth() * _LEAST_PIXELS_AN_INCH)
     return f'<svg class="{kind}" style="min-width: {least}px"{file.getvalue().partition("<svg")[2]}'
 
