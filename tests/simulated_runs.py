@@ -27,7 +27,7 @@ class RunInMemory(RunData):
     def __init__(self, arms, seeds, table, analysis=None):
         self.arms, self.seeds, self._table, self.analysis = arms, seeds, cache(table), analysis or AnalysisPlan()
         self.folder, self.episodes_by_folder, self.repeats = Path(), {}, 0
-        self._measures, self.user_measures, self.losses = (), [], ()
+        self.user_measures, self.losses = (), ()
         self.episodes = self._table("episodes")
 
     def read(self, name, columns=None, only=None):

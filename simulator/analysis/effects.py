@@ -171,7 +171,8 @@ def unapplied_change(frame: Frame, measure: str, treated: Ints, partners: Ints) 
     """
     missing, values = absent_change(frame, treated, partners), frame.values(measure)
     if missing == "setting":
-        can_still_differ = measure in frame.data.user_measures and not frame.spent("calls")[treated].any()
+        is_users = any(each.__name__ == measure for each in frame.data.user_measures)
+        can_still_differ = is_users and not frame.spent("calls")[treated].any()
     else:
         can_still_differ = missing == "moderator" and measure in SPENDING
     return None if can_still_differ and (np.abs(values[treated] - values[partners]) > 0).any() else missing

@@ -77,7 +77,10 @@ def mean_of_sample(frame: Frame, sample: gate.Sample, label: Label, ends: ranges
 
 
 def means_by_step(frame: Frame, episodes: Ints, steps: Ints, values: Floats) -> dict[int, MeanEstimate]:
-    """Describe rows within episodes, such as moves by round. That is no claim, so it passes no gate."""
+    """Describe rows within episodes, such as moves by round. That is no claim, so it passes no gate.
+
+    To compare arms on a number of your own, use `mean_figure`, which allows for the episodes that are missing.
+    """
     units = units_of(frame, episodes).numbers
     return {step: estimate(values[rows], units[rows]) for step, rows in group_positions(steps).items()}
 

@@ -2,14 +2,22 @@
 
 To add one, write a function in any file of the folder `sections`, old or new. Nothing else lists them:
 
-    from simulator.analysis.means import means
-    from simulator.report.findings import Finding, Output, section
-    from simulator.report.tables import mean_table
+    from statistics import fmean
 
-    @section("Speed", order=110, also_in=Output.TERMINAL | Output.VIEW)
-    def calls_made(frame):
-        yield Finding("How many calls did it take?", [f"It took {len(frame.calls)}."])
-        yield Finding("Calls an episode", ["With 95% intervals."], mean_table(means(frame, "calls", [])))
+    from simulator.report.findings import Finding, Output, section
+    from simulator.report.sections.means import mean_figure
+
+    def words_in_a_message(episode):
+        texts = [message.text for message in episode.messages if message.role == "player" and message.text]
+        return fmean(len(text.split()) for text in texts) if texts else None
+
+    @section("Talk", also_in=Output.TERMINAL | Output.VIEW)
+    def talk(frame):
+        yield Finding("How much was said?", [f"There were {len(frame.read('messages'))} messages."])
+        yield from mean_figure(frame, words_in_a_message)
+
+`mean_figure` takes a function from an episode to a number or None, or a measure's name. It gives each arm's mean as a
+table and a chart, with intervals that allow for episodes that failed or are missing.
 """
 
 import enum
@@ -29,14 +37,12 @@ _MOST_ROWS_IN_BRIEF = 60
 
 
 class Output(enum.Flag):
+    """Where findings are shown. Only the report draws charts, and the methods turn a table into a sentence."""
+
     REPORT = enum.auto()
     TERMINAL = enum.auto()
     VIEW = enum.auto()
     METHODS = enum.auto()
-    # The terminal, in place of its table of arms, for a run of several games.
-    TERMINAL_STANDINGS = enum.auto()
-    # The terminal, unless there is too little for an interval, or such standings are the whole story.
-    TERMINAL_STATISTICS = enum.auto()
 
 
 class Finding(NamedTuple):
@@ -68,24 +74,34 @@ class Section(NamedTuple):
     title: str
     order: Order
     outputs: Output
+    printed_if: Callable[[Frame], bool]
     find: Finder
 
 
-def section(title: str, order: Order, also_in: Output = Output.REPORT) -> Callable[[Finder], Section]:
+def section(
+    title: str,
+    order: Order = 150,
+    also_in: Output = Output.REPORT,
+    printed_if: Callable[[Frame], bool] = lambda _: True,
+) -> Callable[[Finder], Section]:
     """Put a function's findings in the report, under a title that several functions may share.
 
     Args:
         title: The title of the report's section.
-        order: Lower comes first, and ours run from 10 to 100. It may be a function of the frame. The report
-            moves the sections that answer a question ahead of the others.
+        order: Leave it out to come after ours, which run from 10 (Ranking) through 40 (Effects) and 75 (Play)
+            to 100 (Sweeps). It may be a function of the frame. The report moves the sections that answer a
+            question ahead of the others.
         also_in: The other outputs that show them. The function is called only for an output that does.
+        printed_if: Keeps them out of the terminal for some runs.
     """
-    return lambda find: Section(title, order, Output.REPORT | also_in, find)
+    return lambda find: Section(title, order, Output.REPORT | also_in, printed_if, find)
 
 
 def findings(frame: Frame, output: Output) -> list[tuple[str, Finding]]:
     """Return what an output shows, in order, each with the title of its section."""
-    shown = [each for each in _sections() if each.outputs & output]
+    shown = [each for each in _sections() if output in each.outputs]
+    if output is Output.TERMINAL:
+        shown = [each for each in shown if each.printed_if(frame)]
     wanted = [each for each in shown if frame.ok.any() or each.title == CAUTIONS]
     wanted.sort(key=lambda each: each.order(frame) if callable(each.order) else each.order)
     return [(each.title, finding) for each in wanted for finding in each.find(frame)]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from simulator.analysis.frame import Frame
 from simulator.analysis.summary import Summary, summarise
-from simulator.analysis.units import lone_unit
 from simulator.report.findings import CAUTIONS, Finding, Output, findings
+from simulator.report.sections.ranking import prints_standings, ratings
 from simulator.ui.terminal import columns, figure, one_line, wrapped
 
 _MOST_COLUMNS = 4
@@ -33,14 +33,13 @@ _TOTALS = ("episodes", "failed", "unfinished", "retried", "fallback_moves", "mis
 
 
 def terminal_text(frame: Frame) -> str:
-    summary, wanted = summarise(frame), Output.TERMINAL
-    has_several_games = len({arm.scenario for arm in frame.arms}) > 1
-    standings = findings(frame, Output.TERMINAL_STANDINGS) if has_several_games else []
-    if not lone_unit(frame) and (not standings or "moderator" in frame.axes.varying):
-        wanted |= Output.TERMINAL_STATISTICS
-    parts = [f"{_as_text(*each)}\n{_totals(summary)}" for each in standings] or [_arms_table(summary)]
+    summary = summarise(frame)
+    if prints_standings(frame):
+        parts = [f"{_as_text(ratings.title, each)}\n{_totals(summary)}" for each in ratings.find(frame)]
+    else:
+        parts = [_arms_table(summary)]
     if frame.ok.any():
-        parts += [_as_text(*each) for each in findings(frame, wanted)]
+        parts += [_as_text(*each) for each in findings(frame, Output.TERMINAL)]
     return "\n\n".join(parts)
 
 

@@ -1,5 +1,6 @@
 """Reads the rows of some run folders, or of one study within a folder."""
 
+import copy
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial, reduce
@@ -46,8 +47,7 @@ class RunData:
         self.folder = folders[0]
         self.arms = arms
         self.seeds = seeds
-        self._measures = measures
-        self.user_measures = [measure.__name__ for measure in measures]
+        self.user_measures = measures
         self.losses = losses
         self._analysis = analysis
         conditions = pa.array(arms, pa.string())
@@ -79,17 +79,24 @@ class RunData:
         """What scenarios recorded, and what the measure functions give for each finished episode."""
         computed = [
             {"episode": episode.episode, "name": measure.__name__, "value": _apply_measure(measure, episode)}
-            for episode in (self if self._measures else ())
-            for measure in self._measures
+            for episode in (self if self.user_measures else ())
+            for measure in self.user_measures
             if episode.status == "ok"
         ]
         recorded = self.read_sorted("measures")
-        for measure in self._measures:
+        for measure in self.user_measures:
             if measure.__name__ in recorded["name"].unique().to_pylist():
                 raise InputError(f"the scenario already records a measure called {measure.__name__!r}. Rename yours.")
         codes = self.read("codes")
         own = pa.Table.from_pylist(computed, TABLES["measures"])
         return pa.concat_tables([recorded, own, code_measures(codes), _unread_codes(codes)])
+
+    def with_measure(self, measure: Measure) -> "RunData":
+        """Return the same episodes with this measure function, in place of those that they were opened with."""
+        data = copy.copy(self)
+        data.user_measures = [measure]
+        vars(data).pop("measures", None)
+        return data
 
     def plans(self) -> Iterator[tuple[Iterable[str], Sequence[int]]]:
         """Yield each study's conditions, and its seeds in the order of play."""

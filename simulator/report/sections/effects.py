@@ -9,6 +9,7 @@ from simulator.analysis.frame import RATINGS, Frame, per_frame
 from simulator.analysis.ranking import leagues
 from simulator.report import charts, sentences, wording
 from simulator.report.findings import Finding, Output, section
+from simulator.report.sections.ranking import prints_statistics
 from simulator.report.sentences import describe_effects, value_name
 from simulator.report.tables import effect_table
 
@@ -20,13 +21,13 @@ _MOST_AXES = 4
 _MOST_OTHER_FINDINGS = 4
 
 
-@section("Effects", 40, also_in=Output.TERMINAL_STATISTICS | Output.VIEW | Output.METHODS)
+@section("Effects", 40, also_in=Output.TERMINAL | Output.VIEW | Output.METHODS, printed_if=prints_statistics)
 def on_the_headline(frame: Frame) -> Iterator[Finding]:
     for axis in _treatments(frame):
         yield from _figure(frame, axis, *_effects(frame, headline(frame), axis, MOST_CHARTED))
 
 
-@section("Effects", 41, also_in=Output.TERMINAL_STATISTICS)
+@section("Effects", 41, also_in=Output.TERMINAL, printed_if=prints_statistics)
 def on_every_measure(frame: Frame) -> Iterator[Finding]:
     for axis in _treatments(frame):
         apart, names = frame.axes.grouping_keys(axis), defaults.other_measures(frame)

@@ -17,6 +17,7 @@ from simulator.analysis.frame import NORMALISED_PAYOFF, Frame, per_frame
 from simulator.report import charts, wording
 from simulator.report.findings import Finding, Output, section
 from simulator.report.sections.effects import MOST_CHARTED
+from simulator.report.sections.ranking import prints_statistics
 from simulator.report.sentences import value_name
 from simulator.report.tables import effect_table
 from simulator.report.wording import counted, format_interval, format_number
@@ -56,7 +57,7 @@ def _terms(frame: Frame) -> tuple[list[Effect], Finding | None]:
     return [], None
 
 
-@section("Factors", 50, also_in=Output.TERMINAL_STATISTICS)
+@section("Factors", 50, also_in=Output.TERMINAL, printed_if=prints_statistics)
 def table_of_terms(frame: Frame) -> list[Finding]:
     _, finding = _terms(frame)
     return [finding] if finding else []
@@ -147,7 +148,7 @@ def _gains_and_gaps(frame: Frame) -> tuple[list[Effect], list[Effect]]:
     return group_gains(frame, NORMALISED_PAYOFF, "moderator") if has_personas(frame) else ([], [])
 
 
-@section("Groups", 65, also_in=Output.TERMINAL_STATISTICS)
+@section("Groups", 65, also_in=Output.TERMINAL, printed_if=prints_statistics)
 def gains_of_the_groups(frame: Frame) -> Iterator[Finding]:
     gains, gaps = _gains_and_gaps(frame)
     caption = [

@@ -20,8 +20,10 @@ from simulator.report import charts, sentences, wording
 from simulator.report.charts import Point
 from simulator.report.findings import Finding, Output, section
 from simulator.report.sections.effects import MOST_CHARTED, MOST_MEASURES, MOST_PRINTED, MOST_TABLED, has_an_answer
+from simulator.report.sections.ranking import prints_statistics
 from simulator.report.tables import mean_table
 from simulator.study.arm import StoredArm
+from simulator.study.plan import Measure
 
 
 class _Grouping(NamedTuple):
@@ -31,12 +33,12 @@ class _Grouping(NamedTuple):
     pooled: str
 
 
-@section("Means", 20, also_in=Output.TERMINAL_STATISTICS)
+@section("Means", 20, also_in=Output.TERMINAL, printed_if=prints_statistics)
 def beside_the_effects(frame: Frame) -> list[Finding]:
     return _figure(frame, headline(frame), _short_grouping(frame)) if treatments(frame) else []
 
 
-@section("Means", 20, also_in=Output.TERMINAL_STATISTICS | Output.VIEW)
+@section("Means", 20, also_in=Output.TERMINAL | Output.VIEW, printed_if=prints_statistics)
 def in_place_of_effects(frame: Frame) -> list[Finding]:
     return [] if treatments(frame) else _figure(frame, headline(frame), _short_grouping(frame))
 
@@ -54,7 +56,19 @@ def of_every_measure(frame: Frame) -> Iterator[Finding]:
     by_seat = {name: f"{name}.seat{seat}" for name in declared if frame.has(f"{name}.seat{seat}")}
     others = [name for name in other_measures(frame)[:MOST_MEASURES] if name not in by_seat]
     for name in (*by_seat.values(), *others):
-        yield from _figure(frame, name, _grouping(frame, name, axis, MOST_CHARTED, MOST_TABLED))
+        yield from mean_figure(frame, name)
+
+
+def mean_figure(frame: Frame, measure: str | Measure) -> list[Finding]:
+    """Return each arm's mean as a table and a chart, or nothing if no episode has the measure.
+
+    A function is asked about each episode that finished, and its name is the measure's. Arms are pooled only
+    where they are too many to show, and the title then says so.
+    """
+    if not isinstance(measure, str):
+        frame, measure = Frame(frame.data.with_measure(measure)), measure.__name__
+    axis = moderator_first(frame)[:1]
+    return _figure(frame, measure, _grouping(frame, measure, axis, MOST_CHARTED, MOST_TABLED))
 
 
 @section("Roles and teams", 70)

@@ -1,14 +1,19 @@
-"""The agents: ratings in a round robin, means in each game, cross-play, and reward against cost."""
+"""The one ranking of the agents, with their duels, cross-play, and reward against cost.
+
+Within a game they are ranked by their mean. Games differ in scale, so across several they are ranked by a rating.
+"""
 
 import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from simulator.analysis.frame import Frame
 from simulator.analysis.intervals import MIN_UNITS
 from simulator.analysis.ranking import MOST_LEAGUES, Leaderboard, League, Standing, leaderboard, leagues
+from simulator.analysis.units import lone_unit
 from simulator.report import charts, wording
 from simulator.report.findings import Finding, Output, section
 from simulator.report.tables import Cells, ReportTable, as_cells, even_texts, matrix_cells, mean_table, plain_table
@@ -21,6 +26,11 @@ _MOST_CHARTED = 30
 _MOST_IN_ANSWER = 12
 _MOST_NAMED = 6
 _PAIR_TABLES = {"won": "Share of duels won", "drawn": "Share of duels drawn", "margin": "Mean margin"}
+_RATING = "rating in duels"
+_RATING_LEGEND = (
+    "The rating, on Elo's scale and with its 95% interval, rewards beating the opponent rather than earning much, "
+    "so its order may differ. A duel is one seed played in both seats."
+)
 _LEGEND = (
     "A duel is one seed played twice, with the seats swapped. Ratings are on Elo's scale, margins are in standard "
     "deviations of a game's payoffs, and the score is the mean payoff from a seat's lowest (0) to its highest (1). "
@@ -40,9 +50,30 @@ def _is_one_game(frame: Frame) -> bool:
     return len({arm.scenario for arm in frame.arms}) == 1
 
 
-@section("Ranking", 10, also_in=Output.TERMINAL_STANDINGS | Output.VIEW)
+def _tournament(frame: Frame) -> League | None:
+    """Return the league of a round robin in one game. Its ratings are then only a column of its table."""
+    return leagues(frame)[0] if _is_one_game(frame) and _board(frame) and len(leagues(frame)) == 1 else None
+
+
+def prints_standings(frame: Frame) -> bool:
+    """Whether the terminal shows the ratings in place of its table of arms."""
+    return not _is_one_game(frame) and _board(frame) is not None
+
+
+def prints_statistics(frame: Frame) -> bool:
+    """Whether there is enough for an interval, and the standings are not all that the terminal need say."""
+    return not lone_unit(frame) and ("moderator" in frame.axes.varying or not prints_standings(frame))
+
+
+@section("Ranking", 10, also_in=Output.TERMINAL | Output.VIEW, printed_if=prints_statistics)
+def tournament_table(frame: Frame) -> Iterator[Finding]:
+    if league := _tournament(frame):
+        yield _mean_scores(league, _board(frame))
+
+
+@section("Ranking", 10, also_in=Output.VIEW)
 def ratings(frame: Frame) -> Iterator[Finding]:
-    if board := _board(frame):
+    if (board := _board(frame)) and not _tournament(frame):
         charted = board.standings.to_pylist()[:_MOST_CHARTED]
         points = [charts.Point(row["agent"], "", row["rating"], row["low"], row["high"]) for row in charted]
         table, chart = ReportTable(_rating_cells(board), board.standings), charts.intervals(points, "rating")
@@ -53,7 +84,8 @@ def ratings(frame: Frame) -> Iterator[Finding]:
 def duels(frame: Frame) -> Iterator[Finding]:
     if not (board := _board(frame)):
         return
-    yield _winner(board, _is_one_game(frame))
+    league = _tournament(frame)
+    yield _tournament_winner(league, board) if league else _strongest(board)
     agents = board.standings["agent"].to_pylist()
     pooled = board.pairs.group_by(["agent", "opponent"], use_threads=False)
     means = pooled.aggregate([(name, "mean") for name in _PAIR_TABLES]).to_pylist()
@@ -67,18 +99,29 @@ def duels(frame: Frame) -> Iterator[Finding]:
         yield Finding(title, [caption], ReportTable(matrix_cells(values, agents, agents), data), chart)
 
 
-def _winner(board: Leaderboard, is_one_game: bool) -> Finding:
+def _tournament_winner(league: League, board: Leaderboard) -> Finding:
+    cells, data = _league_table(league, board)
+    shown = [at for at, heading in enumerate(cells[0]) if heading in ("", "mean", "95% interval", _RATING)]
+    first_rows = [[row[at] for at in shown] for row in cells[: _MOST_IN_ANSWER + 1]]
+    sentences = [_ranking_sentence(league), _RATING_LEGEND, *_first_few(len(league.standings))]
+    return Finding("Which agent won the tournament?", sentences, ReportTable(first_rows, data), is_answer=True)
+
+
+def _first_few(agents: int) -> list[str]:
+    return [f"These are the first {_MOST_IN_ANSWER} of {agents} agents."] if agents > _MOST_IN_ANSWER else []
+
+
+def _strongest(board: Leaderboard) -> Finding:
     rows = board.standings.to_pylist()
     top, leaders = rows[0], [row["agent"] for row in rows if row["rating"] == rows[0]["rating"]]
-    interval = "" if top["low"] is None else f" (95% interval {round(top['low'])} to {round(top['high'])})"
+    interval = "" if top["low"] is None else f" (95% interval {_rating_interval(top)})"
     winners = f"{wording.listed(leaders)} {'has' if len(leaders) == 1 else 'tie for'} the highest rating"
     sentences = [f"In {_games(board)}, {winners}, {round(top['rating'])}{interval}.", *_caveats(board)]
     sentences.append("A duel is one seed played in both seats. A margin is in standard deviations of the payoffs.")
-    if len(rows) > _MOST_IN_ANSWER:
-        sentences.append(f"These are the first {_MOST_IN_ANSWER} of {len(rows)} agents.")
+    sentences += _first_few(len(rows))
     # The sentence above the table has the leader's interval, and the chart has all of them.
     cells = [[*row[:2], *row[3:7]] for row in _rating_cells(board)[: _MOST_IN_ANSWER + 1]]
-    question = "Which agent won the tournament?" if is_one_game else "Which agent is strongest across the games?"
+    question = "Which agent is strongest across the games?"
     return Finding(question, sentences, ReportTable(cells, board.standings), is_answer=True)
 
 
@@ -91,7 +134,7 @@ def _rating_cells(board: Leaderboard) -> Cells:
     columns = {
         "agent": [row["agent"] for row in rows],
         "rating": [str(round(row["rating"])) for row in rows],
-        "95% interval": ["-" if row["low"] is None else f"{round(row['low'])} to {round(row['high'])}" for row in rows],
+        "95% interval": [_rating_interval(row) or "-" for row in rows],
         "won": [f"{row['won']:.0%}" for row in rows],
         "drawn": [f"{row['drawn']:.0%}" for row in rows],
         "margin": [f"{round(row['margin'], 2) + 0.0:+.2f}" for row in rows],
@@ -100,6 +143,10 @@ def _rating_cells(board: Leaderboard) -> Cells:
         "cost (USD)": _spent("cost", [row["cost"] for row in rows]),
     }
     return as_cells(columns)
+
+
+def _rating_interval(row: Mapping[str, Any]) -> str:
+    return "" if row["low"] is None else f"{round(row['low'])} to {round(row['high'])}"
 
 
 def _spent(name: str, values: list[float | None]) -> list[str]:
@@ -125,32 +172,62 @@ def _order(frame: Frame) -> int:
     return 80 if "moderator" in frame.axes.varying else 30
 
 
-@section("Ranking", _order, also_in=Output.TERMINAL_STATISTICS)
+@section("Ranking", _order, also_in=Output.TERMINAL, printed_if=prints_statistics)
 def mean_scores(frame: Frame) -> Iterator[Finding]:
-    for game, measure, standings, *_ in leagues(frame)[:MOST_LEAGUES]:
-        cells, data = mean_table([standing.score for standing in standings])
-        for name, heading in (("tokens", "tokens"), ("cost", "cost (USD)")):
-            column = pa.array([getattr(standing, name) for standing in standings], pa.float64(), from_pandas=True)
-            data = data.append_column(name, column)
-            if any(spent := column.to_pylist()):  # `from_pandas` has made each NaN a None.
-                cells = [[*row, text] for row, text in zip(cells, [heading, *_spent(name, spent)], strict=True)]
-        points = [charts.Point(s.agent, "", s.score.mean, s.score.low, s.score.high) for s in standings]
-        caption = ["With 95% intervals, over the opponents and seeds that every agent finished."]
-        caption.append("Tokens and cost are for one episode.")
-        if len(standings) > _MOST_CHARTED:
-            caption.append(f"The best {_MOST_CHARTED} are drawn.")
-        title = f"Agents by mean {wording.title(measure)} in {game}"
-        chart = charts.intervals(points[:_MOST_CHARTED], wording.title(measure))
-        yield Finding(title, caption, ReportTable(cells, data), chart, heading=title)
+    if not _tournament(frame):
+        yield from map(_mean_scores, leagues(frame)[:MOST_LEAGUES])
+
+
+def _mean_scores(league: League, board: Leaderboard | None = None) -> Finding:
+    points = [charts.Point(s.agent, "", s.score.mean, s.score.low, s.score.high) for s in league.standings]
+    caption = ["With 95% intervals, over the opponents and seeds that every agent finished."]
+    caption.append("Tokens and cost are for one episode.")
+    if board:
+        caption.append(_RATING_LEGEND)
+    if board and board.left_out:
+        caption.append(f"The rating leaves out {counted(board.left_out, 'episode')} of duels that did not finish.")
+    if len(points) > _MOST_CHARTED:
+        caption.append(f"The best {_MOST_CHARTED} are drawn.")
+    title = f"Agents by mean {wording.title(league.measure)} in {league.game}"
+    chart = charts.intervals(points[:_MOST_CHARTED], wording.title(league.measure))
+    return Finding(title, caption, _league_table(league, board), chart, heading=title)
+
+
+def _league_table(league: League, board: Leaderboard | None) -> ReportTable:
+    cells, data = mean_table([standing.score for standing in league.standings])
+    added: dict[str, list[str]] = {}
+    if board:
+        places = pc.index_in(pa.array(standing.agent for standing in league.standings), board.standings["agent"])
+        rated = board.standings.take(places)
+        added[_RATING] = [_rating_text(row) for row in rated.to_pylist()]
+        for name in ("rating", "low", "high", "won", "drawn", "margin"):
+            data = data.append_column(f"rating_{name}" if name in ("low", "high") else name, rated[name])
+    for name, heading in (("tokens", "tokens"), ("cost", "cost (USD)")):
+        column = pa.array([getattr(standing, name) for standing in league.standings], pa.float64(), from_pandas=True)
+        data = data.append_column(name, column)
+        if any(spent := column.to_pylist()):  # `from_pandas` has made each NaN a None.
+            added[heading] = _spent(name, spent)
+    for heading, texts in added.items():
+        cells = [[*row, text] for row, text in zip(cells, [heading, *texts], strict=True)]
+    return ReportTable(cells, data)
+
+
+def _rating_text(row: Mapping[str, Any]) -> str:
+    if row["rating"] is None:
+        return "-"
+    return f"{round(row['rating'])} ({_rating_interval(row)})".removesuffix(" ()")
 
 
 @section("Ranking", _order)
 def best_agents(frame: Frame) -> Iterator[Finding]:
-    if found := leagues(frame):
+    found = leagues(frame)
+    # A round robin has had its answer, unless there is more to say game by game.
+    if len(found) > 1 or (found and not _board(frame)):
         sentences = [_ranking_sentence(league) for league in found[:MOST_LEAGUES]]
         if len(found) > MOST_LEAGUES:
             sentences.append(f"Only the first {MOST_LEAGUES} games are ranked.")
-        yield Finding("Which agent does best, and at what cost?", sentences)
+        where = " in each game" if len(found) > 1 else ""
+        yield Finding(f"Which agent does best{where}, and at what cost?", sentences)
     for league in found[:MOST_LEAGUES]:
         yield from _cross_play(league)
         yield from _against_cost(league)

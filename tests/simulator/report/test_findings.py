@@ -8,7 +8,9 @@ import textwrap
 
 import pytest
 
+from simulator import load
 from simulator.report import findings, sections
+from simulator.report.sections.means import mean_figure
 from simulator.report.view.interim import InterimAnalysis
 from simulator.report.view.watched_run import WatchedRun
 from simulator.workflows.exporting.methods import methods
@@ -16,7 +18,7 @@ from tests.conftest import ONE_MOVE, ROOT
 from tests.simulator.report.test_report import Page
 
 # What the module's own docstring tells a newcomer to write.
-EXAMPLE = textwrap.dedent(findings.__doc__.partition("Nothing else lists them:\n")[2])
+EXAMPLE = textwrap.dedent(findings.__doc__.partition("Nothing else lists them:\n")[2].partition("\n`")[0])
 
 
 def flat(text):
@@ -37,22 +39,42 @@ def outputs(results):
 @pytest.fixture
 def add_section(tmp_path, monkeypatch):
     monkeypatch.setattr(sections, "__path__", [*sections.__path__, str(tmp_path)])
-    yield lambda source: (tmp_path / "speed.py").write_text(source)
-    sys.modules.pop(f"{sections.__name__}.speed", None)
+    yield lambda source: (tmp_path / "talk.py").write_text(source)
+    sys.modules.pop(f"{sections.__name__}.talk", None)
 
 
 @pytest.mark.parametrize(
     ("also_in", "shown_in"),
     [(", also_in=Output.TERMINAL | Output.VIEW", {"report", "terminal", "view"}), ("", {"report"})],
 )
-def test_one_new_file_adds_a_section_where_it_says(play, add_section, also_in, shown_in):
+def test_one_new_file_adds_a_section_where_it_says(play, server, add_section, also_in, shown_in):
     add_section(EXAMPLE.replace(", also_in=Output.TERMINAL | Output.VIEW", also_in))
-    results = play(players="grim", set=ONE_MOVE)
+    server.script = lambda call: call.fitting(message="Let us cooperate.")
+    results = play(set=ONE_MOVE | {"talk_rounds": 1})
     texts = outputs(results)
-    for words in ("How many calls did it take? It took 0.", "Calls an episode", "mean all 1 0 1 seed 0.00"):
-        assert {name for name, text in texts.items() if words in text} >= shown_in
-    assert {name for name, text in texts.items() if "It took" in text or "Calls an episode" in text} == shown_in
-    assert re.search(r"<h2 [^>]*>Speed</h2>", Page(results).source)
+    for words in ("How much was said? There were 2 messages.", "Mean words in a message", "all 1 0 1 seed 3.00"):
+        assert {name for name, text in texts.items() if words in text} == shown_in
+    assert re.search(r"(?s)<h2 [^>]*>Talk</h2>.*?<svg/>", Page(results).source)
+    assert "words_in_a_message" not in results.measures["name"].to_pylist()
+
+
+def test_a_sections_own_number_allows_for_failures_as_any_measure_does(play):
+    def shaky(view):
+        assert view.rng.random() > 0.2
+        return view.actions[view.rng.random() < 0.5]
+
+    def first_payoff(episode):
+        return episode.payoffs[0]
+
+    def never(episode):
+        return None
+
+    results = play(players=[shaky, "random"], seeds=9, sweep={"rounds": [1, 2]})
+    (figure,) = mean_figure(results._frame, first_payoff)
+    rows = figure.table.data.to_pylist()
+    assert rows == load(results.folder, measures=[first_payoff]).means("first_payoff").to_pylist()
+    assert any(row["failed"] and row["least"] < row["mean"] < row["most"] for row in rows) and figure.chart
+    assert mean_figure(results._frame, never) == []
 
 
 def test_every_output_gives_the_same_figures_verdicts_and_cautions(play):

@@ -23,16 +23,18 @@ play = simulated_runs.play
 SVG = "{http://www.w3.org/2000/svg}"
 
 
-@pytest.mark.slow
-def test_a_tournament_of_one_game_opens_on_its_standings(play):
-    results = play(players=["always-cooperate", "grim", "always-defect"], round_robin=True, seeds=2)
-    page = Page(results)
-    assert page["answers"].startswith("Which agent won the tournament? In prisoners-dilemma, always-defect has")
-    for row in results.leaderboard().standings.to_pylist():
-        figures = f"{round(row['rating'])} {row['won']:.0%} {row['drawn']:.0%} {row['margin']:+.2f}"
-        assert f"{row['agent']} {figures}" in page["answers"]
-    assert page.figures[0] == "Standings in prisoners-dilemma"
-    assert page.figures[4] == "Agents by mean payoff in prisoners-dilemma"
+def test_a_tournament_of_one_game_has_one_winner_and_its_ratings_as_a_column(play):
+    results = play(players=["grim", "always-defect"], round_robin=True, seeds=2)
+    page, rated = Page(results), results.leaderboard().standings.to_pylist()
+    assert rated[0]["agent"] == "always-defect"  # It wins every duel, and earns less.
+    assert page["answers"].startswith("Which agent won the tournament? In prisoners-dilemma, grim has the highest mean")
+    assert page["answers"].count("has the highest") == page["answers"].count("Which agent") == 1
+    rankings = [title for title in page.figures if title.startswith(("Agents by", "Standings"))]
+    assert rankings == page.figures[:1] == ["Agents by mean payoff in prisoners-dilemma"]
+    for row, exported in zip(rated, reversed(page.table("agents-by")), strict=True):
+        assert (exported["agent"], float(exported["rating"])) == (row["agent"], row["rating"])
+        rating = f"{round(row['rating'])} ({round(row['low'])} to {round(row['high'])})"
+        assert rating in page["answers"] and rating in str(results)
 
 
 @pytest.mark.parametrize(

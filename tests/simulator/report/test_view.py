@@ -195,7 +195,7 @@ def test_a_tournament_opens_on_its_standings_and_a_mind_on_its_hypothesis(play):
     results = play(players=["grim", "always-defect"], round_robin=True, seeds=2)
     with viewed(results.folder) as address:
         table = ask(address, "statistics")["tables"][0]
-    assert (table["title"], table["cells"][1][0]) == ("Standings in prisoners-dilemma", "always-defect")
+    assert (table["title"], table["cells"][1][0]) == ("Agents by mean payoff in prisoners-dilemma", "grim")
     results = play("rock-paper-scissors", players=["rule-mind", "rps-1"], set={"rounds": 20})
     with viewed(results.folder) as address:
         question, _, (answer,) = ask(address, "statistics")["tables"][0].values()
