@@ -4,7 +4,7 @@ An option is written here and nowhere else. A field of `Options` is a keyword ar
 and a flag of their commands. Its docstring is its help, and a `Limit` refuses a bad value. A bool needs no `flag`.
 
 The checked `Options` are passed down as `options`, from `execute` in `simulator/workflows/running.py` to the runtime.
-Code reads a field there, as in `options.stall_timeout`.
+Code reads a field there, as `queues_for` in `simulator/runtime/calls/queues.py` reads `options.rpm`.
 """
 
 import math

@@ -18,6 +18,7 @@ from actors.models.config import model_settings
 from scenarios.framework.text_files import checked_depth, nesting_error
 from simulator.study.loading.components import Component
 from simulator.study.study import Flag, PlayerFlags
+from simulator.ui.paths import expand_user
 
 MAX_ARMS = 20_000
 
@@ -51,6 +52,21 @@ class GivenValue:
             except ValueError as error:
                 raise InputError(f"{key} is not valid JSON: {error}.") from None
         return setting.convert(value, shown_as=key, strict=False)
+
+
+def with_absolute_paths(value: Any, folder: Path, key: str) -> Any:
+    """Make each path in the value absolute, for workers that start elsewhere, and check that it exists."""
+    if type(value) in (list, tuple):
+        return type(value)(with_absolute_paths(item, folder, key) for item in value)
+    if type(value) is dict:
+        return {name: with_absolute_paths(item, folder, key) for name, item in value.items()}
+    if not isinstance(value, Path):
+        return value
+    path = (folder / expand_user(value)).resolve()
+    if not path.exists():
+        hint = f" {sweep_hint(key)}" if "," in value.name else ""
+        raise InputError(f"{key} names {path}, which does not exist.{hint}")
+    return path
 
 
 def seat_of(key: str) -> int | None:

@@ -19,7 +19,7 @@ from simulator.study.loading.fingerprint import digest, holds_fingerprint, setti
 from simulator.study.loading.prompt_variants import PromptVariant, find_language
 from simulator.study.loading.user_templates import group_of, groups_used, read_replacements
 from simulator.study.model_table import ModelTable, has_weights, shown_value, stored_name
-from simulator.study.setting_keys import LANGUAGE, TEMPLATES, WORDING, GivenValue, sweep_hint
+from simulator.study.setting_keys import LANGUAGE, TEMPLATES, WORDING, GivenValue, sweep_hint, with_absolute_paths
 from simulator.ui.paths import expand_user
 
 
@@ -73,7 +73,7 @@ class SettingResolver:
         if "templates" not in self._cell.values:
             return ()
         given = self._cell.values["templates"]
-        folder = _with_absolute_paths(given.converted(TEMPLATES, "templates"), given.folder, "templates")
+        folder = with_absolute_paths(given.converted(TEMPLATES, "templates"), given.folder, "templates")
         groups = groups_used([agent.cls for agent in agents])
         replacements = tuple((name, text) for name, text in read_replacements(folder) if group_of(name) in groups)
         self.record("templates", str(given.value))
@@ -182,7 +182,7 @@ class SettingResolver:
             folder = self._grid.cwd
         if value is msgspec.NODEFAULT:
             raise InputError(f"{component.name} needs the setting {name}. {setting.description}".strip())
-        return Decision(key, as_text(value), _with_absolute_paths(value, folder, key or name), default)
+        return Decision(key, as_text(value), with_absolute_paths(value, folder, key or name), default)
 
     def _file_named(self, component: Component, key: str) -> str | None:
         """Return the file that a key names in place of a value, if it does."""
@@ -221,12 +221,16 @@ class SettingResolver:
         for name, setting in self._models.declared(spec).items():
             key = self._first_given([f"{scope}model.{name}" for scope in scopes])
             if key and not (key == "model.base_url" and has_weights(spec)):
-                settings[name] = self._cell.values[key].converted(setting, key)
-                self.used[key] = as_text(shown_value(spec, name, settings[name]))
+                given = self._cell.values[key]
+                value = given.converted(setting, key)
+                settings[name] = with_absolute_paths(value, given.folder, key)
+                self.used[key] = as_text(shown_value(spec, name, value))
                 if is_stored(setting):
-                    self.record(key, self.used[key], decides=f"{place}.model.{name}")
+                    version = None if _shows_as_text(value) else setting_fingerprint(settings[name])
+                    self.record(key, self.used[key], version, f"{place}.model.{name}")
         self.recipe.models[place] = settings
         model = self._models.numbered(settings)
+        self.files.update(model.config.paths())
         self.settings[f"{place}.model"] = stored_name(model.config)
         self.settings |= {f"{place}.model.{k}": as_text(v) for k, v in model.config.stored_settings().items()}
         return model
@@ -282,18 +286,3 @@ def _shows_as_text(value: object) -> bool:
 
 def _name_of(value: object) -> str:
     return str(value) if isinstance(value, Path) else getattr(value, "__name__", type(value).__name__)
-
-
-def _with_absolute_paths(value: Any, folder: Path, key: str) -> Any:
-    """Make each path in the value absolute, for workers that start elsewhere, and check that it exists."""
-    if type(value) in (list, tuple):
-        return type(value)(_with_absolute_paths(item, folder, key) for item in value)
-    if type(value) is dict:
-        return {name: _with_absolute_paths(item, folder, key) for name, item in value.items()}
-    if not isinstance(value, Path):
-        return value
-    path = (folder / expand_user(value)).resolve()
-    if not path.exists():
-        hint = f" {sweep_hint(key)}" if "," in value.name else ""
-        raise InputError(f"{key} names {path}, which does not exist.{hint}")
-    return path

@@ -78,9 +78,10 @@ def english_words():
         "actors/answers",
         "actors/core",
         "actors/minds",
-        "scenarios/bargaining/deal",
+        "scenarios/bargaining/deal_or_no_deal",
         "scenarios/groups/werewolf",
     ):
+        assert (ROOT / folder).is_dir()
         for path in (ROOT / folder).rglob("*.py"):
             constants = (node.value for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Constant))
             words |= words_in(" ".join(value for value in constants if isinstance(value, str)))
