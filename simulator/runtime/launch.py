@@ -107,7 +107,7 @@ def play_missing(
 
 
 def _prepare_local_models(arms: Sequence[Arm], options: Options) -> dict[int, PreparedModel]:
-    configs = {number: config for number, config in models_of(arms).items() if config.provider == "local"}
+    configs = {number: config for number, config in models_of(arms).items() if config.is_embedded}
     prepared = {number: prepare(config, options.progress) for number, config in configs.items()}
     if prepared:
         run_coroutine(partial(check_local_models, [(configs[number], prepared[number]) for number in configs]))

@@ -107,14 +107,16 @@ class ModelQueue:
     @cached_property
     def role(self) -> str:
         """The role of the actors that make its calls. Each embedded model has a process to itself."""
-        return {"local": self.config.spec, "vllm": ENGINES}.get(self.config.provider, SERVERS)
+        if self.config.is_embedded:
+            return self.config.spec
+        return ENGINES if self.config.provider == "vllm" else SERVERS
 
     @cached_property
     def has_weights(self) -> bool:
         return self.config.has_weights
 
     def add(self, call: Call) -> None:
-        if self.config.provider == "local":  # Oldest episode first, or they would push each other out of its cache.
+        if self.config.is_embedded:  # Oldest episode first, or they would push each other out of its cache.
             bisect.insort(self.waiting, call, key=lambda each: each.ticket)
         else:
             self.waiting.append(call)

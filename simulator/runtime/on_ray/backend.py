@@ -61,6 +61,7 @@ class RayBackend:
         self._idle = idle
         self._bundle = bundle
         self._server_environment = server_environment(models.values())
+        self._engine_roles = {ENGINES, *(config.spec for config in models.values() if config.is_embedded)}
         self._run = f"mindmeet-{uuid.uuid4().hex[:8]}"
         self._driver_node = ray.get_runtime_context().get_node_id()
         self._remote: Any = _remote(concurrency_groups=CONCURRENCY_GROUPS, **_UNRESERVED)(RayWorker)
@@ -146,9 +147,7 @@ class RayBackend:
         if role == SERVERS:
             return self._bundle.for_gateway(self._server_environment, is_remote=node != self._driver_node)
         if node == self._driver_node:
-            return self._bundle.for_driver_node(
-                engine_environment() if role == ENGINES or role.startswith("local/") else {}
-            )
+            return self._bundle.for_driver_node(engine_environment() if role in self._engine_roles else {})
         self._remote_environment = self._remote_environment or ray.put(self._bundle.for_other_node())
         return self._remote_environment
 

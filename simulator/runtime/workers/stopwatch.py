@@ -21,6 +21,8 @@ _MIN_REPORTED = 0.05  # seconds
 _TICK_SECONDS = 0.25
 # Once the run is asked to stop, code has this long to yield.
 _GRACE_SECONDS = 1.0
+# Code that has swallowed the interrupt gets another after so long.
+_REPEAT_SECONDS = 2.0
 # After SIGTERM, code that has swallowed the interrupt for so long ends with the process. The journal survives that.
 _KILL_SECONDS = 10.0
 
@@ -166,13 +168,15 @@ def watchdog(stopwatch: Stopwatch, seconds: float, is_stopping: Callable[[], obj
             error: type[BaseException] | None = TimeLimitExceeded if blocked > seconds else None
             if stop_signal:
                 error = KeyboardInterrupt
-            if error and (since, error) != raised_in:  # Once, or the next might land in our own code.
-                raised_in = (since, error)
+            # Seldom twice, or the next might land in our own code.
+            occasion = (since, error, overdue // _REPEAT_SECONDS)
+            if error and occasion != raised_in:
+                raised_in = occasion
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(watched), ctypes.py_object(error))
                 if can_wake:
                     signal.pthread_kill(watched, signal.SIGURG)
-            overdue = overdue + _TICK_SECONDS if stop_signal == signal.SIGTERM else 0
-            if overdue > _KILL_SECONDS:
+            overdue = overdue + _TICK_SECONDS if stop_signal else 0
+            if overdue > _KILL_SECONDS and stop_signal == signal.SIGTERM:
                 os._exit(1)
 
     thread = threading.Thread(target=watch, daemon=True)

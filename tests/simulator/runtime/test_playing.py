@@ -1,8 +1,11 @@
 """The one way to play episodes, into memory and from any source of replies."""
 
 import asyncio
+import contextlib
+import signal
 import time
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,6 +14,7 @@ from actors.models.provider import Reply
 from simulator import Study
 from simulator.runtime import playing
 from simulator.runtime.trials import StandInModel, StandInStyle, TrialEpisode
+from simulator.runtime.workers import stopwatch
 from simulator.store import parts
 from simulator.store.folder import MemorySink, open_folder
 from simulator.store.schemas import TABLES
@@ -81,3 +85,20 @@ def broken(view):
 def test_a_trial_tells_a_timeout_from_an_error_whatever_its_words(bot, kind):
     (arm,) = arms_of(model=None, players=[bot, "grim"])
     assert TrialEpisode(arm, arm.episode(0, 0, 0), {}, seconds=0.2).failure == kind
+
+
+def test_blocking_code_that_swallows_an_interrupt_gets_another(monkeypatch):
+    for name in ("_TICK_SECONDS", "_GRACE_SECONDS"):
+        monkeypatch.setattr(stopwatch, name, 0.01)
+    monkeypatch.setattr(stopwatch, "_REPEAT_SECONDS", 0.2)
+    blocked = SimpleNamespace(current_step=lambda: (0.0, 1.0))
+    asked = []
+
+    def swallowing():
+        with contextlib.suppress(KeyboardInterrupt):
+            asked.append(signal.SIGINT)
+            time.sleep(5)
+        time.sleep(5)
+
+    with pytest.raises(KeyboardInterrupt), stopwatch.watchdog(blocked, 60, lambda: asked):
+        swallowing()
