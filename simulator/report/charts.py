@@ -116,7 +116,8 @@ def _saved(figure: "Figure", kind: str = "") -> str:
 
     # `savefig` would draw everything twice.
     file = io.StringIO()
-    FigureCanvasSVG(figure).print_svg(file, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    no_metadata = dict.fromkeys(("Date", "Creator", "Format", "Type"))
+    FigureCanvasSVG(figure).print_svg(file, metadata=no_metadata)  # type: ignore[no-untyped-call]
     least = math.ceil(figure.get_figwidth() * _LEAST_PIXELS_AN_INCH)
     return f'<svg class="{kind}" style="min-width: {least}px"{file.getvalue().partition("<svg")[2]}'
 
