@@ -23,7 +23,9 @@ class Werewolf(OpenRules):
     _version = 1
 
     seats: Annotated[int, Meta(ge=5, le=12, description="The number of players")] = 8
-    wolves: Annotated[int, Meta(ge=0, le=5, description="The number of werewolves. 0 is about one in four")] = 0
+    wolves: Annotated[
+        int, Meta(ge=0, le=5, description="The number of werewolves. 0 gives 1 up to 6 seats, 2 up to 10, then 3")
+    ] = 0
     seer: Annotated[bool, Meta(description="One player learns another's role each night")] = True
     doctor: Annotated[bool, Meta(description="One player protects someone each night")] = True
     first_role: Annotated[

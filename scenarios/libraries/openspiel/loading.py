@@ -19,7 +19,7 @@ class FaultySetting(msgspec.Struct, forbid_unknown_fields=True):
     because: str
 
 
-class ListedGame(msgspec.Struct, forbid_unknown_fields=True):
+class OpenSpielEntry(msgspec.Struct, forbid_unknown_fields=True):
     """An entry of games.toml."""
 
     rules: str
@@ -43,8 +43,8 @@ class Position(msgspec.Struct):
 
 
 @cache
-def listed_games() -> dict[str, ListedGame]:
-    return msgspec.toml.decode(Path(__file__).with_name("games.toml").read_bytes(), type=dict[str, ListedGame])
+def listed_games() -> dict[str, OpenSpielEntry]:
+    return msgspec.toml.decode(Path(__file__).with_name("games.toml").read_bytes(), type=dict[str, OpenSpielEntry])
 
 
 def parameters_of(game: Any) -> dict[str, Any]:

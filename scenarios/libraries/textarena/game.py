@@ -14,7 +14,7 @@ from scenarios import Table
 from scenarios.libraries.game import LibraryGame, MaxMoves, Rounds, as_settings
 from scenarios.libraries.library import TEXTARENA, LibraryCatalogue, spelt_like
 from scenarios.libraries.textarena.mends import MENDS
-from scenarios.libraries.textarena.notation import ListedGame, listed_games, objection
+from scenarios.libraries.textarena.notation import TextArenaEntry, listed_games, objection
 from scenarios.libraries.textarena.referee import GameMessage, Referee
 
 # A move that starts with this asks the table, which alone knows the legal moves, to draw one.
@@ -236,7 +236,7 @@ class TextArenaGame(LibraryGame):
         return () if is_written else super().unused_settings()
 
     @property
-    def _entry(self) -> ListedGame:
+    def _entry(self) -> TextArenaEntry:
         return listed_games()[self._game]
 
 
@@ -273,7 +273,7 @@ class TextArenaGames(LibraryCatalogue):
         return self.subclass(name, TextArenaGame, entry.summary, _game=game, _id=name, **members)
 
 
-def _can_import(entry: ListedGame) -> bool:
+def _can_import(entry: TextArenaEntry) -> bool:
     return sys.version_info >= (3, 12) or not entry.needs_python_3_12
 
 

@@ -19,7 +19,7 @@ _PROPOSALS = {
 _NOTATION = re.compile(r"\[Propose\] ?(?:\$[\d.]+|[A-E](?: ?[A-E]){7})|\[[^\[\]]*\]", re.IGNORECASE)
 
 
-class ListedGame(msgspec.Struct, forbid_unknown_fields=True):
+class TextArenaEntry(msgspec.Struct, forbid_unknown_fields=True):
     """An entry of games.toml, which explains the fields."""
 
     summary: str
@@ -44,8 +44,8 @@ class ListedGame(msgspec.Struct, forbid_unknown_fields=True):
 
 
 @cache
-def listed_games() -> dict[str, ListedGame]:
-    return msgspec.toml.decode(Path(__file__).with_name("games.toml").read_bytes(), type=dict[str, ListedGame])
+def listed_games() -> dict[str, TextArenaEntry]:
+    return msgspec.toml.decode(Path(__file__).with_name("games.toml").read_bytes(), type=dict[str, TextArenaEntry])
 
 
 def _each(form: str, *parts: Iterable[object]) -> Iterator[str]:
