@@ -10,13 +10,14 @@ from actors.base.errors import InputError
 from actors.base.settings import Factory
 from actors.base.templates import Replacements
 from actors.core.moderator import ModeratorAbilities
+from actors.core.player import Player
 from actors.players.opponents import Opponent
 from scenarios.framework.scenario import Item, Scenario
 from scenarios.matrix.game import RepeatedGame
 from scenarios.meltingpot.scenario import MeltingPot
 from simulator.study.arm import AgentConfig, Arm, AxisValue, ScenarioConfig
 from simulator.study.grid import NO_SCENARIO, Cell, Grid
-from simulator.study.loading.class_checks import reserved_names
+from simulator.study.loading.class_checks import checked_traits, reserved_names, wrong_result
 from simulator.study.loading.components import Component
 from simulator.study.loading.fingerprint import digest, template_fingerprint
 from simulator.study.model_table import ModelTable
@@ -74,7 +75,10 @@ class ArmBuilder:
             has_user_code=any(each.is_users for each in (game, *agents.values())) or bool(resolver.former_digests),
             former_digests=resolver.former_digests,
         )
-        arms = [_arm_for_item(base, item, game, scenario) for item in scenario.list_items()] or [base]
+        items = scenario.list_items()
+        if not (isinstance(items, Sequence) and all(isinstance(item, Item) for item in items)):
+            raise wrong_result(scenario, "list_items", "a list of Item")
+        arms = [_arm_for_item(base, item, game, scenario) for item in items] or [base]
         played = [arm.scenario_config.factory.build() for arm in arms]
         for each in played:
             _check_opponents(list(agents.values()), game, each)
@@ -95,13 +99,15 @@ class ArmBuilder:
         # The seats are not decided yet, so ask the game under its defaults, and what it needs where it has none.
         given = SettingResolver(self._cell, self._grid, self._models).decide(game, scopes=[""])
         needed = {name: each.value for name, each in given.items() if each.default is msgspec.NODEFAULT}
-        return bool(Factory(game.cls, needed).build().traits().seats_follow_players)
+        return bool(checked_traits(Factory(game.cls, needed).build()).seats_follow_players)
 
     def _agents_by_place(self, scenario: Scenario) -> dict[str, Component]:
         """Return the agents at "seat0", "seat1"... and "moderator", and record them and the game as choices."""
         resolver, game, moderator = self.resolver, self._game, self._given("moderator") or None
         named = self._lineup(scenario.seats)
         players = [self._grid.with_class(player, scenario.player_for(player.cls)) for player in named]
+        if not all(isinstance(player.cls, type) and issubclass(player.cls, Player) for player in players):
+            raise wrong_result(scenario, "player_for", "a subclass of Player")
         resolver.recipe.scenario, resolver.recipe.players, resolver.recipe.moderator = game, named, moderator
         resolver.record("scenario", game.label, game.identity)
         given = self._given("players") or players

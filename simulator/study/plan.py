@@ -18,6 +18,7 @@ from simulator.study.analysis_plan import AnalysisPlan, analysis_plan, resolved
 from simulator.study.arm import Arm, Recipe, StoredArm
 from simulator.study.arm_builder import ArmBuilder
 from simulator.study.grid import Grid
+from simulator.study.loading.class_checks import wrong_result
 from simulator.study.loading.components import Component
 from simulator.study.loading.user_files import UserFiles, names_a_file
 from simulator.study.loading.user_templates import groups_used
@@ -99,7 +100,7 @@ def _plan(study: Study) -> Plan:
     arms = _with_unique_choice_texts(found.by_condition.values())
     unused.finish(arms, study.models)
     measures = load_measures(study.measures, files, grid.base_folder)
-    stored_arm(arms[0])  # Rejects an invalid report spec before anything is played.
+    stored_arm(arms[0])  # Rejects an invalid report spec or frontier before anything is played.
     warnings = list(dict.fromkeys(files.warnings + grid.warnings + found.warnings + unused.warnings))
     return Plan(arms, seeds, measures, warnings, analysis=_analysis(study, arms), unused=unused.refusals)
 
@@ -195,13 +196,24 @@ def stored_arm(arm: Arm) -> StoredArm:
         item=arm.item,
         item_version=arm.item_version,
         choices=dict(arm.choices),
-        frontier=scenario.pareto_frontier(),
+        frontier=_checked_frontier(scenario),
         recipe=None if arm.origin else _storable_recipe(arm.recipe),
         versions=dict(arm.versions),
         report=_checked_report(scenario),
         template_groups=groups_used([agent.factory.cls for agent in arm.agent_configs.values()]),
         files=dict(arm.files),
     )
+
+
+def _checked_frontier(scenario: Scenario) -> list[tuple[float, float]]:
+    """Refuse a frontier that could not be read back, since no command could then open the folder."""
+    try:
+        frontier = scenario.pareto_frontier()
+        msgspec.json.decode(msgspec.json.encode(frontier), type=list[tuple[float, float]])
+    except (AttributeError, TypeError, ValueError) as error:
+        wanted = f"a list of pairs of numbers, without `setup` ({error})"
+        raise wrong_result(scenario, "pareto_frontier", wanted) from None
+    return frontier
 
 
 def _checked_report(scenario: Scenario) -> ReportSpec:

@@ -14,6 +14,7 @@ from actors.base.templates import Replacements
 from actors.models.config import DEFAULT_MODEL, is_stored, model_config
 from simulator.study.arm import AxisValue, NumberedModel, Recipe
 from simulator.study.grid import Cell, Grid
+from simulator.study.loading.class_checks import checked_traits
 from simulator.study.loading.components import Component
 from simulator.study.loading.fingerprint import digest, holds_fingerprint, setting_fingerprint, template_fingerprint
 from simulator.study.loading.prompt_variants import PromptVariant, find_language
@@ -119,7 +120,7 @@ class SettingResolver:
         bot = {"bot": component.bot} if component.bot else {}
         values = {name: decision.value for name, decision in decided.items()}
         built = _build_and_check(component, Factory(component.cls, values | bot))
-        choosers = built.traits().item_settings if component.kind == "scenario" else ()
+        choosers = checked_traits(built).item_settings if component.kind == "scenario" else ()
         unused = built.unused_settings()
         for name, value in built.resolved_settings().items():
             values[name] = value

@@ -6,6 +6,7 @@ import itertools
 from collections import ChainMap
 from collections.abc import Callable, Iterator
 from functools import cache
+from types import CodeType
 from typing import Any
 
 from actors.base.errors import PACKAGES, InputError
@@ -18,6 +19,24 @@ _RESERVED_SETTINGS = {
     Configurable: ("scenario", "players", "moderator", "model", "templates", "seeds", "wording", "language"),
     Scenario: ("seed", "rng"),
     Agent: ("rules", "rng", "uses_model", "uses_predictors", "is_person"),
+}
+# The hooks that once had double underscores around another word than today's name.
+_RENAMED = {
+    "abilities": "moderator_abilities",
+    "attributes": "setting_attributes",
+    "check_for": "check_for_scenario",
+    "choosers": "item_settings",
+    "frontier": "pareto_frontier",
+    "has_own_matrix": "first_action",
+    "items": "list_items",
+    "pay": "pay_round",
+    "payoff_table": "expected_payoff_table",
+    "readers": "setting_readers",
+    "record": "record_measures",
+    "replay": "replay_frames",
+    "revision": "revision_in_force",
+    "shown": "shown_event",
+    "warning_for": "warning_for_seeds",
 }
 USE_SETTINGS = (
     "{name} is built anew for each episode, from its settings alone. "
@@ -46,15 +65,28 @@ def check_class(cls: type[Configurable]) -> None:
             fix = "Drop its annotation" if setting.startswith("uses_") else "Rename it"
             raise InputError(f"{name} cannot have a setting called {setting!r}, which mindmeet uses. {fix}.")
     for key, hook in hooks.items():
-        _check_override(f"{name}.{key}", inspect.getattr_static(cls, key), hook)
+        _check_override(cls, key, hook)
     taken = {*hooks, *reserved_names(cls)}
     for own in itertools.filterfalse(is_built_in, cls.__mro__[:-1]):
         for attribute in (*inspect.get_annotations(own), *_assigned_attributes(own)):
             if attribute in taken:
                 raise InputError(f"{name} has its own `{attribute}`, a name that mindmeet uses. Rename it.")
-        _check_spelling(own, [*hooks, *dir(Configurable), *Traits._fields])
+        _check_spelling(own, [*hooks, *dir(Configurable), *Traits._fields, "is_person"])
     if not _accepts(cls.__init__, 1):
         raise InputError(USE_SETTINGS.format(name=name))
+
+
+def wrong_result(game: Scenario, hook: str, wanted: str) -> InputError:
+    """Return the error for a method that has a hook's name and arguments, but does not give what the hook must."""
+    return InputError(
+        f"mindmeet calls {type(game).__name__}.{hook}, which must return {wanted}. If it is your own helper, rename it."
+    )
+
+
+def checked_traits(game: Scenario) -> Traits:
+    if not isinstance(traits := game.traits(), Traits):
+        raise wrong_result(game, "traits", "Traits")
+    return traits
 
 
 @cache
@@ -63,15 +95,16 @@ def _hooks_of(base: type) -> dict[str, Callable[..., Any]]:
     return {key: member for key, member in members.items() if inspect.isfunction(member) and key[0] != "_"}
 
 
-def _check_override(name: str, own: Any, hook: Callable[..., Any]) -> None:
-    function = getattr(own, "__func__", own)
+def _check_override(cls: type, key: str, hook: Callable[..., Any]) -> None:
+    name, own = f"{cls.__name__}.{key}", inspect.getattr_static(cls, key)
+    function = getattr(own, "__func__", None) or getattr(cls, key)
     if function is hook:
         return
     arguments = [each for each in inspect.signature(hook).parameters.values() if each.default is each.empty]
-    count = len(arguments) - isinstance(own, staticmethod)
-    if isinstance(own, property) or not callable(function) or not _accepts(function, count):
+    takes_self = hasattr(own, "__get__") and not isinstance(own, staticmethod)
+    if not callable(function) or not _accepts(function, len(arguments) - 1 + takes_self):
         wanted = ", ".join(each.name for each in arguments)
-        raise InputError(f"{name} hides mindmeet's method {hook.__name__}({wanted}). Rename it, or define it so.")
+        raise InputError(f"{name} hides mindmeet's method {key}({wanted}). Rename it, or define it so.")
     if inspect.iscoroutinefunction(function) != (is_async := inspect.iscoroutinefunction(hook)):
         raise InputError(f"{name} must be defined with `{'async def' if is_async else 'def'}`.")
 
@@ -81,23 +114,34 @@ def _accepts(function: Callable[..., Any], count: int) -> bool:
         inspect.signature(function).bind(*[None] * count)
     except TypeError:
         return False
+    except ValueError:  # A function in C may have no signature.
+        pass
     return True
 
 
 def _assigned_attributes(cls: type) -> Iterator[str]:
     """Yield each NAME for which a method of the class has `self.NAME = ...`."""
-    for method in filter(inspect.isfunction, vars(cls).values()):
-        for before, step in itertools.pairwise(dis.get_instructions(inspect.unwrap(method))):
-            # From Python 3.13 on, one instruction may load two variables.
-            loaded = before.argval[-1:] if isinstance(before.argval, tuple) else (before.argval,)
-            if step.opname == "STORE_ATTR" and loaded == ("self",):
-                yield step.argval
+    for member in filter(inspect.isroutine, vars(cls).values()):
+        if inspect.isfunction(method := inspect.unwrap(member)):
+            yield from _assigned_in(method.__code__)
+
+
+def _assigned_in(code: CodeType) -> Iterator[str]:
+    for before, step in itertools.pairwise(dis.get_instructions(code)):
+        # From Python 3.13 on, one instruction may load two variables.
+        loaded = before.argval[-1:] if isinstance(before.argval, tuple) else (before.argval,)
+        if step.opname == "STORE_ATTR" and loaded == ("self",):
+            yield step.argval
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType) and "self" in inner.co_freevars:
+            yield from _assigned_in(inner)
 
 
 def _check_spelling(cls: type, known: list[str]) -> None:
     """Refuse a hook or a trait that is spelt as `__report__` is, since it would be passed over in silence."""
     for key in vars(cls):
-        if key.startswith("__") and key.endswith("__") and key not in dir(Scenario):
-            for meant in (name for name in known if key[1:-1] in f"_{name}_" and name[0] != "_"):
-                fix = f"Return {meant} from `traits`" if meant in Traits._fields else f"Call it {meant}"
-                raise InputError(f"mindmeet does not use {cls.__name__}.{key}. {fix}.")
+        word = key.strip("_")
+        meant = _RENAMED.get(word, word)
+        if key == f"__{word}__" and meant in known:
+            fix = f"Return {meant} from `traits`" if meant in Traits._fields else f"Call it {meant}"
+            raise InputError(f"mindmeet does not use {cls.__name__}.{key}. {fix}.")

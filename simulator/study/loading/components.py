@@ -1,5 +1,6 @@
 """Resolves a registered name, a FILE.py:name, a trained FILE.toml or an object into a class and its settings."""
 
+import contextlib
 import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -105,8 +106,13 @@ def component(kind: Kind, given: Any, files: UserFiles, folder: Path) -> Compone
 
 @cache
 def registered_agents() -> list[Component]:
-    kinds: tuple[Kind, ...] = ("player", "moderator")
-    return [_checked(kind, entry) for kind in kinds for entry in registered(kind).values()]
+    """Return those that can be loaded. Another package's faulty agent is refused only in a study that names it."""
+    agents = []
+    for kind in ("player", "moderator"):
+        for entry in registered(kind).values():
+            with contextlib.suppress(InputError):
+                agents.append(_checked(kind, entry))
+    return agents
 
 
 def _checked(kind: Kind, given: Any, name: str | None = None, reference: str | None = None) -> Component:

@@ -1,11 +1,13 @@
 """An option is written once, and the flags and keyword arguments come from it."""
 
+import inspect
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+import mindmeet
 from simulator.cli.main import COMMANDS, flags_of
 from simulator.runtime import options
 
@@ -79,3 +81,11 @@ def test_without_a_command_the_help_is_shown_and_the_status_is_2(cli):
     assert status == 2
     assert all(name in shown for name in COMMANDS)
     assert cli("--version")[1].startswith("mindmeet 0.")
+
+
+@pytest.mark.parametrize("name", ["fork", "train", "export"])
+def test_a_command_has_the_defaults_of_its_python_function(name):
+    typed, called = (inspect.signature(each).parameters for each in (COMMANDS[name], getattr(mindmeet, name)))
+    shared = [key for key in typed.keys() & called.keys() if isinstance(typed[key].default, int | float | str)]
+    assert shared
+    assert [typed[key].default for key in shared] == [called[key].default for key in shared]
