@@ -104,13 +104,7 @@ class Study:
 
     @classmethod
     def from_file(cls, path: str | PathLike[str]) -> Self:
-        """Read a study from a TOML file, whose keys are the fields of `Study`.
-
-        Args:
-            path: The file. Relative paths in it start at its folder.
-
-        Returns:
-            The study.
+        """Read a study from a TOML file, whose keys are the fields of `Study`. Relative paths start at its folder.
 
         Raises:
             InputError: If the file cannot be read, or has an unknown or malformed key.
@@ -130,16 +124,9 @@ class Study:
         moderator: str | None = None,
         settings: Mapping[str, str] = {},
     ) -> Self:
-        """Return the study as the command line's flags change it. Commas and ranges in them make axes of the sweep.
+        """Return the study as the text of SCENARIO, --player, --moderator and --set changes it.
 
-        Args:
-            scenario: The text of the command's SCENARIO.
-            players: The text of each --player.
-            moderator: The text of --moderator.
-            settings: The text of each --set, by its key.
-
-        Returns:
-            The new study.
+        Commas and ranges in them make axes of the sweep.
         """
         sweep = with_dotted_keys(self.sweep)
         if scenario is not None:
