@@ -1,9 +1,9 @@
 """The one list of the checks that a run passes before it spends, and the dry run, which shares it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow.compute as pc
 
@@ -65,9 +65,30 @@ def dry_run(planned: Plan, path: Path, options: Options) -> Estimate:
 
 
 def check_before_run(run: PendingRun) -> None:
-    for check in _CHECKS:
-        if check.in_dry_run or not run.is_dry:
-            check.function(run)
+    """Each check raises InputError, warns, or does nothing. A dry run needs no key, calls no one and writes nothing."""
+    for warning in run.planned.warnings:
+        log.warning(warning)
+    check_seating(run.options.people, run.planned.arms)
+    check_limits(run.models, run.options)
+    edit_checks.require_same_play(run)
+    edit_checks.refuse_to_pay_again(run)
+    if not run.is_dry:
+        if run.options.progress and (run.backlog.skipped or run.backlog.retried):
+            log.info(run.backlog.describe(run.path))
+        if run.arms:
+            check_runnable(run.arms, run.options)
+    trial_checks.require_named_actions(run)
+    trial_checks.require_mechanisms(run)
+    trial_checks.require_occasion_for_beliefs(run)
+    trial_checks.require_few_options(run)
+    trial_checks.warn_of_copies(run)
+    if run.is_dry:
+        return
+    if run.options.budget is None and not run.is_in_session:  # A session asks once, for all of its runs.
+        require_budget([run])
+    # Only these call a model or make a new folder, so they come last.
+    _require_probabilities(run)
+    _require_same_models(run)
 
 
 def require_budget(runs: Sequence[PendingRun], times: float = 1, folders: Iterable[Path] = ()) -> None:
@@ -91,28 +112,6 @@ def require_budget(runs: Sequence[PendingRun], times: float = 1, folders: Iterab
 def _ceiling(run: PendingRun) -> float:
     prices = [pricing(_LONG_CALL) for pricing in map(pricing_of, run.models) if pricing]
     return run.backlog.to_play * _MANY_CALLS * max(prices, default=0.0)
-
-
-def _check_plan(run: PendingRun) -> None:
-    for warning in run.planned.warnings:
-        log.warning(warning)
-    check_seating(run.options.people, run.planned.arms)
-    check_limits(run.models, run.options)
-
-
-def _say_what_is_skipped(run: PendingRun) -> None:
-    if run.options.progress and (run.backlog.skipped or run.backlog.retried):
-        log.info(run.backlog.describe(run.path))
-
-
-def _require_access(run: PendingRun) -> None:
-    if run.arms:
-        check_runnable(run.arms, run.options)
-
-
-def _require_budget(run: PendingRun) -> None:
-    if run.options.budget is None and not run.is_in_session:  # A session asks once, for all of its runs.
-        require_budget([run])
 
 
 def _require_probabilities(run: PendingRun) -> None:
@@ -146,27 +145,3 @@ def _require_same_models(run: PendingRun) -> None:
                 answers[server] = (request, reply)
             if objection := served.objection(config, seat, *answers[server]):
                 raise InputError(objection)
-
-
-class _Check(NamedTuple):
-    function: Callable[[PendingRun], None]
-    # A dry run needs no key, calls no server and writes nothing.
-    in_dry_run: bool = True
-
-
-# Each raises InputError, warns, or does nothing. Only the last two call a model.
-_CHECKS = (
-    _Check(_check_plan),
-    _Check(edit_checks.require_same_play),
-    _Check(edit_checks.refuse_to_pay_again),
-    _Check(_say_what_is_skipped, in_dry_run=False),
-    _Check(_require_access, in_dry_run=False),
-    _Check(trial_checks.require_named_actions),
-    _Check(trial_checks.require_mechanisms),
-    _Check(trial_checks.require_occasion_for_beliefs),
-    _Check(trial_checks.require_few_options),
-    _Check(trial_checks.warn_of_copies),
-    _Check(_require_budget, in_dry_run=False),
-    _Check(_require_probabilities, in_dry_run=False),
-    _Check(_require_same_models, in_dry_run=False),
-)

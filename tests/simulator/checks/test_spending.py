@@ -70,7 +70,9 @@ def test_a_bot_that_moves_second_is_refused_before_a_folder_is_made(play):
 
 
 def test_a_judge_is_not_warned_of_transcripts_that_are_alike(play, server, capsys):
-    play(seeds=4, out="out", set=ONE_MOVE | {"talk_rounds": 1})
+    server.script = lambda call: '{"explanation": "", "message": "Hello.", "answer": "F"}'
+    play(seeds=6, out="out", set=ONE_MOVE | {"talk_rounds": 1})
+    server.script = lambda call: None
     judge("out", model="openai/m", set={"model.temperature": 0}, **QUICK)
     assert "seeds repeat" not in capsys.readouterr().err
 
