@@ -21,7 +21,7 @@ import random
 from pathlib import Path
 from actors import Integer
 from scenarios import Scenario
-from bounty import PRIZE
+from prizes import PRIZE
 
 def high(view): return 9
 
@@ -49,13 +49,13 @@ def comment():
     edit("game.py", "def high(view): return 9", "# Greedy.\ndef high(\n    view,\n):\n    return (9)")
     edit("game.py", '"Pick.", ', "'Pick.',   ")
     edit("game.py", "Pick a number", "Choose a number")
-    edit("bounty.py", " = ", "=")
+    edit("prizes.py", " = ", "=")
 
 
 @pytest.fixture(autouse=True)
 def files(monkeypatch):
     monkeypatch.setattr("sys.dont_write_bytecode", True)
-    texts = {"game.py": GAME, "bounty.py": "PRIZE = 1", "notes.txt": "A", "rules.txt": "Pick LOW.", "rate.txt": "0"}
+    texts = {"game.py": GAME, "prizes.py": "PRIZE = 1", "notes.txt": "A", "rules.txt": "Pick LOW.", "rate.txt": "0"}
     for name, text in texts.items():
         Path(name).write_text(text)
     Path("templates").mkdir()
@@ -89,7 +89,7 @@ def condition_of_script(text):
 
 
 def test_comments_do_not_count_in_a_script_unless_it_reads_its_docstrings():
-    script = GAME.replace("from bounty import PRIZE", "PRIZE = 1")
+    script = GAME.replace("from prizes import PRIZE", "PRIZE = 1")
     commented = script.replace("a number", "one").replace("        for _", "        # Twice.\n        for _")
     assert (
         condition_of_script(script) == condition_of_script(commented) != condition_of_script(script.replace("2", "3"))
@@ -103,7 +103,7 @@ def test_comments_do_not_count_in_a_script_unless_it_reads_its_docstrings():
     [
         ("game.py", '"Pick."', '"Choose."'),
         pytest.param("game.py", "bonus: int = 0", "bonus: int = 1", marks=pytest.mark.slow),
-        pytest.param("bounty.py", "1", "2", marks=pytest.mark.slow),
+        pytest.param("prizes.py", "1", "2", marks=pytest.mark.slow),
         ("notes.txt", "A", "Bb"),
         ("templates/player.jinja", "You are", "Be"),
     ],
@@ -139,7 +139,7 @@ def test_the_replies_of_unfinished_episodes_count_and_failed_episodes_do_not(gam
     with pytest.raises(RunStopped):
         game(max_in_flight=1)
     server.script = lambda call: None
-    edit("bounty.py", "1", "2")
+    edit("prizes.py", "1", "2")
     with pytest.raises(InputError, match="1 episode to pay for again, which took 1 call"):
         game()
     assert column(game("failed").episodes, "status") == ["ok", "ok"]
@@ -149,10 +149,10 @@ def test_other_seeds_other_settings_and_bots_go_on(game, capsys):
     game()
     game(players="game.py:high", set={})
     game(set={"bonus": 2})
-    edit("bounty.py", "1", "2")
+    edit("prizes.py", "1", "2")
     game(seeds=[7])
     assert column(game(players="game.py:high", set={}).episodes, "payoffs") == [[36, 36]] * 2
-    assert "bounty.py changed" in capsys.readouterr().err
+    assert "prizes.py changed" in capsys.readouterr().err
 
 
 def test_an_upgrade_stops_the_run_and_names_the_cost(cli, server):
