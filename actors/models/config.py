@@ -234,11 +234,11 @@ class ModelConfig(Configurable):
     def path_settings(self) -> dict[str, Any]:
         """Return the settings that count in an episode's id by the contents of the paths that they hold."""
         counted = [name for name, setting in _own_settings(type(self)).items() if counts_in_id(setting)]
-        return {name: value for name in counted if _paths_in(value := getattr(self, name, None))}
+        return {name: value for name in counted if paths_in(value := getattr(self, name, None))}
 
     def paths(self) -> list[Path]:
         """Return those paths."""
-        return _paths_in(self.path_settings())
+        return paths_in(self.path_settings())
 
     def choosing_settings(self) -> dict[str, Any]:
         """Return the settings that decide which model answers, and in what way."""
@@ -384,11 +384,11 @@ def _own_settings(cls: type[ModelConfig]) -> dict[str, Setting]:
     return {name: setting for name, setting in _settings_of(cls).items() if name not in ModelConfig.__annotations__}
 
 
-def _paths_in(value: object) -> list[Path]:
+def paths_in(value: object) -> list[Path]:
     if isinstance(value, dict):
         value = list(value.values())
     if isinstance(value, list | tuple):
-        return [path for item in value for path in _paths_in(item)]
+        return [path for item in value for path in paths_in(item)]
     return [value] if isinstance(value, Path) else []
 
 

@@ -10,9 +10,18 @@ import msgspec
 from actors.base.errors import InputError, describe_unknown
 from actors.base.settings import Setting, settings_of
 from actors.models import weights
-from actors.models.config import PERSON, ModelConfig, config_class, model_config, model_settings, provider_names
+from actors.models.config import (
+    PERSON,
+    ModelConfig,
+    config_class,
+    model_config,
+    model_settings,
+    paths_in,
+    provider_names,
+)
 from simulator.study.arm import NumberedModel
-from simulator.study.setting_keys import GivenValue
+from simulator.study.loading.fingerprint import setting_fingerprint
+from simulator.study.setting_keys import GivenValue, with_absolute_paths
 from simulator.ui.paths import expand_user
 
 
@@ -32,13 +41,14 @@ class ModelTable:
         if not isinstance(name.value, str):
             raise InputError(f"model must be one name, not {name.value!r}. To compare several, use [sweep].")
         if entry := self._named.get(name.value):
-            return entry | {"spec": _with_absolute_path(entry["spec"], self._folder)}
+            settings = with_absolute_paths(entry, self._folder, f"models.{name.value}")
+            return {**settings, "spec": _located(entry["spec"], self._folder)}
         if "/" not in name.value:
             hint = (
                 describe_unknown("model", name.value, self._named) if self._named else f"unknown model {name.value!r}."
             )
             raise InputError(f"{hint} A model is PROVIDER/NAME, with a provider from: {', '.join(provider_names())}.")
-        return {"spec": _with_absolute_path(name.value, name.folder)}
+        return {"spec": _located(name.value, name.folder)}
 
     def declared(self, spec: str) -> dict[str, Setting]:
         """Return a model's settings as its provider declares them, and then the other providers'."""
@@ -65,12 +75,17 @@ class ModelTable:
         """Return what a model contributes to an arm's hash."""
         if config.is_person:
             return PERSON
+        changed = dict(config.hashed_settings())
+        # A path counts by its contents, so even the default one is hashed.
+        for name, value in config.path_settings().items():
+            changed[name] = setting_fingerprint(with_absolute_paths(value, Path.cwd(), f"model.{name}"))
+        settings = sorted(changed.items())
         if isinstance(config, weights.EngineConfig) and weights.is_path(config.name):
             path = config.weights_path()
             if path not in self._weights:
                 self._weights[path] = weights.fingerprint(path)
-            return config.provider, self._weights[path], config.version, config.hashed_settings()
-        return config.spec, config.version, config.hashed_settings()
+            return config.provider, self._weights[path], config.version, settings
+        return config.spec, config.version, settings
 
     def _checked_entry(self, name: str, entry: Mapping[str, Any]) -> dict[str, Any]:
         given = dict(entry)
@@ -108,11 +123,18 @@ def shown_value(spec: str, name: str, value: object) -> object:
 
 
 def without_weights(entry: Mapping[str, Any]) -> dict[str, Any]:
-    """Return an entry of a bundle's `[models]` as it can be planned without its weights or its engine."""
-    provider, _, name = entry["spec"].partition("/")
-    if not has_weights(entry["spec"]):
-        return dict(entry)
-    return {**entry, "spec": f"{provider}/stored/{name.encode().hex()}", "backend": None}
+    """Return an entry of a bundle's `[models]` as it can be planned without its engine, weights or other files."""
+    declared = settings_of(config_class(entry["spec"]))
+    optional = [key for key in entry if key in declared and declared[key].default is not msgspec.NODEFAULT]
+    converted = {key: declared[key].convert(entry[key]) for key in optional}
+    paths = {key: value for key, value in converted.items() if paths_in(value)}
+    plain = {key: value for key, value in entry.items() if key not in (*paths, "backend")}
+    if paths:  # Models that differ only in these stay apart.
+        plain["revision"] = f"{entry.get('revision')} {paths}"
+    if has_weights(entry["spec"]):
+        provider, _, name = entry["spec"].partition("/")
+        plain["spec"] = f"{provider}/stored/{name.encode().hex()}"
+    return plain
 
 
 def _name_revisions(named: Mapping[str, dict[str, Any]]) -> None:
@@ -125,7 +147,8 @@ def _name_revisions(named: Mapping[str, dict[str, Any]]) -> None:
             settings["revision"] = " ".join(filter(None, (settings.get("revision"), name)))
 
 
-def _with_absolute_path(spec: str, folder: Path) -> str:
+def _located(spec: str, folder: Path) -> str:
+    """Return the spec with its name as an absolute path, if it names weights on this machine."""
     provider, _, name = spec.partition("/")
     cls = config_class(spec)
     if not (issubclass(cls, weights.EngineConfig) and name):

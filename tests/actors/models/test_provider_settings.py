@@ -14,7 +14,7 @@ from actors.base.plugins import plugins
 from actors.models import IN_REQUEST, NOT_IN_ID, ModelConfig, Provider, Reply
 from actors.models.config import DEFAULT_MODEL, model_config
 from actors.models.openai_chat import OpenAIChat, OpenAIConfig
-from simulator import InputError, Study, load
+from simulator import InputError, Study, export, load
 from simulator.study.plan import plan, stored_arm
 from simulator.study.stored_arms.rebuild import rebuild_arms
 from tests.conftest import ONE_MOVE, ROOT, only
@@ -104,6 +104,37 @@ def test_it_counts_in_the_id_only_when_it_differs_from_its_default(monkeypatch):
 def test_what_a_provider_does_not_take_is_refused(model, settings, message):
     with pytest.raises(InputError, match=message):
         arm(model, **settings)
+
+
+class WeightedConfig(DiceConfig):
+    weights: Path | None = None
+
+
+def test_a_path_counts_by_its_contents(monkeypatch):
+    monkeypatch.setattr(Dice, "config_class", WeightedConfig)
+    Path("elsewhere").mkdir()
+    for name in ("a", "elsewhere/b"):
+        Path(name).write_text("fair")
+    entry = {"m": {"spec": "dice/fair", "weights": "b"}}
+    named = plan(Study(scenario="deadlock", model="m", models=entry, base_folder=Path("elsewhere").resolve())).arms[0]
+    assert named.players[0].model.config.weights == Path("elsewhere/b").resolve()
+    assert named.condition == arm(weights="a").condition
+    Path("a").write_text("loaded")
+    assert named.condition != arm(weights="a").condition
+    with pytest.raises(InputError, match="which does not exist"):
+        arm(weights="c")
+
+
+def test_a_bundle_replays_without_the_files_of_its_models(play, cli, monkeypatch):
+    monkeypatch.setattr(Dice, "config_class", WeightedConfig)
+    for name in "ab":
+        Path(name).write_text(name)
+    play(model="dice/fair", set=ONE_MOVE, sweep={"model.weights": ["a", "b"]}, out="run")
+    assert export("run", "bundle", format="bundle") == 2
+    for name in "ab":
+        Path(name).unlink()
+    status, _, said = cli("replay", "bundle", "--out", "again")
+    assert status == 0, said
 
 
 class TieredConfig(OpenAIConfig):
