@@ -74,7 +74,7 @@ class AnthropicConfig(HostedConfig):
 
     def check(self) -> None:
         if self.reasoning_effort == "minimal":
-            raise InputError("anthropic/ models take no minimal reasoning_effort. Choose none or low.")
+            raise InputError("its API takes no minimal reasoning_effort. Choose none or low.")
 
     def _cap_as_read(self) -> object:
         return self.max_tokens if self.reasoning_effort else super()._cap_as_read()  # Thinking may get a share of it.

@@ -379,7 +379,6 @@ def model_settings() -> dict[str, Setting]:
     return known
 
 
-@cache
 def _own_settings(cls: type[ModelConfig]) -> dict[str, Setting]:
     return {name: setting for name, setting in _settings_of(cls).items() if name not in ModelConfig.__annotations__}
 
