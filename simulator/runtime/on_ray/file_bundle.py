@@ -152,6 +152,6 @@ def _code_digest() -> str:
     """Hash mindmeet's source, since two versions playing under one episode id would give wrong results."""
     root, digest = Path(__file__).parents[3], hashlib.sha256()
     for path in sorted(path for package in PACKAGES for path in (root / package).rglob("*")):
-        if path.suffix in (".py", ".jinja"):
+        if path.suffix in (".py", ".jinja", ".toml", ".lua"):
             digest.update(path.read_bytes())
     return digest.hexdigest()
