@@ -25,10 +25,10 @@ from simulator.study.loading.fingerprint import digest
 from simulator.study.plan import Plan
 from simulator.study.stored_arms.rebuild import names_code, rebuild_arms
 from simulator.study.study import Study, parse_seeds
+from simulator.ui.defaults import FORK_TIMES
 from simulator.ui.paths import expand_user
 from simulator.workflows.running import execute, results_or_raise
 
-_DEFAULT_TIMES = 10
 _ROUND_HINT = "A fork counts rounds from 0, so Round 1 in `mindmeet show` is 0 here."
 
 
@@ -54,7 +54,7 @@ def fork(
     move: tuple[int, object] | None = None,
     message: tuple[int | None, str] | None = None,
     nth: int = 0,
-    times: int = _DEFAULT_TIMES,
+    times: int = FORK_TIMES,
     study: Study | None = None,
     out: str | PathLike[str] | None = None,
     **options: Any,

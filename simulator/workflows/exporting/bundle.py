@@ -80,7 +80,10 @@ def write_bundle(data: RunData, out: Path) -> None:
         _copy(path, out / moved(path), only_templates=str(path) in template_folders)
     hidden = [path.name for path in sorted((out / _FILES).rglob("*.py")) if hide_keys_in_code(path)]
     study |= {"margin": data.analysis.margins} if data.analysis.margins else {}
-    (out / STUDY).write_bytes(msgspec.toml.encode(study | {"arms": _with_paths(study["arms"], moved)}))
+    try:
+        (out / STUDY).write_bytes(msgspec.toml.encode(study | {"arms": _with_paths(study["arms"], moved)}))
+    except TypeError:
+        raise InputError(f"a setting holds a null, which {STUDY} cannot. Bundle a run that leaves it out.") from None
     _copy_tables(data, out / TABLES_FOLDER)
     if judges:
         _copy_tables(judges, out / TABLES_FOLDER / JUDGES_FOLDER)
@@ -218,6 +221,8 @@ def _study(arms: Mapping[str, StoredArm], names: Mapping[str, str], seeds: list[
         settings = {key: value for key, value in recipe.settings.items() if value is not None}
         for place, model in recipe.models.items():
             own = {key: value for key, value in model.items() if key != "base_url" and value is not None}
+            if "price" in own:  # TOML has no null.
+                own["price"] = {kind: dollars for kind, dollars in own["price"].items() if dollars is not None}
             if found := find_key_in_setting(own):
                 raise InputError(
                     f"the settings of {own['spec']} hold {found}, so no bundle was written. Run the study "

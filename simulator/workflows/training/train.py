@@ -23,12 +23,11 @@ from simulator.runtime.options import options_from
 from simulator.store import parts
 from simulator.study.loading.components import write_guidance
 from simulator.study.study import Study
+from simulator.ui.defaults import TRAINING_EPISODES
 from simulator.ui.paths import expand_user
 from simulator.ui.terminal import log, printable
 from simulator.workflows.training.search import Search, normalised_u_star
 from simulator.workflows.training.trainer import Reflection, Trainer
-
-EPISODES = 500
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,12 @@ class Training:
 
 @type_checked
 def train(
-    study: Study, out: str | PathLike[str], *, episodes: int = EPISODES, coach: str | None = None, **options: Any
+    study: Study,
+    out: str | PathLike[str],
+    *,
+    episodes: int = TRAINING_EPISODES,
+    coach: str | None = None,
+    **options: Any,
 ) -> Training:
     """Search for guidance that improves the `llm` moderator, test it on unseen games, and write it to a file.
 

@@ -96,7 +96,15 @@ def own_study(play, server):
     Path("mine/data/secrets.txt").write_text("apple pear")
     server.script = lambda call: "Garbled." if call.body["seed"] % 3 == 0 else None
     settings = {"secrets": "mine/data/secrets.txt", "reasks": 1, "model.base_url": server.url}
+    settings["model.price"] = {"input": 1, "output": 2}
     return play("mine/game.py:Guess", seeds=6, sweep={"moderator": ["none", "llm"]}, set=settings, out="run")
+
+
+def test_a_null_inside_a_setting_is_refused_and_leaves_no_bundle(play, server):
+    play(out="run", set={"rounds": 1, "talk_rounds": 0, "model.extra_body": {"top_k": None}})
+    with pytest.raises(InputError, match="holds a null"):
+        export("run", "bundle", format="bundle")
+    assert not Path("bundle").exists()
 
 
 @pytest.mark.parametrize("name", ["bundle", "bundle.zip"])
