@@ -19,6 +19,7 @@ from simulator.cli.main import main
 from simulator.runtime import private_apis
 from simulator.runtime.calls import dispatcher, limits, retries
 from simulator.runtime.options import Options
+from simulator.study.loading.user_files import UserFiles
 from tests.in_memory import play_in_memory
 from tests.jobs import Job
 from tests.server import Server
@@ -44,6 +45,7 @@ def isolated(monkeypatch, tmp_path):
     monkeypatch.setenv("LLAMA_ARG_THREADS", "1")
     monkeypatch.setattr(retries, "_FIRST_WAIT", 0.001)
     monkeypatch.chdir(tmp_path)
+    UserFiles()  # Forgets the folders and modules of the last test's files.
 
 
 @pytest.fixture

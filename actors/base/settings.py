@@ -18,7 +18,7 @@ from actors.base.type_checks import LONGEST_TEXT
 class Configurable:
     """A class whose public annotated attributes are its settings."""
 
-    # Names that a user's subclass may neither declare as settings nor assign on `self`. Those of its bases count too.
+    # Names that a user's subclass may neither define nor assign on `self`. Those of its bases count too.
     reserved_names: ClassVar[tuple[str, ...]] = ("episode_context",)
     # Setting name -> attribute name, for settings whose own name is already taken on the class.
     setting_attributes: ClassVar[Mapping[str, str]] = {}

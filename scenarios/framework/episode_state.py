@@ -28,11 +28,10 @@ class EpisodeState(Dialogue):
         moderator_connection: AgentConnection | None,
         templates: Templates,
         branching: Branching | None,
-        warn: Callable[[str], None],
         rng: Callable[[str], Random],
     ) -> None:
         super().__init__(players, moderator_connection, templates, branching)
-        self.warn, self.rng = warn, rng
+        self.rng = rng
         self.moderation = Moderation(self)
         self.visibility = Visibility()
         # Decimal, so that ten payoffs of 0.1 total exactly 1 and U* is never a hair above its best.

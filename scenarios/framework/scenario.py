@@ -262,7 +262,10 @@ class Scenario(Configurable, ABC):
 
 def default_traits(game: type[Scenario]) -> Traits:
     """Return a game's traits under its default settings, for what must be known before they are decided."""
-    return game.__new__(game).traits()
+    try:
+        return game.__new__(game).traits()
+    except AttributeError:  # It reads a setting that has no default.
+        return Traits()
 
 
 def set_up(scenario: Scenario, context: ScenarioContext) -> None:

@@ -28,7 +28,7 @@ from simulator.ui.terminal import log, wrapped
 
 # Few episodes take so much. A run that would be cheap even if all of its did needs no estimate.
 _MANY_CALLS, _LONG_CALL = 100, Usage(input=10_000, output=1_000)
-_SECONDS_OF_TRIALS = 1
+_SECONDS_OF_TRIALS = 6
 
 
 @type_checked

@@ -199,13 +199,6 @@ def test_what_needs_certainty_refuses(play, server, setting, study):
     assert not server.calls
 
 
-def test_a_subclass_changes_the_default_of_noise_as_of_any_setting(play):
-    class Noisy(PrisonersDilemma):
-        noise = 1
-
-    assert only(play(Noisy, players="always-cooperate")).payoffs == [10, 10]
-
-
 def test_a_subclass_whose_own_text_would_be_untrue_refuses(play):
     class Worded(MatrixGame):
         payoffs = (((1, 1),),)

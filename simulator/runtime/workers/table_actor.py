@@ -130,7 +130,7 @@ class TableActor(Actor):
         branching = Branching(scenario_config.branch) if scenario_config.branch else None
         context = ScenarioContext(start.episode.stream_seed, templates(scenario_config.replacements))
         current_phrases.set(context.templates.phrases)
-        state = EpisodeState(players, moderator, context.templates, branching, self.warn, context.rng)
+        state = EpisodeState(players, moderator, context.templates, branching, context.rng)
         context.answers = state.visibility.answers
         self._states[ticket] = state, context
         try:

@@ -68,7 +68,8 @@ def check_class(cls: type[Configurable]) -> None:
         _check_override(cls, key, hook)
     taken = {*hooks, *reserved_names(cls)}
     for own in itertools.filterfalse(is_built_in, cls.__mro__[:-1]):
-        for attribute in (*inspect.get_annotations(own), *_assigned_attributes(own)):
+        not_hooks = vars(own).keys() - hooks.keys()
+        for attribute in (*not_hooks, *inspect.get_annotations(own), *_assigned_attributes(own)):
             if attribute in taken:
                 raise InputError(f"{name} has its own `{attribute}`, a name that mindmeet uses. Rename it.")
         _check_spelling(own, [*hooks, *dir(Configurable), *Traits._fields, "is_person"])

@@ -5,6 +5,7 @@ import functools
 import pytest
 
 import mindmeet
+from scenarios.framework.scenario import default_traits
 from simulator.study.loading import components
 from simulator.study.plan import plan
 
@@ -35,6 +36,7 @@ def planned(base, body):
         (GAME, "pareto_frontier = property(lambda self: [])", "hides mindmeet's method pareto_frontier"),
         (GAME, "def setup(self): self.rules = 'Be nice.'", "has its own `rules`"),
         (GAME, "def setup(self): self.pot, self.labels = 3, ['mine']", "has its own `labels`"),
+        (GAME, "noise = 0.1", "has its own `noise`"),
         (GAME, "noise: float = 0.2", "has its own `noise`"),
         (GAME, "def __frontier__(self): ...", "does not use Own.__frontier__. Call it pareto_frontier"),
         (GAME, "__hides_payoffs__ = True", "Return hides_payoffs from `traits`"),
@@ -88,3 +90,11 @@ def test_a_clash_in_an_installed_player_stops_only_the_studies_that_name_it(monk
     assert plan(mindmeet.Study(scenario="stag-hunt", players="grim")).arms
     with pytest.raises(mindmeet.InputError, match="its own `history`"):
         plan(mindmeet.Study(scenario="stag-hunt", players="clashing"))
+
+
+def test_the_analysis_can_ask_a_game_whose_traits_need_a_setting():
+    class Own(mindmeet.MatrixGame):
+        def traits(self):
+            return mindmeet.Traits(has_talk=len(self.payoffs) > 2)
+
+    assert default_traits(Own) == mindmeet.Traits()
