@@ -44,6 +44,7 @@ def isolated(monkeypatch, tmp_path):
     # The embedded engine's threads spin while they wait, which is ten times slower when another test has a core.
     monkeypatch.setenv("LLAMA_ARG_THREADS", "1")
     monkeypatch.setattr(retries, "_FIRST_WAIT", 0.001)
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # It guards against a power cut, which no test has.
     monkeypatch.chdir(tmp_path)
     UserFiles()  # Forgets the folders and modules of the last test's files.
 

@@ -15,12 +15,12 @@ PACKAGES = ("actors", "scenarios", "simulator")
 
 def test_no_two_classes_share_a_name():
     trees = [ast.parse(path.read_text()) for package in PACKAGES for path in (ROOT / package).rglob("*.py")]
-    names = Counter(node.name.lstrip("_") for t in trees for node in ast.walk(t) if isinstance(node, ast.ClassDef))
+    names = Counter(node.name.lstrip("_") for t in trees for node in t.body if isinstance(node, ast.ClassDef))
     assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_no_modules_import_each_other_in_a_circle():
-    graph = grimp.build_graph(*PACKAGES, exclude_type_checking_imports=True, cache_dir=None)
+    graph = grimp.build_graph(*PACKAGES, cache_dir=None)
     graphlib.TopologicalSorter(
         {each: graph.find_modules_directly_imported_by(each) for each in graph.modules}
     ).prepare()

@@ -298,9 +298,12 @@ def _check_not_stale(digests: Mapping[Path, str]) -> None:
     Otherwise the old code's episodes would be stored under the new file's digest.
     """
     by_file = {str(path): each for path, each in digests.items()}  # Thousands of Paths would be slow.
+    file_names = tuple(path.name for path in digests)
     for name, module in list(sys.modules.items()):
         file = vars(module).get("__file__") if isinstance(module, types.ModuleType) else None
-        if isinstance(file, str) and (current := by_file.get(normpath(file))) and module.__spec__:
+        if not (isinstance(file, str) and file.endswith(file_names)):
+            continue
+        if (current := by_file.get(normpath(file))) and module.__spec__:
             spec, first = _digests_at_import.get(name, (None, ""))
             if spec is not module.__spec__:
                 _digests_at_import[name] = (module.__spec__, current)

@@ -64,7 +64,7 @@ def test_a_sound_game_passes_and_says_who_knows_what():
 @pytest.mark.parametrize(
     ("slip", "fault"),
     [
-        ("crash", "plays: 3 of 3 seeds fail. Seed 0: ZeroDivisionError"),
+        ("crash", "plays: 8 of 8 seeds fail. Seed 0: ZeroDivisionError"),
         ("chance", "repeats: Seed 0 went differently"),
         ("question", "keeps secrets: Draw 2 of 'values' is for seat 1, but reaches seat 0: Bid. The other's is"),
         ("asking", "keeps secrets: Draw 2 of 'values' is for seat 1, but reaches seat 0"),
@@ -73,7 +73,7 @@ def test_a_sound_game_passes_and_says_who_knows_what():
     ],
 )
 def test_each_slip_is_caught(slip, fault):
-    assert check(Bids, set={"slip": slip}, seeds=3).faults[0].startswith(fault)
+    assert check(Bids, set={"slip": slip}).faults[0].startswith(fault)
 
 
 @pytest.mark.parametrize("spec", [Choice("a", "b"), Integer(0, 100)])

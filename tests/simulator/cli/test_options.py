@@ -59,6 +59,7 @@ for function, arguments, more in [
 """
 
 
+@pytest.mark.slow
 def test_a_field_added_to_options_is_a_flag_and_a_keyword_argument_everywhere():
     before, line, after = Path(options.__file__).read_text().partition("\n    retry_failed: bool")
     Path("options.py").write_text(f"{before}{NEW_OPTION}{line}{after}")

@@ -12,6 +12,7 @@ from tests import pinned
 from tests.conftest import ROOT, column
 
 PINS = json.loads(pinned.FILE.read_text())
+SLOW = pytest.mark.slow
 
 
 def test_every_study_is_pinned():
@@ -19,7 +20,7 @@ def test_every_study_is_pinned():
     assert len({episode for episodes in PINS.values() for episode in episodes}) >= 100
 
 
-@pytest.mark.parametrize("name", PINS)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=SLOW if name == "training" else ()) for name in PINS])
 def test_ids_seeds_and_request_hashes_are_as_stored(name, server):
     if name.startswith("meltingpot") and not upstream.is_installed():
         pytest.skip("needs `mindmeet install meltingpot`")

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -22,14 +23,22 @@ def digests(results):
 
 
 @pytest.mark.parametrize("stored", FOLDERS, ids=lambda path: path.name)
-def test_it_opens_reports_and_can_be_added_to(stored, play, server, cli):
+def test_it_opens_and_can_be_added_to(stored, play, server, cli):
     """It has rows in every table, some of them in the journal that a kill left."""
     expected = json.loads(stored.with_suffix(".json").read_text())
     shutil.copytree(stored, "run")
     assert digests(load("run")).items() >= expected.items()
-    assert cli("show", "run")[0] == cli("report", "run")[0] == 0
+    assert cli("show", "run")[0] == 0
     assert [row["pairs"] for row in load("run").effects(axis="moderator").to_pylist()] == [1, 1, 1]
     before = load("run").episodes.to_pylist()
     play(moderator="run/moderator.toml", set={"rounds": 1}, out="run")
     assert load("run").episodes.to_pylist()[:-1] == before
     assert not list(load("run").folder.glob("journal/*.arrows"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stored", FOLDERS, ids=lambda path: path.name)
+def test_its_report_is_written(stored, cli):
+    shutil.copytree(stored, "run")
+    assert cli("report", "run")[0] == 0
+    assert "<svg" in Path("run/report.html").read_text()
