@@ -32,6 +32,7 @@ def test_public_goods_pays_a_free_rider_more(play):
 
 
 @pytest.mark.slow
+@pytest.mark.in_folder
 def test_a_hundred_models_play_public_goods(play, server):
     results = play("public-goods", set={"seats": 100, "rounds": 1, "talk_rounds": 0})
     assert (len(only(results).payoffs), len(server.calls)) == (100, 400)
