@@ -25,8 +25,8 @@ SECONDS = 10
 PARTS = {
     "HTTP client": r"site-packages/(aiohttp|openai|httpx2|httpcore2|yarl|multidict)|/actors/models/",
     "Ray": r"site-packages/ray/",
-    "journal": r"/simulator/store/(?!prompt_changes)|/runtime/rows\.py",
-    "prompts": r"\.jinja|site-packages/jinja2|/actors/answers/|/(conversation|templates|call_ids|model_client)\.py",
+    "journal": r"/simulator/store/(?!prompt_changes)|/runtime/run_state\.py",
+    "prompts": r"\.jinja|site-packages/jinja2|/actors/answers/|/(conversation|templates|calls|model_client)\.py",
     "channels": r"/workers/(actor|stopwatch)\.py|/(channels|wire_format|prompt_changes)\.py",
     "dispatch and limits": r"/runtime/calls/|/(orchestrator|gateway)\.py",
     "game and agents": r"/scenarios/|/actors/|/runtime/workers/",

@@ -17,27 +17,24 @@ from simulator.study.loading.user_files import UserFiles
 from simulator.study.setting_resolver import as_text
 from simulator.workflows.populations.population import PopulationDesign
 
+RUNNING = "Options of running"
+
 
 def on_page_markdown(markdown: str, **_: object) -> str:
     return re.sub(r"<!-- generated: (\w+) -->", lambda marker: "\n\n".join(TABLES[marker[1]]()), markdown)
 
 
 def _flags() -> Iterator[str]:
-    """Yield a table for each command, and then one for each group of flags that several commands share whole."""
-    users = defaultdict(list)
-    for command in COMMANDS:
-        groups = defaultdict(list)
-        for flag in flags_of(command):
-            groups[flag.group].append(flag)
-        for flags in groups.values():
-            users[tuple(flags)].append(command)
+    """Yield a table for each command, and then one of the options that several share."""
+    flags = {command: flags_of(command) for command in COMMANDS}
+    shared = [flag for flag in flags["run"] if flag.group == RUNNING]
     for command, function in COMMANDS.items():
         yield f"## mindmeet {command}\n\n{_text((function.__doc__ or '').splitlines()[0])}"
-        yield _flag_table(flag for flags, commands in users.items() if commands == [command] for flag in flags)
-    for flags, commands in users.items():
-        if len(commands) > 1:
-            yield f"## {flags[0].group} of {', '.join(commands)}"
-            yield _flag_table(flags)
+        yield _flag_table(flag for flag in flags[command] if flag not in shared)
+        if shared[0] in flags[command]:
+            yield "It also takes the [options of running](#options-of-running)."
+    yield f"## {RUNNING}"
+    yield _flag_table(shared)
 
 
 def _flag_table(flags: Iterable) -> str:
@@ -68,7 +65,14 @@ def _settings(settings: Mapping[str, Setting]) -> str:
     rows = []
     for name, setting in settings.items():
         default = "required" if setting.default is msgspec.NODEFAULT else _code(as_text(setting.default))
-        rows.append((_code(name), default, _text(setting.type_in_words), _text(setting.description)))
+        rows.append(
+            (
+                f'<span style="white-space: nowrap">{_code(name)}</span>',
+                default,
+                _text(setting.type_in_words),
+                _text(setting.description),
+            )
+        )
     return _table(("Setting", "Default", "Takes", "Meaning"), rows)
 
 

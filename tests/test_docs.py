@@ -195,4 +195,4 @@ def test_the_generated_tables_have_every_flag_and_setting(site):
     assert [flag.usage for command in COMMANDS for flag in flags_of(command) if flag.usage not in unescape(flags)] == []
     known = [settings_of(cls) for kind in KINDS for cls in registered(kind).values() if isinstance(cls, type)]
     names = {name for each in (*known, model_settings()) for name in each}
-    assert names - set(re.findall(r"<td><code>(\w+)</code>", unescape(settings))) == set()
+    assert names - set(re.findall(r"nowrap\"><code>(\w+)</code>", unescape(settings))) == set()
