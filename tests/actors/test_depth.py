@@ -34,6 +34,7 @@ def test_second_order_hypotheses_are_scored_by_the_same_rule_and_reach_the_decis
     assert_golden(episode, ROOT / "tests/actors/golden/hm_depth_2.txt")
 
 
+@pytest.mark.slow
 def test_both_depths_are_asked_at_once(play, server):
     async def script(call):
         await asyncio.sleep(0.1)

@@ -125,6 +125,7 @@ def test_passing_faults_are_retried_visibly(play, server, capsys, model, fault):
     assert "retry 1 of " in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_retry_after_is_obeyed(play, server, clock):
     server.script = lambda call: error(429, headers={"Retry-After": "1"}) if call.number == 0 else None
     play(**SOLO)

@@ -100,6 +100,7 @@ def test_a_model_without_a_price_does_not_hide_one_with(play, server):
         play(seeds=10**5, set=ONE_MOVE | {"seat0.model": "openai/m", "seat0.model.price": DEAR["model.price"]})
 
 
+@pytest.mark.slow
 def test_every_command_that_plays_asks(play, server):
     study = {"scenario": PD, "model": "openai/m", "set": {"rounds": 1, "talk_rounds": 1, "ratings": "none"} | DEAR}
     play(out="talk", set={"rounds": 1, "talk_rounds": 1, "ratings": "none"})
@@ -124,6 +125,7 @@ def long_thinker(server, monkeypatch):
     monkeypatch.setattr(server, "reply", lambda call, result: reply(call, result) | {"usage": usage})
 
 
+@pytest.mark.slow
 def test_a_run_that_costs_far_more_than_its_estimate_stops_and_loses_no_reply(play, server, long_thinker):
     study = {"out": "out", "seeds": 2, "set": DEAR, "max_in_flight": 2}
     for _ in range(2):  # Starting it again buys nothing more.

@@ -372,6 +372,7 @@ def test_a_kill_between_submitting_and_writing_the_id_submits_nothing_twice(star
     assert (server.sizes, len(server.answered), len(load("out").calls)) == ([6, 6], 12, 12)
 
 
+@pytest.mark.slow
 def test_the_example_runs_in_batches(cli, server):
     status, _, err = cli("run", ROOT / "examples/batch.toml", "--seeds", 2, "--runtime", "inline", "--out", "out")
     assert status == 0, err

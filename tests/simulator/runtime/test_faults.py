@@ -152,6 +152,7 @@ def test_episodes_that_stuck_do_not_starve_a_resumed_run(play, server):
     assert column(stopped.value.results.episodes, "status") == ["ok"] * 4
 
 
+@pytest.mark.slow
 def test_a_time_limit_does_not_count_a_neighbours_code(play):
     def hog(view):
         time.sleep(0.3)

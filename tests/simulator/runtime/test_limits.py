@@ -38,6 +38,7 @@ def test_a_models_own_limit_leaves_the_others_alone(play, server, clock):
     assert free[-1] < slow[-1]
 
 
+@pytest.mark.slow
 def test_tokens_are_reserved_and_then_counted_as_they_were(play, server, clock, monkeypatch):
     monkeypatch.setattr(limits, "_MINUTE", 6)
     play(seeds=20, set=ONE_MOVE | {"model.max_tokens": 100}, tpm=2000)
@@ -72,6 +73,7 @@ def test_calls_in_flight_are_limited_for_each_provider(play, server):
     assert list(most.values()) == [3, 3]
 
 
+@pytest.mark.slow
 def test_retry_after_holds_back_every_call_to_that_provider(play, server, clock):
     server.script = lambda call: error(429, headers={"Retry-After": "1"}) if call.number == 3 else None
     play(seeds=4, max_in_flight=1, set=ONE_MOVE)

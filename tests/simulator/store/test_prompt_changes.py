@@ -5,6 +5,7 @@ import json
 
 import msgspec
 import pyarrow as pa
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -52,6 +53,7 @@ def test_only_the_new_end_is_sent():
     assert (shortened.messages, shortened.schema) == ((ChatMessage("user", "2?"),), {})
 
 
+@pytest.mark.slow
 def test_every_reader_gives_the_prompts_that_the_server_got(play, server, monkeypatch, tmp_path):
     with monkeypatch.context() as patch:
         patch.setattr(parts, "fold", lambda folder: [parts._tidy(folder, name) for name in TABLES])

@@ -70,6 +70,7 @@ def test_rows_do_not_depend_on_concurrency(play, server):
     assert rows(play(max_in_flight=1, **STUDY)) == rows(play(max_in_flight=64, **STUDY))
 
 
+@pytest.mark.slow
 def test_a_run_that_is_stopped_again_and_again_resumes_by_replay_and_repays_nothing(play, server):
     def messy(call):
         return "??" if call.body["seed"] % 5 == 0 and not call.is_reask else None
@@ -113,6 +114,7 @@ def test_a_journal_torn_at_any_point_loses_no_half_episode(play, server, killed)
     assert len(server.calls) == paid
 
 
+@pytest.mark.slow
 def test_an_episode_whose_calls_are_torn_is_played_again(play, server, killed):
     journal = Path("killed/journal/calls-00001.arrows")
     journal.write_bytes(journal.read_bytes()[:-20])
@@ -159,6 +161,7 @@ def test_failed_episodes_are_retried_on_request_and_only_calls_keeps_the_old_att
     assert len({call.body["seed"] for call in server.answered}) == len(server.answered) == sizes["calls"]
 
 
+@pytest.mark.slow
 def test_a_kill_while_folding_doubles_nothing(play, killed):
     journals = {path: path.read_bytes() for path in Path("killed/journal").glob("*.arrows")}
     parts.fold(Path("killed"))

@@ -251,6 +251,7 @@ def test_the_flags_sweep_and_an_earlier_run_is_the_control(cli, server):
     assert len(results.effects(axis="language", by="wording")) == 4
 
 
+@pytest.mark.slow
 def test_the_example_compares_moderators_in_every_variant(cli, server):
     flags = ["--seeds", "1", "--set", "rounds=2", "--model", "openai/scripted", "--runtime", "inline", "--out", "out"]
     status, _, err = cli("run", ROOT / "examples/robustness.toml", *flags)

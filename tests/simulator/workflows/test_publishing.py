@@ -103,6 +103,7 @@ def test_a_games_own_secret_is_no_key():
     assert list(hidden.values()) == ['{"secret": "apple"}', '{"secret": "[key]", "top_k": "4"}']
 
 
+@pytest.mark.slow
 def test_only_commands_that_play_run_a_folders_code(play, server, cli):
     Path("mine.py").write_text(MARKS + BOT)
     episode = only(play(players=["llm", "mine.py:bot"], set=ONE_ROUND, out="run")).episode
