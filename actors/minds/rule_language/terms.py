@@ -5,6 +5,7 @@ Moves are numbered in the order of their list.
 """
 
 import operator
+from abc import abstractmethod
 from collections.abc import Iterable
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -66,21 +67,21 @@ class Term(Struct, frozen=True, cache_hash=True):
         """Return the state after a finished round."""
         return state
 
+    @abstractmethod
     def read(self, state: Any, now: RoundMoves) -> int | None:
         """Return the value in the current round, or None if it is unknown."""
-        raise NotImplementedError
 
     def names(self, game: RuleGame) -> tuple[str, ...]:
         """Return the name of each value, or nothing if the value is a plain number."""
         return ()
 
+    @abstractmethod
     def source(self, game: RuleGame) -> str:
         """Return the term in the rule language."""
-        raise NotImplementedError
 
+    @abstractmethod
     def words(self, game: RuleGame) -> str:
         """Return the term in English."""
-        raise NotImplementedError
 
 
 class DerivedTerm(Term, frozen=True):
