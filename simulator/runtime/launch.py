@@ -50,7 +50,6 @@ def check_runnable(arms: Sequence[Arm], options: Options) -> None:
     for config in models:
         if not (config.has_weights or config.is_person):
             config.check_access()
-    check_limits(models, options)
     # On a cluster of the user's own, only the GPU nodes need vLLM.
     is_joined = options.on_ray and (cluster_address(options.address) or ray_is_running())
     if engines_of(arms) and not is_joined and not vllm_engine.is_installed():
