@@ -61,7 +61,11 @@ class Played:
 
 
 def play_in_memory(study, server):
-    planned, sink = plan(study), MemorySink()
+    return play_planned(plan(study), server)
+
+
+def play_planned(planned, server):
+    sink = MemorySink()
     check_before_run(PendingRun(planned, Path("unwritten"), Options(runtime="inline")))
     stopped = play(planned.arms, Backlog(planned, None, False), {}, sink, lambda config: ScriptedModel(server, config))
     assert stopped is None, stopped

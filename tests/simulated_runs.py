@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from unittest import mock
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,7 +14,7 @@ from simulator.store.code_table import CODES
 from simulator.store.schemas import TABLES
 from simulator.study.analysis_plan import AnalysisPlan
 from simulator.study.plan import plan
-from tests.in_memory import play_in_memory
+from tests.in_memory import play_planned
 
 _SCHEMAS = {**TABLES, "codes": CODES}
 _EMPTY = {name: schema.empty_table() for name, schema in _SCHEMAS.items()}
@@ -47,8 +46,7 @@ def play(play, server):
             return play(scenario, **study)
         study = Study(scenario=scenario, **{"model": "openai/scripted"} | study)
         planned = plan(study)
-        with mock.patch("tests.in_memory.plan", return_value=planned):  # Once is enough.
-            played = play_in_memory(study, server)
+        played = play_planned(planned, server)
 
         def table(name):
             return _EMPTY[name] if name == "codes" else getattr(played, name)
