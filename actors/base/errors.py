@@ -70,6 +70,11 @@ def describe_unknown(kind: str, name: str, known: Iterable[str], *, list_all: bo
     return f"{text} Choose from: {listed}." if names else f"{text} There are none."
 
 
+def is_built_in(code: object) -> bool:
+    """Whether a class or a function is defined in one of our packages."""
+    return str(getattr(code, "__module__", "")).partition(".")[0] in PACKAGES
+
+
 @lru_cache(maxsize=4096)
 def is_user_file(filename: str) -> bool:
     """Whether the file is neither ours, Python's nor an installed library's."""

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from actors.base.errors import PACKAGES
+from actors.base.errors import is_built_in
 
 Class = TypeVar("Class", bound=type)
 
@@ -42,7 +42,7 @@ def literal(value: Any) -> str:
         fields = [(label, getattr(value, field)) for label, (field, _) in zip(labels, _defaults(kind), strict=False)]
         fields += added_fields(value, len(labels))
         return f"{name}({', '.join(f'{label}={literal(item)}' for label, item in fields)})"
-    if kind.__module__.partition(".")[0] in PACKAGES:
+    if is_built_in(kind):
         raise TypeError(f"{kind.__name__} is hashed into stored ids, so it needs @hashed_as")
     return repr(value)
 

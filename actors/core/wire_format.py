@@ -9,7 +9,7 @@ import cloudpickle
 import msgspec
 
 from actors.answers.specs import Choice, Spec
-from actors.base.errors import PACKAGES
+from actors.base.errors import is_built_in
 
 
 def _pack_spec(value: object) -> bytes:
@@ -18,8 +18,7 @@ def _pack_spec(value: object) -> bytes:
     if type(value) is Choice:
         return _pack_choice(value)
     # A user's class may exist only in this process, so it travels by value.
-    is_ours = type(value).__module__.partition(".")[0] in PACKAGES
-    packed: bytes = (pickle if is_ours else cloudpickle).dumps(value)
+    packed: bytes = (pickle if is_built_in(type(value)) else cloudpickle).dumps(value)
     return packed
 
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from actors.base.errors import PACKAGES, EpisodeFailed, FailureKind, InputError
+from actors.base.errors import EpisodeFailed, FailureKind, InputError, is_built_in
 from actors.core.messages import Action, Ask
 from actors.minds.move_inference import listed_actions
 from actors.models.config import ModelConfig
@@ -97,7 +97,7 @@ def require_mechanisms(run: PendingRun) -> None:
 
 def _has_mechanism_in_own_game(arm: Arm) -> bool:
     factory = arm.scenario_config.factory
-    if arm.item or factory.cls.play.__module__.partition(".")[0] in PACKAGES:
+    if arm.item or is_built_in(factory.cls.play):
         return False
     game = factory.build()
     return isinstance(game, MechanismGame) and Mechanism.applies_to(game)

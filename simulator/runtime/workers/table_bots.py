@@ -10,7 +10,7 @@ from collections.abc import Callable, Coroutine, Generator, Mapping
 from typing import Any
 
 from actors.answers.specs import Choice, Integer
-from actors.base.errors import PACKAGES
+from actors.base.errors import is_built_in
 from actors.core.messages import Message
 from actors.core.protocol import Answered, AskAgent, Leave
 from actors.core.wire_format import decoder, encode
@@ -27,10 +27,9 @@ _decode_join, _decode_question, _decode_answer = map(decoder, (Join, AskAgent, A
 
 def can_sit_at_table(config: AgentConfig) -> bool:
     """Whether an agent is a built-in or a plain function, with no model. Async code needs its own task."""
-    is_built_in = config.factory.cls.__module__.partition(".")[0] in PACKAGES
     bot = config.factory.settings.get("bot")
     is_async = inspect.iscoroutinefunction(bot) or inspect.iscoroutinefunction(type(bot).__call__)
-    return is_built_in and not is_async and not (config.model or config.needs_predictors)
+    return is_built_in(config.factory.cls) and not is_async and not (config.model or config.needs_predictors)
 
 
 class TableBot:

@@ -9,7 +9,7 @@ from functools import cache
 from types import CodeType
 from typing import Any
 
-from actors.base.errors import PACKAGES, InputError
+from actors.base.errors import InputError, is_built_in
 from actors.base.settings import Configurable, settings_of
 from actors.core.agent import Agent
 from scenarios.framework.scenario import Scenario, Traits
@@ -42,10 +42,6 @@ USE_SETTINGS = (
     "{name} is built anew for each episode, from its settings alone. "
     "Declare what varies as annotated attributes (`pot: int = 10`), not as arguments of __init__."
 )
-
-
-def is_built_in(code: object) -> bool:
-    return str(getattr(code, "__module__", "")).partition(".")[0] in PACKAGES
 
 
 def reserved_names(cls: type) -> set[str]:

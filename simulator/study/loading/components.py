@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from actors.base import plugins
-from actors.base.errors import InputError, describe_error, describe_unknown
+from actors.base.errors import InputError, describe_error, describe_unknown, is_built_in
 from actors.base.settings import Configurable, Factory, Setting, settings_of
 from actors.core.agent import PROMPTS_VERSION, Agent
 from actors.core.moderator import Moderator
@@ -19,7 +19,7 @@ from actors.moderators.talkers import TrainedModerator
 from actors.players.classic_bots import BOTS, ClassicBot, FunctionPlayer
 from scenarios.framework.scenario import Catalogue, Scenario
 from scenarios.framework.text_files import read_toml
-from simulator.study.loading.class_checks import USE_SETTINGS, check_class, is_built_in
+from simulator.study.loading.class_checks import USE_SETTINGS, check_class
 from simulator.study.loading.fingerprint import code_fingerprint
 from simulator.study.loading.user_files import UserFiles, names_a_file
 from simulator.ui.paths import expand_user, written_aside
