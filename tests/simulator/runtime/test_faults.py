@@ -180,6 +180,8 @@ def small_disk(tmp_path):
 def test_a_full_disk_stops_the_run_and_it_resumes(start, play, server, small_disk):
     undisturbed = rows(play(seeds=30))
     server.calls.clear()
+    # The journal is written four times a second, so at 100 calls a second few can follow the failed write.
+    server.script = lambda call: asyncio.sleep(0.04)
     study = "prisoners-dilemma --seeds 30 --model openai/scripted --runtime inline --max-in-flight 4"
     command = [MINDMEET, "run", *study.split(), "--out", "disk/out"]
     job = start(*command)
@@ -187,7 +189,8 @@ def test_a_full_disk_stops_the_run_and_it_resumes(start, play, server, small_dis
     assert "No space left" in job.err.splitlines()[-1]
     kept, paid = journalled("disk/out"), len(server.calls)
     assert 0 < kept < len(undisturbed["calls"])
-    assert paid < len(undisturbed["calls"]) / 2 + kept / 2
+    assert paid < kept + 100 < len(undisturbed["calls"])
+    server.script = lambda call: None
     subprocess.run(["mount", "-o", "remount,size=20m", small_disk], check=True)
     assert start(*command).finish() == 0
     assert rows(load("disk/out")) == undisturbed
