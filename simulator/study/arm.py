@@ -26,6 +26,8 @@ from scenarios.framework.scenario import Scenario
 FORMER_MODERATOR = -1
 # The ticket of an episode that has not started, or of a message that belongs to no episode.
 NO_TICKET = -1
+# The setting that marks an arm as imported play. It holds a digest of the log.
+IMPORTED_LOG = "imported_log"
 
 
 class NumberedModel(NamedTuple):
@@ -129,6 +131,11 @@ class StoredArm(Struct):
     template_groups: list[str] | None = None
     # A digest of each of the user's files, by absolute path, to name an edit. Earlier formats have none.
     files: dict[str, str] | None = None
+
+    @property
+    def is_imported(self) -> bool:
+        """Whether its episodes were recorded elsewhere. Their seeds only number them, and pair nothing."""
+        return IMPORTED_LOG in self.settings
 
     @property
     def item_keys(self) -> list[str]:

@@ -15,10 +15,12 @@ from actors.base.errors import InputError, describe_error, describe_unknown
 from scenarios.framework.dialogue import checked_number
 from simulator.analysis.reading.episode import CALL_ORDER, Episode, RowsByEpisode
 from simulator.analysis.reading.hidden_keys import settings_without_keys
+from simulator.analysis.reading.subjects import own_subjects, without_ids
 from simulator.store import parts
 from simulator.store.code_table import MODEL_LABELLED, code_measures, read_codes
 from simulator.store.damage import find_damage, lost_parts
 from simulator.store.lineage import holds_population, population_seeds
+from simulator.store.log_tables import LOG_ROWS, read_log_table
 from simulator.store.manifest import Manifest
 from simulator.store.parts import stream_calls
 from simulator.store.schemas import FORMAT, TABLES
@@ -91,6 +93,41 @@ class RunData:
         own = pa.Table.from_pylist(computed, TABLES["measures"])
         return pa.concat_tables([recorded, own, code_measures(codes), _unread_codes(codes)])
 
+    @property
+    def is_imported(self) -> bool:
+        """Whether any arm is recorded play."""
+        return any(arm.is_imported for arm in self.arms.values())
+
+    @cached_property
+    def subjects(self) -> pa.Table:
+        """A row for each seat that a subject had, with numbers in place of all that could tell who it was."""
+        return self._with_own_subjects(without_ids(self._log_tables("subjects")))
+
+    @cached_property
+    def logged_subjects(self) -> pa.Table:
+        """The same rows as the log had them, ids and all. They must not be published."""
+        return self._with_own_subjects(self._log_tables("subjects"))
+
+    @cached_property
+    def log_rows(self) -> pa.Table:
+        """Each imported move's line, and the log's columns that vary within a match, as they may be published."""
+        return _stacked([LOG_ROWS.empty_table(), *without_ids(self._log_tables("log_rows"))])
+
+    def _log_tables(self, name: str) -> list[pa.Table]:
+        imported = self.episodes.filter(self._of_logs())["episode"].combine_chunks()
+        return [
+            read_log_table(folder, name).filter(pc.field("episode").isin(held))
+            for folder, held in self._held(imported)
+            if len(held)
+        ]
+
+    def _with_own_subjects(self, imported: Sequence[pa.Table]) -> pa.Table:
+        return _stacked([*imported, own_subjects(self.episodes.filter(~self._of_logs()))])
+
+    def _of_logs(self) -> pc.Expression:
+        conditions = [condition for condition, arm in self.arms.items() if arm.is_imported]
+        return pc.field("condition").isin(pa.array(conditions, pa.string()))
+
     def with_measure(self, measure: Measure) -> "RunData":
         """Return the same episodes with this measure function, in place of those that they were opened with."""
         data = copy.copy(self)
@@ -158,6 +195,11 @@ class RunData:
 
     def read_sorted(self, name: str, only: pa.Array | None = None) -> pa.Table:
         return in_stable_order(name, self.read(name, only=only))
+
+
+def _stacked(tables: Sequence[pa.Table]) -> pa.Table:
+    """Join tables end to end. A column that one of them lacks is null there."""
+    return pa.concat_tables(tables, promote_options="default")
 
 
 def _unread_codes(codes: pa.Table) -> pa.Table:

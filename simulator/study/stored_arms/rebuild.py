@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from actors.base.errors import InputError
-from actors.base.settings import Factory, settings_of
+from actors.base.settings import Built, Factory, settings_of
 from scenarios.framework.report_spec import ReportSpec
 from simulator.study.arm import Arm, Recipe, StoredArm
 from simulator.study.loading.components import Kind, catalogue_of, registered
@@ -68,6 +68,8 @@ def rebuild_arms(
 
 
 def _recipe(stored: StoredArm, condition: str, study: Study | None) -> Recipe:
+    if stored.is_imported:
+        raise InputError("this episode was imported from a log, so there is no one to play on from it.")
     if study is not None:
         for arm in plan(study).arms:
             if arm.is_stored_as(condition, stored):
@@ -134,8 +136,13 @@ def report_spec(arm: StoredArm) -> ReportSpec:
     if arm.report is None:
         arm.report = ReportSpec()
         if scenario := registered("scenario").get(arm.scenario):
-            known = {name: setting for name, setting in settings_of(scenario).items() if name in arm.settings}
             with contextlib.suppress(Exception):  # It may need what is not stored, such as a story's text.
-                typed = {n: GivenValue(arm.settings[n], Path(), typed=True).converted(s, n) for n, s in known.items()}
-                arm.report = Factory(scenario, typed).build().__report__()
+                arm.report = built_from_settings(scenario, arm).__report__()
     return arm.report
+
+
+def built_from_settings(scenario: type[Built], arm: StoredArm) -> Built:
+    """Build a scenario from the texts of an arm's settings."""
+    known = {name: setting for name, setting in settings_of(scenario).items() if name in arm.settings}
+    given = {name: GivenValue(arm.settings[name], Path(), typed=True) for name in known}
+    return Factory(scenario, {name: given[name].converted(known[name], name) for name in known}).build()
