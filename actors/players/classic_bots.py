@@ -6,22 +6,18 @@ Among more than two seats, "the other" has defected when any other seat has.
 """
 
 import inspect
-import re
 from collections.abc import Awaitable, Callable, Sequence
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
 
 from actors.base.errors import InputError
 from actors.core.messages import Action, Ask, Rules
 from actors.core.player import Player, View
+from actors.minds.cooperation import cooperation_actions, is_named
 from actors.minds.move_inference import listed_actions, payoff_table
 
 Bot = Callable[[View], Action | Awaitable[Action]]
-
-_COOPERATION = re.compile(r"(?i)c|co-?op(?:erat\w*)?")
-_DEFECTION = re.compile(r"(?i)d|defect\w*")
 
 
 class FunctionPlayer(Player):
@@ -175,45 +171,8 @@ def _cooperation(actions: Sequence[Action], view: View) -> Action:
     return actions[-1] if view.rules.is_giving else cooperation_actions(actions).cooperation
 
 
-class CooperationActions(NamedTuple):
-    cooperation: Action
-    defection: Action
-    # Whether the names leave no doubt.
-    is_named: bool
-
-
-def is_cooperation(action: str) -> bool:
-    """Return whether `action` is the word "cooperate", in any letter case."""
-    return action.strip().casefold() == "cooperate"
-
-
-def cooperation_actions(actions: Sequence[Action]) -> CooperationActions:
-    """Find cooperation and defection in a list of `actions`: by name, or else the first and the last."""
-    if not isinstance(actions, list):
-        raise ValueError("this bot plays named actions: it cannot tell which number or text is cooperation")
-    return _classify(tuple(actions))
-
-
-def is_named(actions: Sequence[Action]) -> bool:
-    """Return whether the names leave no doubt of which action is cooperation and which defection."""
-    return isinstance(actions, list) and _classify(tuple(actions)).is_named
-
-
 def is_kinder(rules: Rules, action: Action, than: Action) -> bool:
     """Return whether `action` never pays the other seat less than `than` does, and sometimes more."""
     table = payoff_table(rules)
     gains = [paid - table[than, theirs][1] for (mine, theirs), (_, paid) in table.items() if mine == action]
     return bool(gains) and min(gains) >= 0 < max(gains)
-
-
-@lru_cache(maxsize=256)
-def _classify(actions: tuple[Action, ...]) -> CooperationActions:
-    # A letter is an abbreviation only in the pair C and D. Elsewhere it may be one of A, B, C.
-    is_c_and_d = sorted(str(action).casefold() for action in actions) == ["c", "d"]
-    words = [action for action in actions if is_c_and_d or len(str(action).strip()) > 1]
-    kind = [action for action in words if _COOPERATION.fullmatch(str(action).strip())]
-    harsh = [action for action in words if _DEFECTION.fullmatch(str(action).strip())]
-    cooperation = kind[0] if kind else next((a for a in actions if a not in harsh), actions[0])
-    defection = harsh[0] if harsh else next((a for a in reversed(actions) if a not in kind), actions[-1])
-    is_clear = len(actions) == 1 or bool(kind and harsh) or (len(actions) == 2 and bool(kind or harsh))
-    return CooperationActions(cooperation, defection, is_clear)

@@ -10,8 +10,9 @@ from actors.core.agent import agent_context
 from actors.core.messages import Action, Advice, Ask, Event, Observed
 from actors.core.player import Player, View
 from actors.core.protocol import HypothesisRow
+from actors.minds.cooperation import cooperation_actions, is_named
 from actors.minds.move_inference import LevelReasoning, MoveForecast, listed_actions, own_payoffs, payoff_table
-from actors.players.classic_bots import cooperation_actions, is_kinder, is_named
+from actors.players.classic_bots import is_kinder
 
 if TYPE_CHECKING:
     from actors.minds.learners import RecursiveLearner, RuleLearner

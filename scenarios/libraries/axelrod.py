@@ -5,8 +5,8 @@ from functools import cache
 from typing import Any, ClassVar
 
 from actors import Action, Ask, InputError, Player, Rules, agent_context
+from actors.minds.cooperation import is_cooperation
 from actors.minds.move_inference import listed_actions, payoff_table
-from actors.players.classic_bots import is_cooperation
 from scenarios.libraries.library import AXELROD, FromLibrary, LibraryCatalogue, spelt_like
 
 

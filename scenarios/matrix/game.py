@@ -10,8 +10,8 @@ from typing import Annotated, Any, ClassVar, NamedTuple, cast
 from msgspec import Meta
 
 from actors import InputError, Rules, render
+from actors.minds.cooperation import is_cooperation
 from actors.planning import MatrixModel
-from actors.players.classic_bots import is_cooperation
 from scenarios.framework.expected_payoffs import PayoffTable, random_u_star
 from scenarios.framework.experiment import rating_phase, record_voluntary, talk_phase
 from scenarios.framework.report_spec import ReportSpec, payoff_ranges

@@ -11,7 +11,7 @@ from typing import Annotated, ClassVar
 from msgspec import Meta, structs
 
 from actors import InputError
-from actors.players.classic_bots import cooperation_actions
+from actors.minds.cooperation import cooperation_actions
 from scenarios.framework.report_spec import Published, ReportSpec
 from scenarios.framework.scenario import Traits, scenario_context
 from scenarios.framework.table import Table

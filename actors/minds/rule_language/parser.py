@@ -1,12 +1,14 @@
 """Parses the text of a rule."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from actors.base.phrases import say
+from actors.minds.rule_language.game_terms import AIMS, Aim, PastPayoff, RoundsLeft
 from actors.minds.rule_language.history_terms import Match, Usual, Whose
-from actors.minds.rule_language.rule import MAX_NOISE, Clause, Comparison, Ever, Mixture, Rule
+from actors.minds.rule_language.learning_terms import LEARNERS, Learned
+from actors.minds.rule_language.rule import MAX_NOISE, Clause, Comparison, Ever, Mixture, Rule, Spell
 from actors.minds.rule_language.terms import (
     COMPARISONS,
     SIDES,
@@ -29,6 +31,7 @@ _TOKEN = re.compile(r'"[^"]*"|[0-9]*\.[0-9]+|\w+|[!<>=]=|\S|\n')
 _MAX_CHARACTERS = 4000
 _MAX_LAG = 20
 _MAX_CONTEXT = 4
+_MAX_DEPTH = 3
 _MAX_WINDOW = 100
 
 
@@ -40,6 +43,14 @@ def parse(text: str, game: RuleGame) -> Rule:
     if len(text) > _MAX_CHARACTERS:
         raise RuleSyntaxError(say("it is longer than {most} characters", most=_MAX_CHARACTERS))
     return _RuleParser(text, game).rule()
+
+
+def in_game(term: Term, written_for: RuleGame, game: RuleGame) -> Term:
+    """Return a term as it is under another game's payoffs and length."""
+    parser = _RuleParser(term.source(written_for), game._replace(mine=written_for.mine, theirs=written_for.theirs))
+    if isinstance(term, Mixture):
+        return parser.clause().term or term
+    return parser.condition() if isinstance(term, Comparison | Ever | Spell) else parser.term()
 
 
 def _tokens_of(text: str) -> list[str]:
@@ -63,23 +74,24 @@ class _RuleParser:
         # Reversed, so that the next token is the last.
         self._tokens = _tokens_of(text)[::-1]
         self._game = game
+        self._depth = 0
 
     def rule(self) -> Rule:
-        clauses, noise = [self._clause()], 0.0
+        clauses, noise = [self.clause()], 0.0
         while self._tokens:
             has_separator = self._accept(";")
             if self._accept("noise"):
                 noise = self._share(MAX_NOISE)
             elif self._accept("else") or self._accept("otherwise") or has_separator:
-                clauses.append(self._clause())
+                clauses.append(self.clause())
             else:
                 self._fail(say("; or the end"))
         return Rule(tuple(clauses), noise)
 
-    def _clause(self) -> Clause:
+    def clause(self) -> Clause:
         conditions: tuple[Term, ...] = ()
         if self._accept("if"):
-            conditions = self._conditions(allow_ever=True)
+            conditions = self._joined(self.condition, "and")
             self._expect("then")
         if self._peek(1) == "(" and self._accept("mix"):
             return Clause(conditions, self._mixture(), 0)
@@ -103,30 +115,48 @@ class _RuleParser:
             return Clause(conditions, None, move)
         if self._accept("any"):
             return Clause(conditions, None, None)
-        if self._peek(1) != "(" or not isinstance(term := self._term(), MoveTerm | BestReply):
+        term = self._their_move()
+        steps = self._signed() if self._peek() in ("+", "-") else 0
+        return Clause(conditions, term, steps % len(self._game.theirs))
+
+    def _their_move(self) -> Term:
+        if self._peek(1) != "(" or not isinstance(term := self.term(), MoveTerm | BestReply):
             self._fail(say("a move, such as {move} or mine(1)", move=self._game.theirs[0]))
         if term.names(self._game) != self._game.theirs:
             source = term.source(self._game)
             reason = say("{term} is not one of their moves, so it can stand only in a condition", term=source)
             raise RuleSyntaxError(reason)
-        steps = self._signed() if self._peek() in ("+", "-") else 0
-        return Clause(conditions, term, steps % len(self._game.theirs))
+        return term
 
-    def _conditions(self, allow_ever: bool) -> tuple[Term, ...]:
-        found: list[Term] = []
-        while not found or self._accept("and"):
-            if allow_ever and self._accept("ever"):
-                self._expect("(")
-                found.append(Ever(self._conditions(allow_ever=False)))
-                self._expect(")")
-            else:
-                found.append(comparison := self._comparison())
-                if not allow_ever and re.search(r"advised\(|mine\(0\)", comparison.source(self._game)):
-                    raise RuleSyntaxError(say("ever looks at finished rounds, so it cannot hold advised or mine(0)"))
+    def _joined(self, parse_one: Callable[[], Term], word: str) -> tuple[Term, ...]:
+        found = [parse_one()]
+        while self._accept(word):
+            found.append(parse_one())
         return tuple(found)
 
+    def condition(self) -> Term:
+        lasting: Term
+        if self._accept("ever"):
+            self._expect("(")
+            lasting = Ever(self._joined(self._past_comparison, "and"))
+        elif self._accept("spell"):
+            self._expect("(")
+            rounds = self._number(1, _MAX_WINDOW)
+            self._expect(",")
+            lasting = Spell(rounds, self._joined(self._past_comparison, "or"))
+        else:
+            return self._comparison()
+        self._expect(")")
+        return lasting
+
+    def _past_comparison(self) -> Comparison:
+        comparison = self._comparison()
+        if re.search(r"advised\(|mine\(0\)", comparison.source(self._game)):
+            raise RuleSyntaxError(say("ever looks at finished rounds, so it cannot hold advised or mine(0)"))
+        return comparison
+
     def _comparison(self) -> Comparison:
-        term = self._term()
+        term = self.term()
         sign = self._tokens.pop() if self._peek() in COMPARISONS else self._fail(say("=, !=, >=, <=, > or <"))
         if isinstance(term, MoveShift):
             if sign not in ("=", "!="):
@@ -136,23 +166,27 @@ class _RuleParser:
             return Comparison(term, sign, self._number(0, 10**6))
         return Comparison(term, sign, self._one_of(names))
 
-    def _term(self, is_inner: bool = False) -> Term:
+    def term(self) -> Term:
         game = self._game
         if self._accept("round"):
             return Round(self._number(2, _MAX_WINDOW) if self._accept("mod") or self._accept("%") else None)
+        if self._accept("left"):
+            return RoundsLeft(game.rounds)
         known = ["mine", "theirs", "shift", "count", "commonest"]
-        if game.payoffs and not is_inner:
+        if game.payoffs:
             known += ["outcome", "best_reply"]
         if game.has_advice:
             known += ["advised", "advice"]
-        # These are left out of the list that an error gives, since prompts do not teach them.
-        if self._peek() in ("match", "usual", "rarest"):
-            name = self._tokens.pop().casefold()
-        else:
-            name = known[self._one_of(known, also="round")]
+        # These are left out of the list that an error gives, since not every prompt teaches them.
+        further = ["match", "usual", "rarest", *(["payoff", *AIMS, *LEARNERS] if game.payoffs else ["habit"])]
+        name = self._tokens.pop().casefold() if self._peek() in further else known[self._one_of(known, also="round")]
+        self._depth += 1
+        if self._depth > _MAX_DEPTH:
+            raise RuleSyntaxError(say("its terms are nested too deeply"))
         self._expect("(")
         term = self._arguments(name)
         self._expect(")")
+        self._depth -= 1
         return term
 
     def _arguments(self, name: str) -> Term:
@@ -163,12 +197,18 @@ class _RuleParser:
             return PastMove("theirs", self._number(1, _MAX_LAG))
         if name == "outcome":
             return PastOutcome.for_game(game, self._number(1, _MAX_LAG))
+        if name == "payoff":
+            return PastPayoff.for_game(game, self._number(1, _MAX_LAG))
+        if name in LEARNERS:
+            return self._learner(name)
         if name == "best_reply":
-            to = self._term(is_inner=True)
+            to = self.term()
             if not (isinstance(to, MoveTerm) and to.side == "mine"):
                 raise RuleSyntaxError(say("best_reply takes a move of mine, as in best_reply(mine(1))"))
             return BestReply.for_game(game, to)
         side = SIDES[self._one_of(SIDES)]
+        if name in AIMS:
+            return Aim.for_game(game, side, name)
         if name == "count":
             self._expect(",")
             return Count(side, self._one_of(game.moves(side)), self._window())
@@ -179,6 +219,16 @@ class _RuleParser:
         if name == "shift":
             return MoveShift(side, len(game.moves(side)))
         return Advised(side) if name == "advised" else IgnoredAdvice(side)
+
+    def _learner(self, kind: str) -> Learned:
+        memory = None if self._accept("all") else self._number(1, _MAX_WINDOW)
+        reference, contexts = None, []
+        while self._accept(","):
+            if self._one_of(("after",) if reference else ("after", "from")):
+                reference = self._their_move()
+            else:
+                contexts.append(self.term())
+        return Learned.for_game(self._game, kind, memory, reference, tuple(contexts))
 
     def _history_term(self, name: str, side: Side) -> Term:
         whose: tuple[Whose, ...] = ("mine", "theirs", "both")

@@ -1,8 +1,8 @@
 """Rules, which are hypotheses that can be run and scored. They are data, and never executed as code."""
 
 import itertools
-from collections import Counter, deque
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,11 +14,15 @@ from actors.minds.rule_language.terms import (
     RoundMoves,
     RuleGame,
     Term,
+    offset_words,
     quote_name,
     read_all,
     signed,
     states_after,
 )
+
+# What each term reads in the current round.
+Values = Mapping[Term, int | None]
 
 MAX_NOISE = 0.25
 # A round's weight relative to the next. A validated rule survives one miss, but not two close together.
@@ -33,9 +37,8 @@ class Comparison(DerivedTerm, frozen=True):
     sign: str
     value: int
 
-    def read(self, state: Any, now: RoundMoves) -> int | None:
-        found = self.term.read(state, now)
-        return None if found is None else int(COMPARISONS[self.sign][0](found, self.value))
+    def derive(self, value: int) -> int:
+        return int(COMPARISONS[self.sign][0](value, self.value))
 
     def names(self, game: RuleGame) -> tuple[str, ...]:
         return "false", "true"
@@ -44,7 +47,8 @@ class Comparison(DerivedTerm, frozen=True):
         return f"{self.term.source(game)} {self.sign} {quote_name(self._value_name(game))}"
 
     def words(self, game: RuleGame) -> str:
-        return f"{self.term.words(game)} {COMPARISONS[self.sign][1]} {self._value_name(game)}"
+        plainer = self.term.equals_in_words(game, self.value) if self.sign == "=" else None
+        return plainer or f"{self.term.words(game)} {COMPARISONS[self.sign][1]} {self._value_name(game)}"
 
     def _value_name(self, game: RuleGame) -> str:
         return names[self.value] if (names := self.term.names(game)) else str(self.value)
@@ -69,11 +73,38 @@ class Ever(Term, frozen=True):
         return f"ever({' and '.join(term.source(game) for term in self.conditions)})"
 
     def words(self, game: RuleGame) -> str:
-        return f"it has ever been so that ({' and '.join(term.words(game) for term in self.conditions)})"
+        return f"there has been a time when {' and '.join(term.words(game) for term in self.conditions)}"
 
     def _latch(self, states: tuple[Any, ...]) -> Any:
         """Return True if all the conditions hold in these states, and otherwise the states."""
         return all(read_all(self.conditions, states, RoundMoves())) or states
+
+
+class Spell(Term, frozen=True):
+    """A condition that is true for `rounds` rounds once any of its `triggers` holds. Those rounds trigger nothing."""
+
+    rounds: int
+    triggers: tuple[Term, ...]
+
+    @property
+    def start(self) -> Any:
+        return 0, tuple(term.start for term in self.triggers)
+
+    def after(self, state: Any, played: RoundMoves) -> Any:
+        left, states = state[0], states_after(self.triggers, state[1], played)
+        if left:
+            return left - 1, states
+        return self.rounds * any(read_all(self.triggers, states, RoundMoves())), states
+
+    def read(self, state: Any, now: RoundMoves) -> int:
+        return int(state[0] > 0)
+
+    def source(self, game: RuleGame) -> str:
+        return f"spell({self.rounds}, {' or '.join(term.source(game) for term in self.triggers)})"
+
+    def words(self, game: RuleGame) -> str:
+        triggers = " or ".join(term.words(game) for term in self.triggers)
+        return f"it is within a spell of {self.rounds} rounds that began when {triggers}"
 
 
 class Clause(NamedTuple):
@@ -81,6 +112,10 @@ class Clause(NamedTuple):
     # Their move is `steps` places after the term's move, or the first move. With no steps, it can be any.
     term: Term | None
     steps: int | None
+
+    def move(self, values: Values, move_count: int) -> int | None:
+        base = values[self.term] if self.term else 0
+        return None if base is None or self.steps is None else (base + self.steps) % move_count
 
     def source(self, game: RuleGame) -> str:
         if self.steps is None:
@@ -95,7 +130,8 @@ class Clause(NamedTuple):
 
     def words(self, game: RuleGame) -> str:
         tests = " and ".join(condition.words(game) for condition in self.conditions)
-        move = f"they play {self.move_words(game)}"
+        is_fixed = self.term is None and self.steps is not None
+        move = f"they {game.verb('theirs', self.steps or 0)}" if is_fixed else f"they play {self.move_words(game)}"
         return f"if {tests}, {move}" if tests else move
 
     def move_words(self, game: RuleGame, term_words: str = "") -> str:
@@ -103,9 +139,7 @@ class Clause(NamedTuple):
             return "at random"
         if self.term is None:
             return game.theirs[self.steps]
-        step = signed(self.steps, len(game.theirs))
-        offsets = {0: "", 1: "the opposite of " if len(game.theirs) == 2 else "the move after ", -1: "the move before "}
-        return offsets.get(step, f"the move {step:+} places from ") + (term_words or self.term.words(game))
+        return offset_words(self.steps, len(game.theirs)) + (term_words or self.term.words(game))
 
 
 class Mixture(Term, frozen=True):
@@ -123,11 +157,18 @@ class Mixture(Term, frozen=True):
         return tuple(option.term.after(inner, played) if option.term else () for (option, _), inner in pairs)
 
     def read(self, state: Any, now: RoundMoves) -> int | None:
-        chances: Counter[int] = Counter()
-        for (option, share), inner in zip(self.options, state, strict=True):
-            if (base := option.term.read(inner, now) if option.term else 0) is not None:
-                chances[(base + (option.steps or 0)) % self.move_count] += round(share * 1e6)
-        return chances.most_common(1)[0][0] if chances else None
+        pairs = zip(self.options, state, strict=True)
+        bases = {option.term: option.term.read(inner, now) for (option, _), inner in pairs if option.term}
+        chances = self.chances(bases)
+        return max(chances, key=lambda move: round(chances[move], 6), default=None)
+
+    def chances(self, values: Values) -> dict[int, float]:
+        """Return the probability of each move that is known."""
+        chances: dict[int, float] = {}
+        for option, share in self.options:
+            if (move := option.move(values, self.move_count)) is not None:
+                chances[move] = chances.get(move, 0) + share
+        return chances
 
     def source(self, game: RuleGame) -> str:
         return f"mix({', '.join(f'{option.source(game)}: {share:g}' for option, share in self.options)})"
@@ -145,6 +186,30 @@ class Rule(NamedTuple):
     clauses: tuple[Clause, ...]
     # The share of moves in which they are expected to break it.
     noise: float = 0.0
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        """The terms that it reads, with those of any mixture."""
+        found = [term for clause in self.clauses for term in (*clause.conditions, clause.term)]
+        found += [option.term for term in found if isinstance(term, Mixture) for option, _ in term.options]
+        return tuple(dict.fromkeys(filter(None, found)))
+
+    def applying(self, values: Values) -> Clause | None:
+        """Return the first clause whose conditions hold. One that needs an unknown move does not apply."""
+        for clause in self.clauses:
+            if all(map(values.get, clause.conditions)) and (not clause.term or values[clause.term] is not None):
+                return clause
+        return None
+
+    def chances(self, values: Values, move_count: int) -> tuple[float, ...]:
+        """Return the probability of each of their moves, noise aside. What it leaves open is shared evenly."""
+        clause, named = self.applying(values), {}
+        if clause and isinstance(clause.term, Mixture):
+            named = clause.term.chances(values)
+        elif clause and (move := clause.move(values, move_count)) is not None:
+            named = {move: 1.0}
+        rest = max(1 - sum(named.values()), 0) / move_count
+        return tuple(named.get(move, 0) + rest for move in range(move_count))
 
     def source(self, game: RuleGame) -> str:
         text = "; ".join(clause.source(game) for clause in self.clauses)
@@ -165,21 +230,16 @@ class RuleRunner(NamedTuple):
 
     @staticmethod
     def starting(rule: Rule, game: RuleGame) -> "RuleRunner":
-        states = {term: term.start for clause in rule.clauses for term in (*clause.conditions, clause.term) if term}
-        return RuleRunner(rule, len(game.theirs), states)
+        return RuleRunner(rule, len(game.theirs), {term: term.start for term in rule.terms})
 
     def after(self, played: RoundMoves) -> "RuleRunner":
         return self._replace(states={term: term.after(state, played) for term, state in self.states.items()})
 
     def predict(self, now: RoundMoves) -> int | None:
-        """Return their move under the rule, or None. A clause that needs an unknown move does not apply."""
-        for conditions, term, steps in self.rule.clauses:
-            if all(condition.read(self.states[condition], now) for condition in conditions):
-                if steps is None:
-                    return None
-                if (base := term.read(self.states[term], now) if term else 0) is not None:
-                    return (base + steps) % self.move_count
-        return None
+        """Return their move under the rule, or None."""
+        values = {term: term.read(state, now) for term, state in self.states.items()}
+        clause = self.rule.applying(values)
+        return clause.move(values, self.move_count) if clause else None
 
 
 class Miss(NamedTuple):

@@ -21,6 +21,7 @@ COMPARISONS = {
     ">": (operator.gt, "is above"),
     "<": (operator.lt, "is below"),
 }
+_VERBS = {"cooperate": ("cooperate", "cooperated"), "defect": ("defect", "defected")}
 
 
 class RuleGame(NamedTuple):
@@ -35,12 +36,23 @@ class RuleGame(NamedTuple):
     is_answering: bool = False
     # The possessive for "mine" in sentences, such as "Player 0's".
     my: str = "my"
+    # The number of rounds, if the players know it.
+    rounds: int | None = None
 
     def moves(self, side: Side) -> tuple[str, ...]:
         return self.mine if side == "mine" else self.theirs
 
     def whose(self, side: Side) -> str:
         return self.my if side == "mine" else "their"
+
+    def who(self, side: Side) -> str:
+        return "they" if side == "theirs" else "I" if self.my == "my" else self.my.removesuffix("'s")
+
+    def verb(self, side: Side, move: int, is_past: bool = False) -> str:
+        """Return the words for making a move, such as "defect" or "played rock"."""
+        name = self.moves(side)[move]
+        forms = _VERBS.get(name.casefold(), (f"play {name}", f"played {name}"))
+        return forms[is_past]
 
 
 class RoundMoves(NamedTuple):
@@ -83,6 +95,10 @@ class Term(Struct, frozen=True, cache_hash=True):
     def words(self, game: RuleGame) -> str:
         """Return the term in English."""
 
+    def equals_in_words(self, game: RuleGame, value: int) -> str | None:
+        """Return a plainer way than "<term> is <value>" to say that, if there is one."""
+        return None
+
 
 class DerivedTerm(Term, frozen=True):
     """A term that is worked out from another, and has that one's state."""
@@ -95,6 +111,13 @@ class DerivedTerm(Term, frozen=True):
 
     def after(self, state: Any, played: RoundMoves) -> Any:
         return self.term.after(state, played)
+
+    def read(self, state: Any, now: RoundMoves) -> int | None:
+        return None if (value := self.term.read(state, now)) is None else self.derive(value)
+
+    @abstractmethod
+    def derive(self, value: int) -> int:
+        """Return the value, given that of `term`."""
 
 
 def states_after(terms: Iterable[Term], states: Iterable[Any], played: RoundMoves) -> tuple[Any, ...]:
@@ -109,7 +132,7 @@ def _ago(lag: int) -> str:
     return {0: "this round", 1: "last round"}.get(lag, f"{lag} rounds ago")
 
 
-def _lately(window: int | None) -> str:
+def lately(window: int | None) -> str:
     return f"in the last {window} rounds" if window else "so far"
 
 
@@ -141,6 +164,9 @@ class PastMove(MoveTerm, frozen=True):
     def words(self, game: RuleGame) -> str:
         return f"{game.whose(self.side)} move {_ago(self.lag)}"
 
+    def equals_in_words(self, game: RuleGame, value: int) -> str:
+        return f"{game.who(self.side)} {game.verb(self.side, value, is_past=True)} {_ago(self.lag)}"
+
 
 class PastOutcome(Term, frozen=True):
     """Whether they lost, tied or won `lag` rounds ago."""
@@ -170,6 +196,9 @@ class PastOutcome(Term, frozen=True):
     def words(self, game: RuleGame) -> str:
         return f"their result {_ago(self.lag)}"
 
+    def equals_in_words(self, game: RuleGame, value: int) -> str:
+        return f"they {('lost', 'tied', 'won')[value]} {_ago(self.lag)}"
+
 
 class MoveShift(Term, frozen=True):
     """The step between a side's last two moves, in the cycle of its moves."""
@@ -190,7 +219,12 @@ class MoveShift(Term, frozen=True):
         return f"shift({self.side})"
 
     def words(self, game: RuleGame) -> str:
-        return f"{game.whose(self.side)} last shift"
+        return f"the step between {game.whose(self.side)} last two moves"
+
+    def equals_in_words(self, game: RuleGame, value: int) -> str:
+        if value and self.move_count > 2:
+            return f"{game.whose(self.side)} last move was {offset_words(value, self.move_count)}the one before it"
+        return f"{game.whose(self.side)} last two moves were {'different' if value else 'the same'}"
 
 
 class Count(Term, frozen=True):
@@ -216,7 +250,8 @@ class Count(Term, frozen=True):
         return f"count({arguments}, {self.window})" if self.window else f"count({arguments})"
 
     def words(self, game: RuleGame) -> str:
-        return f"the number of {game.whose(self.side)} {game.moves(self.side)[self.move]} moves {_lately(self.window)}"
+        did = game.verb(self.side, self.move, is_past=True)
+        return f"the number of times that {game.who(self.side)} {did} {lately(self.window)}"
 
 
 class Commonest(MoveTerm, frozen=True):
@@ -234,7 +269,7 @@ class Commonest(MoveTerm, frozen=True):
         return f"commonest({self.side}, {self.window})" if self.window else f"commonest({self.side})"
 
     def words(self, game: RuleGame) -> str:
-        return f"{game.whose(self.side)} commonest move {_lately(self.window)}"
+        return f"{game.whose(self.side)} commonest move {lately(self.window)}"
 
 
 class Round(Term, frozen=True):
@@ -260,6 +295,12 @@ class Round(Term, frozen=True):
 
     def words(self, game: RuleGame) -> str:
         return f"the round's number modulo {self.period}" if self.period else "the round's number"
+
+    def equals_in_words(self, game: RuleGame, value: int) -> str:
+        if not self.period:
+            return f"it is round {value}"
+        first = value or self.period
+        return f"it is round {first}, {first + self.period}, {first + 2 * self.period} and so on"
 
 
 class Advised(MoveTerm, frozen=True):
@@ -307,8 +348,8 @@ class BestReply(DerivedTerm, frozen=True):
         their_payoffs = [[theirs for _, theirs in row] for row in game.payoffs]
         return BestReply(to, tuple(row.index(max(row)) for row in their_payoffs))
 
-    def read(self, state: Any, now: RoundMoves) -> int | None:
-        return None if (move := self.term.read(state, now)) is None else self.replies[move]
+    def derive(self, value: int) -> int:
+        return self.replies[value]
 
     def names(self, game: RuleGame) -> tuple[str, ...]:
         return game.theirs
@@ -323,6 +364,13 @@ class BestReply(DerivedTerm, frozen=True):
 def signed(step: int, move_count: int) -> int:
     """Return a step in the cycle of moves as the shorter way round, which may be negative."""
     return step if step <= move_count // 2 else step - move_count
+
+
+def offset_words(steps: int, move_count: int) -> str:
+    """Return what to put before a move's words, for the move that is `steps` further on in the cycle."""
+    step = signed(steps, move_count)
+    offsets = {0: "", 1: "the opposite of " if move_count == 2 else "the move after ", -1: "the move before "}
+    return offsets.get(step, f"the move {step:+} places from ")
 
 
 def quote_name(name: str) -> str:

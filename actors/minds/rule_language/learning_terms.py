@@ -1,0 +1,93 @@
+"""Terms that learn: each keeps a score for every move of theirs, and reads the move with the highest.
+
+They differ in what a round adds to the scores, as the special cases of Camerer and Ho's model do (1999).
+"""
+
+from typing import Any
+
+from actors.minds.rule_language.game_terms import their_gains
+from actors.minds.rule_language.terms import MoveTerm, RoundMoves, RuleGame, Term, read_all, states_after
+
+LEARNERS = {
+    # Only the move that was made earns its payoff, counted from the game's average (Erev and Roth 1998).
+    "reinforced": "has paid them most",
+    # Every move earns what it would have paid, which is to answer the other's frequencies (Brown 1951).
+    "fictitious": "would have paid them most",
+    # The move that was made earns 1.
+    "habit": "they have played most",
+}
+_TIE = 1e-9
+_NOTHING = RoundMoves()
+
+
+class Learned(MoveTerm, frozen=True):
+    """Their move with the highest score. It is unknown while there is a tie.
+
+    Scores are kept apart for each combination of the `contexts`' values. With a `reference`, what is scored is
+    the step from that move. Each time that scores are added to, they first lose 1 / `memory` of their weight.
+    """
+
+    kind: str
+    memory: int | None
+    reference: Term | None
+    contexts: tuple[Term, ...]
+    # What each move of theirs earns, by my move and the one that they made.
+    earnings: tuple[tuple[tuple[float, ...], ...], ...]
+
+    @staticmethod
+    def for_game(
+        game: RuleGame, kind: str, memory: int | None, reference: Term | None, contexts: tuple[Term, ...]
+    ) -> "Learned":
+        moves = range(len(game.theirs))
+        gains = [[1.0] * len(moves)] * len(game.mine) if kind == "habit" else their_gains(game)
+        earnings = [
+            tuple(tuple(row[move] * (move == made or kind == "fictitious") for move in moves) for made in moves)
+            for row in gains
+        ]
+        return Learned("theirs", kind, memory, reference, contexts, tuple(earnings))
+
+    @property
+    def _terms(self) -> tuple[Term, ...]:
+        return (self.reference, *self.contexts) if self.reference else self.contexts
+
+    @property
+    def start(self) -> Any:
+        return self._state(tuple(term.start for term in self._terms), {})
+
+    def after(self, state: Any, played: RoundMoves) -> Any:
+        states, scores, base, context = state
+        if base is not None and played.mine is not None and played.theirs is not None:
+            earned, kept = self.earnings[played.mine][played.theirs], 1 - 1 / self.memory if self.memory else 1
+            by_step = earned[base:] + earned[:base]
+            if context in scores:
+                by_step = tuple(kept * score + gain for score, gain in zip(scores[context], by_step, strict=True))
+            scores = scores | {context: by_step}
+        return self._state(states and states_after(self._terms, states, played), scores)
+
+    def _state(self, states: tuple[Any, ...], scores: dict[Any, tuple[float, ...]]) -> Any:
+        """Return the terms' states and the scores, with the coming round's reference move and context."""
+        values = read_all(self._terms, states, _NOTHING) if states else []
+        base = values.pop(0) if self.reference else 0
+        return states, scores, base, tuple(values)
+
+    def read(self, state: Any, now: RoundMoves) -> int | None:
+        _, scores, base, context = state
+        if base is None or len(by_step := scores.get(context, ())) < 2:
+            return None
+        *_, second, best = sorted(by_step)
+        return int(base + by_step.index(best)) % len(by_step) if best - second > _TIE else None
+
+    def source(self, game: RuleGame) -> str:
+        arguments = [str(self.memory or "all")]
+        arguments += [f"from {self.reference.source(game)}"] if self.reference else []
+        arguments += [f"after {term.source(game)}" for term in self.contexts]
+        return f"{self.kind}({', '.join(arguments)})"
+
+    def words(self, game: RuleGame) -> str:
+        what = f"the response to {self.reference.words(game)}" if self.reference else "the move"
+        times = "times" if self.contexts else "rounds"
+        span = f"over about the last {self.memory} {times}" if self.memory else "so far"
+        if self.memory == 1:
+            span = "the last time"
+        given = " and ".join(term.words(game) for term in self.contexts)
+        return f"{what} that {LEARNERS[self.kind]} {span}" + (f", given {given}" if given else "")

@@ -1,0 +1,167 @@
+"""The strategies that recorded play is explained by: the named ones, and those made of simple parts."""
+
+import contextlib
+import itertools
+import re
+import tomllib
+from collections.abc import Iterator, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import NamedTuple
+
+import msgspec
+
+from actors.base.errors import InputError
+from actors.minds.cooperation import cooperation_actions
+from actors.minds.rule_language.parser import RuleSyntaxError, parse
+from actors.minds.rule_language.rule import Rule
+from actors.minds.rule_language.terms import RuleGame, quote_name
+
+MAX_MOVES = 20
+_LONGEST_END_GAME = 6
+
+
+class Strategy(NamedTuple):
+    """A rule with its usual name, or else its text as its name. Each of its `bits` halves its prior."""
+
+    name: str
+    rule: Rule
+    sentence: str
+    bits: float
+
+
+class _Entry(msgspec.Struct, frozen=True):
+    rule: str
+    bits: float
+    sentence: str = ""
+    name: str = ""
+    short: tuple[str, ...] = ()
+    ends: bool = False
+
+
+def library(games: Sequence[RuleGame]) -> list[Strategy]:
+    """Return the strategies for games with the same moves, simplest first, as written for the first game."""
+    found: dict[Rule, Strategy] = {}
+    for entry in sorted([*_named(games), *_from_parts(games)], key=lambda entry: entry.bits):
+        with contextlib.suppress(RuleSyntaxError):  # It needs what the game lacks, such as payoffs.
+            strategy = _strategy(entry, games[0])
+            found.setdefault(strategy.rule, strategy)
+    return list(found.values())
+
+
+def strategy_named(name: str, games: Sequence[RuleGame]) -> Strategy:
+    """Return the strategy with this name or abbreviation, in any letter case, or else the rule with this text."""
+    entries = list(_named(games))
+    wanted = [entry for entry in entries if _folded(name) in map(_folded, (entry.name, *entry.short))]
+    try:
+        return _strategy(wanted[0], games[0]) if wanted else strategy_from_rule(parse(name, games[0]), games[0])
+    except RuleSyntaxError as error:
+        known = ", ".join(entry.name for entry in entries if "," not in entry.name and "-until-" not in entry.name)
+        raise InputError(
+            f"{name!r} is no strategy of a game with the actions {', '.join(games[0].theirs)}, and no rule, "
+            f"since {error}. Write a rule, or choose from {known}."
+        ) from None
+
+
+def strategy_from_rule(rule: Rule, game: RuleGame) -> Strategy:
+    """Return a rule as a strategy, whose cost grows with its length. Its noise is left for the log to show."""
+    rule = rule._replace(noise=0.0)
+    bits = 2 + sum(1 + len(clause.conditions) + bool(clause.term) for clause in rule.clauses)
+    return Strategy(rule.source(game), rule, rule.sentence(_for_readers(game)), bits)
+
+
+def _strategy(entry: _Entry, game: RuleGame) -> Strategy:
+    plain = strategy_from_rule(parse(entry.rule, game), game)
+    return Strategy(entry.name or plain.name, plain.rule, entry.sentence or plain.sentence, entry.bits)
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_,-]", "", name.casefold())
+
+
+def _for_readers(game: RuleGame) -> RuleGame:
+    """Return the game as a paper would word it, with the opponent named, and C and D spelt out."""
+    words = {"c": "cooperate", "d": "defect"} if sorted(map(str.casefold, game.theirs)) == ["c", "d"] else {}
+    mine, theirs = (tuple(words.get(name.casefold(), name) for name in names) for names in (game.mine, game.theirs))
+    return game._replace(mine=mine, theirs=theirs, my="the opponent's")
+
+
+@cache
+def _catalogue() -> dict[str, dict[str, _Entry]]:
+    text = files(__package__).joinpath("library.toml").read_text(encoding="utf-8")
+    return msgspec.convert(tomllib.loads(text), dict[str, dict[str, _Entry]])
+
+
+def cooperative_move(games: Sequence[RuleGame]) -> int | None:
+    """Return which of two moves is cooperation: by their names, or else the one that always pays the other more."""
+    names = games[0].theirs
+    if len(names) != 2 or games[0].mine != names:
+        return None
+    if (actions := cooperation_actions(list(names))).is_named:
+        return names.index(str(actions.cooperation))
+    gains = [row[0][0] - row[1][0] for game in games for row in game.payoffs]
+    if not gains or min(gains) <= 0 <= max(gains):
+        return None
+    return int(gains[0] < 0)
+
+
+def _named(games: Sequence[RuleGame]) -> Iterator[_Entry]:
+    for name, entry in _catalogue()["any"].items():
+        yield msgspec.structs.replace(entry, name=name)
+    game = games[0]
+    if (cooperation := cooperative_move(games)) is not None:
+        yield from _dilemma(games, cooperation)
+    else:
+        for move, name in enumerate(game.theirs):
+            yield _Entry(quote_name(name), 0, f"They always {game.verb('theirs', move)}.", f"always-{name}")
+
+
+def _dilemma(games: Sequence[RuleGame], cooperation: int) -> Iterator[_Entry]:
+    """Yield the strategies of a dilemma, with end games if any game has a known length."""
+    game, worded = games[0], _for_readers(games[0])
+    moves = {"C": quote_name(game.theirs[cooperation]), "D": quote_name(game.theirs[1 - cooperation])}
+    verbs = {}
+    for now, past, move in (("cooperate", "cooperated", cooperation), ("defect", "defected", 1 - cooperation)):
+        verbs |= {now: worded.verb("theirs", move), past: worded.verb("theirs", move, is_past=True)}
+    longest = min(max(game.rounds or 0 for game in games) - 1, _LONGEST_END_GAME)
+    for name, entry in _catalogue()["dilemma"].items():
+        rule, sentence = entry.rule.format(**moves), entry.sentence.format(**verbs)
+        yield _Entry(rule, entry.bits, sentence, name, entry.short)
+        for last in range(1, longest + 1) if entry.ends else ():
+            span = "round" if last == 1 else f"{last} rounds"
+            ending = f"{sentence} In the last {span} they always {verbs['defect']}."
+            rule_with_end = f"if left <= {last} then {moves['D']}; {rule}"
+            yield _Entry(rule_with_end, entry.bits + 2.5 + last / 2, ending, f"{name}-until-last-{last}")
+
+
+def _from_parts(games: Sequence[RuleGame]) -> Iterator[_Entry]:
+    game = games[0]
+    if len(game.theirs) == len(game.mine) == 2:
+        yield from _two_move_rules(games)
+    else:
+        yield from _stepping_rules(game)
+
+
+def _two_move_rules(games: Sequence[RuleGame]) -> Iterator[_Entry]:
+    game = games[0]
+    if cooperative_move(games) is None and game.mine == game.theirs:
+        # The same shapes may fit, either way round, but their names would not.
+        for entry in itertools.chain(_dilemma(games, 0), _dilemma(games, 1)):
+            if "-until-" not in entry.name and entry.bits:
+                yield _Entry(entry.rule, entry.bits + 3, entry.sentence)
+    mine, theirs = list(map(quote_name, game.mine)), list(map(quote_name, game.theirs))
+    cases = [f"mine(1) = {a} and theirs(1) = {b}" for a in mine for b in theirs]
+    for opening, *replies in itertools.product(theirs, repeat=5):
+        clauses = [f"if {case} then {reply}" for case, reply in zip(cases, replies, strict=True) if reply != opening]
+        yield _Entry("; ".join([*clauses, opening]), 7)
+    for learner in ("reinforced(2)", "fictitious(3)", "habit(3)", "habit(3, after mine(1), after theirs(1))"):
+        yield _Entry(learner, 6)
+
+
+def _stepping_rules(game: RuleGame) -> Iterator[_Entry]:
+    references = ("mine(1)", "theirs(1)", "mine(2)", "theirs(2)")
+    for reference, step in itertools.product(references, range(len(game.theirs))):
+        yield _Entry(f"{reference} +{step}", 5 if "1" in reference else 7)
+    for kind, memory in itertools.product(("reinforced", "fictitious", "habit"), (3, 20)):
+        for extra in ("", ", from mine(1)", ", from theirs(1)", ", from mine(1), after outcome(1)"):
+            yield _Entry(f"{kind}({memory}{extra})", 6)
