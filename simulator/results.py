@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from actors.base.errors import InputError
 from actors.base.type_checks import type_checked
+from simulator.analysis import by_subject
 from simulator.analysis.agreement import agreement
 from simulator.analysis.default_comparisons import default_factors
 from simulator.analysis.effects import Effect, as_table, effects
@@ -24,6 +25,7 @@ from simulator.analysis.reading.run_data import RunData, open_folders
 from simulator.analysis.summary import summarise
 from simulator.report.page import render_report
 from simulator.report.sections.cautions import without_controls
+from simulator.report.sections.imported import different_games
 from simulator.report.terminal import terminal_text
 from simulator.study.analysis_plan import analysis_plan, resolved
 from simulator.study.setting_resolver import as_text
@@ -71,49 +73,62 @@ class Results:
         self.folder = data.folder
         self.episodes: pa.Table = data.episodes
 
+    @cached_property
+    def subjects(self) -> pa.Table:
+        """A row for each seat that a subject had, with an imported log's own ids and other columns."""
+        return self._data.logged_subjects
+
     def summary(self) -> pa.Table:
         """Return each arm's counts, and its means over the episodes that did not fail.
 
         Returns:
-            A table with the columns `arm`, `name` and `value`.
+            A table with the columns `arm`, `name` and `value`. In imported play, the means are by subject.
         """
+        summary = by_subject.summarise(self._frame) if self._data.is_imported else summarise(self._frame)
         rows = [
             {"arm": arm, "name": name, "value": value}
-            for arm, values in summarise(self._frame).items()
+            for arm, values in summary.items()
             for name, value in values.items()
         ]
         schema = pa.schema({"arm": pa.string(), "name": pa.string(), "value": pa.float64()})
         return pa.Table.from_pylist(rows, schema)
 
     @type_checked
-    def means(self, measure: str = "u_star_normalised", *, by: str | Iterable[str] | None = None) -> pa.Table:
+    def means(self, measure: str | None = None, *, by: str | Iterable[str] | None = None) -> pa.Table:
         """Return a measure's mean in each group of arms, with a 95% interval.
 
         Args:
-            measure: The name of the measure.
+            measure: The name of the measure. The default is `u_star_normalised` or, in imported play, the main one.
             by: The axes or settings to group by. The default is every axis, and `[]` pools everything.
+                In imported play they are any of the log's columns, and by default `condition` and `agent`.
 
         Raises:
             InputError: If the measure or a key is unknown, or U* would be pooled over games of different scales.
         """
         frame, measure = self._frame_with(measure)
+        if self._data.is_imported:
+            columns = _as_list(by, self._data.analysis.by or by_subject.usual_groups(frame))
+            return as_table(Mean, by_subject.subject_means(frame, measure, columns))
         return as_table(Mean, means(frame, measure, _as_list(by, frame.axes.declared)))
 
     @type_checked
     def effects(
         self,
-        measure: str = "u_star_normalised",
+        measure: str | None = None,
         axis: str | None = None,
         *,
         by: str | Iterable[str] | None = None,
         control: object = None,
     ) -> pa.Table:
-        """Return the paired differences from the control along an axis, with Holm's correction over the table.
+        """Return the differences from the control along an axis, with Holm's correction over the table.
+
+        Our runs are paired by seed. With imported play nothing is paired, and an axis is any of the log's columns.
 
         Args:
-            measure: The name of the measure.
+            measure: The name of the measure, with the default of `means`.
             axis: The axis to compare along. It can be left out if only one varies, besides the scenario.
             by: The other axes or settings to group by. The default is all of them, and `[]` pools everything.
+                In imported play it is `condition` and `agent`, where every value can be compared within them.
             control: The value to compare with. The default is the axis's first.
 
         Raises:
@@ -122,9 +137,14 @@ class Results:
         frame, measure = self._frame_with(measure)
         axes = frame.axes
         choices = [key for key in axes.declared if key != "scenario"] or axes.declared
+        choices = by_subject.factors(frame) if self._data.is_imported else choices
         if axis is None and len(choices) != 1:
             raise InputError(f"name an axis, from: {', '.join(choices)}." if choices else "there is only one arm.")
         axis, control = axis or choices[0], None if control is None else as_text(control)
+        if self._data.is_imported:
+            return self._unpaired_effects(
+                measure, axis, _as_list(by, by_subject.held_equal(frame, axis, control)), control
+            )
         rows = effects(frame, measure, axis, _as_list(by, axes.grouping_keys(axis)), control)
         return self._effects_table(rows, measure, axis, control)
 
@@ -161,7 +181,7 @@ class Results:
     @type_checked
     def factorial(
         self,
-        measure: str = "u_star_normalised",
+        measure: str | None = None,
         factors: str | Iterable[str] | None = None,
         *,
         contrasts: Any = (),
@@ -170,7 +190,7 @@ class Results:
         """Return planned contrasts, main effects and interactions, with Holm's correction over them all.
 
         Args:
-            measure: The name of the measure.
+            measure: The name of the measure, with the default of `means`.
             factors: The axes to cross. The default is every treatment but the players, and `[]` is none.
             contrasts: More contrasts, beside those that the study planned. They are written as in a `Study`.
             by: The axes to keep apart. The default is all the others, and `[]` averages over them.
@@ -182,8 +202,13 @@ class Results:
             InputError: If a measure, axis or value is unknown, or nothing can be estimated.
         """
         frame, measure = self._frame_with(measure)
-        crossed = _as_list(factors, default_factors(frame))
         planned = (self._data.analysis | analysis_plan(contrasts, None)).contrasts
+        if self._data.is_imported:
+            crossed = _as_list(factors, [] if planned else by_subject.factors(frame))
+            if not (rows := by_subject.subject_factorial(frame, measure, crossed, planned, _as_list(by, []))):
+                raise InputError("there is nothing to estimate: name factors that have moves in every combination.")
+            return as_table(Effect, rows)
+        crossed = _as_list(factors, default_factors(frame))
         apart = _as_list(by, [key for key in frame.axes.declared if key not in crossed])
         if not (rows := factorial(frame, measure, crossed, planned, apart)):
             raise InputError(
@@ -206,6 +231,8 @@ class Results:
         Raises:
             InputError: If there is no game in which every agent has met every other in both seats.
         """
+        if self._data.is_imported:
+            raise InputError('imported play has no duels to rate. Compare its agents with effects(axis="agent").')
         if not (board := leaderboard(self._frame)):
             raise InputError(
                 "a leaderboard needs a game of two seats in which every agent has finished a seed against every "
@@ -247,10 +274,12 @@ class Results:
         frame, name = self._frame_with(f"{measure}.seat0")
         return group_gains(frame, name.removesuffix(".seat0"), axis)
 
-    def _frame_with(self, measure: str) -> tuple[Frame, str]:
+    def _frame_with(self, measure: str | None) -> tuple[Frame, str]:
         """Return the frame and the measure's full name, after checking that some episode has it."""
         frame = self._frame
-        measure = frame.full_name(measure)
+        if self._data.is_imported:
+            return frame, measure or by_subject.main_measure(frame)
+        measure = frame.full_name(measure or "u_star_normalised")
         if measure == "u_star_normalised" and frame.ok.any() and not frame.has(measure):
             raise InputError(
                 'this game has no u_star_range, so its U* cannot be normalised. Name a measure, such as "u_star".'
@@ -258,6 +287,16 @@ class Results:
         if frame.ok.any() and np.isnan(frame.values(measure)).all() and not unread_share(frame, measure).any():
             raise InputError(f"no episode has the measure {measure!r}. Choose from: {', '.join(frame.measured)}.")
         return frame, measure
+
+    def _unpaired_effects(self, measure: str, axis: str, by: Sequence[str], control: str | None) -> pa.Table:
+        if not (rows := by_subject.subject_effects(self._frame, measure, axis, by, control)):
+            where = f" within any {' and '.join(by)}. With by=[], those are pooled" if by else ""
+            raise InputError(
+                f"there is no effect of {axis} to estimate: no other value has {measure} beside the control{where}."
+            )
+        if axis == "agent" and (warning := different_games(self._frame)):
+            log.warning(warning)
+        return as_table(Effect, rows)
 
     def _effects_table(self, rows: Sequence[Effect], measure: str, axis: str, control: str | None) -> pa.Table:
         omitted = without_controls(self._frame, axis, control)
@@ -276,6 +315,8 @@ def load(
     measures: Iterable[str | Callable[[Episode], Any]] | None = (),
     contrasts: Any = (),
     margin: Any = None,
+    by: str | Iterable[str] = (),
+    unit: str | None = None,
 ) -> Results:
     """Read everything in one or more run folders, even one that is in use or whose run was killed.
 
@@ -285,6 +326,9 @@ def load(
         measures: Functions that take an `Episode` and return a number or None, or their names as `FILE.py:function`.
         contrasts: Contrasts to add to those that the studies planned, written as in a `Study`.
         margin: The difference that counts as no effect, as in a `Study`.
+        by: The columns of an imported log that the report and the printed results compare by.
+        unit: The column of imported play's independent unit, such as "subject". The default is the session or, without
+            one, the subject, joined with all the subjects that it is known to have played.
 
     Returns:
         The results of all the folders together.
@@ -300,10 +344,14 @@ def load(
         print(load("runs/first", "runs/second", measures=[length]).means("length"))
         ```
     """
-    added = analysis_plan(contrasts, margin)
+    added = analysis_plan(contrasts, margin, _as_list(by, ()), unit)
     data = open_folders([folder, *others], measures, added)
-    for contrast in added.contrasts:
-        resolved(contrast, Frame(data).axes.values)
+    if (added.by or unit) and not data.is_imported:
+        raise InputError("`by` and `unit` name columns of an imported log, and these folders hold none.")
+    if added.contrasts or added.by or unit:  # Unknown names are refused at once.
+        values = by_subject.column_values(Frame(data), added.by) if data.is_imported else Frame(data).axes.values
+        for contrast in added.contrasts:
+            resolved(contrast, values)
     return Results(data)
 
 

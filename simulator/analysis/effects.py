@@ -1,4 +1,4 @@
-"""Paired differences from the control arm."""
+"""Differences from a control as rows of a table, with their verdicts, and how paired ones are found."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -20,10 +20,20 @@ from simulator.ui.terminal import log
 
 _TYPES = {int: pa.int64(), int | None: pa.int64(), float | None: pa.float64()}
 _NO_COLUMNS = ("group", "missing", "evidence")
+_ONLY_OF_RUNS = ("pairs", "ties", "left_out", "untreated", "random")
+_ONLY_OF_LOGS = (
+    "control_unit",
+    "control_units",
+    "subjects",
+    "moves",
+    "over_all_moves",
+    "unknown_moves",
+    "excluded_moves",
+)
 
 
 class Effect(NamedTuple):
-    """The paired difference between one value of an axis and the control, as a row of the table."""
+    """The difference between one value of an axis and the control, as a row of the table."""
 
     group: Label
     value: str
@@ -33,6 +43,9 @@ class Effect(NamedTuple):
     control_failed: int = 0
     unit: str = "seed"
     units: int = 0
+    # Where nothing is paired, as in imported play, `unit` and `units` are those of `value` alone.
+    control_unit: str | None = None
+    control_units: int | None = None
     mean: float | None = None
     control_mean: float | None = None
     difference: float | None = None
@@ -64,6 +77,14 @@ class Effect(NamedTuple):
     evidence: Evidence = Evidence()
 
     @property
+    def is_paired(self) -> bool:
+        return self.control_units is None
+
+    @property
+    def has_data(self) -> bool:
+        return bool(self.pairs) if self.is_paired else self.mean is not None
+
+    @property
     def is_significant(self) -> bool:
         return self.verdict in ("higher", "lower")
 
@@ -74,8 +95,10 @@ class Effect(NamedTuple):
 
 def as_table(kind: type[Mean | Effect], rows: Sequence[Mean | Effect]) -> pa.Table:
     """Build a table with a column for each key that the rows are grouped by, and then the figures."""
-    hints = {name: hint for name, hint in get_type_hints(kind).items() if name not in _NO_COLUMNS}
-    counts = [name for name in Missing._fields if name not in hints]
+    is_of_log = any(row.subjects is not None if isinstance(row, Mean) else not row.is_paired for row in rows)
+    hidden = _NO_COLUMNS + (_ONLY_OF_RUNS if is_of_log else _ONLY_OF_LOGS)
+    hints = {name: hint for name, hint in get_type_hints(kind).items() if name not in hidden}
+    counts = [name for name in Missing._fields if name not in (*hints, *hidden)]
     keys = dict.fromkeys(key for row in rows for key in row.group)
     groups = {
         f"by.{key}" if key in (*hints, *counts) else key: pa.array([row.group.get(key) for row in rows], pa.string())
@@ -205,6 +228,12 @@ def with_evidence(blank: Effect, ours: Floats, theirs: Floats, evidence: Evidenc
     if effect.unapplied:
         difference = 0.0 if effect.ties == effect.pairs else None
         return effect._replace(verdict="not applied", difference=difference)
+    return with_difference(effect, evidence, ends)
+
+
+def with_difference(effect: Effect, evidence: Evidence, ends: ranges.Range) -> Effect:
+    seen = evidence.seen
+    assert seen
     return effect._replace(
         difference=seen.mean,
         low=ranges.clip(evidence.low, ends),
@@ -224,7 +253,7 @@ def with_verdicts(measured: Sequence[Effect]) -> list[Effect]:
 
 
 def _with_verdict(effect: Effect, p: float | None, tests: int) -> Effect:
-    if effect.unapplied or not effect.pairs:
+    if effect.unapplied or not effect.has_data:
         return effect
     margin = effect.margin or 0.0
     effect = effect._replace(p_holm=p, verdict=gate.verdict(effect.evidence, p, margin))
@@ -234,4 +263,4 @@ def _with_verdict(effect: Effect, p: float | None, tests: int) -> Effect:
         return effect
     size = max(effect.least or 0, -(effect.most or 0), margin, 1e-12)
     needed = units_needed(effect.spread or 0, size, tests)
-    return effect._replace(needed=max(needed, effect.units + 1))
+    return effect._replace(needed=max(needed, min(effect.units, effect.control_units or effect.units) + 1))

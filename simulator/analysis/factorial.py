@@ -29,13 +29,8 @@ def factorial(
     frame: Frame, measure: str, factors: Sequence[str], contrasts: Sequence[Contrast], by: Sequence[str]
 ) -> list[Effect]:
     """Return every term, corrected together by Holm's method. Axes that are not in `by` are averaged over."""
-    named = [resolved(contrast, frame.axes.values) for contrast in contrasts]
-    planned = [contrast for at, contrast in enumerate(named) if contrast not in named[:at]]
-    terms = [("planned", contrast) for contrast in planned]
-    crossed = itertools.islice(_terms(frame, factors), MOST_TERMS + 1)
-    terms += [term for term in crossed if term[1] not in planned]
-    if len(terms) > MOST_TERMS:
-        raise InputError(f"these factors make more than {MOST_TERMS} terms. Name fewer.")
+    controls = {axis: frame.axes.controls(axis, frame.axes.usual_control(axis)).control for axis in factors}
+    terms = all_terms(frame.axes.values, controls, contrasts)
     measured = []
     for kind, contrast in terms:
         found = list(_estimates(frame, measure, kind, contrast, [key for key in by if key not in contrast]))
@@ -59,14 +54,27 @@ def describe(contrast: Contrast) -> str:
     return "; ".join(parts)
 
 
-def _terms(frame: Frame, factors: Sequence[str]) -> Iterator[tuple[str, Contrast]]:
-    differences = {}
-    for axis in factors:
-        control = frame.axes.controls(axis, frame.axes.usual_control(axis)).control
-        treated = [value for value in frame.axes.values[axis] if value != control]
-        differences[axis] = [{value: 1.0, control: -1.0} for value in treated]
+def all_terms(
+    values: Mapping[str, Sequence[str]], controls: Mapping[str, str], contrasts: Sequence[Contrast]
+) -> list[tuple[str, Contrast]]:
+    """Return the planned contrasts, and the main effects and interactions of the factors that have `controls`."""
+    named = [resolved(contrast, values) for contrast in contrasts]
+    planned = [contrast for at, contrast in enumerate(named) if contrast not in named[:at]]
+    terms = [("planned", contrast) for contrast in planned]
+    crossed = itertools.islice(_crossed(values, controls), MOST_TERMS + 1)
+    terms += [term for term in crossed if term[1] not in planned]
+    if len(terms) > MOST_TERMS:
+        raise InputError(f"these factors make more than {MOST_TERMS} terms. Name fewer.")
+    return terms
+
+
+def _crossed(values: Mapping[str, Sequence[str]], controls: Mapping[str, str]) -> Iterator[tuple[str, Contrast]]:
+    differences = {
+        axis: [{value: 1.0, control: -1.0} for value in values[axis] if value != control]
+        for axis, control in controls.items()
+    }
     for count in range(1, _MOST_INTERACTING + 1):
-        for axes in itertools.combinations(factors, count):
+        for axes in itertools.combinations(controls, count):
             for weights in itertools.product(*(differences[axis] for axis in axes)):
                 yield "main effect" if count == 1 else "interaction", dict(zip(axes, weights, strict=True))
 

@@ -69,6 +69,7 @@ class Frame:
         self.ok: Flags = pc.equal(episodes["status"], "ok").to_numpy()
         self.item = _positions(episodes["item"], pc.unique(episodes["item"]).drop_null())
         self.has_item = np.array([stored.item is not None for stored in self.conditions], bool)[self.condition]
+        self.is_imported: Flags = np.array([stored.is_imported for stored in self.conditions], bool)[self.condition]
         # The number of the population that played each episode, or -1.
         self.population = np.array(data.populations(), np.int64)
 
@@ -207,7 +208,7 @@ class Frame:
         known = (at >= 0) & (total | ~np.isnan(values))
         sums = np.bincount(at[known], values[known], len(self)).astype(float)
         counts = np.bincount(at[known], minlength=len(self))
-        return sums if total else _ratio(sums, counts)
+        return sums if total else ratio(sums, counts)
 
     @cached_property
     def calls(self) -> pa.Table:
@@ -255,13 +256,13 @@ class Frame:
         owner, flat = pc.list_parent_indices(payoffs).to_numpy(), floats(pc.list_flatten(payoffs))
         counts, found = np.bincount(owner, minlength=len(self)), np.full(len(self), np.nan)
         if seat is None:
-            return _ratio(np.bincount(owner, flat, len(self)), counts)
+            return ratio(np.bincount(owner, flat, len(self)), counts)
         found[counts > seat] = flat[(np.cumsum(counts) - counts + seat)[counts > seat]]
         return found
 
     def _normalised(self, u_star: Floats) -> Floats:
         worst, best = self._column("u_star_worst"), self._column("u_star_best")
-        return _ratio(u_star - worst, best - worst)
+        return ratio(u_star - worst, best - worst)
 
     def _column(self, name: str) -> Floats:
         return floats(self.episodes[name])
@@ -279,7 +280,7 @@ def group_positions(groups: Ints) -> dict[int, Ints]:
     return dict(zip(numbers.tolist(), np.split(order, starts[1:]), strict=False))
 
 
-def _ratio(top: ArrayLike, bottom: NDArray[Any]) -> Floats:
+def ratio(top: ArrayLike, bottom: NDArray[Any]) -> Floats:
     found: Floats = np.divide(top, bottom, out=np.full(len(bottom), np.nan), where=bottom > 0)
     return found
 

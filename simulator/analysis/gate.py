@@ -12,7 +12,15 @@ import numpy as np
 
 from simulator.analysis import missing as marks
 from simulator.analysis.frame import Flags, Floats, Frame, Ints
-from simulator.analysis.intervals import MIN_UNITS, SIGNIFICANCE_LEVEL, MeanEstimate, estimate, unseen_share
+from simulator.analysis.intervals import (
+    MIN_UNITS,
+    SIGNIFICANCE_LEVEL,
+    MeanEstimate,
+    WeightedGroup,
+    estimate,
+    estimate_contrast,
+    unseen_share,
+)
 from simulator.analysis.missing import Missing, completion, count_missing
 from simulator.analysis.ranges import Range, Scale
 from simulator.analysis.units import DISTINCT_GAME, count_copies, units_of
@@ -188,7 +196,43 @@ def bounded_estimate(values: Floats, least: Floats, most: Floats, units: Ints) -
     seen = estimate(values[known], units[known])
     if known.all() and np.array_equal(least, most):
         return Evidence(seen, seen.mean, seen.mean, seen.low, seen.high, seen.p)
-    worst, best = _extreme_case(least, units), _extreme_case(most, units)
+    return _bounded(seen, _extreme_case(least, units), _extreme_case(most, units))
+
+
+class GroupSample(NamedTuple):
+    """A group of episodes that are not paired with others, with a row for each of its units."""
+
+    weight: float
+    units: Ints
+    # As in a `Sample`.
+    values: Floats
+    least: Floats
+    most: Floats
+
+
+def weigh_groups(groups: Sequence[GroupSample]) -> Evidence:
+    """Return what groups show about the weighted sum of their means. A unit may be in several."""
+    known = [~np.isnan(group.values) for group in groups]
+    if not all(each.any() for each in known):
+        return Evidence()
+    seen = estimate_contrast(
+        [WeightedGroup(each.weight, each.units[at], each.values[at]) for each, at in zip(groups, known, strict=True)]
+    )
+    if all(np.array_equal(group.least, group.most) for group in groups):
+        return Evidence(seen, seen.mean, seen.mean, seen.low, seen.high, seen.p)
+
+    def extreme_case(sign: int) -> MeanEstimate:
+        filled = [
+            WeightedGroup(group.weight, group.units, group.most if group.weight * sign > 0 else group.least)
+            for group in groups
+        ]
+        is_unlimited = any(np.isinf(group.values).any() for group in filled)
+        return MeanEstimate(sign * math.inf, 0) if is_unlimited else estimate_contrast(filled)
+
+    return _bounded(seen, extreme_case(-1), extreme_case(1))
+
+
+def _bounded(seen: MeanEstimate, worst: MeanEstimate, best: MeanEstimate) -> Evidence:
     if seen.low is None or seen.high is None:
         return Evidence(seen, worst.mean, best.mean, p=None if seen.p is None else 1.0)
     nearer = worst if worst.mean > 0 else best if best.mean < 0 else None

@@ -1,7 +1,7 @@
-"""A mean's 95% interval and p-value, from resampling whole units: seeds, stories or contexts.
+"""95% intervals and p-values from whole units: seeds, stories, contexts, subjects or sessions.
 
-It is the symmetric studentised bootstrap, and never narrower than Student's t. The plain percentile bootstrap covers
-too little at the ten or twenty seeds that studies usually have.
+A mean's is the symmetric studentised bootstrap, and never narrower than Student's t. The plain percentile bootstrap
+covers too little at the ten or twenty seeds that studies usually have. Groups that are not paired get Welch's.
 """
 
 import math
@@ -22,6 +22,9 @@ _RESAMPLES = 2000
 _MOST_RESAMPLED = 400
 _POWER = 0.8
 _FEW_VALUES = 3
+# Two units say too little of a group's spread to test it.
+_MIN_IN_A_GROUP = 3
+_LARGE_GROUP = 30
 
 
 class MeanEstimate(NamedTuple):
@@ -62,7 +65,67 @@ def estimate(values: Floats, units: Ints) -> MeanEstimate:
     return MeanEstimate(mean, count, mean - margin, mean + margin, max(p, least_p), error * math.sqrt(count))
 
 
-def critical_t(freedom: int) -> float:
+class WeightedGroup(NamedTuple):
+    weight: float
+    # The group's distinct units, and the value of each.
+    units: Ints
+    values: Floats
+
+
+def estimate_contrast(groups: Sequence[WeightedGroup]) -> MeanEstimate:
+    """Estimate a weighted sum of groups' means, with the cluster-robust variance CR2. `units` is the smallest group's.
+
+    For two groups, that is Welch's test if no unit is in both, and the paired t-test if every unit is.
+    """
+    mean = sum(group.weight * float(group.values.mean()) for group in groups)
+    if (fewest := min(len(group.units) for group in groups)) < 2:
+        return MeanEstimate(mean, fewest)
+    units = np.unique(np.concatenate([group.units for group in groups]))
+    # By unit: what it adds to the error, what it would to the variance if all had a spread of 1, and its groups.
+    residuals, expected, kinds = np.zeros(len(units)), np.zeros(len(units)), np.zeros(len(units), np.int64)
+    for weight, own, values in groups:
+        at, count = np.searchsorted(units, own), len(own)
+        residuals[at] += weight * (values - values.mean()) / math.sqrt(count * (count - 1))
+        expected[at] += (weight / count) ** 2
+        kinds[at] += kinds.max() + 1
+        kinds = np.unique(kinds, return_inverse=True)[1]
+    variance, least_p = float(residuals @ residuals), _least_p(groups, len(units))
+    tolerance = 1e-12 * max(float(np.abs(group.values).max()) for group in groups)
+    freedom = _satterthwaite(residuals**2, kinds) if variance > tolerance**2 else math.inf
+    # A small group, or one with few different values, can agree by chance. Welch's test would trust it too far, so
+    # the test is then no bolder than if all groups had one spread.
+    if fewest < _LARGE_GROUP or any(len(np.unique(group.values.round(9))) <= _FEW_VALUES for group in groups):
+        freedom = min(freedom, _satterthwaite(expected, kinds))
+        if sum(len(group.units) for group in groups) == len(units):
+            squares = sum(float(group.values.var()) * len(group.units) for group in groups)
+            variance = max(variance, squares / (len(units) - len(groups)) * float(expected.sum()))
+    if (error := math.sqrt(variance)) <= tolerance:
+        mean = mean if abs(mean) > tolerance else 0.0
+        end = mean if fewest >= MIN_UNITS else None
+        return MeanEstimate(mean, fewest, end, end, least_p if mean else 1.0, 0.0)
+    margin, p = critical_t(freedom) * error, float(2 * special.stdtr(freedom, -abs(mean / error)))
+    return MeanEstimate(mean, fewest, mean - margin, mean + margin, max(p, least_p), error * math.sqrt(fewest))
+
+
+def _satterthwaite(variances: Floats, kinds: Ints) -> float:
+    """Return the degrees of freedom of a sum of units' variances, where the units of one kind are one sample."""
+    parts, counts = np.bincount(kinds, variances), np.bincount(kinds)
+    return min(float(parts.sum() ** 2 / (parts**2 / np.maximum(counts - 1, 1)).sum()), len(kinds) - 1)
+
+
+def _least_p(groups: Sequence[WeightedGroup], units: int) -> float:
+    """Return the least p that a permutation test could give, by swapping the two sides of a contrast."""
+    if min(len(group.units) for group in groups) < _MIN_IN_A_GROUP:
+        return 1.0
+    plus, minus = (
+        len(np.unique(np.concatenate([group.units for group in groups if group.weight * sign > 0]))) for sign in (1, -1)
+    )
+    shared = plus + minus - units
+    arrangements = float(special.binom(units - shared, plus - shared)) * float(special.exp2(shared))
+    return min(2 / arrangements, 1.0)
+
+
+def critical_t(freedom: float) -> float:
     """Return Student's t for a 95% interval. `scipy.stats` has the same, but takes a second to import."""
     return float(special.stdtrit(freedom, 1 - SIGNIFICANCE_LEVEL / 2))
 

@@ -31,6 +31,10 @@ class Mean(NamedTuple):
     most: float | None = None
     # Its counts are columns too.
     missing: Missing = Missing()
+    # For imported play: the subjects, their known moves, and the mean if each of those moves weighed the same.
+    subjects: int | None = None
+    moves: int | None = None
+    over_all_moves: float | None = None
 
 
 def means(frame: Frame, measure: str, by: Sequence[str]) -> list[Mean]:

@@ -36,6 +36,9 @@ class Missing(NamedTuple):
     fallback: int = 0
     # A move was asked for again after an unusable reply.
     reasked: int = 0
+    # These count a log's moves: those that were missed or whose outcome is unknown, and those that were left out.
+    unknown_moves: int = 0
+    excluded_moves: int = 0
 
 
 class Completion(NamedTuple):
@@ -116,7 +119,8 @@ def retried_episodes(frame: Frame) -> Flags:
 @per_frame
 def fallback_episodes(frame: Frame) -> Flags:
     moves, plans, messages = (unusable_replies(frame, table)[0] for table in ("moves", "plans", "messages"))
-    return _having(frame, moves) | _having(frame, plans) | _having(frame, messages)
+    # In a log, an invalid move is one that was left out.
+    return (_having(frame, moves) | _having(frame, plans) | _having(frame, messages)) & ~frame.is_imported
 
 
 @per_frame

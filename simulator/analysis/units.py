@@ -1,4 +1,4 @@
-"""The independent unit of an estimate: a seed, a story, a context, a population or a distinct game.
+"""The independent unit of an estimate: a seed, a story, a context, a population, a distinct game or a subject.
 
 Episodes that are copies of one game are one piece of evidence, however many seeds played it.
 """
@@ -7,14 +7,18 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from actors.base.errors import InputError, describe_unknown
 from actors.models.config import PERSON
 from simulator.analysis.digests import Digests, call_digests, calls_of, row_digests, text_digest
 from simulator.analysis.frame import Flags, Frame, Ints, per_frame
 from simulator.study.loading.components import catalogue_of, registered
 
 DISTINCT_GAME = "distinct game"
+# Subjects who are linked by having played each other, or by a session.
+MATCHED_GROUP = "matched group"
 _QUESTION = ("seat", "purpose", "round", "target", "hypothesis", "turn", "reask")
 # Even a server that does not sample changes a reply now and then, as its batches differ.
 _MOST_JITTER = 0.02
@@ -39,7 +43,8 @@ def units_of(frame: Frame, episodes: Ints) -> Units:
     if drawn.name == "seed" and _are_one_game(frame, rows):
         joined = np.zeros_like(numbers)
     else:
-        joined = _joined(numbers, rows, originals(frame)[rows])
+        copied = originals(frame)[rows]
+        joined = numbers if (copied == rows).all() else _joined(numbers, copied)
     return Units(joined, DISTINCT_GAME) if joined.max() < numbers.max() else drawn
 
 
@@ -60,18 +65,43 @@ def lone_unit(frame: Frame) -> str | None:
     return name if len(np.unique(units)) == 1 else None
 
 
-def _joined(numbers: Ints, rows: Ints, copied: Ints) -> Ints:
-    """Join the units that hold copies of one game. Every row stays, so a game keeps its weight."""
-    if (copied == rows).all():
-        return numbers
+def subject_units(subjects: pa.Table, column: str | None) -> Units:
+    """Return the unit of each row of a log's `subjects`: its value in that column, or else the safest there is.
+
+    That joins a subject's matches, the two subjects of a match, and the subjects of a session.
+    """
+    names = [name for name in subjects.column_names if name not in ("episode", "seat", "match_order")]
+    if column is not None and column not in names:
+        raise InputError(f"as the unit: {describe_unknown('column', column, names, list_all=True)}")
+    subject, unit = _numbered(subjects["subject"]), column or "session"
+    is_blank = pc.is_null(subjects[unit]).to_numpy()
+    if column and is_blank.all():
+        raise InputError(f"the log has no values of {column}, so that cannot be the unit.")
+    numbers = np.unique(np.where(is_blank, -1 - subject, _numbered(subjects[unit])), return_inverse=True)[1]
+    links = [subject, len(subject) + _numbered(subjects["episode"])] if column is None else [subject]
+    joined = _joined(numbers, np.column_stack(links))
+    if joined.max() == numbers.max():
+        return Units(numbers, "subject" if is_blank.all() else f"{unit} or subject" if is_blank.any() else unit)
+    if column not in (None, "session"):
+        raise InputError(f"{column} cannot be the unit, since one subject has several values of it.")
+    return Units(joined, MATCHED_GROUP)
+
+
+def _numbered(texts: pa.ChunkedArray) -> Ints:
+    found: Ints = pc.index_in(texts, pc.unique(texts)).to_numpy().astype(np.int64)
+    return found
+
+
+def _joined(numbers: Ints, links: Ints) -> Ints:
+    """Join the units whose rows share a link, such as a game that they are copies of. Every row stays."""
     from scipy import sparse  # Slow to import, and rarely needed.
 
     count = int(numbers.max()) + 1
-    games = count + np.unique(copied.ravel(), return_inverse=True)[1]
-    size = int(games.max()) + 1
-    ends = np.repeat(numbers, rows.shape[1]), games
-    links = sparse.coo_array((np.ones(len(games)), ends), shape=(size, size))
-    joined: Ints = sparse.csgraph.connected_components(links, directed=False)[1][numbers].astype(np.int64)
+    nodes = count + np.unique(links.ravel(), return_inverse=True)[1]
+    size = int(nodes.max()) + 1
+    ends = np.repeat(numbers, links.shape[1]), nodes
+    graph = sparse.coo_array((np.ones(len(nodes)), ends), shape=(size, size))
+    joined: Ints = sparse.csgraph.connected_components(graph, directed=False)[1][numbers].astype(np.int64)
     return joined
 
 

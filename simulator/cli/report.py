@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated
 
 import simulator
-from simulator.cli.shared_flags import argument, measure_and_size
+from simulator.cli.shared_flags import By, Unit, argument, measure_and_size
 from simulator.ui.flags import flag
 
 
@@ -16,10 +16,13 @@ def report(
     out: Annotated[str | None, flag("FILE.html", "By default report.html in the first folder.")] = None,
     contrast: Annotated[Sequence[str], flag("TEXT", "A comparison, as in 'moderator: llm - placebo'.")] = (),
     margin: Annotated[Sequence[str], flag("[MEASURE=]SIZE", "The difference that is no effect.")] = (),
+    by: By = (),
+    unit: Unit = None,
 ) -> None:
     """Write one HTML file with the answers, the charts and the episodes."""
     from simulator.ui.terminal import printable
 
     margins = dict(measure_and_size("--margin", typed) for typed in margin)
-    path = simulator.load(*folders, measures=measure, contrasts=contrast, margin=margins).report(out)
+    results = simulator.load(*folders, measures=measure, contrasts=contrast, margin=margins, by=by, unit=unit)
+    path = results.report(out)
     print(printable(f"Wrote {path}"))

@@ -25,6 +25,8 @@ def switch(help: str) -> Parameter:
 
 Target = Annotated[str, argument("SCENARIO", "A built-in name, FILE.py:Class, or STUDY.toml, which flags override.")]
 Folder = Annotated[str, argument("DIR", "A run folder.")]
+By = Annotated[Sequence[str], flag("COLUMN", "A column of an imported log to compare by.")]
+Unit = Annotated[str | None, flag("COLUMN", "The independent unit of imported play, such as subject or session.")]
 BaseUrl = Annotated[str | None, flag("URL", "The address of a compatible server.")]
 DryRun = Annotated[bool, switch("Count the episodes, and estimate calls and cost. Call nothing.")]
 RunOptions = Annotated[Options, Parameter(name="*", group=Group("Options of running", sort_key=1))]

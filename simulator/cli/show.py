@@ -41,4 +41,5 @@ def show(
     if others := data.episodes.take(matches[: 1 + _OTHERS_LISTED]).to_pylist()[1:]:
         print(f"\nOther episodes ({len(others)} of {len(matches) - 1:,}):")
         for row in others:
-            print(printable(f"  {row['episode']}  seed {row['seed']}  {row['status']}  {row['arm']}"))
+            how = "imported" if data.is_imported else f"seed {row['seed']}  {row['status']}"
+            print(printable(f"  {row['episode']}  {how}  {row['arm']}"))

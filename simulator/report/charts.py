@@ -204,6 +204,19 @@ def intervals(
     return _with_legend(figure, "wide") + _for_phone(figure, names, row_height, x)
 
 
+def ranked(points: Sequence[Point], x: str, y: str) -> Chart:
+    """Draw more intervals than can be named, from the lowest value to the highest."""
+    known = sorted((point for point in points if point.value is not None), key=lambda point: point.value or 0)
+    values, lows, highs = np.array([point[2:5] for point in known], float).reshape(-1, 3).T
+
+    def draw(axes: "Axes") -> None:
+        ranks, faces = np.arange(len(known)) + 1, [COLOURS[1] if point.is_filled else "white" for point in known]
+        axes.vlines(ranks, lows, highs, COLOURS[1], alpha=0.3, linewidth=1)
+        axes.scatter(ranks, values, 9, faces, edgecolors=COLOURS[1], linewidths=0.5, zorder=3)
+
+    return panels([("", draw)], f"{x}, by rank (the table has the names)", y)
+
+
 def differences(
     rows: Sequence[Effect], names: Iterable[tuple[str, str]], x: str, series: Sequence[str] = ("",)
 ) -> Chart | None:

@@ -45,6 +45,13 @@ class Output(enum.Flag):
     METHODS = enum.auto()
 
 
+class Origin(enum.Flag):
+    """Whose play a section is true of. Our runs count as imported when they are loaded beside a log."""
+
+    RUN = enum.auto()
+    IMPORTED = enum.auto()
+
+
 class Finding(NamedTuple):
     """A question with its answer, or a table or chart with its caption."""
 
@@ -76,6 +83,7 @@ class Section(NamedTuple):
     outputs: Output
     printed_if: Callable[[Frame], bool]
     find: Finder
+    origins: Origin
 
 
 def section(
@@ -83,6 +91,7 @@ def section(
     order: Order = 150,
     also_in: Output = Output.REPORT,
     printed_if: Callable[[Frame], bool] = lambda _: True,
+    of: Origin = Origin.RUN,
 ) -> Callable[[Finder], Section]:
     """Put a function's findings in the report, under a title that several functions may share.
 
@@ -93,13 +102,15 @@ def section(
             question ahead of the others.
         also_in: The other outputs that show them. The function is called only for an output that does.
         printed_if: Keeps them out of the terminal for some runs.
+        of: The play that it is for. Imported play has no seeds, pairs, prompts or ratings.
     """
-    return lambda find: Section(title, order, Output.REPORT | also_in, printed_if, find)
+    return lambda find: Section(title, order, Output.REPORT | also_in, printed_if, find, of)
 
 
 def findings(frame: Frame, output: Output) -> list[tuple[str, Finding]]:
     """Return what an output shows, in order, each with the title of its section."""
-    shown = [each for each in _sections() if output in each.outputs]
+    origin = Origin.IMPORTED if frame.data.is_imported else Origin.RUN
+    shown = [each for each in _sections() if output in each.outputs and origin in each.origins]
     if output is Output.TERMINAL:
         shown = [each for each in shown if each.printed_if(frame)]
     wanted = [each for each in shown if frame.ok.any() or each.title == CAUTIONS]

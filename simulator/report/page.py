@@ -20,6 +20,7 @@ from simulator.analysis.reading.hidden_keys import without_keys
 from simulator.report.episodes import pages
 from simulator.report.episodes.pages import EPISODE_SCRIPTS, assets
 from simulator.report.findings import CAUTIONS, Finding, Output, findings
+from simulator.report.sections.imported import describe_log
 from simulator.report.wording import counted, listed
 from simulator.store.following import LISTED
 from simulator.ui.terminal import printable
@@ -69,7 +70,7 @@ def render_report(frame: Frame, is_served: bool = False) -> str:
     environment.filters["plain"] = cache(lambda text: printable(hide_keys(text)))
     return environment.from_string(assets("report.html")).render(
         title=", ".join(folder.name for folder in frame.data.episodes_by_folder),
-        scope=_scope(frame),
+        scope=describe_log(frame) if frame.data.is_imported else _scope(frame),
         answers=answers,
         cautions=cautions,
         sections=sections,
@@ -174,9 +175,12 @@ def _pages(episodes: list[Episode]) -> Iterator[tuple[str, str]]:
 def _left_out(frame: Frame, held: int, rows: int) -> str:
     total = len(frame)
     if held == total:
-        return f"All {total:,} episodes are here, with every prompt." if total > 1 else "The one episode is here."
+        prompts = "" if frame.data.is_imported else ", with every prompt"
+        return f"All {total:,} episodes are here{prompts}." if total > 1 else "The one episode is here."
     in_list = "all of them" if rows == total else f"{rows:,}, so sorting it may miss an extreme of another measure"
     commands = " and ".join(f"`mindmeet view {folder.name}`" for folder in frame.data.episodes_by_folder)
+    if frame.data.is_imported:
+        return f"This file has the moves of {held:,} of {total:,} matches, and lists {rows:,}. For all, run {commands}."
     return (
         f"This file holds the transcripts and prompts of a sample of {held:,} of the {total:,} episodes: the lowest "
         f"and highest on the main measure, some that failed, and the first seeds. The list has {in_list}. "

@@ -52,6 +52,17 @@ def mean_table(rows: Sequence[Mean]) -> ReportTable:
         "coin flips": [format_number(row.random, False, decimals) for row in rows],
         "missing": [missing_phrase(row.missing._replace(failed=0)) or "-" for row in rows],
     }
+    if any(row.subjects is not None for row in rows):
+        columns = {
+            "": [", ".join(map(str, row.group.values())) or "all" for row in rows],
+            "units": columns["resampled"],
+            "subjects": [f"{row.subjects:,}" if row.unit != "subject" else "-" for row in rows],
+            "moves": [f"{row.moves:,}" for row in rows],
+            "missing": [missing_phrase(row.missing) or "-" for row in rows],
+            "over all moves": [format_number(row.over_all_moves, False, decimals) for row in rows],
+            "mean": columns["mean"],
+            "95% interval": columns["95% interval"],
+        }
     return ReportTable(_without_empty(columns), as_table(Mean, rows))
 
 
@@ -61,7 +72,8 @@ def effect_table(rows: Sequence[Effect], value: str = "{value}") -> ReportTable:
     named = [row._replace(value=value.format(value=row.value, control=row.control)) for row in rows]
     columns = {
         "": [wording.effect_name(row) for row in named],
-        "pairs": [f"{row.pairs:,}" for row in rows],
+        "pairs": [f"{row.pairs:,}" if row.is_paired else "-" for row in rows],
+        "units": ["-" if row.is_paired else _both_sides(row) for row in rows],
         "left out": [f"{row.left_out:,}" if row.left_out else "-" for row in rows],
         "difference": [format_number(None if row.unapplied else row.difference, True, decimals) for row in rows],
         "95% interval": [format_interval(row.low, row.high, True, decimals) for row in rows],
@@ -71,6 +83,11 @@ def effect_table(rows: Sequence[Effect], value: str = "{value}") -> ReportTable:
         "verdict": [wording.verdict(row) for row in rows],
     }
     return ReportTable(_without_empty(columns), as_table(Effect, rows))
+
+
+def _both_sides(row: Effect) -> str:
+    ours = f"{row.units:,}" if row.unit == row.control_unit else wording.counted(row.units, row.unit)
+    return f"{ours} and {wording.counted(row.control_units or 0, row.control_unit or row.unit)}"
 
 
 def _without_empty(columns: Mapping[str, Sequence[str]]) -> Cells:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from simulator.analysis.frame import Frame
 from simulator.analysis.summary import Summary, summarise
 from simulator.report.findings import CAUTIONS, Finding, Output, findings
+from simulator.report.sections.imported import describe_log
 from simulator.report.sections.ranking import prints_standings, ratings
 from simulator.ui.terminal import columns, figure, one_line, wrapped
 
@@ -33,11 +34,12 @@ _TOTALS = ("episodes", "failed", "unfinished", "retried", "fallback_moves", "mis
 
 
 def terminal_text(frame: Frame) -> str:
-    summary = summarise(frame)
-    if prints_standings(frame):
-        parts = [f"{_as_text(ratings.title, each)}\n{_totals(summary)}" for each in ratings.find(frame)]
+    if frame.data.is_imported:
+        parts = [wrapped(describe_log(frame))]
+    elif prints_standings(frame):
+        parts = [f"{_as_text(ratings.title, each)}\n{_totals(summarise(frame))}" for each in ratings.find(frame)]
     else:
-        parts = [_arms_table(summary)]
+        parts = [_arms_table(summarise(frame))]
     if frame.ok.any():
         parts += [_as_text(*each) for each in findings(frame, Output.TERMINAL)]
     return "\n\n".join(parts)

@@ -37,7 +37,7 @@ _TITLES = {
     "expected_u_star": "expected U*",
 }
 _UNLABELLED = ("scenario", "players", "arm", "branch", "measure", "agent", "persona", "trait", "term")
-_PLURALS = {"story": "stories", "story or seed": "stories or seeds", "context or seed": "contexts or seeds"}
+_PLURALS = {"story": "stories", "match": "matches"}
 
 
 def title(measure: str) -> str:
@@ -102,7 +102,8 @@ def p_value(p: float | None) -> str:
 
 
 def counted(count: int, unit: str) -> str:
-    return f"{count:,} {unit if count == 1 else _PLURALS.get(unit, unit + 's')}"
+    plural = " or ".join(_PLURALS.get(each, each + "s") for each in unit.split(" or "))
+    return f"{count:,} {unit if count == 1 else plural}"
 
 
 def listed(names: Iterable[str], most: int | None = None) -> str:
@@ -115,11 +116,13 @@ def listed(names: Iterable[str], most: int | None = None) -> str:
 
 def outcome(effect: Effect) -> Outcome:
     """Classify an effect. Every sentence about one starts here, so that none can contradict its figures."""
-    if not effect.pairs:
+    if not effect.has_data:
         return "lost"
     if effect.verdict in ("higher", "lower", "inconclusive", "not applied"):
         return effect.verdict
-    if effect.ties == effect.pairs:
+    if not effect.is_paired and effect.spread == 0:
+        return "too few" if effect.verdict == "too few" else "same"
+    if effect.is_paired and effect.ties == effect.pairs:
         return "same"
     if effect.missing.repeated and effect.verdict == "too few":
         return "too few"
@@ -153,6 +156,7 @@ def verdict(effect: Effect) -> str:
         words += f", but by less than {margin_phrase(effect)}"
     if effect.needed:
         words += f"; {'about' if effect.units > 1 else 'at least'} {counted(effect.needed, unit)} needed"
+        words += "" if effect.is_paired else " in each group"
     return f"{words}; not applied in {effect.untreated:,} of the pairs" if effect.untreated else words
 
 
@@ -161,6 +165,8 @@ def tie_unit(effect: Effect) -> str:
 
 
 def lost_phrase(effect: Effect) -> str:
+    if not effect.is_paired:
+        return "a group has no known move"
     return "every pair has a failure" if effect.failed or effect.control_failed else "no seed has all its arms"
 
 
@@ -171,6 +177,7 @@ def margin_phrase(effect: Effect) -> str:
 def missing_phrase(missing: Missing) -> str:
     """List the counts that are not 0, as in "3 failed, 19 retried"."""
     words = {"fallback": "with fallbacks", "reasked": "with re-asks"}
+    words |= {"unknown_moves": "unknown", "excluded_moves": "left out"}
     return ", ".join(f"{count:,} {words.get(kind, kind)}" for kind, count in missing._asdict().items() if count)
 
 

@@ -18,13 +18,17 @@ class AnalysisPlan(Struct, frozen=True, omit_defaults=True):
     contrasts: tuple[Contrast, ...] = ()
     # By measure, in its own units.
     margins: dict[str, float] = {}
+    # For imported play: the columns to compare by, and the column of the independent unit.
+    by: tuple[str, ...] = ()
+    unit: str | None = None
 
     def __or__(self, other: "AnalysisPlan") -> "AnalysisPlan":
         new = (contrast for contrast in other.contrasts if contrast not in self.contrasts)
-        return AnalysisPlan((*self.contrasts, *new), self.margins | other.margins)
+        margins = self.margins | other.margins
+        return AnalysisPlan((*self.contrasts, *new), margins, other.by or self.by, other.unit or self.unit)
 
 
-def analysis_plan(contrasts: Any, margin: Any) -> AnalysisPlan:
+def analysis_plan(contrasts: Any, margin: Any, by: Sequence[str] = (), unit: str | None = None) -> AnalysisPlan:
     """Check the contrasts and the margin as a user gave them."""
     contrasts = [contrasts] if isinstance(contrasts, str | Mapping) else contrasts
     if not isinstance(contrasts, list | tuple):
@@ -33,7 +37,8 @@ def analysis_plan(contrasts: Any, margin: Any) -> AnalysisPlan:
     for size in margins.values():
         if not (_is_number(size) and size > 0):
             raise InputError(f"a margin is a number above 0, in the measure's own units, not {size!r}.")
-    return AnalysisPlan(tuple(map(_contrast, contrasts)), {name: float(size) for name, size in margins.items()})
+    sizes = {name: float(size) for name, size in margins.items()}
+    return AnalysisPlan(tuple(map(_contrast, contrasts)), sizes, tuple(by), unit)
 
 
 def resolved(contrast: Contrast, values: Mapping[str, Sequence[str]]) -> Contrast:

@@ -8,6 +8,9 @@ function shownNumber(value, decimals) {
   return value === null || value === undefined ? "" : value.toLocaleString("en", digits).replace("-", "\u2212");
 }
 
+// A log's matches are only numbered: no seed drew them.
+const seedName = (conditions) => (conditions.some((fields) => fields.isImported) ? "number" : "seed");
+
 function filters(state, conditions, measures) {
   const labelled = (text, control) => element("div", {}, element("label", { htmlFor: control.id }, text), control);
   const common = (name) => ({ id: `filter-${name}`, onchange: (event) => go({ [name]: event.target.value.trim(), page: "" }) });
@@ -23,10 +26,10 @@ function filters(state, conditions, measures) {
     "div",
     { className: "filters" },
     Object.entries(ARM_FIELDS).map(([name, text]) => among(name, text, valuesOf(name))),
-    typed("seed", "Seed", "3, or 10..19"),
-    among("status", "Status", ["ok", "failed", "unfinished"]),
+    typed("seed", seedName(conditions) === "seed" ? "Seed" : "Number", "3, or 10..19"),
+    !conditions.every((fields) => fields.isImported) && among("status", "Status", ["ok", "failed", "unfinished"]),
     typed("id", "Id", "its first characters"),
-    select("sort", "Sort by", [["", "seed"], ...measures]),
+    select("sort", "Sort by", [["", seedName(conditions)], ...measures]),
     select("order", "Order", [["", "lowest first"], ["down", "highest first"]]),
   );
 }
@@ -43,6 +46,7 @@ async function listPage(source, state) {
     return link({ sort: name, order: state.sort === name && !isDown ? "down" : "", page: "" }, (titles.get(name) ?? name) + arrow);
   };
   const outcome = (row) => {
+    if (row.status === "ok" && (!row.payoffs || row.payoffs.includes(null))) return "unknown";
     if (row.status === "ok") return row.payoffs.slice(0, 8).map((value) => shownNumber(value)).join(" / ") + (row.payoffs.length > 8 ? " / \u2026" : "");
     return element("span", { className: row.status }, row.status === "failed" ? `failed: ${row.error}` : `unfinished, in round ${row.round}`);
   };
@@ -58,7 +62,7 @@ async function listPage(source, state) {
   const turn = (text, to) => to >= 1 && to <= pages && to !== page && link({ page: String(to) }, text, { id: `page-${text}` });
   const count = total ? `${counted(total, "episode")}${pages > 1 ? `, page ${page.toLocaleString("en")} of ${pages.toLocaleString("en")}` : ""}` : "No episode matches.";
   const cause = state.cause && quiet(`Only the failures by this cause: ${state.cause} `, link({ cause: "", page: "" }, "Show all"));
-  const table = tableOf(["episode", ...shown.map(sorter), "seed", "arm", "payoffs by seat"], rows.map(cells));
+  const table = tableOf(["episode", ...shown.map(sorter), seedName(conditions), "arm", "payoffs by seat"], rows.map(cells));
   return {
     isLive: true,
     content: JSON.stringify([rows, total, shown, measures, conditions.length]),

@@ -57,16 +57,16 @@ async function loadEpisode(source, conditions, id) {
   const row = (await source.list({ id })).rows.find((each) => each.id === id);
   const page = await source.episode(id);
   const fields = conditions[row?.condition];
-  const name = fields ? `${fields.arm}${fields.item ? `, ${fields.item}` : ""}, seed ${row.seed}` : `Episode ${id}`;
+  const name = fields ? `${fields.arm}${fields.item ? `, ${fields.item}` : ""}, ${seedName([fields])} ${row.seed}` : `Episode ${id}`;
   const absent = { heading: [source.missing(id, row)], rounds: [], ending: [], hypotheses: [], calls: [] };
   if (page) page.callsById = new Map(page.calls.map((call) => [call.id, call]));
   return { id, row, fields, name, page: page ?? absent };
 }
 
 async function besideChoices(source, conditions, { id, row, fields }, beside) {
-  if (!fields) return null;
+  if (!fields || fields.isImported) return null;
   const { rows, total } = await source.list({ seed: String(row.seed), pair: String(row.condition), size: "500" });
-  const others = rows.filter((other) => other.id !== id);
+  const others = rows.filter((other) => other.id !== id && !conditions[other.condition].isImported);
   const choice = (other) => {
     const onchange = () => go({ tab: "", beside: (box.checked ? [...beside, other.id] : beside.filter((each) => each !== other.id)).join() });
     const box = element("input", { type: "checkbox", id: `beside-${other.id}`, checked: beside.includes(other.id), onchange });
@@ -101,7 +101,7 @@ async function episodePage(source, state) {
     parts: [
       element("p", {}, link(NO_EPISODE, "Back to the list", { id: "back" })),
       element("h3", {}, name),
-      quiet(`Episode ${id}. Rounds count from 1 here and in the prompts, and from 0 in the folder's tables.`),
+      quiet(`Episode ${id}. Rounds count from 1 here${columns[0].fields?.isImported ? "" : " and in the prompts"}, and from 0 in the folder's tables.`),
       await besideChoices(source, conditions, columns[0], beside),
       element("div", { id: "tabs", role: "tablist" }, [...tabs.keys()].map(tab)),
       element("div", { id: "view", role: "tabpanel" }, await tabs.get(open)()),

@@ -28,6 +28,7 @@ function showProgress() {
   const left = planned - finished - failed;
   byId("name").textContent = name;
   document.title = `${name}: mindmeet view`;
+  if (progress.isImported) return (byId("written").textContent = `Imported play, recorded elsewhere: ${counted(finished, "episode")}.`);
   const written = progress.secondsSinceWrite === null ? "" : ` The run last wrote ${ago(progress.secondsSinceWrite)}.`;
   byId("written").textContent = left || unfinished ? `The run is unfinished.${written}` : "Every planned episode has ended.";
   if (progress.population) byId("written").textContent = `A population's games are not planned ahead.${written}`;

@@ -14,6 +14,7 @@ from actors.base.keys import hide_keys
 from scenarios.framework.scenario import Scenario
 from simulator.analysis.default_comparisons import headline
 from simulator.analysis.frame import Frame
+from simulator.analysis.own_moves import own_moves
 from simulator.analysis.reading.episode import Episode
 from simulator.analysis.reading.hidden_keys import without_keys
 from simulator.report import wording
@@ -43,6 +44,7 @@ def arm_fields(arms: Iterable[StoredArm]) -> list[dict[str, Any]]:
             "player": list(map(one_line, arm.players)),
             "moderator": one_line(arm.moderator),
             "pair": arm.item_version,
+            "isImported": arm.is_imported,
         }
         for arm in arms
     ]
@@ -50,7 +52,10 @@ def arm_fields(arms: Iterable[StoredArm]) -> list[dict[str, Any]]:
 
 def listed_measures(frame: Frame) -> dict[str, str]:
     """Return the title of every measure that some episode has, the headline first."""
-    names = [headline(frame), *frame.measured] if frame.ok.any() else []
+    if frame.data.is_imported:
+        names = [*own_moves(frame).measures, "payoff.seat0", "payoff.seat1"]
+    else:
+        names = [headline(frame), *frame.measured] if frame.ok.any() else []
     return {name: one_line(wording.title(name)) for name in names if frame.has(name)}
 
 

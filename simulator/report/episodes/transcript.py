@@ -11,6 +11,7 @@ from actors.base.templates import number, players
 from actors.models.config import PERSON
 from simulator.analysis.reading.episode import Episode
 from simulator.report.episodes.calls import Thought, thoughts
+from simulator.study.arm import IMPORTED_LOG
 from simulator.ui.terminal import printable
 
 _LAST = float("inf")
@@ -63,6 +64,7 @@ def transcript(episode: Episode, width: int, with_thoughts: bool = True) -> str:
 
 def transcript_parts(episode: Episode, with_thoughts: bool = True) -> TranscriptParts:
     names, lines = _ActionNames(episode), list[TranscriptLine]()
+    is_imported = IMPORTED_LOG in episode.settings
 
     def add(kind: str, row: Any, order: float, text: str) -> None:
         lines.append(TranscriptLine(row.round, order, kind not in ("beliefs", "thoughts"), text, kind, row))
@@ -70,7 +72,8 @@ def transcript_parts(episode: Episode, with_thoughts: bool = True) -> Transcript
     for row in episode.messages:
         add("messages", row, row.order, _message_line(row))
     for row in episode.moves:
-        add("moves", row, row.order, _move_line(row, names, len(episode.players)))
+        text = _logged_move_line(row) if is_imported else _move_line(row, names, len(episode.players))
+        add("moves", row, row.order, text)
     for row in episode.rounds:
         add("rounds", row, row.order, f"Payoffs: {_numbers(row.payoffs)}")
     for row in episode.plans:
@@ -90,6 +93,8 @@ def transcript_parts(episode: Episode, with_thoughts: bool = True) -> Transcript
     for at, own in itertools.groupby(sorted(lines, key=lambda line: line[:3]), lambda line: line.round):
         is_after = episode.status == "ok" and at >= len(episode.rounds)
         rounds.append(("After the last round" if is_after else f"Round {at + 1}", list(own)))
+    if is_imported:
+        return TranscriptParts(_logged_heading(episode), rounds, [f"Totals: {_numbers(episode.payoffs)}."])
     return TranscriptParts([*_heading(episode), *names.legend()], rounds, list(_ending(episode)))
 
 
@@ -136,6 +141,7 @@ def _has_a_label(move: Any) -> bool:
     """Whether a label stands for the move's action. Quoted text, and an offer with its terms, are shown as is."""
     return bool(
         move.amount is None
+        and move.label is not None
         and move.label not in (move.action, f"Player {move.action}")
         and not move.label.startswith(('"', f"to {move.action}"))
     )
@@ -157,6 +163,23 @@ def _heading(episode: Episode) -> Iterator[str]:
     yield f"  Moderator: {moderator}"
     if (scale := episode.settings.get("payoff_scale", "1.0")) != "1.0":
         yield f"  Payoffs are listed as stored, before the payoff_scale of {scale}."
+
+
+def _logged_heading(episode: Episode) -> list[str]:
+    return [
+        f"Episode {episode.episode}: {episode.scenario}, {episode.arm}",
+        "  Imported play: it was recorded elsewhere, and only its moves are known.",
+        *(f"  Player {seat}: {player}" for seat, player in enumerate(episode.players)),
+    ]
+
+
+def _logged_move_line(row: Any) -> str:
+    if not row.valid:
+        return f"Player {row.seat}'s row was left out" + (f" (it has {row.action})" if row.action else "")
+    if row.intended is None:
+        return f"Player {row.seat} has no choice on record" + (f", and {row.action} is played" if row.action else "")
+    noise = "" if row.action in (None, row.intended) else f", but noise plays {row.action}"
+    return f"Player {row.seat} chooses {row.intended}{noise}"
 
 
 def _ending(episode: Episode) -> Iterator[str]:
@@ -261,5 +284,7 @@ def _hypothesis_line(row: Any, names: _ActionNames) -> str:
     return f"{holder}'s {about}, no. {row.hypothesis}, said {said} ({verdict}): {text}"
 
 
-def _numbers(values: list[float]) -> str:
+def _numbers(values: list[float] | None) -> str:
+    if values is None or None in values:
+        return "unknown"
     return ", ".join(number(round(value, 4)) for value in values)

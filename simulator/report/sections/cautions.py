@@ -40,7 +40,7 @@ def missing_data(frame: Frame) -> list[Finding]:
 
 @section(CAUTIONS, 220, also_in=Output.TERMINAL | Output.VIEW)
 def misleading_designs(frame: Frame) -> list[Finding]:
-    checks = (_omissions, _label_bias, _drawn_moves, _several_providers)
+    checks = (_omissions, label_bias, _drawn_moves, _several_providers)
     found = [sentence for check in checks for sentence in check(frame)]
     declared = dict.fromkeys(caution for report in frame.reports for caution in report.cautions)
     return _if_any("What could mislead", [*found, *declared])
@@ -77,7 +77,8 @@ def what_is_missing(frame: Frame) -> list[str]:
 def _doubtful_episodes(frame: Frame) -> Iterator[str]:
     played, counts = missing.completion(frame), missing.count_missing(frame, np.arange(len(frame)))
     drawn, moves = missing.unusable_replies(frame, "moves")
-    share = f" {len(drawn):,} of the {moves:,} moves were random fallbacks." if len(drawn) else ""
+    share = f" {len(drawn):,} of the {moves:,} moves were random fallbacks."
+    share = share if len(drawn) and not frame.data.is_imported else ""
     stopped = "The run is unfinished: it has stopped, or is still going, with at least {} still to play."
     late = "Short episodes end first, so estimates use only each arm's unbroken run of finished seeds"
     for count, sentence in (
@@ -183,7 +184,7 @@ def _arm_names(frame: Frame, arms: list[int]) -> str:
     return f"the arm{'s' if len(arms) > 1 else ''} {names}"
 
 
-def _label_bias(frame: Frame) -> Iterator[str]:
+def label_bias(frame: Frame) -> Iterator[str]:
     """Warn of a model that keeps to one label. Labels are counterbalanced, so that is no strategy."""
     if not any(key.endswith(".model") for arm in frame.arms for key in arm.settings):
         return

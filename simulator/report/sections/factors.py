@@ -67,7 +67,7 @@ def table_of_terms(frame: Frame) -> list[Finding]:
 def planned_contrasts(frame: Frame) -> Iterator[Finding]:
     if planned := [row for row in _terms(frame)[0] if row.group["term"] == "planned"]:
         heading = f"The planned contrasts were {wording.listed(dict.fromkeys(row.value for row in planned))}"
-        yield Finding(_PLANNED, [_sentence(row) for row in planned[:_MOST_NAMED]], heading=heading)
+        yield Finding(_PLANNED, [term_sentence(row) for row in planned[:_MOST_NAMED]], heading=heading)
 
 
 @section("Factors", 52)
@@ -79,7 +79,7 @@ def interactions(frame: Frame) -> Iterator[Finding]:
             count = f"The interaction {'reached' if shown else 'did not reach'} significance."
         caveat = [] if shown else ["That does not show that there are none: the table gives each one's interval."]
         named = [*shown, *(row for row in rows if row.verdict == "inconclusive")][:_MOST_NAMED]
-        yield Finding("Do the factors interact?", [count, *map(_sentence, named), *caveat])
+        yield Finding("Do the factors interact?", [count, *map(term_sentence, named), *caveat])
 
 
 @section("Robustness", 55)
@@ -114,10 +114,10 @@ def robustness(frame: Frame) -> Iterator[Finding]:
     yield _figure(title, caption, x, rows, row_name)
 
 
-def _sentence(row: Effect) -> str:
+def term_sentence(row: Effect) -> str:
     where = wording.group_name({key: value for key, value in row.group.items() if key != "term"})
     name = row.value if where == "all" else f"In {where}, {row.value}"
-    if not row.pairs or row.unapplied:
+    if not row.has_data or row.unapplied:
         return f"{name}: {wording.verdict(row)}."
     interval = "" if row.low is None else f" (95% interval {format_interval(row.low, row.high, signed=True)})"
     return f"{name} is {format_number(row.difference, signed=True)}{interval}: {wording.verdict(row)}."

@@ -15,6 +15,7 @@ from simulator.analysis.reading.run_data import open_folders
 from simulator.report.episodes.pages import arm_fields, as_number, list_row, listed_measures
 from simulator.report.findings import Finding, Output, findings
 from simulator.report.view.watched_run import WatchedRun, cause_of
+from simulator.study.analysis_plan import AnalysisPlan
 from simulator.ui.terminal import printable
 
 _PAGE_SIZE = 25
@@ -32,8 +33,8 @@ class InterimStatistics(NamedTuple):
 
 
 class InterimAnalysis:
-    def __init__(self, run: WatchedRun) -> None:
-        self._run, self._lock = run, threading.Lock()
+    def __init__(self, run: WatchedRun, plan: AnalysisPlan | None = None) -> None:
+        self._run, self._plan, self._lock = run, plan, threading.Lock()
         self._state: object = None
         self._rests_until = 0.0
         self.last: InterimStatistics | None = None
@@ -50,7 +51,7 @@ class InterimAnalysis:
             return self.last
 
     def _take(self) -> InterimStatistics:
-        data = open_folders([self._run.path])
+        data = open_folders([self._run.path], analysis=self._plan)
         ids = data.episodes["episode"].combine_chunks()
         if not len(ids) or not (titles := listed_measures(frame := Frame(data))):
             return InterimStatistics(ids, {}, {}, [])

@@ -18,6 +18,7 @@ from simulator.report.episodes.pages import EPISODE_SCRIPTS, arm_fields, assets,
 from simulator.report.page import render_report
 from simulator.report.view.interim import InterimAnalysis, list_page
 from simulator.report.view.watched_run import WatchedRun, progress, spend
+from simulator.study.analysis_plan import AnalysisPlan
 from simulator.ui.terminal import printable
 from simulator.ui.web_server import LOOPBACK, Handler, new_token, serving
 
@@ -28,9 +29,9 @@ _REPORT_POLICY = {"Content-Security-Policy": "frame-ancestors 'none'; base-uri '
 
 
 class ViewAnswers:
-    def __init__(self, folder: Path) -> None:
-        self._run = WatchedRun(folder)
-        self._analysis = InterimAnalysis(self._run)
+    def __init__(self, folder: Path, plan: AnalysisPlan | None = None) -> None:
+        self._run, self._plan = WatchedRun(folder), plan
+        self._analysis = InterimAnalysis(self._run, plan)
         self._drawing = threading.Lock()  # Neither Matplotlib nor Melting Pot's engine can be shared by threads.
 
     def progress(self, query: Query) -> Any:
@@ -64,15 +65,17 @@ class ViewAnswers:
 
     def report(self, query: Query) -> str:
         with self._drawing:
-            if not (data := open_folders([self._run.path])).episodes.num_rows:
+            if not (data := open_folders([self._run.path], analysis=self._plan)).episodes.num_rows:
                 raise InputError("No episode has ended yet, so there is nothing to report.")
             return render_report(Frame(data), is_served=True)
 
 
 @asynccontextmanager
-async def viewing(folder: Path, host: str = LOOPBACK, port: int = 0) -> AsyncIterator[str]:
+async def viewing(
+    folder: Path, host: str = LOOPBACK, port: int = 0, plan: AnalysisPlan | None = None
+) -> AsyncIterator[str]:
     """Serve a run folder, and yield its address with the token."""
-    answers, token = ViewAnswers(folder), new_token()
+    answers, token = ViewAnswers(folder, plan), new_token()
     files = {
         "": (assets("view.html"), "text/html"),
         "view.js": (assets(*EPISODE_SCRIPTS, "view.js"), "text/javascript"),

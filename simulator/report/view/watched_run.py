@@ -152,6 +152,7 @@ def progress(run: WatchedRun) -> dict[str, Any]:
         # A population's games are drawn as it goes, so their number is not known.
         "planned": len(ended) if is_population else max(run.planned(), len(ended)),
         "population": is_population,
+        "isImported": any(arm.is_imported for arm in run.manifest().arms.values()),
         "finished": len(ended) - causes.total(),
         "failed": causes.total(),
         "causes": causes.most_common(_MOST_CAUSES),
