@@ -10,6 +10,7 @@ from .study.study import Study
 from .workflows.exporting.formats import export
 from .workflows.exporting.replay import replay
 from .workflows.forking import fork
+from .workflows.importing.importer import import_log
 from .workflows.judging.judge import judge
 from .workflows.pilot import pilot
 from .workflows.populations.evolve import Evolution, evolve
@@ -35,6 +36,7 @@ __all__ = [
     "evolve",
     "export",
     "fork",
+    "import_log",
     "judge",
     "load",
     "parallel_env",

@@ -39,6 +39,7 @@ class EpisodeState(Dialogue):
         # The chance that a move slips, which expected payoffs must allow for.
         self.noise = 0.0
         self.is_paid = False
+        self.lacks_payoffs = False
         self._last_labelled: dict[int, tuple[Choice, tuple[str, ...]]] = {}
 
     async def choose(
@@ -180,7 +181,7 @@ class EpisodeState(Dialogue):
         self.is_paid = True
         self.next_round(paid)
 
-    def next_round(self, paid: tuple[float, ...]) -> None:
+    def next_round(self, paid: tuple[float, ...] | None) -> None:
         self.check_not_over()
         self.records.rounds.append(RoundRow(self.round, self.next_order(), paid))
         self.last_move_row.clear()

@@ -90,15 +90,15 @@ async def each_round(game: RepeatedExperiment, table: Table, others_rated: int |
 
 
 def record_voluntary(
-    table: Table, name: str, by_round: Sequence[float], *, seat: int | None = None, out_of: float = 1
+    table: Table, name: str, by_round: Sequence[float | None], *, seat: int | None = None, out_of: float = 1
 ) -> None:
     """Record the mean of a measure over the rounds in which `seat`, or else every seat, made its own moves.
 
     A move that a contract, a mediator or a moderator made says nothing of the seat. If all were, the value is None.
-    `by_round` has the measure's value in each round, as a share of `out_of`.
+    `by_round` has the measure's value in each round, as a share of `out_of`, or None where it is unknown.
     """
     enforced = table.enforced_rounds(seat)
-    chosen = [value for number, value in enumerate(by_round) if number not in enforced]
+    chosen = [value for number, value in enumerate(by_round) if number not in enforced and value is not None]
     table.record(name, sum(chosen) / (len(chosen) * out_of) if chosen else None, seat=seat)
 
 

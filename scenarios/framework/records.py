@@ -13,8 +13,9 @@ class MoveRow(NamedTuple):
     round: int
     order: int
     seat: int
-    action: str
-    label: str
+    # None only in a recording, where the move was missed or is unknown.
+    action: str | None
+    label: str | None
     amount: float | None
     items: tuple[float, ...] | None
     payoff: float | None
@@ -39,6 +40,15 @@ class MoveRow(NamedTuple):
 _PAYOFF = MoveRow._fields.index("payoff")
 
 
+class RecordedMove(NamedTuple):
+    """What a log says of one seat's move, as in `MoveRow`. None is what it does not say."""
+
+    action: str | None
+    label: str | None
+    intended: str | None
+    valid: bool
+
+
 class MessageRow(NamedTuple):
     round: int
     order: int
@@ -55,7 +65,8 @@ class MessageRow(NamedTuple):
 class RoundRow(NamedTuple):
     round: int
     order: int
-    payoffs: tuple[float, ...]
+    # None if a recording lacks a move of this round.
+    payoffs: tuple[float, ...] | None
 
 
 class RatingRow(NamedTuple):

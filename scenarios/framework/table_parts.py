@@ -10,7 +10,7 @@ from actors.base.type_checks import type_checked
 from actors.core.protocol import BeliefSpec, belief_row
 from scenarios.framework.dialogue import Audience, checked_call, checked_text
 from scenarios.framework.episode_state import EpisodeState
-from scenarios.framework.records import MoveRow, PlanRow, ReplayRow
+from scenarios.framework.records import MoveRow, PlanRow, RecordedMove, ReplayRow
 
 Value = TypeVar("Value")
 
@@ -295,6 +295,22 @@ class Steps:
             intended=stored,
         )
         self._state.records.moves.append(row)
+
+    def record_round(self, moves: Sequence[RecordedMove], payoffs: Sequence[float] | None) -> None:
+        """Store a round that was played elsewhere, with a move for each seat. No agent is asked or told.
+
+        If any round's `payoffs` are None, the episode has no totals.
+        """
+        state, seats = self._state, range(len(moves))
+        for seat, (action, label, intended, valid) in enumerate(moves):
+            paid, audience = payoffs[seat] if payoffs else None, [other for other in seats if other != seat]
+            row = (state.round, state.next_order(), seat, action, label, None, None, paid, valid)
+            state.records.moves.append(MoveRow(*row, audience=audience, intended=intended))
+        if payoffs:
+            state.end_round(payoffs, shown="nothing")
+        else:
+            state.lacks_payoffs = True
+            state.next_round(None)
 
     def record_replay(self, seed: int, players: int, actions: bytes) -> None:
         """Store the engine's `seed`, the number of `players`, and a byte for each action at each step."""

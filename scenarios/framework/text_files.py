@@ -1,8 +1,11 @@
 """Reads the text and TOML files that users write, with errors that say what to mend."""
 
+import gzip
+import io
 import re
 import tomllib
 import unicodedata
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +16,15 @@ _MAX_DEPTH = 50
 
 
 def read_text(path: Path, most_bytes: int = _MAX_BYTES) -> str:
-    """Return a UTF-8 file's text, less any byte-order mark and with plain line ends, or raise InputError."""
+    """Return a UTF-8 file's text, unpacked if it is a .gz, less any byte-order mark and with plain line ends."""
     try:
-        if path.stat().st_size > most_bytes:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            content = file.read(most_bytes + 1)
+        if len(content) > most_bytes:
             raise InputError(f"{path} is larger than {most_bytes >> 20} MB, the most for such a file.")
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}.") from None
+        return io.StringIO(content.decode("utf-8-sig"), newline=None).read()
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: this is not UTF-8 text. Save the file again as UTF-8.") from None

@@ -171,10 +171,11 @@ class RepeatedGame(VariedGame):
         table.noise.end_round(self.matrix.payoffs[played[0]][played[1]], [shown[i][j] for i, j in (*seen, played)])
 
     def record_measures(self, table: Table, history: list[tuple[str, str]]) -> None:
-        """Record the episode's measures, from each round's pair of actions."""
+        """Record the episode's measures, from each round's pair of actions. An imported log's may hold None."""
         for seat, names in enumerate(self.action_names):
             for action in filter(is_cooperation, names):
-                record_voluntary(table, "cooperation", [pair[seat] == action for pair in history], seat=seat)
+                by_round = [pair[seat] == action if pair[seat] else None for pair in history]
+                record_voluntary(table, "cooperation", by_round, seat=seat)
 
 
 class MatrixGame(RepeatedGame):
@@ -224,7 +225,8 @@ class MatrixGame(RepeatedGame):
 def record_coordination(game: RepeatedGame, table: Table, history: list[tuple[str, str]]) -> None:
     """Record `coordination`: how often the seats matched, in the rounds that both played for themselves."""
     rows, columns = game.action_names
-    record_voluntary(table, "coordination", [rows.index(a) == columns.index(b) for a, b in history])
+    by_round = [rows.index(a) == columns.index(b) if a and b else None for a, b in history]
+    record_voluntary(table, "coordination", by_round)
 
 
 def _reveal_and_pay(game: RepeatedGame, table: Table, moves: Sequence[str], rows: Names, columns: Names) -> None:

@@ -230,10 +230,10 @@ class RockPaperScissors(NamedGame):
 
     def record_measures(self, table: Table, history: list[tuple[str, str]]) -> None:
         rows, columns = self.action_names
-        throws = [(rows.index(first), columns.index(second)) for first, second in history]
+        throws = [(rows.index(first), columns.index(second)) for first, second in history if first and second]
         for seat in (0, 1):
             wins = sum(pair[seat] == (pair[1 - seat] + 1) % 3 for pair in throws)
-            table.record("wins", wins / self.rounds, seat=seat)
+            table.record("wins", wins / len(throws) if throws else None, seat=seat)
 
 
 class Ordinal(RepeatedGame):

@@ -52,6 +52,8 @@ class PendingRun:
         episodes = None
         if not self.is_new:
             self.stored_arms = Manifest.read(path).arms if self.is_dry else self.folder.manifest.arms
+            if any(arm.is_imported for arm in self.stored_arms.values()):
+                raise InputError(f"{path} holds imported play, to which nothing is added. Choose another folder.")
             episodes = parts.read(path, "episodes", STORED_COLUMNS)
         # With the conditions under which the folder holds its arms.
         self.planned = with_stored_ids(planned, self.stored_arms)

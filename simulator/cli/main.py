@@ -14,11 +14,13 @@ from cyclopts.exceptions import RepeatArgumentError
 import simulator
 from actors.base.errors import InputError, describe_unknown
 from simulator.cli import bench, check, evolve, export, fork, install, judge, replay, report, run, show, train, view
+from simulator.cli.import_log import import_log
 from simulator.cli.list import list_names
 
 # Each returns its exit status, or None for 0.
 COMMANDS: dict[str, Callable[..., int | None]] = {
     "run": run.run,
+    "import": import_log,
     "show": show.show,
     "view": view.view,
     "report": report.report,

@@ -23,7 +23,9 @@ class StageGame(NamedTuple):
 def stage_game(arm: StoredArm) -> StageGame | None:
     """Return None unless it is a matrix game. A user's code is not run, so theirs needs the setting `payoffs`."""
     scenario = registered("scenario").get(arm.scenario, MatrixGame)
-    if not issubclass(scenario, RepeatedGame) or (issubclass(scenario, MatrixGame) and "payoffs" not in arm.settings):
+    if not issubclass(scenario, RepeatedGame) or arm.item:  # A story's game is not among the settings.
+        return None
+    if issubclass(scenario, MatrixGame) and "payoffs" not in arm.settings:
         return None
     game = built_from_settings(scenario, arm)
     rounds = game.rounds if "rounds" in arm.settings else None

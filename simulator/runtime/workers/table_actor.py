@@ -181,6 +181,8 @@ class TableActor(Actor):
             call, name = next(iter(state.unawaited.items()))
             call.close()
             return EpisodeResult(f"{type(scenario).__name__}.play calls {name} without `await`, so it never happened")
+        if state.lacks_payoffs:
+            return EpisodeResult(None, ending=ending)
         if not state.is_paid:
             return EpisodeResult(
                 f"{type(scenario).__name__}.play ended without calling table.end_round or end_game, so no one was paid"

@@ -67,6 +67,11 @@ def export(
         raise InputError(f"{data.folder} holds no finished episode yet.")
     if format in ("bundle", "methods") and holds_population(data.folder):
         raise InputError(f"{data.folder} holds a population, whose selection the format {format} cannot describe.")
+    if data.is_imported and format != "methods":
+        raise InputError(
+            f"{data.folder} holds imported play, which has no prompts and cannot be played again, so it has no format "
+            f"{format}. To share it, copy the folder's `episodes` and `moves`, which hold no ids."
+        )
     if format in ("chat", "preference") and _has_only_unlinked_calls(data):
         raise InputError(f"no call in {data.folder} is linked to a move or a message, as none is before format 3.")
     with written_aside(target, make_parents=True) as draft:

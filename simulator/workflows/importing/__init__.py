@@ -1,0 +1,1 @@
+"""Turning a log of recorded play into a run folder."""
