@@ -6,13 +6,15 @@ import numpy as np
 import pyarrow.compute as pc
 
 from actors.models.config import PERSON
+from simulator.analysis.by_subject import main_measure
 from simulator.analysis.default_comparisons import headline, treatments
 from simulator.analysis.frame import Frame
 from simulator.analysis.missing import model_codes, retried_episodes
 from simulator.analysis.reading.run_data import RunData
 from simulator.analysis.units import units_of
 from simulator.report import wording
-from simulator.report.findings import Finding, Output, findings
+from simulator.report.findings import CAUTIONS, Finding, Output, findings
+from simulator.report.sections.imported import describe_log
 from simulator.report.wording import counted
 from simulator.store.manifest import Manifest
 
@@ -21,6 +23,11 @@ _MOST_NAMED = 12
 
 def methods(data: RunData) -> str:
     frame, manifest = Frame(data), Manifest.read(data.folder)
+    if data.is_imported:
+        measure = f"The main measure was {wording.title(main_measure(frame))}, with 95% intervals."
+        found = sorted(findings(frame, Output.METHODS), key=lambda each: each[0] != CAUTIONS)
+        correction = "Within each table, p-values have Holm's correction."
+        return " ".join([describe_log(frame), measure, *(_as_prose(finding) for _, finding in found), correction])
     arms, calls = frame.arms, data.read("calls", ["spec", "model", "reask"])
     by_people = calls.filter(pc.field("spec") == PERSON).num_rows
     calls = calls.filter(pc.field("spec") != PERSON)
