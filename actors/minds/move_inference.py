@@ -82,7 +82,8 @@ def rule_game(rules: Rules, mine: Sequence[Action], theirs: Sequence[Action]) ->
     """Describe the game as the rule language sees it from the rules' seat, with moves in the order given."""
     table = payoff_table(rules)
     payoffs = tuple(tuple(table[a, b] for b in theirs) for a in mine) if table else ()
-    return RuleGame(tuple(map(str, mine)), tuple(map(str, theirs)), payoffs, rounds=rules.rounds)
+    game = RuleGame(tuple(map(str, mine)), tuple(map(str, theirs)), payoffs)
+    return game._replace(rounds=rules.rounds, continuation=rules.continuation, noise=rules.noise)
 
 
 def infer_move(rules: Rules, own: Observed, scored: Scored) -> Action | None:

@@ -36,8 +36,11 @@ class RuleGame(NamedTuple):
     is_answering: bool = False
     # The possessive for "mine" in sentences, such as "Player 0's".
     my: str = "my"
-    # The number of rounds, if the players know it.
+    # The number of rounds if the players know it, or else the chance that another follows each.
     rounds: int | None = None
+    continuation: float | None = None
+    # The chance that another move is played than was chosen.
+    noise: float = 0.0
 
     def moves(self, side: Side) -> tuple[str, ...]:
         return self.mine if side == "mine" else self.theirs

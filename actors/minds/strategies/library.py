@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import re
-import tomllib
 from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.resources import files
@@ -37,6 +36,12 @@ class _Entry(msgspec.Struct, frozen=True):
     name: str = ""
     short: tuple[str, ...] = ()
     ends: bool = False
+
+
+class _Catalogue(msgspec.Struct):
+    dilemma: dict[str, _Entry]
+    any: dict[str, _Entry]
+    parts: dict[str, dict[str, float]]
 
 
 def library(games: Sequence[RuleGame]) -> list[Strategy]:
@@ -87,9 +92,8 @@ def _for_readers(game: RuleGame) -> RuleGame:
 
 
 @cache
-def _catalogue() -> dict[str, dict[str, _Entry]]:
-    text = files(__package__).joinpath("library.toml").read_text(encoding="utf-8")
-    return msgspec.convert(tomllib.loads(text), dict[str, dict[str, _Entry]])
+def _catalogue() -> _Catalogue:
+    return msgspec.toml.decode(files(__package__).joinpath("library.toml").read_bytes(), type=_Catalogue)
 
 
 def cooperative_move(games: Sequence[RuleGame]) -> int | None:
@@ -106,28 +110,26 @@ def cooperative_move(games: Sequence[RuleGame]) -> int | None:
 
 
 def _named(games: Sequence[RuleGame]) -> Iterator[_Entry]:
-    for name, entry in _catalogue()["any"].items():
+    for name, entry in _catalogue().any.items():
         yield msgspec.structs.replace(entry, name=name)
     game = games[0]
     if (cooperation := cooperative_move(games)) is not None:
-        yield from _dilemma(games, cooperation)
+        yield from _dilemma(games, cooperation, min(max(each.rounds or 0 for each in games) - 1, _LONGEST_END_GAME))
     else:
         for move, name in enumerate(game.theirs):
             yield _Entry(quote_name(name), 0, f"They always {game.verb('theirs', move)}.", f"always-{name}")
 
 
-def _dilemma(games: Sequence[RuleGame], cooperation: int) -> Iterator[_Entry]:
-    """Yield the strategies of a dilemma, with end games if any game has a known length."""
+def _dilemma(games: Sequence[RuleGame], cooperation: int, longest_end_game: int) -> Iterator[_Entry]:
     game, worded = games[0], _for_readers(games[0])
     moves = {"C": quote_name(game.theirs[cooperation]), "D": quote_name(game.theirs[1 - cooperation])}
     verbs = {}
     for now, past, move in (("cooperate", "cooperated", cooperation), ("defect", "defected", 1 - cooperation)):
         verbs |= {now: worded.verb("theirs", move), past: worded.verb("theirs", move, is_past=True)}
-    longest = min(max(game.rounds or 0 for game in games) - 1, _LONGEST_END_GAME)
-    for name, entry in _catalogue()["dilemma"].items():
+    for name, entry in _catalogue().dilemma.items():
         rule, sentence = entry.rule.format(**moves), entry.sentence.format(**verbs)
         yield _Entry(rule, entry.bits, sentence, name, entry.short)
-        for last in range(1, longest + 1) if entry.ends else ():
+        for last in range(1, longest_end_game + 1) if entry.ends else ():
             span = "round" if last == 1 else f"{last} rounds"
             ending = f"{sentence} In the last {span} they always {verbs['defect']}."
             rule_with_end = f"if left <= {last} then {moves['D']}; {rule}"
@@ -135,33 +137,31 @@ def _dilemma(games: Sequence[RuleGame], cooperation: int) -> Iterator[_Entry]:
 
 
 def _from_parts(games: Sequence[RuleGame]) -> Iterator[_Entry]:
-    game = games[0]
-    if len(game.theirs) == len(game.mine) == 2:
-        yield from _two_move_rules(games)
-    else:
-        yield from _stepping_rules(game)
+    has_two_moves = len(games[0].theirs) == len(games[0].mine) == 2
+    yield from _two_move_rules(games) if has_two_moves else _stepping_rules(games[0])
+    yield from itertools.starmap(_Entry, _catalogue().parts["two_moves" if has_two_moves else "more_moves"].items())
 
 
 def _two_move_rules(games: Sequence[RuleGame]) -> Iterator[_Entry]:
+    """Yield the rules that go by the last round alone, and those that open with one move and go on with the other."""
     game = games[0]
     if cooperative_move(games) is None and game.mine == game.theirs:
-        # The same shapes may fit, either way round, but their names would not.
-        for entry in itertools.chain(_dilemma(games, 0), _dilemma(games, 1)):
-            if "-until-" not in entry.name and entry.bits:
-                yield _Entry(entry.rule, entry.bits + 3, entry.sentence)
+        # The dilemma's strategies may fit all the same, with either move in the place of cooperation.
+        for move, name in enumerate(game.theirs):
+            for entry in _dilemma(games, move, longest_end_game=0):
+                yield _Entry(entry.rule, entry.bits + 3, entry.sentence, f"{entry.name} ({name} as C)")
     mine, theirs = list(map(quote_name, game.mine)), list(map(quote_name, game.theirs))
     cases = [f"mine(1) = {a} and theirs(1) = {b}" for a in mine for b in theirs]
     for opening, *replies in itertools.product(theirs, repeat=5):
         clauses = [f"if {case} then {reply}" for case, reply in zip(cases, replies, strict=True) if reply != opening]
         yield _Entry("; ".join([*clauses, opening]), 7)
-    for learner in ("reinforced(2)", "fictitious(3)", "habit(3)", "habit(3, after mine(1), after theirs(1))"):
-        yield _Entry(learner, 6)
+    for first, second in itertools.permutations(theirs):
+        yield _Entry(f"if count(theirs, {first}, 2) = 2 then {second}; {first}", 6)
+        yield from (_Entry(f"if round <= {last} then {first}; {second}", 4 + last) for last in (2, 3))
 
 
 def _stepping_rules(game: RuleGame) -> Iterator[_Entry]:
-    references = ("mine(1)", "theirs(1)", "mine(2)", "theirs(2)")
-    for reference, step in itertools.product(references, range(len(game.theirs))):
-        yield _Entry(f"{reference} +{step}", 5 if "1" in reference else 7)
-    for kind, memory in itertools.product(("reinforced", "fictitious", "habit"), (3, 20)):
-        for extra in ("", ", from mine(1)", ", from theirs(1)", ", from mine(1), after outcome(1)"):
-            yield _Entry(f"{kind}({memory}{extra})", 6)
+    """Yield the rules that play a fixed number of steps on from a recent move."""
+    for reference, bits in {"mine(1)": 4, "theirs(1)": 4, "mine(2)": 7, "theirs(2)": 7}.items():
+        for step in range(len(game.theirs)):
+            yield _Entry(f"{reference} +{step}", bits)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from actors.minds.rule_language.learner import Floats
 from actors.minds.rule_language.parser import in_game
 from actors.minds.rule_language.rule import Rule
-from actors.minds.rule_language.search import Floats
 from actors.minds.rule_language.terms import DerivedTerm, RoundMoves, RuleGame, Term
 from actors.minds.strategies.library import Strategy
 

@@ -1,0 +1,66 @@
+"""What was learned of a population: which strategies its members use, and how they change and break them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from actors.minds.rule_language.learner import Floats
+from actors.minds.rule_language.terms import RuleGame
+from actors.minds.strategies.library import Strategy
+from actors.minds.strategies.recording import Integers
+from actors.minds.strategies.situations import Situations, situation_count
+
+RECALL = 0.8
+# A player follows its strategy either closely or loosely. These rates of departing from it are where fitting starts.
+DEPARTURES = np.array([0.01, 0.3])
+SWITCHING = 0.1
+MAX_RATE = 0.95
+
+
+class Population(NamedTuple):
+    """A prior for the `Learner`. Its columns are the strategies followed closely, and then the same ones loosely."""
+
+    games: Sequence[RuleGame]
+    strategies: Sequence[Strategy]
+    # By game, whether a match is opening, and column: the chance that a strategy is taken up.
+    prior: Floats
+    # By situation and column, the chance that a strategy is dropped, and by game and situation a factor for that.
+    switching: Floats
+    restlessness: Floats
+    # By game, situation and closeness: the chance of departing from the strategy in a move.
+    departures: Floats
+    # By the situation of the last two rounds: what is played in a departure, in steps from the situation's base.
+    slips: Floats
+
+    @staticmethod
+    def unfitted(games: Sequence[RuleGame], strategies: Sequence[Strategy]) -> "Population":
+        """Return the population of which nothing is known, in which simpler strategies are likelier."""
+        prior = np.tile([2.0**-strategy.bits for strategy in strategies], len(DEPARTURES))
+        (situations, longer), moves = situation_count(games[0]), len(games[0].theirs)
+        return Population(
+            games,
+            strategies,
+            prior=np.tile(prior / prior.sum(), (len(games), 2, 1)).astype(np.float32),
+            switching=np.full((situations, len(prior)), SWITCHING, np.float32),
+            restlessness=np.ones((len(games), situations), np.float32),
+            departures=np.tile(DEPARTURES, (len(games), situations, 1)).astype(np.float32),
+            slips=np.full((longer, moves), 1 / moves, np.float32),
+        )
+
+    def switching_in(self, game: Integers, situations: Situations) -> Floats:
+        rates: Floats = self.switching[situations.last]
+        rates *= self.restlessness[game, situations.last][:, None]
+        return np.minimum(rates, MAX_RATE, out=rates)
+
+    def slip_chances(self, situations: Situations) -> Floats:
+        """Return, by move and action, the chance of the action in a departure."""
+        steps = (np.arange(self.slips.shape[1]) - situations.base[:, None]) % self.slips.shape[1]
+        return self.slips[situations.last_two[:, None], steps]
+
+    def likelihood(self, game: Integers, situations: Situations, prescribed: Floats, slip: Floats) -> Floats:
+        """Return an action's chance by move and column, from its chance under each strategy and in a departure."""
+        departures = self.departures[game, situations.last][:, :, None]
+        chances: Floats = prescribed[:, None, :] * (1 - departures)
+        chances += departures * slip[:, None, None]
+        return chances.reshape(len(chances), -1)
