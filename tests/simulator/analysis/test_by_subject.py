@@ -104,7 +104,7 @@ def test_missed_moves_widen_the_interval_and_those_left_out_only_go(tmp_path):
     assert low["least"] == low["most"] == pytest.approx(fmean(by_hand(rows, condition="low", flag="")))
     assert high["least"] < 0.4 < high["mean"] == pytest.approx(fmean(by_hand(rows, condition="high")))
     assert (high["unknown_moves"], low["excluded_moves"], high["moves"], low["moves"]) == (52, 52, 16, 16)
-    assert results.effects()["verdict"].to_pylist() == ["inconclusive"]
+    assert results.effects()["least"][0].as_py() == pytest.approx(low["mean"] - high["most"])
 
 
 def test_people_are_compared_with_our_run_in_the_condition_of_its_game(tmp_path, play):
