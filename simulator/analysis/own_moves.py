@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from actors.base.errors import InputError, describe_unknown
-from actors.minds.cooperation import is_cooperation
+from actors.minds.cooperation import cooperation_actions, is_named
 from simulator.analysis import gate, ranges
 from simulator.analysis.frame import NORMALISED_U_STAR, Flags, Floats, Frame, Ints, floats, per_frame
 from simulator.analysis.missing import completion, doubtful_episodes, reasked_share
@@ -101,11 +101,10 @@ class OwnMoves:
         choice, action, other = (self._position(name) for name in ("choice", "action", "other_action"))
         conditions = self._frame.condition[self.episode]
         shares = {}
-        for name in dict.fromkeys(name for game in self.games for names in game.actions for name in names):
-            by_seat = [[own.index(name) if name in own else -1 for own in game.actions] for game in self.games]
-            wanted = np.array(by_seat)[conditions, self.seat]
-            chosen = np.where(np.isnan(choice), np.nan, choice == wanted)
-            shares["cooperation" if is_cooperation(name) else f"share.{name}"] = chosen, wanted >= 0
+        positions = [[_share_names(own) for own in game.actions] for game in self.games]
+        for name in dict.fromkeys(name for game in positions for names in game for name in names):
+            wanted = np.array([[own.get(name, -1) for own in game] for game in positions])[conditions, self.seat]
+            shares[name] = np.where(np.isnan(choice), np.nan, choice == wanted), wanted >= 0
         found = {name: shares.pop(name) for name in ["cooperation"] if name in shares}
         # Each of the games that record these has its actions in the order that this needs.
         gap = np.where(np.isnan(choice), np.nan, action - other)
@@ -130,9 +129,10 @@ class OwnMoves:
 
     @property
     def measures(self) -> list[str]:
-        """The measures that can be asked for. The first is the main one."""
+        """The measures that can be asked for. The first is the main one, which every game has."""
+        by_move = sorted(self.by_move, key=lambda name: not self.by_move[name][1].all())
         by_match = (*self._frame.recorded, NORMALISED_U_STAR, *_TOTALS)
-        return list(dict.fromkeys([*self.by_move, *filter(self._frame.has, by_match)]))
+        return list(dict.fromkeys([*by_move, *filter(self._frame.has, by_match)]))
 
 
 @per_frame
@@ -184,7 +184,21 @@ def _of_matches(frame: Frame, name: str) -> tuple[gate.Sample, ranges.Range]:
     scales = [ranges.scale_of(frame, each, everyone) for each in names]
     scale = ranges.Scale(*map(ranges.union, zip(*scales, strict=True)))
     both = gate.stacked([gate.sample_of(frame, each, everyone, scale) for each in names])
-    return both.rows(moves.episode + len(frame) * moves.seat), scale.possible
+    sample = both.rows(moves.episode + len(frame) * moves.seat)
+    # Every match has payoffs, so where a log lacks them they are missing, and could have been anything.
+    is_unknown = moves.is_imported & ~sample.is_known & (name not in frame.recorded)
+    least, most = (
+        np.where(is_unknown, *each) for each in zip(scale.possible, (sample.least, sample.most), strict=True)
+    )
+    return sample._replace(least=least, most=most), scale.possible
+
+
+def _share_names(actions: tuple[str, ...]) -> dict[str, int]:
+    """Name the measure of each action's share, and give the action's position."""
+    names = {f"share.{action}": at for at, action in enumerate(actions)}
+    if is_named(list(actions)):
+        names["cooperation"] = actions.index(str(cooperation_actions(list(actions)).cooperation))
+    return names
 
 
 def _moves(frame: Frame, seats: pa.Table, games: list[StageGame]) -> pa.Table:

@@ -214,7 +214,7 @@ def ranked(points: Sequence[Point], x: str, y: str) -> Chart:
         axes.vlines(ranks, lows, highs, COLOURS[1], alpha=0.3, linewidth=1)
         axes.scatter(ranks, values, 9, faces, edgecolors=COLOURS[1], linewidths=0.5, zorder=3)
 
-    return panels([("", draw)], f"{x}, by rank (the table has the names)", y)
+    return panels([("", draw)], f"{x}, from lowest to highest", y)
 
 
 def differences(

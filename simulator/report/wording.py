@@ -177,7 +177,7 @@ def margin_phrase(effect: Effect) -> str:
 def missing_phrase(missing: Missing) -> str:
     """List the counts that are not 0, as in "3 failed, 19 retried"."""
     words = {"fallback": "with fallbacks", "reasked": "with re-asks"}
-    words |= {"unknown_moves": "unknown", "excluded_moves": "left out"}
+    words |= {"unknown_moves": "moves unknown", "excluded_moves": "moves left out"}
     return ", ".join(f"{count:,} {words.get(kind, kind)}" for kind, count in missing._asdict().items() if count)
 
 
@@ -189,5 +189,5 @@ def interval_phrase(row: Mean) -> str:
         return f", the same in every {row.unit}"
     if row.low is None:
         return ", too few for an interval"
-    allowing = f", allowing for {phrase}" if (phrase := missing_phrase(row.missing)) else ""
+    allowing = f", allowing for {phrase}" if (phrase := missing_phrase(row.missing._replace(excluded_moves=0))) else ""
     return f" (95% interval {format_interval(row.low, row.high)}{allowing})"

@@ -41,7 +41,7 @@ def arm_fields(arms: Iterable[StoredArm]) -> list[dict[str, Any]]:
             "arm": one_line(arm.name),
             "scenario": one_line(arm.scenario),
             "item": one_line(arm.item or ""),
-            "player": list(map(one_line, arm.players)),
+            "player": [] if arm.is_imported else list(map(one_line, arm.players)),
             "moderator": one_line(arm.moderator),
             "pair": arm.item_version,
             "isImported": arm.is_imported,

@@ -53,11 +53,10 @@ def how_it_is_analysed(frame: Frame) -> Iterator[Finding]:
     sentences = [f"The independent unit is the {unit}, of which the log has {count:,}. {assumption}."]
     if not moves.is_imported.all():
         sentences.append(f"In what mindmeet played, it is the {listed(set(moves.unit_name[~moves.is_imported]))}.")
-    steps = "within each match, and then over each subject's matches"
+    last_step = "" if unit == "subject" else f", and then over the subjects of each {unit}"
     sentences += [
-        f"Only subjects' own moves count. They are averaged {steps}"
-        + ("" if unit == "subject" else f", and over the subjects of each {unit}")
-        + ". Every unit weighs the same.",
+        f"Only subjects' own moves count. They are averaged within each match, then over each subject's matches"
+        f'{last_step}. Every unit weighs the same, except in the column "over all moves", where every move does.',
         "Groups are compared without pairing, by Welch's t-test on their units, allowing for any unit that is in both. "
         "A difference includes whatever else differs between the groups.",
     ]
@@ -70,8 +69,6 @@ def what_could_mislead(frame: Frame) -> Iterator[Finding]:
     sentences = []
     if unknown := overall.missing.unknown_moves:
         sentences.append(f"Missed or unknown: {counted(unknown, 'move')}. The intervals and verdicts allow for that.")
-    if excluded := overall.missing.excluded_moves:
-        sentences.append(f"Left out on import, and in no figure: {counted(excluded, 'move')}.")
     declared = dict.fromkeys(caution for report in frame.reports for caution in report.cautions)
     sentences += [*filter(None, [different_games(frame)]), *what_is_missing(frame), *label_bias(frame), *declared]
     if sentences:

@@ -18,6 +18,7 @@ from simulator.report.facets import Facets, Series, curves
 from simulator.report.findings import Finding, Origin, Output, section
 from simulator.report.sections.effects import MOST_CHARTED, MOST_MEASURES
 from simulator.report.sections.factors import term_sentence
+from simulator.report.sections.imported import different_games
 from simulator.report.tables import effect_table, mean_table, plain_table
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 _MOST_NAMED = 6
 _MOST_STEPS = 30
 _MOST_PANELS = 12
-_PHRASES = {
+_PHRASES: dict[wording.Outcome, str] = {
     "higher": "It was higher for",
     "lower": "It was lower for",
     "uncorrected": "The difference is significant only before correcting for the number of comparisons for",
@@ -34,6 +35,7 @@ _PHRASES = {
     "same": "It was the same for",
     "unclear": "There was no clear difference for",
     "inconclusive": "Too much is missing for a verdict on",
+    "too few": "There is too little for a verdict on",
 }
 
 
@@ -56,12 +58,13 @@ def other_comparisons(frame: Frame) -> Iterator[Finding]:
 def answers_and_other_measures(frame: Frame) -> Iterator[Finding]:
     measure, moves = main_measure(frame), own_moves(frame)
     name, (overall,) = wording.title(measure), subject_means(frame, measure, [])
-    if len(frame.data.episodes_by_folder) == 1 or not _factors(frame):
+    if len(cells(frame, ("agent",))) == 1 or not _factors(frame):
         who = f"{wording.counted(overall.subjects or 0, 'subject')}{wording.interval_phrase(overall)}"
         yield Finding(f"What was the mean {name}?", [f"{wording.format_number(overall.mean)} over all {who}."])
     for axis in _factors(frame):
         if rows := _differences(frame, axis):
-            yield Finding(f"Did {name} differ by {axis}?", _describe(name, rows))
+            warning = different_games(frame) if axis == "agent" else None
+            yield Finding(f"Did {name} differ by {axis}?", [_describe(rows), *filter(None, [warning])])
     by = _columns(frame, _factors(frame)[0]) if _factors(frame) else []
     own = [each.__name__ for each in frame.data.user_measures if frame.has(each.__name__)]
     for other in [each for each in dict.fromkeys([PAYOFF_PER_ROUND, *own]) if each != measure][:MOST_MEASURES]:
@@ -127,14 +130,14 @@ def _comparison(frame: Frame, axis: str) -> Iterator[Finding]:
         title = f"Differences from {control} in {wording.title(measure)}{_pooled_over(frame, by)}"
         caption = [f"With 95% intervals, by {_units(rows)}."]
         caption.append("A filled mark is significant after Holm's correction over this table.")
-        chart = _chart(groups, figures, f"difference from {control}", zero=True)
+        chart = _chart(frame, groups, figures, f"difference from {control}", zero=True)
         yield Finding(title, caption, effect_table(rows), chart, heading=title)
 
 
 def _means(frame: Frame, measure: str, by: Sequence[str]) -> Finding:
     rows, name = [row for row in subject_means(frame, measure, by) if row.units], wording.title(measure)
     title = f"Mean {name}{f' by {wording.listed(by)}' if by else ''}{_pooled_over(frame, by)}"
-    chart = _chart([row.group for row in rows], [(row.mean, row.low, row.high, True) for row in rows], name)
+    chart = _chart(frame, [row.group for row in rows], [(row.mean, row.low, row.high, True) for row in rows], name)
     return Finding(title, [f"With 95% intervals, by {_units(rows)}."], mean_table(rows), chart, heading=title)
 
 
@@ -144,13 +147,14 @@ def _units(rows: Sequence[Mean | Effect]) -> str:
 
 
 def _chart(
+    frame: Frame,
     groups: Sequence[Label],
     figures: Sequence[tuple[float | None, float | None, float | None, bool]],
     x: str,
     zero: bool = False,
 ) -> charts.Chart:
     """Draw a row for each group. Of several columns, the one with the fewest values is shown by colour."""
-    values = {key: list(dict.fromkeys(str(group[key]) for group in groups)) for key in groups[0]}
+    values = {key: own_moves(frame).column(key).values for key in groups[0]}
     coloured = [key for key in values if len(values) > 1 and 1 < len(values[key]) <= len(charts.COLOURS)]
     colour = min(coloured, key=lambda key: len(values[key]), default="")
     points = [
@@ -164,21 +168,23 @@ def _chart(
     return charts.intervals(points, x, values.get(colour, [""]), zero=zero)
 
 
-def _describe(name: str, rows: Sequence[Effect]) -> list[str]:
-    by_phrase = defaultdict(list)
-    for row in rows:
+def _describe(rows: Sequence[Effect]) -> str:
+    """Name the largest differences that are significant. Of the others, many are only counted."""
+    by_outcome = defaultdict(list)
+    for row in sorted(rows, key=lambda row: -abs(row.difference or 0)):
         size = wording.format_number(row.difference, signed=True)
         if len(rows) == 1 and row.low is not None:
             size += f", 95% interval {wording.format_interval(row.low, row.high, signed=True)}"
         where = f" in {', '.join(map(str, row.group.values()))}" if row.group else ""
-        by_phrase[_PHRASES.get(wording.outcome(row))].append(f"{row.value}{where} ({size})")
-    sentences = [f"The {name} of each group is compared with that of {rows[0].control}."]
-    for phrase in (*_PHRASES.values(), None):
-        if names := by_phrase[phrase]:
-            sentences.append(
-                f"{phrase or 'There is too little for a verdict on'} {wording.listed(names, _MOST_NAMED)}."
-            )
-    return [" ".join(sentences)]
+        outcome = wording.outcome(row)
+        by_outcome[outcome if outcome in _PHRASES else "too few"].append(f"{row.value}{where} ({size})")
+    sentences = [f"Each mean is compared with that of {rows[0].control}."]
+    for outcome, phrase in _PHRASES.items():
+        if names := by_outcome[outcome]:
+            is_named = outcome in ("higher", "lower") or len(names) <= _MOST_NAMED // 2
+            which = wording.listed(names, _MOST_NAMED) if is_named else f"{len(names)} of the {len(rows)}"
+            sentences.append(f"{phrase} {which}.")
+    return " ".join(sentences)
 
 
 def _curves(frame: Frame, name: str, steps: Ints) -> Iterator[Finding]:
@@ -202,7 +208,7 @@ def _curves(frame: Frame, name: str, steps: Ints) -> Iterator[Finding]:
     low, high = move_sample(frame, measure)[1]
     rows, chart = curves(Facets(panels, []), means_of, (name, wording.title(measure)), finish)
     caption = [f"With 95% intervals, wherever at least {MIN_UNITS} subjects played."]
-    caption += [f"A point covers {width} in a row, starting at its own."] if width > 1 else []
+    caption += [f"Each point is the mean of {width} in a row, and is drawn at the first."] if width > 1 else []
     caption += ["Each subject's matches are counted from its first in the log."] if name == "match" else []
     if len({row[name] for row in rows}) > 1:
         title = f"{wording.title(measure).capitalize()} by {name}{_pooled_over(frame, by)}"
