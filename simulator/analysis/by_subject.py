@@ -4,6 +4,7 @@ A subject's own moves are averaged within each match, its matches within the sub
 Every unit then weighs the same, so neither a long match nor a busy subject counts for more.
 """
 
+import copy
 import itertools
 import math
 from collections.abc import Mapping, Sequence
@@ -33,6 +34,16 @@ class _Group(NamedTuple):
     # The positions of its moves.
     rows: Ints
     sample: gate.GroupSample
+
+
+@per_frame
+def with_logged_ids(frame: Frame) -> Frame:
+    """Return a frame whose groups go by the log's own ids, for the researcher's eyes. Those of two logs could clash."""
+    if len(set(frame.folder[frame.is_imported])) > 1:
+        return frame
+    data = copy.copy(frame.data)
+    data.subjects = data.logged_subjects
+    return Frame(data)
 
 
 def main_measure(frame: Frame) -> str:
@@ -133,6 +144,8 @@ def subject_effects(
     """Return each value's difference from the control, with Holm's correction over the rows returned."""
     values, by = own_moves(frame).column(axis).values, [name for name in by if name != axis]
     control = values[0] if control is None else control
+    if len(values) == 1:
+        raise InputError(f"there is nothing to compare: every move has the same {axis}, {values[0]}.")
     if control not in values:
         raise InputError(describe_unknown(f"value of {axis}", control, values, list_all=True))
     groups, measured = _groups(frame, measure, (*by, axis)), []

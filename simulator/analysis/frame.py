@@ -81,6 +81,14 @@ class Frame:
         """The positions of each arm's episodes, for the arms that have any."""
         return group_positions(self.arm)
 
+    @cached_property
+    def folder(self) -> Ints:
+        """The position of each episode's folder."""
+        found = np.zeros(len(self), np.int64)
+        for number, held in enumerate(self.data.episodes_by_folder.values()):
+            found[self.episode_of(pa.table({"episode": held}))] = number
+        return found
+
     @property
     def measured(self) -> list[str]:
         """The measures that some episode has."""

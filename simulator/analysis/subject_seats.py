@@ -75,7 +75,4 @@ def _agent_names(frame: Frame, rows: set[_Seating], conditions: list[str]) -> di
 
 
 def _folder_of(frame: Frame, condition: int) -> str:
-    episode = frame.episodes["episode"][int(np.argmax(frame.condition == condition))]
-    return next(
-        folder.name for folder, held in frame.data.episodes_by_folder.items() if held.index(episode).as_py() >= 0
-    )
+    return list(frame.data.episodes_by_folder)[int(frame.folder[frame.condition == condition][0])].name

@@ -6,6 +6,7 @@ import numpy as np
 
 from simulator.analysis.by_subject import cells, held_equal, main_measure, subject_means
 from simulator.analysis.frame import Frame
+from simulator.analysis.intervals import MIN_UNITS
 from simulator.analysis.own_moves import own_moves
 from simulator.analysis.units import MATCHED_GROUP
 from simulator.report.findings import CAUTIONS, Finding, Origin, Output, section
@@ -51,6 +52,8 @@ def how_it_is_analysed(frame: Frame) -> Iterator[Finding]:
     if unit == "subject" and not frame.data.analysis.unit:
         assumption += ", and the log has no sessions to allow for that"
     sentences = [f"The independent unit is the {unit}, of which the log has {count:,}. {assumption}."]
+    if count < MIN_UNITS and unit != "subject":
+        sentences.append("So few allow hardly any verdict. `--unit subject` assumes that no subject affected another.")
     if not moves.is_imported.all():
         sentences.append(f"In what mindmeet played, it is the {listed(set(moves.unit_name[~moves.is_imported]))}.")
     last_step = "" if unit == "subject" else f", and then over the subjects of each {unit}"
