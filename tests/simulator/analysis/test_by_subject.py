@@ -42,7 +42,7 @@ def test_conditions_get_welchs_test_on_the_subjects_own_moves(tmp_path):
     assert (first["mean"], first["subjects"], first["episodes"]) == (pytest.approx(fmean(high)), 12, 24)
     assert first["over_all_moves"] == fmean(row["action"] == "C" for row in rows if row["condition"] == "high")
     assert results.means(by="subject")["subject"][0].as_py() == "Person-high0"
-    with pytest.raises(InputError, match="differ in length. Use payoff_per_round"):
+    with pytest.raises(InputError, match="Use payoff_per_round"):
         results.means("payoff")
     paid = {"CC": 3, "CD": 0, "DC": 5, "DD": 1}
     per_round = fmean(paid[row["action"] + row["other_action"]] for row in rows)
