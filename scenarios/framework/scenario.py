@@ -148,6 +148,8 @@ class Scenario(Configurable, ABC):
 
     # Part of every episode's id: raise it when a default, a prompt or a behaviour changes. This one covers the table.
     _version: ClassVar[int] = 1
+    # A recording's moves are known, so no agent is built for its seats.
+    _is_recording: ClassVar[bool] = False
 
     # Annotate it in a subclass to make it a setting.
     seats = 2

@@ -297,13 +297,13 @@ class Steps:
         self._state.records.moves.append(row)
 
     def record_round(self, moves: Sequence[RecordedMove], payoffs: Sequence[float] | None) -> None:
-        """Store a round that was played elsewhere, with a move for each seat. No agent is asked or told.
+        """Store a round that was played elsewhere, with a move for each of two seats. No agent is asked or told.
 
         If any round's `payoffs` are None, the episode has no totals.
         """
-        state, seats = self._state, range(len(moves))
+        state = self._state
         for seat, (action, label, intended, valid) in enumerate(moves):
-            paid, audience = payoffs[seat] if payoffs else None, [other for other in seats if other != seat]
+            paid, audience = payoffs[seat] if payoffs else None, [1 - seat]
             row = (state.round, state.next_order(), seat, action, label, None, None, paid, valid)
             state.records.moves.append(MoveRow(*row, audience=audience, intended=intended))
         if payoffs:

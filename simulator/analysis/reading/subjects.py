@@ -40,9 +40,8 @@ def without_ids(tables: Sequence[pa.Table]) -> list[pa.Table]:
                     value if value == VARIES else f"{field.name} {number}"
                     for number, value in enumerate(values.to_pylist(), first)
                 ]
-                table = table.set_column(
-                    at, field.name, pa.array(names, pa.string()).take(pc.index_in(table[at], values))
-                )
+                numbered = pa.array(names, pa.string()).take(pc.index_in(table[at], values))
+                table = table.set_column(at, field, numbered)
                 taken[field.name] = first + len(names) - 1
         published.append(table)
     return published

@@ -154,7 +154,8 @@ class TableActor(Actor):
     ) -> EpisodeResult:
         seats = len(state.players)
         table = Table(state, scenario_context(scenario).first_speaker)
-        lengths = {self._join(start, scenario, connection).rounds for connection in state.players}
+        joining = () if scenario._is_recording else state.players  # noqa: SLF001  (It is no part of the API)
+        lengths = {self._join(start, scenario, connection).rounds for connection in joining}
         state.rounds_announced = lengths.pop() if len(lengths) == 1 else None
         scenario_config = self._scenario_configs[start.episode.arm]
         branch = scenario_config.branch

@@ -16,7 +16,9 @@ from actors.core.agent import PROMPTS_VERSION
 from simulator.analysis.frame import Frame
 from simulator.analysis.reading.hidden_keys import settings_without_keys, without_keys
 from simulator.analysis.reading.run_data import RunData, open_folders
+from simulator.analysis.reading.subjects import without_ids
 from simulator.report.sections.cautions import what_is_missing
+from simulator.store.log_tables import read_log_table, write_log_table
 from simulator.store.manifest import Manifest
 from simulator.store.parts import PartWriter
 from simulator.store.schemas import FORMAT, TABLES
@@ -52,6 +54,16 @@ To play every episode again from the stored replies, with no key and no model ca
 ## The study's own files
 
 {files}
+
+## Methods
+
+{methods}
+"""
+_LOG_README = """\
+# Imported play
+
+This play was recorded elsewhere, so it cannot be played again. `tables` is a run folder, with numbers in place of
+the log's ids. `mindmeet report tables` and `mindmeet explain tables` read it.
 
 ## Methods
 
@@ -98,6 +110,17 @@ def write_bundle(data: RunData, out: Path) -> None:
         log.warning(f"the bundle's copy of {name} has [key] in place of a key. See that `mindmeet replay` passes")
     for sentence in missing:
         log.warning(sentence)
+
+
+def write_log_bundle(data: RunData, out: Path) -> None:
+    """Write imported play into the empty folder `out`, with numbers in place of the log's ids."""
+    if data.losses:
+        raise InputError(f"{data.losses[0]} Import the log again before you bundle it.")
+    _copy_tables(data, out / TABLES_FOLDER)
+    for name in ("subjects", "log_rows"):
+        write_log_table(out / TABLES_FOLDER, name, without_ids([read_log_table(data.folder, name)])[0])
+    (out / "README.md").write_text(without_keys(_LOG_README.format(methods=methods(data))), encoding="utf-8")
+    _refuse_keys(out, out)
 
 
 def _requirements(packages: Mapping[str, str]) -> str:

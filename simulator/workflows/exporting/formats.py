@@ -13,7 +13,7 @@ from simulator.analysis.reading.hidden_keys import without_keys
 from simulator.analysis.reading.run_data import RunData, open_folders
 from simulator.store.lineage import holds_population
 from simulator.ui.paths import expand_user, written_aside
-from simulator.workflows.exporting.bundle import write_bundle
+from simulator.workflows.exporting.bundle import write_bundle, write_log_bundle
 from simulator.workflows.exporting.fine_tuning import conversations, preference_pairs
 from simulator.workflows.exporting.methods import methods
 
@@ -67,11 +67,8 @@ def export(
         raise InputError(f"{data.folder} holds no finished episode yet.")
     if format in ("bundle", "methods") and holds_population(data.folder):
         raise InputError(f"{data.folder} holds a population, whose selection the format {format} cannot describe.")
-    if data.is_imported and format != "methods":
-        raise InputError(
-            f"{data.folder} holds imported play, which has no prompts and cannot be played again, so it has no format "
-            f"{format}. To share it, copy the folder's `episodes` and `moves`, which hold no ids."
-        )
+    if format in ("chat", "preference") and data.is_imported:
+        raise InputError(f"{data.folder} holds imported play, which has no prompts. Export a bundle or its methods.")
     if format in ("chat", "preference") and _has_only_unlinked_calls(data):
         raise InputError(f"no call in {data.folder} is linked to a move or a message, as none is before format 3.")
     with written_aside(target, make_parents=True) as draft:
@@ -90,7 +87,7 @@ def export(
 def _write_bundle(data: RunData, path: Path) -> None:
     folder = path.with_suffix(".unpacked") if path.suffix.lower() == ".zip" else path
     folder.mkdir()
-    write_bundle(data, folder)
+    (write_log_bundle if data.is_imported else write_bundle)(data, folder)
     if folder != path:
         Path(shutil.make_archive(str(folder), "zip", folder)).rename(path)
 

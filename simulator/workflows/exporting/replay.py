@@ -71,6 +71,8 @@ def replay(bundle: str | PathLike[str], out: str | PathLike[str]) -> Results:
 
 
 def _replay(bundle: Path, out: Path) -> None:
+    if any((folder / "subjects").is_dir() for folder in (bundle, bundle / TABLES_FOLDER)):
+        raise InputError("this is imported play, which cannot be played again. Read its tables with `mindmeet report`.")
     if not (bundle / STUDY).is_file():
         raise InputError(f"this is no bundle, since it has no {STUDY}. Write one with `mindmeet export`.")
     original = open_folders([bundle / TABLES_FOLDER])

@@ -20,7 +20,7 @@ ROLES = {
     "played": "played",
     "condition": "condition|treatment",
     "session": "session(id|code)?",
-    "agent": "agent",
+    "agent": "agent|model",
     "opponent": "opponent",
     "group": "(group|pair|dyad)(id)?",
     "partner": f"{_OTHER}id|partner",
@@ -36,6 +36,7 @@ OTREE = {
     "round": "subsession.round_number",
     "group": "group.id_in_subsession",
     "seat": "player.id_in_group",
+    "payoff": "player.payoff",
 }
 # In oTree's wide export, as in prisoner.3.player.cooperate. A user may leave out the round.
 _WIDE = re.compile(r"(\w+)\.(?:(\d+)\.)?((?:player|group|subsession)\.\w+)")
@@ -69,8 +70,8 @@ def find_roles(log: Log, given: Mapping[str, str], excluded: Collection[str]) ->
     taken = {headings[0] for headings in roles.values() if len(headings) == 1}
     for role in (role for role in ROLES if role not in given):
         found_as = _candidates(role, [heading for heading in log.columns if heading not in taken])
-        if len(found_as) == 1:
-            roles[role] = found_as
+        if found_as and all(log.columns[each] == log.columns[found_as[0]] for each in found_as):
+            roles[role] = found_as[:1]
         elif found_as and role not in _DISPENSABLE:
             raise InputError(
                 f"{log.path}: the {role} could be in {' or '.join(found_as)}. Choose with --column {role}=NAME."
@@ -83,6 +84,9 @@ def find_roles(log: Log, given: Mapping[str, str], excluded: Collection[str]) ->
     # Beside the other's move, a column "group" is as likely a treatment's group as a pair.
     if "other_action" in roles and "group" not in given and roles.get("group") != [OTREE["group"]]:
         roles.pop("group", None)
+    # oTree writes a payoff of 0 if the app sets none.
+    if "payoff" in roles and len(set(log.columns[roles["payoff"][0]]) - {""}) == 1:
+        del roles["payoff"]
     return roles
 
 

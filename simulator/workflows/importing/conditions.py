@@ -61,7 +61,8 @@ class Condition:
             return None
         found = _spelled(name, actions)
         # If H is defect, then D is more likely a dove.
-        if found and (len(name) > 1 or found not in meanings.values()):
+        is_taken = any(found == meant != _spelled(other, actions) for other, meant in meanings.items())
+        if found and (len(name) > 1 or not is_taken):
             return found
         asked = next(filter(None, (_spelled(word, actions) for word in _long_words(heading))), None)
         if asked and name in _TRUTH and len(actions) == 2:  # A column "cooperate" says yes or no to that.
@@ -80,7 +81,7 @@ def _long_words(heading: str) -> list[str]:
 def _spelled(name: str, actions: Sequence[str]) -> str | None:
     """Return the one action that a name spells out, or abbreviates."""
     found = [action for action in actions if plain_value(action) == name]
-    if not found and (word := plain(name)).isalpha():
+    if not found and (word := name.replace("-", "")).isalpha():
         found = [action for action in actions if plain(action).startswith(word[:_STEM])]
     return found[0] if len(found) == 1 else None
 

@@ -2,9 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cache, lru_cache
 from itertools import pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 from actors.base.errors import InputError
@@ -15,7 +16,10 @@ from simulator.workflows.importing.log_file import Log, plain_value
 from simulator.workflows.importing.rows import Row
 
 _MAX_ROUNDS = 100_000
-_NO_MOVE = RecordedMove(None, None, None, True)
+# What a count of rounds may run through.
+_SPANS = (("subject",), ("subject", "session", "condition"))
+# A long log has few distinct moves.
+_shared_move = lru_cache(maxsize=1024)(RecordedMove)
 
 
 class Match(NamedTuple):
@@ -43,10 +47,7 @@ class MatchMaker:
         self._spare_rounds = max(_MAX_ROUNDS, len(rows))
         self._action = cache(self._read_action)
         # Whether a subject's rounds are counted on from one match to the next, as oTree's are.
-        turns = {(row.subject, row.session, row.condition, row.round) for row in kept}
-        places = {(row.subject, row.scope, row.partner, row.round) for row in kept}
-        has_several = len({place[:3] for place in places}) > len({turn[:3] for turn in turns})
-        self.counts_on = has_several and len(turns) == len(places)
+        self.counts_on = any(_counts_on(kept, attrgetter(*names)) for names in _SPANS)
 
     def matches(self) -> list[Match]:
         """Return the matches in the order of their first lines."""
@@ -145,19 +146,19 @@ class MatchMaker:
     def _move(self, seated: Sequence[dict[int, Row]], seat: int, number: int, is_subject: bool) -> RecordedMove:
         if not (row := seated[seat].get(number)):
             if not (seen_by := seated[1 - seat].get(number)):
-                return _NO_MOVE
+                return _shared_move(None, None, None, True)
             seen = self._cell(seen_by, seat, "other_action")
-            return RecordedMove(seen, seen and seen_by.other_action, None if is_subject else seen, True)
+            return _shared_move(seen, seen and seen_by.other_action, None if is_subject else seen, True)
         chosen = played = self._cell(row, seat, "action")
         label = row.action
         # Under noise, a blank does not say that the move went through.
         if row.played or ("played" in self._roles and self._has_noise(row.condition)):
             played, label = self._cell(row, seat, "played"), row.played
         if not is_subject:
-            return RecordedMove(played, played and label, played, True)
+            return _shared_move(played, played and label, played, True)
         if row.is_left_out:
-            return RecordedMove(played, played and label, None, False)
-        return RecordedMove(played, played and label, chosen, True)
+            return _shared_move(played, played and label, None, False)
+        return _shared_move(played, played and label, chosen, True)
 
     def _has_noise(self, condition: str) -> bool:
         return condition in self._noisy or bool(self._conditions.get(condition).game.noise)
@@ -201,7 +202,17 @@ class MatchMaker:
             )
 
 
-@cache
+def _counts_on(rows: Sequence[Row], span_of: Callable[[Row], Hashable]) -> bool:
+    """Whether some span has several matches, and none has the same round in two."""
+    matches: dict[Hashable, Hashable] = {}
+    for row in rows:
+        match = row.subject, row.scope, row.partner
+        if matches.setdefault((span_of(row), row.round), match) != match:
+            return False
+    return len(set(matches.values())) > len(set(map(span_of, rows)))
+
+
+@lru_cache(maxsize=1024)
 def _is_payoff(cell: str, payoff: float) -> bool:
     """Whether a cell agrees with a payoff, or holds no plain number."""
     return not re.fullmatch(r"[-+]?\d+(\.\d+)?", cell) or abs(float(cell) - payoff) < 0.005

@@ -32,6 +32,7 @@ _UNNAMED = "recorded"
 class Recording(Scenario):
     """Enters one of `matches`, by the seed. Its players are never asked, since their moves are known."""
 
+    _is_recording = True
     matches: ClassVar[Sequence[Match]]
 
     def setup(self) -> None:
@@ -61,12 +62,14 @@ class Recordings:
     """A log's matches, as an arm for each condition and an episode for each match."""
 
     def __init__(self, matches: Sequence[Match], log_digest: str, subjects: pa.Table, cautions: Sequence[str]) -> None:
-        self._matches, self._players = matches, _players(subjects)
+        (published,) = without_ids([subjects.select(["episode", "seat", "condition", "agent", "opponent"])])
+        self._matches, self._players = matches, _players(published)
+        self._failure: str | None = None
         self._scenario = Factory[Scenario](type(Recording.__name__, (Recording,), {"matches": matches}), {})
         self._seeds: dict[str, list[int]] = defaultdict(list)
-        for seed, match in enumerate(matches):
-            self._seeds[match.condition.name].append(seed)
-        self._arms = [self._arm(seeds, log_digest) for seeds in self._seeds.values()]
+        for row in published.group_by(["episode", "condition"], use_threads=False).aggregate([]).to_pylist():
+            self._seeds[row["condition"]].append(row["episode"])
+        self._arms = [self._arm(name, log_digest) for name in self._seeds]
         self.stored_arms = {arm.condition: self._stored(arm, cautions) for arm in self._arms}
 
     def play_into(self, folder: RunFolder) -> list[str]:
@@ -76,7 +79,7 @@ class Recordings:
         folder.manifest.write(folder.path)
         episodes = [arm.episode(seed, 0, at) for at, arm in enumerate(self._arms) for seed in self._seeds[arm.name]]
         with folder.journals() as self._journals:
-            if stopped := play(self._arms, episodes, {}, self):
+            if stopped := play(self._arms, episodes, {}, self) or self._failure:
                 raise InputError(f"the log was not imported: {stopped}")
         return [episode.id for episode in sorted(episodes, key=lambda episode: episode.seed)]
 
@@ -85,9 +88,11 @@ class Recordings:
 
     def add_episode(self, row: Row) -> None:
         match = self._matches[row["seed"]]
-        if row["error"]:
+        if row["error"] and not self._failure:
             line = match.first_row(match.subjects[0]).line
-            raise InputError(f"the game cannot measure the match at line {line} of the log: {row['error']}")
+            self._failure = (
+                f"the game fails on the match at line {line}, in which a missing move is None: {row['error']}"
+            )
         measures = [measure for measure in row["measures"] if measure.seat in (None, *match.subjects)]
         self._journals.add_episode(row | {"players": self._players[row["seed"]], "measures": measures})
 
@@ -97,7 +102,8 @@ class Recordings:
     def _lengths(self, seeds: Sequence[int]) -> set[int]:
         return {len(self._matches[seed].rounds) for seed in seeds}
 
-    def _arm(self, seeds: Sequence[int], log_digest: str) -> Arm:
+    def _arm(self, name: str, log_digest: str) -> Arm:
+        seeds = self._seeds[name]
         condition, lengths = self._matches[seeds[0]].condition, self._lengths(seeds)
         arm = condition.arm
         settings = {key: text for key, text in arm.settings.items() if key in _KEPT or not hasattr(VariedGame, key)}
@@ -107,12 +113,12 @@ class Recordings:
         identity = digest((log_digest, condition.name, arm.condition, condition.rounds))[:16]
         return replace(
             arm,
-            name=condition.name,
+            name=name,
             condition=identity,
             treatment=identity,
             scenario_config=replace(arm.scenario_config, factory=self._scenario),
             settings=settings | {IMPORTED_LOG: log_digest},
-            choices={"condition": AxisValue(condition.name), "scenario": arm.choices["scenario"]},
+            choices={"condition": AxisValue(name), "scenario": arm.choices["scenario"]},
         )
 
     def _stored(self, arm: Arm, cautions: Sequence[str]) -> StoredArm:
@@ -133,10 +139,9 @@ class Recordings:
 
 
 def _players(subjects: pa.Table) -> dict[int, list[str]]:
-    """Return each match's players, as far as the log names them and they may be published."""
-    (published,) = without_ids([subjects.select(["episode", "seat", "agent", "opponent"])])
+    """Return each match's players, as far as the log names them."""
     players: dict[int, list[str]] = defaultdict(lambda: [_UNNAMED] * 2)
-    for row in published.to_pylist():
+    for row in subjects.to_pylist():
         names, seat = players[row["episode"]], row["seat"]
         names[seat] = row["agent"] or _UNNAMED
         if names[1 - seat] == _UNNAMED:

@@ -88,7 +88,7 @@ def _left_out(log: Log, exclude: Mapping[str, Sequence[str]]) -> set[int]:
         held = {cell: plain_value(cell) for cell in set(column)}
         for value in values:
             cells = {cell for cell, text in held.items() if text == plain_value(value) or (value == "*" and cell)}
-            if not cells:
+            if not cells and value != "*":
                 raise InputError(
                     f"no row of {log.path} has {name}={value}, so none would be left out. "
                     f"It holds: {', '.join(sorted(filter(None, held))):.200}."
@@ -130,6 +130,9 @@ def find_partners(log: Log, roles: Roles, rows: Sequence[Row]) -> None:
     if has_others and (crowd or not _do_partners_agree(log, rows, is_stated="group" in roles)):
         for row in rows:
             row.partner = ""
+    if len(subjects) == 2 < len({row.scope for row in rows if row.partner}):
+        doubt = "the same two ids play every match. If they only name its seats, give --column subject=MATCH+SUBJECT."
+        log.doubts[doubt].append(rows[0].line)
     if not has_others and 2 * sum(bool(row.partner) for row in rows) < sum(bool(row.action) for row in rows):
         raise InputError(
             f"{log.path} does not say what the other player did. Name that column with --column other_action=NAME or, "
@@ -173,6 +176,7 @@ def _do_partners_agree(log: Log, rows: Sequence[Row], is_stated: bool) -> bool:
             is_mirrored = False
         elif len({plain_value(row.other_action), plain_value(other.played or other.action)} - _BLANK) > 1:
             slips.append(row.line)
-    if slips and (is_stated or len(slips) <= max(1, _MOST_SLIPS * len(rows))):
+    are_few = len(slips) <= max(2, _MOST_SLIPS * len(rows)) and 2 * len(slips) < len(rows)
+    if slips and (is_stated or (is_mirrored and are_few)):
         log.doubts["the other's move is not the one in the other's own row."] += slips
     return is_stated or (is_mirrored and not slips)

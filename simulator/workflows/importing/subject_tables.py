@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +15,9 @@ from simulator.workflows.importing.matches import Match
 from simulator.workflows.importing.rows import SHORT_ID, Row
 
 _PERSONAL = re.compile(
-    r"prolific|mturk|worker|mail|^(first|last|full|user)?name$|^ip(address)?$|^(participant|session)\.(label|code)"
+    r"prolific|mturk|workerid|email|(^|\.)((first|last|full|user)name|ip|ipaddress)$|participant.?(label|code)|session.?code"
 )
+_OF_PLAYER = re.compile(r"^(opponent|partner|agent|subject|player|participant|other)(id)?$|^id$|idinsession")
 _STORED = ("subject", "match", "session", "round", "action", "other_action", "played")
 # These name what is compared, even where each has a single subject.
 _COMPARED = ("condition", "agent", "opponent")
@@ -57,9 +58,19 @@ def subject_tables(log: Log, roles: Roles, matches: Sequence[Match], counts_on: 
     for tag in dict.fromkeys(tag for match in matches for tag in match.condition.tags):
         subjects.setdefault(tag, _texts([match.condition.tags.get(tag, "") for _, _, match in seats]))
     by_seat, by_move = pa.table(subjects), pa.table(log_rows)
-    ids = {cell for role in ("subject", "session") for name in roles.get(role, ()) for cell in log.columns[name]}
+    # In CONDITION+SUBJECT, only the second part is an id.
+    headings = {*roles["subject"]} - {name for role in _COMPARED for name in roles.get(role, ())}
+    ids = {row.subject for row in firsts}.union(*(log.columns[name] for name in headings))
+    codes = ids | {row.session for row in firsts if len(row.session) > SHORT_ID}
+    for name in filter(_is_personal, log.columns):
+        codes.update(log.columns[name])
+    # One or two characters, or a small number, are in many columns by chance.
+    codes = {code for code in codes if not re.fullmatch(r".{0,2}|\d{3,4}|N/A|NaN|None|null", code)}
     tags = {tag for match in matches for tag in match.condition.tags} - log.columns.keys()
-    return _marked(by_seat, by_seat["subject"], ids, tags), _marked(by_move, by_seat["subject"].take(owner), ids, ())
+    return (
+        _marked(by_seat, by_seat["subject"], ids, codes, tags),
+        _marked(by_move, by_seat["subject"].take(owner), ids, codes, ()),
+    )
 
 
 def _texts(cells: Sequence[str] | pa.Array) -> pa.Array:
@@ -107,34 +118,39 @@ def _match_orders(log: Log, firsts: Sequence[Row], counts_on: bool) -> list[int]
     return orders
 
 
-def _marked(table: pa.Table, subjects: pa.ChunkedArray, ids: set[str], public: Collection[str]) -> pa.Table:
-    """Mark the private columns. An id may hide in any, under any name, so this goes by what each holds."""
-    texts = [field.name for field in table.schema if field.type == pa.string() and field.name not in public]
-    owners: dict[str, Mapping[str, int]] = {}
-    for name in texts:
-        rows = pa.table({"value": table[name], "subject": subjects}).filter(pc.field("value") != VARIES)
-        counts = rows.group_by("value").aggregate([("subject", "count_distinct")])
-        owners[name] = dict(zip(counts["value"].to_pylist(), counts["subject_count_distinct"].to_pylist(), strict=True))
-    private = {name for name in texts if name in ("subject", "session") or _tells_apart(name, owners[name])}
-    secrets = ids | {value for name in private if _PERSONAL.search(plain(name)) for value in owners[name]}
-    # A small number is in many columns by chance, and tells no one anything.
-    secrets = {value for value in secrets if value and not (value.isdecimal() and len(value) <= SHORT_ID)}
-    private |= {name for name in texts if _holds_any(owners[name], secrets)}
-    fields = [field.with_metadata(PRIVATE) if field.name in private else field for field in table.schema]
+def _marked(
+    table: pa.Table, subjects: pa.ChunkedArray, ids: set[str], codes: set[str], public: Collection[str]
+) -> pa.Table:
+    """Mark the private columns. An id may hide in any, under any name, so this also goes by what each holds."""
+    fields = []
+    for field in table.schema:
+        is_private = field.name in ("subject", "session")
+        if field.type == pa.string() and field.name not in public and not is_private:
+            rows = pa.table({"value": table[field.name], "subject": subjects}).filter(pc.field("value") != VARIES)
+            counts = rows.group_by("value").aggregate([("subject", "count_distinct")]).to_pydict()
+            values, owners = counts["value"], counts["subject_count_distinct"]
+            is_private = _names_people(field.name, values, ids, codes) or _tells_apart(field.name, values, owners)
+        fields.append(field.with_metadata(PRIVATE) if is_private else field)
     return pa.Table.from_arrays(table.columns, schema=pa.schema(fields))
 
 
-def _tells_apart(name: str, owners: Mapping[str, int]) -> bool:
-    """Whether a column is personal by its name, or most of its values are each one subject's alone."""
-    if name in _COMPARED or all(re.fullmatch(r"-?\d{1,2}(\.\d+)?", value) for value in owners):
-        return False
-    return bool(_PERSONAL.search(plain(name))) or 2 * sum(count == 1 for count in owners.values()) > len(owners)
+def _is_personal(name: str) -> bool:
+    return bool(_PERSONAL.search(plain(name)))
 
 
-def _holds_any(values: Collection[str], secrets: set[str]) -> bool:
-    parts = (
-        part
+def _names_people(name: str, values: Collection[str], ids: set[str], codes: set[str]) -> bool:
+    if _is_personal(name) or (_OF_PLAYER.search(plain(name)) and 2 * len(ids.intersection(values)) >= len(values) > 0):
+        return True
+    words = (
+        word
         for value in values
-        for part in (value, *re.findall(r"[^\W_]{5,}", value), *re.findall(r"[\w.@-]{5,}", value))
+        for pattern in (r".+", r"[^\W_]+", r"[\w.@-]*\w")
+        for word in re.findall(pattern, value)
     )
-    return not secrets.isdisjoint(parts)
+    return not codes.isdisjoint(words)
+
+
+def _tells_apart(name: str, values: Collection[str], owners: Sequence[int]) -> bool:
+    """Whether most of a column's values are each one subject's alone, and are more than an age or a score."""
+    is_small = all(re.fullmatch(r"-?\d{1,2}(\.\d+)?", value) for value in values)
+    return name not in _COMPARED and not is_small and 2 * owners.count(1) > len(owners)
