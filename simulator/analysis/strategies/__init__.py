@@ -1,0 +1,1 @@
+"""Which strategy each subject follows, and each group's shares."""

@@ -1,0 +1,113 @@
+"""Estimates each subject's strategy and each group's shares, from how often each strategy gave the subject's moves."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simulator.analysis.frame import Floats, Ints, group_positions
+from simulator.analysis.strategies.sampler import draw_strategies, sum_by
+
+# The rates at which subjects may break their strategy, as shares of the rate of one who moves at random.
+_ERROR_RATES = np.array([0.004, 0.04, 0.1, 0.2, 0.33, 0.5])
+# Under the prior, 50 subjects follow about seven strategies.
+_CONCENTRATION = 2.0
+_LEAST_ERROR = 1e-6
+_MOST_STEPS, _CONVERGED = 2000, 1e-6
+
+
+class Matches(NamedTuple):
+    """How each strategy's moves compare with each subject's. The arrays are by subject and strategy."""
+
+    # Where it prescribed one move, and the subject made it or did not.
+    hits: NDArray[np.float32]
+    misses: NDArray[np.float32]
+    # The log-likelihood of the moves that it left to chance.
+    by_chance: NDArray[np.float32]
+    actions: int
+
+    def log_likelihood(self, error: Any) -> NDArray[np.float32]:
+        """Return it by subject and strategy. An error is any other move, with equal chances."""
+        kept, broken = (np.log(chance).astype(np.float32) for chance in (1 - error, error / (self.actions - 1)))
+        found: NDArray[np.float32] = self.hits * kept + self.misses * broken + self.by_chance
+        return found
+
+
+class GroupFit(NamedTuple):
+    subjects: Ints
+    # By subject and strategy.
+    likelihood: Floats
+    probability: Floats
+    # By strategy.
+    share: Floats
+    # By draw from the posterior and strategy: the population's shares, and those among these very subjects.
+    population: Floats
+    sample: Floats
+    error_rate: float
+
+
+def fit_library(matches: Matches, group: Ints, bits: Floats) -> Iterator[GroupFit]:
+    """Yield each group's posterior, where a few strategies of many are expected, and each subject has an error rate."""
+    rates = _ERROR_RATES * (1 - 1 / matches.actions)
+    log_likelihood = np.stack([matches.log_likelihood(rate) for rate in rates])
+    prior = 2 ** (bits.min() - bits)
+    prior *= _CONCENTRATION / prior.sum()
+    return _posteriors(log_likelihood, np.tile(rates, (group.max() + 1, 1)), group, prior)
+
+
+def fit_named(matches: Matches, group: Ints) -> Iterator[GroupFit]:
+    """Yield each group's shares by the strategy frequency estimation method, and the rest from the posterior."""
+    shares, errors = _maximum_likelihood(matches, group)
+    moves = np.bincount(group, (matches.hits + matches.misses).max(axis=1))
+    never_sure = (errors * moves + 0.5) / (moves + 1)  # That no one has erred does not show that no one can.
+    log_likelihood = matches.log_likelihood(never_sure[group, None])[None]
+    jeffreys_prior = np.full(shares.shape[1], 0.5)
+    for fit, share in zip(_posteriors(log_likelihood, errors[:, None], group, jeffreys_prior), shares, strict=True):
+        yield fit._replace(share=share)
+
+
+def _maximum_likelihood(matches: Matches, group: Ints) -> tuple[Floats, Floats]:
+    """Return each group's shares and its one error rate, by EM (Dal Bó and Fréchette 2011)."""
+    sizes, strategies = np.bincount(group), matches.hits.shape[1]
+    shares, errors = np.full((len(sizes), strategies), 1 / strategies), np.full(len(sizes), 0.1)
+    for _ in range(_MOST_STEPS):
+        weights = _scaled(matches.log_likelihood(errors[group, None])) * shares[group]
+        weights /= weights.sum(axis=1, keepdims=True)
+        hits, misses = (np.bincount(group, (weights * each).sum(axis=1)) for each in (matches.hits, matches.misses))
+        errors = np.clip(misses / np.maximum(hits + misses, 1), _LEAST_ERROR, 1 - 1 / matches.actions)
+        before, shares = shares, sum_by(group, len(sizes), weights) / sizes[:, None]
+        if np.abs(shares - before).max() < _CONVERGED:
+            break
+    return shares, errors
+
+
+def _posteriors(log_likelihood: NDArray[np.float32], rates: Floats, group: Ints, prior: Floats) -> Iterator[GroupFit]:
+    """`log_likelihood` is by error rate, subject and strategy, and `rates` by group and error rate."""
+    rng = np.random.default_rng(0)
+    draws = draw_strategies(log_likelihood, group, prior, rng)
+    for number, subjects in group_positions(group).items():
+        own, error_shares = log_likelihood[:, subjects], draws.error_shares[number]
+        own -= own.max(axis=(0, 2), keepdims=True)
+        likelihood = np.tensordot(error_shares.astype(np.float32), np.exp(own, out=own), 1).astype(float)
+        drawn = draws.strategies[:, subjects]
+        counts = np.array([np.bincount(each, minlength=len(prior)) for each in drawn])
+        probability = _given_the_others(likelihood, drawn, counts + prior)
+        population = rng.gamma(counts + prior)
+        population /= population.sum(axis=1, keepdims=True)
+        share, error_rate = probability.mean(axis=0), float(error_shares @ rates[number])
+        yield GroupFit(subjects, likelihood, probability, share, population, counts / len(subjects), error_rate)
+
+
+def _given_the_others(likelihood: Floats, drawn: NDArray[np.int16], counts: Floats) -> Floats:
+    """Average each subject's probabilities given the others' drawn strategies, which is finer than counting its own."""
+    subjects = np.arange(len(likelihood))
+    inverse_total = 1 / (counts @ likelihood.T - likelihood[subjects, drawn])
+    own = np.bincount((subjects * counts.shape[1] + drawn).ravel(), inverse_total.ravel(), likelihood.size)
+    probability: Floats = likelihood * (inverse_total.T @ counts - own.reshape(likelihood.shape)) / len(drawn)
+    return probability
+
+
+def _scaled(log_likelihood: NDArray[np.float32]) -> Floats:
+    likelihood: Floats = np.exp(log_likelihood - log_likelihood.max(axis=1, keepdims=True), dtype=float)
+    return likelihood

@@ -1,0 +1,146 @@
+"""Draws each subject's strategy from the posterior of a mixture, by Markov chain Monte Carlo.
+
+A group is a mixture of a few *types*, each with a weight and a strategy from the prior, which approximates a Dirichlet
+process (Ishwaran and Zarepour 2002). A whole type changes its strategy at once, and two types share out their weight
+afresh, so a chain moves freely between strategies that the log cannot tell apart. All chains advance together.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simulator.analysis.frame import Floats, Ints
+
+_TYPES = 24
+_BURN_IN, _SWEEPS = 60, 240
+# In so many of the first sweeps, a chain is handed the strategy that it lacks most.
+_GREEDY_SWEEPS = 30
+_MOST_CHAINS = 8
+# A small log gets as many chains as make up this number of subjects.
+_SUBJECTS_AT_ONCE = 2500
+_DRAWS = 400
+_SPLITS_TRIED = 6
+_TINY = 1e-30
+
+
+class Draws(NamedTuple):
+    # By draw and subject.
+    strategies: NDArray[np.int16]
+    # By group, the share of subjects at each error rate.
+    error_shares: Floats
+
+
+def draw_strategies(log_likelihood: NDArray[np.float32], group: Ints, prior: Floats, rng: np.random.Generator) -> Draws:
+    """Sample the posterior. `log_likelihood` is by error rate, subject and strategy, and `prior` is a Dirichlet's."""
+    count = int(np.clip(_SUBJECTS_AT_ONCE // len(group), 1, _MOST_CHAINS))
+    chains = _Chains(log_likelihood, group, prior, count, rng)
+    best_fit = log_likelihood.max(axis=0)
+    likelihood = np.exp(best_fit - best_fit.max(axis=1, keepdims=True))[chains.subject] + _TINY
+    for sweep in range(_BURN_IN):
+        if sweep < _GREEDY_SWEEPS:
+            chains.add_lacking_strategy(likelihood, weight=1 / (sweep + 2))
+        chains.sweep()
+    strategies, error_shares = [], np.zeros_like(chains.error_shares)
+    for sweep in range(_SWEEPS):
+        chains.sweep()
+        error_shares += chains.error_shares / _SWEEPS
+        if sweep % max(count * _SWEEPS // _DRAWS, 1) == 0:
+            strategies.append(chains.strategy_of_subjects().astype(np.int16).reshape(count, -1))
+    return Draws(np.concatenate(strategies), error_shares.reshape(count, -1, len(log_likelihood)).mean(axis=0))
+
+
+class _Chains:
+    """A chain for each group, `count` times over. `subject`, `chain`, `type` and `error` describe their members."""
+
+    def __init__(
+        self, log_likelihood: NDArray[np.float32], group: Ints, prior: Floats, count: int, rng: np.random.Generator
+    ) -> None:
+        rates, subjects, strategies = log_likelihood.shape
+        self._log_likelihood, self._rng = log_likelihood, rng
+        self._prior, self._concentration = prior / prior.sum(), prior.sum() / _TYPES
+        groups = int(group.max()) + 1
+        self._count = count * groups
+        self.subject = np.tile(np.arange(subjects), count)
+        self.chain = (group + groups * np.arange(count)[:, None]).ravel()
+        self.type = np.zeros_like(self.subject)
+        self.error = np.full_like(self.subject, rates // 2)
+        self.strategy = rng.choice(strategies, (self._count, _TYPES), p=self._prior)
+        self.weight = self._dirichlet(np.full(self.strategy.shape, self._concentration))
+        self.error_shares = np.full((self._count, rates), 1 / rates)
+
+    def strategy_of_subjects(self) -> Ints:
+        return self.strategy[self.chain, self.type]
+
+    def add_lacking_strategy(self, likelihood: NDArray[np.float32], weight: float) -> None:
+        """Give the lightest type the strategy that would gain most at this weight. By chance, that could take long."""
+        of_types = np.take_along_axis(likelihood, self.strategy[self.chain], axis=1)
+        mixed = (of_types * self.weight[self.chain]).sum(axis=1, keepdims=True).astype(np.float32)
+        gain = sum_by(self.chain, self._count, np.log(1 - weight + weight / mixed * likelihood)) + np.log(self._prior)
+        chains = np.flatnonzero(gain.max(axis=1) > 0)
+        lightest = self.weight[chains].argmin(axis=1)
+        self.strategy[chains, lightest] = self._choose(gain[chains])
+        self.weight[chains] *= 1 - weight
+        self.weight[chains, lightest] += weight
+
+    def sweep(self) -> None:
+        _, subjects, strategies = self._log_likelihood.shape
+        start = (self.error * subjects + self.subject) * strategies
+        fit = self._log_likelihood.take(start[:, None] + self.strategy[self.chain])
+        self.type = self._choose(fit + np.log(self.weight).astype(np.float32)[self.chain])
+        self._split_pairs(fit)
+        self._draw_errors()
+        self._draw_types()
+
+    def _split_pairs(self, fit: NDArray[np.float32]) -> None:
+        """Pair the types at random. Each pair keeps its split of their weight, or takes one drawn from the prior."""
+        order = self._rng.permutation(_TYPES)
+        firsts, seconds, pair = order[::2], order[1::2], np.argsort(order)[self.type] // 2
+        present = self.weight[:, firsts] / (self.weight[:, firsts] + self.weight[:, seconds])
+        splits = self._rng.beta(self._concentration, self._concentration, (present.size, _SPLITS_TRIED))
+        splits[:, 0] = present.ravel()
+        members, place = np.arange(len(pair)), self.chain * len(firsts) + pair
+        odds = np.exp(np.clip(fit[members, firsts[pair]] - fit[members, seconds[pair]], -60, 60))
+        tried = splits[place]
+        chosen = self._choose(sum_by(place, len(splits), np.log(tried * odds[:, None] + (1 - tried))))
+        split = tried[members, chosen[place]]
+        is_first = self._rng.random(len(pair)) * (split * odds + (1 - split)) < split * odds
+        self.type = np.where(is_first, firsts[pair], seconds[pair])
+
+    def _draw_errors(self) -> None:
+        rates = len(self._log_likelihood)
+        fit = self._log_likelihood[:, self.subject, self.strategy_of_subjects()].T
+        self.error = self._choose(fit + np.log(self.error_shares)[self.chain])
+        counts = np.bincount(self.chain * rates + self.error, minlength=self._count * rates)
+        self.error_shares = self._dirichlet(counts.reshape(-1, rates) + 2 / rates)
+
+    def _draw_types(self) -> None:
+        """Draw each type's strategy and weight, given its members."""
+        place = self.chain * _TYPES + self.type
+        counts = np.bincount(place, minlength=self.weight.size)
+        rank = np.cumsum(counts > 0) - 1
+        rows = self._log_likelihood.reshape(-1, len(self._prior))
+        fit = sum_by(rank[place], rank[-1] + 1, rows, self.error * self._log_likelihood.shape[1] + self.subject)
+        strategy = self._rng.choice(len(self._prior), len(counts), p=self._prior)
+        strategy[counts > 0] = self._choose(fit + np.log(self._prior))
+        self.strategy = strategy.reshape(-1, _TYPES)
+        self.weight = self._dirichlet(counts.reshape(-1, _TYPES) + self._concentration)
+
+    def _choose(self, log_weights: NDArray[Any]) -> Ints:
+        """Draw a column for each row."""
+        totals = np.exp(log_weights - log_weights.max(axis=1, keepdims=True)).cumsum(axis=1)
+        return (totals > self._rng.random((len(totals), 1)) * totals[:, -1:]).argmax(axis=1)
+
+    def _dirichlet(self, counts: Floats) -> Floats:
+        drawn = self._rng.gamma(counts) + _TINY
+        shares: Floats = drawn / drawn.sum(axis=1, keepdims=True)
+        return shares
+
+
+def sum_by(keys: Ints, count: int, values: NDArray[Any], rows: Ints | None = None) -> NDArray[Any]:
+    """Return, for each key below `count`, the sum of its rows of `values`. With `rows`, the keys are those rows'."""
+    from scipy import sparse
+
+    ones, rows = np.ones(len(keys), values.dtype), np.arange(len(keys)) if rows is None else rows
+    sums: NDArray[Any] = sparse.coo_array((ones, (keys, rows)), (count, len(values))) @ values
+    return sums

@@ -1,0 +1,194 @@
+"""The strategies that `mindmeet explain` found. No subject is named."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from actors.base.errors import InputError
+from simulator.analysis.frame import Frame
+from simulator.analysis.strategies.stored import (
+    OTHERS,
+    ExampleSubject,
+    Explanation,
+    read_explained,
+    read_explanation,
+    was_explained,
+)
+from simulator.report import charts
+from simulator.report.findings import Finding, Output, section
+from simulator.report.tables import ReportTable, as_cells, plain_table
+from simulator.report.wording import counted
+from simulator.store.schemas import Row
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_GROUPS_DRAWN = 12
+_MOST_STRATEGIES_DRAWN = 12
+_MOST_DOUBTS = 4
+_MOST_DEFINED = 25
+_INTERVALS = "Intervals are the central 95% of the posterior, rounded outwards."
+
+
+@section("Strategies", 35, also_in=Output.TERMINAL)
+def strategies(frame: Frame) -> Iterator[Finding]:
+    if not was_explained(frame.data):
+        return
+    try:
+        explanation, shares = read_explanation(frame.data), read_explained(frame.data, "shares")
+    except InputError as error:
+        yield Finding("Which strategies were played?", [f"None are shown: {error}"])
+        return
+    rows = shares.to_pylist()
+    yield _shares(explanation, shares)
+    yield Finding("Which strategies were played?", list(_answer(explanation, rows)))
+    yield _definitions(rows)
+    yield _scores(explanation)
+
+
+@section("Strategies", 36)
+def one_subject(frame: Frame) -> Iterator[Finding]:
+    try:
+        example = read_explanation(frame.data).example
+    except InputError:
+        return
+    if example:
+        caption = [
+            f"The first {counted(len(example.rounds), 'move')} of a subject with a typical error rate, who follows "
+            f"{example.strategy} with probability {example.probability:.2f}.",
+            example.sentence,
+            "A line starts a new match. A gap is a move that is unknown, or that the strategy leaves to chance.",
+        ]
+        columns = {"opponent": example.opponent, "subject": example.subject, "strategy": example.prescribed}
+        table = pa.table({"round": [number + 1 for number in example.rounds]} | columns)
+        cells = as_cells({name: [str(each or "-") for each in moves] for name, moves in table.to_pydict().items()})
+        chart = charts.panels([("", partial(_draw_moves, example))], "move", "", height=0.5)
+        yield Finding("One subject's moves against its strategy", caption, ReportTable(cells, table), chart)
+
+
+def _name(row: Row) -> str:
+    return f"{row['strategy']} (the model's)" if row["proposed_by"] else str(row["strategy"])
+
+
+def _by_group(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    """Return each group's rows, the largest groups first if there are too many to show."""
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row["group"]].append(row)
+    if len(groups) <= _MOST_GROUPS_DRAWN:
+        return groups
+    return dict(sorted(groups.items(), key=lambda group: -group[1][0]["subjects"]))
+
+
+def _commonest(rows: Sequence[Row]) -> list[Row]:
+    """Return a row for each strategy, in the order of their numbers of subjects."""
+    subjects: dict[str, float] = defaultdict(float)
+    for row in rows:
+        subjects[row["strategy"]] += row["share"] * row["subjects"]
+    distinct = {row["strategy"]: row for row in rows if row["strategy"] != OTHERS}
+    return sorted(distinct.values(), key=lambda row: -subjects[row["strategy"]])
+
+
+def _answer(explanation: Explanation, rows: Sequence[Row]) -> Iterator[str]:
+    groups = _by_group(rows)
+    for group, own in list(groups.items())[:_MOST_GROUPS_DRAWN]:
+        first, subjects = max(own, key=lambda row: (row["strategy"] != OTHERS, row["share"])), own[0]["subjects"]
+        who = counted(subjects, "subject") + (f" of {group}" if explanation.by else "")
+        figures = f"{first['share']:.0%} ({first['low']:.0%} to {first['high']:.0%})"
+        if first["cannot_tell"]:
+            yield f"Of the {who}, the log cannot tell how many follow {_name(first)}: {figures}."
+        else:
+            yield f"Of the {who}, the largest share is that of {_name(first)}: {figures}."
+    if len(groups) > _MOST_GROUPS_DRAWN:
+        yield f"The table `shares` has all {len(groups):,} groups."
+    doubts = sorted((row for row in rows if row["rival"]), key=lambda row: -row["share"] * row["subjects"])
+    pairs = {frozenset((row["strategy"], row["rival"])): row for row in doubts}
+    for row in list(pairs.values())[:_MOST_DOUBTS]:
+        yield f"To tell the share of {row['strategy']} from that of {row['rival']}: {row['to_tell_apart']}"
+    if explanation.undecided:
+        undecided = f"{explanation.undecided:,} of the {counted(explanation.subjects, 'subject')}"
+        yield f"The log cannot tell the strategy of {undecided}. {explanation.commonest_doubt or ''}".strip()
+    yield from explanation.notes
+
+
+def _shares(explanation: Explanation, shares: pa.Table) -> Finding:
+    rows = shares.to_pylist()
+    columns = {
+        explanation.by or "group": [row["group"] for row in rows],
+        "subjects": [f"{row['subjects']:,}" for row in rows],
+        "strategy": [_name(row) for row in rows],
+        "share": [f"{row['share']:.2f}" for row in rows],
+        "95% interval": [f"{row['low']:.2f} to {row['high']:.2f}" for row in rows],
+        "": ["cannot tell" if row["cannot_tell"] else "" for row in rows],
+    }
+    drawn = dict(list(_by_group(rows).items())[:_MOST_GROUPS_DRAWN])
+    shown = [row for own in drawn.values() for row in own]
+    names = [_name(row) for row in _commonest(shown)[:_MOST_STRATEGIES_DRAWN]]
+    names += [OTHERS] if any(row["strategy"] == OTHERS for row in shown) else []
+    drawings = [
+        (f"{group} ({counted(own[0]['subjects'], 'subject')})", partial(_draw_shares, own, names))
+        for group, own in drawn.items()
+    ]
+    method = (
+        "Shares by maximum likelihood, with one error rate for each group (the strategy frequency estimation method)."
+        if explanation.is_named
+        else "Posterior mean shares, under a prior that favours few and simple strategies."
+    )
+    caption = [method, _INTERVALS, "A hollow dot is a share that the log cannot tell."]
+    if sum(_name(row) in names for row in shown) < len(rows):
+        caption.append("The chart has the largest groups and the commonest strategies, and the table has all.")
+    chart = charts.panels(drawings, "share of subjects", "", height=0.6 + 0.2 * len(names))
+    heading = f"{method} {_INTERVALS}"
+    return Finding("Shares of strategies", caption, ReportTable(as_cells(columns), shares), chart, heading)
+
+
+def _definitions(rows: Sequence[Row]) -> Finding:
+    sentences = [f"{_name(row)}: {row['sentence']}" for row in _commonest(rows)[:_MOST_DEFINED]]
+    return Finding("What does each strategy do?", sentences)
+
+
+def _scores(explanation: Explanation) -> Finding:
+    rows = [
+        {"predictor": each.predictor, "moves": each.moves, "accuracy": each.accuracy, "log_loss": each.log_loss}
+        for each in explanation.scores
+    ]
+    cells = [["", "moves", "accuracy", "log loss"]]
+    cells += [[s.predictor, f"{s.moves:,}", f"{s.accuracy:.1%}", f"{s.log_loss:.3f}"] for s in explanation.scores]
+    caption = "Each move is predicted from earlier moves, and from the subjects of other folds. Log loss is in nats."
+    table = ReportTable(cells, plain_table(rows).data)
+    return Finding("Predicting held-out subjects", [caption], table, heading=caption)
+
+
+def _draw_shares(rows: Sequence[Row], names: Sequence[str], axes: "Axes") -> None:
+    colour = charts.COLOURS[1]
+    for row in (row for row in rows if _name(row) in names):
+        height = names.index(_name(row))
+        axes.plot([row["low"], row["high"]], [height] * 2, color=colour, linewidth=1.6)
+        axes.plot(row["share"], height, "o", color=colour, markerfacecolor="white" if row["cannot_tell"] else colour)
+    axes.set_yticks(range(len(names)), [charts.fit_text(name, 40, 1) for name in names])
+    axes.set(xlim=(-0.04, 1.04), ylim=(len(names) - 0.5, -0.5), xticks=[0, 0.25, 0.5, 0.75, 1])
+    axes.set_xticklabels(["0", "", "0.5", "", "1"])
+    place = axes.get_subplotspec()
+    axes.tick_params(axis="y", length=0, labelleft=place is None or place.is_first_col())
+
+
+def _draw_moves(example: ExampleSubject, axes: "Axes") -> None:
+    lines = [example.opponent, example.subject, example.prescribed]
+    for index, action in enumerate(sorted({move for line in lines for move in line if move})):
+        places = [(at + 1, row) for row, line in enumerate(lines) for at, move in enumerate(line) if move == action]
+        style = charts.series_style(index + 1)
+        axes.plot(*zip(*places, strict=True), linestyle="", markersize=6, label=charts.legend_name(action), **style)
+    pairs = enumerate(zip(example.subject, example.prescribed, strict=True), 1)
+    if broken := [at for at, (made, prescribed) in pairs if made and prescribed and made != prescribed]:
+        axes.plot(broken, [1.5] * len(broken), "x", color="#B2182B", label=" departs from the strategy")
+    for at, number in enumerate(example.rounds):
+        if at and number <= example.rounds[at - 1]:
+            axes.axvline(at + 0.5, color="#999999", linewidth=0.7)
+    axes.set_yticks(range(3), ["opponent", "subject", charts.fit_text(example.strategy, 18, 3)])
+    axes.set(ylim=(2.5, -0.5), xlim=(0.3, len(example.rounds) + 0.7))
+    axes.tick_params(axis="y", length=0)
+    axes.grid(False)
+    charts.limit_ticks(axes, 8)

@@ -1,0 +1,1 @@
+"""Explaining a run folder by strategies, which a model may add to."""
