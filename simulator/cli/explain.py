@@ -23,8 +23,8 @@ def explain(
     options: RunOptions = NO_OPTIONS,
 ) -> None:
     """Find the strategy of each subject, and the shares of each group."""
-    from simulator.analysis.frame import Frame
-    from simulator.report.sections import strategies as section
+    from simulator.analysis.strategies.stored import read_explained, read_explanation
+    from simulator.report.sections.strategies import summary
     from simulator.study.study import Study
     from simulator.ui.terminal import columns, one_line, printable, wrapped
     from simulator.workflows.explaining.explain import Explaining
@@ -35,7 +35,8 @@ def explain(
     if dry_run:
         print(explaining.estimate())
         return
-    for finding in section.strategies.find(Frame(explaining.run())):
+    data = explaining.run()
+    for finding in summary(read_explanation(data), read_explained(data, "shares")):
         title, cells, sentences = finding.in_brief()
         table = columns([[one_line(cell) for cell in row] for row in cells], left=True)
         print(*filter(None, [wrapped(title), table, *map(wrapped, sentences)]), sep="\n", end="\n\n")

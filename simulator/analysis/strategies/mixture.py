@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from actors.minds.strategies.recording import Integers
 from simulator.analysis.frame import Floats, Ints, group_positions
 from simulator.analysis.strategies.sampler import draw_strategies, sum_by
 
@@ -13,6 +14,8 @@ from simulator.analysis.strategies.sampler import draw_strategies, sum_by
 _ERROR_RATES = np.array([0.004, 0.04, 0.1, 0.2, 0.33, 0.5])
 # Under the prior, 50 subjects follow about seven strategies.
 _CONCENTRATION = 2.0
+# The Dirichlet prior of a leaning, under which few who move at random make one move nine times in ten.
+_EVENNESS = 3.0
 _LEAST_ERROR = 1e-6
 _MOST_STEPS, _CONVERGED = 2000, 1e-6
 
@@ -45,6 +48,26 @@ class GroupFit(NamedTuple):
     population: Floats
     sample: Floats
     error_rate: float
+
+
+def compare_moves(codes: Integers, chances: Floats, actions: Integers, subject: Ints) -> Matches:
+    """Sum up, for each subject, the chances that each strategy gave to its moves."""
+    is_mixed = (chances > 0) & (chances < 1)
+    terms = (chances == 1, chances == 0, np.log(chances, where=is_mixed, out=np.zeros_like(chances)))
+    cells, count = codes * np.int32(chances.shape[1]) + actions[:, None].astype(np.int32), int(subject.max()) + 1
+    hits, misses, by_chance = (sum_by(subject, count, term.astype(np.float32).take(cells)) for term in terms)
+    return Matches(hits, misses, by_chance, chances.shape[1])
+
+
+def without_rule(actions: Integers, subject: Ints, count: int) -> Floats:
+    """Return each subject's log-likelihood if it draws every move alike: evenly, or with a leaning of its own."""
+    from scipy.special import gammaln
+
+    made = sum_by(subject, int(subject.max()) + 1, np.eye(count), actions.astype(np.int64))
+    moves, total = made.sum(axis=1), _EVENNESS * count
+    leaning = (gammaln(made + _EVENNESS) - gammaln(_EVENNESS)).sum(axis=1) + gammaln(total) - gammaln(total + moves)
+    found: Floats = np.logaddexp(leaning, -moves * np.log(count)) - np.log(2)
+    return found
 
 
 def fit_library(matches: Matches, group: Ints, bits: Floats) -> Iterator[GroupFit]:

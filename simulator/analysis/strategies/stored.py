@@ -27,6 +27,7 @@ SCHEMAS = {
         {"group": _TEXT, "strategy": _TEXT, "share": _NUMBER, "low": _NUMBER, "high": _NUMBER}
         | {"subjects": pa.int64(), "error_rate": _NUMBER}
         | _ABOUT
+        | {"published_group": _TEXT}  # The group, or a number in its place if it could tell who someone is.
     ),
     "predictions": pa.schema(
         {"subject": _TEXT, "episode": _TEXT, "round": pa.int32(), "seat": pa.int32(), "fold": _TEXT}

@@ -42,7 +42,12 @@ def strategies(frame: Frame) -> Iterator[Finding]:
     except InputError as error:
         yield Finding("Which strategies were played?", [f"None are shown: {error}"])
         return
-    rows = shares.to_pylist()
+    published = shares.drop_columns("group").add_column(0, "group", shares["published_group"])
+    yield from summary(explanation, published)
+
+
+def summary(explanation: Explanation, shares: pa.Table) -> Iterator[Finding]:
+    rows, shares = shares.to_pylist(), shares.drop_columns("published_group")
     yield _shares(explanation, shares)
     yield Finding("Which strategies were played?", list(_answer(explanation, rows)))
     yield _definitions(rows)
