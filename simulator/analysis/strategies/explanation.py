@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from actors.minds.strategies.library import Strategy
 from actors.minds.strategies.recording import UNKNOWN, Prescriptions
-from simulator.analysis.frame import Flags, Floats, Ints
+from simulator.analysis.frame import Flags, Ints
 from simulator.analysis.strategies.mixture import GroupFit, compare_moves, fit_library, fit_named, without_rule
 from simulator.analysis.strategies.recordings import RecordedPlay, numbered
 from simulator.analysis.strategies.rivals import Rivals
@@ -109,10 +109,16 @@ class Explained:
             largest = np.argsort(-fit.share, kind="stable")[:_MOST_SHARES].tolist()
             listed = [each for each in largest if fit.share[each] >= _LEAST_SHARE] or largest[:1]
         for strategy in listed:
-            interval = _interval(float(fit.share[strategy]), fit.population[:, strategy])
-            yield group | self._about(strategy) | interval | self._doubt(strategy, _rival_for_share(fit, strategy))
-        if (rest := 1 - float(fit.share[listed].sum())) > 1e-6:
-            interval = _interval(rest, 1 - fit.population[:, listed].sum(axis=1))
+            interval, rival = _interval(fit, [strategy]), _rival_for_share(fit, strategy)
+            is_twin = np.isclose(fit.likelihood, fit.likelihood[:, [strategy]], 1e-3, 0).all(axis=0)
+            twins = np.flatnonzero(is_twin & (self._bits <= self._bits[strategy] + _BITS_MORE)).tolist()
+            if len(twins) > 1:  # Only the prior says how they split their share.
+                interval |= {"low": 0.0, "high": _interval(fit, twins)["high"]}
+            if len(twins) > 1 and fit.share[twins].sum() >= _LEAST_SHARE:
+                rival = max((each for each in twins if each != strategy), key=fit.share.__getitem__)
+            yield group | self._about(strategy) | interval | self._doubt(strategy, rival)
+        if rest := [each for each in range(len(fit.share)) if each not in listed]:
+            interval = _interval(fit, rest)
             yield group | self._about(len(self._strategies)) | interval | {"cannot_tell": False}
 
     def _about(self, number: int) -> dict[str, Any]:
@@ -156,11 +162,16 @@ def _named(moves: Any, names: Sequence[str]) -> list[str | None]:
     return [names[move] if 0 <= move < len(names) else None for move in moves.tolist()]
 
 
-def _interval(share: float, draws: Floats) -> dict[str, float]:
-    """Return a share with its 95% interval, which is rounded outwards so that it can reach 0 and 1."""
-    low, high = np.quantile(draws, [0.025, 0.975])
-    low, high = np.floor(100 * min(low, share)) / 100, np.ceil(100 * max(high, share)) / 100
-    return {"share": share, "low": max(float(low), 0.0), "high": min(float(high), 1.0)}
+def _interval(fit: GroupFit, strategies: Sequence[int]) -> dict[str, float]:
+    """Return the share of some strategies together, with its 95% interval, rounded outwards.
+
+    It also holds the interval among these very subjects, so that it reaches 0 or 1 where none or all may follow them.
+    """
+    share = float(fit.share[strategies].sum())
+    draws = [each[:, strategies].sum(axis=1) for each in (fit.population, fit.sample)]
+    ends = np.append(np.quantile(draws, [0.025, 0.975], axis=1), share)
+    low, high = np.floor(100 * ends.min()) / 100, np.ceil(100 * ends.max()) / 100
+    return {"share": min(share, 1.0), "low": max(float(low), 0.0), "high": min(float(high), 1.0)}
 
 
 def _rival_for_share(fit: GroupFit, strategy: int) -> int:

@@ -12,8 +12,10 @@ from simulator.analysis.strategies.sampler import draw_strategies, sum_by
 
 # The rates at which subjects may break their strategy, as shares of the rate of one who moves at random.
 _ERROR_RATES = np.array([0.004, 0.04, 0.1, 0.2, 0.33, 0.5])
-# Under the prior, 50 subjects follow about seven strategies.
-_CONCENTRATION = 2.0
+# Under the prior, 50 subjects follow about six strategies.
+_CONCENTRATION = 1.5
+# Bits beyond these count twice. A predictor gains from hedging among elaborate twins, and an explanation does not.
+_PLAIN_BITS, _MOST_BITS = 3, 30
 # The Dirichlet prior of a leaning, under which few who move at random make one move nine times in ten.
 _EVENNESS = 3.0
 _LEAST_ERROR = 1e-6
@@ -74,7 +76,7 @@ def fit_library(matches: Matches, group: Ints, bits: Floats) -> Iterator[GroupFi
     """Yield each group's posterior, where a few strategies of many are expected, and each subject has an error rate."""
     rates = _ERROR_RATES * (1 - 1 / matches.actions)
     log_likelihood = np.stack([matches.log_likelihood(rate) for rate in rates])
-    prior = 2 ** (bits.min() - bits)
+    prior = 2 ** -np.minimum(bits + np.maximum(bits - _PLAIN_BITS, 0), _MOST_BITS)
     prior *= _CONCENTRATION / prior.sum()
     return _posteriors(log_likelihood, np.tile(rates, (group.max() + 1, 1)), group, prior)
 

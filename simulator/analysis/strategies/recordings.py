@@ -34,9 +34,8 @@ class RecordedPlay(NamedTuple):
 
     @property
     def folds(self) -> Ints:
-        """Each subject's fold."""
-        firsts = np.unique(self.recording.subject, return_index=True)[1]
-        return numbered(self.seats["fold"])[self.seat_of[firsts]]
+        """The fold of each round of the recording."""
+        return numbered(self.seats["fold"])[self.seat_of]
 
 
 class _Moves(NamedTuple):
@@ -73,6 +72,9 @@ def recorded_play(frame: Frame, by: str | None) -> tuple[list[RecordedPlay], lis
     plays = [_recorded(frame, seats.take(rows), games, moves) for rows in kinds.values()]
     if not (plays := [play for play in plays if (play.recording.action != UNKNOWN).any()]):
         raise InputError("no player in this folder made a choice of its own, so there is nothing to explain.")
+    groups = [name for play in plays for name in pc.unique(play.seats["group"]).to_pylist()]
+    if len(set(groups)) < len(groups):
+        plays = list(map(_with_actions_in_groups, plays))
     if other := int((frame.ok & ~np.isin(frame.condition, [condition for condition, _ in games])).sum()):
         notes.append(f"{other:,} of the episodes are left out, since they are not of {_NEEDS}.")
     if failed := int((~frame.ok).sum()):
@@ -80,6 +82,16 @@ def recorded_play(frame: Frame, by: str | None) -> tuple[list[RecordedPlay], lis
     if not_own := sum(int((play.recording.action == UNKNOWN).sum()) for play in plays):
         notes.append(f"{not_own:,} of the moves are not scored: missed, left out, or not the player's own choice.")
     return plays, notes
+
+
+def _with_actions_in_groups(play: RecordedPlay) -> RecordedPlay:
+    """Games with different actions have different strategies, so a group that spans some is split."""
+    seats, game = play.seats, play.recording.games[0]
+    actions = " against ".join(dict.fromkeys("/".join(names) for names in (game.theirs, game.mine)))
+    for name in ("group", "published_group"):
+        named = pc.binary_join_element_wise(seats[name], f"({actions})", " ")
+        seats = seats.drop_columns(name).append_column(name, named)
+    return play._replace(seats=seats)
 
 
 def numbered(column: pa.ChunkedArray) -> Ints:

@@ -62,7 +62,8 @@ class RuleProposal(Rewriting):
         game = RuleGame(self.mine, self.theirs, self.payoffs, my="Player 0's", rounds=self.length)
         example = (quote_name(game.mine[-1]), quote_name(game.theirs[0]))
         language = render(self, "hm_rules", game=game, target=1, example=example, earlier=[], records=[], complaint="")
-        text = render(self, "propose_rule", cases=self.cases, earlier=self.earlier, language=language)
+        terms = {"language": language, "example": example, "length": self.length, "has_payoffs": bool(self.payoffs)}
+        text = render(self, "propose_rule", cases=self.cases, earlier=self.earlier, **terms)
         return text, Statement("rule", _RULE_WORDS)
 
 
