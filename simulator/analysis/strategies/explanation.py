@@ -1,6 +1,7 @@
 """Makes the tables `strategies` and `shares` of one recording, and says where the log cannot tell."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow as pa
 
 from actors.minds.strategies.library import Strategy
 from actors.minds.strategies.recording import UNKNOWN, Prescriptions
-from simulator.analysis.frame import Flags, Ints
+from simulator.analysis.frame import Flags, Floats, Ints
 from simulator.analysis.strategies.mixture import GroupFit, compare_moves, fit_library, fit_named, without_rule
 from simulator.analysis.strategies.recordings import RecordedPlay, numbered
 from simulator.analysis.strategies.rivals import Rivals
@@ -104,22 +105,22 @@ class Explained:
         (first,) = self._members.slice(fit.subjects[0], 1).to_pylist()
         group = {name: first[name] for name in ("group", "published_group")}
         group |= {"subjects": len(fit.subjects), "error_rate": fit.error_rate}
-        listed = list(range(len(fit.share)))
+        listed, sessions = list(range(len(fit.share))), self._members["session"].take(fit.subjects)
+        interval_of = partial(_interval, fit, None if sessions.null_count else numbered(sessions))
         if not self._is_named:
             largest = np.argsort(-fit.share, kind="stable")[:_MOST_SHARES].tolist()
             listed = [each for each in largest if fit.share[each] >= _LEAST_SHARE] or largest[:1]
         for strategy in listed:
-            interval, rival = _interval(fit, [strategy]), _rival_for_share(fit, strategy)
+            interval, rival = interval_of([strategy]), _rival_for_share(fit, strategy)
             is_twin = np.isclose(fit.likelihood, fit.likelihood[:, [strategy]], 1e-3, 0).all(axis=0)
             twins = np.flatnonzero(is_twin & (self._bits <= self._bits[strategy] + _BITS_MORE)).tolist()
             if len(twins) > 1:  # Only the prior says how they split their share.
-                interval |= {"low": 0.0, "high": _interval(fit, twins)["high"]}
+                interval |= {"low": 0.0, "high": interval_of(twins)["high"]}
             if len(twins) > 1 and fit.share[twins].sum() >= _LEAST_SHARE:
                 rival = max((each for each in twins if each != strategy), key=fit.share.__getitem__)
             yield group | self._about(strategy) | interval | self._doubt(strategy, rival)
         if rest := [each for each in range(len(fit.share)) if each not in listed]:
-            interval = _interval(fit, rest)
-            yield group | self._about(len(self._strategies)) | interval | {"cannot_tell": False}
+            yield group | self._about(len(self._strategies)) | interval_of(rest) | {"cannot_tell": False}
 
     def _about(self, number: int) -> dict[str, Any]:
         if number == len(self._strategies):
@@ -162,7 +163,7 @@ def _named(moves: Any, names: Sequence[str]) -> list[str | None]:
     return [names[move] if 0 <= move < len(names) else None for move in moves.tolist()]
 
 
-def _interval(fit: GroupFit, strategies: Sequence[int]) -> dict[str, float]:
+def _interval(fit: GroupFit, sessions: Ints | None, strategies: Sequence[int]) -> dict[str, float]:
     """Return the share of some strategies together, with its 95% interval, rounded outwards.
 
     It also holds the interval among these very subjects, so that it reaches 0 or 1 where none or all may follow them.
@@ -170,8 +171,20 @@ def _interval(fit: GroupFit, strategies: Sequence[int]) -> dict[str, float]:
     share = float(fit.share[strategies].sum())
     draws = [each[:, strategies].sum(axis=1) for each in (fit.population, fit.sample)]
     ends = np.append(np.quantile(draws, [0.025, 0.975], axis=1), share)
+    if sessions is not None and sessions.max():
+        margin = _margin_by_session(fit.probability[:, strategies].sum(axis=1), sessions)
+        ends = np.append(ends, [share - margin, share + margin])
     low, high = np.floor(100 * ends.min()) / 100, np.ceil(100 * ends.max()) / 100
     return {"share": min(share, 1.0), "low": max(float(low), 0.0), "high": min(float(high), 1.0)}
+
+
+def _margin_by_session(probabilities: Floats, sessions: Ints) -> float:
+    """Return half of Student's interval for their mean, with the session as the unit, since its subjects may be alike."""
+    from scipy.special import stdtrit
+
+    deviations = np.bincount(sessions, probabilities - probabilities.mean()) / len(sessions)
+    count = len(deviations)
+    return float(stdtrit(count - 1, 0.975) * np.sqrt(deviations @ deviations * count / (count - 1)))
 
 
 def _rival_for_share(fit: GroupFit, strategy: int) -> int:

@@ -27,7 +27,7 @@ class RecordedPlay(NamedTuple):
     """The subjects who had the same actions, against opponents who had the same."""
 
     recording: Recording
-    # A row for each match of a subject: `episode`, `seat`, `subject`, `fold`, `group` and `published_group`.
+    # A row for each match of a subject: `episode`, `seat`, `subject`, `session`, `fold`, `group` and `published_group`.
     seats: pa.Table
     # For each round of the recording, its row in `seats`.
     seat_of: Ints
@@ -104,7 +104,7 @@ def _seats(frame: Frame, by: str | None) -> tuple[pa.Table, list[str]]:
     logged, published = frame.data.logged_subjects, frame.data.subjects
     folds, notes = _folds(logged, frame.data.is_imported)
     groups = {"group": _groups(frame, logged, by), "published_group": _groups(frame, published, by)}
-    kept = {name: logged[name] for name in ("episode", "seat", "subject", "match_order")}
+    kept = {name: logged[name] for name in ("episode", "seat", "subject", "session", "match_order")}
     return pa.table(kept | groups | {"fold": folds}), notes
 
 

@@ -30,7 +30,7 @@ _MOST_GROUPS_DRAWN = 12
 _MOST_STRATEGIES_DRAWN = 12
 _MOST_DOUBTS = 4
 _MOST_DEFINED = 25
-_INTERVALS = "Intervals are the central 95% of the posterior, rounded outwards."
+_INTERVALS = "Intervals hold 95% of the posterior, and are widened for differences between any sessions."
 
 
 @section("Strategies", 35, also_in=Output.TERMINAL)

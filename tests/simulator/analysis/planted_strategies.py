@@ -44,11 +44,12 @@ def planted_rows(groups, rounds, matches=1, error=0.0, defection=0.5, seed=0):
                 yield group, subject, match, number, own[-1], other[-1]
 
 
-def explained(groups, names=(), **design):
+def explained(groups, names=(), session_size=0, **design):
     group, subject, _, number, action, other = np.array(list(planted_rows(groups, **design))).T
     recording = Recording([DILEMMA], 0 * subject, subject, number, action, other, action)
     labels = group[number == 0].astype(str)
     seats = pa.table({"subject": subject[number == 0].astype(str), "group": labels, "published_group": labels})
+    seats = seats.append_column("session", pa.array(subject[number == 0] // session_size if session_size else labels))
     play = RecordedPlay(recording, seats, np.cumsum(number == 0) - 1)
     strategies = [strategy_named(name, [DILEMMA]) for name in names] or library([DILEMMA])
     found = Explained(play, strategies, prescribe(recording, strategies), bool(names), {})
