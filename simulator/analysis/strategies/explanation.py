@@ -21,7 +21,8 @@ _SURE_ENOUGH = 0.8
 _NEARLY, _BITS_MORE = 0.9, 2
 # A named strategy is no explanation of moves that no rule at all makes so many times likelier.
 _MISFIT = 10
-_LEAST_PROBABILITY, _LEAST_SHARE, _MOST_SHARES = 0.01, 0.02, 8
+# What is listed. The rest is one row.
+_LEAST_PROBABILITY, _LEAST_SHARE, _LEAST_SHARE_OF_FEW, _MOST_SHARES = 0.01, 0.02, 0.05, 8
 _MOVES_SHOWN = 50
 _NO_FIT = "These moves fit none of the named strategies as well as they fit random play."
 
@@ -45,8 +46,11 @@ class Explained:
         is_named: bool,
         proposed_by: Mapping[str, str],
     ) -> None:
-        self._play, self._strategies, self._prescriptions = play, strategies, prescriptions
-        self._is_named, self._proposed_by = is_named, proposed_by
+        self._play, self._is_named, self._proposed_by = play, is_named, proposed_by
+        self._rivals = Rivals(play.recording, strategies)
+        kept = list(range(len(strategies))) if is_named else self._distinct(strategies, prescriptions)
+        self._strategies = strategies = [strategies[each] for each in kept]
+        self._prescriptions = prescriptions = prescriptions._replace(codes=prescriptions.codes[:, kept])
         recording, groups = play.recording, numbered(play.seats["group"])[play.seat_of]
         self._rows = np.flatnonzero(recording.action != UNKNOWN)
         keys = (recording.subject * (groups.max() + 1) + groups)[self._rows]
@@ -71,7 +75,13 @@ class Explained:
             errors = np.array([max(fit.error_rate, 0.1) for fit in self._fits])
             best_fit = self._matches.log_likelihood(errors[group, None]).max(axis=1)
             self._verdicts.fits_none[:] = at_random - best_fit > np.log(_MISFIT)
-        self._rivals = Rivals(recording, strategies)
+
+    def _distinct(self, strategies: Sequence[Strategy], prescriptions: Prescriptions) -> list[int]:
+        """Keep the first of any that are one strategy in these games, as maximin is always-defect in a dilemma."""
+        firsts: dict[bytes, int] = {}
+        for number, (strategy, codes) in enumerate(zip(strategies, prescriptions.codes.T, strict=True)):
+            firsts.setdefault(self._rivals.codes[strategy.name].tobytes() + codes.tobytes(), number)
+        return list(firsts.values())
 
     def _best_and_rival(self, fit: GroupFit) -> tuple[Ints, Ints]:
         best, members = fit.probability.argmax(axis=1), np.arange(len(fit.subjects))
@@ -109,7 +119,8 @@ class Explained:
         interval_of = partial(_interval, fit, None if sessions.null_count else numbered(sessions))
         if not self._is_named:
             largest = np.argsort(-fit.share, kind="stable")[:_MOST_SHARES].tolist()
-            listed = [each for each in largest if fit.share[each] >= _LEAST_SHARE] or largest[:1]
+            least = np.clip(0.5 / len(fit.subjects), _LEAST_SHARE, _LEAST_SHARE_OF_FEW)
+            listed = [each for each in largest if fit.share[each] >= least] or largest[:1]
         for strategy in listed:
             interval, rival = interval_of([strategy]), _rival_for_share(fit, strategy)
             is_twin = np.isclose(fit.likelihood, fit.likelihood[:, [strategy]], 1e-3, 0).all(axis=0)
@@ -132,7 +143,7 @@ class Explained:
     def _doubt(self, strategy: int, rival: int, fits_none: bool = False) -> dict[str, Any]:
         if fits_none or rival == _NONE:
             return {"cannot_tell": fits_none, "rival": None, "to_tell_apart": _NO_FIT if fits_none else None}
-        play = self._rivals.to_tell_apart(min(strategy, rival), max(strategy, rival))
+        play = self._rivals.to_tell_apart(*(self._strategies[each].name for each in sorted((strategy, rival))))
         return {"cannot_tell": True, "rival": self._strategies[rival].name, "to_tell_apart": play}
 
     def example(self) -> ExampleSubject | None:

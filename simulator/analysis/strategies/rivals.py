@@ -19,19 +19,21 @@ class Rivals:
     """Tries every short history, and long ones of one repeated round, in the commonest of the recording's games."""
 
     def __init__(self, recording: Recording, strategies: Sequence[Strategy]) -> None:
-        self._strategies, self._game = strategies, recording.games[0]
-        self._trials = _trials(recording)
-        prescriptions = prescribe(self._trials, strategies)
-        self._codes, self._chances = np.ascontiguousarray(prescriptions.codes.T), prescriptions.chances
+        self._game, self._trials = recording.games[0], _trials(recording)
         self._start = np.arange(len(self._trials.round)) - self._trials.round
+        codes, self._chances = prescribe(self._trials, strategies)
+        # By a strategy's name, what it plays in every trial.
+        self.codes = {strategy.name: row for strategy, row in zip(strategies, codes.T.copy(), strict=True)}
         self.to_tell_apart = cache(self._to_tell_apart)
 
-    def _to_tell_apart(self, first: int, second: int) -> str:
-        trials, names = self._trials, [self._strategies[each].name for each in (first, second)]
-        differ = np.flatnonzero(self._codes[first] != self._codes[second])
+    def _to_tell_apart(self, first: str, second: str) -> str:
+        trials, names = self._trials, [f'"{name}"' if " " in name else name for name in (first, second)]
+        if any((self.codes[name] == len(self._game.theirs)).all() for name in (first, second)):
+            return f"More moves would tell {names[0]} from {names[1]}, since only one of them keeps to a rule."
+        differ = np.flatnonzero(self.codes[first] != self.codes[second])
         if not len(differ):
             return f"No short play was found in which {names[0]} and {names[1]} differ. Other payoffs may tell."
-        is_slip = self._codes[first] != trials.played
+        is_slip = self.codes[first] != trials.played
         slips_before = np.cumsum(is_slip) - is_slip
         slips = slips_before[differ] - slips_before[self._start[differ]]
         best = int(np.argmin(trials.round[differ] + _COST_OF_A_SLIP * slips))
@@ -44,7 +46,7 @@ class Rivals:
             when += f", while the subject {self._run_of('theirs', trials.played[before])}"
         if len(np.unique(trials.game[differ])) < len(np.unique(trials.game)):
             when = f"in some of the games, {when}"
-        plays = [self._play(int(self._codes[each, at])) for each in (first, second)]
+        plays = [self._play(int(self.codes[each][at])) for each in (first, second)]
         return f"{when[0].upper()}{when[1:]}, {names[0]} {plays[0]} and {names[1]} {plays[1]}."
 
     def _run_of(self, side: Side, moves: Integers) -> str:

@@ -18,7 +18,7 @@ from simulator.analysis.strategies.stored import (
     was_explained,
 )
 from simulator.report import charts
-from simulator.report.findings import Finding, Output, section
+from simulator.report.findings import Finding, Origin, Output, section
 from simulator.report.tables import ReportTable, as_cells, plain_table
 from simulator.report.wording import counted
 from simulator.store.schemas import Row
@@ -30,10 +30,11 @@ _MOST_GROUPS_DRAWN = 12
 _MOST_STRATEGIES_DRAWN = 12
 _MOST_DOUBTS = 4
 _MOST_DEFINED = 25
+_LONGEST_NAME = 24
 _INTERVALS = "Intervals hold 95% of the posterior, and are widened for differences between any sessions."
 
 
-@section("Strategies", 35, also_in=Output.TERMINAL)
+@section("Strategies", 35, also_in=Output.TERMINAL, of=Origin.RUN | Origin.IMPORTED)
 def strategies(frame: Frame) -> Iterator[Finding]:
     if not was_explained(frame.data):
         return
@@ -47,23 +48,24 @@ def strategies(frame: Frame) -> Iterator[Finding]:
 
 
 def summary(explanation: Explanation, shares: pa.Table) -> Iterator[Finding]:
-    rows, shares = shares.to_pylist(), shares.drop_columns("published_group")
-    yield _shares(explanation, shares)
+    rows = _labelled(shares.to_pylist())
+    yield _shares(explanation, rows, shares.drop_columns("published_group"))
     yield Finding("Which strategies were played?", list(_answer(explanation, rows)))
     yield _definitions(rows)
     yield _scores(explanation)
 
 
-@section("Strategies", 36)
+@section("Strategies", 36, of=Origin.RUN | Origin.IMPORTED)
 def one_subject(frame: Frame) -> Iterator[Finding]:
     try:
         example = read_explanation(frame.data).example
     except InputError:
         return
     if example:
+        name = f'the rule "{example.strategy}"' if " " in example.strategy else example.strategy
         caption = [
             f"The first {counted(len(example.rounds), 'move')} of a subject with a typical error rate, who follows "
-            f"{example.strategy} with probability {example.probability:.2f}.",
+            f"{name} with probability {example.probability:.2f}.",
             example.sentence,
             "A line starts a new match. A gap is a move that is unknown, or that the strategy leaves to chance.",
         ]
@@ -74,8 +76,15 @@ def one_subject(frame: Frame) -> Iterator[Finding]:
         yield Finding("One subject's moves against its strategy", caption, ReportTable(cells, table), chart)
 
 
-def _name(row: Row) -> str:
-    return f"{row['strategy']} (the model's)" if row["proposed_by"] else str(row["strategy"])
+def _labelled(rows: list[Row]) -> list[Row]:
+    """Give each row a `label`. A long rule without a name gets a number, which stands for it in sentences too."""
+    rules = [row["strategy"] for row in _commonest(rows) if row["strategy"] == row["rule"]]
+    labels = {rule: f"rule {at}" for at, rule in enumerate((rule for rule in rules if len(rule) > _LONGEST_NAME), 1)}
+    for row in rows:
+        row["label"] = labels.get(row["strategy"], row["strategy"]) + (" (the model's)" if row["proposed_by"] else "")
+        for rule in labels.keys() & {row["strategy"], row["rival"]} if row["rival"] else ():
+            row["to_tell_apart"] = row["to_tell_apart"].replace(f'"{rule}"', labels[rule])
+    return rows
 
 
 def _by_group(rows: Sequence[Row]) -> dict[str, list[Row]]:
@@ -101,37 +110,33 @@ def _answer(explanation: Explanation, rows: Sequence[Row]) -> Iterator[str]:
     groups = _by_group(rows)
     for group, own in list(groups.items())[:_MOST_GROUPS_DRAWN]:
         first, subjects = max(own, key=lambda row: (row["strategy"] != OTHERS, row["share"])), own[0]["subjects"]
-        who = counted(subjects, "subject") + (f" of {group}" if explanation.by else "")
+        who = counted(subjects, "subject") + (f" ({group})" if len(groups) > 1 else "")
+        doubt = ", though the log cannot tell" if first["cannot_tell"] else ""
         figures = f"{first['share']:.0%} ({first['low']:.0%} to {first['high']:.0%})"
-        if first["cannot_tell"]:
-            yield f"Of the {who}, the log cannot tell how many follow {_name(first)}: {figures}."
-        else:
-            yield f"Of the {who}, the largest share is that of {_name(first)}: {figures}."
+        yield f"Of the {who}, the largest share is that of {first['label']}{doubt}: {figures}."
     if len(groups) > _MOST_GROUPS_DRAWN:
         yield f"The table `shares` has all {len(groups):,} groups."
     doubts = sorted((row for row in rows if row["rival"]), key=lambda row: -row["share"] * row["subjects"])
-    pairs = {frozenset((row["strategy"], row["rival"])): row for row in doubts}
-    for row in list(pairs.values())[:_MOST_DOUBTS]:
-        yield f"To tell the share of {row['strategy']} from that of {row['rival']}: {row['to_tell_apart']}"
+    if plays := list(dict.fromkeys(row["to_tell_apart"] for row in doubts))[:_MOST_DOUBTS]:
+        yield f"Where the log cannot tell shares apart, this play would. {' '.join(plays)}"
     if explanation.undecided:
         undecided = f"{explanation.undecided:,} of the {counted(explanation.subjects, 'subject')}"
         yield f"The log cannot tell the strategy of {undecided}. {explanation.commonest_doubt or ''}".strip()
     yield from explanation.notes
 
 
-def _shares(explanation: Explanation, shares: pa.Table) -> Finding:
-    rows = shares.to_pylist()
+def _shares(explanation: Explanation, rows: Sequence[Row], shares: pa.Table) -> Finding:
     columns = {
         explanation.by or "group": [row["group"] for row in rows],
         "subjects": [f"{row['subjects']:,}" for row in rows],
-        "strategy": [_name(row) for row in rows],
+        "strategy": [row["label"] for row in rows],
         "share": [f"{row['share']:.2f}" for row in rows],
         "95% interval": [f"{row['low']:.2f} to {row['high']:.2f}" for row in rows],
         "": ["cannot tell" if row["cannot_tell"] else "" for row in rows],
     }
     drawn = dict(list(_by_group(rows).items())[:_MOST_GROUPS_DRAWN])
     shown = [row for own in drawn.values() for row in own]
-    names = [_name(row) for row in _commonest(shown)[:_MOST_STRATEGIES_DRAWN]]
+    names = [row["label"] for row in _commonest(shown)[:_MOST_STRATEGIES_DRAWN]]
     names += [OTHERS] if any(row["strategy"] == OTHERS for row in shown) else []
     drawings = [
         (f"{group} ({counted(own[0]['subjects'], 'subject')})", partial(_draw_shares, own, names))
@@ -143,7 +148,7 @@ def _shares(explanation: Explanation, shares: pa.Table) -> Finding:
         else "Posterior mean shares, under a prior that favours few and simple strategies."
     )
     caption = [method, _INTERVALS, "A hollow dot is a share that the log cannot tell."]
-    if sum(_name(row) in names for row in shown) < len(rows):
+    if sum(row["label"] in names for row in shown) < len(rows):
         caption.append("The chart has the largest groups and the commonest strategies, and the table has all.")
     chart = charts.panels(drawings, "share of subjects", "", height=0.6 + 0.2 * len(names))
     heading = f"{method} {_INTERVALS}"
@@ -151,7 +156,7 @@ def _shares(explanation: Explanation, shares: pa.Table) -> Finding:
 
 
 def _definitions(rows: Sequence[Row]) -> Finding:
-    sentences = [f"{_name(row)}: {row['sentence']}" for row in _commonest(rows)[:_MOST_DEFINED]]
+    sentences = [f"{row['label']}: {row['sentence']}" for row in _commonest(rows)[:_MOST_DEFINED]]
     return Finding("What does each strategy do?", sentences)
 
 
@@ -169,8 +174,8 @@ def _scores(explanation: Explanation) -> Finding:
 
 def _draw_shares(rows: Sequence[Row], names: Sequence[str], axes: "Axes") -> None:
     colour = charts.COLOURS[1]
-    for row in (row for row in rows if _name(row) in names):
-        height = names.index(_name(row))
+    for row in (row for row in rows if row["label"] in names):
+        height = names.index(row["label"])
         axes.plot([row["low"], row["high"]], [height] * 2, color=colour, linewidth=1.6)
         axes.plot(row["share"], height, "o", color=colour, markerfacecolor="white" if row["cannot_tell"] else colour)
     axes.set_yticks(range(len(names)), [charts.fit_text(name, 40, 1) for name in names])
@@ -192,7 +197,7 @@ def _draw_moves(example: ExampleSubject, axes: "Axes") -> None:
     for at, number in enumerate(example.rounds):
         if at and number <= example.rounds[at - 1]:
             axes.axvline(at + 0.5, color="#999999", linewidth=0.7)
-    axes.set_yticks(range(3), ["opponent", "subject", charts.fit_text(example.strategy, 18, 3)])
+    axes.set_yticks(range(3), ["opponent", "subject", "strategy"])
     axes.set(ylim=(2.5, -0.5), xlim=(0.3, len(example.rounds) + 0.7))
     axes.tick_params(axis="y", length=0)
     axes.grid(False)
