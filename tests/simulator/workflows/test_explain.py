@@ -103,7 +103,7 @@ class Doors(Scenario):
 
 
 def copycat(view):
-    return view.others[0][-1] if view.round else "left"
+    return view.others[1][-1] if view.round else "left"
 
 
 @pytest.mark.slow
