@@ -151,7 +151,11 @@ class Explaining:
             prescriptions = prescribe(each.play.recording, strategies)
             authors = {strategy.name: self._proposer.model for strategy in proposed if self._proposer}
             explained = Explained(each.play, strategies, prescriptions, bool(self._names), authors)
-            yield explained, each.predict(strategies, prescriptions), fit(each.play.recording, prescriptions, strategies)
+            yield (
+                explained,
+                each.predict(strategies, prescriptions),
+                fit(each.play.recording, prescriptions, strategies),
+            )
 
 
 def _undecided(strategies: pa.Table) -> tuple[int, int, str | None]:

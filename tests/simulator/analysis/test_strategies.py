@@ -33,7 +33,7 @@ def test_each_subject_is_named_whatever_its_error_rate_and_so_is_one_without_a_r
 @pytest.mark.parametrize("names", [(), ("tft", "grim", "alld")])
 def test_twins_on_the_log_are_not_told_apart_and_the_play_that_would_is_named(names):
     planted = ["tit-for-tat"] * 40 + ["grim"] * 10 + ["always-defect"] * 50
-    subjects, shares = explained([planted], names, rounds=10, defection=0)
+    subjects, shares = explained([planted], names, rounds=5, matches=4, defection=0)
     shares = {row["strategy"]: row for row in shares}
     for name in ("tit-for-tat", "grim"):
         assert shares[name]["cannot_tell"] and shares[name]["low"] == 0 and 0.5 < shares[name]["high"] < 0.7
