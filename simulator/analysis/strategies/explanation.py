@@ -67,7 +67,7 @@ class Explained:
             self._matches.by_chance[:, np.flatnonzero(is_random)[:1]] = at_random[:, None]
             self._fits = list(fit_library(self._matches, group, self._bits))
         self._probability = np.empty(self._matches.hits.shape)
-        self._verdicts = _Verdicts(*np.empty((2, len(group)), np.int64), np.zeros(len(group), bool))
+        self._verdicts = _Verdicts(np.empty_like(group), np.empty_like(group), np.zeros(len(group), bool))
         for fit in self._fits:
             self._probability[fit.subjects] = fit.probability
             self._verdicts.best[fit.subjects], self._verdicts.rival[fit.subjects] = self._best_and_rival(fit)
@@ -190,12 +190,12 @@ def _interval(fit: GroupFit, sessions: Ints | None, strategies: Sequence[int]) -
 
 
 def _margin_by_session(probabilities: Floats, sessions: Ints) -> float:
-    """Return half of Student's interval for their mean, with the session as the unit, since its subjects may be alike."""
-    from scipy.special import stdtrit
+    """Return half of Student's interval for their mean, with the session as the unit."""
+    from scipy import special
 
     deviations = np.bincount(sessions, probabilities - probabilities.mean()) / len(sessions)
     count = len(deviations)
-    return float(stdtrit(count - 1, 0.975) * np.sqrt(deviations @ deviations * count / (count - 1)))
+    return float(special.stdtrit(count - 1, 0.975) * np.sqrt(deviations @ deviations * count / (count - 1)))
 
 
 def _rival_for_share(fit: GroupFit, strategy: int) -> int:

@@ -63,11 +63,12 @@ def compare_moves(codes: Integers, chances: Floats, actions: Integers, subject: 
 
 def without_rule(actions: Integers, subject: Ints, count: int) -> Floats:
     """Return each subject's log-likelihood if it draws every move alike: evenly, or with a leaning of its own."""
-    from scipy.special import gammaln
+    from scipy import special
 
     made = sum_by(subject, int(subject.max()) + 1, np.eye(count), actions.astype(np.int64))
     moves, total = made.sum(axis=1), _EVENNESS * count
-    leaning = (gammaln(made + _EVENNESS) - gammaln(_EVENNESS)).sum(axis=1) + gammaln(total) - gammaln(total + moves)
+    leaning = (special.gammaln(made + _EVENNESS) - special.gammaln(_EVENNESS)).sum(axis=1)
+    leaning -= special.gammaln(total + moves) - special.gammaln(total)
     found: Floats = np.logaddexp(leaning, -moves * np.log(count)) - np.log(2)
     return found
 

@@ -58,7 +58,7 @@ def recorded_play(frame: Frame, by: str | None) -> tuple[list[RecordedPlay], lis
         raise InputError(f"{frame.data.folder} holds no finished episode yet.")
     seats, notes = _seats(frame, by)
     moves = _read_moves(frame)
-    games = {}
+    games: dict[tuple[int, int], RuleGame] = {}
     for condition, rows in group_positions(frame.condition[moves.episode]).items():
         if game := _game(frame, condition, moves, rows):
             games |= {(condition, seat): _from_seat(game, seat) for seat in (0, 1)}

@@ -129,9 +129,10 @@ class _Chains:
     def _choose(self, log_weights: NDArray[Any]) -> Ints:
         """Draw a column for each row."""
         totals = np.exp(log_weights - log_weights.max(axis=1, keepdims=True)).cumsum(axis=1)
-        return (totals > self._rng.random((len(totals), 1)) * totals[:, -1:]).argmax(axis=1)
+        chosen: Ints = (totals > self._rng.random((len(totals), 1)) * totals[:, -1:]).argmax(axis=1)
+        return chosen
 
-    def _dirichlet(self, counts: Floats) -> Floats:
+    def _dirichlet(self, counts: NDArray[Any]) -> Floats:
         drawn = self._rng.gamma(counts) + _TINY
         shares: Floats = drawn / drawn.sum(axis=1, keepdims=True)
         return shares

@@ -81,7 +81,8 @@ def _labelled(rows: list[Row]) -> list[Row]:
     rules = [row["strategy"] for row in _commonest(rows) if row["strategy"] == row["rule"]]
     labels = {rule: f"rule {at}" for at, rule in enumerate((rule for rule in rules if len(rule) > _LONGEST_NAME), 1)}
     for row in rows:
-        row["label"] = labels.get(row["strategy"], row["strategy"]) + (" (the model's)" if row["proposed_by"] else "")
+        row["label"] = labels.get(row["strategy"], row["strategy"])
+        row["label"] += " (the model's)" if row["proposed_by"] else ""
         for rule in labels.keys() & {row["strategy"], row["rival"]} if row["rival"] else ():
             row["to_tell_apart"] = row["to_tell_apart"].replace(f'"{rule}"', labels[rule])
     return rows
