@@ -16,6 +16,9 @@ _ERROR_RATES = np.array([0.004, 0.04, 0.1, 0.2, 0.33, 0.5])
 _CONCENTRATION = 1.5
 # Bits beyond these count twice. A predictor gains from hedging among elaborate twins, and an explanation does not.
 _PLAIN_BITS, _MOST_BITS = 3, 30
+# An elaborate rule is so many times less likely for a subject whom a plain one fits as well. Otherwise a few subjects
+# who need it would take with them all who merely always defect.
+_ELABORATE_BITS, _NEEDLESS = 6, 4
 # The Dirichlet prior of a leaning, under which few who move at random make one move nine times in ten.
 _EVENNESS = 3.0
 _LEAST_ERROR = 1e-6
@@ -77,6 +80,9 @@ def fit_library(matches: Matches, group: Ints, bits: Floats) -> Iterator[GroupFi
     """Yield each group's posterior, where a few strategies of many are expected, and each subject has an error rate."""
     rates = _ERROR_RATES * (1 - 1 / matches.actions)
     log_likelihood = np.stack([matches.log_likelihood(rate) for rate in rates])
+    fit = log_likelihood.max(axis=0)
+    best_plain = fit.max(axis=1, where=bits <= _PLAIN_BITS, initial=-np.inf, keepdims=True)
+    log_likelihood -= np.float32(np.log(_NEEDLESS)) * ((bits >= _ELABORATE_BITS) & (fit <= best_plain + 1e-3))
     prior = 2 ** -np.minimum(bits + np.maximum(bits - _PLAIN_BITS, 0), _MOST_BITS)
     prior *= _CONCENTRATION / prior.sum()
     return _posteriors(log_likelihood, np.tile(rates, (group.max() + 1, 1)), group, prior)

@@ -14,6 +14,10 @@ from simulator.analysis.frame import Floats, Ints
 
 _TYPES = 24
 _BURN_IN, _SWEEPS = 60, 240
+# A large log gets half the sweeps, since its probabilities vary less from draw to draw.
+_LARGE_LOG = 10_000
+# Error rates are costly to draw, and settle quickly.
+_SWEEPS_PER_ERROR_DRAW = 3
 # In so many of the first sweeps, a chain is handed the strategy that it lacks most.
 _GREEDY_SWEEPS = 30
 _MOST_CHAINS = 8
@@ -40,12 +44,13 @@ def draw_strategies(log_likelihood: NDArray[np.float32], group: Ints, prior: Flo
     for sweep in range(_BURN_IN):
         if sweep < _GREEDY_SWEEPS:
             chains.add_lacking_strategy(likelihood, weight=1 / (sweep + 2))
-        chains.sweep()
+        chains.sweep(sweep)
+    sweeps = _SWEEPS if len(group) < _LARGE_LOG else _SWEEPS // 2
     strategies, error_shares = [], np.zeros_like(chains.error_shares)
-    for sweep in range(_SWEEPS):
-        chains.sweep()
-        error_shares += chains.error_shares / _SWEEPS
-        if sweep % max(count * _SWEEPS // _DRAWS, 1) == 0:
+    for sweep in range(sweeps):
+        chains.sweep(sweep)
+        error_shares += chains.error_shares / sweeps
+        if sweep % max(count * sweeps // _DRAWS, 1) == 0:
             strategies.append(chains.strategy_of_subjects().astype(np.int16).reshape(count, -1))
     return Draws(np.concatenate(strategies), error_shares.reshape(count, -1, len(log_likelihood)).mean(axis=0))
 
@@ -83,13 +88,14 @@ class _Chains:
         self.weight[chains] *= 1 - weight
         self.weight[chains, lightest] += weight
 
-    def sweep(self) -> None:
+    def sweep(self, number: int) -> None:
         _, subjects, strategies = self._log_likelihood.shape
         start = (self.error * subjects + self.subject) * strategies
         fit = self._log_likelihood.take(start[:, None] + self.strategy[self.chain])
         self.type = self._choose(fit + np.log(self.weight).astype(np.float32)[self.chain])
         self._split_pairs(fit)
-        self._draw_errors()
+        if number % _SWEEPS_PER_ERROR_DRAW == 0:
+            self._draw_errors()
         self._draw_types()
 
     def _split_pairs(self, fit: NDArray[np.float32]) -> None:
