@@ -111,10 +111,10 @@ def _answer(explanation: Explanation, rows: Sequence[Row]) -> Iterator[str]:
     groups = _by_group(rows)
     for group, own in list(groups.items())[:_MOST_GROUPS_DRAWN]:
         first, subjects = max(own, key=lambda row: (row["strategy"] != OTHERS, row["share"])), own[0]["subjects"]
-        who = counted(subjects, "subject") + (f" ({group})" if len(groups) > 1 else "")
-        doubt = ", though the log cannot tell" if first["cannot_tell"] else ""
+        who = f"{group}, {counted(subjects, 'subject')}" if len(groups) > 1 else counted(subjects, "subject")
+        doubt = " The log cannot tell if that is so." if first["cannot_tell"] else ""
         figures = f"{first['share']:.0%} ({first['low']:.0%} to {first['high']:.0%})"
-        yield f"Of the {who}, the largest share is that of {first['label']}{doubt}: {figures}."
+        yield f"{who}: the largest share is that of {first['label']}, at {figures}.{doubt}"
     if len(groups) > _MOST_GROUPS_DRAWN:
         yield f"The table `shares` has all {len(groups):,} groups."
     doubts = sorted((row for row in rows if row["rival"]), key=lambda row: -row["share"] * row["subjects"])
