@@ -7,6 +7,8 @@ from typing import Annotated
 from simulator.cli.shared_flags import NO_OPTIONS, BaseUrl, DryRun, Folder, RunOptions, typed_settings
 from simulator.ui.flags import flag
 
+_MOST_DEFINED = 25
+
 
 def explain(
     folder: Folder,
@@ -24,7 +26,7 @@ def explain(
 ) -> None:
     """Find the strategy of each subject, and the shares of each group."""
     from simulator.analysis.strategies.stored import read_explained, read_explanation
-    from simulator.report.sections.strategies import summary
+    from simulator.report.sections.strategies import definitions, summary
     from simulator.study.study import Study
     from simulator.ui.terminal import columns, one_line, printable, wrapped
     from simulator.workflows.explaining.explain import Explaining
@@ -36,9 +38,12 @@ def explain(
         print(explaining.estimate())
         return
     data = explaining.run()
-    for finding in summary(read_explanation(data), read_explained(data, "shares")):
+    shares = read_explained(data, "shares")
+    for finding in summary(read_explanation(data), shares):
         title, cells, sentences = finding.in_brief()
         table = columns([[one_line(cell) for cell in row] for row in cells], left=True)
         print(*filter(None, [wrapped(title), table, *map(wrapped, sentences)]), sep="\n", end="\n\n")
+    defined = [wrapped(f"{name}: {words}") for name, words, _ in definitions(shares).cells[1 : _MOST_DEFINED + 1]]
+    print(*defined, sep="\n", end="\n\n")
     print(printable(f"Tables (Parquet): strategies, shares and predictions, in {folder}"))
     print(printable(f"Charts:           mindmeet report {shlex.quote(folder)}"))

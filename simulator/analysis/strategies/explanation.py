@@ -13,6 +13,7 @@ from simulator.analysis.frame import Flags, Floats, Ints
 from simulator.analysis.strategies.mixture import GroupFit, compare_moves, fit_library, fit_named, without_rule
 from simulator.analysis.strategies.recordings import RecordedPlay, numbered
 from simulator.analysis.strategies.rivals import Rivals
+from simulator.analysis.strategies.sampler import sum_by
 from simulator.analysis.strategies.stored import OTHERS, SCHEMAS, ExampleSubject
 
 _NONE = -1
@@ -23,7 +24,7 @@ _NEARLY, _BITS_MORE = 0.9, 2
 _MISFIT = 10
 # What is listed. The rest is one row.
 _LEAST_PROBABILITY, _LEAST_SHARE, _LEAST_SHARE_OF_FEW, _MOST_SHARES = 0.01, 0.02, 0.05, 8
-_MOVES_SHOWN = 50
+_MOVES_SHOWN = 40
 _NO_FIT = "These moves fit none of the named strategies as well as they fit random play."
 
 
@@ -147,12 +148,12 @@ class Explained:
         return {"cannot_tell": True, "rival": self._strategies[rival].name, "to_tell_apart": play}
 
     def example(self) -> ExampleSubject | None:
-        """Return the member with the median error rate, among the surest of those who made more than one action."""
+        """Return the member with the median error rate, if possible among those who surely follow a rule, and vary."""
         recording, best, members = self._play.recording, self._verdicts.best, np.arange(len(self._members))
         hits, misses = self._matches.hits[members, best], self._matches.misses[members, best]
-        actions = np.bincount(np.unique([self._member, recording.action[self._rows]], axis=1)[0])
+        made = sum_by(self._member, len(members), np.eye(self._matches.actions)[recording.action[self._rows]])
         is_told = (self._verdicts.rival == _NONE) & ~self._verdicts.fits_none
-        merit = 4 * (hits > 0) + 2 * is_told + (actions > 1)
+        merit = 4 * (hits > 0) + 2 * is_told + (made.max(axis=1) < 0.8 * made.sum(axis=1))
         candidates = np.flatnonzero(merit == merit.max())
         error = (misses / np.maximum(hits + misses, 1))[candidates]
         member = candidates[np.lexsort((-hits[candidates], error))[(len(candidates) - 1) // 2]]

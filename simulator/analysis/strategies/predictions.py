@@ -23,12 +23,12 @@ def prediction_table(play: RecordedPlay, probabilities: Floats) -> pa.Table:
     return pa.table(columns | moves, SCHEMAS["predictions"])
 
 
-def from_last_move(play: RecordedPlay) -> Floats:
-    """Predict each move by what the subjects of other folds did after the same move of their own, or at the start."""
-    recording, folds = play.recording, play.folds
-    last = np.where(recording.round == 0, UNKNOWN, np.roll(recording.action, 1))
-    actions, is_known = len(recording.games[0].theirs), recording.action != UNKNOWN
-    counts = np.zeros((folds.max() + 1, actions + 1, actions))
+def from_last_round(play: RecordedPlay) -> Floats:
+    """Predict each move by what the subjects of other folds did after the same two moves, or at the start."""
+    recording, folds, game = play.recording, play.folds, play.recording.games[0]
+    cell = (recording.played + 1) * (len(game.mine) + 1) + recording.other_action + 1
+    last, is_known = np.where(recording.round == 0, 0, np.roll(cell, 1)), recording.action != UNKNOWN
+    counts = np.zeros((folds.max() + 1, last.max() + 1, len(game.theirs)))
     np.add.at(counts, (folds[is_known], last[is_known], recording.action[is_known]), 1)
     elsewhere = counts.sum(axis=0) - counts + 0.5
     probabilities: Floats = (elsewhere / elsewhere.sum(axis=2, keepdims=True))[folds, last]

@@ -79,10 +79,16 @@ def episodes_digest(data: RunData) -> str:
 
 
 def store_explanation(folder: Path, explanation: Explanation, tables: Mapping[str, pa.Table]) -> None:
-    (folder / _FILE).unlink(missing_ok=True)  # So that a crash cannot leave tables of two explanations as one.
-    for name, table in tables.items():
-        write_table(folder, _path(folder, name), table)
-    write_file(folder, folder / _FILE, msgspec.json.encode(explanation))
+    try:
+        (folder / "journal").mkdir(exist_ok=True)  # Drafts lie there, and a copy of the folder may have dropped it.
+        (folder / _FILE).unlink(missing_ok=True)  # So that a crash cannot leave tables of two explanations as one.
+        for name, table in tables.items():
+            write_table(folder, _path(folder, name), table)
+        write_file(folder, folder / _FILE, msgspec.json.encode(explanation))
+    except OSError as error:
+        raise InputError(
+            f"cannot write to {folder}: {error.strerror or error}. Mend that, or explain a copy."
+        ) from None
 
 
 def was_explained(data: RunData) -> bool:

@@ -27,9 +27,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_GROUPS_DRAWN = 12
-_MOST_STRATEGIES_DRAWN = 12
+_MOST_STRATEGIES_DRAWN = 16
 _MOST_DOUBTS = 4
-_MOST_DEFINED = 25
 _LONGEST_NAME = 24
 _INTERVALS = "Intervals hold 95% of the posterior, and are widened for differences between any sessions."
 
@@ -51,16 +50,20 @@ def summary(explanation: Explanation, shares: pa.Table) -> Iterator[Finding]:
     rows = _labelled(shares.to_pylist())
     yield _shares(explanation, rows, shares.drop_columns("published_group"))
     yield Finding("Which strategies were played?", list(_answer(explanation, rows)))
-    yield _definitions(rows)
     yield _scores(explanation)
 
 
 @section("Strategies", 36, of=Origin.RUN | Origin.IMPORTED)
-def one_subject(frame: Frame) -> Iterator[Finding]:
+def strategies_in_detail(frame: Frame) -> Iterator[Finding]:
     try:
-        example = read_explanation(frame.data).example
+        example, shares = read_explanation(frame.data).example, read_explained(frame.data, "shares")
     except InputError:
         return
+    yield Finding(
+        "What each strategy does",
+        ['In a rule, "theirs" is the subject\'s, and "mine" the opponent\'s.'],
+        definitions(shares),
+    )
     if example:
         name = f'the rule "{example.strategy}"' if " " in example.strategy else example.strategy
         caption = [
@@ -112,7 +115,7 @@ def _answer(explanation: Explanation, rows: Sequence[Row]) -> Iterator[str]:
     for group, own in list(groups.items())[:_MOST_GROUPS_DRAWN]:
         first, subjects = max(own, key=lambda row: (row["strategy"] != OTHERS, row["share"])), own[0]["subjects"]
         who = f"{group}, {counted(subjects, 'subject')}" if len(groups) > 1 else counted(subjects, "subject")
-        doubt = " The log cannot tell if that is so." if first["cannot_tell"] else ""
+        doubt = " The log cannot tell this share from another." if first["cannot_tell"] else ""
         figures = f"{first['share']:.0%} ({first['low']:.0%} to {first['high']:.0%})"
         yield f"{who}: the largest share is that of {first['label']}, at {figures}.{doubt}"
     if len(groups) > _MOST_GROUPS_DRAWN:
@@ -149,6 +152,7 @@ def _shares(explanation: Explanation, rows: Sequence[Row], shares: pa.Table) -> 
         else "Posterior mean shares, under a prior that favours few and simple strategies."
     )
     caption = [method, _INTERVALS, "A hollow dot is a share that the log cannot tell."]
+    caption += [] if explanation.is_named else [f"A share that is too small to list is among the {OTHERS}."]
     if sum(row["label"] in names for row in shown) < len(rows):
         caption.append("The chart has the largest groups and the commonest strategies, and the table has all.")
     chart = charts.panels(drawings, "share of subjects", "", height=0.6 + 0.2 * len(names))
@@ -156,9 +160,10 @@ def _shares(explanation: Explanation, rows: Sequence[Row], shares: pa.Table) -> 
     return Finding("Shares of strategies", caption, ReportTable(as_cells(columns), shares), chart, heading)
 
 
-def _definitions(rows: Sequence[Row]) -> Finding:
-    sentences = [f"{row['label']}: {row['sentence']}" for row in _commonest(rows)[:_MOST_DEFINED]]
-    return Finding("What does each strategy do?", sentences)
+def definitions(shares: pa.Table) -> ReportTable:
+    """Return what each strategy with a share does, the commonest first."""
+    rows = _commonest(_labelled(shares.to_pylist()))
+    return plain_table([{"strategy": row["label"], "in words": row["sentence"], "rule": row["rule"]} for row in rows])
 
 
 def _scores(explanation: Explanation) -> Finding:

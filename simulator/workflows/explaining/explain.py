@@ -18,7 +18,7 @@ from actors.minds.strategies.recording import UNKNOWN, Prescriptions, prescribe
 from simulator.analysis.frame import Floats, Frame
 from simulator.analysis.reading.run_data import RunData, open_folders
 from simulator.analysis.strategies.explanation import Explained
-from simulator.analysis.strategies.predictions import from_last_move, prediction_table, score
+from simulator.analysis.strategies.predictions import from_last_round, prediction_table, score
 from simulator.analysis.strategies.recordings import RecordedPlay, recorded_play
 from simulator.analysis.strategies.stored import Explanation, episodes_digest, store_explanation
 from simulator.results import Results
@@ -129,7 +129,7 @@ class Explaining:
         }
         scores = [
             score("strategies", plays, predictions),
-            score("baseline: the subject's last move", plays, list(map(from_last_move, plays))),
+            score("baseline: the last round alone", plays, list(map(from_last_round, plays))),
         ]
         largest = max(range(len(plays)), key=lambda each: len(plays[each].seat_of))
         explanation = Explanation(

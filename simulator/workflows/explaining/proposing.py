@@ -4,10 +4,12 @@ Each fold has an *inquiry* of its own, which sees only that fold's subjects and 
 and even the choice of what it is shown, owe nothing to the other folds, and may be used to predict them.
 """
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 from msgspec import Struct
 
@@ -21,7 +23,7 @@ from actors.minds.strategies.recording import UNKNOWN, Recording, prescribe
 from simulator.analysis.frame import Floats
 from simulator.analysis.strategies.mixture import compare_moves
 from simulator.runtime.options import Options
-from simulator.study.plan import Plan, plan_part
+from simulator.study.plan import Plan, plan
 from simulator.study.study import Study
 from simulator.workflows.session import Rewriting, Session
 
@@ -40,30 +42,36 @@ class BadlyPredicted(Struct, frozen=True):
     matches: tuple[str, ...]
 
 
+class RuleQuestion(Struct, frozen=True):
+    # Two inquiries that are shown the same are asked apart.
+    inquiry: int
+    round: int
+    game: RuleGame
+    cases: tuple[BadlyPredicted, ...]
+    # Each is a rule's text, and how it did.
+    earlier: tuple[tuple[str, str], ...]
+
+    @property
+    def seed(self) -> int:
+        """Its episode's seed, so that the same question is never paid for twice, and no other gets its answer."""
+        return int(hashlib.sha256(msgspec.json.encode(self)).hexdigest()[:13], 16)
+
+
 class RuleProposal(Rewriting):
     """The model writes one rule."""
 
     _version = 1
-
-    # Two inquiries that are shown the same are asked apart.
-    inquiry: int = 0
-    mine: tuple[str, ...] = ()
-    theirs: tuple[str, ...] = ()
-    payoffs: tuple[tuple[tuple[float, float], ...], ...] = ()
-    length: int | None = None
-    cases: tuple[BadlyPredicted, ...] = ()
-    # Each is a rule's text, and how it did.
-    earlier: tuple[tuple[str, str], ...] = ()
+    # By seed. No setting, since the id would then depend on the other inquiries.
+    _questions: dict[int, RuleQuestion]
 
     def rules(self, seat: int) -> str:
         return render(self, "propose_role")
 
     def question(self) -> tuple[str, Statement]:
-        game = RuleGame(self.mine, self.theirs, self.payoffs, my="Player 0's", rounds=self.length)
-        example = (quote_name(game.mine[-1]), quote_name(game.theirs[0]))
-        language = render(self, "hm_rules", game=game, target=1, example=example, earlier=[], records=[], complaint="")
-        terms = {"language": language, "example": example, "length": self.length, "has_payoffs": bool(self.payoffs)}
-        text = render(self, "propose_rule", cases=self.cases, earlier=self.earlier, **terms)
+        asked = self._questions[self.seed]
+        terms = {"game": asked.game, "example": (quote_name(asked.game.mine[-1]), quote_name(asked.game.theirs[0]))}
+        language = render(self, "hm_rules", target=1, earlier=[], records=[], complaint="", **terms)
+        text = render(self, "propose_rule", cases=asked.cases, earlier=asked.earlier, language=language, **terms)
         return text, Statement("rule", _RULE_WORDS)
 
 
@@ -77,11 +85,9 @@ class Inquiry:
         self._times_shown = np.zeros(len(self._fit))
         self.found: list[Strategy] = []
 
-    def question(self) -> dict[str, object]:
-        """Return the settings of the next `RuleProposal`."""
-        game = self._recording.games[0]
-        shown = {"mine": game.mine, "theirs": game.theirs, "payoffs": game.payoffs, "length": game.rounds}
-        return shown | {"cases": tuple(map(self._case, self._worst())), "earlier": tuple(self._earlier)}
+    def question(self, place: int, round_number: int) -> RuleQuestion:
+        cases = tuple(map(self._case, self._worst()))
+        return RuleQuestion(place, round_number, self._recording.games[0], cases, tuple(self._earlier))
 
     def answer(self, text: str | None) -> bool:
         """Score the rule that the model wrote, and return whether it is one."""
@@ -133,12 +139,11 @@ class Proposer:
     """Making one checks the model and its settings, and calls nothing. Its episodes are kept in `folder`."""
 
     def __init__(self, study: Study, folder: Path, options: Options, inquiries: Sequence[Inquiry]) -> None:
-        self._study, self._folder, self._inquiries = replace(study, scenario=RuleProposal), folder, inquiries
-        self._first = self._plan(0)
-        for refusal in self._first.unused.values():
-            raise InputError(refusal)
-        if len(self._first.arms) > len(inquiries):
+        self._planned = plan(replace(study, scenario=RuleProposal))
+        if len(self._planned.arms) > 1:
             raise InputError("explain takes one model, with one value of each setting. Drop the commas.")
+        self._folder, self._inquiries = folder, inquiries
+        self._first = self._plan(0)
         self.model = self._first.arms[0].settings["seat0.model"]
         self._session = Session(options, [folder], self._first.arms)
 
@@ -154,8 +159,8 @@ class Proposer:
             for round_number in range(_ROUNDS):
                 planned = self._plan(round_number)
                 played = session.play(planned, self._folder, progress=True)
-                for inquiry, arm in zip(self._inquiries, planned.arms, strict=True):
-                    episode = played[arm.condition, round_number]
+                for inquiry, seed in zip(self._inquiries, planned.seeds, strict=True):
+                    episode = played[planned.arms[0].condition, seed]
                     errors += [episode.error] if episode.error else []
                     rules += inquiry.answer(None if episode.error else episode.moves[0].action)
         asked, kept = _ROUNDS * len(self._inquiries), {s.rule for each in self._inquiries for s in each.found}
@@ -167,8 +172,9 @@ class Proposer:
             yield f"{len(errors)} of its answers failed, as in: {' '.join(errors[0].split())[:_CHARACTERS_ECHOED]}"
 
     def _plan(self, round_number: int) -> Plan:
-        arms = [
-            {"name": f"round {round_number + 1}, inquiry {place}", "set": inquiry.question() | {"inquiry": place}}
-            for place, inquiry in enumerate(self._inquiries, 1)
-        ]
-        return plan_part(replace(self._study, arms=arms, seeds=[round_number]))
+        questions = [inquiry.question(place, round_number) for place, inquiry in enumerate(self._inquiries)]
+        (arm,), by_seed = self._planned.arms, {question.seed: question for question in questions}
+        game = arm.scenario_config
+        factory = replace(game.factory, settings={**game.factory.settings, "_questions": by_seed})
+        arm = replace(arm, scenario_config=replace(game, factory=factory))
+        return replace(self._planned, arms=[arm], seeds=list(by_seed))

@@ -62,12 +62,12 @@ def test_a_rule_from_one_folds_moves_never_predicts_that_fold(server):
     assert chance_of_the_move(results, "0") == pytest.approx(without, abs=1e-4)
 
 
-def test_refusals_overflows_and_nonsense_cost_only_their_own_rules(server):
+def test_refusals_endless_replies_and_nonsense_cost_only_their_own_rules(server):
     def script(call):
         period = re.search(r"mod (\d)", finds_the_period(call))[1]
         if period == "6" and "could not be read" not in call.prompt:
             return json.dumps({"explanation": "", "rule": "__import__('os') \x1b[2J <script>"})
-        unhelpful = {"3": Says("", "content_filter"), "4": error(400, code="context_length_exceeded"), "5": "Hmm."}
+        unhelpful = {"3": Says("", "content_filter"), "4": Says("{", "length"), "5": "Hmm."}
         return unhelpful[period] if period in unhelpful else finds_the_period(call)
 
     server.script = script
@@ -84,8 +84,15 @@ def test_a_dry_run_calls_nothing_and_a_budget_stops_a_search_that_then_resumes(s
     log_of([5] * 5)
     status, out, _ = cli("explain", "run", "--model", "openai/scripted", "--dry-run")
     assert status == 0 and "15 calls" in out and not server.calls and not Path("run/proposals").exists()
-    priced = MODEL | {"set": {"model.price": [1000, 1000]}}
+    priced = MODEL | {"set": {"model.price": {"input": 1000, "output": 1000}}}
     with pytest.raises(RunStopped):
         explain("run", budget=0.5, **priced)
     assert len(server.calls) < 15 and not Path("run/shares").exists()
     assert explain("run", budget=1000, **priced).shares["proposed_by"][0].as_py() and len(server.calls) == 15
+
+
+def test_a_window_that_is_too_short_stops_the_search_and_says_so(server):
+    server.script = lambda call: error(400, code="context_length_exceeded")
+    log_of([5] * 5)
+    with pytest.raises(RunStopped, match="longer window"):
+        explain("run", **MODEL)
