@@ -7,6 +7,7 @@ from .checks.forecast import Estimate
 from .checks.scenario.conformance import Conformance, check
 from .results import Results, load
 from .study.study import Study
+from .workflows.explaining.explain import explain
 from .workflows.exporting.formats import export
 from .workflows.exporting.replay import replay
 from .workflows.forking import fork
@@ -34,6 +35,7 @@ __all__ = [
     "check",
     "estimate",
     "evolve",
+    "explain",
     "export",
     "fork",
     "import_log",

@@ -22,6 +22,7 @@ from simulator.analysis.missing import unread_share
 from simulator.analysis.ranking import Leaderboard, leaderboard
 from simulator.analysis.reading.episode import Episode
 from simulator.analysis.reading.run_data import RunData, open_folders
+from simulator.analysis.strategies.stored import read_explained
 from simulator.analysis.summary import summarise
 from simulator.report.page import render_report
 from simulator.report.sections.cautions import without_controls
@@ -220,6 +221,21 @@ class Results:
     def codes(self) -> pa.Table:
         """What judges have said of each message or episode. `labelled_by` is "model" or "person"."""
         return self._data.read("codes")
+
+    @cached_property
+    def strategies(self) -> pa.Table:
+        """Each subject's likely strategies. Like the next two, it raises InputError unless `explain` is up to date."""
+        return read_explained(self._data, "strategies")
+
+    @cached_property
+    def shares(self) -> pa.Table:
+        """Each strategy's share of each group, with a 95% interval."""
+        return read_explained(self._data, "shares")
+
+    @cached_property
+    def predictions(self) -> pa.Table:
+        """Each move's probabilities, from earlier moves and from the subjects of other folds."""
+        return read_explained(self._data, "predictions")
 
     def agreement(self) -> pa.Table:
         """Return the share of equal answers and Cohen's kappa, for each code and each pair of judges."""

@@ -13,7 +13,22 @@ from cyclopts.exceptions import RepeatArgumentError
 
 import simulator
 from actors.base.errors import InputError, describe_unknown
-from simulator.cli import bench, check, evolve, export, fork, install, judge, replay, report, run, show, train, view
+from simulator.cli import (
+    bench,
+    check,
+    evolve,
+    explain,
+    export,
+    fork,
+    install,
+    judge,
+    replay,
+    report,
+    run,
+    show,
+    train,
+    view,
+)
 from simulator.cli.import_log import import_log
 from simulator.cli.list import list_names
 
@@ -24,6 +39,7 @@ COMMANDS: dict[str, Callable[..., int | None]] = {
     "show": show.show,
     "view": view.view,
     "report": report.report,
+    "explain": explain.explain,
     "judge": judge.judge,
     "export": export.export,
     "replay": replay.replay,

@@ -213,7 +213,8 @@ def _from_seat(game: StageGame, seat: int) -> RuleGame:
     transposed = tuple(tuple((second, first) for first, second in line) for line in zip(*game.payoffs, strict=True))
     payoffs = game.payoffs if seat else transposed
     rounds = game.rounds if game.continuation is None else None
-    return RuleGame(game.actions[1 - seat], game.actions[seat], payoffs, rounds=rounds)
+    mine, theirs = game.actions[1 - seat], game.actions[seat]
+    return RuleGame(mine, theirs, payoffs, rounds=rounds, continuation=game.continuation, noise=game.noise)
 
 
 def _recorded(frame: Frame, seats: pa.Table, games: dict[tuple[int, int], RuleGame], moves: _Moves) -> RecordedPlay:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from actors.base.errors import InputError
 from actors.base.type_checks import type_checked
 from actors.minds.rule_language.rule import Rule
-from actors.minds.strategies.fitting import fit, predict_held_out
+from actors.minds.strategies.fitting import predict_held_out
 from actors.minds.strategies.library import Strategy, library, strategy_named
 from actors.minds.strategies.recording import UNKNOWN, Prescriptions, prescribe
 from simulator.analysis.frame import Floats, Frame
@@ -121,7 +121,7 @@ class Explaining:
         except RunStopped as stop:
             raise RunStopped(str(stop), Results(self._data)) from None
         plays = [each.play for each in self._candidates]
-        explained, predictions, populations = zip(*self._explain_each(), strict=True)
+        explained, predictions = zip(*self._explain_each(), strict=True)
         tables = {
             "strategies": pa.concat_tables(each.subjects() for each in explained),
             "shares": pa.concat_tables(each.shares() for each in explained),
@@ -144,18 +144,14 @@ class Explaining:
         store_explanation(self._data.folder, explanation, tables)
         return self._data
 
-    def _explain_each(self) -> Iterator[tuple[Explained, Floats, Any]]:
+    def _explain_each(self) -> Iterator[tuple[Explained, Floats]]:
         for each in self._candidates:
             proposed = list(each.proposed().values())
             strategies = [*each.known, *proposed]
             prescriptions = prescribe(each.play.recording, strategies)
             authors = {strategy.name: self._proposer.model for strategy in proposed if self._proposer}
             explained = Explained(each.play, strategies, prescriptions, bool(self._names), authors)
-            yield (
-                explained,
-                each.predict(strategies, prescriptions),
-                fit(each.play.recording, prescriptions, strategies),
-            )
+            yield explained, each.predict(strategies, prescriptions)
 
 
 def _undecided(strategies: pa.Table) -> tuple[int, int, str | None]:
