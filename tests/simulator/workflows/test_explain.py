@@ -24,6 +24,10 @@ PUBLISHED = {
 }
 
 
+def printed(results):
+    return " ".join(str(results).split())
+
+
 def leading(results):
     shares = sorted(results.shares.to_pylist(), key=lambda row: row["share"])
     return {row["group"]: row["strategy"] for row in shares}
@@ -51,7 +55,7 @@ def test_our_own_bots_are_named_and_an_explanation_goes_stale_when_the_run_grows
     play(players=["grim", "random"], seeds=7, set=NO_TALK, out="run")
     with pytest.raises(InputError, match="other episodes than these"):
         _ = load("run").shares
-    assert "None are shown" in str(load("run")) and "largest share" not in str(load("run"))
+    assert "None are shown" in printed(load("run")) and "largest share" not in printed(load("run"))
 
 
 def test_what_cannot_be_explained_is_refused_before_anything_is_written(play):
@@ -79,7 +83,7 @@ def test_only_a_players_own_choices_count(play, server):
     results = explain("run")
     made = {(row["seat"], row["round"]) for row in results.predictions.to_pylist()}
     assert made == {(0, 0), (0, 2), (1, 0), (1, 1), (1, 2)} and len(results.predictions) == 10
-    assert "1 of the 3 episodes failed" in str(results)
+    assert "1 of the 3 episodes failed" in printed(results)
 
 
 @pytest.mark.slow
@@ -115,7 +119,8 @@ def test_one_folder_may_hold_a_users_game_and_others_with_other_actions(play):
     found = leading(results)
     assert found.keys() == {"copycat (left/right)", "random (left/right)", "random (rock/paper/scissors)"}
     assert "copy the opponent's last move" in results.shares["sentence"][0].as_py()
-    assert found["random (rock/paper/scissors)"] == "random" and "1 of the episodes are left out" in str(results)
+    assert found["random (rock/paper/scissors)"] == "random"
+    assert "1 of the episodes are left out" in printed(results)
 
 
 @pytest.mark.slow
