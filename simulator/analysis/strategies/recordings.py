@@ -226,8 +226,11 @@ def _recorded(frame: Frame, seats: pa.Table, games: dict[tuple[int, int], RuleGa
     own = start[seat_of] + 2 * number + seat[seat_of]
     other = own + 1 - 2 * seat[seat_of]
     keys = list(zip(frame.condition[episode].tolist(), seat.tolist(), strict=True))
-    distinct = list(dict.fromkeys(games[key] for key in dict.fromkeys(keys)))
-    game_of = {key: distinct.index(games[key]) for key in set(keys)}
+    games = {key: games[key] for key in keys}
+    if not all(game.payoffs for game in games.values()):  # One rule must make sense in them all.
+        games = {key: game._replace(payoffs=()) for key, game in games.items()}
+    distinct = list(dict.fromkeys(games.values()))
+    game_of = {key: distinct.index(game) for key, game in games.items()}
     theirs, mine = (np.array(list(_places(moves.names, each))) for each in (distinct[0].theirs, distinct[0].mine))
     recording = Recording(
         distinct,

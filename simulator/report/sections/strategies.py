@@ -124,7 +124,7 @@ def _answer(explanation: Explanation, rows: Sequence[Row]) -> Iterator[str]:
     if plays := list(dict.fromkeys(row["to_tell_apart"] for row in doubts))[:_MOST_DOUBTS]:
         yield f"Where the log cannot tell shares apart, this play would. {' '.join(plays)}"
     if explanation.undecided:
-        undecided = f"{explanation.undecided:,} of the {counted(explanation.subjects, 'subject')}"
+        undecided = f"{counted(explanation.undecided, 'subject')} in {explanation.subjects:,}"
         yield f"The log cannot tell the strategy of {undecided}. {explanation.commonest_doubt or ''}".strip()
     yield from explanation.notes
 

@@ -95,6 +95,12 @@ def test_a_slip_is_not_the_subjects_error_and_a_rule_may_be_named_by_its_text(pl
     assert shares[0]["error_rate"] < 1e-3
 
 
+@pytest.mark.slow
+def test_stories_are_explained_though_some_show_only_part_of_their_payoffs(play):
+    play("stories", players=["grim", "random"], set={"story": "prisoners-dilemma", "rounds": 8}, seeds=2, out="run")
+    assert leading(explain("run", by="player")) == {"grim": "grim", "random": "random"}
+
+
 class Doors(Scenario):
     def rules(self, seat):
         return "Choose a door."
