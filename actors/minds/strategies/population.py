@@ -48,8 +48,19 @@ class Population(NamedTuple):
             slips=np.full((longer, moves), 1 / moves, np.float32),
         )
 
-    def switching_in(self, game: Integers, situations: Situations) -> Floats:
-        rates: Floats = self.switching[situations.last]
+    def with_only(self, strategies: Integers) -> "Population":
+        """Return the population without the strategies at other places."""
+        columns = (strategies + len(self.strategies) * np.arange(len(DEPARTURES))[:, None]).ravel()
+        prior = self.prior.take(columns, axis=2)
+        return self._replace(
+            strategies=[self.strategies[place] for place in strategies.tolist()],
+            prior=prior / prior.sum(axis=2, keepdims=True),
+            switching=self.switching.take(columns, axis=1),
+        )
+
+    def switching_in(self, game: Integers, situations: Situations, out: Floats | None = None) -> Floats:
+        """Return the chance that each column is dropped before each move."""
+        rates: Floats = self.switching.take(situations.last, axis=0, out=out, mode="clip")
         rates *= self.restlessness[game, situations.last][:, None]
         return np.minimum(rates, MAX_RATE, out=rates)
 
@@ -58,9 +69,12 @@ class Population(NamedTuple):
         steps = (np.arange(self.slips.shape[1]) - situations.base[:, None]) % self.slips.shape[1]
         return self.slips[situations.last_two[:, None], steps]
 
-    def likelihood(self, game: Integers, situations: Situations, prescribed: Floats, slip: Floats) -> Floats:
+    def likelihood(
+        self, game: Integers, situations: Situations, prescribed: Floats, slip: Floats, out: Floats | None = None
+    ) -> Floats:
         """Return an action's chance by move and column, from its chance under each strategy and in a departure."""
         departures = self.departures[game, situations.last][:, :, None]
-        chances: Floats = prescribed[:, None, :] * (1 - departures)
+        by_closeness = None if out is None else out.reshape(len(game), len(DEPARTURES), -1)
+        chances: Floats = np.multiply(prescribed[:, None, :], 1 - departures, out=by_closeness)
         chances += departures * slip[:, None, None]
-        return chances.reshape(len(chances), -1)
+        return chances.reshape(len(game), -1)

@@ -48,6 +48,10 @@ class Prescriptions(NamedTuple):
     codes: NDArray[np.uint16]
     chances: Floats
 
+    def of(self, strategies: Integers) -> "Prescriptions":
+        """Return those of the strategies at these places."""
+        return self._replace(codes=self.codes.take(strategies, axis=1))
+
 
 def prescribe(recording: Recording, strategies: Sequence[Strategy]) -> Prescriptions:
     """Return what each strategy, written for the first game, would play at each move, given the real history."""

@@ -1,0 +1,163 @@
+"""Runs the learner forwards over many subjects at once, and backwards to find what each was following."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from actors.minds.rule_language.learner import Floats, Learner
+from actors.minds.strategies.population import DEPARTURES, RECALL, Population
+from actors.minds.strategies.recording import UNKNOWN, Integers, Prescriptions, Recording
+from actors.minds.strategies.situations import Situations, situations_of
+
+_MOVES_IN_BLOCK = 20_000
+_WORKING_ARRAYS = 6
+
+
+class MoveBlock(NamedTuple):
+    """Whole subjects' moves: everyone's first, then everyone's second, and so on, the longest record first."""
+
+    rows: Integers
+    turns: list[slice]
+    game: Integers
+    action: Integers
+    situations: Situations
+    # By move and strategy, the chance of the action that was chosen, or 1 if that is unknown.
+    prescribed: Floats
+
+
+def blocks_of(recording: Recording, prescriptions: Prescriptions, rows: Integers) -> Iterator[MoveBlock]:
+    """Deal the subjects of these rows into blocks, so that each block is like the whole."""
+    subjects = np.unique(recording.subject[rows], return_inverse=True)[1]
+    count = min(-(-len(rows) // _MOVES_IN_BLOCK), subjects.max(initial=0) + 1)
+    chances = np.column_stack([prescriptions.chances, np.ones(len(prescriptions.chances))]).astype(np.float32)
+    for number in range(count):
+        dealt = rows[subjects % count == number]
+        part = recording.select(dealt)
+        _, starts, subject, lengths = np.unique_all(part.subject)
+        turn = np.arange(len(subject)) - starts[subject]
+        order = np.lexsort((subject, -lengths[subject], turn))
+        ends = np.cumsum(np.bincount(turn)).tolist()
+        turns = list(itertools.starmap(slice, itertools.pairwise([0, *ends])))
+        situations = Situations(*(column[order] for column in situations_of(part)))
+        prescribed = chances[prescriptions.codes[dealt[order]], part.action[order, None]]
+        yield MoveBlock(dealt[order], turns, part.game[order], part.action[order], situations, prescribed)
+
+
+def working_memory(blocks: Sequence[MoveBlock]) -> Floats:
+    """Return room for a pass over any of the blocks. Getting fresh memory takes as long as the pass itself."""
+    largest = max((block.prescribed.size for block in blocks), default=0)
+    return np.empty(_WORKING_ARRAYS * len(DEPARTURES) * largest, np.float32)
+
+
+class ExpectedCounts(NamedTuple):
+    """What a population's tables are estimated from."""
+
+    # As `Population.prior`.
+    taken_up: Floats
+    # By game, situation and column.
+    dropped: Floats
+    held: Floats
+    # As `Population.departures`.
+    departed: Floats
+    moved: Floats
+    # As `Population.slips`.
+    slipped: Floats
+
+
+class Pass:
+    """The learner's pass over a block. Call one method, once, before `memory` is used again."""
+
+    def __init__(self, population: Population, block: MoveBlock, memory: Floats) -> None:
+        self._population, self._block = population, block
+        game, situations = block.game, block.situations
+        shape = (_WORKING_ARRAYS, len(game), population.prior.shape[2])
+        arrays = memory[: np.prod(shape)].reshape(shape)
+        # By move and column. `_before` is the weight before the move is seen, and `_dropped` what went just before.
+        self._likelihood, self._switching, self._taken_up, self._before, self._dropped, self._later = arrays
+        slips = population.slip_chances(situations)[np.arange(len(game)), block.action]
+        self._slip = np.where(block.action == UNKNOWN, 1, slips)
+        population.likelihood(game, situations, block.prescribed, self._slip, out=self._likelihood)
+        population.switching_in(game, situations, out=self._switching)
+        self._chance, self._fresh = np.ones((2, len(game)), np.float32)
+        first, *later = block.turns
+        learner = Learner(population.prior[game[first], 1], RECALL)
+        self._before[first], self._dropped[first] = learner.weights, 0
+        self._chance[first] = learner.observe(self._likelihood[first])
+        for turn in later:
+            prior = population.prior[game[turn], situations.is_opening[turn]]
+            self._dropped[turn], self._taken_up[turn] = learner.drift(prior, self._switching[turn])
+            self._fresh[turn] = learner.fresh_share
+            self._before[turn] = learner.weights
+            self._chance[turn] = learner.observe(self._likelihood[turn])
+        self._fresh[first.stop :] *= self._dropped[first.stop :].sum(axis=1)
+
+    def chances(self, prescriptions: Prescriptions) -> Floats:
+        """Return each action's probability at each move, before that move is seen."""
+        population, block = self._population, self._block
+        codes, slips = prescriptions.codes[block.rows], population.slip_chances(block.situations)
+        by_action = []
+        for by_code, slip in zip(prescriptions.chances.T.astype(np.float32), slips.T, strict=True):
+            population.likelihood(block.game, block.situations, by_code[codes], slip, out=self._likelihood)
+            by_action.append(np.vecdot(self._before, self._likelihood))
+        return np.column_stack(by_action)
+
+    def followed(self) -> Floats:
+        """Return the probability of each column at each move, given all of the subject's moves."""
+        self._backwards()
+        return self._before * self._later * self._likelihood
+
+    def counts(self) -> ExpectedCounts:
+        population, (_, _, game, action, situations, _) = self._population, self._block
+        restart, following = self._backwards()
+        support = self._taken_up
+        by_closeness, is_known = (len(game), len(DEPARTURES), -1), (action != UNKNOWN)[:, None]
+        followed = self._before
+        followed *= self._later
+        departed = followed.reshape(by_closeness).sum(axis=2) * is_known
+        departed *= population.departures[game, situations.last] * self._slip[:, None]
+        followed *= self._likelihood
+        moved = followed.reshape(by_closeness).sum(axis=2) * is_known
+
+        in_game, shape = (game, situations.last), population.restlessness.shape
+        fresh = _sums(support, (game, situations.is_opening), population.prior.shape[:2], self._fresh)
+        steps = (action - situations.base) % population.slips.shape[1]
+        return ExpectedCounts(
+            taken_up=fresh * population.prior,
+            dropped=_sums(self._dropped, in_game, shape, restart),
+            held=_sums(followed, (game[following], situations.last[following]), shape, following > 0),
+            departed=_sums(departed, in_game, shape),
+            moved=_sums(moved, in_game, shape),
+            slipped=_sums(departed.sum(axis=1), (situations.last_two, steps), population.slips.shape),
+        )
+
+    def _backwards(self) -> tuple[Floats, Integers]:
+        """Weigh each column by the later moves. What a player recalls is taken as given, so this is not exact.
+
+        Returns how much likelier a new strategy makes each move and the later ones, and each move's next row.
+        `_taken_up` is left holding the same for each column, and `_later` that without the move's likelihood.
+        """
+        turns, count = self._block.turns, len(self._chance)
+        restart, following = np.zeros(count, np.float32), np.zeros(count, np.intp)
+        self._later[:] = 1 / self._chance[:, None]
+        for turn, previous in itertools.pairwise(reversed(turns)):
+            going_on = slice(previous.start, previous.start + turn.stop - turn.start)
+            following[going_on] = np.arange(turn.start, turn.stop)
+            support = self._likelihood[turn] * self._later[turn]
+            restart[turn] = np.vecdot(self._taken_up[turn], support)
+            self._taken_up[turn] = support
+            support += self._switching[turn] * (restart[turn, None] - support)
+            self._later[going_on] *= support
+        self._taken_up[turns[0]] = self._likelihood[turns[0]] * self._later[turns[0]]
+        return restart, following
+
+
+def _sums(values: Floats, keys: Sequence[Integers], shape: tuple[int, ...], weights: np.ndarray | float = 1) -> Floats:
+    """Add up weighted rows of `values` by their keys, into a table of this shape."""
+    cells, count = np.ravel_multi_index(keys, shape), len(values)
+    data = np.broadcast_to(weights, count).astype(np.float32)
+    adding = sparse.csc_array((data, cells, np.arange(count + 1)), (np.prod(shape), count))
+    sums: Floats = (adding @ values).reshape(shape + values.shape[1:])
+    return sums
