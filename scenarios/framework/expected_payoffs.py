@@ -54,7 +54,7 @@ def _expected_totals(records: Records, table: PayoffTable, noise: float) -> list
     totals = [0.0, 0.0]
     for played in records.rounds:
         first, second = moves.get((played.round, 0)), moves.get((played.round, 1))
-        if not (first and second) or cells.get((first.action, second.action)) != played.payoffs:
+        if not (first and second) or cells.get((str(first.action), str(second.action))) != played.payoffs:
             return None
         for (a, b), payoffs in cells.items():
             chance = _chance(first, a, noise, len(rows)) * _chance(second, b, noise, len(columns))

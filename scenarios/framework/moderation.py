@@ -71,7 +71,7 @@ class Moderation:
         for move in records.moves:
             if move.advice is not None and move.valid and not move.delegated:
                 # A seat complies by what it chose, even if noise played something else.
-                labels, intended = self._state.labels[move.seat], move.intended or move.action
+                labels, intended = self._state.labels[move.seat], str(move.intended or move.action)
                 chosen = move.label if intended == move.action else labels.get(intended, intended)
                 followed[move.seat].append(move.advice == chosen)
             if self.may_enforce or self._delegating:

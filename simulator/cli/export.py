@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 import simulator
-from simulator.cli.shared_flags import Folder
+from simulator.cli.shared_flags import Folder, Unit
 from simulator.ui.flags import flag
 
 _EXPORTED = {"chat": "conversation", "preference": "pair", "bundle": "episode"}
@@ -21,6 +21,7 @@ def export(
     reader: Annotated[str, flag("trl|openai", "The layout of preference pairs.")] = "trl",
     measure: Annotated[str, flag("NAME", "What makes a fork's branch the better.")] = "payoff",
     margin: Annotated[float, flag("SIZE", "The difference that a pair must exceed. By default 0.")] = 0.0,
+    unit: Unit = None,
 ) -> None:
     """Write data for fine-tuning, a replication bundle or a methods paragraph."""
     from simulator.report.wording import counted
@@ -29,6 +30,6 @@ def export(
     seat = seat and seat.removeprefix("seat")
     whose = int(seat) if seat and seat.isdecimal() else seat
     choices: dict[str, Any] = {"format": format, "seat": whose, "reader": reader}  # `export` checks them.
-    count = simulator.export(folder, out, where=where, measure=measure, margin=margin, **choices)
+    count = simulator.export(folder, out, where=where, measure=measure, margin=margin, unit=unit, **choices)
     what = counted(count, _EXPORTED[format]) if format in _EXPORTED else "the methods paragraph"
     print(printable(f"Wrote {what} to {out}"))

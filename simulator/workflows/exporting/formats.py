@@ -12,6 +12,7 @@ from actors.base.errors import InputError, describe_unknown
 from simulator.analysis.reading.hidden_keys import without_keys
 from simulator.analysis.reading.run_data import RunData, open_folders
 from simulator.store.lineage import holds_population
+from simulator.study.analysis_plan import AnalysisPlan
 from simulator.ui.paths import expand_user, written_aside
 from simulator.workflows.exporting.bundle import write_bundle, write_log_bundle
 from simulator.workflows.exporting.fine_tuning import conversations, preference_pairs
@@ -30,6 +31,7 @@ def export(
     reader: Literal["trl", "openai"] = "trl",
     measure: str = "payoff",
     margin: float = 0.0,
+    unit: str | None = None,
 ) -> int:
     """Write conversations or preference pairs as JSON lines, a replication bundle, or a methods paragraph.
 
@@ -42,6 +44,7 @@ def export(
         reader: The layout of preference pairs: TRL's, or "openai" for the one that Together AI and Fireworks read.
         measure: The measure by which a fork's better branch is chosen.
         margin: The difference in that measure that a pair must exceed.
+        unit: For the methods of imported play, the column of its independent unit, as in `load`.
 
     Returns:
         The number of conversations, pairs or episodes written.
@@ -62,7 +65,9 @@ def export(
         raise InputError(f"margin must be a number from 0 up, not {margin}.")
     if target.exists():
         raise InputError(f"{target} exists already. Choose another name, or delete it.")
-    data = open_folders([folder])
+    data = open_folders([folder], analysis=AnalysisPlan(unit=unit))
+    if unit and not data.is_imported:
+        raise InputError(f"`unit` names a column of an imported log, and {data.folder} holds none.")
     if not data.episodes.num_rows:
         raise InputError(f"{data.folder} holds no finished episode yet.")
     if format in ("bundle", "methods") and holds_population(data.folder):

@@ -69,7 +69,8 @@ def find_roles(log: Log, given: Mapping[str, str], excluded: Collection[str]) ->
     }
     taken = {headings[0] for headings in roles.values() if len(headings) == 1}
     for role in (role for role in ROLES if role not in given):
-        found_as = _candidates(role, [heading for heading in log.columns if heading not in taken])
+        # A session stays one, even where it also gives the condition.
+        found_as = _candidates(role, [heading for heading in log.columns if heading not in taken or role == "session"])
         if found_as and all(log.columns[each] == log.columns[found_as[0]] for each in found_as):
             roles[role] = found_as[:1]
         elif found_as and role not in _DISPENSABLE:

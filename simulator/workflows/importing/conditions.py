@@ -86,7 +86,7 @@ def _spelled(name: str, actions: Sequence[str]) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
-def read_conditions(path: Path) -> Any:
+def _read_entries(path: Path) -> Any:
     if path.suffix.lower() == ".toml":
         return read_toml(path)
     try:
@@ -100,15 +100,18 @@ def read_conditions(path: Path) -> Any:
 def _without_repeats(path: Path, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
-        if found.setdefault(key, value) != value:
+        if key in found:
             raise InputError(f"{path} gives {key!r} twice. Remove one.")
+        found[key] = value
     return found
 
 
 class Conditions:
     """Makes each condition from its entry in `listed`, the settings for all, and its own, each overriding the last."""
 
-    def __init__(self, game: Component, listed: Any, settings: Mapping[str, Any], actions: Mapping[str, str]) -> None:
+    def __init__(
+        self, game: Component, listed: Path | Mapping[str, Any], settings: Mapping[str, Any], actions: Mapping[str, str]
+    ) -> None:
         if not issubclass(game.cls, RepeatedGame) or any(
             getattr(game.cls, name) is not getattr(RepeatedGame, name) for name in ("play", "pay_round")
         ):
@@ -116,10 +119,12 @@ class Conditions:
                 f"{game.name} is no plain matrix game, so its logs cannot be imported. Give one such as "
                 "prisoners-dilemma, or --game matrix --set payoffs=FILE.csv."
             )
-        if not (isinstance(listed, Mapping) and all(isinstance(entry, Mapping) for entry in listed.values())):
+        self._folder = listed.parent if isinstance(listed, Path) else Path.cwd()
+        entries = _read_entries(listed) if isinstance(listed, Path) else listed
+        if not (isinstance(entries, Mapping) and all(isinstance(entry, Mapping) for entry in entries.values())):
             raise InputError(f"the conditions must each have a table of settings, as in {_EXAMPLE}.")
         self._game, self._settings, self._actions = game, settings, actions
-        self._listed = {str(name): entry for name, entry in listed.items()}
+        self._listed = {str(name): entry for name, entry in entries.items()}
         self._made: dict[str, Condition] = {}
 
     def get(self, given: str) -> Condition:
@@ -169,7 +174,9 @@ class Conditions:
             if value is None:
                 continue
             if (name := key.strip().casefold()) in known:
-                settings[name] = GivenValue(value, Path.cwd(), typed=True) if isinstance(value, str) else value
+                # Read as a flag is, since other programs write 10 as 10.0 or as "10".
+                is_plain = isinstance(value, str | float | list)
+                settings[name] = GivenValue(as_text(value), self._folder, typed=True) if is_plain else value
             elif difflib.get_close_matches(name, known, cutoff=0.8):
                 raise InputError(describe_unknown("setting", key, known))
             else:

@@ -1,8 +1,10 @@
 """Imports a log: reads it, refuses or doubts what is unclear, and writes the run folder."""
 
+import gc
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -14,6 +16,7 @@ import pyarrow as pa
 from actors.base.errors import InputError
 from actors.base.type_checks import type_checked
 from simulator.results import Results, load
+from simulator.runtime.workers.actor import GC_THRESHOLD
 from simulator.store.folder import is_run_folder, open_folder
 from simulator.store.log_tables import write_log_table
 from simulator.store.manifest import Manifest
@@ -22,7 +25,7 @@ from simulator.study.loading.user_files import UserFiles
 from simulator.ui import terminal
 from simulator.ui.paths import expand_user, run_folder, written_aside
 from simulator.workflows.importing.columns import find_roles, is_known_heading
-from simulator.workflows.importing.conditions import Conditions, read_conditions
+from simulator.workflows.importing.conditions import Conditions
 from simulator.workflows.importing.log_file import Log, describe_doubt, plain, read_log
 from simulator.workflows.importing.matches import Match, MatchMaker
 from simulator.workflows.importing.recording import Recordings
@@ -32,6 +35,18 @@ from simulator.workflows.importing.subject_tables import subject_tables
 _FLAGS_NAMED = 5
 
 
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A large log is millions of lasting objects, which Python would search for cycles again and again."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(GC_THRESHOLD)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@_rare_collections()
 @type_checked
 def import_log(
     log: str | PathLike[str],
@@ -92,14 +107,14 @@ def import_log(
     return load(target)
 
 
-def _listed(log: Path, given: str | PathLike[str] | Mapping[str, Any] | None) -> Any:
+def _listed(log: Path, given: str | PathLike[str] | Mapping[str, Any] | None) -> Path | Mapping[str, Any]:
     if given is not None:
-        return given if isinstance(given, Mapping) else read_conditions(expand_user(given))
+        return given if isinstance(given, Mapping) else expand_user(given)
     beside = log.parent / f"{Path(log.name.removesuffix('.gz')).stem}.games.json"
     if not beside.is_file():
         return {}
     terminal.log.info(f"the conditions are those of {beside}")
-    return read_conditions(beside)
+    return beside
 
 
 def _as_texts(values: Any) -> list[str]:

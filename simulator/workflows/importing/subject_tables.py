@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -100,7 +100,7 @@ def _match_orders(log: Log, firsts: Sequence[Row], counts_on: bool) -> list[int]
     orders = [0] * len(firsts)
     for own in (own for own in by_subject.values() if len(own) > 1):
         starts_again = len({firsts[at].match for at in own}) < len(own)
-        blocks: dict[Hashable, int] = {}
+        blocks: dict[tuple[str, str], int] = {}
         keys = {}
         for at in sorted(own, key=lambda at: firsts[at].line):
             row = firsts[at]

@@ -82,7 +82,8 @@ def blind_transcript(episode: Episode) -> BlindTranscript:
             lines += [Line(move.order, move.round, "message", move.seat, move.action, heard_by)] if move.valid else []
         else:
             decision = _decision_of(move) if decisions else None
-            lines.append(Line(move.order, move.round, "move", move.seat, move.label, decision=decision))
+            label = "(unknown)" if move.label is None else move.label  # An imported log may lack it.
+            lines.append(Line(move.order, move.round, "move", move.seat, label, decision=decision))
     options = tuple(tuple(sorted(label for _, label in own)) for own in episode.labels or [()] * len(episode.players))
     return BlindTranscript(tuple(sorted(lines)), options, decisions)
 
@@ -140,8 +141,8 @@ class Promises:
 
 def _words(move: MoveRow, labels: dict[str, str]) -> set[str]:
     """Return the names of what the seat chose, whatever noise then made of it."""
-    chosen = move.intended or move.action
-    label = labels.get(chosen, move.label if chosen == move.action else chosen)
+    chosen = move.intended or move.action or ""
+    label = labels.get(chosen, move.label or "" if chosen == move.action else chosen)
     # Where labels are swapped, one action's name is another's label.
     is_others_label = _plain(chosen) in {_plain(each) for action, each in labels.items() if action != chosen}
     return {_plain(label)} if is_others_label else {_plain(label), _plain(chosen)}
