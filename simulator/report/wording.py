@@ -1,6 +1,7 @@
 """Figures, names and verdicts in words, for every output alike."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
@@ -155,8 +156,8 @@ def verdict(effect: Effect) -> str:
     if effect.is_significant and effect.is_within_margin:
         words += f", but by less than {margin_phrase(effect)}"
     if effect.needed:
-        words += f"; {'about' if effect.units > 1 else 'at least'} {counted(effect.needed, unit)} needed"
-        words += "" if effect.is_paired else " in each group"
+        amount = counted(effect.needed, unit) if effect.is_paired else f"{effect.needed:,} a group"
+        words += f"; {'about' if effect.units > 1 else 'at least'} {amount} needed"
     return f"{words}; not applied in {effect.untreated:,} of the pairs" if effect.untreated else words
 
 
@@ -178,7 +179,8 @@ def missing_phrase(missing: Missing) -> str:
     """List the counts that are not 0, as in "3 failed, 19 retried"."""
     words = {"fallback": "with fallbacks", "reasked": "with re-asks"}
     words |= {"unknown_moves": "moves unknown", "excluded_moves": "moves left out"}
-    return ", ".join(f"{count:,} {words.get(kind, kind)}" for kind, count in missing._asdict().items() if count)
+    counts = [f"{count:,} {words.get(kind, kind)}" for kind, count in missing._asdict().items() if count]
+    return ", ".join(re.sub("^1 moves", "1 move", count) for count in counts)
 
 
 def interval_phrase(row: Mean) -> str:

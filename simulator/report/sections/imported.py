@@ -60,7 +60,8 @@ def how_it_is_analysed(frame: Frame) -> Iterator[Finding]:
     sentences += [
         f"Only subjects' own moves count. They are averaged within each match, then over each subject's matches"
         f'{last_step}. Every unit weighs the same, except in the column "over all moves", where every move does.',
-        "Groups are compared without pairing, by Welch's t-test on their units, allowing for any unit that is in both. "
+        "A mean's interval is from a studentised bootstrap of units. Groups are compared without pairing, by Welch's "
+        "t-test on their units, which allows for any unit that is in both and is more cautious for small groups. "
         "A difference includes whatever else differs between the groups.",
     ]
     yield Finding("How it is analysed", sentences)

@@ -175,7 +175,7 @@ def _describe(rows: Sequence[Effect]) -> str:
         size = wording.format_number(row.difference, signed=True)
         if len(rows) == 1 and row.low is not None:
             size += f", 95% interval {wording.format_interval(row.low, row.high, signed=True)}"
-        where = f" in {', '.join(map(str, row.group.values()))}" if row.group else ""
+        where = "".join(f" {'with' if key == 'agent' else 'in'} {value}" for key, value in row.group.items())
         outcome = wording.outcome(row)
         by_outcome[outcome if outcome in _PHRASES else "too few"].append(f"{row.value}{where} ({size})")
     sentences = [f"Each mean is compared with that of {rows[0].control}."]

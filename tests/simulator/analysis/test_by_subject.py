@@ -127,6 +127,22 @@ def test_people_are_compared_with_our_run_in_the_condition_of_its_game(tmp_path,
     assert "due to their games" in " ".join(str(mindmeet.load(tmp_path / "log", longer.folder)).split())
 
 
+def test_no_two_logs_or_arms_are_pooled_under_one_name(tmp_path, play):
+    for name in ("lab", "online"):
+        imported(
+            tmp_path / name, [row for at in range(3) for row in subject_rows(at, 0.5, [2], agent="human", at=name)]
+        )
+    sweep = {"moderator": ["none", "planner"]}
+    ours = play(players=["llm", "grim"], seeds=2, set={"rounds": 2, "ratings": "none", "talk_rounds": 0}, sweep=sweep)
+    rows = mindmeet.load(tmp_path / "lab", tmp_path / "online", ours.folder).means().to_pylist()
+    assert [(row["agent"], row["subjects"]) for row in rows] == [
+        ("human (lab)", 3),
+        ("human (online)", 3),
+        ("openai/scripted (moderator=none)", 2),
+        ("openai/scripted (moderator=planner)", 2),
+    ]
+
+
 def test_large_groups_get_exactly_welchs_test():
     draw = np.random.default_rng(0)
     ours, theirs = draw.normal(0.5, 1, 35), draw.normal(0, 3, 90)
