@@ -294,6 +294,7 @@ class Results:
         """Return the frame and the measure's full name, after checking that some episode has it."""
         frame = self._frame
         if self._data.is_imported:
+            frame = by_subject.with_logged_ids(frame)
             return frame, measure or by_subject.main_measure(frame)
         measure = frame.full_name(measure or "u_star_normalised")
         if measure == "u_star_normalised" and frame.ok.any() and not frame.has(measure):
@@ -305,12 +306,13 @@ class Results:
         return frame, measure
 
     def _unpaired_effects(self, measure: str, axis: str, by: Sequence[str], control: str | None) -> pa.Table:
-        if not (rows := by_subject.subject_effects(self._frame, measure, axis, by, control)):
+        frame = by_subject.with_logged_ids(self._frame)
+        if not (rows := by_subject.subject_effects(frame, measure, axis, by, control)):
             where = f" within any {' and '.join(by)}. With by=[], those are pooled" if by else ""
             raise InputError(
                 f"there is no effect of {axis} to estimate: no other value has {measure} beside the control{where}."
             )
-        if axis == "agent" and (warning := different_games(self._frame)):
+        if axis == "agent" and (warning := different_games(frame)):
             log.warning(warning)
         return as_table(Effect, rows)
 

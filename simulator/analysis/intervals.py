@@ -81,11 +81,14 @@ def estimate_contrast(groups: Sequence[WeightedGroup]) -> MeanEstimate:
     if (fewest := min(len(group.units) for group in groups)) < 2:
         return MeanEstimate(mean, fewest)
     units = np.unique(np.concatenate([group.units for group in groups]))
-    # By unit: what it adds to the error, what it would to the variance if all had a spread of 1, and its groups.
-    residuals, expected, kinds = np.zeros(len(units)), np.zeros(len(units)), np.zeros(len(units), np.int64)
+    # By unit: its part of the error, its weight in the sum, and a number for the set of groups that it is in.
+    residuals, weights, kinds = np.zeros(len(units)), np.zeros(len(units)), np.zeros(len(units), np.int64)
+    # The variance that it would add if every value had a spread of 1.
+    expected = np.zeros(len(units))
     for weight, own, values in groups:
         at, count = np.searchsorted(units, own), len(own)
         residuals[at] += weight * (values - values.mean()) / math.sqrt(count * (count - 1))
+        weights[at] += weight / count
         expected[at] += (weight / count) ** 2
         kinds[at] += kinds.max() + 1
         kinds = np.unique(kinds, return_inverse=True)[1]
@@ -95,10 +98,10 @@ def estimate_contrast(groups: Sequence[WeightedGroup]) -> MeanEstimate:
     # A small group, or one with few different values, can agree by chance. Welch's test would trust it too far, so
     # the test is then no bolder than if all groups had one spread.
     if fewest < _LARGE_GROUP or any(len(np.unique(group.values.round(9))) <= _FEW_VALUES for group in groups):
+        squares = sum(float(group.values.var()) * len(group.units) for group in groups)
+        pooled = squares / sum(len(group.units) - 1 for group in groups)
+        variance = max(variance, pooled * float(weights @ weights))
         freedom = min(freedom, _satterthwaite(expected, kinds))
-        if sum(len(group.units) for group in groups) == len(units):
-            squares = sum(float(group.values.var()) * len(group.units) for group in groups)
-            variance = max(variance, squares / (len(units) - len(groups)) * float(expected.sum()))
     if (error := math.sqrt(variance)) <= tolerance:
         mean = mean if abs(mean) > tolerance else 0.0
         end = mean if fewest >= MIN_UNITS else None

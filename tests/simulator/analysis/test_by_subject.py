@@ -127,7 +127,7 @@ def test_people_are_compared_with_our_run_in_the_condition_of_its_game(tmp_path,
     assert "due to their games" in " ".join(str(mindmeet.load(tmp_path / "log", longer.folder)).split())
 
 
-def test_no_two_logs_or_arms_are_pooled_under_one_name(tmp_path, play):
+def test_no_two_logs_or_arms_are_pooled_under_one_name(tmp_path, play, server):
     for name in ("lab", "online"):
         imported(
             tmp_path / name, [row for at in range(3) for row in subject_rows(at, 0.5, [2], agent="human", at=name)]
