@@ -17,10 +17,12 @@ LEARNERS = {
     "habit": "they have played most",
 }
 _TIE = 1e-9
+# A lead is clear at this share of the most that it could be.
+_CLEAR_LEAD = 0.3
 _NOTHING = RoundMoves()
 
 
-class Learned(MoveTerm, frozen=True):
+class LearnedMove(MoveTerm, frozen=True):
     """Their move with the highest score. It is unknown while there is a tie.
 
     Scores are kept apart for each combination of the `contexts`' values. With a `reference`, what is scored is
@@ -33,18 +35,27 @@ class Learned(MoveTerm, frozen=True):
     contexts: tuple[Term, ...]
     # What each move of theirs earns, by my move and the one that they made.
     earnings: tuple[tuple[tuple[float, ...], ...], ...]
+    # How far the highest score must lead.
+    lead: float
 
     @staticmethod
     def for_game(
-        game: RuleGame, kind: str, memory: int | None, reference: Term | None, contexts: tuple[Term, ...]
-    ) -> "Learned":
+        game: RuleGame,
+        kind: str,
+        memory: int | None,
+        reference: Term | None,
+        contexts: tuple[Term, ...],
+        is_clear: bool,
+    ) -> "LearnedMove":
         moves = range(len(game.theirs))
         gains = [[1.0] * len(moves)] * len(game.mine) if kind == "habit" else their_gains(game)
         earnings = [
             tuple(tuple(row[move] * (move == made or kind == "fictitious") for move in moves) for made in moves)
             for row in gains
         ]
-        return Learned("theirs", kind, memory, reference, contexts, tuple(earnings))
+        earned = [gain for row in earnings for gains in row for gain in gains]
+        lead = _CLEAR_LEAD * (memory or 0) * (max(earned) - min(earned)) * is_clear
+        return LearnedMove("theirs", kind, memory, reference, contexts, tuple(earnings), lead)
 
     @property
     def _terms(self) -> tuple[Term, ...]:
@@ -75,12 +86,13 @@ class Learned(MoveTerm, frozen=True):
         if base is None or len(by_step := scores.get(context, ())) < 2:
             return None
         *_, second, best = sorted(by_step)
-        return int(base + by_step.index(best)) % len(by_step) if best - second > _TIE else None
+        return int(base + by_step.index(best)) % len(by_step) if best - second > self.lead + _TIE else None
 
     def source(self, game: RuleGame) -> str:
         arguments = [str(self.memory or "all")]
         arguments += [f"from {self.reference.source(game)}"] if self.reference else []
         arguments += [f"after {term.source(game)}" for term in self.contexts]
+        arguments += ["clear"] if self.lead else []
         return f"{self.kind}({', '.join(arguments)})"
 
     def words(self, game: RuleGame) -> str:
@@ -90,4 +102,6 @@ class Learned(MoveTerm, frozen=True):
         if self.memory == 1:
             span = "the last time"
         given = " and ".join(term.words(game) for term in self.contexts)
-        return f"{what} that {LEARNERS[self.kind]} {span}" + (f", given {given}" if given else "")
+        return f"{what} that {LEARNERS[self.kind]}{' by far' if self.lead else ''} {span}" + (
+            f", given {given}" if given else ""
+        )

@@ -7,7 +7,7 @@ from typing import NoReturn
 from actors.base.phrases import say
 from actors.minds.rule_language.game_terms import AIMS, Aim, PastPayoff, RoundsLeft
 from actors.minds.rule_language.history_terms import Match, Usual, Whose
-from actors.minds.rule_language.learning_terms import LEARNERS, Learned
+from actors.minds.rule_language.learning_terms import LEARNERS, LearnedMove
 from actors.minds.rule_language.rule import MAX_NOISE, Clause, Comparison, Ever, Mixture, Rule, Spell
 from actors.minds.rule_language.terms import (
     COMPARISONS,
@@ -220,15 +220,17 @@ class _RuleParser:
             return MoveShift(side, len(game.moves(side)))
         return Advised(side) if name == "advised" else IgnoredAdvice(side)
 
-    def _learner(self, kind: str) -> Learned:
+    def _learner(self, kind: str) -> LearnedMove:
         memory = None if self._accept("all") else self._number(1, _MAX_WINDOW)
-        reference, contexts = None, []
+        reference, contexts, is_clear = None, [], False
         while self._accept(","):
-            if self._one_of(("after",) if reference else ("after", "from")):
+            if memory and self._accept("clear"):
+                is_clear = True
+            elif self._one_of(("after",) if reference else ("after", "from")):
                 reference = self._their_move()
             else:
                 contexts.append(self.term())
-        return Learned.for_game(self._game, kind, memory, reference, tuple(contexts))
+        return LearnedMove.for_game(self._game, kind, memory, reference, tuple(contexts), is_clear)
 
     def _history_term(self, name: str, side: Side) -> Term:
         whose: tuple[Whose, ...] = ("mine", "theirs", "both")

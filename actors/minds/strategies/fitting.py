@@ -10,27 +10,25 @@ from scipy import sparse, spatial
 from actors.minds.rule_language.learner import Floats
 from actors.minds.strategies.library import Strategy
 from actors.minds.strategies.passes import ExpectedCounts, MoveBlock, Pass, blocks_of, working_memory
-from actors.minds.strategies.population import DEPARTURES, MAX_RATE, SWITCHING, Population
+from actors.minds.strategies.population import DEPARTURES, MAX_RATE, SWITCHING, FittedPopulation
 from actors.minds.strategies.recording import Integers, Prescriptions, Recording
 from actors.minds.strategies.situations import game_features
 
-_STEPS = 10
+_STEPS = 12
 # Only the last steps see all of a large log. Each of the others sees one block of its subjects.
-_STEPS_ON_ALL = 3
+_STEPS_ON_ALL = 5
 _STEPS_WITH_ALL_STRATEGIES = 2
 _FEWEST_KEPT = 40
 _OFTEN = 10
-_A = 20
-_B = 200
 # Steps are lengthened by this power, which takes about half as many.
 _OVERSHOOT = 0.8
 _NEIGHBOURS = 50
 
 
-def fit(recording: Recording, prescriptions: Prescriptions, strategies: Sequence[Strategy]) -> Population:
+def fit(recording: Recording, prescriptions: Prescriptions, strategies: Sequence[Strategy]) -> FittedPopulation:
     """Return the population that best explains a recording."""
     blocks = list(blocks_of(recording, prescriptions, np.arange(len(recording.game))))
-    return _fitted(Population.unfitted(recording.games, strategies), blocks)[0]
+    return _fitted(FittedPopulation.unfitted(recording.games, strategies), blocks)[0]
 
 
 def predict_held_out(
@@ -47,7 +45,7 @@ def predict_held_out(
     chances = np.empty((len(folds), prescriptions.chances.shape[1]))
     for fold in np.unique(folds).tolist():
         places = np.flatnonzero(allowed[fold]) if allowed else np.arange(len(strategies))
-        unfitted = Population.unfitted(recording.games, strategies).with_only(places)
+        unfitted = FittedPopulation.unfitted(recording.games, strategies).with_only(places)
         training = list(blocks_of(recording, prescriptions.of(places), np.flatnonzero(folds != fold)))
         population, kept = _fitted(unfitted, training)
         prescribed = prescriptions.of(places[kept])
@@ -56,7 +54,7 @@ def predict_held_out(
     return chances / chances.sum(axis=1, keepdims=True)
 
 
-def _fitted(unfitted: Population, blocks: Sequence[MoveBlock]) -> tuple[Population, Integers]:
+def _fitted(unfitted: FittedPopulation, blocks: Sequence[MoveBlock]) -> tuple[FittedPopulation, Integers]:
     """Return the fitted population, and the places among the unfitted one's of the strategies that it keeps."""
     population, likeness, memory = unfitted, _likeness(unfitted), working_memory(blocks)
     kept = np.arange(len(unfitted.strategies))
@@ -79,7 +77,7 @@ def _in_use(taken_up: Floats, count: int) -> Integers:
     return np.union1d(np.argsort(-times)[:_FEWEST_KEPT], np.flatnonzero(times >= _OFTEN))
 
 
-def _likeness(population: Population) -> sparse.csr_array:
+def _likeness(population: FittedPopulation) -> sparse.csr_array:
     """Return how much each game's subjects tell of each other game's."""
     points = game_features(population.games)
     count = min(len(points), _NEIGHBOURS)
@@ -88,7 +86,7 @@ def _likeness(population: Population) -> sparse.csr_array:
     return sparse.csr_array((weights.ravel(), nearest.ravel(), np.arange(len(points) + 1) * count), (len(points),) * 2)
 
 
-def _estimate(unfitted: Population, counts: ExpectedCounts, likeness: sparse.csr_array) -> Population:
+def _estimate(unfitted: FittedPopulation, counts: ExpectedCounts, likeness: sparse.csr_array) -> FittedPopulation:
     """Estimate each table, drawn towards a coarser one by as many imagined cases as the last argument says."""
     prior = _shares(counts.taken_up.sum(axis=(0, 1)), unfitted.prior[0, 0], 5)
     prior = _shares(counts.taken_up.sum(axis=0), prior, 5)
@@ -100,16 +98,18 @@ def _estimate(unfitted: Population, counts: ExpectedCounts, likeness: sparse.csr
     switching = _rate(dropped.sum(axis=1), held.sum(axis=1), SWITCHING, 1)[:, None]
     switching = switching * _rate(dropped.sum(axis=0), (held * switching).sum(axis=0), 1, 3)
     switching = _rate(dropped, held, switching, 10)
-    restlessness = _rate(counts.dropped.sum(axis=2), np.vecdot(counts.held, switching), 1, _A)
+    dropped, expected = counts.dropped.sum(axis=2), np.vecdot(counts.held, switching)
+    restlessness = _rate(dropped.sum(axis=1), expected.sum(axis=1), 1, 20)[:, None]
+    restlessness = _rate(dropped, expected, restlessness, 20)
 
     departures = _rate(counts.departed.sum(axis=(0, 1)), counts.moved.sum(axis=(0, 1)), DEPARTURES, 20)
     departures = _rate(counts.departed.sum(axis=0), counts.moved.sum(axis=0), departures, 20)
-    departures = _rate(counts.departed, counts.moved, departures, _B)
+    departures = _rate(counts.departed, counts.moved, departures, 100)
 
     slipped = counts.slipped.reshape(len(switching), -1, counts.slipped.shape[1])
     slips = _shares(slipped, _shares(slipped.sum(axis=1, keepdims=True), unfitted.slips[0], 4), 10)
     tables = (prior, switching, restlessness, departures, slips.reshape(counts.slipped.shape))
-    return Population(unfitted.games, unfitted.strategies, *(table.astype(np.float32) for table in tables))
+    return FittedPopulation(unfitted.games, unfitted.strategies, *(table.astype(np.float32) for table in tables))
 
 
 def _shares(counts: Floats, expected: Floats, cases: float) -> Floats:
@@ -120,7 +120,7 @@ def _rate(events: Floats, occasions: Floats, expected: Floats | float, cases: fl
     return (events + cases * expected) / (occasions + cases)
 
 
-def _overshot(old: Population, new: Population) -> Population:
+def _overshot(old: FittedPopulation, new: FittedPopulation) -> FittedPopulation:
     def further(before: Floats, after: Floats) -> Floats:
         return np.clip(after * (after / before) ** _OVERSHOOT, 1e-7, MAX_RATE)
 
@@ -128,5 +128,6 @@ def _overshot(old: Population, new: Population) -> Population:
     return new._replace(
         prior=prior / prior.sum(axis=2, keepdims=True),
         switching=further(old.switching, new.switching),
+        restlessness=new.restlessness * (new.restlessness / old.restlessness) ** _OVERSHOOT,
         departures=further(old.departures, new.departures),
     )

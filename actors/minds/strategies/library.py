@@ -38,7 +38,7 @@ class _Entry(msgspec.Struct, frozen=True):
     ends: bool = False
 
 
-class _Catalogue(msgspec.Struct):
+class _LibraryFile(msgspec.Struct):
     dilemma: dict[str, _Entry]
     any: dict[str, _Entry]
     parts: dict[str, dict[str, float]]
@@ -92,8 +92,8 @@ def _for_readers(game: RuleGame) -> RuleGame:
 
 
 @cache
-def _catalogue() -> _Catalogue:
-    return msgspec.toml.decode(files(__package__).joinpath("library.toml").read_bytes(), type=_Catalogue)
+def _catalogue() -> _LibraryFile:
+    return msgspec.toml.decode(files(__package__).joinpath("library.toml").read_bytes(), type=_LibraryFile)
 
 
 def cooperative_move(games: Sequence[RuleGame]) -> int | None:
@@ -150,14 +150,35 @@ def _two_move_rules(games: Sequence[RuleGame]) -> Iterator[_Entry]:
         for move, name in enumerate(game.theirs):
             for entry in _dilemma(games, move, longest_end_game=0):
                 yield _Entry(entry.rule, entry.bits + 3, entry.sentence, f"{entry.name} ({name} as C)")
-    mine, theirs = list(map(quote_name, game.mine)), list(map(quote_name, game.theirs))
-    cases = [f"mine(1) = {a} and theirs(1) = {b}" for a in mine for b in theirs]
-    for opening, *replies in itertools.product(theirs, repeat=5):
-        clauses = [f"if {case} then {reply}" for case, reply in zip(cases, replies, strict=True) if reply != opening]
-        yield _Entry("; ".join([*clauses, opening]), 7)
-    for first, second in itertools.permutations(theirs):
+    pairs = list(itertools.product(range(2), repeat=2))
+    for opening, *table in itertools.product(range(2), repeat=1 + len(pairs)):
+        yield _by_last_round(game, opening, [pair for pair, changes in zip(pairs, table, strict=True) if changes])
+    for first, second in itertools.permutations(map(quote_name, game.theirs)):
         yield _Entry(f"if count(theirs, {first}, 2) = 2 then {second}; {first}", 6)
         yield from (_Entry(f"if round <= {last} then {first}; {second}", 4 + last) for last in (2, 3))
+
+
+def _by_last_round(game: RuleGame, opening: int, changes: Sequence[tuple[int, ...]]) -> _Entry:
+    """Return the rule that plays `opening`, except after the rounds in `changes`: pairs of my move and theirs."""
+    usual, other = quote_name(game.theirs[opening]), quote_name(game.theirs[1 - opening])
+    tests = [f"mine(1) = {quote_name(game.mine[a])} and theirs(1) = {quote_name(game.theirs[b])}" for a, b in changes]
+    rule = "; ".join([*(f"if {test} then {other}" for test in tests), usual])
+    worded = _for_readers(game)
+
+    def words(mine: int, theirs: int) -> str:
+        own, opponents = worded.verb("theirs", theirs, is_past=True), worded.verb("mine", mine, is_past=True)
+        return f"both {own}" if own == opponents else f"they {own} and the opponent {opponents}"
+
+    first, second = worded.verb("theirs", opening), worded.verb("theirs", 1 - opening)
+    kept = [pair for pair in itertools.product(range(2), repeat=2) if pair not in changes]
+    if len(kept) == 1:
+        return _Entry(
+            rule, 7, f"They {first} at first and after a round in which {words(*kept[0])}, and otherwise {second}."
+        )
+    if not (kept and changes):
+        return _Entry(rule, 7)
+    rounds = ", or ".join(itertools.starmap(words, changes))
+    return _Entry(rule, 7, f"They {first}, except that they {second} after a round in which {rounds}.")
 
 
 def _stepping_rules(game: RuleGame) -> Iterator[_Entry]:

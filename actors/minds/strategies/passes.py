@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from actors.minds.rule_language.learner import Floats, Learner
-from actors.minds.strategies.population import DEPARTURES, RECALL, Population
+from actors.minds.strategies.population import DEPARTURES, RECALL, FittedPopulation
 from actors.minds.strategies.recording import UNKNOWN, Integers, Prescriptions, Recording
 from actors.minds.strategies.situations import Situations, situations_of
 
@@ -55,22 +55,22 @@ def working_memory(blocks: Sequence[MoveBlock]) -> Floats:
 class ExpectedCounts(NamedTuple):
     """What a population's tables are estimated from."""
 
-    # As `Population.prior`.
+    # As `FittedPopulation.prior`.
     taken_up: Floats
-    # By game, situation and column.
+    # By stage, situation and column.
     dropped: Floats
     held: Floats
-    # As `Population.departures`.
+    # As `FittedPopulation.departures`.
     departed: Floats
     moved: Floats
-    # As `Population.slips`.
+    # As `FittedPopulation.slips`.
     slipped: Floats
 
 
 class Pass:
     """The learner's pass over a block. Call one method, once, before `memory` is used again."""
 
-    def __init__(self, population: Population, block: MoveBlock, memory: Floats) -> None:
+    def __init__(self, population: FittedPopulation, block: MoveBlock, memory: Floats) -> None:
         self._population, self._block = population, block
         game, situations = block.game, block.situations
         shape = (_WORKING_ARRAYS, len(game), population.prior.shape[2])
@@ -79,15 +79,16 @@ class Pass:
         self._likelihood, self._switching, self._taken_up, self._before, self._dropped, self._later = arrays
         slips = population.slip_chances(situations)[np.arange(len(game)), block.action]
         self._slip = np.where(block.action == UNKNOWN, 1, slips)
-        population.likelihood(game, situations, block.prescribed, self._slip, out=self._likelihood)
-        population.switching_in(game, situations, out=self._switching)
+        population.likelihood(situations, block.prescribed, self._slip, out=self._likelihood)
+        population.switching_in(situations, out=self._switching)
         self._chance, self._fresh = np.ones((2, len(game)), np.float32)
+        is_opening = situations.is_opening
         first, *later = block.turns
         learner = Learner(population.prior[game[first], 1], RECALL)
         self._before[first], self._dropped[first] = learner.weights, 0
         self._chance[first] = learner.observe(self._likelihood[first])
         for turn in later:
-            prior = population.prior[game[turn], situations.is_opening[turn]]
+            prior = population.prior[game[turn], is_opening[turn]]
             self._dropped[turn], self._taken_up[turn] = learner.drift(prior, self._switching[turn])
             self._fresh[turn] = learner.fresh_share
             self._before[turn] = learner.weights
@@ -100,7 +101,7 @@ class Pass:
         codes, slips = prescriptions.codes[block.rows], population.slip_chances(block.situations)
         by_action = []
         for by_code, slip in zip(prescriptions.chances.T.astype(np.float32), slips.T, strict=True):
-            population.likelihood(block.game, block.situations, by_code[codes], slip, out=self._likelihood)
+            population.likelihood(block.situations, by_code[codes], slip, out=self._likelihood)
             by_action.append(np.vecdot(self._before, self._likelihood))
         return np.column_stack(by_action)
 
@@ -117,19 +118,19 @@ class Pass:
         followed = self._before
         followed *= self._later
         departed = followed.reshape(by_closeness).sum(axis=2) * is_known
-        departed *= population.departures[game, situations.last] * self._slip[:, None]
+        departed *= population.departures[situations.stage, situations.last] * self._slip[:, None]
         followed *= self._likelihood
         moved = followed.reshape(by_closeness).sum(axis=2) * is_known
 
-        in_game, shape = (game, situations.last), population.restlessness.shape
+        at_stage, shape = (situations.stage, situations.last), population.restlessness.shape
         fresh = _sums(support, (game, situations.is_opening), population.prior.shape[:2], self._fresh)
         steps = (action - situations.base) % population.slips.shape[1]
         return ExpectedCounts(
             taken_up=fresh * population.prior,
-            dropped=_sums(self._dropped, in_game, shape, restart),
-            held=_sums(followed, (game[following], situations.last[following]), shape, following > 0),
-            departed=_sums(departed, in_game, shape),
-            moved=_sums(moved, in_game, shape),
+            dropped=_sums(self._dropped, at_stage, shape, restart),
+            held=_sums(followed, [key[following] for key in at_stage], shape, following > 0),
+            departed=_sums(departed, at_stage, shape),
+            moved=_sums(moved, at_stage, shape),
             slipped=_sums(departed.sum(axis=1), (situations.last_two, steps), population.slips.shape),
         )
 

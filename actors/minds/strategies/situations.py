@@ -15,6 +15,7 @@ from actors.minds.strategies.recording import UNKNOWN, Integers, Recording
 
 # Further moves are not told apart from this one, which keeps the tables small.
 _LAST_MOVE_TOLD_APART = 3
+STAGES = 12
 
 
 class Situations(NamedTuple):
@@ -26,7 +27,12 @@ class Situations(NamedTuple):
     last_two: Integers
     # The move that the subject's moves are counted from: its last in a cyclic game, and otherwise the first.
     base: Integers
-    is_opening: Integers
+    # The round, up to the last of the `STAGES`.
+    stage: Integers
+
+    @property
+    def is_opening(self) -> Integers:
+        return (self.stage == 0).astype(np.intp)
 
 
 def situation_count(game: RuleGame) -> tuple[int, int]:
@@ -53,10 +59,10 @@ def situations_of(recording: Recording) -> Situations:
     openings = np.flatnonzero(recording.round == 0)
     follows = recording.subject[openings[1:]] == recording.subject[openings[:-1]]
     last[:, openings[1:][follows]] = moves[:, openings[:-1][follows]]
-    return situations_after(recording.games[0], last, before, recording.round == 0)
+    return situations_after(recording.games[0], last, before, recording.round)
 
 
-def situations_after(game: RuleGame, last: Integers, before: Integers, is_opening: np.ndarray) -> Situations:
+def situations_after(game: RuleGame, last: Integers, before: Integers, rounds: Integers) -> Situations:
     """`last` and `before` each hold a row of the opponents' moves, and one of the subjects'."""
     radix, base = _radix(game), np.maximum(last[1], 0) * is_cyclic(game)
 
@@ -66,8 +72,8 @@ def situations_after(game: RuleGame, last: Integers, before: Integers, is_openin
         numbered: Integers = mine * radix + theirs
         return numbered
 
-    latest = pair(last) + is_opening * radix**2
-    return Situations(latest, latest * radix**2 + pair(before), base, is_opening.astype(np.intp))
+    latest = pair(last) + (rounds == 0) * radix**2
+    return Situations(latest, latest * radix**2 + pair(before), base, np.minimum(rounds, STAGES - 1))
 
 
 def game_features(games: Sequence[RuleGame]) -> Floats:
