@@ -19,8 +19,8 @@ _PLAIN_BITS, _MOST_BITS = 3, 30
 # An elaborate rule is so many times less likely for a subject whom a plain one fits as well. Otherwise a few subjects
 # who need it would take with them all who merely always defect.
 _ELABORATE_BITS, _NEEDLESS = 6, 4
-# The Dirichlet prior of a leaning, under which few who move at random make one move nine times in ten.
-_EVENNESS = 3.0
+# The share of those who move at random that have a leaning, and its Dirichlet prior, under which few are extreme.
+_LEANING, _EVENNESS = 0.1, 3.0
 _LEAST_ERROR = 1e-6
 _MOST_STEPS, _CONVERGED = 2000, 1e-6
 
@@ -72,7 +72,7 @@ def without_rule(actions: Integers, subject: Ints, count: int) -> Floats:
     moves, total = made.sum(axis=1), _EVENNESS * count
     leaning = (special.gammaln(made + _EVENNESS) - special.gammaln(_EVENNESS)).sum(axis=1)
     leaning -= special.gammaln(total + moves) - special.gammaln(total)
-    found: Floats = np.logaddexp(leaning, -moves * np.log(count)) - np.log(2)
+    found: Floats = np.logaddexp(np.log(_LEANING) + leaning, np.log(1 - _LEANING) - moves * np.log(count))
     return found
 
 

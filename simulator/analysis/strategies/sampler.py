@@ -10,16 +10,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from simulator.analysis.frame import Floats, Ints
+from simulator.analysis.frame import Flags, Floats, Ints
 
 _TYPES = 24
 _BURN_IN, _SWEEPS = 60, 240
 # A large log gets half the sweeps, since its probabilities vary less from draw to draw.
 _LARGE_LOG = 10_000
 # Error rates are costly to draw, and settle quickly.
-_SWEEPS_PER_ERROR_DRAW = 3
+_SWEEPS_PER_ERROR_DRAW = 2
 # In so many of the first sweeps, a chain is handed the strategy that it lacks most.
 _GREEDY_SWEEPS = 30
+# In the first half of those it is one with at least this share of the greatest prior. Otherwise a strategy that opens
+# at random would stand in for two plain ones, which a large group's chain could not undo.
+_PLAIN_PRIOR = 0.1
+# The Dirichlet prior of each error rate's share. A group is expected to have one or two.
+_ERROR_CONCENTRATION = 0.15
 _MOST_CHAINS = 8
 # A small log gets as many chains as make up this number of subjects.
 _SUBJECTS_AT_ONCE = 2500
@@ -36,14 +41,18 @@ class Draws(NamedTuple):
 
 
 def draw_strategies(log_likelihood: NDArray[np.float32], group: Ints, prior: Floats, rng: np.random.Generator) -> Draws:
-    """Sample the posterior. `log_likelihood` is by error rate, subject and strategy, and `prior` is a Dirichlet's."""
+    """Sample the posterior. `log_likelihood` is by error rate, subject and strategy, and `prior` is a Dirichlet's.
+
+    There is one error rate, or an even number of them.
+    """
     count = int(np.clip(_SUBJECTS_AT_ONCE // len(group), 1, _MOST_CHAINS))
     chains = _Chains(log_likelihood, group, prior, count, rng)
-    best_fit = log_likelihood.max(axis=0)
-    likelihood = np.exp(best_fit - best_fit.max(axis=1, keepdims=True))[chains.subject] + _TINY
+    fit = log_likelihood[chains.error[0]]
+    likelihood = np.exp(fit - fit.max(axis=1, keepdims=True))[chains.subject] + _TINY
     for sweep in range(_BURN_IN):
         if sweep < _GREEDY_SWEEPS:
-            chains.add_lacking_strategy(likelihood, weight=1 / (sweep + 2))
+            is_allowed = (prior >= _PLAIN_PRIOR * prior.max()) | (sweep >= _GREEDY_SWEEPS / 2)
+            chains.add_lacking_strategy(likelihood, is_allowed, weight=1 / (sweep + 2))
         chains.sweep(sweep)
     sweeps = _SWEEPS if len(group) < _LARGE_LOG else _SWEEPS // 2
     strategies, error_shares = [], np.zeros_like(chains.error_shares)
@@ -69,19 +78,20 @@ class _Chains:
         self.subject = np.tile(np.arange(subjects), count)
         self.chain = (group + groups * np.arange(count)[:, None]).ravel()
         self.type = np.zeros_like(self.subject)
-        self.error = np.full_like(self.subject, rates // 2)
+        self.error = np.full_like(self.subject, (rates - 1) // 2)
         self.strategy = rng.choice(strategies, (self._count, _TYPES), p=self._prior)
         self.weight = self._dirichlet(np.full(self.strategy.shape, self._concentration))
-        self.error_shares = np.full((self._count, rates), 1 / rates)
+        self.error_shares = np.eye(rates)[self.error[:1].repeat(self._count)] + 0.01
 
     def strategy_of_subjects(self) -> Ints:
         return self.strategy[self.chain, self.type]
 
-    def add_lacking_strategy(self, likelihood: NDArray[np.float32], weight: float) -> None:
+    def add_lacking_strategy(self, likelihood: NDArray[np.float32], is_allowed: Flags, weight: float) -> None:
         """Give the lightest type the strategy that would gain most at this weight. By chance, that could take long."""
         of_types = np.take_along_axis(likelihood, self.strategy[self.chain], axis=1)
         mixed = (of_types * self.weight[self.chain]).sum(axis=1, keepdims=True).astype(np.float32)
         gain = sum_by(self.chain, self._count, np.log(1 - weight + weight / mixed * likelihood)) + np.log(self._prior)
+        gain[:, ~is_allowed] = -np.inf
         chains = np.flatnonzero(gain.max(axis=1) > 0)
         lightest = self.weight[chains].argmin(axis=1)
         self.strategy[chains, lightest] = self._choose(gain[chains])
@@ -92,18 +102,21 @@ class _Chains:
         _, subjects, strategies = self._log_likelihood.shape
         start = (self.error * subjects + self.subject) * strategies
         fit = self._log_likelihood.take(start[:, None] + self.strategy[self.chain])
-        self.type = self._choose(fit + np.log(self.weight).astype(np.float32)[self.chain])
-        self._split_pairs(fit)
-        if number % _SWEEPS_PER_ERROR_DRAW == 0:
+        self.type = self._assign(fit, self.weight, self._concentration)
+        if number % _SWEEPS_PER_ERROR_DRAW == 0 and len(self._log_likelihood) > 1:
             self._draw_errors()
         self._draw_types()
 
-    def _split_pairs(self, fit: NDArray[np.float32]) -> None:
-        """Pair the types at random. Each pair keeps its split of their weight, or takes one drawn from the prior."""
-        order = self._rng.permutation(_TYPES)
-        firsts, seconds, pair = order[::2], order[1::2], np.argsort(order)[self.type] // 2
-        present = self.weight[:, firsts] / (self.weight[:, firsts] + self.weight[:, seconds])
-        splits = self._rng.beta(self._concentration, self._concentration, (present.size, _SPLITS_TRIED))
+    def _assign(self, fit: NDArray[np.float32], weight: Floats, concentration: float) -> Ints:
+        """Draw each member's type or error rate. Then pair those at random, and let each pair split its weight anew.
+
+        A pair keeps its split, or takes one of a few from the prior, as suits the pair's members.
+        """
+        drawn = self._choose(fit + np.log(weight).astype(np.float32)[self.chain])
+        order = self._rng.permutation(weight.shape[1])
+        firsts, seconds, pair = order[::2], order[1::2], np.argsort(order)[drawn] // 2
+        present = weight[:, firsts] / (weight[:, firsts] + weight[:, seconds])
+        splits = self._rng.beta(concentration, concentration, (present.size, _SPLITS_TRIED))
         splits[:, 0] = present.ravel()
         members, place = np.arange(len(pair)), self.chain * len(firsts) + pair
         odds = np.exp(np.clip(fit[members, firsts[pair]] - fit[members, seconds[pair]], -60, 60))
@@ -111,14 +124,14 @@ class _Chains:
         chosen = self._choose(sum_by(place, len(splits), np.log(tried * odds[:, None] + (1 - tried))))
         split = tried[members, chosen[place]]
         is_first = self._rng.random(len(pair)) * (split * odds + (1 - split)) < split * odds
-        self.type = np.where(is_first, firsts[pair], seconds[pair])
+        return np.where(is_first, firsts[pair], seconds[pair])
 
     def _draw_errors(self) -> None:
         rates = len(self._log_likelihood)
         fit = self._log_likelihood[:, self.subject, self.strategy_of_subjects()].T
-        self.error = self._choose(fit + np.log(self.error_shares)[self.chain])
+        self.error = self._assign(fit, self.error_shares, _ERROR_CONCENTRATION)
         counts = np.bincount(self.chain * rates + self.error, minlength=self._count * rates)
-        self.error_shares = self._dirichlet(counts.reshape(-1, rates) + 2 / rates)
+        self.error_shares = self._dirichlet(counts.reshape(-1, rates) + _ERROR_CONCENTRATION)
 
     def _draw_types(self) -> None:
         """Draw each type's strategy and weight, given its members."""
