@@ -163,6 +163,8 @@ class RunData:
         """The contrasts and margins that these arms' studies planned, and then those given on loading."""
         studies = (study for folder in self.episodes_by_folder for study in Manifest.read(folder).studies)
         plans = [study.analysis for study in studies if study.arms.keys() <= self.arms.keys()]
+        if self.is_imported:  # A study's contrasts and margins are about its own arms.
+            plans = []
         return reduce(operator.or_, [*plans, self._analysis or AnalysisPlan()])
 
     def episodes_at(self, positions: Sequence[int]) -> list[Episode]:
