@@ -12,7 +12,9 @@ from simulator.ui.flags import flag
 
 
 def import_log(
-    log: Annotated[str, argument("LOG.csv", "A row for each move, or an export of oTree. It may end in .gz.")],
+    log: Annotated[
+        str, argument("LOG", "A CSV file with a row for each move, or an export of oTree. It may end in .gz.")
+    ],
     /,
     *,
     game: Annotated[str, flag("SCENARIO", "The matrix game that was played.", once=True)],

@@ -27,7 +27,7 @@ from simulator.ui.paths import expand_user, run_folder, written_aside
 from simulator.workflows.importing.columns import find_roles, is_known_heading
 from simulator.workflows.importing.conditions import Conditions
 from simulator.workflows.importing.log_file import Log, describe_doubt, plain, read_log
-from simulator.workflows.importing.matches import Match, MatchMaker
+from simulator.workflows.importing.matches import LoggedMatch, MatchMaker
 from simulator.workflows.importing.recording import Recordings
 from simulator.workflows.importing.rows import Row, find_partners, read_rows
 from simulator.workflows.importing.subject_tables import subject_tables
@@ -134,7 +134,7 @@ def _doubt_flags(log: Log, rows: Sequence[Row]) -> None:
                 log.doubts[f"the row is flagged, and yet counts. To leave it out, add --exclude '{flag}'."].append(line)
 
 
-def _digest(matches: Sequence[Match], tables: Sequence[pa.Table]) -> str:
+def _digest(matches: Sequence[LoggedMatch], tables: Sequence[pa.Table]) -> str:
     """Digest what the log says, and not how it was saved."""
     columns = [{name: table[name].to_pylist() for name in table.column_names if name != "line"} for table in tables]
     content = msgspec.json.encode([[match.rounds for match in matches], columns], order="deterministic")

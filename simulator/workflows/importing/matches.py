@@ -22,7 +22,7 @@ _SPANS = (("subject",), ("subject", "session", "condition"))
 _shared_move = lru_cache(maxsize=1024)(RecordedMove)
 
 
-class Match(NamedTuple):
+class LoggedMatch(NamedTuple):
     condition: Condition
     # By seat, its rows by round, from 0. A seat whose player has no rows has none.
     rows: tuple[dict[int, Row], dict[int, Row]]
@@ -49,7 +49,7 @@ class MatchMaker:
         # Whether a subject's rounds are counted on from one match to the next, as oTree's are.
         self.counts_on = any(_counts_on(kept, attrgetter(*names)) for names in _SPANS)
 
-    def matches(self) -> list[Match]:
+    def matches(self) -> list[LoggedMatch]:
         """Return the matches in the order of their first lines."""
         groups: dict[Hashable, list[Row]] = defaultdict(list)
         for row in self._rows:
@@ -70,7 +70,7 @@ class MatchMaker:
             self._log.doubts[doubt].append(rows[0].line)
         return (rows[start:end] for start, end in pairwise([0, *ends, len(rows)]))
 
-    def _match(self, rows: list[Row]) -> Match | None:
+    def _match(self, rows: list[Row]) -> LoggedMatch | None:
         if not any(not row.is_left_out and row.subject in self._subjects for row in rows):
             self._doubt_unplayed(rows)
             return None
@@ -99,7 +99,7 @@ class MatchMaker:
         subjects = tuple(seat for seat in subjects if seated[seat])
         if not subjects:
             return None
-        match = Match(condition, seated, subjects, rounds)
+        match = LoggedMatch(condition, seated, subjects, rounds)
         self._check(match)
         return match
 
@@ -174,7 +174,7 @@ class MatchMaker:
     def _read_action(self, condition: str, seat: int, role: str, cell: str) -> str | None:
         return self._conditions.get(condition).action(seat, cell, self._roles[role][0]) if cell else None
 
-    def _check(self, match: Match) -> None:
+    def _check(self, match: LoggedMatch) -> None:
         doubts, planned, length = self._log.doubts, match.condition.rounds, len(match.rounds)
         for seat in match.subjects:
             rows, line = match.rows[seat], match.first_row(seat).line

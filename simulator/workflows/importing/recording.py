@@ -22,18 +22,18 @@ from simulator.store.schemas import Row
 from simulator.study.arm import IMPORTED_LOG, Arm, AxisValue, StoredArm
 from simulator.study.loading.fingerprint import digest
 from simulator.study.plan import stored_arm
-from simulator.workflows.importing.matches import Match
+from simulator.workflows.importing.matches import LoggedMatch
 
 # Of the settings that all matrix games have, only these say anything of a game that was played elsewhere.
 _KEPT = ("continuation", "noise")
 _UNNAMED = "recorded"
 
 
-class Recording(Scenario):
+class RecordedGame(Scenario):
     """Enters one of `matches`, by the seed. Its players are never asked, since their moves are known."""
 
     _is_recording = True
-    matches: ClassVar[Sequence[Match]]
+    matches: ClassVar[Sequence[LoggedMatch]]
 
     def setup(self) -> None:
         self._match = self.matches[self.seed]
@@ -61,11 +61,13 @@ class Recording(Scenario):
 class Recordings:
     """A log's matches, as an arm for each condition and an episode for each match."""
 
-    def __init__(self, matches: Sequence[Match], log_digest: str, subjects: pa.Table, cautions: Sequence[str]) -> None:
+    def __init__(
+        self, matches: Sequence[LoggedMatch], log_digest: str, subjects: pa.Table, cautions: Sequence[str]
+    ) -> None:
         (published,) = without_ids([subjects.select(["episode", "seat", "condition", "agent", "opponent"])])
         self._matches, self._players = matches, _players(published)
         self._failure: str | None = None
-        self._scenario = Factory[Scenario](type(Recording.__name__, (Recording,), {"matches": matches}), {})
+        self._scenario = Factory[Scenario](type(RecordedGame.__name__, (RecordedGame,), {"matches": matches}), {})
         self._seeds: dict[str, list[int]] = defaultdict(list)
         for row in published.group_by(["episode", "condition"], use_threads=False).aggregate([]).to_pylist():
             self._seeds[row["condition"]].append(row["episode"])

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from simulator.store.log_tables import LOG_ROWS, PRIVATE, SUBJECTS, VARIES
 from simulator.workflows.importing.columns import Roles
 from simulator.workflows.importing.log_file import Log, plain
-from simulator.workflows.importing.matches import Match
+from simulator.workflows.importing.matches import LoggedMatch
 from simulator.workflows.importing.rows import SHORT_ID, Row
 
 _PERSONAL = re.compile(
@@ -21,9 +21,12 @@ _OF_PLAYER = re.compile(r"^(opponent|partner|agent|subject|player|participant|ot
 _STORED = ("subject", "match", "session", "round", "action", "other_action", "played")
 # These name what is compared, even where each has a single subject.
 _COMPARED = ("condition", "agent", "opponent")
+_MOST_AGENTS = 30
 
 
-def subject_tables(log: Log, roles: Roles, matches: Sequence[Match], counts_on: bool) -> tuple[pa.Table, pa.Table]:
+def subject_tables(
+    log: Log, roles: Roles, matches: Sequence[LoggedMatch], counts_on: bool
+) -> tuple[pa.Table, pa.Table]:
     """Return `subjects` and `log_rows`, with each match's position in place of its episode."""
     seats = [(number, seat, match) for number, match in enumerate(matches) for seat in match.subjects]
     firsts = [match.first_row(seat) for _, seat, match in seats]
@@ -78,7 +81,7 @@ def _texts(cells: Sequence[str] | pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(texts, ""), None, texts)
 
 
-def _opponent(match: Match, seat: int) -> str:
+def _opponent(match: LoggedMatch, seat: int) -> str:
     return match.first_row(seat).opponent or (match.first_row(1 - seat).agent if match.rows[1 - seat] else "")
 
 
@@ -153,4 +156,5 @@ def _names_people(name: str, values: Collection[str], ids: set[str], codes: set[
 def _tells_apart(name: str, values: Collection[str], owners: Sequence[int]) -> bool:
     """Whether most of a column's values are each one subject's alone, and are more than an age or a score."""
     is_small = all(re.fullmatch(r"-?\d{1,2}(\.\d+)?", value) for value in values)
-    return name not in _COMPARED and not is_small and 2 * owners.count(1) > len(owners)
+    is_compared = name == "condition" or (name in _COMPARED and len(values) <= _MOST_AGENTS)
+    return not (is_compared or is_small) and 2 * owners.count(1) > len(owners)
