@@ -42,17 +42,20 @@ class Learner:
             self.remembered = self.remembered * _MEMORY_DECAY + 1
         return chance
 
-    def drift(self, prior: Floats, switching: Floats | float) -> tuple[Floats, Floats]:
+    def drift(self, prior: Floats, switching: Floats | float, appeal: Floats | None = None) -> tuple[Floats, Floats]:
         """Go on to the next round, with the first players if `prior` has fewer rows than there are players.
 
-        `switching` is the chance that a strategy is dropped. Returns the weight that was dropped, and the chance
-        that each strategy replaces it.
+        `switching` is the chance that a strategy is dropped, and `appeal` multiplies the odds that it is taken up.
+        Returns the weight that was dropped, and the chance that each strategy replaces it.
         """
         self.weights, self.memory = self.weights[: len(prior)], self.memory[: len(prior)]
         taken_up = prior
         if self._recall:
             taken_up = self.memory * (self._recall / (self.remembered + _HALF_MEMORY))
             taken_up += self.fresh_share * prior
+        if appeal is not None:
+            taken_up = taken_up * appeal
+            taken_up /= taken_up.sum(axis=1, keepdims=True)
         dropped = self.weights * switching
         self.weights = self.weights - dropped
         self.weights += dropped.sum(axis=1, keepdims=True) * taken_up

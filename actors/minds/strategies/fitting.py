@@ -62,12 +62,12 @@ def _fitted(unfitted: FittedPopulation, blocks: Sequence[MoveBlock]) -> tuple[Fi
         seen = blocks if step >= _STEPS - _STEPS_ON_ALL else [blocks[step % len(blocks)]]
         by_block = (Pass(population, block, memory).counts() for block in seen)
         counts = functools.reduce(lambda *pair: ExpectedCounts(*map(np.add, *pair)), by_block)
-        estimate = _estimate(unfitted, counts, likeness)
+        estimate = _estimate(unfitted, counts, likeness, population.greed)
         population = _overshot(population, estimate) if step < _STEPS - 1 else estimate
         if step == _STEPS_WITH_ALL_STRATEGIES - 1:
             kept = _in_use(counts.taken_up * len(blocks), len(kept))
             population, unfitted = population.with_only(kept), unfitted.with_only(kept)
-            blocks = [block._replace(prescribed=block.prescribed.take(kept, axis=1)) for block in blocks]
+            blocks = [block.with_only(kept) for block in blocks]
     return population, kept
 
 
@@ -86,7 +86,9 @@ def _likeness(population: FittedPopulation) -> sparse.csr_array:
     return sparse.csr_array((weights.ravel(), nearest.ravel(), np.arange(len(points) + 1) * count), (len(points),) * 2)
 
 
-def _estimate(unfitted: FittedPopulation, counts: ExpectedCounts, likeness: sparse.csr_array) -> FittedPopulation:
+def _estimate(
+    unfitted: FittedPopulation, counts: ExpectedCounts, likeness: sparse.csr_array, greed: Floats
+) -> FittedPopulation:
     """Estimate each table, drawn towards a coarser one by as many imagined cases as the last argument says."""
     prior = _shares(counts.taken_up.sum(axis=(0, 1)), unfitted.prior[0, 0], 5)
     prior = _shares(counts.taken_up.sum(axis=0), prior, 5)
@@ -108,7 +110,9 @@ def _estimate(unfitted: FittedPopulation, counts: ExpectedCounts, likeness: spar
 
     slipped = counts.slipped.reshape(len(switching), -1, counts.slipped.shape[1])
     slips = _shares(slipped, _shares(slipped.sum(axis=1, keepdims=True), unfitted.slips[0], 4), 10)
-    tables = (prior, switching, restlessness, departures, slips.reshape(counts.slipped.shape))
+    slope, curvature = counts.greed
+    greed = greed + (slope - greed / 4) / (curvature + 1 / 4)
+    tables = (prior, switching, restlessness, departures, slips.reshape(counts.slipped.shape), greed)
     return FittedPopulation(unfitted.games, unfitted.strategies, *(table.astype(np.float32) for table in tables))
 
 
@@ -129,5 +133,6 @@ def _overshot(old: FittedPopulation, new: FittedPopulation) -> FittedPopulation:
         prior=prior / prior.sum(axis=2, keepdims=True),
         switching=further(old.switching, new.switching),
         restlessness=new.restlessness * (new.restlessness / old.restlessness) ** _OVERSHOOT,
+        greed=new.greed + (new.greed - old.greed) * _OVERSHOOT,
         departures=further(old.departures, new.departures),
     )

@@ -10,7 +10,7 @@ from scipy import sparse
 from actors.minds.rule_language.learner import Floats, Learner
 from actors.minds.strategies.population import DEPARTURES, RECALL, FittedPopulation
 from actors.minds.strategies.recording import UNKNOWN, Integers, Prescriptions, Recording
-from actors.minds.strategies.situations import Situations, situations_of
+from actors.minds.strategies.situations import Situations, earnings_after, gains_of, situations_of
 
 _MOVES_IN_BLOCK = 20_000
 _WORKING_ARRAYS = 6
@@ -26,6 +26,12 @@ class MoveBlock(NamedTuple):
     situations: Situations
     # By move and strategy, the chance of the action that was chosen, or 1 if that is unknown.
     prescribed: Floats
+    # By move and strategy, what it would lately have earned, in games where that counts.
+    earnings: Floats | None
+
+    def with_only(self, strategies: Integers) -> "MoveBlock":
+        earnings = None if self.earnings is None else self.earnings.take(strategies, axis=1)
+        return self._replace(prescribed=self.prescribed.take(strategies, axis=1), earnings=earnings)
 
 
 def blocks_of(recording: Recording, prescriptions: Prescriptions, rows: Integers) -> Iterator[MoveBlock]:
@@ -33,6 +39,7 @@ def blocks_of(recording: Recording, prescriptions: Prescriptions, rows: Integers
     subjects = np.unique(recording.subject[rows], return_inverse=True)[1]
     count = min(-(-len(rows) // _MOVES_IN_BLOCK), subjects.max(initial=0) + 1)
     chances = np.column_stack([prescriptions.chances, np.ones(len(prescriptions.chances))]).astype(np.float32)
+    gains = gains_of(recording.games)
     for number in range(count):
         dealt = rows[subjects % count == number]
         part = recording.select(dealt)
@@ -42,8 +49,25 @@ def blocks_of(recording: Recording, prescriptions: Prescriptions, rows: Integers
         ends = np.cumsum(np.bincount(turn)).tolist()
         turns = list(itertools.starmap(slice, itertools.pairwise([0, *ends])))
         situations = Situations(*(column[order] for column in situations_of(part)))
-        prescribed = chances[prescriptions.codes[dealt[order]], part.action[order, None]]
-        yield MoveBlock(dealt[order], turns, part.game[order], part.action[order], situations, prescribed)
+        part, codes = part.select(order), prescriptions.codes[dealt[order]]
+        prescribed, earnings = chances[codes, part.action[:, None]], None
+        if gains is not None:
+            by_code = (gains @ prescriptions.chances.T).astype(np.float32)
+            earnings = _earnings(by_code[part.game[:, None], part.other_action[:, None], codes], turns, part.round)
+        yield MoveBlock(dealt[order], turns, part.game, part.action, situations, prescribed, earnings)
+
+
+def _earnings(gained: Floats, turns: Sequence[slice], rounds: Integers) -> Floats:
+    earnings = np.zeros_like(gained)
+    for previous, turn in itertools.pairwise(turns):
+        earlier = _going_on(previous, turn)
+        earnings[turn] = earnings_after(earnings[earlier], gained[earlier]) * (rounds[turn, None] > 0)
+    return earnings
+
+
+def _going_on(previous: slice, turn: slice) -> slice:
+    """Return the moves of the previous turn whose subjects have a move in this one."""
+    return slice(previous.start, previous.start + turn.stop - turn.start)
 
 
 def working_memory(blocks: Sequence[MoveBlock]) -> Floats:
@@ -65,6 +89,8 @@ class ExpectedCounts(NamedTuple):
     moved: Floats
     # As `FittedPopulation.slips`.
     slipped: Floats
+    # The slope and the curvature of the log likelihood in `FittedPopulation.greed`.
+    greed: Floats
 
 
 class Pass:
@@ -85,11 +111,12 @@ class Pass:
         is_opening = situations.is_opening
         first, *later = block.turns
         learner = Learner(population.prior[game[first], 1], RECALL)
-        self._before[first], self._dropped[first] = learner.weights, 0
+        self._before[first], self._taken_up[first], self._dropped[first] = learner.weights, learner.weights, 0
         self._chance[first] = learner.observe(self._likelihood[first])
         for turn in later:
             prior = population.prior[game[turn], is_opening[turn]]
-            self._dropped[turn], self._taken_up[turn] = learner.drift(prior, self._switching[turn])
+            appeal = None if block.earnings is None else population.appeal(block.earnings[turn])
+            self._dropped[turn], self._taken_up[turn] = learner.drift(prior, self._switching[turn], appeal)
             self._fresh[turn] = learner.fresh_share
             self._before[turn] = learner.weights
             self._chance[turn] = learner.observe(self._likelihood[turn])
@@ -111,9 +138,11 @@ class Pass:
         return self._before * self._later * self._likelihood
 
     def counts(self) -> ExpectedCounts:
-        population, (_, _, game, action, situations, _) = self._population, self._block
+        population, block = self._population, self._block
+        game, action, situations = block.game, block.action, block.situations
         restart, following = self._backwards()
-        support = self._taken_up
+        greed = self._greed_slope(restart)
+        support = np.multiply(self._later, self._likelihood, out=self._switching)
         by_closeness, is_known = (len(game), len(DEPARTURES), -1), (action != UNKNOWN)[:, None]
         followed = self._before
         followed *= self._later
@@ -132,26 +161,36 @@ class Pass:
             departed=_sums(departed, at_stage, shape),
             moved=_sums(moved, at_stage, shape),
             slipped=_sums(departed.sum(axis=1), (situations.last_two, steps), population.slips.shape),
+            greed=greed,
         )
+
+    def _greed_slope(self, restart: Floats) -> Floats:
+        """Compare the earnings of the strategies that were taken up with those that were expected."""
+        if (earnings := self._block.earnings) is None:
+            return np.zeros((2, len(DEPARTURES)))
+        dropped, shape = self._dropped.sum(axis=1), (len(earnings), len(DEPARTURES), -1)
+        offered = self._taken_up.reshape(shape) * earnings[:, None]
+        found = np.einsum("mcs,mcs,mcs->mc", offered, self._later.reshape(shape), self._likelihood.reshape(shape))
+        expected, changes = offered.sum(axis=2), dropped * restart
+        variance = np.vecdot(offered, earnings[:, None]) - expected**2
+        return np.array([dropped @ found - changes @ expected, changes @ variance])
 
     def _backwards(self) -> tuple[Floats, Integers]:
         """Weigh each column by the later moves. What a player recalls is taken as given, so this is not exact.
 
         Returns how much likelier a new strategy makes each move and the later ones, and each move's next row.
-        `_taken_up` is left holding the same for each column, and `_later` that without the move's likelihood.
+        `_later` times `_likelihood` is then the same for each column.
         """
         turns, count = self._block.turns, len(self._chance)
         restart, following = np.zeros(count, np.float32), np.zeros(count, np.intp)
         self._later[:] = 1 / self._chance[:, None]
         for turn, previous in itertools.pairwise(reversed(turns)):
-            going_on = slice(previous.start, previous.start + turn.stop - turn.start)
+            going_on = _going_on(previous, turn)
             following[going_on] = np.arange(turn.start, turn.stop)
             support = self._likelihood[turn] * self._later[turn]
             restart[turn] = np.vecdot(self._taken_up[turn], support)
-            self._taken_up[turn] = support
             support += self._switching[turn] * (restart[turn, None] - support)
             self._later[going_on] *= support
-        self._taken_up[turns[0]] = self._likelihood[turns[0]] * self._later[turns[0]]
         return restart, following
 
 

@@ -37,6 +37,8 @@ class FittedPopulation(NamedTuple):
     departures: Floats
     # By the situation of the last two rounds: what is played in a departure, in steps from the situation's base.
     slips: Floats
+    # By closeness: how much a strategy's recent earnings add to the log odds that it is taken up (Stahl 1996).
+    greed: Floats
 
     @staticmethod
     def unfitted(games: Sequence[RuleGame], strategies: Sequence[Strategy]) -> "FittedPopulation":
@@ -51,6 +53,7 @@ class FittedPopulation(NamedTuple):
             restlessness=np.ones((STAGES, situations), np.float32),
             departures=np.tile(DEPARTURES, (STAGES, situations, 1)).astype(np.float32),
             slips=np.full((longer, moves), 1 / moves, np.float32),
+            greed=np.zeros(len(DEPARTURES), np.float32),
         )
 
     def nearest(self, game: RuleGame) -> int:
@@ -79,6 +82,12 @@ class FittedPopulation(NamedTuple):
         rates: Floats = self.switching.take(situations.last, axis=0, out=out, mode="clip")
         rates *= self.restlessness[situations.stage, situations.last][:, None]
         return np.minimum(rates, MAX_RATE, out=rates)
+
+    def appeal(self, earnings: Floats | None) -> Floats | None:
+        """Return what multiplies each column's odds of being taken up, from each strategy's recent earnings."""
+        if earnings is None:
+            return None
+        return np.exp(earnings[:, None, :] * self.greed[:, None]).reshape(len(earnings), -1)
 
     def slip_chances(self, situations: Situations) -> Floats:
         """Return, by move and action, the chance of the action in a departure."""

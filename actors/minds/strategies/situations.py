@@ -9,13 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from actors.minds.rule_language.game_terms import their_gains
 from actors.minds.rule_language.learner import Floats
+from actors.minds.rule_language.patterns import is_competitive
 from actors.minds.rule_language.terms import RuleGame
 from actors.minds.strategies.recording import UNKNOWN, Integers, Recording
 
 # Further moves are not told apart from this one, which keeps the tables small.
 _LAST_MOVE_TOLD_APART = 3
 STAGES = 12
+_EARNINGS_DECAY = 0.85
 
 
 class Situations(NamedTuple):
@@ -74,6 +77,23 @@ def situations_after(game: RuleGame, last: Integers, before: Integers, rounds: I
 
     latest = pair(last) + (rounds == 0) * radix**2
     return Situations(latest, latest * radix**2 + pair(before), base, np.minimum(rounds, STAGES - 1))
+
+
+def gains_of(games: Sequence[RuleGame]) -> Floats | None:
+    """Return what the subject gains, from -1 to 1, by game, the opponent's move (or `UNKNOWN`) and its own.
+
+    It is None unless the players try to outguess each other, since elsewhere a move is judged by the answer to it.
+    """
+    if not all(map(is_competitive, games)):
+        return None
+    gains = np.array([[*their_gains(game), [0] * len(game.theirs)] for game in games], np.float32)
+    scaled: Floats = gains / np.abs(gains).max(axis=(1, 2), keepdims=True).clip(1e-9)
+    return scaled
+
+
+def earnings_after(earnings: Floats, gained: Floats) -> Floats:
+    """Return what strategies would lately have earned, given what they would have gained in one more round."""
+    return _EARNINGS_DECAY * earnings + (1 - _EARNINGS_DECAY) * gained
 
 
 def game_features(games: Sequence[RuleGame]) -> Floats:

@@ -9,7 +9,7 @@ from actors.minds.rule_language.rule import Rule, Values
 from actors.minds.rule_language.terms import RoundMoves, RuleGame, read_all, states_after
 from actors.minds.strategies.population import DEPARTURES, RECALL, FittedPopulation
 from actors.minds.strategies.recording import UNKNOWN
-from actors.minds.strategies.situations import situations_after
+from actors.minds.strategies.situations import earnings_after, gains_of, situations_after
 
 _NO_ROUND = np.full((2, 1), UNKNOWN)
 
@@ -49,17 +49,22 @@ class StrategyTracker:
         if not self._round:
             self._first_round = moves
         self._round += 1
+        if self._gains is not None and self._earnings is not None:
+            self._earnings = earnings_after(self._earnings, self._prescribed @ self._gains[0, moves[0, 0]])
         self.states = states_after(self.terms, self.states, played)
         self._look_ahead(moves, self._last_round)
         self._last_round = moves
         self._after_last_move = copy.copy(self.learner)
-        self.learner.drift(self._prior[:1], self._population.switching_in(self._situation))
+        switching = self._population.switching_in(self._situation)
+        self.learner.drift(self._prior[:1], switching, self._population.appeal(self._earnings))
 
     def _enter(self, game: RuleGame) -> None:
         self._prior = self._population.prior[self._population.nearest(game)]
         self.rules: list[Rule] = self._population.rules_in(game)
         self.terms = tuple(dict.fromkeys(term for rule in self.rules for term in rule.terms))
         self.states = tuple(term.start for term in self.terms)
+        self._gains = gains_of([game])
+        self._earnings = None if self._gains is None else np.zeros((1, len(self.rules)), np.float32)
         self._round, self._last_round = 0, _NO_ROUND
         self._look_ahead(self._first_round, _NO_ROUND)
 
@@ -69,5 +74,5 @@ class StrategyTracker:
         self._situation = situations_after(population.games[0], last, before, np.array([self._round]))
         values: Values = dict(zip(self.terms, read_all(self.terms, self.states, RoundMoves()), strict=True))
         slips = population.slip_chances(self._situation)[0]
-        prescribed = np.array([rule.chances(values, len(slips)) for rule in self.rules], np.float32)
-        self._likelihoods = population.likelihood(self._situation, prescribed.T, slips)
+        self._prescribed = np.array([rule.chances(values, len(slips)) for rule in self.rules], np.float32)
+        self._likelihoods = population.likelihood(self._situation, self._prescribed.T, slips)
