@@ -66,7 +66,8 @@ class Explained:
         else:
             is_random = (prescriptions.codes == self._matches.actions).all(axis=0)
             self._matches.by_chance[:, np.flatnonzero(is_random)[:1]] = at_random[:, None]
-            self._fits = list(fit_library(self._matches, group, self._bits))
+            opens_by_chance = (prescriptions.codes[recording.round == 0] >= self._matches.actions).all(axis=0)
+            self._fits = list(fit_library(self._matches, group, self._bits, opens_by_chance))
         self._probability = np.empty(self._matches.hits.shape)
         self._verdicts = _Verdicts(np.empty_like(group), np.empty_like(group), np.zeros(len(group), bool))
         for fit in self._fits:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from actors.minds.strategies.recording import Integers
-from simulator.analysis.frame import Floats, Ints, group_positions
+from simulator.analysis.frame import Flags, Floats, Ints, group_positions
 from simulator.analysis.strategies.sampler import draw_strategies, sum_by
 
 # The rates at which subjects may break their strategy, as shares of the rate of one who moves at random.
@@ -17,7 +17,8 @@ _CONCENTRATION = 1.5
 # Bits beyond these count twice. A predictor gains from hedging among elaborate twins, and an explanation does not.
 _PLAIN_BITS, _MOST_BITS = 3, 30
 # An elaborate rule is so many times less likely for a subject whom a plain one fits as well. Otherwise a few subjects
-# who need it would take with them all who merely always defect.
+# who need it would take with them all who merely always defect. One that opens by chance counts too, since it
+# would stand in for two plain ones that differ in their opening.
 _ELABORATE_BITS, _NEEDLESS = 6, 4
 # The share of those who move at random that have a leaning, and its Dirichlet prior, under which few are extreme.
 _LEANING, _EVENNESS = 0.1, 3.0
@@ -55,7 +56,7 @@ class GroupFit(NamedTuple):
     error_rate: float
 
 
-def compare_moves(codes: Integers, chances: Floats, actions: Integers, subject: Ints) -> Matches:
+def compare_moves(codes: Integers, chances: NDArray[Any], actions: Integers, subject: Ints) -> Matches:
     """Sum up, for each subject, the chances that each strategy gave to its moves."""
     is_mixed = (chances > 0) & (chances < 1)
     terms = (chances == 1, chances == 0, np.log(chances, where=is_mixed, out=np.zeros_like(chances)))
@@ -76,13 +77,14 @@ def without_rule(actions: Integers, subject: Ints, count: int) -> Floats:
     return found
 
 
-def fit_library(matches: Matches, group: Ints, bits: Floats) -> Iterator[GroupFit]:
+def fit_library(matches: Matches, group: Ints, bits: Floats, opens_by_chance: Flags) -> Iterator[GroupFit]:
     """Yield each group's posterior, where a few strategies of many are expected, and each subject has an error rate."""
     rates = _ERROR_RATES * (1 - 1 / matches.actions)
     log_likelihood = np.stack([matches.log_likelihood(rate) for rate in rates])
     fit = log_likelihood.max(axis=0)
     best_plain = fit.max(axis=1, where=bits <= _PLAIN_BITS, initial=-np.inf, keepdims=True)
-    log_likelihood -= np.float32(np.log(_NEEDLESS)) * ((bits >= _ELABORATE_BITS) & (fit <= best_plain + 1e-3))
+    is_elaborate = (bits >= _ELABORATE_BITS) | (opens_by_chance & (bits > _PLAIN_BITS))
+    log_likelihood -= np.float32(np.log(_NEEDLESS)) * (is_elaborate & (fit <= best_plain + 1e-3))
     prior = 2 ** -np.minimum(bits + np.maximum(bits - _PLAIN_BITS, 0), _MOST_BITS)
     prior *= _CONCENTRATION / prior.sum()
     return _posteriors(log_likelihood, np.tile(rates, (group.max() + 1, 1)), group, prior)

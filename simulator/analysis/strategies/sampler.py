@@ -14,8 +14,8 @@ from simulator.analysis.frame import Flags, Floats, Ints
 
 _TYPES = 24
 _BURN_IN, _SWEEPS = 60, 240
-# A large log gets half the sweeps, since its probabilities vary less from draw to draw.
-_LARGE_LOG = 10_000
+# A log of more subjects gets one chain and half the sweeps, to stay quick.
+_LARGE_LOG = 15_000
 # Error rates are costly to draw, and settle quickly.
 _SWEEPS_PER_ERROR_DRAW = 2
 # In so many of the first sweeps, a chain is handed the strategy that it lacks most.
@@ -45,16 +45,17 @@ def draw_strategies(log_likelihood: NDArray[np.float32], group: Ints, prior: Flo
 
     There is one error rate, or an even number of them.
     """
-    count = int(np.clip(_SUBJECTS_AT_ONCE // len(group), 1, _MOST_CHAINS))
+    count, sweeps = int(np.clip(_SUBJECTS_AT_ONCE // len(group), 2, _MOST_CHAINS)), _SWEEPS
+    if len(group) > _LARGE_LOG:
+        count, sweeps = 1, _SWEEPS // 2
     chains = _Chains(log_likelihood, group, prior, count, rng)
-    fit = log_likelihood[chains.error[0]]
+    fit = log_likelihood[(len(log_likelihood) - 1) // 2]
     likelihood = np.exp(fit - fit.max(axis=1, keepdims=True))[chains.subject] + _TINY
     for sweep in range(_BURN_IN):
         if sweep < _GREEDY_SWEEPS:
             is_allowed = (prior >= _PLAIN_PRIOR * prior.max()) | (sweep >= _GREEDY_SWEEPS / 2)
             chains.add_lacking_strategy(likelihood, is_allowed, weight=1 / (sweep + 2))
         chains.sweep(sweep)
-    sweeps = _SWEEPS if len(group) < _LARGE_LOG else _SWEEPS // 2
     strategies, error_shares = [], np.zeros_like(chains.error_shares)
     for sweep in range(sweeps):
         chains.sweep(sweep)
@@ -78,10 +79,12 @@ class _Chains:
         self.subject = np.tile(np.arange(subjects), count)
         self.chain = (group + groups * np.arange(count)[:, None]).ravel()
         self.type = np.zeros_like(self.subject)
-        self.error = np.full_like(self.subject, (rates - 1) // 2)
+        # Few moves hardly tell a loose follower from random play, so half the chains start from either side.
+        starts_loose = np.arange(self._count) // groups % 2 == 1
+        self.error_shares = np.where(starts_loose[:, None], 1 / rates, np.eye(rates)[(rates - 1) // 2] + 0.01)
+        self.error = self._choose(np.log(self.error_shares)[self.chain])
         self.strategy = rng.choice(strategies, (self._count, _TYPES), p=self._prior)
         self.weight = self._dirichlet(np.full(self.strategy.shape, self._concentration))
-        self.error_shares = np.eye(rates)[self.error[:1].repeat(self._count)] + 0.01
 
     def strategy_of_subjects(self) -> Ints:
         return self.strategy[self.chain, self.type]

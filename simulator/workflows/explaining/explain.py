@@ -88,7 +88,7 @@ class _Candidates:
             elsewhere = [each for own, inquiry in self.inquiries.items() if own != fold for each in inquiry.found]
             rules = {each.rule for each in (*self.known, *elsewhere)}
             allowed[fold] = np.array([each.rule in rules for each in strategies])
-        return predict_held_out(self.play.recording, prescriptions, strategies, folds, allowed)
+        return predict_held_out(self.play.recording, prescriptions, strategies, folds, allowed).astype(float)
 
 
 class Explaining:
