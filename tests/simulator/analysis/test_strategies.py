@@ -64,9 +64,9 @@ def test_intervals_widen_where_sessions_differ():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("names", "most_underconfidence"), [(CLASSICS, 0.06), ((), 0.15)])
-def test_probabilities_are_calibrated_and_intervals_cover(names, most_underconfidence):
-    """The whole library holds many strategies that are never planted here, so it may err on the side of doubt."""
+@pytest.mark.parametrize(("names", "tolerance"), [(CLASSICS, 0.06), ((), 0.1)])
+def test_probabilities_are_calibrated_and_intervals_cover(names, tolerance):
+    """With the whole library a group's subjects are right or wrong together, so a bin's rate varies more."""
     stated, is_covered = [], []
     for seed, design in enumerate(DESIGNS, 700):
         truth, groups = random_mixes(30, 25, seed, names or tuple(PLAYERS))
@@ -76,7 +76,7 @@ def test_probabilities_are_calibrated_and_intervals_cover(names, most_underconfi
     probability, is_right = np.concatenate(stated).T
     bins = np.digitize(probability, [0.1, 0.3, 0.5, 0.7, 0.9])
     gaps = np.bincount(bins, is_right - probability) / np.bincount(bins)
-    assert gaps.min() > -0.06 and gaps.max() < most_underconfidence and np.mean(is_covered) > 0.92
+    assert np.abs(gaps).max() < tolerance and np.mean(is_covered) > 0.92
 
 
 @pytest.mark.slow
