@@ -78,6 +78,16 @@ def win_stay_lose_shift(view: View) -> Action:
     return _defect_if(view, defected != any(_defections(view, last=1)))
 
 
+def t2(view: View) -> Action:
+    """Cooperates until anyone defects, then defects twice and starts again (Dal Bó and Fréchette 2011)."""
+    actions = [_actions_of(seat, view) for seat in view.others]
+    kind = [always_cooperate(view), *(_cooperation(theirs, view) for theirs in actions)]
+    left = 0
+    for moves in zip(view.mine, *view.others.values(), strict=False):
+        left = left - 1 if left else 2 * (list(moves) != kind)
+    return _defect_if(view, left > 0)
+
+
 def alternator(view: View) -> Action:
     """Cooperates and defects by turns (an opponent in Akata et al. 2023)."""
     return _defect_if(view, len(view.mine) % 2 == 1)
@@ -96,6 +106,7 @@ BOTS: dict[str, Bot] = {
     "tit-for-two-tats": tit_for_two_tats,
     "grim": grim,
     "win-stay-lose-shift": win_stay_lose_shift,
+    "t2": t2,
     "alternator": alternator,
     "defect-once": defect_once,
 }
@@ -159,12 +170,16 @@ def _defections(view: View, last: int = 0) -> list[int]:
     """Count each other seat's defections in its `last` moves, or in all of them."""
     counts = []
     for seat, played in view.others.items():
-        theirs = getattr(view.rules.specs[seat], "actions", ()) if view.rules.specs else view.actions
+        theirs = _actions_of(seat, view)
         recent = played[-last:]
         if recent and recent[-1] not in theirs:
             raise ValueError(f"this bot cannot tell whether seat {seat}'s move {recent[-1]!r} is cooperation")
         counts.append(len(recent) - recent.count(_cooperation(theirs, view)))
     return counts
+
+
+def _actions_of(seat: int, view: View) -> Sequence[Action]:
+    return getattr(view.rules.specs[seat], "actions", ()) if view.rules.specs else view.actions
 
 
 def _cooperation(actions: Sequence[Action], view: View) -> Action:

@@ -1,11 +1,12 @@
 """Terms that read the game's payoffs and length, so that one rule can play differently in different games."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 from actors.minds.rule_language.terms import MoveTerm, PastOutcome, RoundMoves, RuleGame, Side, Term
 
 # What each aim picks a side's move by. `own` and `both` hold the move's payoffs against each of the other's moves.
-AIMS = {
+AIMS: dict[str, tuple[Callable[[list[float], list[float]], float], str]] = {
     "favourite": (lambda own, both: max(own), "{whose} part of the outcome that pays {whom} most"),
     "joint": (lambda own, both: max(both), "{whose} part of the outcome that pays the two players most in all"),
     "safest": (lambda own, both: min(own), "{whose} move with the highest worst payoff"),
@@ -22,7 +23,8 @@ class Aim(MoveTerm, frozen=True):
     @staticmethod
     def for_game(game: RuleGame, side: Side, kind: str) -> "Aim":
         by_move = game.payoffs if side == "mine" else zip(*game.payoffs, strict=True)
-        worth = [AIMS[kind][0]([cell[side == "theirs"] for cell in row], list(map(sum, row))) for row in by_move]
+        worth_of, place = AIMS[kind][0], int(side == "theirs")
+        worth = [worth_of([cell[place] for cell in row], [a + b for a, b in row]) for row in by_move]
         return Aim(side, kind, worth.index(max(worth)) if worth.count(max(worth)) == 1 else None)
 
     def read(self, state: Any, now: RoundMoves) -> int | None:

@@ -3,6 +3,7 @@
 They differ in what a round adds to the scores, as the special cases of Camerer and Ho's model do (1999).
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from actors.minds.rule_language.game_terms import their_gains
@@ -58,31 +59,32 @@ class LearnedMove(MoveTerm, frozen=True):
         return LearnedMove("theirs", kind, memory, reference, contexts, tuple(earnings), lead)
 
     @property
-    def _terms(self) -> tuple[Term, ...]:
-        return (self.reference, *self.contexts) if self.reference else self.contexts
-
-    @property
     def start(self) -> Any:
-        return self._state(tuple(term.start for term in self._terms), {})
+        reference_state = self.reference.start if self.reference else ()
+        return self._state({}, reference_state, tuple(term.start for term in self.contexts))
 
     def after(self, state: Any, played: RoundMoves) -> Any:
-        states, scores, base, context = state
+        scores, base, context, reference_state, context_states = state
         if base is not None and played.mine is not None and played.theirs is not None:
             earned, kept = self.earnings[played.mine][played.theirs], 1 - 1 / self.memory if self.memory else 1
-            by_step = earned[base:] + earned[:base]
+            by_step: Sequence[float] = earned[base:] + earned[:base]
             if context in scores:
-                by_step = tuple(kept * score + gain for score, gain in zip(scores[context], by_step, strict=True))
+                by_step = [kept * score + by_step[step] for step, score in enumerate(scores[context])]
             scores = scores | {context: by_step}
-        return self._state(states and states_after(self._terms, states, played), scores)
+        if self.reference:
+            reference_state = self.reference.after(reference_state, played)
+        if self.contexts:
+            context_states = states_after(self.contexts, context_states, played)
+        return self._state(scores, reference_state, context_states)
 
-    def _state(self, states: tuple[Any, ...], scores: dict[Any, tuple[float, ...]]) -> Any:
-        """Return the terms' states and the scores, with the coming round's reference move and context."""
-        values = read_all(self._terms, states, _NOTHING) if states else []
-        base = values.pop(0) if self.reference else 0
-        return states, scores, base, tuple(values)
+    def _state(self, scores: dict[Any, Sequence[float]], reference_state: Any, context_states: tuple[Any, ...]) -> Any:
+        """Return the state, with the coming round's reference move and context worked out."""
+        base = self.reference.read(reference_state, _NOTHING) if self.reference else 0
+        context = context_states and tuple(read_all(self.contexts, context_states, _NOTHING))
+        return scores, base, context, reference_state, context_states
 
     def read(self, state: Any, now: RoundMoves) -> int | None:
-        _, scores, base, context = state
+        scores, base, context, _, _ = state
         if base is None or len(by_step := scores.get(context, ())) < 2:
             return None
         *_, second, best = sorted(by_step)

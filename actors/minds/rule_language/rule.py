@@ -14,7 +14,6 @@ from actors.minds.rule_language.terms import (
     RoundMoves,
     RuleGame,
     Term,
-    offset_words,
     quote_name,
     read_all,
     signed,
@@ -139,7 +138,7 @@ class Clause(NamedTuple):
             return "at random"
         if self.term is None:
             return game.theirs[self.steps]
-        return offset_words(self.steps, len(game.theirs)) + (term_words or self.term.words(game))
+        return game.offset_words(self.steps, len(game.theirs)) + (term_words or self.term.words(game))
 
 
 class Mixture(Term, frozen=True):

@@ -6,6 +6,7 @@ Moves are numbered in the order of their list.
 
 import operator
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -56,6 +57,19 @@ class RuleGame(NamedTuple):
         name = self.moves(side)[move]
         forms = _VERBS.get(name.casefold(), (f"play {name}", f"played {name}"))
         return forms[is_past]
+
+    def offset_words(self, steps: int, move_count: int) -> str:
+        """Return what to put before a move's words, for the move that is `steps` further on in the cycle."""
+        step = signed(steps, move_count)
+        if not step or move_count == 2:
+            return "the opposite of " if step else ""
+        if move_count == 3 and self.payoffs and self.mine == self.theirs:
+            cells = [row[(move + step) % move_count] for move, row in enumerate(self.payoffs)]
+            if all(theirs > mine for mine, theirs in cells):
+                return "what beats "
+            if all(theirs < mine for mine, theirs in cells):
+                return "what loses to "
+        return {1: "the move after ", -1: "the move before "}.get(step, f"the move {step:+} places from ")
 
 
 class RoundMoves(NamedTuple):
@@ -124,7 +138,7 @@ class DerivedTerm(Term, frozen=True):
 
 
 def states_after(terms: Iterable[Term], states: Iterable[Any], played: RoundMoves) -> tuple[Any, ...]:
-    return tuple(term.after(state, played) for term, state in zip(terms, states, strict=True))
+    return tuple([term.after(state, played) for term, state in zip(terms, states, strict=True)])
 
 
 def read_all(terms: Iterable[Term], states: Iterable[Any], now: RoundMoves) -> list[int | None]:
@@ -226,7 +240,8 @@ class MoveShift(Term, frozen=True):
 
     def equals_in_words(self, game: RuleGame, value: int) -> str:
         if value and self.move_count > 2:
-            return f"{game.whose(self.side)} last move was {offset_words(value, self.move_count)}the one before it"
+            offset = game.offset_words(value, self.move_count)
+            return f"{game.whose(self.side)} last move was {offset}the one before it"
         return f"{game.whose(self.side)} last two moves were {'different' if value else 'the same'}"
 
 
@@ -263,10 +278,15 @@ class Commonest(MoveTerm, frozen=True):
     window: int | None = None
 
     def after(self, state: Any, played: RoundMoves) -> Any:
-        return (played.move(self.side), *state)[: self.window]
+        move = played.move(self.side)
+        if self.window:
+            return (move, *state)[: self.window]
+        counts = dict(state)  # Only counts are kept of a whole game, the latest move's first.
+        return ((move, counts.pop(move, 0) + 1), *counts.items())
 
     def read(self, state: Any, now: RoundMoves) -> int | None:
-        return max((move for move in dict.fromkeys(state) if move is not None), key=state.count, default=None)
+        counts: dict[int | None, int] = Counter(state) if self.window else dict(state)
+        return max((move for move in counts if move is not None), key=counts.__getitem__, default=None)
 
     def source(self, game: RuleGame) -> str:
         return f"commonest({self.side}, {self.window})" if self.window else f"commonest({self.side})"
@@ -367,13 +387,6 @@ class BestReply(DerivedTerm, frozen=True):
 def signed(step: int, move_count: int) -> int:
     """Return a step in the cycle of moves as the shorter way round, which may be negative."""
     return step if step <= move_count // 2 else step - move_count
-
-
-def offset_words(steps: int, move_count: int) -> str:
-    """Return what to put before a move's words, for the move that is `steps` further on in the cycle."""
-    step = signed(steps, move_count)
-    offsets = {0: "", 1: "the opposite of " if move_count == 2 else "the move after ", -1: "the move before "}
-    return offsets.get(step, f"the move {step:+} places from ")
 
 
 def quote_name(name: str) -> str:

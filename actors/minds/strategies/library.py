@@ -18,6 +18,7 @@ from actors.minds.rule_language.terms import RuleGame, quote_name
 
 MAX_MOVES = 20
 _LONGEST_END_GAME = 6
+_OUTCOMES = ("win", "tie", "loss")
 
 
 class Strategy(NamedTuple):
@@ -41,27 +42,28 @@ class _Entry(msgspec.Struct, frozen=True):
 class _LibraryFile(msgspec.Struct):
     dilemma: dict[str, _Entry]
     any: dict[str, _Entry]
-    parts: dict[str, dict[str, float]]
+    two_moves: dict[str, _Entry]
+    more_moves: dict[str, _Entry]
 
 
 def library(games: Sequence[RuleGame]) -> list[Strategy]:
     """Return the strategies for games with the same moves, simplest first, as written for the first game."""
     found: dict[Rule, Strategy] = {}
-    for entry in sorted([*_named(games), *_from_parts(games)], key=lambda entry: entry.bits):
+    for entry in sorted(_entries(games), key=lambda entry: entry.bits):
         with contextlib.suppress(RuleSyntaxError):  # It needs what the game lacks, such as payoffs.
-            strategy = _strategy(entry, games[0])
+            strategy = _strategy(entry, games)
             found.setdefault(strategy.rule, strategy)
     return list(found.values())
 
 
 def strategy_named(name: str, games: Sequence[RuleGame]) -> Strategy:
     """Return the strategy with this name or abbreviation, in any letter case, or else the rule with this text."""
-    entries = list(_named(games))
+    entries = [entry for entry in _entries(games) if entry.name]
     wanted = [entry for entry in entries if _folded(name) in map(_folded, (entry.name, *entry.short))]
     try:
-        return _strategy(wanted[0], games[0]) if wanted else strategy_from_rule(parse(name, games[0]), games[0])
+        return _strategy(wanted[0], games) if wanted else strategy_from_rule(_parse(name, games), games[0])
     except RuleSyntaxError as error:
-        known = ", ".join(entry.name for entry in entries if "," not in entry.name and "-until-" not in entry.name)
+        known = ", ".join(entry.name for entry in entries if "-until-" not in entry.name and " " not in entry.name)
         raise InputError(
             f"{name!r} is no strategy of a game with the actions {', '.join(games[0].theirs)}, and no rule, "
             f"since {error}. Write a rule, or choose from {known}."
@@ -75,8 +77,13 @@ def strategy_from_rule(rule: Rule, game: RuleGame) -> Strategy:
     return Strategy(rule.source(game), rule, rule.sentence(_for_readers(game)), bits)
 
 
-def _strategy(entry: _Entry, game: RuleGame) -> Strategy:
-    plain = strategy_from_rule(parse(entry.rule, game), game)
+def _parse(text: str, games: Sequence[RuleGame]) -> Rule:
+    """Parse a rule for the first game. It may use the payoffs only if every game has them."""
+    return parse(text, games[0] if all(game.payoffs for game in games) else games[0]._replace(payoffs=()))
+
+
+def _strategy(entry: _Entry, games: Sequence[RuleGame]) -> Strategy:
+    plain = strategy_from_rule(_parse(entry.rule, games), games[0])
     return Strategy(entry.name or plain.name, plain.rule, entry.sentence or plain.sentence, entry.bits)
 
 
@@ -96,7 +103,7 @@ def _catalogue() -> _LibraryFile:
     return msgspec.toml.decode(files(__package__).joinpath("library.toml").read_bytes(), type=_LibraryFile)
 
 
-def cooperative_move(games: Sequence[RuleGame]) -> int | None:
+def _cooperative_move(games: Sequence[RuleGame]) -> int | None:
     """Return which of two moves is cooperation: by their names, or else the one that always pays the other more."""
     names = games[0].theirs
     if len(names) != 2 or games[0].mine != names:
@@ -109,19 +116,26 @@ def cooperative_move(games: Sequence[RuleGame]) -> int | None:
     return int(gains[0] < 0)
 
 
-def _named(games: Sequence[RuleGame]) -> Iterator[_Entry]:
-    for name, entry in _catalogue().any.items():
+def _entries(games: Sequence[RuleGame]) -> Iterator[_Entry]:
+    game, catalogue = games[0], _catalogue()
+    has_two_moves = len(game.theirs) == len(game.mine) == 2
+    for name, entry in (catalogue.any | (catalogue.two_moves if has_two_moves else catalogue.more_moves)).items():
         yield msgspec.structs.replace(entry, name=name)
-    game = games[0]
-    if (cooperation := cooperative_move(games)) is not None:
-        yield from _dilemma(games, cooperation, min(max(each.rounds or 0 for each in games) - 1, _LONGEST_END_GAME))
+    if (cooperation := _cooperative_move(games)) is not None:
+        longest = max(each.rounds or 0 for each in games)
+        yield from _dilemma(game, cooperation, min(longest - 1, _LONGEST_END_GAME))
     else:
         for move, name in enumerate(game.theirs):
             yield _Entry(quote_name(name), 0, f"They always {game.verb('theirs', move)}.", f"always-{name}")
+        # The dilemma's strategies may fit all the same, with either move in the place of cooperation.
+        for move, name in enumerate(game.theirs if has_two_moves and game.mine == game.theirs else ()):
+            for entry in _dilemma(game, move, longest_end_game=0):
+                yield _Entry(entry.rule, entry.bits + 3, entry.sentence, f"{entry.name} ({name} as C)")
+    yield from _two_move_rules(game) if has_two_moves else _stepping_rules(game)
 
 
-def _dilemma(games: Sequence[RuleGame], cooperation: int, longest_end_game: int) -> Iterator[_Entry]:
-    game, worded = games[0], _for_readers(games[0])
+def _dilemma(game: RuleGame, cooperation: int, longest_end_game: int) -> Iterator[_Entry]:
+    worded = _for_readers(game)
     moves = {"C": quote_name(game.theirs[cooperation]), "D": quote_name(game.theirs[1 - cooperation])}
     verbs = {}
     for now, past, move in (("cooperate", "cooperated", cooperation), ("defect", "defected", 1 - cooperation)):
@@ -136,26 +150,19 @@ def _dilemma(games: Sequence[RuleGame], cooperation: int, longest_end_game: int)
             yield _Entry(rule_with_end, entry.bits + 2.5 + last / 2, ending, f"{name}-until-last-{last}")
 
 
-def _from_parts(games: Sequence[RuleGame]) -> Iterator[_Entry]:
-    has_two_moves = len(games[0].theirs) == len(games[0].mine) == 2
-    yield from _two_move_rules(games) if has_two_moves else _stepping_rules(games[0])
-    yield from itertools.starmap(_Entry, _catalogue().parts["two_moves" if has_two_moves else "more_moves"].items())
-
-
-def _two_move_rules(games: Sequence[RuleGame]) -> Iterator[_Entry]:
+def _two_move_rules(game: RuleGame) -> Iterator[_Entry]:
     """Yield the rules that go by the last round alone, and those that open with one move and go on with the other."""
-    game = games[0]
-    if cooperative_move(games) is None and game.mine == game.theirs:
-        # The dilemma's strategies may fit all the same, with either move in the place of cooperation.
-        for move, name in enumerate(game.theirs):
-            for entry in _dilemma(games, move, longest_end_game=0):
-                yield _Entry(entry.rule, entry.bits + 3, entry.sentence, f"{entry.name} ({name} as C)")
     pairs = list(itertools.product(range(2), repeat=2))
     for opening, *table in itertools.product(range(2), repeat=1 + len(pairs)):
         yield _by_last_round(game, opening, [pair for pair, changes in zip(pairs, table, strict=True) if changes])
-    for first, second in itertools.permutations(map(quote_name, game.theirs)):
-        yield _Entry(f"if count(theirs, {first}, 2) = 2 then {second}; {first}", 6)
-        yield from (_Entry(f"if round <= {last} then {first}; {second}", 4 + last) for last in (2, 3))
+    for move in range(2):
+        first, second = (quote_name(game.theirs[each]) for each in (move, 1 - move))
+        opens, goes_on = (_for_readers(game).verb("theirs", each) for each in (move, 1 - move))
+        sentence = f"They {opens} twice and {goes_on} once, by turns."
+        yield _Entry(f"if count(theirs, {first}, 2) = 2 then {second}; {first}", 6, sentence)
+        for last in (2, 3):
+            sentence = f"They {opens} in the first {last} rounds, and then always {goes_on}."
+            yield _Entry(f"if round <= {last} then {first}; {second}", 4 + last, sentence)
 
 
 def _by_last_round(game: RuleGame, opening: int, changes: Sequence[tuple[int, ...]]) -> _Entry:
@@ -172,9 +179,8 @@ def _by_last_round(game: RuleGame, opening: int, changes: Sequence[tuple[int, ..
     first, second = worded.verb("theirs", opening), worded.verb("theirs", 1 - opening)
     kept = [pair for pair in itertools.product(range(2), repeat=2) if pair not in changes]
     if len(kept) == 1:
-        return _Entry(
-            rule, 7, f"They {first} at first and after a round in which {words(*kept[0])}, and otherwise {second}."
-        )
+        only = words(*kept[0])
+        return _Entry(rule, 7, f"They {first} at first and after a round in which {only}, and otherwise {second}.")
     if not (kept and changes):
         return _Entry(rule, 7)
     rounds = ", or ".join(itertools.starmap(words, changes))
@@ -182,7 +188,17 @@ def _by_last_round(game: RuleGame, opening: int, changes: Sequence[tuple[int, ..
 
 
 def _stepping_rules(game: RuleGame) -> Iterator[_Entry]:
-    """Yield the rules that play a fixed number of steps on from a recent move."""
+    """Yield the rules that take a fixed step from a recent move, or one that goes by the outcome."""
     for reference, bits in {"mine(1)": 4, "theirs(1)": 4, "mine(2)": 7, "theirs(2)": 7}.items():
         for step in range(len(game.theirs)):
             yield _Entry(f"{reference} +{step}", bits)
+    if len(game.theirs) != 3:
+        return
+    worded = _for_readers(game)
+    for steps in itertools.product(range(3), repeat=3):
+        if len(set(steps)) > 1:
+            clauses = (f"if outcome(1) = {o} then theirs(1) +{s}" for o, s in zip(_OUTCOMES, steps, strict=True))
+            win, tie, loss = (f"play {worded.offset_words(step, 3)}it" if step else "repeat it" for step in steps)
+            sentence = f"They {win} after a win, {tie} after a tie, and {loss} after a loss."
+            sentence = sentence.replace(" it ", " their last move ", 1)
+            yield _Entry("; ".join(clauses), 8, sentence, "win-stay-lose-shift" if steps == (0, 1, 1) else "")

@@ -58,7 +58,7 @@ def prescribe(recording: Recording, strategies: Sequence[Strategy]) -> Prescript
     tree, move_count = HistoryTree(recording), len(recording.games[0].theirs)
     sure = map(tuple, np.eye(move_count).tolist())
     numbers = {chances: code for code, chances in enumerate([*sure, (1 / move_count,) * move_count])}
-    codes = np.empty((len(strategies), len(tree.parents)), np.uint16)
+    codes = np.empty((len(strategies), tree.size), np.uint16)
     for row, strategy in zip(codes, strategies, strict=True):
         cases, chances = _cases(strategy.rule, tree, move_count)
         row[:] = np.array([numbers.setdefault(each, len(numbers)) for each in chances])[cases]
@@ -67,7 +67,7 @@ def prescribe(recording: Recording, strategies: Sequence[Strategy]) -> Prescript
 
 def _cases(rule: Rule, tree: "HistoryTree", move_count: int) -> tuple[Integers, list[tuple[float, ...]]]:
     """Number the histories by what the rule's terms read, and return that with the rule's play in each case."""
-    terms, cases = rule.terms, np.zeros(len(tree.parents), np.intp)
+    terms, cases = rule.terms, np.zeros(tree.size, np.intp)
     for term in terms:
         cases = cases * (move_count + 2) + tree.values(term) + 1
         if cases.max() > len(cases):
@@ -93,34 +93,40 @@ class HistoryTree:
             nodes.append(numbers.setdefault(last if number else (UNKNOWN, game, 0), len(numbers)))
             last = (nodes[-1], mine, theirs)
         self.nodes = np.array(nodes)
-        self.parents = [parent for parent, _, _ in numbers]
+        self.size = len(numbers)
+        game_of = dict(zip(nodes, recording.game.tolist(), strict=True))
+        self._game_of = np.array([game_of[node] for node in range(self.size)])
+        last_child = {parent: node for node, (parent, _, _) in enumerate(numbers)}
         moves = cache(lambda *pair: RoundMoves(*(None if move == UNKNOWN else move for move in pair)))
-        self._rounds = [moves(mine, theirs) for _, mine, theirs in numbers]
-        self._game_of = np.empty(len(numbers), np.intp)
-        self._game_of[self.nodes] = recording.game
-        self._values: dict[tuple[Term, ...], Integers] = {}
-        self._versions = cache(self._in_each_game)
+        self._steps = [
+            (parent, moves(mine, theirs), game_of[node], last_child[parent] == node, node in last_child)
+            for node, (parent, mine, theirs) in enumerate(numbers)
+        ]
+        self._values: dict[Term, Integers] = {}
 
     def values(self, term: Term) -> Integers:
         """Return what a term reads after each history."""
-        versions = self._versions(term)
-        if versions not in self._values:
-            is_derived = isinstance(term, DerivedTerm) and len(set(versions)) == 1
-            self._values[versions] = self._derive(term) if is_derived else self._run(versions)  # type: ignore[arg-type]
-        return self._values[versions]
+        if term not in self._values:
+            versions = (term, *(in_game(term, self._games[0], game) for game in self._games[1:]))
+            self._values[term] = self._derive(versions) if isinstance(term, DerivedTerm) else self._run(versions)
+        return self._values[term]
 
-    def _in_each_game(self, term: Term) -> tuple[Term, ...]:
-        return (term, *(in_game(term, self._games[0], game) for game in self._games[1:]))
-
-    def _derive(self, term: DerivedTerm) -> Integers:
-        inner = self.values(term.term)
-        return np.array([*map(term.derive, range(inner.max() + 1)), UNKNOWN], np.int32)[inner]
+    def _derive(self, versions: Sequence[Any]) -> Integers:
+        inner = self.values(versions[0].term)
+        by_game = [[*map(term.derive, range(inner.max() + 1)), UNKNOWN] for term in versions]
+        return np.array(by_game, np.int32)[self._game_of, inner]
 
     def _run(self, versions: Sequence[Term]) -> Integers:
-        states: list[Any] = []
+        # A state can be large, so it is kept only until its last continuation.
+        states: dict[int, Any] = {}
         values, now = [], RoundMoves()
-        for parent, played, game in zip(self.parents, self._rounds, self._game_of.tolist(), strict=True):
+        for node, (parent, played, game, is_last_child, has_children) in enumerate(self._steps):
             term = versions[game]
-            states.append(state := term.start if parent == UNKNOWN else term.after(states[parent], played))
+            if parent == UNKNOWN:
+                state = term.start
+            else:
+                state = term.after(states.pop(parent) if is_last_child else states[parent], played)
+            if has_children:
+                states[node] = state
             values.append(UNKNOWN if (value := term.read(state, now)) is None else value)
         return np.array(values, np.int32)
