@@ -14,6 +14,7 @@ TWINS = {
     "tit-for-two-tats": ("TitFor2Tats", "ccccccdc"),
     "grim": ("Grudger", "ccdddddd"),
     "win-stay-lose-shift": ("WinStayLoseShift", "ccdddcdd"),
+    "t2": (None, "ccddcddc"),
     "alternator": ("Alternator", "cdcdcdcd"),
     "defect-once": (None, "dccccccc"),
 }
@@ -38,7 +39,7 @@ def axelrods_match(players, turns):
     return moves, list(match.final_score())
 
 
-def test_every_deterministic_bot_has_a_twin():
+def test_every_deterministic_bot_is_tested():
     assert set(BOTS) - set(TWINS) == {"random"}
 
 

@@ -55,6 +55,17 @@ def prediction(rule, turns, now=RoundMoves(), game=RPS):  # noqa: B008
         ("if count(mine, rock) >= 2 and count(mine, rock, 2) = 0 then rock; paper", "rock"),
         ("if ever(mine(1) = rock and mine(2) = rock) then rock; paper", "rock"),
         ("if ever(mine(1) = paper and mine(2) = paper) then rock; paper", "paper"),
+        ("if spell(2, mine(1) = rock) then rock; paper", "paper"),
+        ("if spell(2, mine(1) = paper or theirs(1) = rock) then rock; paper", "rock"),
+        ("if payoff(1) = high and payoff(3) = low then rock; paper", "rock"),
+        ("habit(all)", "scissors"),
+        ("habit(1)", "rock"),
+        ("habit(all, from mine(1)); paper", "paper"),
+        ("habit(all, after theirs(1)); paper", "paper"),
+        ("reinforced(all); paper", "paper"),
+        ("reinforced(2)", "rock"),
+        ("fictitious(all); scissors", "paper"),
+        ("fictitious(1, from mine(1))", "paper"),
         ("if advice(mine) = ignored and advice(theirs) = followed then rock; paper", "rock"),
     ],
 )
@@ -67,9 +78,45 @@ def test_what_a_rule_predicts(text, move):
 def test_a_rule_prints_as_a_sentence():
     game = RuleGame(("F", "J"), ("F", "J"))
     assert parse("if ever(count(mine, J, 3) >= 2) then J; mine(1) +1; noise 0.1", game).sentence(game) == (
-        "If it has ever been so that (the number of my J moves in the last 3 rounds is at least 2), they play J; "
-        "otherwise they play the opposite of my move last round. They break this 10% of the time."
+        "If there has been a time when the number of times that I played J in the last 3 rounds is at least 2, they "
+        "play J; otherwise they play the opposite of my move last round. They break this 10% of the time."
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "sentence"),
+    [
+        ("if outcome(1) = win then mine(1) +1", "If they won last round, they play what beats my move last round."),
+        ("if shift(mine) = 0 then rock", "If my last two moves were the same, they play rock."),
+        ("if shift(mine) = -1 then rock", "If my last move was what loses to the one before it, they play rock."),
+        ("if round mod 3 = 0 then rock", "If it is round 3, 6, 9 and so on, they play rock."),
+        ("if left = 1 then favourite(theirs)", "If it is the last round, they play their part of the outcome that"),
+        ("fictitious(5, from mine(1), clear)", "They play the response to my move last round that would have paid"),
+    ],
+)
+def test_terms_are_put_in_plain_words(text, sentence):
+    assert parse(text, RPS).sentence(RPS).startswith(sentence)
+
+
+def test_aims_go_by_each_sides_own_payoffs():
+    # The subject chooses the column.
+    payoffs = (((9, 0), (1, 3), (8, 4), (0, 5)), ((2, 7), (1, 3), (0, 1), (0, 2.5)))
+    game = RuleGame(("up", "down"), ("a", "b", "c", "d"), payoffs)
+    aims = {"favourite": "a", "safest": "b", "joint": "c", "richest": "d"}
+    assert {aim: prediction(parse(f"{aim}(theirs)", game), [], game=game) for aim in aims} == aims
+    assert prediction(parse("best_reply(favourite(mine))", game), [], game=game) == "d"
+    assert prediction(parse("safest(theirs)", RPS), []) is None
+
+
+def test_the_rounds_left_are_unknown_in_a_game_of_unknown_length():
+    for rounds, move in ((5, "rock"), (6, "paper"), (None, "paper")):
+        game = RPS._replace(rounds=rounds)
+        assert prediction(parse("if left <= 1 then rock; paper", game), HISTORY, game=game) == move
+
+
+def test_a_learner_waits_for_a_clear_lead():
+    rule, cycling = parse("fictitious(10, from mine(1), clear)", RPS), [RoundMoves(n % 3, 0) for n in range(12)]
+    assert [prediction(rule, cycling[:n]) for n in (3, 12)] == [None, "paper"]
 
 
 def test_any_finite_set_of_actions_will_do():
@@ -89,6 +136,8 @@ def test_any_finite_set_of_actions_will_do():
         ("if mine(1) = lizard then rock", "one of rock, paper, scissors"),
         ("if ever(ever(round = 1)) then rock", "'ever' where"),
         ("if ever(advised(mine) = rock) then rock", "finished rounds"),
+        ("habit(2, from " * 9 + "mine(1)" + ")" * 9, "nested too deeply"),
+        ("habit(all, clear)", "one of after, from"),
         ("rock; noise 0.6", "from 0 to 0.25"),
         ("count(mine, rock)", "needs a move"),
         ("__import__('os').system('true')", "'__import__' where"),
@@ -102,7 +151,8 @@ def test_a_faulty_rule_is_refused_with_the_reason(text, reason):
 
 WORDS = (
     'if then and else ; ( ) , = >= < + - 0 1 2 0.1 " rock paper any noise ever round mod '
-    "mine theirs outcome shift count commonest best_reply advised advice win mine(1)"
+    "mine theirs outcome shift count commonest best_reply advised advice win mine(1) "
+    "left spell or payoff habit( fictitious( reinforced( all from after clear joint(mine)"
 )
 
 

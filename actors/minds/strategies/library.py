@@ -51,7 +51,7 @@ def library(games: Sequence[RuleGame]) -> list[Strategy]:
     found: dict[Rule, Strategy] = {}
     for entry in sorted(_entries(games), key=lambda entry: entry.bits):
         with contextlib.suppress(RuleSyntaxError):  # It needs what the game lacks, such as payoffs.
-            strategy = _strategy(entry, games)
+            strategy = _strategy(entry, games[0])
             found.setdefault(strategy.rule, strategy)
     return list(found.values())
 
@@ -61,7 +61,7 @@ def strategy_named(name: str, games: Sequence[RuleGame]) -> Strategy:
     entries = [entry for entry in _entries(games) if entry.name]
     wanted = [entry for entry in entries if _folded(name) in map(_folded, (entry.name, *entry.short))]
     try:
-        return _strategy(wanted[0], games) if wanted else strategy_from_rule(_parse(name, games), games[0])
+        return _strategy(wanted[0], games[0]) if wanted else strategy_from_rule(parse(name, games[0]), games[0])
     except RuleSyntaxError as error:
         known = ", ".join(entry.name for entry in entries if "-until-" not in entry.name and " " not in entry.name)
         raise InputError(
@@ -77,13 +77,8 @@ def strategy_from_rule(rule: Rule, game: RuleGame) -> Strategy:
     return Strategy(rule.source(game), rule, rule.sentence(_for_readers(game)), bits)
 
 
-def _parse(text: str, games: Sequence[RuleGame]) -> Rule:
-    """Parse a rule for the first game. It may use the payoffs only if every game has them."""
-    return parse(text, games[0] if all(game.payoffs for game in games) else games[0]._replace(payoffs=()))
-
-
-def _strategy(entry: _Entry, games: Sequence[RuleGame]) -> Strategy:
-    plain = strategy_from_rule(_parse(entry.rule, games), games[0])
+def _strategy(entry: _Entry, game: RuleGame) -> Strategy:
+    plain = strategy_from_rule(parse(entry.rule, game), game)
     return Strategy(entry.name or plain.name, plain.rule, entry.sentence or plain.sentence, entry.bits)
 
 

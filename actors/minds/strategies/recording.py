@@ -20,8 +20,8 @@ UNKNOWN = -1
 class Recording(NamedTuple):
     """An entry for each round of each subject, sorted by subject, by match in the order played, and by round.
 
-    In the `games` the subject is "theirs", and all have the same numbers of moves. Subjects and rounds count
-    from 0, no round is skipped, and a move that was missed or is not known is `UNKNOWN`.
+    In the `games` the subject is "theirs". They have the same moves, and all or none have payoffs. Subjects and
+    rounds count from 0, no round is skipped, and a move that was missed or is not known is `UNKNOWN`.
     """
 
     games: Sequence[RuleGame]
