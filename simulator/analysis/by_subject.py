@@ -30,7 +30,7 @@ FACTORS = ("condition", "treatment", "agent", "opponent")
 _HELD_EQUAL = ("condition", "agent")
 
 
-class _Group(NamedTuple):
+class _SubjectGroup(NamedTuple):
     # The positions of its moves.
     rows: Ints
     sample: gate.GroupSample
@@ -177,8 +177,8 @@ def subject_factorial(
 
 
 def _weighted(
-    groups: Mapping[tuple[str, ...], _Group], others: tuple[str, ...], weights: Contrast
-) -> list[tuple[float, _Group]]:
+    groups: Mapping[tuple[str, ...], _SubjectGroup], others: tuple[str, ...], weights: Contrast
+) -> list[tuple[float, _SubjectGroup]]:
     """Return the groups of a contrast with their weights, or none if one of them is absent."""
     parts = []
     for chosen in itertools.product(*(own.items() for own in weights.values())):
@@ -188,7 +188,7 @@ def _weighted(
     return parts
 
 
-def _compare(frame: Frame, measure: str, blank: Effect, parts: Sequence[tuple[float, _Group]]) -> Effect:
+def _compare(frame: Frame, measure: str, blank: Effect, parts: Sequence[tuple[float, _SubjectGroup]]) -> Effect:
     moves, (sample, (low, high)) = own_moves(frame), move_sample(frame, measure)
     evidence = gate.weigh_groups([group.sample._replace(weight=weight) for weight, group in parts])
     sides = [[(abs(weight), group) for weight, group in parts if weight * sign > 0] for sign in (1, -1)]
@@ -221,13 +221,13 @@ def _margin(frame: Frame, measure: str) -> float:
 
 
 @per_frame
-def _groups(frame: Frame, measure: str, by: Sequence[str]) -> dict[tuple[str, ...], _Group]:
+def _groups(frame: Frame, measure: str, by: Sequence[str]) -> dict[tuple[str, ...], _SubjectGroup]:
     """Return the groups whose game has the measure."""
     found = {cell: _group(frame, measure, rows) for cell, rows in cells(frame, by).items()}
     return {cell: group for cell, group in found.items() if len(group.sample.units)}
 
 
-def _group(frame: Frame, measure: str, rows: Ints) -> _Group:
+def _group(frame: Frame, measure: str, rows: Ints) -> _SubjectGroup:
     moves, (sample, _) = own_moves(frame), move_sample(frame, measure)
     at = rows[~np.isnan(sample.least[rows])]
     figures = [sample.values[at], sample.least[at], sample.most[at]]
@@ -239,7 +239,7 @@ def _group(frame: Frame, measure: str, rows: Ints) -> _Group:
     units = np.append(moves.unit[at], len(moves.unit) + np.arange(unplayed))
     fillers = (np.nan, *sample.limits)
     values, least, most = (np.append(each, [end] * unplayed) for each, end in zip(figures, fillers, strict=True))
-    return _Group(rows, gate.GroupSample(1.0, units, values, least, most))
+    return _SubjectGroup(rows, gate.GroupSample(1.0, units, values, least, most))
 
 
 def _known_means(values: Floats, numbers: Ints) -> Floats:

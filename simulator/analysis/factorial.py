@@ -164,7 +164,7 @@ def _unapplied(frame: Frame, measure: str, axis: str, weights: Mapping[str, floa
     return unapplied_change(frame, measure, treated, partners) if len(treated) else None
 
 
-class _GroupSample(NamedTuple):
+class _CellSample(NamedTuple):
     """A group's pairs under one treatment. `keys` numbers each pair's seat, game, seed and story."""
 
     ours: Sample
@@ -205,7 +205,7 @@ def group_gains(frame: Frame, measure: str, axis: str) -> tuple[list[Effect], li
 
 def _group_samples(
     frame: Frame, by_seat: Sequence[str], scale: ranges.Scale, axis: str, treated: Ints, partners: Ints
-) -> dict[tuple[str, tuple[tuple[str, str | None], ...], str], _GroupSample]:
+) -> dict[tuple[str, tuple[tuple[str, str | None], ...], str], _CellSample]:
     seat = np.array([int(coords.get("persona_seat", 0)) for coords in frame.axes.coordinates])[frame.arm]
     groups, labels = frame.groups([axis, "persona"])
     circumstances = [key for key in frame.axes.grouping_keys(axis) if key != "persona"]
@@ -222,6 +222,6 @@ def _group_samples(
         return both.rows(np.arange(len(episodes)) + len(episodes) * seat[episodes])
 
     return {
-        key: _GroupSample(in_own_seat(treated[at]), in_own_seat(partners[at]), keys[treated[at]])
+        key: _CellSample(in_own_seat(treated[at]), in_own_seat(partners[at]), keys[treated[at]])
         for key, at in rows.items()
     }

@@ -45,7 +45,7 @@ class Output(enum.Flag):
     METHODS = enum.auto()
 
 
-class Origin(enum.Flag):
+class KindOfPlay(enum.Flag):
     """Whose play a section is true of. Our runs count as imported when they are loaded beside a log."""
 
     RUN = enum.auto()
@@ -83,7 +83,7 @@ class Section(NamedTuple):
     outputs: Output
     printed_if: Callable[[Frame], bool]
     find: Finder
-    origins: Origin
+    origins: KindOfPlay
 
 
 def section(
@@ -91,7 +91,7 @@ def section(
     order: Order = 150,
     also_in: Output = Output.REPORT,
     printed_if: Callable[[Frame], bool] = lambda _: True,
-    of: Origin = Origin.RUN,
+    of: KindOfPlay = KindOfPlay.RUN,
 ) -> Callable[[Finder], Section]:
     """Put a function's findings in the report, under a title that several functions may share.
 
@@ -109,7 +109,7 @@ def section(
 
 def findings(frame: Frame, output: Output) -> list[tuple[str, Finding]]:
     """Return what an output shows, in order, each with the title of its section."""
-    origin = Origin.IMPORTED if frame.data.is_imported else Origin.RUN
+    origin = KindOfPlay.IMPORTED if frame.data.is_imported else KindOfPlay.RUN
     shown = [each for each in _sections() if output in each.outputs and origin in each.origins]
     if output is Output.TERMINAL:
         shown = [each for each in shown if each.printed_if(frame)]

@@ -34,10 +34,10 @@ _SETTABLE = re.compile(r"[ -~¡¿À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ\u2013\u2014\u2
 
 def as_latex(cells: Sequence[Sequence[str]], caption: str) -> str:
     """Return the table, its heading first. Text wraps, and columns that cannot fit go in a next part."""
-    columns = [_Column(column) for column in zip(*cells, strict=True)]
+    columns = [_LatexColumn(column) for column in zip(*cells, strict=True)]
     size = next((size for size, line in _LINES.items() if len(list(_parts(columns, line))) == 1), None)
     if size is None and len({row[0] for row in cells}) < len(cells):  # The parts' rows must be matched by something.
-        columns.insert(0, _Column(["row", *map(str, range(1, len(cells)))]))
+        columns.insert(0, _LatexColumn(["row", *map(str, range(1, len(cells)))]))
     size = size or "footnotesize"
     parts = list(_parts(columns, _LINES[size]))
     captions = [f"{caption} Part {n} of {len(parts)}." if len(parts) > 1 else caption for n in range(1, len(parts) + 1)]
@@ -46,7 +46,7 @@ def as_latex(cells: Sequence[Sequence[str]], caption: str) -> str:
     )
 
 
-class _Column:
+class _LatexColumn:
     def __init__(self, cells: Sequence[str]) -> None:
         self.is_numeric = all(_NUMBERS.fullmatch(cell) for cell in cells[1:])
         texts = ["\N{EN DASH}" if cell == "-" else _plain(cell) for cell in cells]
@@ -59,7 +59,7 @@ class _Column:
         self.most = max(self.least, *self.widths)
 
 
-def _parts(columns: Sequence[_Column], line: float) -> Iterator[list[_Column]]:
+def _parts(columns: Sequence[_LatexColumn], line: float) -> Iterator[list[_LatexColumn]]:
     part = [columns[0]]
     for column in columns[1:]:
         if len(part) > 1 and sum(each.least + _GAP for each in part) + column.least > line:
@@ -69,7 +69,7 @@ def _parts(columns: Sequence[_Column], line: float) -> Iterator[list[_Column]]:
     yield part
 
 
-def _table(columns: Sequence[_Column], caption: str, font: str) -> str:
+def _table(columns: Sequence[_LatexColumn], caption: str, font: str) -> str:
     widths = [column.least for column in columns]
     for is_numeric in (False, True):  # Spare room goes to text first, and then to the headings of figures.
         wanted = [(column.most - column.least) * (column.is_numeric == is_numeric) for column in columns]

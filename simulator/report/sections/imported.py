@@ -9,7 +9,7 @@ from simulator.analysis.frame import Frame
 from simulator.analysis.intervals import MIN_UNITS
 from simulator.analysis.own_moves import own_moves
 from simulator.analysis.units import MATCHED_GROUP
-from simulator.report.findings import CAUTIONS, Finding, Origin, Output, section
+from simulator.report.findings import CAUTIONS, Finding, KindOfPlay, Output, section
 from simulator.report.sections.cautions import label_bias, what_is_missing
 from simulator.report.wording import counted, listed
 
@@ -44,7 +44,7 @@ def describe_log(frame: Frame) -> str:
     return text
 
 
-@section(CAUTIONS, 200, also_in=_EVERYWHERE, of=Origin.IMPORTED)
+@section(CAUTIONS, 200, also_in=_EVERYWHERE, of=KindOfPlay.IMPORTED)
 def how_it_is_analysed(frame: Frame) -> Iterator[Finding]:
     moves = own_moves(frame)
     unit, count = moves.unit_name[moves.is_imported][0], len(np.unique(moves.unit[moves.is_imported]))
@@ -67,7 +67,7 @@ def how_it_is_analysed(frame: Frame) -> Iterator[Finding]:
     yield Finding("How it is analysed", sentences)
 
 
-@section(CAUTIONS, 210, also_in=_EVERYWHERE, of=Origin.IMPORTED)
+@section(CAUTIONS, 210, also_in=_EVERYWHERE, of=KindOfPlay.IMPORTED)
 def what_could_mislead(frame: Frame) -> Iterator[Finding]:
     (overall,) = subject_means(frame, main_measure(frame), [])
     sentences = []

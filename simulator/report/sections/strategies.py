@@ -18,7 +18,7 @@ from simulator.analysis.strategies.stored import (
     was_explained,
 )
 from simulator.report import charts
-from simulator.report.findings import Finding, Origin, Output, section
+from simulator.report.findings import Finding, KindOfPlay, Output, section
 from simulator.report.tables import ReportTable, as_cells, plain_table
 from simulator.report.wording import counted
 from simulator.store.schemas import Row
@@ -33,7 +33,7 @@ _LONGEST_NAME = 24
 _INTERVALS = "Intervals hold 95% of the posterior, and are widened for differences between any sessions."
 
 
-@section("Strategies", 35, also_in=Output.TERMINAL, of=Origin.RUN | Origin.IMPORTED)
+@section("Strategies", 35, also_in=Output.TERMINAL, of=KindOfPlay.RUN | KindOfPlay.IMPORTED)
 def strategies(frame: Frame) -> Iterator[Finding]:
     if not was_explained(frame.data):
         return
@@ -53,7 +53,7 @@ def summary(explanation: Explanation, shares: pa.Table) -> Iterator[Finding]:
     yield _scores(explanation)
 
 
-@section("Strategies", 36, of=Origin.RUN | Origin.IMPORTED)
+@section("Strategies", 36, of=KindOfPlay.RUN | KindOfPlay.IMPORTED)
 def strategies_in_detail(frame: Frame) -> Iterator[Finding]:
     try:
         example, shares = read_explanation(frame.data).example, read_explained(frame.data, "shares")

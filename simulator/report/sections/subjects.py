@@ -15,7 +15,7 @@ from simulator.analysis.means import Mean
 from simulator.analysis.own_moves import PAYOFF_PER_ROUND, move_sample, own_moves
 from simulator.report import charts, wording
 from simulator.report.facets import Facets, Series, curves
-from simulator.report.findings import Finding, Origin, Output, section
+from simulator.report.findings import Finding, KindOfPlay, Output, section
 from simulator.report.sections.effects import MOST_CHARTED, MOST_MEASURES
 from simulator.report.sections.factors import term_sentence
 from simulator.report.sections.imported import different_games
@@ -39,7 +39,7 @@ _PHRASES: dict[wording.Outcome, str] = {
 }
 
 
-@section("Means", 20, also_in=Output.TERMINAL | Output.VIEW | Output.METHODS, of=Origin.IMPORTED)
+@section("Means", 20, also_in=Output.TERMINAL | Output.VIEW | Output.METHODS, of=KindOfPlay.IMPORTED)
 def first_comparison(frame: Frame) -> Iterator[Finding]:
     """The terminal has room for one factor, unless more were asked for."""
     if not _factors(frame):
@@ -48,13 +48,13 @@ def first_comparison(frame: Frame) -> Iterator[Finding]:
         yield from _comparison(frame, axis)
 
 
-@section("Means", 21, also_in=Output.VIEW | Output.METHODS, of=Origin.IMPORTED)
+@section("Means", 21, also_in=Output.VIEW | Output.METHODS, of=KindOfPlay.IMPORTED)
 def other_comparisons(frame: Frame) -> Iterator[Finding]:
     for axis in _factors(frame)[len(frame.data.analysis.by) or 1 :]:
         yield from _comparison(frame, axis)
 
 
-@section("Means", 22, of=Origin.IMPORTED)
+@section("Means", 22, of=KindOfPlay.IMPORTED)
 def answers_and_other_measures(frame: Frame) -> Iterator[Finding]:
     measure, moves = main_measure(frame), own_moves(frame)
     name, (overall,) = wording.title(measure), subject_means(frame, measure, [])
@@ -72,7 +72,7 @@ def answers_and_other_measures(frame: Frame) -> Iterator[Finding]:
             yield _means(frame, other, by)
 
 
-@section("Contrasts", 50, also_in=Output.TERMINAL | Output.METHODS, of=Origin.IMPORTED)
+@section("Contrasts", 50, also_in=Output.TERMINAL | Output.METHODS, of=KindOfPlay.IMPORTED)
 def contrasts(frame: Frame) -> Iterator[Finding]:
     measure, planned = main_measure(frame), frame.data.analysis.contrasts
     if planned:
@@ -81,7 +81,7 @@ def contrasts(frame: Frame) -> Iterator[Finding]:
         yield Finding(f"What did the contrasts in {wording.title(measure)} show?", sentences)
 
 
-@section("Play", 75, of=Origin.IMPORTED)
+@section("Play", 75, of=KindOfPlay.IMPORTED)
 def over_time(frame: Frame) -> Iterator[Finding]:
     moves = own_moves(frame)
     played_before = np.array(moves.column("match_order").values, np.int64)[moves.column("match_order").codes]
