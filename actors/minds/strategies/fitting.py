@@ -13,6 +13,7 @@ from actors.minds.strategies.passes import ExpectedCounts, MoveBlock, Pass, bloc
 from actors.minds.strategies.population import DEPARTURES, MAX_RATE, SWITCHING, FittedPopulation
 from actors.minds.strategies.recording import Integers, Prescriptions, Recording
 from actors.minds.strategies.situations import game_features
+from actors.minds.strategies.subjects import fitted_subjects
 
 _STEPS = 12
 # Only the last steps see all of a large log. Each of the others sees one block of its subjects.
@@ -26,9 +27,10 @@ _NEIGHBOURS = 50
 
 
 def fit(recording: Recording, prescriptions: Prescriptions, strategies: Sequence[Strategy]) -> FittedPopulation:
-    """Return the population that best explains a recording."""
+    """Return the population that best explains a recording, with its subjects."""
     blocks = list(blocks_of(recording, prescriptions, np.arange(len(recording.game))))
-    return _fitted(FittedPopulation.unfitted(recording.games, strategies), blocks)[0]
+    population, kept = _fitted(FittedPopulation.unfitted(recording.games, strategies), blocks)
+    return population._replace(subjects=fitted_subjects(population, recording, prescriptions.of(kept)))
 
 
 def predict_held_out(

@@ -152,15 +152,15 @@ class Pass:
         moved = followed.reshape(by_closeness).sum(axis=2) * is_known
 
         at_stage, shape = (situations.stage, situations.last), population.restlessness.shape
-        fresh = _sums(support, (game, situations.is_opening), population.prior.shape[:2], self._fresh)
+        fresh = sums_by(support, (game, situations.is_opening), population.prior.shape[:2], self._fresh)
         steps = (action - situations.base) % population.slips.shape[1]
         return ExpectedCounts(
             taken_up=fresh * population.prior,
-            dropped=_sums(self._dropped, at_stage, shape, restart),
-            held=_sums(followed, [key[following] for key in at_stage], shape, following > 0),
-            departed=_sums(departed, at_stage, shape),
-            moved=_sums(moved, at_stage, shape),
-            slipped=_sums(departed.sum(axis=1), (situations.last_two, steps), population.slips.shape),
+            dropped=sums_by(self._dropped, at_stage, shape, restart),
+            held=sums_by(followed, [key[following] for key in at_stage], shape, following > 0),
+            departed=sums_by(departed, at_stage, shape),
+            moved=sums_by(moved, at_stage, shape),
+            slipped=sums_by(departed.sum(axis=1), (situations.last_two, steps), population.slips.shape),
             greed=greed,
         )
 
@@ -194,7 +194,9 @@ class Pass:
         return restart, following
 
 
-def _sums(values: Floats, keys: Sequence[Integers], shape: tuple[int, ...], weights: np.ndarray | float = 1) -> Floats:
+def sums_by(
+    values: Floats, keys: Sequence[Integers], shape: tuple[int, ...], weights: np.ndarray | float = 1
+) -> Floats:
     """Add up weighted rows of `values` by their keys, into a table of this shape."""
     cells, count = np.ravel_multi_index(keys, shape), len(values)
     data = np.broadcast_to(weights, count).astype(np.float32)

@@ -12,7 +12,7 @@ from actors.minds.rule_language.rule import Rule
 from actors.minds.rule_language.terms import RuleGame
 from actors.minds.strategies.library import Strategy
 from actors.minds.strategies.recording import Integers
-from actors.minds.strategies.situations import STAGES, Situations, game_features, situation_count
+from actors.minds.strategies.situations import STAGES, Situations, game_distances, situation_count
 
 RECALL = 0.8
 # A player follows its strategy either closely or loosely. These rates of departing from it are where fitting starts.
@@ -21,6 +21,15 @@ SWITCHING = 0.1
 MAX_RATE = 0.95
 
 _parsed = lru_cache(maxsize=4096)(parse)
+
+
+class FittedSubject(NamedTuple):
+    """One member's own tendencies. Each is a list of the population's columns, in which the likelier recur."""
+
+    game: int
+    # What it followed as its matches opened, and over all of its moves.
+    opening: tuple[int, ...]
+    usual: tuple[int, ...]
 
 
 class FittedPopulation(NamedTuple):
@@ -39,6 +48,7 @@ class FittedPopulation(NamedTuple):
     slips: Floats
     # By closeness: how much a strategy's recent earnings add to the log odds that it is taken up (Stahl 1996).
     greed: Floats
+    subjects: Sequence[FittedSubject] = ()
 
     @staticmethod
     def unfitted(games: Sequence[RuleGame], strategies: Sequence[Strategy]) -> "FittedPopulation":
@@ -58,8 +68,7 @@ class FittedPopulation(NamedTuple):
 
     def nearest(self, game: RuleGame) -> int:
         """Return the place of the fitted game that is most like this one, whose moves are in the same order."""
-        points = game_features([game, *self.games])
-        return int(np.linalg.norm(points[1:] - points[0], axis=1).argmin())
+        return int(game_distances(game, self.games).argmin())
 
     def rules_in(self, game: RuleGame) -> list[Rule]:
         """Return the strategies' rules under the payoffs and length of a game."""

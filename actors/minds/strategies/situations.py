@@ -101,6 +101,12 @@ def game_features(games: Sequence[RuleGame]) -> Floats:
     return np.array([[*_standard_payoffs(game), *_length_and_noise(game)] for game in games])
 
 
+def game_distances(game: RuleGame, others: Sequence[RuleGame]) -> Floats:
+    points = game_features([game, *others])
+    distances: Floats = np.linalg.norm(points[1:] - points[0], axis=1)
+    return distances
+
+
 def _standard_payoffs(game: RuleGame) -> Floats:
     """Return the payoffs without their scale. The opponent's count half, since they sway a player less."""
     payoffs = np.array(game.payoffs, float).reshape(-1, 2) if game.payoffs else np.zeros((1, 2))
