@@ -165,7 +165,7 @@ def test_only_its_own_address_opens_it(play):
         for page in ("", "view.js", "api/list", "api/progress"):
             assert status_of(address + page) == 200
             assert status_of(f"{root}/{page}") == status_of(f"{root}/guess/{page}") == 404
-            assert status_of(address + page, KindOfPlay="http://other.invalid") == 403
+            assert status_of(address + page, Origin="http://other.invalid") == 403
             assert status_of(address + page, Host="other.invalid") == 403
 
 
