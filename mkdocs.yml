@@ -49,7 +49,7 @@ nav:
   - Tutorial: tutorial.md
   - Design a study: [studies.md, games.md, outside-games.md, players.md, moderators.md]
   - Run it: [models.md, machines.md, long-runs.md, people.md]
-  - Use its results: [results.md, statistics.md, workflows.md]
+  - Use its results: [results.md, statistics.md, recorded-play.md, workflows.md]
   - Write your own: [writing-games.md, writing-agents.md]
   - Reference:
       - reference/index.md
@@ -65,4 +65,4 @@ nav:
       - reference/actors.models.md
       - reference/actors.planning.md
       - reference/actors.players.md
-  - About: [measurements.md, architecture.md, glossary.md, CHANGELOG.md]
+  - About: [measurements.md, architecture.md, CHANGELOG.md]
