@@ -88,6 +88,7 @@ class HypothesisRow(NamedTuple):
         validated: Whether it has predicted well enough to be trusted.
         rule: The same hypothesis in the rule language, if it has that form.
         depth: 1 if it is about the target's strategy, and 2 if about what the target believes of its holder.
+            A clone's one row has 0, and says which fitted subject it is.
     """
 
     seat: int | None

@@ -16,6 +16,7 @@ def _read(frame: Frame, columns: list[str], only: pa.Array | None = None) -> pa.
     rows = frame.read("hypotheses", ["episode", "seat", "depth", "target", "round", "hypothesis", *columns], only)
     rows = rows.set_column(1, "seat", rows["seat"].fill_null(MODERATOR))
     rows = rows.set_column(2, "depth", rows["depth"].fill_null(1))
+    rows = rows.filter(pc.field("depth") > 0)  # Who a clone is, is no hypothesis.
     return usable_rows(frame, rows).drop_columns("episode")
 
 

@@ -12,7 +12,7 @@ from scenarios.framework.scenario import default_traits
 from simulator.analysis.digests import Digests, call_digests, row_digests
 from simulator.analysis.frame import Flags, Frame, Ints, per_frame
 from simulator.study.loading.components import registered
-from simulator.study.stored_arms.arm_differences import Change
+from simulator.study.stored_arms.arm_differences import Change, is_lost_on_a_clone
 
 _PLAY_COLUMNS = {
     "rounds": ("round",),
@@ -65,7 +65,10 @@ def absent_change(frame: Frame, treated: Ints, partners: Ints) -> Change | None:
     counted = frame.ok[treated] | frame.ok[partners]
     treated, partners = treated[counted], partners[counted]
     arms, at = np.unique(frame.arm[treated] * len(frame.arms) + frame.arm[partners], return_inverse=True)
-    changes = [frame.axes.change(*divmod(int(pair), len(frame.arms))) for pair in arms]
+    compared = [divmod(int(pair), len(frame.arms)) for pair in arms]
+    if any(is_lost_on_a_clone(frame.arms[arm], frame.arms[control]) for arm, control in compared):
+        return "clone"
+    changes = [frame.axes.change(*pair) for pair in compared]
     if not changes or None in changes:
         return None
     of_moderator = np.array([change == "moderator" for change in changes])[at]

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from actors.base.errors import InputError
-from simulator.analysis.frame import Frame
+from simulator.analysis.frame import Flags, Frame
 from simulator.analysis.reading.games import StageGame, stage_game
 
 # A condition's number, a seat, its agent and its opponent.
@@ -31,8 +31,8 @@ def games_of(frame: Frame) -> list[StageGame]:
 def subject_seats(frame: Frame, games: list[StageGame]) -> pa.Table:
     """Return the rows of `subjects` that count, with `condition` and `agent` named across all the folders."""
     seats = frame.data.subjects
-    has_model = np.array([[f"seat{seat}.model" in arm.settings for seat in (0, 1)] for arm in frame.conditions])
-    is_subject = has_model | ~has_model.any(axis=1, keepdims=True)
+    with_model = _seats_with_models(frame)
+    is_subject = with_model | ~with_model.any(axis=1, keepdims=True)
     seats = seats.filter(is_subject[frame.condition[frame.episode_of(seats)], seats["seat"].to_numpy()])
     numbers = frame.condition[frame.episode_of(seats)].tolist()
     conditions = _condition_names(frame, games, dict(zip(numbers, seats["condition"].to_pylist(), strict=True)))
@@ -42,6 +42,16 @@ def subject_seats(frame: Frame, games: list[StageGame]) -> pa.Table:
     for name, texts in named.items():
         seats = seats.set_column(seats.column_names.index(name), name, pa.array(texts, pa.string()))
     return seats
+
+
+def has_model(frame: Frame, seats: pa.Table) -> Flags:
+    """Mark the rows, each with an `episode` and a `seat`, in which a model or a person was asked for the moves."""
+    marked: Flags = _seats_with_models(frame)[frame.condition[frame.episode_of(seats)], seats["seat"].to_numpy()]
+    return marked
+
+
+def _seats_with_models(frame: Frame) -> Flags:
+    return np.array([[f"seat{seat}.model" in arm.settings for seat in (0, 1)] for arm in frame.conditions])
 
 
 def _condition_names(frame: Frame, games: list[StageGame], logged: dict[int, str | None]) -> list[str]:

@@ -11,6 +11,7 @@ from actors.base.errors import InputError, describe_unknown
 from actors.base.settings import Setting
 from actors.base.templates import number
 from actors.models.config import DEFAULT_MODEL, provider_class, provider_names, settings_by_provider, shared_settings
+from actors.players.clones import CLONE, Clone
 from scenarios.framework.scenario import Catalogue
 from scenarios.matrix.game import RepeatedGame
 from scenarios.matrix.matrix import Cell
@@ -26,6 +27,8 @@ def overview() -> Iterator[str]:
         if kind == "moderator":
             yield f"  {'none':26} No moderator."
         yield from (f"  {name:26} {_summary(entry)}" for name, entry in registered(kind).items())
+        if kind == "player":
+            yield f"  {f'{CLONE}/DIR':26} {_summary(Clone)}"
         for prefix, catalogue in catalogues(kind).items():
             yield f"  {f'{prefix}/NAME':26} {_summary(catalogue)}"
             if kind == "scenario":  # The players' names come from libraries that take seconds to import.
@@ -51,6 +54,8 @@ def details(name: str) -> Iterator[str]:
     if whole := [catalogues(kind)[prefix] for kind in KINDS if prefix in catalogues(kind)]:
         for catalogue in whole:
             yield from (f"{f'{prefix}/{key}':44} {line}".rstrip() for key, line in catalogue.names().items())
+    elif name.partition("/")[0] == CLONE:
+        yield f"{CLONE}/DIR (player): {_summary(Clone)}"
     elif name == "model":
         yield from _setting_lines(shared_settings(), "model.")
         for provider, own in settings_by_provider().items():

@@ -36,7 +36,7 @@ RunOptions = Annotated[Options, Parameter(name="*", group=Group("Options of runn
 @dataclass(frozen=True, kw_only=True)
 class StudyFlags:
     player: Annotated[Sequence[str], flag("SPEC")] = ()
-    """Once for each seat, or once for all: a built-in name or FILE.py:name. By default llm."""
+    """Once for each seat, or once for all: a built-in name, clone/DIR or FILE.py:name. By default llm."""
     model: Annotated[str | None, flag("SPEC", once=True)] = None
     """local/REPO_OR_PATH, vllm/REPO_OR_DIR, openai/NAME, anthropic/NAME, or a name from [models].
     By default a small local model."""

@@ -28,7 +28,11 @@ Outcome = Literal[
     "not applied",
 ]
 
-UNAPPLIED = {"moderator": "the moderator said nothing", "setting": "it changed no prompt and no move"}
+UNAPPLIED = {
+    "moderator": "the moderator said nothing",
+    "setting": "it changed no prompt and no move",
+    "clone": "a clone played, and clones know nothing of talk or advice",
+}
 _TITLES = {
     "agreed": "agreement",
     "payoff.seat0": "payoff of seat 0",

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -11,6 +11,7 @@ from actors.base.settings import Factory
 from actors.base.templates import Replacements
 from actors.core.moderator import ModeratorAbilities
 from actors.core.player import Player
+from actors.players.clones import Clone
 from actors.players.opponents import Opponent
 from scenarios.framework.scenario import Item, Scenario
 from scenarios.matrix.game import RepeatedGame
@@ -84,6 +85,10 @@ class ArmBuilder:
             _check_opponents(list(agents.values()), game, each)
         for config in base.agent_configs.values():
             config.factory.build().check_for_scenario(played[0])
+        for seat, config in enumerate(base.players):
+            if issubclass(config.factory.cls, Clone):  # It may have been fitted to one seat of the game alone.
+                for each in played:
+                    cast(Clone, config.factory.build()).line_up(each.sample_briefing(seat))
         return arms
 
     def _given(self, key: str) -> Any:

@@ -117,9 +117,9 @@ class SettingResolver:
     ) -> tuple[Factory[Any], object]:
         """Return a component's factory, and the identity that goes into the arm's hash."""
         decided = self.decide(component, scopes, taken)
-        bot = {"bot": component.bot} if component.bot else {}
+        held = {name: value for name, value in (("bot", component.bot), ("fit", component.fit)) if value}
         values = {name: decision.value for name, decision in decided.items()}
-        built = _build_and_check(component, Factory(component.cls, values | bot))
+        built = _build_and_check(component, Factory(component.cls, values | held))
         choosers = checked_traits(built).item_settings if component.kind == "scenario" else ()
         unused = built.unused_settings()
         for name, value in built.resolved_settings().items():
@@ -158,7 +158,7 @@ class SettingResolver:
             changed.append(("__revision__", revision))
         identity = (component.identity, changed)
         self.files |= component.files
-        return Factory(component.cls, values | bot), identity
+        return Factory(component.cls, values | held), identity
 
     def decide(self, component: Component, scopes: Sequence[str], taken: Collection[str] = ()) -> dict[str, Decision]:
         """Return the value of each of a component's settings.

@@ -78,12 +78,16 @@ def episodes_digest(data: RunData) -> str:
     return hashlib.sha256(" ".join(sorted(finished.to_pylist())).encode()).hexdigest()
 
 
-def store_explanation(folder: Path, explanation: Explanation, tables: Mapping[str, pa.Table]) -> None:
+def store_explanation(
+    folder: Path, explanation: Explanation, tables: Mapping[str, pa.Table], fit_path: Path, fit: bytes
+) -> None:
     try:
         (folder / "journal").mkdir(exist_ok=True)  # Drafts lie there, and a copy of the folder may have dropped it.
         (folder / _FILE).unlink(missing_ok=True)  # So that a crash cannot leave tables of two explanations as one.
         for name, table in tables.items():
             write_table(folder, _path(folder, name), table)
+        fit_path.parent.mkdir(exist_ok=True)
+        write_file(folder, fit_path, fit)
         write_file(folder, folder / _FILE, msgspec.json.encode(explanation))
     except OSError as error:
         raise InputError(

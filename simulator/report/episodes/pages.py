@@ -97,6 +97,7 @@ def episode_page(episode: Episode) -> dict[str, Any]:
             "yes" if row.validated else "",
         ]
         for row in episode.hypotheses
+        if row.depth != 0
     ]
     page = {
         "heading": [printable(line.strip()) for line in parts.heading[1:]],

@@ -272,6 +272,8 @@ def _move_line(row: Any, names: _ActionNames, seats: int) -> str:
 
 def _hypothesis_line(row: Any, names: _ActionNames) -> str:
     holder = "The moderator" if row.seat is None else f"Player {row.seat}"
+    if row.depth == 0:
+        return f"{holder} is a clone. {row.text}"
     about = "strategy" if row.target == row.seat else f"hypothesis about Player {row.target}"
     if row.depth == 2:
         about = f"hypothesis about what Player {row.target} believes of it"

@@ -1,6 +1,7 @@
-"""Resolves a registered name, a FILE.py:name, a trained FILE.toml or an object into a class and its settings."""
+"""Resolves a registered name, a FILE.py:name, a trained FILE.toml, a clone/DIR or an object into a component."""
 
 import contextlib
+import hashlib
 import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -17,10 +18,12 @@ from actors.core.moderator import Moderator
 from actors.core.player import Player
 from actors.moderators.talkers import TrainedModerator
 from actors.players.classic_bots import BOTS, ClassicBot, FunctionPlayer
+from actors.players.clones import CLONE, Clone
 from scenarios.framework.scenario import Catalogue, Scenario
 from scenarios.framework.text_files import read_toml
 from simulator.study.loading.class_checks import USE_SETTINGS, check_class
 from simulator.study.loading.fingerprint import code_fingerprint
+from simulator.study.loading.fits import read_fit
 from simulator.study.loading.user_files import UserFiles, names_a_file
 from simulator.ui.paths import expand_user, written_aside
 from simulator.ui.terminal import log, one_line
@@ -46,6 +49,8 @@ class Component:
     title: str | None = None
     # The user's files that it is made of. Working out `identity` adds those of its code.
     files: set[Path] = field(default_factory=set)
+    # For a clone, the contents of its file. They travel with the arm, so no worker reads the file.
+    fit: bytes = field(default=b"", repr=False)
 
     @cached_property
     def settings(self) -> dict[str, Setting]:
@@ -66,7 +71,7 @@ class Component:
     @cached_property
     def identity(self) -> object:
         code = code_fingerprint(self.bot or self.cls, self.files) if self.is_users else None
-        return self.name, self.versions, code
+        return self.name, self.versions, hashlib.sha256(self.fit).hexdigest() if self.fit else code
 
     @property
     def is_users(self) -> bool:
@@ -89,6 +94,9 @@ def component(kind: Kind, given: Any, files: UserFiles, folder: Path) -> Compone
             path = (folder / expand_user(given)).resolve()
             preset = {"guidance": _read_guidance(path)}
             return Component(kind, "trained", TrainedModerator, preset, reference=str(path), title=given, files={path})
+        if kind == "player" and given.partition("/")[0] == CLONE:
+            path, fit = read_fit(given.partition("/")[2], folder)
+            return Component(kind, CLONE, Clone, reference=f"{CLONE}/{path}", title=given, files={path}, fit=fit)
         if ".py:" not in given and given not in registered(kind) and (catalogue := catalogue_of(kind, given)):
             given = catalogue.load(given.partition("/")[2], partial(files.module, folder=folder))
             name, reference = given.__name__, vars(given).get("_reference", given.__name__)

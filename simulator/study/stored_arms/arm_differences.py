@@ -6,13 +6,15 @@ from collections.abc import Collection, Sequence
 from typing import Literal
 
 from actors.core.player import Player
+from actors.players.clones import CLONE, PEOPLE
 from simulator.study.arm import StoredArm
 from simulator.study.loading.components import registered
 from simulator.study.loading.user_templates import group_of, groups_used
 
 BUILT_IN_TEMPLATES = "built-in"
-# The kind of difference between two arms that have the same game and players.
-Change = Literal["moderator", "setting"]
+# The kind of difference between two arms that have the same game and players, or one that a clone cannot notice.
+Change = Literal["moderator", "setting", "clone"]
+_TALK_SETTINGS = ("talk_rounds", "talk_between", "message_words")
 # What an arm with a model has if its study did not give these keys.
 _PROMPT_DEFAULTS = {"wording": "0", "language": "en"}
 
@@ -77,6 +79,16 @@ def kind_of_change(first: StoredArm, second: StoredArm, same_templates: bool) ->
         if key.rpartition(".")[2] == "model"
     )
     return "setting" if first.moderator == second.moderator and not has_other_model else None
+
+
+def is_lost_on_a_clone(first: StoredArm, second: StoredArm) -> bool:
+    """Whether two arms differ in their moderator or their talk, and either seats a player who knows neither."""
+    if {CLONE, PEOPLE}.isdisjoint([*first.players, *second.players]):
+        return False
+    versions = {arm.choices["moderator"].version for arm in (first, second) if "moderator" in arm.choices}
+    changed = changed_settings(first, second)
+    has_other_settings = any(name.startswith("moderator.") or name in _TALK_SETTINGS for name in changed)
+    return first.moderator != second.moderator or len(versions) > 1 or has_other_settings
 
 
 def _owner_label(arm: StoredArm, setting: str) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 from actors.base.errors import InputError
 from actors.base.settings import Built, Factory, settings_of
+from actors.players.clones import CLONE
 from scenarios.framework.report_spec import ReportSpec
 from simulator.study.arm import Arm, Recipe, StoredArm
 from simulator.study.loading.components import Kind, catalogue_of, registered
@@ -120,6 +121,8 @@ def is_installed(kind: Kind, name: object) -> bool:
     if not isinstance(name, str):
         return False
     if name in registered(kind) or (kind == "moderator" and name.endswith(".toml")):
+        return True
+    if kind == "player" and name.startswith(f"{CLONE}/"):
         return True
     # A catalogue may take any module's name, besides those that it lists.
     catalogue = catalogue_of(kind, name)

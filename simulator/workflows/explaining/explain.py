@@ -12,17 +12,21 @@ import pyarrow.compute as pc
 from actors.base.errors import InputError
 from actors.base.type_checks import type_checked
 from actors.minds.rule_language.rule import Rule
-from actors.minds.strategies.fitting import predict_held_out
+from actors.minds.strategies.fitting import fit, predict_held_out
 from actors.minds.strategies.library import Strategy, library, strategy_named
+from actors.minds.strategies.population import FittedPopulation
 from actors.minds.strategies.recording import UNKNOWN, Prescriptions, prescribe
+from actors.minds.strategies.storage import encode_populations
 from simulator.analysis.frame import Floats, Frame
 from simulator.analysis.reading.run_data import RunData, open_folders
 from simulator.analysis.strategies.explanation import Explained
 from simulator.analysis.strategies.predictions import from_last_round, prediction_table, score
 from simulator.analysis.strategies.recordings import RecordedPlay, recorded_play
 from simulator.analysis.strategies.stored import Explanation, episodes_digest, store_explanation
+from simulator.analysis.subject_seats import has_model
 from simulator.results import Results
 from simulator.runtime.options import Options, options_from
+from simulator.study.loading.fits import fit_path
 from simulator.study.study import Study
 from simulator.workflows.explaining.proposing import MOST_FOLDS, Inquiry, Proposer
 from simulator.workflows.running import RunStopped
@@ -55,7 +59,8 @@ def explain(
         **options: The options of running the model, as in `Options`.
 
     Returns:
-        The folder's results, which now have `strategies`, `shares` and `predictions`.
+        The folder's results, which now have `strategies`, `shares` and `predictions`. The player `clone/FOLDER`
+        can then be seated.
 
     Raises:
         InputError: The folder holds no such game, or a column, a strategy or a setting is unknown.
@@ -90,6 +95,12 @@ class _Candidates:
             allowed[fold] = np.array([each.rule in rules for each in strategies])
         return predict_held_out(self.play.recording, prescriptions, strategies, folds, allowed).astype(float)
 
+    def fit_clones(self, strategies: Sequence[Strategy], prescribed: Prescriptions, frame: Frame) -> FittedPopulation:
+        """Fit the seats that had a model, and not the bots that they played. Where none had one, fit all."""
+        recording, rows = self.play.recording, has_model(frame, self.play.seats)[self.play.seat_of]
+        rows |= (recording.action[rows] == UNKNOWN).all()
+        return fit(recording.select(rows), prescribed._replace(codes=prescribed.codes[rows]), strategies)
+
 
 class Explaining:
     """Making one reads the folder and checks the input. It calls no model, and writes nothing."""
@@ -107,7 +118,8 @@ class Explaining:
         typed = [strategies] if isinstance(strategies, str) else strategies
         self._names = [name.strip() for text in typed for name in _BETWEEN_NAMES.split(text) if name.strip()]
         self._data, self._by = open_folders([folder]), by
-        plays, self._notes = recorded_play(Frame(self._data), by)
+        self._fit_path, self._frame = fit_path(self._data.folder), Frame(self._data)
+        plays, self._notes = recorded_play(self._frame, by)
         self._candidates = [_Candidates(play, self._names, bool(proposer)) for play in plays]
         inquiries = [inquiry for each in self._candidates for inquiry in each.inquiries.values()]
         self._proposer = proposer and Proposer(proposer, self._data.folder / PROPOSALS_FOLDER, options, inquiries)
@@ -121,7 +133,7 @@ class Explaining:
         except RunStopped as stop:
             raise RunStopped(str(stop), Results(self._data)) from None
         plays = [each.play for each in self._candidates]
-        explained, predictions = zip(*self._explain_each(), strict=True)
+        explained, predictions, populations = zip(*self._explain_each(), strict=True)
         tables = {
             "strategies": pa.concat_tables(each.subjects() for each in explained),
             "shares": pa.concat_tables(each.shares() for each in explained),
@@ -141,17 +153,18 @@ class Explaining:
             explained[largest].example(),
             notes,
         )
-        store_explanation(self._data.folder, explanation, tables)
+        store_explanation(self._data.folder, explanation, tables, self._fit_path, encode_populations(populations))
         return self._data
 
-    def _explain_each(self) -> Iterator[tuple[Explained, Floats]]:
+    def _explain_each(self) -> Iterator[tuple[Explained, Floats, FittedPopulation]]:
         for each in self._candidates:
             proposed = list(each.proposed().values())
             strategies = [*each.known, *proposed]
             prescriptions = prescribe(each.play.recording, strategies)
             authors = {strategy.name: self._proposer.model for strategy in proposed if self._proposer}
             explained = Explained(each.play, strategies, prescriptions, bool(self._names), authors)
-            yield explained, each.predict(strategies, prescriptions)
+            population = each.fit_clones(strategies, prescriptions, self._frame)
+            yield explained, each.predict(strategies, prescriptions), population
 
 
 def _undecided(strategies: pa.Table) -> tuple[int, int, str | None]:
