@@ -8,11 +8,15 @@ clones play `--seeds` episodes of each condition. In a dilemma they play each ot
 length and noise, and the figure is the share of choices that were to cooperate. In rock-paper-scissors they play
 the bots rps-1 to rps-7, which the log's column `opponent` must name as s1 to s7, and it is the share of rounds won.
 A clone is not told its opponent. Both sides are pooled over the folds, and each has its standard error.
+
+The figures are given over all moves, and then like for like. The two differ where some subjects played more matches
+than others, or where the log's matches were not as long as their chance of going on would make them.
 """
 
 import argparse
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +28,7 @@ from actors.minds.strategies.recording import UNKNOWN, Recording, prescribe
 from actors.minds.strategies.storage import encode_populations
 from simulator.analysis.frame import Frame
 from simulator.analysis.reading.run_data import open_folders
-from simulator.analysis.strategies.recordings import RecordedPlay, recorded_play
+from simulator.analysis.strategies.recordings import RecordedPlay, numbered, recorded_play
 
 TARGET = 0.05
 
@@ -34,16 +38,39 @@ def read(folder: Path, by: str | None) -> RecordedPlay:
     return play
 
 
-def share(recording: Recording, rows: np.ndarray, units: np.ndarray) -> tuple[float, float]:
-    """Return the share of these moves that won, or else cooperated, and its standard error over the units."""
-    is_win = (recording.action - recording.other_action) % 3 == 1
+class Moves(NamedTuple):
+    """Some choices: whether each won or else cooperated, its round, its independent unit, and its weight."""
+
+    hit: np.ndarray
+    round: np.ndarray
+    unit: np.ndarray
+    weight: np.ndarray
+
+    def share(self) -> tuple[float, float]:
+        """Return the weighted share of hits, and its standard error."""
+        mean = np.average(self.hit, weights=self.weight)
+        return mean, np.linalg.norm(np.bincount(self.unit, self.weight * (self.hit - mean))) / self.weight.sum()
+
+
+def moves_of(recording: Recording, rows: np.ndarray, units: np.ndarray) -> Moves:
+    hit, rows = recording.action == 0, rows & (recording.action != UNKNOWN)
     if len(recording.games[0].theirs) == 3:
-        hits, rows = is_win, rows & (recording.other_action != UNKNOWN)
-    else:
-        hits = recording.action == 0
-    rows = rows & (recording.action != UNKNOWN)
-    mean = hits[rows].mean()
-    return mean, np.linalg.norm(np.bincount(units[rows], hits[rows] - mean)) / rows.sum()
+        hit, rows = (recording.action - recording.other_action) % 3 == 1, rows & (recording.other_action != UNKNOWN)
+    return Moves(hit[rows], recording.round[rows], units[rows], np.ones(rows.sum()))
+
+
+def like_for_like(people: Moves, clones: Moves) -> tuple[Moves, Moves]:
+    """Weigh the subjects alike, as clones are drawn, and give the clones' rounds the weights that the log's have."""
+    weight = 1 / np.bincount(people.unit, people.round == 0).clip(1)[people.unit]
+    by_round = np.bincount(people.round, weight, minlength=clones.round.max() + 1)
+    own = by_round[clones.round] / np.bincount(clones.round)[clones.round]
+    return people._replace(weight=weight), clones._replace(weight=own)
+
+
+def figures(people: Moves, clones: Moves) -> str:
+    (real, real_error), (own, own_error) = people.share(), clones.share()
+    verdict = "missed" if abs(own - real) > TARGET else ""
+    return f"{real:.3f} ±{real_error:.3f}  {own:.3f} ±{own_error:.3f}  {own - real:+.3f} {verdict:6}"
 
 
 def arm(group: str, game: RuleGame, clone: str) -> dict:
@@ -65,7 +92,7 @@ def compare(folder: Path, seeds: int, scratch: Path) -> None:
     if not has_bots:
         groups, games = np.array([names[group] for group in groups]), {names[g]: game for g, game in games.items()}
 
-    strategies, arms = library(people.games), []
+    strategies, cloned = library(people.games), {group: [] for group in games}
     prescriptions = prescribe(people, strategies)
     for fold in np.unique(play.folds).tolist():
         rows = play.folds != fold
@@ -74,20 +101,17 @@ def compare(folder: Path, seeds: int, scratch: Path) -> None:
         arms = [arm(group, game, f"clone/{file}") for group, game in games.items()]
         study = mindmeet.Study(scenario="matrix", arms=arms, seeds=range(fold * seeds, (fold + 1) * seeds))
         mindmeet.run(study, out=scratch / f"fold{fold}", runtime="inline")
+        played = read(scratch / f"fold{fold}", "arm")
+        seats = played.seats.take(played.seat_of)
+        is_clone = (seats["seat"].to_numpy() == 0) | (not has_bots)
+        episodes = numbered(seats["episode"]) + fold * seeds * len(arms)
+        for group, parts in cloned.items():
+            parts.append(moves_of(played.recording, is_clone & (seats["group"].to_numpy() == group), episodes))
 
-    played = [scratch / f"fold{fold}" for fold in np.unique(play.folds)]
-    (cloned,), _ = recorded_play(Frame(open_folders(played)), "arm")
-    clones, seats = cloned.recording, cloned.seats.take(cloned.seat_of)
-    is_clone = seats["seat"].to_numpy() == 0 if has_bots else True
-    arm_of = np.array([name.partition(",")[0] for name in seats["group"].to_pylist()])
-    episodes = np.unique(seats["episode"].to_numpy(), return_inverse=True)[1]
-    print(f"\n{folder.name:18} {'people':>14} {'clones':>14} {'difference':>15}")
-    for group in games:
-        real, real_error = share(people, groups == group, people.subject)
-        own, own_error = share(clones, (arm_of == group) & is_clone, episodes)
-        figures = f"{real:7.3f} ±{real_error:.3f} {own:7.3f} ±{own_error:.3f}"
-        gap = f"{own - real:+8.3f} ±{np.hypot(real_error, own_error):.3f}"
-        print(f"{group:18} {figures} {gap}{'  missed' * bool(abs(own - real) > TARGET)}")
+    print(f"\n{folder.name:18} {'all moves: people, clones':43} like for like: people, clones")
+    for group, parts in cloned.items():
+        pair = moves_of(people, groups == group, people.subject), Moves(*map(np.concatenate, zip(*parts, strict=True)))
+        print(f"{group:18} {figures(*pair)}   {figures(*like_for_like(*pair))}")
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ def fit(recording: Recording, prescriptions: Prescriptions, strategies: Sequence
     """Return the population that best explains a recording, with its subjects."""
     blocks = list(blocks_of(recording, prescriptions, np.arange(len(recording.game))))
     population, kept = _fitted(FittedPopulation.unfitted(recording.games, strategies), blocks)
-    return population._replace(subjects=fitted_subjects(population, recording, prescriptions.of(kept)))
+    return population.with_subjects(fitted_subjects(population, recording, prescriptions.of(kept)))
 
 
 def predict_held_out(

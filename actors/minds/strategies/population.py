@@ -86,6 +86,13 @@ class FittedPopulation(NamedTuple):
             switching=self.switching.take(columns, axis=1),
         )
 
+    def with_subjects(self, subjects: Sequence[FittedSubject]) -> "FittedPopulation":
+        """Return the population with these members, and without the games that none of them played."""
+        played = sorted({subject.game for subject in subjects})
+        place_of = {game: place for place, game in enumerate(played)}
+        renumbered = [subject._replace(game=place_of[subject.game]) for subject in subjects]
+        return self._replace(games=[self.games[game] for game in played], prior=self.prior[played], subjects=renumbered)
+
     def switching_in(self, situations: Situations, out: Floats | None = None) -> Floats:
         """Return the chance that each column is dropped before each move."""
         rates: Floats = self.switching.take(situations.last, axis=0, out=out, mode="clip")

@@ -114,10 +114,11 @@ def _population(stored: _StoredPopulation) -> FittedPopulation:
     for name, table in tables.items():
         if table.shape != getattr(unfitted, name).shape:
             raise ValueError(f"the table {name} has the wrong size")
-    columns = range(unfitted.prior.shape[2])
-    for game, *draws in stored.subjects:
-        if game not in range(len(games)) or not all(each and set(each).issubset(columns) for each in draws):
-            raise ValueError("a subject has an unknown game or strategy")
+    columns = set(range(unfitted.prior.shape[2]))
+    if {subject.game for subject in stored.subjects} != set(range(len(games))):
+        raise ValueError("the subjects do not fit the games")
+    if not all(draws and columns.issuperset(draws) for subject in stored.subjects for draws in subject[1:]):
+        raise ValueError("a subject has an unknown strategy")
     for name in ("prior", "slips"):  # They were rounded.
         tables[name] /= tables[name].sum(axis=-1, keepdims=True)
     return FittedPopulation(games, strategies, **tables, subjects=stored.subjects)
