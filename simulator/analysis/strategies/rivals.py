@@ -10,7 +10,7 @@ from actors.minds.rule_language.terms import RuleGame, Side
 from actors.minds.strategies.library import Strategy
 from actors.minds.strategies.recording import Integers, Recording, prescribe
 
-_MOST_GAMES, _MOST_HISTORIES, _DEEPEST, _LONGEST = 8, 3000, 5, 50
+_MOST_GAMES, _MOST_HISTORIES, _DEEPEST, _LONGEST = 4, 3000, 4, 50
 # A history in which the subject breaks both strategies counts as so much longer, since no opponent can bring it about.
 _COST_OF_A_SLIP = 100
 
