@@ -45,6 +45,7 @@ class OwnMoves:
         self.round: Ints = self._moves["round"].fill_null(0).to_numpy()
         self.is_imported: Flags = frame.is_imported[self.episode]
         self.is_left_out: Flags = self.is_imported & ~self._moves["valid"].fill_null(True).to_numpy()
+        self.was_chosen: Flags = self._moves["choice"].is_valid().to_numpy()
         self.subject = self.column("subject").codes
         self.unit, self.unit_name = self._units()
 

@@ -1,5 +1,6 @@
 """`mindmeet import`."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -30,6 +31,7 @@ def import_log(
     """Turn a log of a repeated matrix game into a run folder."""
     from simulator.study.setting_keys import GivenValue
     from simulator.ui.terminal import printable
+    from simulator.workflows.importing.log_file import DOUBT_START
 
     results = simulator.import_log(
         log,
@@ -42,7 +44,8 @@ def import_log(
         conditions=conditions,
     )
     folder = shlex.quote(out)
-    print(results)
+    # The doubts were logged already.
+    print(*(part for part in str(results).split("\n\n") if not re.match(DOUBT_START, part)), sep="\n\n")
     print(printable(f"\nTables (Parquet): {out}\nCharts:           mindmeet report {folder}"))
     print(printable(f"Strategies:       mindmeet explain {folder}"))
 

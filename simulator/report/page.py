@@ -20,7 +20,8 @@ from simulator.analysis.reading.hidden_keys import without_keys
 from simulator.report.episodes import pages
 from simulator.report.episodes.pages import EPISODE_SCRIPTS, assets
 from simulator.report.findings import CAUTIONS, Finding, Output, findings
-from simulator.report.sections.imported import describe_log
+from simulator.report.sections.imported import describe_log, logged_players
+from simulator.report.tables import Cells
 from simulator.report.wording import counted, listed
 from simulator.store.following import LISTED
 from simulator.ui.terminal import printable
@@ -75,6 +76,7 @@ def render_report(frame: Frame, is_served: bool = False) -> str:
         cautions=cautions,
         sections=sections,
         rows_shown=lambda table: min(_MOST_ROWS_SHOWN, _MOST_CELLS_SHOWN // len(table.cells[0])),
+        alignments=_alignments,
         sampling=sampling,
         data=_as_json({**embedded, "exports": without_keys(exports)}),
         style=assets("report.css", "episodes.css"),
@@ -98,6 +100,11 @@ def _drawn(figures: list[tuple[str, Finding]]) -> tuple[dict[str, list[_Figure]]
             sections[section].append(_Figure(finding, svg, name))
             exports[name] = files
     return sections, exports
+
+
+def _alignments(cells: Cells) -> list[str]:
+    """Return each column's attribute. One of words is aligned left, and one of numbers right."""
+    return [' class="words"' * all(cell[:1].isalpha() for cell in column) for column in zip(*cells[1:], strict=True)]
 
 
 def _scope(frame: Frame) -> str:
@@ -132,6 +139,7 @@ def _sample(frame: Frame) -> tuple[dict[str, Any], str]:
         "conditions": pages.arm_fields(frame.conditions),
         "measures": list(measures.items()),
         "rows": [pages.list_row(row, int(frame.condition[at])) for at, row in zip(in_list, rows, strict=True)],
+        "players": logged_players(frame).take(in_list).to_pylist(),
         "values": {name: list(map(pages.as_number, frame.values(name)[in_list].tolist())) for name in measures},
     }
     return {"index": _packed(index), "episodes": held}, _left_out(frame, len(held), len(in_list))

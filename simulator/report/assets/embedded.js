@@ -6,7 +6,7 @@ function unpacked(text) {
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
-function embeddedList({ conditions, measures, rows, values }, query) {
+function embeddedList({ conditions, measures, rows, players, values }, query) {
   const [low, high = low] = query.seed?.split("..").map(Number) ?? [-Infinity, Infinity];
   const fits = conditions.map(
     (fields) =>
@@ -18,12 +18,12 @@ function embeddedList({ conditions, measures, rows, values }, query) {
   const sort = Object.hasOwn(values, query.sort) ? query.sort : null;
   const key = (at) => (sort ? values[sort][at] : rows[at].seed);
   const sign = query.order === "down" ? -1 : 1;
-  const found = [...rows.keys()].filter((at) => matches(rows[at]));
+  const found = [...rows.keys()].filter((at) => matches(rows[at]) && (!query.who || ` ${players[at]} `.includes(` ${query.who} `)));
   found.sort((a, b) => (key(a) === null) - (key(b) === null) || sign * (key(a) - key(b)) || rows[a].seed - rows[b].seed || rows[a].condition - rows[b].condition);
   const size = Number(query.size ?? PAGE_SIZE);
   const page = Math.max(1, Math.min(parseInt(query.page) || 1, Math.ceil(found.length / size)));
   const shown = [...new Set([measures[0]?.[0], sort])].filter(Boolean);
-  const row = (at) => ({ ...rows[at], values: shown.map((name) => values[name][at]), isLeftOut: !data.episodes[rows[at].id] });
+  const row = (at) => ({ ...rows[at], players: players[at], values: shown.map((name) => values[name][at]), isLeftOut: !data.episodes[rows[at].id] });
   return { total: found.length, page, shown, rows: found.slice((page - 1) * size, page * size).map(row) };
 }
 

@@ -27,6 +27,7 @@ function filters(state, conditions, measures) {
     { className: "filters" },
     Object.entries(ARM_FIELDS).map(([name, text]) => among(name, text, valuesOf(name))),
     typed("seed", seedName(conditions) === "seed" ? "Seed" : "Number", "3, or 10..19"),
+    conditions.some((fields) => fields.isImported) && typed("who", "Subject or agent", "12, or a name"),
     !conditions.every((fields) => fields.isImported) && among("status", "Status", ["ok", "failed", "unfinished"]),
     typed("id", "Id", "its first characters"),
     select("sort", "Sort by", [["", seedName(conditions)], ...measures]),
@@ -55,14 +56,14 @@ async function listPage(source, state) {
     [link({ episode: row.id }, row.id.slice(0, 8), { id: `open-${row.id}` }), row.isLeftOut && quiet("not in this file")],
     ...shown.map((name, at) => shownNumber(row.values[at], decimals(name))),
     row.seed,
-    [conditions[row.condition]?.arm, conditions[row.condition]?.item].filter(Boolean).join(", "),
+    [conditions[row.condition]?.arm, conditions[row.condition]?.item, row.players].filter(Boolean).join(", "),
     outcome(row),
   ];
   const pages = Math.ceil(total / PAGE_SIZE);
   const turn = (text, to) => to >= 1 && to <= pages && to !== page && link({ page: String(to) }, text, { id: `page-${text}` });
   const count = total ? `${counted(total, "episode")}${pages > 1 ? `, page ${page.toLocaleString("en")} of ${pages.toLocaleString("en")}` : ""}` : "No episode matches.";
   const cause = state.cause && quiet(`Only the failures by this cause: ${state.cause} `, link({ cause: "", page: "" }, "Show all"));
-  const table = tableOf(["episode", ...shown.map(sorter), seedName(conditions), "arm", "payoffs by seat"], rows.map(cells));
+  const table = tableOf(["episode", ...shown.map(sorter), seedName(conditions), seedName(conditions) === "seed" ? "arm" : "condition, players", "payoffs by seat"], rows.map(cells));
   return {
     isLive: true,
     content: JSON.stringify([rows, total, shown, measures, conditions.length]),

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from simulator.analysis.by_subject import cells, held_equal, main_measure, subject_means
 from simulator.analysis.frame import Frame
@@ -33,8 +35,9 @@ def describe_log(frame: Frame) -> str:
     logged = moves.is_imported
     subjects, matches = (len(np.unique(each[logged])) for each in (moves.subject, moves.episode))
     games = listed(dict.fromkeys(arm.scenario for arm in frame.arms if arm.is_imported), _MOST_NAMED)
+    made = int((logged & moves.was_chosen).sum())
     text = (
-        f"Imported play, recorded elsewhere: {counted(int(logged.sum()), 'move')} of {counted(subjects, 'subject')} "
+        f"Imported play, recorded elsewhere: {counted(made, 'move')} of {counted(subjects, 'subject')} "
         f"in {counted(matches, 'match')} of {games}."
     )
     if own := int((~frame.is_imported).sum()):
@@ -42,6 +45,12 @@ def describe_log(frame: Frame) -> str:
         agents = listed((names[code] for code in np.unique(codes[~logged])), _MOST_NAMED)
         text += f" Beside it: {counted(own, 'episode')} of {agents}, played in mindmeet."
     return text
+
+
+def logged_players(frame: Frame) -> pa.Array:
+    """Return who played each imported episode, as in "human subject 12 / bot", and null for the others."""
+    players = pc.binary_join(frame.episodes["players"].combine_chunks(), " / ")
+    return pc.if_else(frame.is_imported, players, None)
 
 
 @section(CAUTIONS, 200, also_in=_EVERYWHERE, of=KindOfPlay.IMPORTED)

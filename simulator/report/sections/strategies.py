@@ -20,7 +20,7 @@ from simulator.analysis.strategies.stored import (
 from simulator.report import charts
 from simulator.report.findings import Finding, KindOfPlay, Output, section
 from simulator.report.tables import ReportTable, as_cells, plain_table
-from simulator.report.wording import counted
+from simulator.report.wording import counted, listed
 from simulator.store.schemas import Row
 
 if TYPE_CHECKING:
@@ -29,7 +29,9 @@ if TYPE_CHECKING:
 _MOST_GROUPS_DRAWN = 12
 _MOST_STRATEGIES_DRAWN = 16
 _MOST_DOUBTS = 4
+_MOST_LEADERS = 3
 _LONGEST_NAME = 24
+_NUMBERED = "The groups are numbered anew, since the log's names could tell who someone is. `shares` has the log's."
 _INTERVALS = "Intervals hold 95% of the posterior, and are widened for differences between any sessions."
 
 
@@ -42,14 +44,15 @@ def strategies(frame: Frame) -> Iterator[Finding]:
     except InputError as error:
         yield Finding("Which strategies were played?", [f"None are shown: {error}"])
         return
-    published = shares.drop_columns("group").add_column(0, "group", shares["published_group"])
-    yield from summary(explanation, published)
+    yield from summary(explanation, shares)
 
 
 def summary(explanation: Explanation, shares: pa.Table) -> Iterator[Finding]:
-    rows = _labelled(shares.to_pylist())
-    yield _shares(explanation, rows, shares.drop_columns("published_group"))
-    yield Finding("Which strategies were played?", list(_answer(explanation, rows)))
+    published = shares.drop_columns(["group", "published_group"]).add_column(0, "group", shares["published_group"])
+    rows = _labelled(published.to_pylist())
+    yield _shares(explanation, rows, published)
+    hidden = [] if shares["group"] == published["group"] else [_NUMBERED]
+    yield Finding("Which strategies were played?", [*_answer(explanation, rows), *hidden])
     yield _scores(explanation)
 
 
@@ -110,14 +113,23 @@ def _commonest(rows: Sequence[Row]) -> list[Row]:
     return sorted(distinct.values(), key=lambda row: -subjects[row["strategy"]])
 
 
+def _leaders(rows: Sequence[Row]) -> list[Row]:
+    """Return a group's largest share, and any that come near it, so that a near tie has no winner."""
+    ranked = sorted((row for row in rows if row["strategy"] != OTHERS), key=lambda row: -row["share"])
+    return [row for row in ranked[:_MOST_LEADERS] if 2 * row["share"] >= ranked[0]["share"]]
+
+
 def _answer(explanation: Explanation, rows: Sequence[Row]) -> Iterator[str]:
     groups = _by_group(rows)
-    for group, own in list(groups.items())[:_MOST_GROUPS_DRAWN]:
-        first, subjects = max(own, key=lambda row: (row["strategy"] != OTHERS, row["share"])), own[0]["subjects"]
-        who = f"{group}, {counted(subjects, 'subject')}" if len(groups) > 1 else counted(subjects, "subject")
-        doubt = " The log cannot tell this share from another." if first["cannot_tell"] else ""
-        figures = f"{first['share']:.0%} ({first['low']:.0%} to {first['high']:.0%})"
-        yield f"{who}: the largest share is that of {first['label']}, at {figures}.{doubt}"
+    leaders = {group: _leaders(own) for group, own in list(groups.items())[:_MOST_GROUPS_DRAWN]}
+    for group, own in leaders.items():
+        who = (f"{group}, " if len(groups) > 1 else "") + counted(own[0]["subjects"], "subject")
+        shares = listed(f"{r['label']} at {r['share']:.0%} ({r['low']:.0%} to {r['high']:.0%})" for r in own)
+        unsure = listed(row["label"] for row in own if row["cannot_tell"])
+        doubt = f" The log cannot tell {unsure} from other strategies." if unsure else ""
+        yield f"{who}: the largest {'shares are those' if len(own) > 1 else 'share is that'} of {shares}.{doubt}"
+    unnamed = [row for own in leaders.values() for row in own if row["strategy"] == row["rule"]]
+    yield from dict.fromkeys(f"{row['label']}: {row['sentence']}" for row in unnamed)
     if len(groups) > _MOST_GROUPS_DRAWN:
         yield f"The table `shares` has all {len(groups):,} groups."
     doubts = sorted((row for row in rows if row["rival"]), key=lambda row: -row["share"] * row["subjects"])

@@ -14,6 +14,7 @@ from simulator.analysis.frame import Frame
 from simulator.analysis.reading.run_data import open_folders
 from simulator.report.episodes.pages import arm_fields, as_number, list_row, listed_measures
 from simulator.report.findings import Finding, Output, findings
+from simulator.report.sections.imported import logged_players
 from simulator.report.view.watched_run import WatchedRun, cause_of
 from simulator.study.analysis_plan import AnalysisPlan
 from simulator.ui.terminal import printable
@@ -30,6 +31,7 @@ class InterimStatistics(NamedTuple):
     titles: dict[str, str]
     values: dict[str, pa.Array]
     tables: list[dict[str, Any]]
+    players: pa.Array
 
 
 class InterimAnalysis:
@@ -54,10 +56,10 @@ class InterimAnalysis:
         data = open_folders([self._run.path], analysis=self._plan)
         ids = data.episodes["episode"].combine_chunks()
         if not len(ids) or not (titles := listed_measures(frame := Frame(data))):
-            return InterimStatistics(ids, {}, {}, [])
+            return InterimStatistics(ids, {}, {}, [], pa.nulls(len(ids), pa.string()))
         values = {name: pa.array(frame.values(name), from_pandas=True) for name in titles}
         tables = [_shown(finding) for _, finding in findings(frame, Output.VIEW)]
-        return InterimStatistics(ids, titles, values, tables)
+        return InterimStatistics(ids, titles, values, tables, logged_players(frame))
 
 
 def _shown(finding: Finding) -> dict[str, Any]:
@@ -76,6 +78,10 @@ def list_page(run: WatchedRun, query: Mapping[str, str], statistics: InterimStat
         rows = pa.concat_tables([rows, unfinished], promote_options="default")
     arms = run.manifest().arms
     rows = rows.append_column("position", pc.index_in(rows["condition"], pa.array(arms, pa.string())))
+    players = pa.nulls(len(rows), pa.string())
+    if statistics and statistics.players.null_count < len(statistics.players):
+        players = statistics.players.take(pc.index_in(rows["episode"], statistics.episodes))
+    rows = rows.append_column("players", players)
     rows = rows.filter(_matching(query, arm_fields(arms.values()), rows))
     measures, sort = statistics.values if statistics else {}, query.get("sort")
     shown = [name for name in dict.fromkeys([next(iter(measures), None), sort]) if name in measures]
@@ -94,7 +100,7 @@ def list_page(run: WatchedRun, query: Mapping[str, str], statistics: InterimStat
     columns = [values(name, chosen).to_pylist() for name in shown]
     listed = [
         list_row(row, row["position"])
-        | {"round": row.get("round"), "values": [as_number(each[at]) for each in columns]}
+        | {"round": row.get("round"), "players": row["players"], "values": [as_number(each[at]) for each in columns]}
         for at, row in enumerate(chosen.to_pylist())
     ]
     return {"total": len(rows), "page": page, "shown": shown, "rows": listed}
@@ -121,6 +127,8 @@ def _matching(query: Mapping[str, str], conditions: list[dict[str, Any]], rows: 
         where &= pc.field("status") == status
     if start := query.get("id"):
         where &= pc.starts_with(pc.field("episode"), start.lower())
+    if who := query.get("who"):
+        where &= pc.match_substring_regex(pc.field("players"), f"(^| ){re.escape(who)}( |$)")
     if cause := query.get("cause"):
         errors = [error for error in pc.unique(pc.drop_null(rows["error"])).to_pylist() if cause_of(error) == cause]
         where &= pc.field("error").isin(pa.array(errors, pa.string()))

@@ -49,7 +49,8 @@ class ViewAnswers:
         return {"conditions": arm_fields(self._run.manifest().arms.values()), "measures": list(titles.items())}
 
     def list(self, query: Query) -> Any:
-        statistics = self._analysis.last or (self._analysis.current() if query.get("sort") else None)
+        is_needed = query.get("sort") or query.get("who")
+        statistics = self._analysis.last or (self._analysis.current() if is_needed else None)
         return list_page(self._run, query, statistics)
 
     def episode(self, query: Query) -> Any:

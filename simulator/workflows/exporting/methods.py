@@ -79,9 +79,11 @@ def methods(data: RunData) -> str:
 
 
 def _as_prose(finding: Finding) -> str:
-    """Word a finding. Of a table it gives each row's name and last column: an effect's verdict."""
+    """Word a finding. Of a table it gives each row's name and last column: a verdict, or a mean with its interval."""
     if finding.table:
-        rows = _named(f"{row[0]} ({row[-1]})" for row in finding.table.cells[1:])
+        headings, *cells = finding.table.cells
+        figures = "{0} ({2})" if headings[-2] != "mean" else "{0} ({1}, 95% interval {2})"
+        rows = _named(figures.format(row[0], *row[-2:]) for row in cells)
         return f"{finding.heading or finding.title}: {rows}."
     return f"{finding.heading}." if finding.heading else " ".join(finding.sentences)
 

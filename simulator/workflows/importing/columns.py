@@ -24,7 +24,7 @@ ROLES = {
     "opponent": "opponent",
     "group": "(group|pair|dyad)(id)?",
     "partner": f"{_OTHER}id|partner",
-    "seat": "seat",
+    "seat": "seat|role|side",
     "payoff": "(player)?(payoff|points)",
 }
 _REQUIRED = ("subject", "round", "action")

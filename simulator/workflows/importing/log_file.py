@@ -16,6 +16,8 @@ _MAX_BYTES = 256 << 20
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_LINES = 30
 _LINES_NAMED = 5
+# How `describe_doubt` begins.
+DOUBT_START = r"Lines? \d[^:]* of the log: "
 
 
 @dataclass
@@ -59,6 +61,8 @@ def describe_doubt(text: str, lines: Sequence[int]) -> str:
 
 def read_log(path: Path, is_known_heading: Callable[[str], bool]) -> Log:
     """Read a CSV file. Its header is the early line, and its separator the one, that give most known headings."""
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers", ".dta", ".sav", ".rds", ".rdata", ".parquet"):
+        raise InputError(f"{path} is not a CSV file. Save its table as CSV in UTF-8, and import that.")
     text = read_text(path, _MAX_BYTES)
     log, line = Log(path, {}, []), 1
     try:

@@ -125,12 +125,16 @@ class MatchMaker:
     def _seat_of(self, row: Row) -> int:
         if row.seat in self._seats:
             return self._seats[row.seat]
-        if (row.partner or row.seat) and not self._conditions.get(row.condition).is_symmetric:
+        if self._conditions.get(row.condition).is_symmetric:
+            return 0
+        if row.partner or row.seat:
             raise self._log.refusal(
                 row.line,
                 "the game's two seats differ, and it is unclear which this player had. Name a column that holds "
                 "0 and 1, 1 and 2, or row and column, with --column seat=NAME.",
             )
+        doubt = "the game's seats differ, and the subject is taken as the row player. If not, give --column seat=NAME."
+        self._log.doubts[doubt].append(row.line)
         return 0
 
     def _check_repeat(self, earlier: Row, row: Row) -> None:
@@ -220,9 +224,9 @@ def _is_payoff(cell: str, payoff: float) -> bool:
 
 def _seat_numbers(cells: set[str]) -> dict[str, int]:
     """Return the seat that each cell stands for, if the column leaves no doubt."""
-    names = {plain_value(cell) for cell in cells}
+    names = {cell: re.sub(r"player|seat|^p(?=\d)|[\s_]", "", plain_value(cell)) for cell in cells}
     orders = (("0", "1"), ("1", "2"), ("row", "column"), ("row", "col"))
     # oTree numbers a group that is still waiting far beyond 2.
-    fitting = [order for order in orders if names & set(order) - {"1"}]
-    order = fitting[0] if fitting and not {"0", "2"} <= names else ()
-    return {cell: order.index(plain_value(cell)) for cell in cells if plain_value(cell) in order}
+    fitting = [order for order in orders if {*names.values()} & set(order) - {"1"}]
+    order = fitting[0] if fitting and not {"0", "2"} <= {*names.values()} else ()
+    return {cell: order.index(name) for cell, name in names.items() if name in order}

@@ -27,6 +27,8 @@ from simulator.workflows.importing.matches import LoggedMatch
 # Of the settings that all matrix games have, only these say anything of a game that was played elsewhere.
 _KEPT = ("continuation", "noise")
 _UNNAMED = "recorded"
+# If this share of the matches are as long as the longest, that is the game's length, and the others broke off.
+_FULL_LENGTH = 0.75
 
 
 class RecordedGame(Scenario):
@@ -64,7 +66,7 @@ class Recordings:
     def __init__(
         self, matches: Sequence[LoggedMatch], log_digest: str, subjects: pa.Table, cautions: Sequence[str]
     ) -> None:
-        (published,) = without_ids([subjects.select(["episode", "seat", "condition", "agent", "opponent"])])
+        (published,) = without_ids([subjects.select(["episode", "seat", "subject", "condition", "agent", "opponent"])])
         self._matches, self._players = matches, _players(published)
         self._failure: str | None = None
         self._scenario = Factory[Scenario](type(RecordedGame.__name__, (RecordedGame,), {"matches": matches}), {})
@@ -101,15 +103,16 @@ class Recordings:
     def flush(self) -> None:
         self._journals.flush()
 
-    def _lengths(self, seeds: Sequence[int]) -> set[int]:
-        return {len(self._matches[seed].rounds) for seed in seeds}
+    def _lengths(self, seeds: Sequence[int]) -> list[int]:
+        return [len(self._matches[seed].rounds) for seed in seeds]
 
     def _arm(self, name: str, log_digest: str) -> Arm:
         seeds = self._seeds[name]
         condition, lengths = self._matches[seeds[0]].condition, self._lengths(seeds)
+        is_fixed = lengths.count(max(lengths)) >= _FULL_LENGTH * len(lengths)
         arm = condition.arm
         settings = {key: text for key, text in arm.settings.items() if key in _KEPT or not hasattr(VariedGame, key)}
-        rounds = condition.rounds or (min(lengths) if len(lengths) == 1 else None)
+        rounds = condition.rounds or (max(lengths) if is_fixed else None)
         if rounds and condition.game.continuation is None:
             settings["rounds"] = str(rounds)
         identity = digest((log_digest, condition.name, arm.condition, condition.rounds))[:16]
@@ -127,12 +130,11 @@ class Recordings:
         seeds = self._seeds[arm.name]
         game, lengths = copy.copy(self._matches[seeds[0]].condition.game), self._lengths(seeds)
         game.rounds = min(lengths)
-        by_seat = zip(*(self._players[seed] for seed in seeds), strict=True)
         # The range of a total holds only for matches of one length.
-        ranges = game.__report__().ranges if len(lengths) == 1 else {}
+        ranges = game.__report__().ranges if len(set(lengths)) == 1 else {}
         return structs.replace(
             stored_arm(arm),
-            players=[names[0] if len(set(names)) == 1 else _UNNAMED for names in by_seat],
+            players=[_UNNAMED] * 2,
             frontier=game.pareto_frontier() if ranges else [],
             report=ReportSpec(ranges=ranges, cautions=tuple(cautions)),
             recipe=None,
@@ -141,11 +143,11 @@ class Recordings:
 
 
 def _players(subjects: pa.Table) -> dict[int, list[str]]:
-    """Return each match's players, as far as the log names them."""
+    """Return each match's players, as in "human subject 12", as far as the log names them."""
     players: dict[int, list[str]] = defaultdict(lambda: [_UNNAMED] * 2)
     for row in subjects.to_pylist():
         names, seat = players[row["episode"]], row["seat"]
-        names[seat] = row["agent"] or _UNNAMED
+        names[seat] = " ".join(filter(None, (row["agent"], row["subject"])))
         if names[1 - seat] == _UNNAMED:
             names[1 - seat] = row["opponent"] or _UNNAMED
     return players

@@ -67,7 +67,17 @@ def read_rows(log: Log, roles: Roles, exclude: Mapping[str, Sequence[str]]) -> l
         else:
             log.doubts["the row holds no move, and is skipped."].append(row.line)
     _tell_sessions_apart(log, rows)
+    for role in ("subject", "condition", "session", "agent"):
+        _doubt_respellings(log, role, cells[role])
     return rows
+
+
+def _doubt_respellings(log: Log, role: str, cells: Sequence[str]) -> None:
+    spellings: dict[str, str] = {}
+    for cell, line in dict(zip(cells, log.lines, strict=True)).items():
+        if spellings.setdefault(plain_value(cell), cell) != cell:
+            doubt = f"this {role} differs from another only in letter case or decimals. Mend it, if they are one."
+            log.doubts[doubt].append(line)
 
 
 def _cells(log: Log, headings: Sequence[str]) -> Sequence[str]:

@@ -17,6 +17,10 @@ from simulator.workflows.importing.rows import SHORT_ID, Row
 _PERSONAL = re.compile(
     r"prolific|mturk|workerid|email|(^|\.)((first|last|full|user)name|ip|ipaddress)$|participant.?(label|code)|session.?code"
 )
+# An e-mail address, an IP address, or an id of Prolific or MTurk.
+_PERSONAL_TEXT = re.compile(
+    r"\w@[\w-]+\.[A-Za-z]|\b(\d{1,3}\.){3}\d{1,3}\b|\b([0-9a-f]{24}|A(?=\w{0,13}\d)[0-9A-Z]{12,13})\b"
+)
 _OF_PLAYER = re.compile(r"^(opponent|partner|agent|subject|player|participant|other)(id)?$|^id$|idinsession")
 _STORED = ("subject", "match", "session", "round", "action", "other_action", "played")
 # These name what is compared, even where each has a single subject.
@@ -143,6 +147,8 @@ def _is_personal(name: str) -> bool:
 
 def _names_people(name: str, values: Collection[str], ids: set[str], codes: set[str]) -> bool:
     if _is_personal(name) or (_OF_PLAYER.search(plain(name)) and 2 * len(ids.intersection(values)) >= len(values) > 0):
+        return True
+    if any(map(_PERSONAL_TEXT.search, values)):
         return True
     words = (
         word

@@ -32,6 +32,9 @@ def test_the_terminal_the_transcript_and_the_methods(results, cli, tmp_path):
     for text in (printed, methods):
         assert "The independent unit is the subject, of which the log has 16." in text
         assert "Missed or unknown: 1 move." in text
+    assert "Player 0: subject 16" in transcript
+    assert "135 moves of 16 subjects" in printed
+    assert re.search(r"high \(0\.\d+, 95% interval 0", methods)
     assert "Player 0 has no choice on record\n" in transcript
     assert "Totals: unknown." in transcript
 
@@ -57,6 +60,10 @@ def assert_is_of_a_log(page):
     expect(page.locator("#count")).to_contain_text("32 episodes")
     expect(page.locator("header")).to_contain_text("Imported play")
     assert not ONLY_OF_RUNS.findall(page.locator("body").inner_text())
+    page.locator("#filter-who").fill("1")
+    page.locator("#filter-who").blur()
+    expect(page.locator("#count")).to_have_text("2 episodes")
+    expect(page.locator("#list")).to_contain_text("subject 1 / recorded")
     page.locator("#list td a").first.click()
     expect(page.locator("#view")).to_contain_text("Imported play")
     assert not ONLY_OF_RUNS.findall(page.locator("#browser").inner_text())

@@ -150,3 +150,12 @@ def test_the_six_classics_give_the_published_shares(cli):
     shares = explain("run", by="condition", strategies=CLASSICS).shares.to_pylist()
     for condition, published in PUBLISHED.items():
         assert [row["share"] for row in shares if row["group"] == condition] == pytest.approx(published, abs=0.02)
+
+
+def test_a_match_that_broke_off_does_not_hide_an_end_game_and_no_id_is_printed(cli):
+    rows = [f"PERSON{s}X,{m},{r},{'CD'[r == 5]},C" for s in range(4) for m in range(5) for r in range(1, 6)]
+    Path("log.csv").write_text("\n".join(["subject,match,round,action,other_action", *rows[:-2]]))
+    import_log("log.csv", "run", game="prisoners-dilemma")
+    status, out, _ = cli("explain", "run", "--by", "subject")
+    assert status == 0 and "PERSON" not in out and "numbered anew" in out
+    assert leading(load("run"))["PERSON0X"].endswith("until-last-1")

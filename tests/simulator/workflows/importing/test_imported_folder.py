@@ -27,6 +27,13 @@ def test_published_subjects_have_numbers_for_whatever_could_name_someone():
     assert first.subjects["who"].to_pylist() == ["Ada", "Bob", "Cyd", "Dee"]
 
 
+@pytest.mark.parametrize("secret", ["ada@uni.edu", "10.1.2.3", "5f3a9c1e60b7d2aa61c8e3bb", "A2X9KQ71BZ0PLM"])
+def test_one_address_among_many_harmless_remarks_is_not_published(secret):
+    remarks = ["fun", "fun", "dull", "dull", f"I:am:{secret}"]
+    rows = " ".join(f"{number},1,1,C,D,{remark}" for number, remark in enumerate(remarks))
+    assert secret not in str(imported(f"{HEADER},remark {rows}")._data.subjects.to_pydict())
+
+
 @pytest.mark.slow
 def test_nothing_that_is_published_holds_an_id(capsys):
     results = imported(WITH_IDS, columns={"condition": "session"})
@@ -63,7 +70,7 @@ def test_the_command_takes_columns_actions_settings_and_rows_to_leave_out(capsys
     flags += " --set actions=1,0 --action 9=missing --set continuation=0.5"
     assert main(["import", "log.csv", "--game", "prisoners-dilemma", *flags.split(), "--out", "lab"]) == 0
     assert play_of(load("lab")) == {"a": ["c-:dd"]}
-    assert "Line 3 of the log" in capsys.readouterr().err
+    assert "".join(capsys.readouterr()).count("Line 3 of the log") == 1
 
 
 @pytest.mark.slow

@@ -163,3 +163,17 @@ def test_what_would_need_a_guess_is_refused_and_nothing_is_written(text, choices
     with pytest.raises(InputError, match=message):
         imported(text, **choices)
     assert [path.name for path in Path().rglob("*") if path.is_file()] == ["log.csv"]
+
+
+@pytest.mark.parametrize(("heading", "seats"), [("role", "Row Column"), ("seat", "P1 P2"), ("side", "player1 player2")])
+def test_seats_are_read_as_people_write_them(heading, seats):
+    first, second = seats.split()
+    rows = f"a,1,1,ballet,ballet,{first} b,2,1,ballet,ballet,{second}"
+    results = imported(f"{HEADER},{heading} {rows}", "battle-of-the-sexes")
+    assert results.subjects["seat"].to_pylist() == [0, 1]
+
+
+@pytest.mark.parametrize(("second", "doubt"), [("b", "taken as the row player"), ("A", "only in letter case")])
+def test_an_unstated_seat_and_a_respelt_id_are_doubted(second, doubt):
+    results = imported(f"{HEADER} a,1,1,ballet,ballet {second},2,1,ballet,ballet", "battle-of-the-sexes")
+    assert doubt in " ".join(str(results).split())
