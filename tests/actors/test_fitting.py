@@ -10,7 +10,7 @@ import pytest
 from actors.base.errors import InputError
 from actors.minds.rule_language.rule import RuleRunner
 from actors.minds.rule_language.terms import RoundMoves, RuleGame
-from actors.minds.strategies import passes, subjects
+from actors.minds.strategies import fitting, passes, subjects
 from actors.minds.strategies.fitting import fit, predict_held_out
 from actors.minds.strategies.library import strategy_named
 from actors.minds.strategies.lining_up import line_up
@@ -66,6 +66,7 @@ def held_out(recording, folds):
 @pytest.mark.parametrize(("games", "rules"), [([DILEMMA, NOISY], CLASSICS), ([THROWS._replace(rounds=15)], STEPS)])
 def test_the_tracker_predicts_as_the_batch_does(games, rules, monkeypatch):
     monkeypatch.setattr(passes, "_MOVES_IN_BLOCK", 150)
+    monkeypatch.setattr(fitting, "_THOROUGH", fitting._QUICK)
     recording = recorded(games, rules * 2, slips=0.2, missed=0.1)
     folds = recording.subject // len(rules)
     population, online = fitted(recording.select(folds == 0)), []

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,21 +16,33 @@ from actors.minds.strategies.recording import Integers, Prescriptions, Recording
 from actors.minds.strategies.situations import game_features
 from actors.minds.strategies.subjects import fitted_subjects
 
-_STEPS = 12
-# Only the last steps see all of a large log. Each of the others sees one block of its subjects.
-_STEPS_ON_ALL = 5
-_STEPS_WITH_ALL_STRATEGIES = 2
+
+class _Schedule(NamedTuple):
+    steps: int
+    # Only the last steps see all of a large log. Each of the others sees one block of its subjects.
+    on_all_subjects: int
+    # After the first steps, the strategies that hardly anyone takes up are dropped.
+    with_all_strategies: int
+
+
+_QUICK = _Schedule(12, 5, 2)
+# Where players try to outguess each other, how soon they find a winning strategy settles slowly. That hardly shows
+# in the prediction of one move, but it adds up over a clone's match.
+_THOROUGH = _Schedule(30, 16, 10)
+# The strategies kept are so many of the commonest, and any others that are taken up this often.
 _FEWEST_KEPT = 40
 _OFTEN = 10
 # Steps are lengthened by this power, which takes about half as many.
 _OVERSHOOT = 0.8
+# A game borrows from at most so many games like it.
 _NEIGHBOURS = 50
 
 
 def fit(recording: Recording, prescriptions: Prescriptions, strategies: Sequence[Strategy]) -> FittedPopulation:
     """Return the population that best explains a recording, with its subjects."""
     blocks = list(blocks_of(recording, prescriptions, np.arange(len(recording.game))))
-    population, kept = _fitted(FittedPopulation.unfitted(recording.games, strategies), blocks)
+    schedule = _QUICK if blocks[0].earnings is None else _THOROUGH
+    population, kept = _fitted(FittedPopulation.unfitted(recording.games, strategies), blocks, schedule)
     return population.with_subjects(fitted_subjects(population, recording, prescriptions.of(kept)))
 
 
@@ -49,24 +62,26 @@ def predict_held_out(
         places = np.flatnonzero(allowed[fold]) if allowed else np.arange(len(strategies))
         unfitted = FittedPopulation.unfitted(recording.games, strategies).with_only(places)
         training = list(blocks_of(recording, prescriptions.of(places), np.flatnonzero(folds != fold)))
-        population, kept = _fitted(unfitted, training)
+        population, kept = _fitted(unfitted, training, _QUICK)
         prescribed = prescriptions.of(places[kept])
         for block in blocks_of(recording, prescribed, np.flatnonzero(folds == fold)):
             chances[block.rows] = Pass(population, block, working_memory([block])).chances(prescribed)
     return chances / chances.sum(axis=1, keepdims=True)
 
 
-def _fitted(unfitted: FittedPopulation, blocks: Sequence[MoveBlock]) -> tuple[FittedPopulation, Integers]:
+def _fitted(
+    unfitted: FittedPopulation, blocks: Sequence[MoveBlock], schedule: _Schedule
+) -> tuple[FittedPopulation, Integers]:
     """Return the fitted population, and the places among the unfitted one's of the strategies that it keeps."""
     population, likeness, memory = unfitted, _likeness(unfitted), working_memory(blocks)
     kept = np.arange(len(unfitted.strategies))
-    for step in range(_STEPS if blocks else 0):
-        seen = blocks if step >= _STEPS - _STEPS_ON_ALL else [blocks[step % len(blocks)]]
+    for step in range(schedule.steps if blocks else 0):
+        seen = blocks if step >= schedule.steps - schedule.on_all_subjects else [blocks[step % len(blocks)]]
         by_block = (Pass(population, block, memory).counts() for block in seen)
         counts = functools.reduce(lambda *pair: ExpectedCounts(*map(np.add, *pair)), by_block)
         estimate = _estimate(unfitted, counts, likeness, population.greed)
-        population = _overshot(population, estimate) if step < _STEPS - 1 else estimate
-        if step == _STEPS_WITH_ALL_STRATEGIES - 1:
+        population = _overshot(population, estimate) if step < schedule.steps - 1 else estimate
+        if step == schedule.with_all_strategies - 1:
             kept = _in_use(counts.taken_up * len(blocks), len(kept))
             population, unfitted = population.with_only(kept), unfitted.with_only(kept)
             blocks = [block.with_only(kept) for block in blocks]
@@ -92,16 +107,19 @@ def _estimate(
     unfitted: FittedPopulation, counts: ExpectedCounts, likeness: sparse.csr_array, greed: Floats
 ) -> FittedPopulation:
     """Estimate each table, drawn towards a coarser one by as many imagined cases as the last argument says."""
+    # From all moves, to openings and the rest, to games like this one, to this game.
     prior = _shares(counts.taken_up.sum(axis=(0, 1)), unfitted.prior[0, 0], 5)
     prior = _shares(counts.taken_up.sum(axis=0), prior, 5)
     in_like_games = likeness @ counts.taken_up.reshape(len(counts.taken_up), -1)
     prior = _shares(in_like_games.reshape(counts.taken_up.shape), prior, 20)
     prior = _shares(counts.taken_up, prior, 30)
 
+    # A rate for each situation times a factor for each column, and then each pair of them by itself.
     dropped, held = counts.dropped.sum(axis=0), counts.held.sum(axis=0)
     switching = _rate(dropped.sum(axis=1), held.sum(axis=1), SWITCHING, 1)[:, None]
     switching = switching * _rate(dropped.sum(axis=0), (held * switching).sum(axis=0), 1, 3)
     switching = _rate(dropped, held, switching, 10)
+    # How far each stage's changes of strategy exceed what those rates lead one to expect.
     dropped, expected = counts.dropped.sum(axis=2), np.vecdot(counts.held, switching)
     restlessness = _rate(dropped.sum(axis=1), expected.sum(axis=1), 1, 20)[:, None]
     restlessness = _rate(dropped, expected, restlessness, 20)
@@ -112,6 +130,7 @@ def _estimate(
 
     slipped = counts.slipped.reshape(len(switching), -1, counts.slipped.shape[1])
     slips = _shares(slipped, _shares(slipped.sum(axis=1, keepdims=True), unfitted.slips[0], 4), 10)
+    # One step of Newton's method, under a normal prior with a variance of 4.
     slope, curvature = counts.greed
     greed = greed + (slope - greed / 4) / (curvature + 1 / 4)
     tables = (prior, switching, restlessness, departures, slips.reshape(counts.slipped.shape), greed)
@@ -127,6 +146,8 @@ def _rate(events: Floats, occasions: Floats, expected: Floats | float, cases: fl
 
 
 def _overshot(old: FittedPopulation, new: FittedPopulation) -> FittedPopulation:
+    """Go on past the new estimate, in the direction that it moved in."""
+
     def further(before: Floats, after: Floats) -> Floats:
         return np.clip(after * (after / before) ** _OVERSHOOT, 1e-7, MAX_RATE)
 

@@ -101,12 +101,14 @@ class Pass:
         game, situations = block.game, block.situations
         shape = (_WORKING_ARRAYS, len(game), population.prior.shape[2])
         arrays = memory[: np.prod(shape)].reshape(shape)
-        # By move and column. `_before` is the weight before the move is seen, and `_dropped` what went just before.
+        # By move and column: the chance of the move, of being dropped just before it, and of being taken up instead;
+        # the weight before the move is seen, and the weight dropped; and what `_backwards` finds.
         self._likelihood, self._switching, self._taken_up, self._before, self._dropped, self._later = arrays
         slips = population.slip_chances(situations)[np.arange(len(game)), block.action]
         self._slip = np.where(block.action == UNKNOWN, 1, slips)
         population.likelihood(situations, block.prescribed, self._slip, out=self._likelihood)
         population.switching_in(situations, out=self._switching)
+        # By move: its chance, and the weight that was drawn afresh from the prior just before it.
         self._chance, self._fresh = np.ones((2, len(game)), np.float32)
         is_opening = situations.is_opening
         first, *later = block.turns
@@ -138,6 +140,7 @@ class Pass:
         return self._before * self._later * self._likelihood
 
     def counts(self) -> ExpectedCounts:
+        """Return how often each thing happened, given all of the moves. Working arrays are reused, for speed."""
         population, block = self._population, self._block
         game, action, situations = block.game, block.action, block.situations
         restart, following = self._backwards()
@@ -151,6 +154,7 @@ class Pass:
         followed *= self._likelihood
         moved = followed.reshape(by_closeness).sum(axis=2) * is_known
 
+        # A strategy held at one move may be dropped in the situation of the next.
         at_stage, shape = (situations.stage, situations.last), population.restlessness.shape
         fresh = sums_by(support, (game, situations.is_opening), population.prior.shape[:2], self._fresh)
         steps = (action - situations.base) % population.slips.shape[1]

@@ -34,7 +34,7 @@ def read_fit(given: str, base: Path) -> tuple[Path, bytes]:
         path = fit_path(path)
         if not path.exists():
             cause = "has other episodes than when it was explained" if path.parent.exists() else "is not explained yet"
-            raise InputError(f"{given} {cause}, so it has no clones. Run `mindmeet explain {given}`.")
+            raise InputError(f"{given} {cause}, so it has no fit. Run `mindmeet explain {given}`.")
     if not (path.suffix == ".json" and path.is_file() and path.stat().st_size <= _MAX_BYTES):
         raise InputError(
             f"clone/DIR needs a run folder, and {given!r} is none. Make one with `mindmeet import` or "
@@ -44,5 +44,5 @@ def read_fit(given: str, base: Path) -> tuple[Path, bytes]:
     try:
         decode_populations(contents)
     except InputError as error:
-        raise InputError(f"{path} holds no clones: {error}. `mindmeet explain` fits them again.") from None
+        raise InputError(f"{path} holds no fit: {error}. `mindmeet explain` makes one.") from None
     return path, contents
