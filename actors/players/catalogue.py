@@ -1,7 +1,7 @@
 """The built-in players by name. An entry point in pyproject.toml registers them."""
 
 from actors.players.classic_bots import BOTS
-from actors.players.clones import PEOPLE, People
+from actors.players.clones import PEOPLE, FittedPerson
 from actors.players.hypothetical_minds import HypotheticalMinds
 from actors.players.llm import HumanPlayer, LLMPlayer, PlanReAct, ReAct, Reflexion
 from actors.players.opponents import OPPONENTS
@@ -15,7 +15,7 @@ PLAYERS = {
     "plan-react": PlanReAct,
     "rule-mind": RuleMind,
     "human": HumanPlayer,
-    PEOPLE: People,
+    PEOPLE: FittedPerson,
     "level-k": LevelK,
     "adaptive": Adaptive,
     "follower": Follower,

@@ -85,8 +85,11 @@ class Clone(Player):
         agent_context(self).hypothesis_rows.append(row)
 
 
-class People(Clone):
-    """A person fitted to laboratory play of the Prisoner's Dilemma or rock-paper-scissors, drawn for each seed."""
+class FittedPerson(Clone):
+    """A clone of a laboratory subject in the Prisoner's Dilemma or rock-paper-scissors, drawn for each seed.
+
+    The logs are those of Nay and Vorobeychik (2016) and Brockbank and Vul (2024). people.json has their licences.
+    """
 
     _version = 1  # Raise it when people.json changes.
     _name = PEOPLE

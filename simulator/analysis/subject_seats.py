@@ -17,14 +17,15 @@ _Seating = tuple[int, int, str | None, str | None]
 
 
 def games_of(frame: Frame) -> list[StageGame]:
-    """Return each condition's game. Its `rounds` is the length of all its matches, unless chance ended them."""
+    """Return each condition's game. Its `rounds` is the length of its matches, unless chance ended them."""
     rounds = frame.read("rounds", ["episode"])
     lengths, games = frame.per_episode(rounds, np.ones(len(rounds)), total=True), []
     for number, arm in enumerate(frame.conditions):
         if not (game := stage_game(arm)):
             raise InputError(f"{arm.scenario} is no matrix game, so it cannot be compared with imported play.")
         own = np.unique(lengths[frame.ok & (frame.condition == number)])
-        games.append(game._replace(rounds=int(own[0]) if len(own) == 1 and game.continuation is None else None))
+        length = game.rounds or (int(own[0]) if len(own) == 1 else None)
+        games.append(game._replace(rounds=length if game.continuation is None else None))
     return games
 
 

@@ -3,6 +3,7 @@
 import copy
 import json
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -180,6 +181,16 @@ def test_a_damaged_file_is_refused(stored, damage):
     contents["populations"][0] |= damage
     with pytest.raises(InputError, match="damaged"):
         decode_populations(json.dumps(contents).encode())
+
+
+def test_a_fit_that_the_first_release_stored_plays_as_it_did():
+    (population,) = decode_populations((Path(__file__).parent / "golden/fit.json").read_bytes())
+    tracker, chances = StrategyTracker(population, DILEMMA), []
+    tracker.start_as(population.subjects[0])
+    for mine, theirs in [(0, 0), (1, 0), (1, 1), (0, 0), (0, 1)]:
+        tracker.add_round(RoundMoves(mine, theirs), theirs)
+        chances.append(float(tracker.chances()[0]))
+    assert chances == pytest.approx([0.9744, 0.956, 0.8859, 0.9515, 0.7729], abs=1e-3)
 
 
 def test_a_file_of_a_later_release_is_named_as_such():

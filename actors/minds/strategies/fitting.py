@@ -17,18 +17,18 @@ from actors.minds.strategies.situations import game_features
 from actors.minds.strategies.subjects import fitted_subjects
 
 
-class _Schedule(NamedTuple):
-    steps: int
+class _StepCounts(NamedTuple):
+    total: int
     # Only the last steps see all of a large log. Each of the others sees one block of its subjects.
     on_all_subjects: int
     # After the first steps, the strategies that hardly anyone takes up are dropped.
     with_all_strategies: int
 
 
-_QUICK = _Schedule(12, 5, 2)
+_QUICK = _StepCounts(12, 5, 2)
 # Where players try to outguess each other, how soon they find a winning strategy settles slowly. That hardly shows
 # in the prediction of one move, but it adds up over a clone's match.
-_THOROUGH = _Schedule(30, 16, 10)
+_THOROUGH = _StepCounts(30, 16, 10)
 # The strategies kept are so many of the commonest, and any others that are taken up this often.
 _FEWEST_KEPT = 40
 _OFTEN = 10
@@ -41,8 +41,8 @@ _NEIGHBOURS = 50
 def fit(recording: Recording, prescriptions: Prescriptions, strategies: Sequence[Strategy]) -> FittedPopulation:
     """Return the population that best explains a recording, with its subjects."""
     blocks = list(blocks_of(recording, prescriptions, np.arange(len(recording.game))))
-    schedule = _QUICK if blocks[0].earnings is None else _THOROUGH
-    population, kept = _fitted(FittedPopulation.unfitted(recording.games, strategies), blocks, schedule)
+    steps = _QUICK if blocks[0].earnings is None else _THOROUGH
+    population, kept = _fitted(FittedPopulation.unfitted(recording.games, strategies), blocks, steps)
     return population.with_subjects(fitted_subjects(population, recording, prescriptions.of(kept)))
 
 
@@ -66,22 +66,23 @@ def predict_held_out(
         prescribed = prescriptions.of(places[kept])
         for block in blocks_of(recording, prescribed, np.flatnonzero(folds == fold)):
             chances[block.rows] = Pass(population, block, working_memory([block])).chances(prescribed)
-    return chances / chances.sum(axis=1, keepdims=True)
+    chances /= chances.sum(axis=1, keepdims=True)
+    return chances
 
 
 def _fitted(
-    unfitted: FittedPopulation, blocks: Sequence[MoveBlock], schedule: _Schedule
+    unfitted: FittedPopulation, blocks: Sequence[MoveBlock], steps: _StepCounts
 ) -> tuple[FittedPopulation, Integers]:
     """Return the fitted population, and the places among the unfitted one's of the strategies that it keeps."""
     population, likeness, memory = unfitted, _likeness(unfitted), working_memory(blocks)
-    kept = np.arange(len(unfitted.strategies))
-    for step in range(schedule.steps if blocks else 0):
-        seen = blocks if step >= schedule.steps - schedule.on_all_subjects else [blocks[step % len(blocks)]]
+    kept: Integers = np.arange(len(unfitted.strategies))
+    for step in range(steps.total if blocks else 0):
+        seen = blocks if step >= steps.total - steps.on_all_subjects else [blocks[step % len(blocks)]]
         by_block = (Pass(population, block, memory).counts() for block in seen)
         counts = functools.reduce(lambda *pair: ExpectedCounts(*map(np.add, *pair)), by_block)
         estimate = _estimate(unfitted, counts, likeness, population.greed)
-        population = _overshot(population, estimate) if step < schedule.steps - 1 else estimate
-        if step == schedule.with_all_strategies - 1:
+        population = _overshot(population, estimate) if step < steps.total - 1 else estimate
+        if step == steps.with_all_strategies - 1:
             kept = _in_use(counts.taken_up * len(blocks), len(kept))
             population, unfitted = population.with_only(kept), unfitted.with_only(kept)
             blocks = [block.with_only(kept) for block in blocks]
@@ -134,7 +135,7 @@ def _estimate(
     slope, curvature = counts.greed
     greed = greed + (slope - greed / 4) / (curvature + 1 / 4)
     tables = (prior, switching, restlessness, departures, slips.reshape(counts.slipped.shape), greed)
-    return FittedPopulation(unfitted.games, unfitted.strategies, *(table.astype(np.float32) for table in tables))
+    return FittedPopulation._make([unfitted.games, unfitted.strategies, *(t.astype(np.float32) for t in tables), ()])
 
 
 def _shares(counts: Floats, expected: Floats, cases: float) -> Floats:
@@ -142,7 +143,8 @@ def _shares(counts: Floats, expected: Floats, cases: float) -> Floats:
 
 
 def _rate(events: Floats, occasions: Floats, expected: Floats | float, cases: float) -> Floats:
-    return (events + cases * expected) / (occasions + cases)
+    rates: Floats = (events + cases * expected) / (occasions + cases)
+    return rates
 
 
 def _overshot(old: FittedPopulation, new: FittedPopulation) -> FittedPopulation:

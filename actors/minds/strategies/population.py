@@ -103,7 +103,9 @@ class FittedPopulation(NamedTuple):
         """Return what multiplies each column's odds of being taken up, from each strategy's recent earnings."""
         if earnings is None:
             return None
-        return np.exp(earnings[:, None, :] * self.greed[:, None]).reshape(len(earnings), -1)
+        by_closeness: Floats = np.exp(earnings[:, None, :] * self.greed[:, None])
+        by_column: Floats = by_closeness.reshape(len(earnings), -1)
+        return by_column
 
     def slip_chances(self, situations: Situations) -> Floats:
         """Return, by move and action, the chance of the action in a departure."""

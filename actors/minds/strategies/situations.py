@@ -35,7 +35,7 @@ class Situations(NamedTuple):
 
     @property
     def is_opening(self) -> Integers:
-        return (self.stage == 0).astype(np.intp)
+        return np.where(self.stage == 0, 1, 0)
 
 
 def situation_count(game: RuleGame) -> tuple[int, int]:

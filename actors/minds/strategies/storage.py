@@ -90,12 +90,12 @@ def people_file() -> bytes:
 def _stored(population: FittedPopulation) -> _StoredPopulation:
     first = population.games[0]
     return _StoredPopulation(
-        first.theirs,
-        first.mine,
-        [_StoredGame(game.payoffs, game.rounds, game.continuation, game.noise) for game in population.games],
-        [_StoredStrategy(name, rule.source(first), *rest) for name, rule, *rest in population.strategies],  # type: ignore[arg-type]
-        *(_rounded(getattr(population, name)) for name in _TABLES),
+        moves=first.theirs,
+        opponents_moves=first.mine,
+        games=[_StoredGame(game.payoffs, game.rounds, game.continuation, game.noise) for game in population.games],
+        strategies=[_StoredStrategy(s.name, s.rule.source(first), s.sentence, s.bits) for s in population.strategies],
         subjects=list(population.subjects),
+        **{name: _rounded(getattr(population, name)) for name in _TABLES},
     )
 
 

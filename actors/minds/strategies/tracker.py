@@ -34,6 +34,23 @@ class StrategyTracker:
         self._enter(game)
         self.learner = Learner(self._prior[1:], RECALL)
 
+    def _enter(self, game: RuleGame) -> None:
+        self._prior = self._population.prior[self._population.nearest(game)]
+        self.rules: list[Rule] = self._population.rules_in(game)
+        self.terms = tuple(dict.fromkeys(term for rule in self.rules for term in rule.terms))
+        self.states = tuple(term.start for term in self.terms)
+        self._prescribe = _prescriber(self.rules, self.terms, len(game.theirs))
+        self._gains = gains_of([game])
+        self._earnings: Floats | None = None if self._gains is None else np.zeros((1, len(self.rules)), np.float32)
+        self._round, self._last_round = 0, _NO_ROUND
+        self._look_ahead(self._first_round, _NO_ROUND)
+
+    def _look_ahead(self, last: _Round, before: _Round) -> None:
+        """Work out the chance of each coming move under each of the learner's columns."""
+        self._situation, self._switching, slips = self._tables_after(last, before, min(self._round, STAGES - 1))
+        self._prescribed = self._prescribe(read_all(self.terms, self.states, RoundMoves()))
+        self._likelihoods = self._population.likelihood(self._situation, self._prescribed.T, slips)
+
     def start_as(self, subject: FittedSubject) -> None:
         """Take the player for this subject, before any round. A shallow copy of a tracker can do so by itself."""
         self._prior = self._population.prior[subject.game]
@@ -51,7 +68,7 @@ class StrategyTracker:
     def chances(self) -> Floats:
         """Return the probability of each of its moves in the coming round."""
         chances: Floats = self._likelihoods @ self.learner.weights[0]
-        return chances / chances.sum()
+        return chances / float(chances.sum())
 
     def probabilities(self) -> Floats:
         """Return the probability that it is now following each of the population's strategies."""
@@ -73,23 +90,6 @@ class StrategyTracker:
         # The match may end here, and the player then drifts as it does between matches.
         self._after_last_move = copy.copy(self.learner)
         self.learner.drift(self._prior[:1], self._switching, self._population.appeal(self._earnings))
-
-    def _enter(self, game: RuleGame) -> None:
-        self._prior = self._population.prior[self._population.nearest(game)]
-        self.rules: list[Rule] = self._population.rules_in(game)
-        self.terms = tuple(dict.fromkeys(term for rule in self.rules for term in rule.terms))
-        self.states = tuple(term.start for term in self.terms)
-        self._prescribe = _prescriber(self.rules, self.terms, len(game.theirs))
-        self._gains = gains_of([game])
-        self._earnings = None if self._gains is None else np.zeros((1, len(self.rules)), np.float32)
-        self._round, self._last_round = 0, _NO_ROUND
-        self._look_ahead(self._first_round, _NO_ROUND)
-
-    def _look_ahead(self, last: _Round, before: _Round) -> None:
-        """Work out the chance of each coming move under each of the learner's columns."""
-        self._situation, self._switching, slips = self._tables_after(last, before, min(self._round, STAGES - 1))
-        self._prescribed = self._prescribe(read_all(self.terms, self.states, RoundMoves()))
-        self._likelihoods = self._population.likelihood(self._situation, self._prescribed.T, slips)
 
 
 def _tables_after(

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from actors.minds.strategies.storage import people_file
-from actors.players.clones import People
+from actors.players.clones import FittedPerson
 from mindmeet import InputError, Study, explain, import_log, run
 from tests.conftest import QUIET_PLANNER, column, rows
 from tests.simulator.workflows.importing.logs import HEADER
@@ -146,7 +146,7 @@ def test_people_are_listed_and_credited_and_change_only_with_their_version(cli):
     assert "  clone/DIR " in listed
     assert all(name in people_file() for name in (b"John Nay", b"MIT", b"Brockbank", b"CC0"))
     # rule-mind and hm.rules read the file too, so their versions must rise with this one.
-    assert (People._version, hashlib.sha256(people_file()).hexdigest()[:8]) == (1, "234e4be3")
+    assert (FittedPerson._version, hashlib.sha256(people_file()).hexdigest()[:8]) == (1, "234e4be3")
 
 
 @pytest.mark.slow
