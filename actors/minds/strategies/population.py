@@ -104,13 +104,13 @@ class FittedPopulation(NamedTuple):
         if earnings is None:
             return None
         by_closeness: Floats = np.exp(earnings[:, None, :] * self.greed[:, None])
-        by_column: Floats = by_closeness.reshape(len(earnings), -1)
-        return by_column
+        return by_closeness.reshape(len(earnings), -1)
 
     def slip_chances(self, situations: Situations) -> Floats:
         """Return, by move and action, the chance of the action in a departure."""
         steps = (np.arange(self.slips.shape[1]) - situations.base[:, None]) % self.slips.shape[1]
-        return self.slips[situations.last_two[:, None], steps]
+        chances: Floats = self.slips[situations.last_two[:, None], steps]
+        return chances
 
     def likelihood(self, situations: Situations, prescribed: Floats, slip: Floats, out: Floats | None = None) -> Floats:
         """Return an action's chance by move and column, from its chance under each strategy and in a departure."""
