@@ -19,6 +19,13 @@ from actors.minds.rule_language.terms import RuleGame, quote_name
 MAX_MOVES = 20
 _LONGEST_END_GAME = 6
 _OUTCOMES = ("win", "tie", "loss")
+# The moves that a rule may step from, with its bits and their words.
+_REFERENCES = {
+    "mine(1)": (4, "the opponent's last move"),
+    "theirs(1)": (4, "their own last move"),
+    "mine(2)": (7, "the opponent's move of two rounds ago"),
+    "theirs(2)": (7, "their own move of two rounds ago"),
+}
 
 
 class Strategy(NamedTuple):
@@ -172,6 +179,10 @@ def _by_last_round(game: RuleGame, opening: int, changes: Sequence[tuple[int, ..
         return f"both {own}" if own == opponents else f"they {own} and the opponent {opponents}"
 
     first, second = worded.verb("theirs", opening), worded.verb("theirs", 1 - opening)
+    if len(changes) == 2 and (mine := changes[0][0]) == changes[1][0]:
+        after = f"after the opponent {worded.verb('mine', mine, is_past=True)}"
+        rule = f"if mine(1) = {quote_name(game.mine[mine])} then {other}; {usual}"
+        return _Entry(rule, 5, f"They {first}, except that they {second} {after}.")
     kept = [pair for pair in itertools.product(range(2), repeat=2) if pair not in changes]
     if len(kept) == 1:
         only = words(*kept[0])
@@ -184,12 +195,12 @@ def _by_last_round(game: RuleGame, opening: int, changes: Sequence[tuple[int, ..
 
 def _stepping_rules(game: RuleGame) -> Iterator[_Entry]:
     """Yield the rules that take a fixed step from a recent move, or one that goes by the outcome."""
-    for reference, bits in {"mine(1)": 4, "theirs(1)": 4, "mine(2)": 7, "theirs(2)": 7}.items():
-        for step in range(len(game.theirs)):
-            yield _Entry(f"{reference} +{step}", bits)
-    if len(game.theirs) != 3:
+    worded, count = _for_readers(game), len(game.theirs)
+    for reference, (bits, words) in _REFERENCES.items():
+        for step in range(count):
+            yield _Entry(f"{reference} +{step}", bits, f"They play {worded.offset_words(step, count)}{words}.")
+    if count != 3:
         return
-    worded = _for_readers(game)
     for steps in itertools.product(range(3), repeat=3):
         if len(set(steps)) > 1:
             clauses = (f"if outcome(1) = {o} then theirs(1) +{s}" for o, s in zip(_OUTCOMES, steps, strict=True))
