@@ -17,6 +17,7 @@ from .workflows.pilot import pilot
 from .workflows.populations.evolve import Evolution, evolve
 from .workflows.rl_environments.factory import parallel_env
 from .workflows.running import RunStopped, run
+from .workflows.strategy_learner import LikelyStrategy, StrategyLearner
 from .workflows.training.train import Training, train
 
 InputError = actors.InputError
@@ -28,8 +29,10 @@ __all__ = [
     "Evolution",
     "InputError",
     "Leaderboard",
+    "LikelyStrategy",
     "Results",
     "RunStopped",
+    "StrategyLearner",
     "Study",
     "Training",
     "check",

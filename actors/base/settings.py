@@ -14,6 +14,9 @@ from msgspec import inspect
 from actors.base.errors import InputError, describe_unknown
 from actors.base.type_checks import LONGEST_TEXT
 
+# Marks a text setting that may name an explained run folder. The file of its fit then takes the text's place.
+NAMES_A_FIT = "names a fit"
+
 
 class Configurable:
     """A class whose public annotated attributes are its settings."""
@@ -89,6 +92,8 @@ class Setting:
         name = shown_as or self.name
         if hasattr(value, "tolist"):  # NumPy arrays and scalars
             value = value.tolist()
+        if isinstance(value, Path) and NAMES_A_FIT in self.marks:
+            value = str(value)
         if isinstance(value, str) and len(value) > LONGEST_TEXT:
             raise InputError(f"{name} has {len(value):,} characters, and the most is {LONGEST_TEXT:,}. Shorten it.")
         try:

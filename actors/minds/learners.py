@@ -4,13 +4,18 @@ import itertools
 import random
 from dataclasses import dataclass
 
+import numpy as np
 from msgspec import structs
 
 from actors.core.messages import Action, Rules
 from actors.core.protocol import HypothesisRow
 from actors.minds.hypotheses import FIRST_SCRIPTED_ID, FIRST_SECOND_ORDER_ID, Hypothesis, Score
 from actors.minds.move_inference import LevelReasoning, MoveForecast, listed_actions, own_payoffs, rule_game
-from actors.minds.rule_language.lookahead import Lookahead
+from actors.minds.population_plan import plan_against
+from actors.minds.posterior import RulePosterior
+from actors.minds.priors import NO_PRIOR, Prior, lined_up_prior
+from actors.minds.rule_language.learner import Floats
+from actors.minds.rule_language.lookahead import Lookahead, Outlook
 from actors.minds.rule_language.patterns import MoveSelector, is_competitive
 from actors.minds.rule_language.rule import MAX_NOISE, RuleBook, ScoredRule
 from actors.minds.rule_language.terms import RoundMoves
@@ -26,11 +31,15 @@ _LEVELS = (1, 2, 3)
 class RuleLearner:
     """Infers the other player's rule and plans against it, in a two-seat game that gives its own payoffs."""
 
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, prior: Prior = NO_PRIOR) -> None:
         self._seat = seat = rules.seat or 0
         self._mine, self._theirs = listed_actions(rules.specs[seat]), listed_actions(rules.specs[1 - seat])
         own, game = own_payoffs(rules), rule_game(rules, self._mine, self._theirs)
-        self._lookahead = Lookahead(game, tuple(tuple(own[a, b] for b in self._theirs) for a in self._mine))
+        payoffs, lined = tuple(tuple(own[a, b] for b in self._theirs) for a in self._mine), lined_up_prior(prior, game)
+        self._posterior = RulePosterior(game, lined)
+        self._lookahead = Lookahead(self._posterior.search, payoffs)
+        self._plan = plan_against(lined, payoffs) if lined and self._lookahead.may_steer else None
+        self._plan_states = self._plan.starts if self._plan else np.zeros(0, np.intp)
         self._book = RuleBook(game, itertools.count())
         self._likeliest: ScoredRule | None = None
         self._selector = MoveSelector(game) if is_competitive(game) else None
@@ -41,11 +50,14 @@ class RuleLearner:
 
     def learn(self, mine: Action, theirs: Action) -> HypothesisRow | None:
         """Learn from one round's moves. Returns the row of the likeliest rule, if it predicted them."""
-        moves = RoundMoves(self._mine.index(mine), self._theirs.index(theirs))
-        rule = self._likeliest
+        places = self._mine.index(mine), self._theirs.index(theirs)
+        moves, rule = RoundMoves(*places), self._likeliest
         row = self._pattern_row(selector, theirs) if (selector := self._selector_in_use()) else None
         if self._selector:
-            self._selector.add_round(self._mine.index(mine), self._theirs.index(theirs))
+            self._selector.add_round(*places)
+        if self._plan:
+            self._plan_states = self._plan.states_after(self._plan_states, *places)
+        self._posterior.add_round(moves)
         self._lookahead.add_round(moves)
         self._book.add_round(moves)
         if rule and rule.prediction is not None and not row:
@@ -53,16 +65,20 @@ class RuleLearner:
             row = rule.row(self._seat, 1 - self._seat, self.rounds)
             row = row._replace(prediction=str(predicted), correct=predicted == theirs)
         if not (rule and rule.prediction == moves.theirs and rule.passes()):
-            search = self._lookahead.search
-            has_rule = search.no_rule_chance < _MAX_NO_RULE_CHANCE
-            self._likeliest = self._book.add(search.best_rules(1)[0]) if has_rule else None
+            self._likeliest = self._add_likeliest() if self._posterior.no_rule_chance < _MAX_NO_RULE_CHANCE else None
         self.rounds += 1
         self._vote()
         return row
 
+    def _add_likeliest(self) -> ScoredRule:
+        (best,) = self._posterior.likeliest(1)
+        entry = self._book.add(best.rule)
+        entry.sentence = f"{best.name}: {best.sentence}" if best.name else best.sentence
+        return entry
+
     def _vote(self) -> None:
         if self._selector:
-            self._selector.vote(self._lookahead.search.chances())
+            self._selector.vote(self._posterior.chances())
 
     def _selector_in_use(self) -> MoveSelector | None:
         """A rule that has long been right is followed alone, since patterns could only add noise."""
@@ -81,17 +97,26 @@ class RuleLearner:
         pattern = Hypothesis(FIRST_SCRIPTED_ID + 1 + number, rule.sentence(game), value=self._pattern_score.value)
         return pattern.row(*about, predicted, predicted == theirs)._replace(rule=rule.source(game))
 
+    def chances(self) -> dict[Action, float]:
+        """Return the probability of each next move of the other player's, over all the rules or patterns."""
+        selector = self._selector_in_use()
+        chances: Floats = selector.patterns.chances() if selector else self._posterior.chances()
+        return dict(zip(self._theirs, chances.tolist(), strict=True))
+
     def prediction(self) -> Action:
-        """Return the other player's likeliest next move, over all the rules."""
-        if selector := self._selector_in_use():
-            return self._theirs[int(selector.patterns.chances().argmax())]
-        return self._theirs[int(self._lookahead.search.chances().argmax())]
+        chances = self.chances()
+        return max(chances, key=chances.__getitem__)
 
     def best_move(self, rounds_left: int | None, rng: random.Random) -> Action:
         """Return the best move on average against the likely rules. `rounds_left` includes this one."""
         if selector := self._selector_in_use():
             return self._mine[selector.move(rng)]
-        return self._mine[self._lookahead.best_move(rounds_left, rng)]
+        posterior = self._posterior
+        outlook = Outlook(posterior.chances())
+        if self._plan and posterior.tracker:
+            later = self._plan.later_payoffs(posterior.tracker.learner.weights, self._plan_states, rounds_left)
+            outlook = Outlook(outlook.chances, posterior.population_share, later)
+        return self._mine[self._lookahead.best_move(outlook, rounds_left, rng)]
 
 
 @dataclass(eq=False)
@@ -109,9 +134,9 @@ class RecursiveLearner:
     A model is acted on while it is validated, and has predicted the other's moves better than the rules.
     """
 
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, prior: Prior = NO_PRIOR) -> None:
         self._seat = rules.seat or 0
-        self._plain, self._reasoning = RuleLearner(rules), LevelReasoning(rules)
+        self._plain, self._reasoning = RuleLearner(rules, prior), LevelReasoning(rules)
         self._their_learner = RuleLearner(structs.replace(rules, seat=1 - self._seat))
         self._forecasts = [MoveForecast("last")]
         self._forecasts += [MoveForecast("own", memory) for memory in (0, 1, 2, 3)]
@@ -141,6 +166,10 @@ class RecursiveLearner:
                     row = model.row(self._seat, 1 - self._seat, self.rounds, model.prediction, is_right)
         self.rounds += 1
         return row
+
+    def chances(self) -> dict[Action, float]:
+        """Return the plain rule learner's probabilities, since the opponent models have none."""
+        return self._plain.chances()
 
     def best_move(self, rounds_left: int | None, rng: random.Random) -> Action:
         """Return the best reply to the leading opponent model, or else the plain rule learner's move."""

@@ -13,13 +13,14 @@ from actors.core.agent import Agent, agent_context
 from actors.core.messages import Action, Rules
 from actors.minds.hypotheses import HypothesisPool
 from actors.minds.move_inference import listed_actions, rule_game
+from actors.minds.priors import NO_PRIOR, Prior, lined_up_prior
 from actors.minds.rule_language.parser import RuleSyntaxError, parse
 from actors.minds.rule_language.rule import RuleBook, ScoredRule
-from actors.minds.rule_language.terms import RoundMoves, quote_name
+from actors.minds.rule_language.terms import RoundMoves, RuleGame, quote_name
 from actors.minds.theory_of_mind import Belief, TheoryOfMind
 
 if TYPE_CHECKING:
-    from actors.minds.rule_language.search import RuleSearch
+    from actors.minds.posterior import RulePosterior
 
 MAX_RULE_ACTIONS = 1001
 _MAX_ACTIONS_SEARCHED = 20
@@ -59,12 +60,9 @@ class _TargetRules:
     """The rules proposed about one target. `specs` are the moves of the seat that it faces, and its own."""
 
     def __init__(self, rules: Rules, specs: Sequence[Spec[Any]], ids: Iterator[int], **traits: Any) -> None:
-        # Moves go by their labels and in the order shown, which gives away nothing of what they mean.
         self.mine, self.theirs = map(_actions_as_shown, specs)
-        mine, theirs = tuple(map(specs[0].label, self.mine)), tuple(map(specs[1].label, self.theirs))
-        game = rule_game(rules, self.mine, self.theirs)._replace(mine=mine, theirs=theirs, **traits)
-        self.book = RuleBook(game, ids)
-        self.search: RuleSearch | None = None
+        self.book = RuleBook(game_as_shown(rules, specs)._replace(**traits), ids)
+        self.search: RulePosterior | None = None
         # The search's best rule, and the model's latest.
         self.likeliest: ScoredRule | None = None
         self.newest: ScoredRule | None = None
@@ -75,6 +73,16 @@ class _TargetRules:
         """Number the actions, which are given in the order of the fields of `RoundMoves`."""
         sides = zip(actions, (self.mine, self.theirs, self.mine, self.theirs), strict=False)
         return RoundMoves(*(side.index(a) if a is not None and a in side else None for a, side in sides))
+
+
+def game_as_shown(rules: Rules, specs: Sequence[Spec[Any]]) -> RuleGame:
+    """Return the game with its moves by their labels and in the order shown, which say nothing of their meaning.
+
+    A prior is lined up with this game, and its strategies are worded for it, so it too gives nothing away.
+    """
+    mine, theirs = map(_actions_as_shown, specs)
+    labels = tuple(map(specs[0].label, mine)), tuple(map(specs[1].label, theirs))
+    return rule_game(rules, mine, theirs)._replace(mine=labels[0], theirs=labels[1])
 
 
 def _actions_as_shown(spec: Spec[Any]) -> Sequence[Action]:
@@ -88,11 +96,14 @@ class RuleTheoryOfMind(TheoryOfMind):
 
     Beside `predict` and `score`, call `score_rules` after each round. While no rule is validated, the search's
     best `seeds` are added, and with None no rules are kept. Without `has_model`, all come from the search.
+    The search also weighs the strategies of the `prior`.
     """
 
-    def __init__(self, agent: Agent, seeds: int | None, has_model: bool = True, **settings: Any) -> None:
+    def __init__(
+        self, agent: Agent, seeds: int | None, has_model: bool = True, prior: Prior = NO_PRIOR, **settings: Any
+    ) -> None:
         super().__init__(agent, **settings)
-        self._seeds, self._has_model = seeds, has_model
+        self._seeds, self._has_model, self._prior = seeds, has_model, prior
         self._tracked: dict[int, _TargetRules] = {}
 
     def score_rules(
@@ -126,9 +137,10 @@ class RuleTheoryOfMind(TheoryOfMind):
             return None
         tracked = self._tracked[target] = _TargetRules(rules, specs, self._state_of(target).pool.ids, **traits)
         if self._seeds and max(len(tracked.mine), len(tracked.theirs)) <= _MAX_ACTIONS_SEARCHED:
-            from actors.minds.rule_language.search import RuleSearch  # NumPy is slow to import.
+            from actors.minds.posterior import RulePosterior  # NumPy is slow to import.
 
-            tracked.search = RuleSearch(tracked.book.game)
+            game = tracked.book.game
+            tracked.search = RulePosterior(game, lined_up_prior(self._prior, game))
         return tracked
 
     async def hypothesise(self, target: int) -> Belief | None:
@@ -138,8 +150,8 @@ class RuleTheoryOfMind(TheoryOfMind):
             validated = self._validated_rule(tracked)
             if tracked.search and not (validated and self._has_model):
                 # The likeliest is added last, so that it wins a tie.
-                for rule in reversed(tracked.search.best_rules(self._seeds or 0)):
-                    tracked.likeliest = tracked.book.add(rule)
+                for found in reversed(tracked.search.likeliest(self._seeds or 0)):
+                    tracked.likeliest = tracked.book.add(found.rule)
             state.has_new_evidence = self._has_model and not self._validated_rule(tracked)
             await super().hypothesise(target)
             if not validated and (entry := self._validated_rule(tracked)):

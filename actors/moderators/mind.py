@@ -100,6 +100,10 @@ class Mind(Planner):
     def unused_settings(self) -> tuple[str, ...]:
         return (*super().unused_settings(), "top_k") if self.hypotheses == "search" else ()
 
+    def revision_in_force(self) -> int:
+        """The sentences of rules have been reworded."""
+        return int(self.hypotheses != "words")
+
     @property
     def _matrix(self) -> MatrixModel:
         assert isinstance(self._game_model, MatrixModel)

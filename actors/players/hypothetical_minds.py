@@ -13,12 +13,14 @@ from actors.core.agent import agent_context
 from actors.core.messages import Action, Ask, Assigned, Eliminated, Event, Observed, Rules, Said, Scored, Told
 from actors.minds.hypothesis_loop import HypothesisLoop, Interaction, Variant
 from actors.minds.move_inference import infer_move, prediction_spec
-from actors.minds.rule_theory_of_mind import MAX_RULE_ACTIONS, can_have_rules
+from actors.minds.priors import NO_PRIOR, PriorSetting, lined_up_prior
+from actors.minds.rule_theory_of_mind import MAX_RULE_ACTIONS, can_have_rules, game_as_shown
 from actors.minds.theory_of_mind import Belief
 from actors.players.llm import ReasoningPlayer
 
 _ROUNDS_TO_SEE_A_MOVE = 3
-_RULE_SETTINGS = ("rules", "seed_rules")
+_SEEDS_WITH_A_PRIOR = 3
+_RULE_SETTINGS = ("rules", "seed_rules", "prior")
 _SCORING_SETTINGS = ("alpha", "threshold", "top_k", "lead")
 _TARGET_SETTINGS = ("max_targets", "max_role_targets", "infer", "depth")
 _UNUSED_BY_VARIANT = {
@@ -56,8 +58,10 @@ class HypotheticalMinds(ReasoningPlayer):
         False
     )
     seed_rules: Annotated[
-        int, Meta(ge=0, le=20, description="With rules=true, how many rules a search adds to the model's")
+        int,
+        Meta(ge=0, le=20, description="With rules=true, how many rules a search adds to the model's; 3 with a prior"),
     ] = 0
+    prior: PriorSetting = NO_PRIOR
     depth: Annotated[int, Meta(ge=1, le=2, description="2 adds hypotheses about what the others believe of it")] = 1
     max_role_targets: Annotated[int, Meta(ge=1, description="Replaces max_targets where roles are hidden")] = 11
     setting_attributes: ClassVar[Mapping[str, str]] = {"rules": "runs_rules"}
@@ -149,7 +153,8 @@ class HypotheticalMinds(ReasoningPlayer):
     def hypothesis_loop(self, rules: Rules) -> HypothesisLoop:
         """Build the loop with this player's settings, for interactions that are played by `rules`."""
         settings = {name: getattr(self, name) for name in _SCORING_SETTINGS}
-        settings |= {"words": self.hypothesis_words, "seeds": self.seed_rules if self.runs_rules else None}
+        seeds = self.seed_rules or (0 if self.prior == NO_PRIOR else _SEEDS_WITH_A_PRIOR)
+        settings |= {"words": self.hypothesis_words, "seeds": seeds if self.runs_rules else None, "prior": self.prior}
         max_targets = self.max_role_targets if rules.roles else self.max_targets
         return HypothesisLoop(self, rules, self.variant, max_targets, self.depth, **settings)
 
@@ -158,7 +163,11 @@ class HypotheticalMinds(ReasoningPlayer):
         return self.rules.seat or 0
 
     def unused_settings(self) -> tuple[str, ...]:
-        return _UNUSED_BY_VARIANT.get(self.variant, ()) + (() if self.runs_rules else ("seed_rules",))
+        return _UNUSED_BY_VARIANT.get(self.variant, ()) + (() if self.runs_rules else ("seed_rules", "prior"))
+
+    def revision_in_force(self) -> int:
+        """The sentences of rules have been reworded."""
+        return int(self.runs_rules and "rules" not in self.unused_settings())
 
     def check_for_scenario(self, scenario: Any) -> None:
         if self.variant == "he-hr" and scenario.traits().hides_payoffs:
@@ -168,6 +177,9 @@ class HypotheticalMinds(ReasoningPlayer):
                 f"hm.rules needs each seat's actions as a fixed list of at most {MAX_RULE_ACTIONS:,}, "
                 "and this game gives none. In a game of your own, put them in `briefing` as `specs`."
             )
+        if self.runs_rules:
+            rules = scenario.sample_briefing(0)
+            lined_up_prior(self.prior, game_as_shown(rules, [rules.specs[0], rules.specs[-1]]))
 
     def needs_predictors(self) -> bool:
         return self.variant != "vmp"

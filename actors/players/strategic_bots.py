@@ -4,14 +4,23 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from msgspec import Meta
 
-from actors.answers.specs import YesOrNo
+from actors.answers.beliefs import MAX_OPTIONS, Distribution
+from actors.answers.specs import Choice, Integer, YesOrNo
 from actors.base.errors import InputError
 from actors.core.agent import agent_context
 from actors.core.messages import Action, Advice, Ask, Event, Observed
 from actors.core.player import Player, View
 from actors.core.protocol import HypothesisRow
 from actors.minds.cooperation import cooperation_actions, is_named
-from actors.minds.move_inference import LevelReasoning, MoveForecast, listed_actions, own_payoffs, payoff_table
+from actors.minds.move_inference import (
+    LevelReasoning,
+    MoveForecast,
+    listed_actions,
+    own_payoffs,
+    payoff_table,
+    rule_game,
+)
+from actors.minds.priors import NO_PRIOR, PriorSetting, lined_up_prior
 from actors.players.classic_bots import is_kinder
 
 if TYPE_CHECKING:
@@ -146,25 +155,51 @@ class Adaptive(_Forecaster):
 class RuleMind(Player):
     """Searches for the rule that the other player follows, and plans against it. It needs no model."""
 
-    _version = 4
+    _version = 5
 
     depth: Annotated[int, Meta(ge=1, le=2, description="2 also models an opponent who is modelling it")] = 1
+    prior: PriorSetting = NO_PRIOR
+    beliefs: Annotated[
+        int, Meta(ge=0, le=2, description="Unless 0, store its probabilities for the other's move before each")
+    ] = 0
 
     async def start(self) -> None:
         self._learner: RuleLearner | RecursiveLearner | None = None
 
     async def act(self, ask: Ask) -> Action:
-        return self._choose_move(self.view(ask))
+        view = self.view(ask)
+        if self.beliefs:
+            self._state_belief(view, ask)
+        return self._choose_move(view)
 
-    def _choose_move(self, view: View) -> Action:
+    async def believe(self, ask: Ask) -> Any:
+        """Give its probabilities if the question is about the other's next move."""
+        if (ask.name, ask.target) != ("move", 1 - (self.rules.seat or 0)) or not isinstance(ask.spec, Distribution):
+            return None
+        chances = self._caught_up(self.view(ask)).chances()
+        return chances if set(chances) == set(ask.spec.options) else None
+
+    def _state_belief(self, view: View, ask: Ask) -> None:
+        other = 1 - (view.rules.seat or 0)
+        moves = view.rules.specs[other]
+        if other in ask.alongside and isinstance(moves, Choice | Integer) and len(moves.actions) <= MAX_OPTIONS:
+            question, chances = f"What will Player {other} choose?", self._caught_up(view).chances()
+            agent_context(self).record_belief(question, Distribution(moves), chances, name="move", about=other)
+
+    def _caught_up(self, view: View) -> "RuleLearner | RecursiveLearner":
+        """Return the learner, once it has learned from every round so far."""
         from actors.minds.learners import RecursiveLearner, RuleLearner  # NumPy is slow to import.
 
         if self._learner is None:
-            self._learner = (RecursiveLearner if self.depth == 2 else RuleLearner)(view.rules)
+            self._learner = (RecursiveLearner if self.depth == 2 else RuleLearner)(view.rules, self.prior)
         learner = self._learner
         for mine, theirs in zip(view.mine[learner.rounds :], view.theirs[learner.rounds :], strict=False):
             if row := learner.learn(mine, theirs):
                 self._record(row)
+        return learner
+
+    def _choose_move(self, view: View) -> Action:
+        learner = self._caught_up(view)
         if view.rules.continuation is not None:  # The expected number of rounds left is the same in every round.
             return learner.best_move(round(1 / (1 - view.rules.continuation)), view.rng)
         return learner.best_move(view.rules.rounds - view.round if view.rules.rounds else None, view.rng)
@@ -177,3 +212,5 @@ class RuleMind(Player):
             raise InputError("rule-mind plays two-seat games in which it knows its own payoff for each pair of moves.")
         if self.depth == 2 and not payoff_table(scenario.sample_briefing(0)):
             raise InputError("rule-mind needs the other's payoffs too at depth=2, and this game hides them.")
+        rules = scenario.sample_briefing(0)
+        lined_up_prior(self.prior, rule_game(rules, *map(listed_actions, rules.specs)))

@@ -51,6 +51,11 @@ class ArmBuilder:
         configs, identities = {}, {}
         for place, agent in agents.items():
             configs[place], identities[place] = self._agent_config(agent, place, replacements)
+        revisions = {
+            f"the {agents[place].kind} {config.name}, as it is set,": [revision]
+            for place, config in configs.items()
+            if (revision := config.factory.build().revision_in_force())
+        }
         if any(config.model for config in configs.values()):
             replacements = resolver.with_wording_and_language(replacements, game, list(agents.values()))
             configs = {place: replace(config, replacements=replacements) for place, config in configs.items()}
@@ -71,7 +76,7 @@ class ArmBuilder:
             treatment=treatment,
             choices=self._choices(),
             recipe=resolver.recipe,
-            versions=self._versions(agents, scenario),
+            versions=self._versions(agents, scenario) | revisions,
             files={str(path): self._grid.file_digest(path) for path in sorted(resolver.files)},
             has_user_code=any(each.is_users for each in (game, *agents.values())) or bool(resolver.former_digests),
             former_digests=resolver.former_digests,

@@ -9,7 +9,7 @@ import msgspec
 
 from actors.base.errors import InputError, describe_error
 from actors.base.keys import find_key_in_setting
-from actors.base.settings import Factory, Setting
+from actors.base.settings import NAMES_A_FIT, Factory, Setting
 from actors.base.templates import Replacements
 from actors.models.config import DEFAULT_MODEL, is_stored, model_config
 from simulator.study.arm import AxisValue, NumberedModel, Recipe
@@ -17,6 +17,7 @@ from simulator.study.grid import Cell, Grid
 from simulator.study.loading.class_checks import checked_traits
 from simulator.study.loading.components import Component
 from simulator.study.loading.fingerprint import digest, holds_fingerprint, setting_fingerprint, template_fingerprint
+from simulator.study.loading.prior_files import find_prior
 from simulator.study.loading.prompt_variants import PromptVariant, find_language
 from simulator.study.loading.user_templates import group_of, groups_used, read_replacements
 from simulator.study.model_table import ModelTable, has_weights, shown_value, stored_name
@@ -183,6 +184,8 @@ class SettingResolver:
             folder = self._grid.cwd
         if value is msgspec.NODEFAULT:
             raise InputError(f"{component.name} needs the setting {name}. {setting.description}".strip())
+        if NAMES_A_FIT in setting.marks:
+            return Decision(key, value, find_prior(value, folder), default)
         return Decision(key, as_text(value), with_absolute_paths(value, folder, key or name), default)
 
     def _file_named(self, component: Component, key: str) -> str | None:

@@ -71,7 +71,7 @@ def test_it_soon_beats_a_noisy_rule(play):
 
 def test_it_says_what_it_found(play):
     last = only(wins(play, "rps-3", 1, rounds=80)[1]).hypotheses[-1]
-    assert (last.rule, last.text[:47]) == ("mine(1) +1; noise 0.1", "They play the move after my move last round. Th")
+    assert (last.rule, last.text[:43]) == ("mine(1) +1; noise 0.1", "They play what beats my move last round. Th")
 
 
 @pytest.mark.parametrize("rounds", [10, 33])

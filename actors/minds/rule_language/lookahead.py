@@ -8,17 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from actors.minds.rule_language.search import Family, Floats, LikelyRule, RuleSearch
-from actors.minds.rule_language.terms import RoundMoves, RuleGame, read_all, states_after
+from actors.minds.rule_language.learner import Floats
+from actors.minds.rule_language.search import Family, LikelyRule, RuleSearch
+from actors.minds.rule_language.terms import RoundMoves, RuleGame, Term, read_all, states_after
 
 Payoffs = tuple[tuple[float, ...], ...]
 
 # A longer game, or one of unknown length, is planned as if this many rounds were left.
-_HORIZON = 40
+HORIZON = 40
 _MAX_RULES = 40
 # A rule with less than this share of the likeliest rule's probability is ignored.
 _MIN_SHARE = 0.01
-_MAX_STATES = 100
+MAX_STATES = 100
 # Even the surest rule allows a little noise, which lowers its values slightly.
 _SLACK = 0.95
 _TOLERANCE = 1e-9
@@ -28,25 +29,37 @@ _MAX_PEACE_OFFERS = 5
 # A feud shows nothing of how they answer kindness, so it offers peace after this long, then more rarely.
 _FIRST_PATIENCE = 8
 _MIN_ROUNDS_TO_OFFER_PEACE = 20
+_TRUSTED_SHARE = 0.5
 
 
-class _StateMachine(NamedTuple):
-    """The reachable states of a family's terms, numbered, with the transitions between them."""
+class StateMachine(NamedTuple):
+    """The reachable states of some terms, numbered, with the transitions between them."""
 
     numbers: dict[tuple[Any, ...], int]
-    # By state; the case is -1 where the rule cannot predict yet.
-    cases: NDArray[np.intp]
-    bases: NDArray[np.intp]
+    # By state, what each term reads.
+    readings: list[list[int | None]]
     # By state, my move and theirs.
     following: NDArray[np.intp]
+
+
+class Outlook(NamedTuple):
+    """What is expected of the other player, by the search and by any other hypotheses together."""
+
+    # The probability of each of their moves in this round.
+    chances: Floats
+    # The probability of the other hypotheses, and the later payoffs under them by my move.
+    share: float = 0.0
+    later: Floats | float = 0.0
 
 
 class Lookahead:
     """Plans against a `RuleSearch` of the other player. `payoffs[my move][their move]` are my payoffs."""
 
-    def __init__(self, game: RuleGame, payoffs: Payoffs) -> None:
-        self.search = RuleSearch(game)
+    def __init__(self, search: RuleSearch, payoffs: Payoffs) -> None:
+        self._search, game = search, search.game
         self._payoffs, self._matrix = payoffs, np.array(payoffs)
+        # Where every move of theirs has an answer that pays the most there is, steering them gains nothing.
+        self.may_steer = bool(self._matrix.max(axis=0).min() < self._matrix.max())
         their_payoffs = _their_payoffs(game, self._matrix).mean(axis=1)
         self._hurts = their_payoffs < their_payoffs.max()
         # How much better than usual each move of theirs is for me.
@@ -63,25 +76,27 @@ class Lookahead:
             self._peace_offers += 1
             self._rounds_of_goodwill = 2  # One to answer, and one for them to answer that.
         self._unkind_streak = 0 if is_kind else self._unkind_streak + 1
-        self.search.add_round(played)
 
-    def best_move(self, rounds_left: int | None, rng: random.Random) -> int:
-        rounds_left = _HORIZON if rounds_left is None else rounds_left
-        self._expected = self.search.chances()
-        values = self._matrix @ self._expected
+    def best_move(self, outlook: Outlook, rounds_left: int | None, rng: random.Random) -> int:
+        rounds_left = HORIZON if rounds_left is None else rounds_left
+        self._expected = outlook.chances
+        values = self._matrix @ self._expected + outlook.share * outlook.later
         if self._unkind_streak >= self._patience and rounds_left >= _MIN_ROUNDS_TO_OFFER_PEACE:
             self._patience *= 4
             self._rounds_of_goodwill = 3
-        # Where every move of theirs has an answer that pays the most there is, steering them gains nothing.
-        if rounds_left > 1 and self._matrix.max(axis=0).min() < self._matrix.max():
-            rounds = min(rounds_left, _HORIZON) - 1
-            later, chances = self._futures(self.search, rounds)
-            values += (1 - self.search.no_rule_chance) * chances @ later / chances.sum()
-            if self._rounds_of_goodwill:  # It may be a fresh start, so risks are judged as in the first round.
-                values[self._is_risky(self._futures(RuleSearch(self.search.game), rounds)[0])] = -np.inf
-            elif self._expected @ self._favour > -_TOLERANCE:
-                values[self._is_risky(later)] = -np.inf
+        if rounds_left > 1 and self.may_steer:
+            rounds = min(rounds_left, HORIZON) - 1
+            later, chances = self._futures(self._search, rounds)
+            values += (1 - outlook.share) * (1 - self._search.no_rule_chance) * chances @ later / chances.sum()
+            # Caution makes up for the search's ignorance of how often players retaliate, which a population shows.
+            if outlook.share < _TRUSTED_SHARE:
+                values[self._to_avoid(later, rounds)] = -np.inf
         return int(rng.choice(np.flatnonzero(values >= values.max() - _TOLERANCE).tolist()))
+
+    def _to_avoid(self, later: Floats, rounds: int) -> NDArray[np.bool_]:
+        if self._rounds_of_goodwill:  # It may be a fresh start, so risks are judged as in the first round.
+            return self._is_risky(self._futures(RuleSearch(self._search.game), rounds)[0])
+        return np.asarray(self._is_risky(later) & (self._expected @ self._favour > -_TOLERANCE))
 
     def _futures(self, search: RuleSearch, rounds: int) -> tuple[Floats, Floats]:
         """Return the later payoffs by likely rule and by my move, and the probability of each rule."""
@@ -107,7 +122,7 @@ def _their_payoffs(game: RuleGame, mine: Floats) -> Floats:
 
 def _later_payoffs(search: RuleSearch, rule: LikelyRule, payoffs: Payoffs, rounds: int) -> Floats:
     """Return what the best play earns in the `rounds` after each of my moves, if this rule is true."""
-    machine = _state_machine(search.game, rule.family)
+    machine = state_machine(search.game, rule.family.terms)
     state = machine and machine.numbers.get(tuple(map(search.state_of, rule.family.terms)))
     if state is None:
         return np.zeros(len(payoffs))
@@ -117,37 +132,45 @@ def _later_payoffs(search: RuleSearch, rule: LikelyRule, payoffs: Payoffs, round
 @lru_cache(maxsize=1024)
 def _value_table(game: RuleGame, family: Family, steps: tuple[int, ...], noise: float, payoffs: Payoffs) -> Floats:
     """Return the best later payoffs under one rule, by rounds to follow, state and my move."""
-    machine, moves = _state_machine(game, family), len(game.theirs)
+    machine, moves = state_machine(game, family.terms), len(game.theirs)
     assert machine
-    is_ruled = ((machine.bases + np.array(steps)[machine.cases]) % moves)[:, None] == np.arange(moves)
+    cases, bases = _cases(game, family)
+    is_ruled = ((bases + np.array(steps)[cases]) % moves)[:, None] == np.arange(moves)
     chances = np.where(is_ruled, 1 - noise, noise / max(moves - 1, 1))
-    chances[machine.cases < 0] = 1 / moves
-    now, later = chances @ np.array(payoffs).T, np.zeros((_HORIZON, len(chances), len(payoffs)))
-    for rounds in range(1, _HORIZON):
+    chances[cases < 0] = 1 / moves
+    now, later = chances @ np.array(payoffs).T, np.zeros((HORIZON, len(chances), len(payoffs)))
+    for rounds in range(1, HORIZON):
         best = (now + later[rounds - 1]).max(axis=1)
         later[rounds] = (best[machine.following] * chances[:, None, :]).sum(axis=2)
     return later
 
 
 @lru_cache(maxsize=4096)
-def _state_machine(game: RuleGame, family: Family) -> _StateMachine | None:
-    """Build the family's state machine, or return None if it has too many states to plan over."""
-    terms = family.terms
-    states = [tuple(term.start for term in terms)]
-    numbers, cases, bases, following = {states[0]: 0}, [], [], []
-    for state in states:
-        if len(states) > _MAX_STATES:
-            return None
-        read = read_all(terms, state, RoundMoves())
+def _cases(game: RuleGame, family: Family) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return by state the family's case, which is -1 where it cannot predict yet, and its reference move."""
+    machine, sizes, cases, bases = state_machine(game, family.terms), family.sizes(game), [], []
+    assert machine
+    for read in machine.readings:
         case = 0
-        for size, value in zip(family.sizes(game), read, strict=False):
+        for size, value in zip(sizes, read, strict=False):
             case = case * size + (value or 0)
         cases.append(-1 if None in read else case)
         bases.append((read[-1] or 0) if family.reference else 0)
+    return np.array(cases), np.array(bases)
+
+
+@lru_cache(maxsize=4096)
+def state_machine(game: RuleGame, terms: tuple[Term, ...], most_states: int = MAX_STATES) -> StateMachine | None:
+    """Build the terms' state machine, or return None if it has too many states to plan over."""
+    states = [tuple(term.start for term in terms)]
+    numbers, following = {states[0]: 0}, []
+    for state in states:
+        if len(states) > most_states:
+            return None
         for mine, theirs in itertools.product(range(len(game.mine)), range(len(game.theirs))):
             after = states_after(terms, state, RoundMoves(mine, theirs))
             if numbers.setdefault(after, len(states)) == len(states):
                 states.append(after)
             following.append(numbers[after])
-    shape = (len(states), len(game.mine), len(game.theirs))
-    return _StateMachine(numbers, np.array(cases), np.array(bases), np.array(following).reshape(shape))
+    readings = [read_all(terms, state, RoundMoves()) for state in states]
+    return StateMachine(numbers, readings, np.array(following).reshape(len(states), len(game.mine), len(game.theirs)))

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from actors.minds.rule_language.history_terms import Match, Usual
+from actors.minds.rule_language.learner import Floats, Learner
 from actors.minds.rule_language.rule import Clause, Mixture, Rule
-from actors.minds.rule_language.search import Floats
 from actors.minds.rule_language.terms import (
     BestReply,
     PastMove,
@@ -67,8 +67,15 @@ class Patterns:
         shape = (len(self._terms) + 1, len(self._moves))
         self._scores = np.zeros((len(_SCORE_DECAYS), *shape))
         self._counts = np.zeros((len(_COUNT_DECAYS), *shape))
-        self._weights = np.full(self._counts.shape[:2], 1 / self._counts[:, :, 0].size)
+        columns = len(_COUNT_DECAYS) * shape[0]
+        self._prior = np.full((1, columns), 1 / columns)
+        self._learner = Learner(self._prior)
         self._read()
+
+    @property
+    def _weights(self) -> Floats:
+        """The probability of each pattern, by span of memory."""
+        return self._learner.weights.reshape(len(_COUNT_DECAYS), -1)
 
     def expected_moves(self) -> list[int]:
         """Return, for each span of memory, the move that its best pattern expects, and that most do."""
@@ -100,8 +107,8 @@ class Patterns:
         expected = (self._bases[:, None] + self._moves) % size
         self._scores = self._scores * _SCORE_DECAYS[:, None, None] + self._earned[expected, theirs] * applies
         self._counts = self._counts * _COUNT_DECAYS[:, None, None] + (expected == theirs) * applies
-        weights = self._weights * self._forecasts[:, :, theirs]
-        self._weights = (1 - _SWITCH_CHANCE) * weights / weights.sum() + _SWITCH_CHANCE / weights.size
+        self._learner.observe(self._forecasts[:, :, theirs].ravel())
+        self._learner.drift(self._prior, _SWITCH_CHANCE)
         self._states = states_after(self._terms, self._states, RoundMoves(mine, theirs))
         self._read()
 

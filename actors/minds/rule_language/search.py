@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from actors.minds.rule_language.learner import Floats, Learner
 from actors.minds.rule_language.rule import Clause, Comparison, Rule
 from actors.minds.rule_language.terms import (
     SIDES,
@@ -35,8 +36,6 @@ from actors.minds.rule_language.terms import (
     read_all,
     states_after,
 )
-
-Floats = NDArray[np.float64]
 
 _NOISES = np.array([0.01, 0.1, 0.25])
 _NOISE_PRIOR = np.array([0.5, 0.35, 0.15])
@@ -163,8 +162,9 @@ class _FamilyLayout:
         # Each family's first row, and its reference's column. The one after the last holds the constant 0.
         self.starts = np.cumsum([0, *map(math.prod, sizes)])
         self.references = np.array([self.terms[each.reference] if each.reference else -1 for each in self.families])
+        # The learner's columns are each family at each noise, and last of all no rule.
         prior = np.outer([2**-family.bits for family in self.families], _NOISE_PRIOR)
-        self.prior = prior * (1 - _PRIOR_OF_NO_RULE) / prior.sum()
+        self.prior = np.append(prior * (1 - _PRIOR_OF_NO_RULE) / prior.sum(), _PRIOR_OF_NO_RULE)[None]
 
 
 _layout = cache(_FamilyLayout)
@@ -176,13 +176,26 @@ class RuleSearch:
     def __init__(self, game: RuleGame) -> None:
         self.game, self._move_count = game, len(game.theirs)
         self._layout = _layout(game)
-        self._states = tuple(term.start for term in self._layout.terms)
+        self.new_match()
         # By case, noise and steps from the reference.
         self._tables = np.full((self._layout.starts[-1], len(_NOISES), self._move_count), 1 / self._move_count)
-        self._weights, self.no_rule_chance = self._layout.prior.copy(), _PRIOR_OF_NO_RULE
+        self._learner = Learner(self._layout.prior)
         # By noise, the chance of each move that the rule does not name, and the named move's lead over it.
         self._miss_chance = _NOISES / max(self._move_count - 1, 1)
         self._hit_margin = 1 - _NOISES - self._miss_chance
+
+    @property
+    def _weights(self) -> Floats:
+        """The probability of each family at each noise."""
+        return self._learner.weights[0, :-1].reshape(-1, len(_NOISES))
+
+    @property
+    def no_rule_chance(self) -> float:
+        return float(self._learner.weights[0, -1])
+
+    def new_match(self) -> None:
+        """Start from the first round, with all that was learned."""
+        self._states = tuple(term.start for term in self._layout.terms)
 
     def state_of(self, term: Term) -> Any:
         return self._states[self._layout.terms[term]]
@@ -217,15 +230,16 @@ class RuleSearch:
                 by_family.append(_ranked_rules(family, table, float(totals[index]), noise, least))
         return list(itertools.islice(heapq.merge(*by_family, key=lambda rule: -rule.chance), limit))
 
-    def best_rules(self, count: int) -> list[Rule]:
-        """Return the likeliest rules in the rule language, leaving out the cases that were never seen."""
-        found: dict[Rule, None] = {}
-        for _, family, steps, noise in self.likely_rules(4 * count, 1e-3):
+    def best_rules(self, count: int) -> dict[Rule, float]:
+        """Return the likeliest rules with their probabilities, leaving out the cases that were never seen."""
+        found: dict[Rule, float] = {}
+        for chance, family, steps, noise in self.likely_rules(4 * count, 1e-3):
             start = self._layout.starts[self._layout.families.index(family)]
             is_seen = np.ptp(self._tables[start : start + len(steps), 0], axis=1) > 0
             known = [step if seen else None for step, seen in zip(steps, is_seen, strict=True)]
-            found[family.rule(self.game, known, noise if noise > _NOISES[0] else 0.0)] = None
-        return list(found)[:count]
+            rule = family.rule(self.game, known, noise if noise > _NOISES[0] else 0.0)
+            found[rule] = found.get(rule, 0) + chance
+        return dict(itertools.islice(found.items(), count))
 
     def _cases(self, now: RoundMoves) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.bool_]]:
         """Return each family's table row, its reference move, and whether all its terms are known."""
@@ -244,10 +258,8 @@ class RuleSearch:
         fits = np.full(self._weights.shape, 1 / self._move_count)
         fits[applies] = sums = tables.sum(axis=2)
         self._tables[rows] = (1 - _DRIFT_CHANCE) * tables / sums[:, :, None] + _DRIFT_CHANCE / self._move_count
-        weights, no_rule_chance = self._weights * fits, self.no_rule_chance / self._move_count
-        kept = (1 - _SWITCH_CHANCE) / (float(weights.sum()) + no_rule_chance)
-        self._weights = kept * weights + _SWITCH_CHANCE * self._layout.prior
-        self.no_rule_chance = kept * no_rule_chance + _SWITCH_CHANCE * _PRIOR_OF_NO_RULE
+        self._learner.observe(np.append(fits, 1 / self._move_count))
+        self._learner.drift(self._layout.prior, _SWITCH_CHANCE)
 
 
 def _ranked_rules(family: Family, table: Floats, peak: float, noise: float, least: float) -> Iterator[LikelyRule]:
