@@ -52,7 +52,7 @@ class ArmBuilder:
         for place, agent in agents.items():
             configs[place], identities[place] = self._agent_config(agent, place, replacements)
         revisions = {
-            f"the {agents[place].kind} {config.name}, as it is set,": [revision]
+            f"the {agents[place].kind} {config.name} with these settings": [revision]
             for place, config in configs.items()
             if (revision := config.factory.build().revision_in_force())
         }
