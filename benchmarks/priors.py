@@ -40,7 +40,7 @@ Players = dict[str, tuple[str, dict[str, Any]]]
 
 
 def fits(folder: Path, conditions: list[str], scratch: Path) -> Iterator[tuple[list[RuleGame], Path, Path]]:
-    """Yield for each fold the games, a fit to the other folds, and a fit to that fold."""
+    """Yield for each fold the games that it played, a fit to the other folds, and a fit to that fold."""
     (play,), _ = recorded_play(Frame(open_folders([folder])), "condition")
     groups = play.seats["group"].to_numpy()[play.seat_of]
     is_kept = np.isin(groups, conditions) if conditions else np.ones(len(groups), bool)
@@ -54,7 +54,7 @@ def fits(folder: Path, conditions: list[str], scratch: Path) -> Iterator[tuple[l
         for file, rows in zip(files, (folds != fold, folds == fold), strict=True):
             population = fit(people.select(rows), prescribed._replace(codes=prescribed.codes[rows]), strategies)
             file.write_bytes(encode_populations([population]))
-        yield list(people.games), *files
+        yield [people.games[place] for place in np.unique(game[folds == fold])], *files
 
 
 def game_settings(game: RuleGame) -> dict[str, Any]:
@@ -110,10 +110,12 @@ def compare(given: argparse.Namespace, scratch: Path, server: Server | None) -> 
                 cast = {"players": [player, f"clone/{clones}"], "set": game_settings(game) | settings}
                 study = mindmeet.Study(scenario="matrix", seeds=seeds, **cast)
                 results = mindmeet.run(study, tempfile.mkdtemp(dir=scratch), runtime="inline", progress=False)
+                if failed := [episode.error for episode in results if episode.error]:
+                    raise RuntimeError(failed[0])
                 by_game.append((rule_hits if server else payoff)(results, game))
             figures.setdefault(name, []).append(fmean(by_game))
     first, *_ = by_player = np.array(list(figures.values()))
-    print(f"{given.folder.name}: {len(games)} games, {len(first)} folds, {given.seeds} seeds in each")
+    print(f"{given.folder.name}: {len(first)} folds, {given.seeds} seeds in each")
     for name, by_fold in zip(figures, by_player, strict=True):
         gain = f"   the first's lead: {interval(first - by_fold, '+')}" if name != next(iter(figures)) else ""
         print(f"{name:20} {interval(by_fold)}{gain}")

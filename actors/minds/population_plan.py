@@ -34,7 +34,7 @@ class _RuleMachine(NamedTuple):
     @staticmethod
     def of(rule: Rule, game: RuleGame) -> "_RuleMachine":
         """A rule with too many states, such as a learner, is planned for as if my moves did not sway it."""
-        terms = (*_LAST_ROUND, *itertools.filterfalse(_is_end_game, rule.terms))
+        terms = (*_LAST_ROUND, *itertools.filterfalse(is_end_game, rule.terms))
         most_states = MAX_STATES + len(game.mine) * len(game.theirs)
         can_number = _can_number(tuple(term.start for term in terms))
         machine = state_machine(game, tuple(map(_capped, terms)), most_states) if can_number else None
@@ -43,12 +43,12 @@ class _RuleMachine(NamedTuple):
     def chances(self, game: RuleGame, rounds_left: int) -> list[tuple[float, ...]]:
         """Return the probability of each of their moves, by state."""
         played = (game.rounds or 0) - rounds_left
-        ending = {term: term.read(played, RoundMoves()) for term in filter(_is_end_game, self.rule.terms)}
+        ending = {term: term.read(played, RoundMoves()) for term in filter(is_end_game, self.rule.terms)}
         by_state = (dict(zip(self.terms, read, strict=True)) | ending for read in self.machine.readings)
         return [self.rule.chances(values, len(game.theirs)) for values in by_state]
 
 
-def _is_end_game(term: Term) -> bool:
+def is_end_game(term: Term) -> bool:
     return isinstance(term, Comparison) and isinstance(term.term, RoundsLeft)
 
 

@@ -1,16 +1,19 @@
 """One posterior over all that another player may follow: the searched rules, and a population's strategies."""
 
 import re
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from actors.minds.cooperation import is_named
+from actors.minds.population_plan import is_end_game
 from actors.minds.rule_language.learner import Floats, Learner
 from actors.minds.rule_language.parser import parse
 from actors.minds.rule_language.rule import Rule
 from actors.minds.rule_language.search import RuleSearch
 from actors.minds.rule_language.terms import RoundMoves, RuleGame
+from actors.minds.strategies.library import Strategy
 from actors.minds.strategies.lining_up import LinedUp
 from actors.minds.strategies.tracker import StrategyTracker
 
@@ -76,16 +79,19 @@ class RulePosterior:
         """Return up to `count` rules, likeliest first."""
         share, searched = self.population_share, self.search.best_rules(count).items()
         found = [WeighedRule((1 - share) * chance, rule, rule.sentence(self.game)) for rule, chance in searched]
-        if not (self.lined and self.tracker):
-            return found
-        chances, population = share * self.tracker.probabilities(), self.lined.population
-        for place in np.argsort(-chances, kind="stable")[:count].tolist():
-            name, written, sentence, _ = population.strategies[place]
-            rule = _in_order_of(self.game, self.tracker.rules[place], self.lined.game)
-            if name == written.source(population.games[0]):
-                name, sentence = "", rule.sentence(self.game)
-            found.append(WeighedRule(float(chances[place]), rule, sentence, name))
-        return sorted(found, key=lambda each: -each.probability)[:count]
+        if self.tracker:
+            by_rule: dict[Rule, WeighedRule] = {}
+            for each, chance in zip(self._strategies, self.tracker.probabilities().tolist(), strict=True):
+                same = by_rule.get(each.rule, each)
+                by_rule[each.rule] = same._replace(probability=same.probability + share * chance)
+            found = sorted([*found, *by_rule.values()], key=lambda each: -each.probability)
+        return found[:count]
+
+    @cached_property
+    def _strategies(self) -> list[WeighedRule]:
+        assert self.lined
+        population, ordered = self.lined.population, self.lined.game
+        return [_in_game(each, population.games[0], ordered, self.game) for each in population.strategies]
 
     def _by_kind(self) -> Floats:
         if self._forecasts is None:
@@ -97,10 +103,19 @@ class RulePosterior:
 
 
 @lru_cache(maxsize=4096)
-def _in_order_of(game: RuleGame, rule: Rule, written_for: RuleGame) -> Rule:
-    """Rewrite a rule for another order of the same moves. Where that reverses their cycle, steps go the other way."""
-    text = rule.source(written_for)
-    first, second, *others = map(game.theirs.index, written_for.theirs)
-    if others and (first - second) % len(game.theirs) == 1:
+def _in_game(strategy: Strategy, fitted: RuleGame, ordered: RuleGame, game: RuleGame) -> WeighedRule:
+    """Rewrite a strategy of the `fitted` game for `game`, which is `ordered` with its moves in another order."""
+    text = strategy.rule.source(fitted._replace(mine=ordered.mine, theirs=ordered.theirs))
+    first, second, *others = map(game.theirs.index, ordered.theirs)
+    if others and (first - second) % len(game.theirs) == 1:  # The cycle of moves runs the other way.
         text = _STEP.sub(lambda step: f"{-int(step[0]):+}", text)
-    return parse(text, game)
+    rule = parse(text, game)
+    # Where the end is unknown there is no end game.
+    clauses = [each for each in rule.clauses if game.rounds or not any(map(is_end_game, each.conditions))]
+    # The words for cooperation and defection hold under any names. Others are true only of moves that are so named.
+    renamed = set() if is_named(list(fitted.theirs)) else set(fitted.theirs) - set(ordered.theirs)
+    is_reworded = not renamed.isdisjoint(re.findall(r"\w+", strategy.sentence))
+    if is_reworded or len(clauses) < len(rule.clauses) or strategy.name == strategy.rule.source(fitted):
+        rule = Rule(tuple(clauses)) if clauses else parse("any", game)
+        return WeighedRule(0.0, rule, rule.sentence(game))
+    return WeighedRule(0.0, rule, strategy.sentence, strategy.name)

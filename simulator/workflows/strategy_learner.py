@@ -5,6 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from actors.base.errors import InputError
 from actors.base.type_checks import type_checked
 from actors.core.messages import Action
@@ -120,6 +122,8 @@ def _game(
     if continuation is not None and not 0 <= continuation < 1:
         raise InputError(f"continuation is a chance of at least 0 and below 1, not {continuation}.")
     cells = tuple(tuple((float(own), float(other)) for own, other in row) for row in payoffs)
+    if not np.isfinite(cells).all():
+        raise InputError("payoffs must be finite numbers.")
     return RuleGame(tuple(map(str, mine)), tuple(map(str, theirs)), cells, rounds=rounds, continuation=continuation)
 
 
