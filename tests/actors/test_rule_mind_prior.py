@@ -16,7 +16,7 @@ from actors.minds.rule_language.rule import RuleRunner
 from actors.minds.rule_language.terms import RoundMoves, RuleGame
 from actors.minds.strategies.library import strategy_named
 from actors.minds.strategies.lining_up import line_up
-from actors.minds.strategies.population import FittedPopulation
+from actors.minds.strategies.population import FittedPopulation, FittedSubject
 from actors.minds.strategies.storage import encode_populations
 from scenarios import Scenario
 from simulator import InputError, Study, explain
@@ -32,6 +32,7 @@ DILEMMA = RuleGame(MOVES, MOVES, PAYOFFS, rounds=10)
 def steady(game, *names):
     """A population that keeps to these strategies."""
     population = FittedPopulation.unfitted([game], [strategy_named(name, [game]) for name in names])
+    population = population._replace(subjects=[FittedSubject(0, (0,), (0,))])
     return population._replace(switching=population.switching * 1e-5, departures=population.departures * 1e-5)
 
 
