@@ -84,7 +84,8 @@ class PopulationPlan:
         self._later = self._solve(np.array(payoffs)[np.ix_(lined.mine, lined.theirs)])
 
     def states_after(self, states: Integers, mine: int, theirs: int) -> Integers:
-        return self._following[states, self._lined.mine.index(mine), self._lined.theirs.index(theirs)]
+        after: Integers = self._following[states, self._lined.mine.index(mine), self._lined.theirs.index(theirs)]
+        return after
 
     def later_payoffs(self, weights: Floats, states: Integers, rounds_left: int | None) -> Floats:
         """Return what each of my moves leads to, given the learner's `weights` and each strategy's state."""
