@@ -229,8 +229,10 @@ def _recorded(frame: Frame, seats: pa.Table, games: dict[tuple[int, int], RuleGa
     games = {key: games[key] for key in keys}
     if not all(game.payoffs for game in games.values()):  # One rule must make sense in them all.
         games = {key: game._replace(payoffs=()) for key, game in games.items()}
-    distinct = list(dict.fromkeys(games.values()))
-    game_of = {key: distinct.index(game) for key, game in games.items()}
+    # Conditions may differ in more than their game, as in their wording, so each gets a prior of its own.
+    places: dict[tuple[int, RuleGame], int] = {}
+    game_of = {key: places.setdefault((key[0], game), len(places)) for key, game in games.items()}
+    distinct = [game for _, game in places]
     theirs, mine = (np.array(list(_places(moves.names, each))) for each in (distinct[0].theirs, distinct[0].mine))
     recording = Recording(
         distinct,

@@ -143,6 +143,16 @@ def test_a_log_is_explained_by_its_own_columns_and_folds_and_the_report_names_no
 
 
 @pytest.mark.slow
+def test_conditions_with_the_same_game_have_priors_of_their_own():
+    rows = [
+        f"{frame},{frame}{n},1,1,{move},C" for frame, move in (("community", "C"), ("market", "D")) for n in range(80)
+    ]
+    Path("framed.csv").write_text("\n".join(["condition,subject,match,round,action,other_action", *rows]))
+    import_log("framed.csv", "framed", game="prisoners-dilemma")
+    predictions = explain("framed").predictions.to_pylist()
+    assert min(dict(row["probabilities"])[row["action"]] for row in predictions) > 0.8
+
+
 def test_the_six_classics_give_the_published_shares(cli):
     log = outside_data("play/dal-bo-frechette.csv")
     assert json.loads(log.with_suffix(".games.json").read_text()).keys() == PUBLISHED.keys()
