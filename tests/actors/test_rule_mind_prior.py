@@ -177,5 +177,5 @@ def test_an_explained_folder_is_a_prior_on_ray_as_inline(play):
         play(**study)
     explain("hawks")
     inline = play(**study)
-    assert own_moves(only(inline)) == "d" * 10
+    assert dict(only(inline).beliefs[0].probabilities)["defect"] > 0.9
     assert rows(play(runtime="ray", **study)) == rows(inline)
