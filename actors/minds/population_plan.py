@@ -15,7 +15,7 @@ from actors.minds.rule_language.terms import SIDES, Count, PastMove, Round, Roun
 from actors.minds.strategies.lining_up import LinedUp
 from actors.minds.strategies.population import DEPARTURES, RECALL
 from actors.minds.strategies.recording import UNKNOWN, Integers
-from actors.minds.strategies.situations import situations_after
+from actors.minds.strategies.situations import situations_after, stage_of
 
 _LAST_ROUND = tuple(PastMove(side, 1) for side in SIDES)
 _AT_RANDOM = Rule((Clause((), None, None),))
@@ -115,7 +115,7 @@ class PopulationPlan:
         population, game, last = self._population, self._game, self._last
         number = game.rounds - rounds_left if game.rounds else round(1 / (1 - (game.continuation or 0.9)))
         numbers = np.where(last[0] == UNKNOWN, 0, max(number, 1))
-        situations = situations_after(population.games[0], last, last, numbers)
+        situations = situations_after(population.games[0], last, last, stage_of(numbers))
         prescribed = np.concatenate([rule.chances(game, rounds_left) for rule in self._rules])
         departures = population.departures[situations.stage, situations.last].T[:, :, None]
         chances = prescribed + departures * (population.slip_chances(situations) - prescribed)

@@ -36,6 +36,8 @@ _OFTEN = 10
 _OVERSHOOT = 0.8
 # A game borrows from at most so many games like it.
 _NEIGHBOURS = 50
+# The prior variance of a strategy's greed about the mean of all, since some patterns are easier to see than others.
+_GREED_VARIANCE = 4
 
 
 def fit(recording: Recording, prescriptions: Prescriptions, strategies: Sequence[Strategy]) -> FittedPopulation:
@@ -131,9 +133,10 @@ def _estimate(
 
     slipped = counts.slipped.reshape(len(switching), -1, counts.slipped.shape[1])
     slips = _shares(slipped, _shares(slipped.sum(axis=1, keepdims=True), unfitted.slips[0], 4), 10)
-    # One step of Newton's method, under a normal prior with a variance of 4.
+    # One bounded step of Newton's method.
     slope, curvature = counts.greed
-    greed = greed + (slope - greed / 4) / (curvature + 1 / 4)
+    slope = slope - (greed - greed.mean()) / _GREED_VARIANCE
+    greed = greed + np.clip(slope / (curvature + 1 / _GREED_VARIANCE), -1, 1)
     tables = (prior, switching, restlessness, departures, slips.reshape(counts.slipped.shape), greed)
     return FittedPopulation._make([unfitted.games, unfitted.strategies, *(t.astype(np.float32) for t in tables), ()])
 

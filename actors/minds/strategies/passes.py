@@ -171,13 +171,13 @@ class Pass:
     def _greed_slope(self, restart: Floats) -> Floats:
         """Compare the earnings of the strategies that were taken up with those that were expected."""
         if (earnings := self._block.earnings) is None:
-            return np.zeros((2, len(DEPARTURES)))
+            return np.zeros((2, len(self._population.greed)))
         dropped, shape = self._dropped.sum(axis=1), (len(earnings), len(DEPARTURES), -1)
         offered = self._taken_up.reshape(shape) * earnings[:, None]
-        found = np.einsum("mcs,mcs,mcs->mc", offered, self._later.reshape(shape), self._likelihood.reshape(shape))
-        expected, changes = offered.sum(axis=2), dropped * restart
-        variance = np.vecdot(offered, earnings[:, None]) - expected**2
-        return np.array([dropped @ found - changes @ expected, changes @ variance])
+        curvature = (dropped * restart) @ (offered * earnings[:, None]).reshape(len(earnings), -1)
+        offered = offered.reshape(len(earnings), -1)
+        found = dropped @ (offered * self._later * self._likelihood)
+        return np.array([found - (dropped * restart) @ offered, curvature])
 
     def _backwards(self) -> tuple[Floats, Integers]:
         """Weigh each column by the later moves. What a player recalls is taken as given, so this is not exact.

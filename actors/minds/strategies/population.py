@@ -46,7 +46,7 @@ class FittedPopulation(NamedTuple):
     departures: Floats
     # By the situation of the last two rounds: what is played in a departure, in steps from the situation's base.
     slips: Floats
-    # By closeness: how much a strategy's recent earnings add to the log odds that it is taken up (Stahl 1996).
+    # By column: how much a strategy's recent earnings add to the log odds that it is taken up (Stahl 1996).
     greed: Floats
     subjects: Sequence[FittedSubject] = ()
 
@@ -63,7 +63,7 @@ class FittedPopulation(NamedTuple):
             restlessness=np.ones((STAGES, situations), np.float32),
             departures=np.tile(DEPARTURES, (STAGES, situations, 1)).astype(np.float32),
             slips=np.full((longer, moves), 1 / moves, np.float32),
-            greed=np.zeros(len(DEPARTURES), np.float32),
+            greed=np.zeros(len(prior), np.float32),
         )
 
     def nearest(self, game: RuleGame) -> int:
@@ -84,6 +84,7 @@ class FittedPopulation(NamedTuple):
             strategies=[self.strategies[place] for place in strategies.tolist()],
             prior=prior / prior.sum(axis=2, keepdims=True),
             switching=self.switching.take(columns, axis=1),
+            greed=self.greed[columns],
         )
 
     def with_subjects(self, subjects: Sequence[FittedSubject]) -> "FittedPopulation":
@@ -103,7 +104,7 @@ class FittedPopulation(NamedTuple):
         """Return what multiplies each column's odds of being taken up, from each strategy's recent earnings."""
         if earnings is None:
             return None
-        by_closeness: Floats = np.exp(earnings[:, None, :] * self.greed[:, None])
+        by_closeness: Floats = np.exp(earnings[:, None, :] * self.greed.reshape(len(DEPARTURES), -1))
         return by_closeness.reshape(len(earnings), -1)
 
     def slip_chances(self, situations: Situations) -> Floats:

@@ -17,7 +17,9 @@ from actors.minds.strategies.recording import UNKNOWN, Integers, Recording
 
 # Further moves are not told apart from this one, which keeps the tables small.
 _LAST_MOVE_TOLD_APART = 3
-STAGES = 12
+# The rounds at which a new stage of a match begins. People explore most at first.
+_STAGE_STARTS = np.array([*range(1, 11), 15, 25, 45, 80, 150])
+STAGES = len(_STAGE_STARTS) + 1
 _EARNINGS_DECAY = 0.85
 
 
@@ -30,7 +32,7 @@ class Situations(NamedTuple):
     last_two: Integers
     # The move that the subject's moves are counted from: its last in a cyclic game, and otherwise the first.
     base: Integers
-    # The round, up to the last of the `STAGES`.
+    # Each early round is a stage of its own, and later stages are longer.
     stage: Integers
 
     @property
@@ -55,6 +57,10 @@ def is_cyclic(game: RuleGame) -> bool:
     return is_square and bool(game.payoffs) and np.array_equal(payoffs, np.roll(payoffs, 1, axis=(0, 1)))
 
 
+def stage_of(rounds: Integers | int) -> Integers:
+    return np.asarray(_STAGE_STARTS.searchsorted(rounds, side="right"))
+
+
 def situations_of(recording: Recording) -> Situations:
     moves = np.stack([recording.other_action, recording.played])
     last = np.where(recording.round > 0, np.roll(moves, 1, axis=1), UNKNOWN)
@@ -62,10 +68,10 @@ def situations_of(recording: Recording) -> Situations:
     openings = np.flatnonzero(recording.round == 0)
     follows = recording.subject[openings[1:]] == recording.subject[openings[:-1]]
     last[:, openings[1:][follows]] = moves[:, openings[:-1][follows]]
-    return situations_after(recording.games[0], last, before, recording.round)
+    return situations_after(recording.games[0], last, before, stage_of(recording.round))
 
 
-def situations_after(game: RuleGame, last: Integers, before: Integers, rounds: Integers) -> Situations:
+def situations_after(game: RuleGame, last: Integers, before: Integers, stage: Integers) -> Situations:
     """`last` and `before` each hold a row of the opponents' moves, and one of the subjects'."""
     radix, base = _radix(game), np.maximum(last[1], 0) * is_cyclic(game)
 
@@ -75,8 +81,8 @@ def situations_after(game: RuleGame, last: Integers, before: Integers, rounds: I
         numbered: Integers = mine * radix + theirs
         return numbered
 
-    latest = pair(last) + (rounds == 0) * radix**2
-    return Situations(latest, latest * radix**2 + pair(before), base, np.minimum(rounds, STAGES - 1))
+    latest = pair(last) + (stage == 0) * radix**2
+    return Situations(latest, latest * radix**2 + pair(before), base, stage)
 
 
 def gains_of(games: Sequence[RuleGame]) -> Floats | None:

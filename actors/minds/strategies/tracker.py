@@ -11,7 +11,7 @@ from actors.minds.rule_language.rule import Rule
 from actors.minds.rule_language.terms import RoundMoves, RuleGame, Term, read_all, states_after
 from actors.minds.strategies.population import DEPARTURES, RECALL, FittedPopulation, FittedSubject
 from actors.minds.strategies.recording import UNKNOWN
-from actors.minds.strategies.situations import STAGES, Situations, earnings_after, gains_of, situations_after
+from actors.minds.strategies.situations import Situations, earnings_after, gains_of, situations_after, stage_of
 
 # The opponent's move and the player's.
 _Round = tuple[int, int]
@@ -47,7 +47,7 @@ class StrategyTracker:
 
     def _look_ahead(self, last: _Round, before: _Round) -> None:
         """Work out the chance of each coming move under each of the learner's columns."""
-        self._situation, self._switching, slips = self._tables_after(last, before, min(self._round, STAGES - 1))
+        self._situation, self._switching, slips = self._tables_after(last, before, int(stage_of(self._round)))
         self._prescribed = self._prescribe(read_all(self.terms, self.states, RoundMoves()))
         self._likelihoods = self._population.likelihood(self._situation, self._prescribed.T, slips)
 
