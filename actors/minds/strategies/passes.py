@@ -172,12 +172,10 @@ class Pass:
         """Compare the earnings of the strategies that were taken up with those that were expected."""
         if (earnings := self._block.earnings) is None:
             return np.zeros((2, len(self._population.greed)))
-        dropped, shape = self._dropped.sum(axis=1), (len(earnings), len(DEPARTURES), -1)
-        offered = self._taken_up.reshape(shape) * earnings[:, None]
-        curvature = (dropped * restart) @ (offered * earnings[:, None]).reshape(len(earnings), -1)
-        offered = offered.reshape(len(earnings), -1)
-        found = dropped @ (offered * self._later * self._likelihood)
-        return np.array([found - (dropped * restart) @ offered, curvature])
+        by_column = np.tile(earnings, len(DEPARTURES))
+        dropped, offered = self._dropped.sum(axis=1), self._taken_up * by_column
+        found, changes = dropped @ (offered * self._later * self._likelihood), dropped * restart
+        return np.array([found - changes @ offered, changes @ (offered * by_column)])
 
     def _backwards(self) -> tuple[Floats, Integers]:
         """Weigh each column by the later moves. What a player recalls is taken as given, so this is not exact.
