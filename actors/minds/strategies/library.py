@@ -139,7 +139,7 @@ def _entries(games: Sequence[RuleGame]) -> Iterator[_Entry]:
 def _dilemma(game: RuleGame, cooperation: int, longest_end_game: int) -> Iterator[_Entry]:
     worded = _for_readers(game)
     moves = {"C": quote_name(game.theirs[cooperation]), "D": quote_name(game.theirs[1 - cooperation])}
-    verbs = {}
+    verbs: dict[str, str] = {}
     for now, past, move in (("cooperate", "cooperated", cooperation), ("defect", "defected", 1 - cooperation)):
         verbs |= {now: worded.verb("theirs", move), past: worded.verb("theirs", move, is_past=True)}
     for name, entry in _catalogue().dilemma.items():

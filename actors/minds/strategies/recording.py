@@ -114,7 +114,8 @@ class HistoryTree:
     def _derive(self, versions: Sequence[Any]) -> Integers:
         inner = self.values(versions[0].term)
         by_game = [[*map(term.derive, range(inner.max() + 1)), UNKNOWN] for term in versions]
-        return np.array(by_game, np.int32)[self._game_of, inner]
+        derived: Integers = np.array(by_game, np.int32)[self._game_of, inner]
+        return derived
 
     def _run(self, versions: Sequence[Term]) -> Integers:
         # A state can be large, so it is kept only until its last continuation.
