@@ -86,19 +86,20 @@ def compare(folder: Path, seeds: int, scratch: Path) -> None:
     if has_bots := len(play.recording.games[0].theirs) == 3:
         play = read(folder, "opponent")
     people, groups = play.recording, play.seats["group"].to_numpy()[play.seat_of]
-    games = {group: people.games[people.game[groups == group][0]] for group in np.unique(groups)}
-    # Conditions that differ in nothing that a game here can state are one condition.
-    names = {group: "+".join(g for g in games if games[g] == game) for group, game in games.items()}
-    if not has_bots:
-        groups, games = np.array([names[group] for group in groups]), {names[g]: game for g, game in games.items()}
+    places = {group: int(people.game[groups == group][0]) for group in np.unique(groups)}
 
-    strategies, cloned = library(people.games), {group: [] for group in games}
+    strategies, cloned = library(people.games), {group: [] for group in places}
     prescriptions = prescribe(people, strategies)
     for fold in np.unique(play.folds).tolist():
         rows = play.folds != fold
         population = fit(people.select(rows), prescriptions._replace(codes=prescriptions.codes[rows]), strategies)
-        (file := scratch / f"{fold}.json").write_bytes(encode_populations([population]))
-        arms = [arm(group, game, f"clone/{file}") for group, game in games.items()]
+        assert population.games == list(people.games), "every condition needs subjects outside each fold"
+        arms = []
+        for group, place in places.items():
+            # Two conditions may have the same game, so each is given its own subjects.
+            own = population.with_subjects([each for each in population.subjects if each.game == place])
+            (file := scratch / f"{fold}-{len(arms)}.json").write_bytes(encode_populations([own]))
+            arms.append(arm(group, people.games[place], f"clone/{file}"))
         study = mindmeet.Study(scenario="matrix", arms=arms, seeds=range(fold * seeds, (fold + 1) * seeds))
         mindmeet.run(study, out=scratch / f"fold{fold}", runtime="inline")
         played = read(scratch / f"fold{fold}", "arm")

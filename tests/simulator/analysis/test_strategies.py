@@ -76,6 +76,7 @@ def test_probabilities_are_calibrated_and_intervals_cover(names, tolerance):
     probability, is_right = np.concatenate(stated).T
     bins = np.digitize(probability, [0.1, 0.3, 0.5, 0.7, 0.9])
     gaps = np.bincount(bins, is_right - probability) / np.bincount(bins)
+    print(f"{len(stated) * 750} subjects: worst gap {np.abs(gaps).max():.3f}, coverage {np.mean(is_covered):.3f}")
     assert np.abs(gaps).max() < tolerance and np.mean(is_covered) > 0.92
 
 
