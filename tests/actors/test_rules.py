@@ -136,7 +136,7 @@ def test_any_finite_set_of_actions_will_do():
         ("if mine(1) = lizard then rock", "one of rock, paper, scissors"),
         ("if ever(ever(round = 1)) then rock", "'ever' where"),
         ("if ever(advised(mine) = rock) then rock", "finished rounds"),
-        ("habit(2, from " * 9 + "mine(1)" + ")" * 9, "nested too deeply"),
+        ("habit(2, from " * 9 + "mine(1)" + ")" * 9, "needs a move"),
         ("habit(all, clear)", "one of after, from"),
         ("rock; noise 0.6", "from 0 to 0.25"),
         ("count(mine, rock)", "needs a move"),

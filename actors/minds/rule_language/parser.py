@@ -181,8 +181,8 @@ class _RuleParser:
         further = ["match", "usual", "rarest", *(["payoff", *AIMS, *LEARNERS] if game.payoffs else ["habit"])]
         name = self._tokens.pop().casefold() if self._peek() in further else known[self._one_of(known, also="round")]
         self._depth += 1
-        if self._depth > _MAX_DEPTH:
-            raise RuleSyntaxError(say("its terms are nested too deeply"))
+        if self._depth > _MAX_DEPTH:  # Learners can be nested, and each level costs time in every round.
+            self._fail(say("a move, such as {move} or mine(1)", move=game.theirs[0]))
         self._expect("(")
         term = self._arguments(name)
         self._expect(")")
