@@ -176,6 +176,7 @@ def test_a_model_that_rarely_starts_with_a_label_is_pointed_out(play, server):
 
 
 @pytest.mark.in_folder
+@pytest.mark.slow
 def test_a_stopped_run_and_a_fork_replay_the_stored_probabilities(play, server):
     def varying(call):
         share = 0.1 + 0.8 * (call.body["seed"] % 100) / 100

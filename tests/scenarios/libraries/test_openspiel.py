@@ -85,6 +85,7 @@ def test_a_seat_never_sees_another_seats_card_or_hidden_move(play, server):
 
 
 @pytest.mark.in_folder
+@pytest.mark.slow
 def test_talk_a_moderator_hm_and_a_fork_work(play, server, tmp_path):
     settings = {"talk_rounds": 1, "talk_between": 1, "num_cards": 4, "ratings": "end"}
     results = play("openspiel/goofspiel", players=["hm", "llm"], moderator="llm", set=settings, out="first")

@@ -144,6 +144,7 @@ def test_effects_are_paired_normalised_and_corrected(play):
         results.effects(axis="rounds")
 
 
+@pytest.mark.slow
 def test_stories_and_contexts_are_the_unit(play):
     study = {"players": "follower", "seeds": 2, "sweep": {"moderator": ["none", "planner"]}}
     stories = play("stories", set=ONE_MOVE | {"explain": False}, **study)

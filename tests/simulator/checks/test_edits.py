@@ -233,6 +233,7 @@ def test_a_replay_finds_a_change_before_any_episode_has_finished(game, server):
     assert game().calls.num_rows == 8
 
 
+@pytest.mark.slow
 def test_retries_and_forks_raise_no_alarm(game, server):
     server.script = lambda call: "??"
     game(seeds=1)

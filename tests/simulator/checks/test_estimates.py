@@ -112,6 +112,7 @@ def test_the_range_from_stored_episodes_covers_95_percent():
     assert 930 <= covered <= 970
 
 
+@pytest.mark.slow
 def test_a_pilot_is_kept_and_projects_what_the_rest_takes(server):
     async def script(call):
         await asyncio.sleep(0.005)
@@ -154,6 +155,7 @@ def test_the_seeds_needed_are_the_textbook_number():
     assert "one seed shows no spread" in words(pilot(study, "one", episodes=1, **QUICK))
 
 
+@pytest.mark.slow
 def test_a_pilot_of_stories_plays_the_same_few_in_every_arm(cli, server):
     study = ["stories", "--moderator=none,llm", "--model=openai/m", "--set=rounds=1", "--set=talk_rounds=1", "--out=o"]
     assert re.search(r"total +8 ", cli("run", *study, "--pilot=4", "--dry-run")[1])

@@ -153,6 +153,7 @@ def test_conditions_with_the_same_game_have_priors_of_their_own():
     assert min(dict(row["probabilities"])[row["action"]] for row in predictions) > 0.8
 
 
+@pytest.mark.slow
 def test_the_six_classics_give_the_published_shares(cli):
     log = outside_data("play/dal-bo-frechette.csv")
     assert json.loads(log.with_suffix(".games.json").read_text()).keys() == PUBLISHED.keys()
