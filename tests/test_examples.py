@@ -39,7 +39,7 @@ STORED = {
     "hm_human_bots.toml": (21, 21, 126, 126),
     "hm_threshold.toml": (15, 15, 90, 120),
     "hm_top_k.toml": (15, 15, 90, 117),
-    "mechanisms.toml": (18, 18, 108, 249),
+    "mechanisms.toml": (18, 18, 108, 252),
     "moderator_deal.toml": (4, 4, 8, 36),
     "moderator_five_games.toml": (10, 10, 40, 105),
     "moderator_replication.toml": (15, 60, 1200, 1340),

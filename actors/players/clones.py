@@ -39,7 +39,10 @@ class Clone(Player):
         """Return the game as its population knows it, with a tracker. Raises InputError if it knows no such game."""
         moves = list(map(listed_actions, rules.specs))
         if not (rules.seats == len(moves) == 2 and all(moves)):
-            raise InputError(f"{self._name} plays repeated matrix games of two seats. {self._advice}")
+            raise InputError(
+                f"{self._name} plays repeated games of two seats that give their actions and payoffs as data. In a "
+                "game of your own, put them in `briefing` as `specs` and `payoffs`, or derive it from MatrixGame."
+            )
         if rules.misperception:
             raise InputError(f"{self._name} knows nothing of moves that are misperceived. Use misperception=0.")
         # A population's member is the "they" of its rules, so the game is described from the other seat.

@@ -18,6 +18,8 @@ TWINS = {
     "alternator": ("Alternator", "cdcdcdcd"),
     "defect-once": (None, "dccccccc"),
 }
+# Axelrod has no T2, and no fixed moves can stand in for it.
+IN_AXELROD = [name for name in TWINS if name != "t2"]
 
 
 def moves_of(episode, seat):
@@ -53,14 +55,14 @@ def test_each_bot_answers_as_its_strategy_says(play):
 
 @pytest.mark.slow
 def test_every_pairing_matches_axelrod_move_for_move(play):
-    results = play(sweep={"players": [[a, b] for a in TWINS for b in TWINS]}, seeds=2, set={"rounds": 20})
-    assert results.episodes.num_rows == 2 * len(TWINS) ** 2
+    results = play(sweep={"players": [[a, b] for a in IN_AXELROD for b in IN_AXELROD]}, seeds=2, set={"rounds": 20})
+    assert results.episodes.num_rows == 2 * len(IN_AXELROD) ** 2
     for episode in results:
         assert ([moves_of(episode, 0), moves_of(episode, 1)], episode.payoffs) == axelrods_match(episode.players, 20)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", TWINS)
+@pytest.mark.parametrize("name", IN_AXELROD)
 def test_a_bot_matches_axelrod_against_random_moves(play, name):
     for episode in play(players=["random", name], seeds=10, set={"rounds": 30}):
         (_, twins), _ = axelrods_match([moves_of(episode, 0), name], 30)

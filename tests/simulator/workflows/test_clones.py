@@ -102,7 +102,7 @@ def test_the_clones_of_a_run_are_of_its_models_and_not_of_their_scripted_opponen
     ("scenario", "settings", "cause"),
     [
         ("stag-hunt", {}, "another kind of game"),
-        ("public-goods", {}, "matrix games of two seats"),
+        ("public-goods", {}, "repeated games of two seats"),
         ("stories", {"story": "long-dyke"}, "does not tell them"),
         ("prisoners-dilemma", {"mechanism": "punishment"}, "mechanism=none"),
         ("prisoners-dilemma", {"misperception": 0.1}, "misperception=0"),
