@@ -113,7 +113,7 @@ class PopulationPlan:
     def _behaviour(self, rounds_left: int) -> tuple[Floats, Floats]:
         """Return the chance of each of their moves, and of a change of strategy, by closeness and state."""
         population, game, last = self._population, self._game, self._last
-        number = game.rounds - rounds_left if game.rounds else round(1 / (1 - (game.continuation or 0.9)))
+        number = game.rounds - rounds_left if game.rounds else round(game.expected_rounds)
         numbers = np.where(last[0] == UNKNOWN, 0, max(number, 1))
         situations = situations_after(population.games[0], last, last, stage_of(numbers))
         prescribed = np.concatenate([rule.chances(game, rounds_left) for rule in self._rules])

@@ -1,7 +1,8 @@
 """The built-in players by name. An entry point in pyproject.toml registers them."""
 
+from actors.minds.priors import PEOPLE
 from actors.players.classic_bots import BOTS
-from actors.players.clones import PEOPLE, FittedPerson
+from actors.players.clones import FittedPerson
 from actors.players.hypothetical_minds import HypotheticalMinds
 from actors.players.llm import HumanPlayer, LLMPlayer, PlanReAct, ReAct, Reflexion
 from actors.players.opponents import OPPONENTS

@@ -12,13 +12,14 @@ from actors.core.messages import Action, Ask, Rules
 from actors.core.player import Player
 from actors.core.protocol import HypothesisRow
 from actors.minds.move_inference import listed_actions, rule_game
+from actors.minds.priors import PEOPLE
 from actors.minds.rule_language.terms import RoundMoves, RuleGame
 
 if TYPE_CHECKING:
     from actors.minds.strategies.lining_up import LinedUp
     from actors.minds.strategies.tracker import StrategyTracker
 
-CLONE, PEOPLE = "clone", "people"
+CLONE = "clone"
 
 
 class Clone(Player):

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,7 +21,7 @@ from simulator.runtime.people.hosting import SeatHost
 from simulator.runtime.replicas.load_schedule import Phase
 from simulator.runtime.run_state import RunState, arm_columns
 from simulator.runtime.topology import Topology
-from simulator.runtime.workers.actor import GC_THRESHOLD
+from simulator.runtime.workers.actor import rare_collections
 from simulator.runtime.workers.gateway import ReplySource
 from simulator.store.folder import RunFolder, Sink
 from simulator.store.replies import recovered_replies
@@ -139,8 +138,7 @@ async def _run(orchestrator: Orchestrator, backend: Backend, seated: Sequence[in
     interrupts = setup.interrupts or Interrupts()
     halt = partial(asyncio.get_running_loop().call_soon_threadsafe, orchestrator.halt, "interrupted.")
     async with contextlib.AsyncExitStack() as stack:
-        stack.callback(gc.set_threshold, *gc.get_threshold())
-        gc.set_threshold(GC_THRESHOLD)
+        stack.enter_context(rare_collections())
         stack.enter_context(interrupts.on_signal(halt))
         if setup.host and seated:
             seats = setup.host.seated(seated, orchestrator.halt, lambda: interrupts.received)

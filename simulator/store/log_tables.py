@@ -33,14 +33,15 @@ PRIVATE = {b"private": b"true"}
 
 def read_log_table(folder: Path, name: str) -> pa.Table:
     try:
-        return pq.ParquetFile(_path(folder, name)).read()
+        return pq.ParquetFile(only_part(folder, name)).read()
     except (pa.ArrowException, OSError):
-        raise InputError(f"{_path(folder, name)} is missing or damaged. Import the log again.") from None
+        raise InputError(f"{only_part(folder, name)} is missing or damaged. Import the log again.") from None
 
 
 def write_log_table(folder: Path, name: str, table: pa.Table) -> None:
-    write_table(folder, _path(folder, name), table)
+    write_table(folder, only_part(folder, name), table)
 
 
-def _path(folder: Path, name: str) -> Path:
+def only_part(folder: Path, name: str) -> Path:
+    """Return the file of a table that is written whole."""
     return folder / name / "part-00001.parquet"

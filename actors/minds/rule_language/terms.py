@@ -43,6 +43,15 @@ class RuleGame(NamedTuple):
     # The chance that another move is played than was chosen.
     noise: float = 0.0
 
+    @property
+    def expected_rounds(self) -> float:
+        """A match's length, or its mean. One of which nothing is known counts as ten rounds."""
+        return self.rounds or 1 / (1 - (self.continuation or 0.9))
+
+    @property
+    def moves_in_words(self) -> str:
+        return " against ".join(dict.fromkeys("/".join(names) for names in (self.theirs, self.mine)))
+
     def moves(self, side: Side) -> tuple[str, ...]:
         return self.mine if side == "mine" else self.theirs
 

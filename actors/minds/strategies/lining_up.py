@@ -52,8 +52,8 @@ def line_up(populations: Sequence[FittedPopulation], game: RuleGame) -> LinedUp:
     known = [population.games[0] for population in populations]
     alike = [each for each in known if (len(each.mine), len(each.theirs)) == (len(game.mine), len(game.theirs))]
     if not (alike and alike[0].payoffs):
-        moves = " or ".join(dict.fromkeys(map(_moves_in_words, known)))
-        raise InputError(f"was fitted to the moves {moves}, and this game has {_moves_in_words(game)}")
+        moves = " or ".join(dict.fromkeys(each.moves_in_words for each in known))
+        raise InputError(f"was fitted to the moves {moves}, and this game has {game.moves_in_words}")
     if not game.payoffs:
         raise InputError("was fitted to players who knew both seats' payoffs, and this game does not tell them")
     raise InputError(
@@ -104,10 +104,6 @@ def _like_names(lined: LinedUp) -> int:
     pairs = zip((*lined.game.mine, *lined.game.theirs), (*known.mine, *known.theirs), strict=True)
     folded = [(a.casefold(), b.casefold()) for a, b in pairs]
     return sum(a in (b, b[:1]) or b == a[:1] for a, b in folded)
-
-
-def _moves_in_words(game: RuleGame) -> str:
-    return " against ".join(dict.fromkeys("/".join(names) for names in (game.theirs, game.mine)))
 
 
 def _payoffs_in_words(game: RuleGame) -> str:

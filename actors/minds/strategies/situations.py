@@ -122,5 +122,4 @@ def _standard_payoffs(game: RuleGame) -> Floats:
 
 
 def _length_and_noise(game: RuleGame) -> tuple[float, float, float]:
-    expected_rounds = game.rounds or 1 / (1 - (game.continuation or 0.9))
-    return math.log(expected_rounds), float(game.rounds is not None), 8 * game.noise
+    return math.log(game.expected_rounds), float(game.rounds is not None), 8 * game.noise

@@ -86,8 +86,7 @@ def recorded_play(frame: Frame, by: str | None) -> tuple[list[RecordedPlay], lis
 
 def _with_actions_in_groups(play: RecordedPlay) -> RecordedPlay:
     """Games with different actions have different strategies, so a group that spans some is split."""
-    seats, game = play.seats, play.recording.games[0]
-    actions = " against ".join(dict.fromkeys("/".join(names) for names in (game.theirs, game.mine)))
+    seats, actions = play.seats, play.recording.games[0].moves_in_words
     for name in ("group", "published_group"):
         named = pc.binary_join_element_wise(seats[name], f"({actions})", " ")
         seats = seats.drop_columns(name).append_column(name, named)

@@ -1,6 +1,5 @@
 """What `mindmeet explain` keeps in a run folder, and whether that still describes the folder."""
 
-import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -12,7 +11,9 @@ from msgspec import Struct
 
 from actors.base.errors import InputError
 from simulator.analysis.reading.run_data import RunData
+from simulator.store.log_tables import only_part
 from simulator.store.parts import write_file, write_table
+from simulator.study.loading.fits import digest_of_ids
 
 # The row for all the strategies that are too unlikely to list.
 OTHERS = "other strategies"
@@ -75,7 +76,7 @@ class Explanation(Struct):
 
 def episodes_digest(data: RunData) -> str:
     finished = data.episodes.filter(pc.field("status") == "ok")["episode"]
-    return hashlib.sha256(" ".join(sorted(finished.to_pylist())).encode()).hexdigest()
+    return digest_of_ids(finished.to_pylist())
 
 
 def store_explanation(
@@ -85,7 +86,7 @@ def store_explanation(
         (folder / "journal").mkdir(exist_ok=True)  # Drafts lie there, and a copy of the folder may have dropped it.
         (folder / _FILE).unlink(missing_ok=True)  # So that a crash cannot leave tables of two explanations as one.
         for name, table in tables.items():
-            write_table(folder, _path(folder, name), table)
+            write_table(folder, only_part(folder, name), table)
         fit_path.parent.mkdir(exist_ok=True)
         write_file(folder, fit_path, fit)
         write_file(folder, folder / _FILE, msgspec.json.encode(explanation))
@@ -119,10 +120,6 @@ def read_explained(data: RunData, name: str) -> pa.Table:
     """Return one of the explanation's tables, unless it is out of date."""
     read_explanation(data)
     try:
-        return pq.read_table(_path(data.folder, name), schema=SCHEMAS[name])
+        return pq.read_table(only_part(data.folder, name), schema=SCHEMAS[name])
     except (pa.ArrowException, OSError):
         raise InputError(f"this folder's {name} are lost or damaged. Run `mindmeet explain` again.") from None
-
-
-def _path(folder: Path, name: str) -> Path:
-    return folder / name / "part-00001.parquet"

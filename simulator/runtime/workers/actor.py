@@ -1,8 +1,10 @@
 """The base of every actor. It knows only addresses, so the same class runs on Ray and inline."""
 
 import asyncio
+import contextlib
+import gc
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
 from functools import partial
 from typing import Any, ClassVar
 
@@ -15,6 +17,17 @@ from simulator.runtime.workers.stopwatch import Meter, Stopwatch, TimeLimitExcee
 
 # Live episodes hold many small objects, and at Python's default of 700 the collector walks them all the time.
 GC_THRESHOLD = 50_000
+
+
+@contextlib.contextmanager
+def rare_collections() -> Iterator[None]:
+    """Search for cycles only at `GC_THRESHOLD`, until the block ends."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(GC_THRESHOLD)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 Batch = list[bytes]

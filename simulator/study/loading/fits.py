@@ -1,6 +1,7 @@
 """Finds the populations that `mindmeet explain` fitted to a run folder, for `clone/DIR`."""
 
 import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 
 from actors.base.errors import InputError
@@ -8,6 +9,10 @@ from simulator.ui.paths import expand_user
 
 _FOLDER = "clones"
 _MAX_BYTES = 256 << 20
+
+
+def digest_of_ids(episodes: Iterable[str]) -> str:
+    return hashlib.sha256(" ".join(sorted(episodes)).encode()).hexdigest()
 
 
 def fit_path(folder: Path) -> Path:
@@ -22,7 +27,7 @@ def fit_path(folder: Path) -> Path:
         with pq.ParquetFile(part) as file:
             rows = file.read(["episode", "status"]).to_pylist()
         finished |= {row["episode"] for row in rows if row["status"] == "ok"}
-    return folder / _FOLDER / f"{hashlib.sha256(' '.join(sorted(finished)).encode()).hexdigest()[:16]}.json"
+    return folder / _FOLDER / f"{digest_of_ids(finished)[:16]}.json"
 
 
 def read_fit(given: str, base: Path) -> tuple[Path, bytes]:

@@ -6,7 +6,8 @@ from collections.abc import Collection, Sequence
 from typing import Literal
 
 from actors.core.player import Player
-from actors.players.clones import CLONE, PEOPLE
+from actors.minds.priors import PEOPLE
+from actors.players.clones import CLONE
 from simulator.study.arm import StoredArm
 from simulator.study.loading.components import registered
 from simulator.study.loading.user_templates import group_of, groups_used

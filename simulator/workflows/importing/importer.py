@@ -1,10 +1,8 @@
 """Imports a log: reads it, refuses or doubts what is unclear, and writes the run folder."""
 
-import gc
 import hashlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -16,7 +14,7 @@ import pyarrow as pa
 from actors.base.errors import InputError
 from actors.base.type_checks import type_checked
 from simulator.results import Results, load
-from simulator.runtime.workers.actor import GC_THRESHOLD
+from simulator.runtime.workers.actor import rare_collections
 from simulator.store.folder import is_run_folder, open_folder
 from simulator.store.log_tables import write_log_table
 from simulator.store.manifest import Manifest
@@ -35,18 +33,7 @@ from simulator.workflows.importing.subject_tables import subject_tables
 _FLAGS_NAMED = 5
 
 
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    """A large log is millions of lasting objects, which Python would search for cycles again and again."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(GC_THRESHOLD)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
-
-
-@_rare_collections()
+@rare_collections()  # A large log is millions of lasting objects.
 @type_checked
 def import_log(
     log: str | PathLike[str],
