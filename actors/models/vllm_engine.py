@@ -17,7 +17,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from actors.base.errors import InputError
-from actors.models import weights
+from actors.models import practice_model, weights
 from actors.models.chat_template import THINK_TAG, ThinkingSwitch, unless_it_thought, with_usual
 from actors.models.config import NOT_IN_ID, require_table
 from actors.models.errors import PermanentError, TransientError
@@ -141,9 +141,10 @@ def vllm_environment() -> dict[str, str]:
 
 def engine_arguments(config: VllmConfig) -> dict[str, Any]:
     """Return vLLM's engine arguments: our defaults, overridden by the setting `engine`."""
-    is_pinned = config.revision and not weights.is_path(config.name)
+    name = str(weights.fetch(config.name)) if config.name == practice_model.NAME else config.name
+    is_pinned = config.revision and not weights.is_path(name)
     return {
-        "model": config.name,
+        "model": name,
         **(dict.fromkeys(_REVISIONS, config.revision) if is_pinned else {}),
         # Unset, vLLM refuses to start unless the model's whole window fits. With -1 it takes the longest that does.
         "max_model_len": config.context_window or -1,

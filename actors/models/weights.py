@@ -3,12 +3,14 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
 from actors.base.errors import InputError
+from actors.models import practice_model
 from actors.models.config import THINKING_CAP, ModelConfig
 
 _FILE_PATTERNS = ["*.json", "*.safetensors", "*.jinja", "tokenizer.model"]
@@ -62,11 +64,17 @@ def is_path(name: str) -> bool:
 
 def served_name(name: str) -> str:
     """Return the model's name as it is stored, without its location on this machine."""
-    return Path(name).name if is_path(name) else name
+    if not is_path(name):
+        return name
+    return f"./{practice_model.NAME}" if Path(name).name == practice_model.NAME else Path(name).name
 
 
 def fetch(name: str, revision: str | None = None) -> Path:
     """Return the folder of the weights. The hub is contacted only if the cache lacks them."""
+    if name == practice_model.NAME:
+        base = fetch(practice_model.BASE_MODEL)
+        merged = cache_folder() / f"{name}-{practice_model.digest()}"
+        return write_once(merged, lambda draft: practice_model.write_merged(base, draft))
     folder = Path(name) if is_path(name) else cached_folder(name, revision)
     if folder is None:
         with hub_errors(name) as hub:
@@ -76,6 +84,25 @@ def fetch(name: str, revision: str | None = None) -> Path:
             f"{name} is not a whole model: it needs config.json, tokenizer.json and .safetensors weights, or a .gguf."
         )
     return folder
+
+
+def write_once(target: Path, write: Callable[[Path], None]) -> Path:
+    """Have a file or a folder of the cache written unless it exists, by one process, and whole or not at all."""
+    if target.exists():
+        return target
+    import filelock
+
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(f"{target}.lock"), tempfile.TemporaryDirectory(dir=target.parent) as drafts:
+            if not target.exists():  # Another run may have made it meanwhile.
+                write(Path(drafts, target.name))
+                Path(drafts, target.name).replace(target)
+    except OSError as error:
+        raise InputError(
+            f"{target} cannot be written ({error}). Free some space, or set XDG_CACHE_HOME to another folder."
+        ) from None
+    return target
 
 
 def fingerprint(model: Path) -> str:

@@ -9,7 +9,7 @@ import msgspec
 
 from actors.base.errors import InputError, describe_unknown
 from actors.base.settings import Setting, settings_of
-from actors.models import weights
+from actors.models import practice_model, weights
 from actors.models.config import (
     PERSON,
     ModelConfig,
@@ -85,6 +85,8 @@ class ModelTable:
             if path not in self._weights:
                 self._weights[path] = weights.fingerprint(path)
             return config.provider, self._weights[path], config.version, settings
+        if config.has_weights and config.name == practice_model.NAME:
+            return config.spec, practice_model.digest(), config.version, settings
         return config.spec, config.version, settings
 
     def _checked_entry(self, name: str, entry: Mapping[str, Any]) -> dict[str, Any]:
@@ -151,7 +153,7 @@ def _located(spec: str, folder: Path) -> str:
     """Return the spec with its name as an absolute path, if it names weights on this machine."""
     provider, _, name = spec.partition("/")
     cls = config_class(spec)
-    if not (issubclass(cls, weights.EngineConfig) and name):
+    if not issubclass(cls, weights.EngineConfig) or name in ("", practice_model.NAME):
         return spec
     path = folder / expand_user(name)
     if path.is_dir() or (cls.loads_files and path.is_file()):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from actors.base.errors import InputError
-from actors.models import weights
+from actors.models import practice_model, weights
 from actors.models.config import ModelConfig
 
 # Raise it when a conversion's output changes, so that cached files are made again.
@@ -92,6 +92,8 @@ def _read_header(path: Path) -> tuple[str, int, int, str]:
 
 def find_gguf(name: str, quantisation: str | None, revision: str | None = None) -> Path | None:
     """Return the file, downloaded if need be, or None for safetensors. A cached model needs no network."""
+    if name == practice_model.NAME:
+        return None
     if weights.is_path(name):
         path = Path(name)
         if path.is_file():
