@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 BASE = "base_model_name_or_path"
+NO_ADAPTER = "none"
 
 _TENSOR = re.compile(r"base_model\.model\.(.*\.layers\.\d+\..*)\.lora_[AB]\.weight")
 _FEATURES = re.compile(
@@ -28,6 +29,17 @@ _FEATURES = re.compile(
 )
 # The other ways to start an adapter, such as PiSSA, also change the base's weights.
 _PLAIN_STARTS = (True, False, "gaussian", "eva", "orthogonal")
+# Names that say little without that of the folder above.
+_GENERIC_NAME = re.compile(r"checkpoints?[-_]?\d*|adapter|final|best|last")
+
+
+def adapter_name(path: Path) -> str:
+    """Return a short name for the adapter, which does not say where it is on this machine."""
+    return f"{adapter_name(path.parent)}/{path.name}" if _GENERIC_NAME.fullmatch(path.name) else path.name
+
+
+def misfit(adapter: Path, model: str, cause: str) -> InputError:
+    return InputError(f"the adapter {adapter} does not fit {model}: {cause}. Name the model that it was trained on.")
 
 
 def adapter_files(path: Path) -> list[Path]:
@@ -43,6 +55,19 @@ def adapter_digest(path: Path) -> str:
     ordered = {name: sorted(value, key=str) if isinstance(value, list) else value for name, value in settings.items()}
     text = json.dumps(ordered | {BASE: None}, sort_keys=True) + _file_digest(weights, weights.stat().st_mtime_ns)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def require_unchanged(path: Path, digest: str) -> None:
+    """Raise InputError if the adapter is no longer the one that episodes' ids were made from."""
+    if adapter_digest(path) != digest:
+        raise InputError(f"the adapter {path} has changed since the run began. Name a checkpoint that stays as it is.")
+
+
+def read_adapter(folder: Path, digest: str) -> dict[str, bytes]:
+    """Return the contents of the adapter's files, by name."""
+    contents = {file.name: file.read_bytes() for file in adapter_files(folder)}
+    require_unchanged(folder, digest)
+    return contents
 
 
 @cache

@@ -8,6 +8,8 @@ from actors.models.adapters import PeftAdapter, adapter_digest
 NAME = "practice"
 BASE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ADAPTER = Path(__file__).with_name("practice")
+SPECS = (f"local/{NAME}", f"vllm/{NAME}")
+NOTICE = "The practice model was trained here to practise on, and its results are no evidence about other models."
 
 
 def digest() -> str:

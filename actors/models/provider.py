@@ -54,6 +54,7 @@ class Request(Struct, frozen=True, array_like=True):
         aside_from: Where, in the last message, a question starts that later prompts will not hold. 0 if they will.
         top_logprobs: How many of the likeliest first tokens to report. Such a request has an empty schema.
         dropped: How many entries of the history this prompt leaves out to fit the window.
+        adapter: For an engine that several models share, the digest of this call's adapter, or "" for none.
     """
 
     messages: tuple[ChatMessage, ...]
@@ -68,6 +69,7 @@ class Request(Struct, frozen=True, array_like=True):
     aside_from: int = 0
     top_logprobs: int = 0
     dropped: int = 0
+    adapter: str | None = None
 
 
 class Reply(Struct, frozen=True, array_like=True):

@@ -12,12 +12,15 @@ import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from typing import Annotated, Any
 
 from msgspec import Meta
 
 from actors.base.errors import InputError
 from actors.models import practice_model, weights
+from actors.models.adapter_fit import check_shapes
+from actors.models.adapters import PeftAdapter, read_adapter
 from actors.models.chat_template import THINK_TAG, ThinkingSwitch, unless_it_thought, with_usual
 from actors.models.config import NOT_IN_ID, require_table
 from actors.models.errors import PermanentError, TransientError
@@ -48,6 +51,8 @@ NOT_INSTALLED = "vllm/ models need vLLM, which is not installed. Install it with
 _CHARACTERS_PER_WORD = 12
 # A reply is streamed only to show that it is moving. A step for every token would keep this process busy.
 _TOKENS_PER_OUTPUT = 32
+_ADAPTER_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
+_MOST_ADAPTERS_IN_A_BATCH = 8
 _REVISIONS = ("revision", "tokenizer_revision", "code_revision")
 _TOO_LONG = re.compile(r"maximum (?:model|context) length|max_model_len", re.I)
 _TELEMETRY_OFF = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
@@ -73,7 +78,7 @@ class VllmConfig(weights.EngineConfig):
     ] = None
     load_timeout: Annotated[float, Meta(gt=0, description="Seconds to wait for a replica to load"), NOT_IN_ID] = 3600.0
 
-    scheduling_settings = ("replicas", "placement_timeout", "load_timeout")
+    scheduling_settings = ("adapter", "replicas", "placement_timeout", "load_timeout")
     reserved_arguments = {  # noqa: RUF012
         "model": "the model's name",
         "tensor_parallel_size": "tensor_parallel",
@@ -89,6 +94,8 @@ class VllmConfig(weights.EngineConfig):
         "enable_prefix_caching",
         "enable_chunked_prefill",
         "distributed_executor_backend",
+        "max_loras",
+        "max_cpu_loras",
         "download_dir",
         "hf_token",
     )
@@ -117,6 +124,10 @@ class VllmConfig(weights.EngineConfig):
         require_table(self.engine, "structured_outputs_config")
         if type(self.engine.get("max_num_seqs", 1)) is not int or self.sequences_at_once < 1:
             raise InputError("the engine's max_num_seqs must be a whole number, at least 1.")
+        if self.adapter and self.adapter.is_file():
+            raise InputError(f"vllm/ takes an adapter's folder, as PEFT saves it, and {self.adapter} is a file.")
+        if self.adapter and PeftAdapter(self.adapter).rank > _ADAPTER_RANKS[-1]:
+            raise InputError(f"vLLM takes ranks up to {_ADAPTER_RANKS[-1]}. Merge {self.adapter} into its base.")
 
 
 class EngineDied(PermanentError):
@@ -154,8 +165,26 @@ def engine_arguments(config: VllmConfig) -> dict[str, Any]:
         **({"distributed_executor_backend": "mp"} if config.tensor_parallel > 1 else {}),
         # On a CPU the engine dies when it reads a seeded request's prompt in chunks.
         **({"enable_chunked_prefill": False} if is_cpu_build() else {}),
+        **_adapter_arguments(config),
         **config.engine,
         "structured_outputs_config": _structured_outputs(config),
+    }
+
+
+def _cached_adapters(config: VllmConfig) -> dict[str, PeftAdapter]:
+    return {
+        digest: PeftAdapter(weights.cached_adapter(digest, partial(read_adapter, folder, digest)))
+        for digest, folder in config.engine_adapters.items()
+    }
+
+
+def _adapter_arguments(config: VllmConfig) -> dict[str, Any]:
+    if not (ranks := [adapter.rank for adapter in _cached_adapters(config).values()]):
+        return {}
+    return {
+        "enable_lora": True,
+        "max_lora_rank": next(rank for rank in _ADAPTER_RANKS if rank >= max(ranks)),
+        "max_loras": min(len(ranks), _MOST_ADAPTERS_IN_A_BATCH),
     }
 
 
@@ -191,7 +220,9 @@ class VllmEngine(Provider):
         self._backend = config.structured_outputs["backend"]
         self._parser = config.engine.get("reasoning_parser") or config.structured_outputs.get("reasoning_parser")
         self._switch = ThinkingSwitch(config, self._render_text, thinks_by_default=bool(self._parser))
-        self._name = weights.served_name(config.name)
+        self._name = weights.base_name(config.name)
+        # vLLM's own request for each adapter, by digest. It keeps their prefix caches apart.
+        self._adapters: dict[str, Any] = {}
         self._progress = ProgressWatch(config.timeout)
         self._trace = TraceWriter(path) if (path := os.environ.get(TRACE_VARIABLE)) else None
 
@@ -255,7 +286,9 @@ class VllmEngine(Provider):
         sampling = self._sampling(request, shows_markers=mode.thinks or not constrained)
         sampling["max_tokens"] = min(request.max_tokens, room)
         schema = self._schema(request, was_cut_off) if constrained else None
-        call = EngineCall(messages, arguments, sampling, schema, parsing if waits else {}, tag_tokens)
+        adapter = self.config.adapter_for(request)
+        options = (parsing if waits else {}) | ({"lora_request": self._adapters[adapter]} if adapter else {})
+        call = EngineCall(messages, arguments, sampling, schema, options, tag_tokens)
         outputs = await self._generate(engine, prompt, call)
         parts = [output.outputs[0] for output in outputs]
         written, cached = sum(len(part.token_ids) for part in parts), outputs[-1].num_cached_tokens
@@ -268,7 +301,7 @@ class VllmEngine(Provider):
             # Without its opening tag, thinking that is never closed would pass for the reply.
             text=(tag or mode.opened_by) + "".join(part.text for part in parts),
             stop_reason=engine_stop_reason(parts[-1].finish_reason, written, request),
-            model=self._name,
+            model=weights.with_adapter(self._name, adapter),
             input_tokens=len(prompt_tokens),
             output_tokens=written,
             cached_tokens=cached,
@@ -356,6 +389,12 @@ class VllmEngine(Provider):
             # vLLM fetches a branch anew at each load, so new weights must not pass under the old name.
             if commit := weights.cached_commit(self.config.name, engine_arguments(self.config).get("revision")):
                 self._name += f"@{commit[:12]}"
+            for number, (digest, adapter) in enumerate(_cached_adapters(self.config).items(), 1):
+                from vllm.lora.request import LoRARequest
+
+                # The weights may not have been here to plan with, and vLLM would skip or pad what does not fit.
+                check_shapes(adapter, self.config.name, self.config.revision)
+                self._adapters[digest] = LoRARequest(digest, number, str(adapter.folder))
             return engine
         except Exception as error:
             gated = " Set HF_TOKEN where you start the run." if "gated" in str(error).lower() else ""

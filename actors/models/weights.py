@@ -4,14 +4,20 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
+
+from msgspec import Meta, structs
 
 from actors.base.errors import InputError
 from actors.models import practice_model
+from actors.models.adapters import adapter_digest, adapter_files, adapter_name
 from actors.models.config import THINKING_CAP, ModelConfig
+from actors.models.provider import Request
 
 _FILE_PATTERNS = ["*.json", "*.safetensors", "*.jinja", "tokenizer.model"]
 _SAMPLE_BYTES = 1 << 16
@@ -22,7 +28,13 @@ class EngineConfig(ModelConfig):
     """A model that we run ourselves. A subclass describes the setting `engine`, and gives its default."""
 
     engine: dict[str, Any]
+    adapter: Annotated[
+        Path | None, Meta(description="A LoRA adapter's folder, as PEFT saves it, or for local/ its GGUF file")
+    ] = None
 
+    _shared: Mapping[str, Path | None] = {}
+
+    scheduling_settings: ClassVar[tuple[str, ...]] = ("adapter",)
     refused_settings = ("base_url", "api_key_env", "price", "rpm", "tpm")
     has_weights = True
     reports_constraint = True
@@ -38,18 +50,79 @@ class EngineConfig(ModelConfig):
         thinks = self.reasoning_effort not in (None, "none")
         return self.max_tokens or (THINKING_CAP if thinks else _ANSWERING_CAP)
 
+    @cached_property
+    def adapter_id(self) -> str:
+        """A digest of the adapter's contents, or "" without one."""
+        return adapter_digest(self.adapter) if self.adapter else ""
+
+    @property
+    def engine_variants(self) -> Mapping[str, Path | None]:
+        """The adapters that its engine answers with, by `adapter_id`, and None if also without one."""
+        return self._shared or {self.adapter_id: self.adapter}
+
+    @property
+    def engine_adapters(self) -> dict[str, Path]:
+        """The same, without the bare model."""
+        return {digest: path for digest, path in sorted(self.engine_variants.items()) if path}
+
+    def adapter_for(self, request: Request) -> str:
+        """Return the digest of the adapter that is to answer, which is this model's unless the request says."""
+        return self.adapter_id if request.adapter is None else request.adapter
+
     def weights_path(self) -> Path:
         """Return the file or folder that is loaded, for a name that is a path."""
         return Path(self.name)
 
     def stored_settings(self) -> dict[str, Any]:
         behaviour = {name: value for name, value in sorted(self.engine.items()) if name not in self.capacity_arguments}
-        return super().stored_settings() | {"engine": behaviour}
+        stored = {name: value for name, value in super().stored_settings().items() if name != "adapter"}
+        adapter = {"adapter": f"{adapter_name(self.adapter)}@{self.adapter_id[:8]}"} if self.adapter else {}
+        return stored | {"engine": behaviour} | adapter
+
+    def hashed_settings(self) -> list[tuple[str, Any]]:
+        return [(name, self.adapter_id if name == "adapter" else value) for name, value in super().hashed_settings()]
+
+    def path_settings(self) -> dict[str, Any]:
+        return {name: value for name, value in super().path_settings().items() if name != "adapter"}
+
+    def paths(self) -> list[Path]:
+        return super().paths() + (adapter_files(self.adapter) if self.adapter else [])
+
+    def choosing_settings(self) -> dict[str, Any]:
+        contents = {"adapter": self.adapter_id} if self.adapter else {}
+        if self.name == practice_model.NAME:  # A later release may ship another.
+            contents["practice"] = practice_model.digest()
+        return super().choosing_settings() | contents
 
     def check(self) -> None:
         for name in self.engine:
             if name in self.reserved_arguments:
                 raise InputError(f"engine cannot set {name}. Use {self.reserved_arguments[name]} instead.")
+
+    def share_engine(self, variants: Mapping[str, Path | None]) -> None:
+        self._shared = variants
+        del self.engine_key  # It now tells this engine from one that has other adapters.
+
+    def _read_by_provider(self) -> list[object]:
+        return [*super()._read_by_provider(), *sorted(self._shared)]
+
+
+def share_engines(configs: Iterable[ModelConfig]) -> None:
+    """Give one engine to the models that differ only in their adapters. It must know them all when it loads."""
+    sharing = defaultdict(list)
+    for config in configs:
+        if isinstance(config, EngineConfig):
+            sharing[config.engine_key].append(config)
+    for group in sharing.values():
+        if any(config.adapter for config in group):
+            variants = {config.adapter_id: config.adapter for config in group}
+            for config in group:
+                config.share_engine(variants)
+
+
+def for_engine(request: Request, config: ModelConfig) -> Request:
+    """Return the request with its model's adapter, which an engine that is shared cannot know."""
+    return structs.replace(request, adapter=config.adapter_id) if isinstance(config, EngineConfig) else request
 
 
 def cache_folder() -> Path:
@@ -69,12 +142,32 @@ def served_name(name: str) -> str:
     return f"./{practice_model.NAME}" if Path(name).name == practice_model.NAME else Path(name).name
 
 
+def with_adapter(served: str, adapter_id: str) -> str:
+    """Return the name of what answered a call."""
+    return f"{served}+{adapter_id}" if adapter_id else served
+
+
+def base_name(name: str) -> str:
+    """Return `served_name`, and for the practice model also its version, since an adapter fits only that one."""
+    return f"{name}-{practice_model.digest()}" if name == practice_model.NAME else served_name(name)
+
+
+def cached_adapter(digest: str, read: Callable[[], Mapping[str, bytes]]) -> Path:
+    """Return this machine's copy of an adapter's folder, which no trainer overwrites. `read` gives its files."""
+
+    def write(folder: Path) -> None:
+        folder.mkdir()
+        for name, content in read().items():
+            (folder / name).write_bytes(content)
+
+    return write_once(cache_folder() / f"adapter-{digest}", write)
+
+
 def fetch(name: str, revision: str | None = None) -> Path:
     """Return the folder of the weights. The hub is contacted only if the cache lacks them."""
     if name == practice_model.NAME:
         base = fetch(practice_model.BASE_MODEL)
-        merged = cache_folder() / f"{name}-{practice_model.digest()}"
-        return write_once(merged, lambda draft: practice_model.write_merged(base, draft))
+        return write_once(cache_folder() / base_name(name), lambda draft: practice_model.write_merged(base, draft))
     folder = Path(name) if is_path(name) else cached_folder(name, revision)
     if folder is None:
         with hub_errors(name) as hub:

@@ -215,6 +215,7 @@ class Leaderboard:
         is_competitive: Whether in every game one seat's gain was the other's loss.
         unit: What those units are, such as "seed" or "distinct game".
         missing: The episodes that are `failed`, `retried`, `unfinished`, `repeated`, `cut` or have a `fallback`.
+        notice: What must be said with these ratings if the practice model took part, and otherwise "".
     """
 
     standings: pa.Table
@@ -225,6 +226,7 @@ class Leaderboard:
     is_competitive: bool
     unit: str
     missing: Missing
+    notice: str = ""
 
 
 class _Duels(NamedTuple):
@@ -274,6 +276,7 @@ def leaderboard(frame: Frame) -> Leaderboard | None:
         standings=_standings(finished, evidence, agents),
         pairs=_pairs(finished, agents, list(counted)),
         games=tuple(counted),
+        notice=frame.data.notice,
         seeds=evidence[0].seen.units if evidence[0].seen else 0,
         left_out=len(involved) - len(finished.cell),
         is_competitive=all(is_constant_sum for _, is_constant_sum in counted.values()),

@@ -27,8 +27,7 @@ from scenarios.matrix.matrix import Payoffs
 from scenarios.matrix.variations import ListedChoice
 from simulator.checks import probes
 from simulator.checks.probes import OpenModel
-from simulator.study.arm import Arm
-from simulator.study.model_table import stored_name
+from simulator.study.arm import Arm, model_names, notice_for
 from simulator.study.plan import plan
 from simulator.study.study import Study
 from simulator.ui.progress import Progress
@@ -202,7 +201,8 @@ def check_model(settings: dict[str, str]) -> str:
     supports["thinking"] = thinking if thoughtful else "none seen"
     supports["window"] = f"{window:,} tokens" if window else "not stated by the server"
     rows = [["The server", ""], *([f"  {name}", one_line(text)] for name, text in supports.items())]
-    return "\n\n".join([_heading(model), columns(rows, left=True), *_scores(answers)])
+    heading, notice = _heading(model, model_names(arm.settings)["seat0"]), notice_for([arm.settings])
+    return "\n\n".join([heading, columns(rows, left=True), *_scores(answers, notice)])
 
 
 def _take_quiz(model: OpenModel, arm: Arm) -> _Answers:
@@ -228,8 +228,8 @@ class _QuizProgress(Progress):
         super().ended(episode, None)  # An unusable answer is part of the score.
 
 
-def _heading(model: OpenModel) -> str:
-    replies, name = model.replies, stored_name(model.config)
+def _heading(model: OpenModel, name: str) -> str:
+    replies = model.replies
     engines = "; ".join(dict.fromkeys(reply.served_by for reply in replies if reply.served_by))
     read = sum(reply.input_tokens or 0 for reply in replies)
     written = sum(reply.output_tokens or 0 for reply in replies)
@@ -238,7 +238,7 @@ def _heading(model: OpenModel) -> str:
     return f"{title}\n{len(replies)} calls, {read:,} + {written:,} tokens{cost}"
 
 
-def _scores(answers: _Answers) -> list[str]:
+def _scores(answers: _Answers, notice: str) -> list[str]:
     scores = {
         task: HitRate.of(answer == question.right for question, answer in answers if question.task == task)
         for task in TASKS
@@ -258,16 +258,17 @@ def _scores(answers: _Answers) -> list[str]:
         label.row(f"the label {_LABELS[0]}", f"favours {_LABELS[0]}", f"favours {_LABELS[1]}", "none shown"),
         position.row("the option listed first", "favours the first", "favours the last", "none shown"),
     ]
-    notes = [_verdict(scores, overall)]
+    notes = list(filter(None, [_verdict(scores, overall, is_practice=bool(notice)), notice]))
     if unusable := len(answers) - len(usable):
         notes.insert(0, f"{unusable} of {len(answers)} questions got no usable answer, and count as wrong.")
     return [columns(rows, left=True), *(textwrap.fill(text, _WIDTH) for text in notes)]
 
 
-def _verdict(scores: dict[str, HitRate], overall: HitRate) -> str:
+def _verdict(scores: dict[str, HitRate], overall: HitRate, is_practice: bool) -> str:
     missed = [task for task, score in scores.items() if not score.is_above_half]
     if not missed:
-        return "It passes: it is above chance on every task, so it understands games well enough to be worth a study."
+        use = "" if is_practice else ", so it understands games well enough to be worth a study"
+        return f"It passes: it is above chance on every task{use}."
     if overall.is_above_half:
         return (
             f"It does not pass. It is above chance overall, but has not shown that it {'; '.join(missed)}. "

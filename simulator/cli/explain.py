@@ -44,6 +44,6 @@ def explain(
         table = columns([[one_line(cell) for cell in row] for row in cells], left=True)
         print(*filter(None, [wrapped(title), table, *map(wrapped, sentences)]), sep="\n", end="\n\n")
     defined = [wrapped(f"{name}: {words}") for name, words, _ in definitions(shares).cells[1 : _MOST_DEFINED + 1]]
-    print(*defined, sep="\n", end="\n\n")
+    print(*defined, *filter(None, [data.notice]), sep="\n", end="\n\n")
     print(printable(f"Tables (Parquet): strategies, shares and predictions, in {folder}"))
     print(printable(f"Charts:           mindmeet report {shlex.quote(folder)}"))

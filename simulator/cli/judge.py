@@ -59,6 +59,8 @@ def judge(
     for cells in (code_cells(coded), rate_cells(frame), agreement_cells(agreement(coded))):
         if len(cells) > 1:
             print(columns([[one_line(cell) for cell in row] for row in cells]), end="\n\n")
+    if frame.data.notice:
+        print(frame.data.notice)
     if not outcome:
         return 0
     failures = failure_lines(Results(outcome.data))

@@ -24,6 +24,7 @@ from simulator.report.sections.imported import describe_log, logged_players
 from simulator.report.tables import Cells
 from simulator.report.wording import counted, listed
 from simulator.store.following import LISTED
+from simulator.study.arm import model_names
 from simulator.ui.terminal import printable
 
 _MOST_NAMED = 6
@@ -62,7 +63,7 @@ def render_report(frame: Frame, is_served: bool = False) -> str:
         else:
             figures.append((section, finding))
     figures.sort(key=lambda figure: figure[0] not in answering)  # What the answers rest on comes first.
-    sections, exports = _drawn(figures)
+    sections, exports = _drawn(figures, frame.data.notice)
     if dropped := len(figures) - len(exports):
         cautions.append(f"To keep it small, this file leaves out {counted(dropped, 'figure')}.")
     embedded, sampling = ({}, "") if is_served else _sample(frame)
@@ -85,14 +86,17 @@ def render_report(frame: Frame, is_served: bool = False) -> str:
     )
 
 
-def _drawn(figures: list[tuple[str, Finding]]) -> tuple[dict[str, list[_Figure]], dict[str, dict[str, str]]]:
+def _drawn(
+    figures: list[tuple[str, Finding]], notice: str
+) -> tuple[dict[str, list[_Figure]], dict[str, dict[str, str]]]:
     """Return the figures that fit in the file, by section, and their exported tables, by name."""
     sections, size = defaultdict(list), 0
     exports: dict[str, dict[str, str]] = {}
     for section, finding in figures:
         table, svg = finding.table, finding.chart() if finding.chart else ""
+        svg = svg.replace("</svg>", f"<desc>{notice}</desc></svg>") if notice else svg
         caption = " ".join(finding.sentences)
-        files = {"csv": table.csv(), "tex": table.latex(finding.title, caption)} if table else {}
+        files = {"csv": table.csv(notice), "tex": table.latex(finding.title, caption, notice)} if table else {}
         cost = len(svg) + 2 * sum(map(len, files.values()))
         if size + cost <= _FIGURE_BYTES:
             size += cost
@@ -114,7 +118,7 @@ def _scope(frame: Frame) -> str:
         "Game": [arm.scenario for arm in arms],
         "Player": [player for arm in arms for player in arm.players],
         "Moderator": [arm.moderator for arm in arms if arm.moderator != "none"],
-        "Model": [model for arm in arms for key, model in arm.settings.items() if key.endswith(".model")],
+        "Model": [model for arm in arms for model in model_names(arm.settings).values()],
     }
     for noun, names in parts.items():
         if distinct := dict.fromkeys(names):
@@ -123,7 +127,7 @@ def _scope(frame: Frame) -> str:
         has_people = "human" in parts["Player"] + parts["Moderator"]
         start = "No" if has_people else "Every agent was scripted: no"
         sentences.append(f"{start} language model took part.")
-    return " ".join(sentences)
+    return " ".join([*sentences, frame.data.notice]).strip()
 
 
 def _sample(frame: Frame) -> tuple[dict[str, Any], str]:

@@ -26,17 +26,18 @@ class ReportTable(NamedTuple):
     # The same rows at full precision.
     data: pa.Table
 
-    def csv(self) -> str:
+    def csv(self, notice: str = "") -> str:
         file = io.StringIO()
-        rows = self.data.to_pylist()
+        data = self.data.append_column("notice", pa.repeat(notice, len(self.data))) if notice else self.data
+        rows = data.to_pylist()
         rows = [row | {"verdict": "not significant"} if row.get("verdict") == "null" else row for row in rows]
-        lines = [self.data.column_names, *map(dict.values, rows)]
+        lines = [data.column_names, *map(dict.values, rows)]
         csv.writer(file).writerows(map(_as_text, line) for line in lines)
         return file.getvalue()
 
-    def latex(self, title: str = "", caption: str = "") -> str:
+    def latex(self, title: str = "", caption: str = "", notice: str = "") -> str:
         """Return the table as LaTeX, under its figure's title and the first sentence of its caption."""
-        texts = filter(None, (title, caption.split(". ")[0]))
+        texts = filter(None, (title, caption.split(". ")[0], notice))
         return as_latex(self.cells, " ".join(f"{text.rstrip('.')}." for text in texts))
 
 

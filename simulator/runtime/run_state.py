@@ -16,7 +16,7 @@ from simulator.runtime.workers.table_actor import EpisodeResult
 from simulator.store.folder import RunFolder, Sink
 from simulator.store.replies import TOPIC_COLUMNS, Recovered, Replies
 from simulator.store.schemas import Row
-from simulator.study.arm import AgentConfig, Arm, EpisodeRef
+from simulator.study.arm import AgentConfig, Arm, EpisodeRef, model_names
 from simulator.study.model_table import stored_name
 from simulator.ui.progress import Progress
 
@@ -76,7 +76,7 @@ class RunState:
 
 def arm_columns(arm: Arm, stored_as: str, local: Mapping[int, PreparedModel]) -> Row:
     """Return the columns that all of an arm's episodes share. `local` holds the local models by number."""
-    settings = dict(arm.settings)
+    settings, names = dict(arm.settings), model_names(arm.settings)
     for seat, agent_config in [*enumerate(arm.players), (None, arm.moderator)]:
         if agent_config and agent_config.model and (prepared := local.get(agent_config.model.number)):
             model = "moderator.model" if seat is None else f"seat{seat}.model"
@@ -87,12 +87,12 @@ def arm_columns(arm: Arm, stored_as: str, local: Mapping[int, PreparedModel]) ->
         "scenario": arm.scenario,
         "item": arm.item,
         "players": [player.name for player in arm.players],
-        "models": [_model_name(player) for player in arm.players],
+        "models": [_model_name(player, names.get(f"seat{seat}")) for seat, player in enumerate(arm.players)],
         "moderator": arm.moderator.name if arm.moderator else "none",
-        "moderator_model": _model_name(arm.moderator),
+        "moderator_model": _model_name(arm.moderator, names.get("moderator")),
         "settings": list(settings.items()),
     }
 
 
-def _model_name(agent_config: AgentConfig | None) -> str | None:
-    return stored_name(agent_config.model.config) if agent_config and agent_config.model else None
+def _model_name(agent_config: AgentConfig | None, stored: str | None) -> str | None:
+    return (stored or stored_name(agent_config.model.config)) if agent_config and agent_config.model else None

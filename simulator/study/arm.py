@@ -4,7 +4,7 @@ Ray's actors import this, so it imports nothing heavy.
 """
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from actors.base.settings import Factory
 from actors.base.templates import Replacements
 from actors.core.agent import Agent
 from actors.core.moderator import ModeratorAbilities
+from actors.models import practice_model
 from actors.models.config import ModelConfig
 from scenarios.framework.branching import Branch
 from scenarios.framework.report_spec import ReportSpec
@@ -217,6 +218,21 @@ class Arm:
         shift = self.origin.draw - seed if self.origin else self.seed_offset
         origin = self.origin[:2] if self.origin else None
         return EpisodeRef(NO_TICKET, episode_id(self.condition, seed), attempt, index, seed, shift, origin)
+
+
+def model_names(settings: Mapping[str, str]) -> dict[str, str]:
+    """Return the name of the model at each place, such as "seat0", with its adapter if it has one."""
+    return {
+        key.removesuffix(".model"): "+".join(filter(None, [model, settings.get(f"{key}.adapter")]))
+        for key, model in settings.items()
+        if key.endswith(".model")
+    }
+
+
+def notice_for(arms: Iterable[Mapping[str, str]]) -> str:
+    """Return the sentence that must go with the results of arms that have these settings, or "" if none must."""
+    models = (value for settings in arms for key, value in settings.items() if key.endswith(".model"))
+    return "" if set(models).isdisjoint(practice_model.SPECS) else practice_model.NOTICE
 
 
 def episode_id(condition: str, seed: int) -> str:

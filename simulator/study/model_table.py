@@ -10,6 +10,8 @@ import msgspec
 from actors.base.errors import InputError, describe_unknown
 from actors.base.settings import Setting, settings_of
 from actors.models import practice_model, weights
+from actors.models.adapter_fit import check_fit
+from actors.models.adapters import NO_ADAPTER, PeftAdapter
 from actors.models.config import (
     PERSON,
     ModelConfig,
@@ -64,8 +66,14 @@ class ModelTable:
                 config.check()
             except ValueError as error:
                 raise InputError(f"{config.spec}: {error}") from None
+            if isinstance(config, weights.EngineConfig) and config.adapter and config.adapter.is_dir():
+                check_fit(PeftAdapter(config.adapter), config.name, config.revision)
             self._numbered[key] = NumberedModel(len(self._numbered), config)
         return self._numbered[key]
+
+    def share_engines(self) -> None:
+        """Call this once every model is numbered."""
+        weights.share_engines(model.config for model in self._numbered.values())
 
     def person(self) -> NumberedModel:
         """Return what stands for the model of every seat that a person answers."""
@@ -96,6 +104,8 @@ class ModelTable:
             raise InputError(
                 f"models.{name} needs mistral.rs, which is gone. For new runs, drop its backend or name a GGUF."
             )
+        if given.get("adapter") == NO_ADAPTER:
+            del given["adapter"]
         known = settings_of(ModelConfig) | self._known
         for key in given:
             if key not in known:

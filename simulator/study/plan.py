@@ -97,6 +97,7 @@ def _plan(study: Study) -> Plan:
         unused.add(cell, builder.resolver.used, builder.resolver.switched_off)
         found.warnings += builder.resolver.warnings
         found.add(built)
+    models.share_engines()
     arms = _with_unique_choice_texts(found.by_condition.values())
     unused.finish(arms, study.models)
     measures = load_measures(study.measures, files, grid.base_folder)

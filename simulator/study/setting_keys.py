@@ -13,8 +13,9 @@ from msgspec import Meta
 from msgspec import inspect as kinds
 
 from actors.base.errors import InputError, describe_unknown
-from actors.base.settings import Setting
+from actors.base.settings import Setting, settings_of
 from actors.models.config import model_settings
+from actors.models.weights import EngineConfig
 from scenarios.framework.text_files import checked_depth, nesting_error
 from simulator.study.loading.components import Component
 from simulator.study.study import Flag, PlayerFlags
@@ -26,6 +27,7 @@ MODEL = Setting("model", str, None)
 TEMPLATES = Setting("templates", Path, None)
 WORDING = Setting("wording", Annotated[int, Meta(ge=0, le=3)], 0)
 LANGUAGE = Setting("language", str, "en")
+_ADAPTER = settings_of(EngineConfig)["adapter"]
 _SEAT = re.compile(r"seat(0|[1-9]\d*)(?=\.)")
 _SPLITTABLE_TYPES = (kinds.IntType, kinds.FloatType, kinds.BoolType, kinds.LiteralType, kinds.EnumType)
 
@@ -120,13 +122,18 @@ class KnownSettings:
                 yield key, value
 
 
+def is_adapter(setting: Setting) -> bool:
+    """Whether this is `model.adapter`, and not a setting of that name in the user's own code."""
+    return setting == _ADAPTER
+
+
 def _is_free_text(setting: Setting) -> bool:
     return all(isinstance(kind, kinds.StrType) for kind in setting.kinds)
 
 
 def split_flag(key: str, text: str, setting: Setting) -> list[str]:
     """Split a flag's text into values at commas and inclusive ranges, except in free text, paths and JSON."""
-    if setting is LANGUAGE:
+    if setting is LANGUAGE or is_adapter(setting):
         return split_names(text)
     # Where a list may stand in place of a name, it is typed as JSON.
     is_list = text.lstrip().startswith("[")

@@ -11,6 +11,7 @@ from actors.base.errors import InputError, describe_error
 from actors.base.keys import find_key_in_setting
 from actors.base.settings import NAMES_A_FIT, Factory, Setting
 from actors.base.templates import Replacements
+from actors.models.adapters import NO_ADAPTER, adapter_digest, adapter_name
 from actors.models.config import DEFAULT_MODEL, is_stored, model_config
 from simulator.study.arm import AxisValue, NumberedModel, Recipe
 from simulator.study.grid import Cell, Grid
@@ -21,7 +22,15 @@ from simulator.study.loading.prior_files import find_prior
 from simulator.study.loading.prompt_variants import PromptVariant, find_language
 from simulator.study.loading.user_templates import group_of, groups_used, read_replacements
 from simulator.study.model_table import ModelTable, has_weights, shown_value, stored_name
-from simulator.study.setting_keys import LANGUAGE, TEMPLATES, WORDING, GivenValue, sweep_hint, with_absolute_paths
+from simulator.study.setting_keys import (
+    LANGUAGE,
+    TEMPLATES,
+    WORDING,
+    GivenValue,
+    is_adapter,
+    sweep_hint,
+    with_absolute_paths,
+)
 from simulator.ui.paths import expand_user
 
 
@@ -226,6 +235,9 @@ class SettingResolver:
             key = self._first_given([f"{scope}model.{name}" for scope in scopes])
             if key and not (key == "model.base_url" and has_weights(spec)):
                 given = self._cell.values[key]
+                if is_adapter(setting):
+                    settings[name] = self._adapter(given, setting, key, place)
+                    continue
                 value = given.converted(setting, key)
                 settings[name] = with_absolute_paths(value, given.folder, key)
                 self.used[key] = as_text(shown_value(spec, name, value))
@@ -238,6 +250,14 @@ class SettingResolver:
         self.settings[f"{place}.model"] = stored_name(model.config)
         self.settings |= {f"{place}.model.{k}": as_text(v) for k, v in model.config.stored_settings().items()}
         return model
+
+    def _adapter(self, given: GivenValue, setting: Setting, key: str, place: str) -> Path | None:
+        """Return the adapter's path, and record it by a short name. "none" is the bare model, as a control."""
+        is_none = str(given.value).strip().lower() in ("none", "null", "")
+        path: Path | None = None if is_none else with_absolute_paths(given.converted(setting, key), given.folder, key)
+        text, version = (adapter_name(path), adapter_digest(path)) if path else (NO_ADAPTER, None)
+        self.record(key, text, version, f"{place}.model.adapter")
+        return path
 
     def _first_given(self, keys: Sequence[str]) -> str | None:
         return next((key for key in keys if key in self._cell.values), None)

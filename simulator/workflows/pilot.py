@@ -114,7 +114,8 @@ def project_from_pilot(
         parts += [f"Still to play:\n{forecast.table()}", "\n".join(map(wrapped, notes))]
     else:
         parts.append("The study has no more episodes to play. Give it more seeds to see what they would take.")
-    return forecast.estimate("\n\n".join([*parts, _seeds_needed(Frame(outcome.data), measure, effect)]))
+    parts += [_seeds_needed(Frame(outcome.data), measure, effect), outcome.data.notice]
+    return forecast.estimate("\n\n".join(filter(None, parts)))
 
 
 def _time_notes(pending: PendingRun, workload: Workload, pace: float | None) -> Iterator[str]:

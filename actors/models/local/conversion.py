@@ -11,7 +11,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import filelock
 import gguf
 import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
 import numpy as np
@@ -21,6 +20,7 @@ from rich.progress import Progress
 from safetensors import SafetensorError, safe_open
 
 from actors.base.errors import InputError
+from actors.models.weights import cache_folder
 
 Floats = NDArray[np.float32]
 
@@ -36,7 +36,7 @@ FAMILIES = {
     "gemma3_text": gguf.MODEL_ARCH.GEMMA3,
 }
 # llama.cpp rotates neighbouring dimensions in these, where transformers rotates the two halves of a head.
-_INTERLEAVED = ("llama", "mistral", "smollm3", "granite")
+INTERLEAVED = ("llama", "mistral", "smollm3", "granite")
 
 _WORD_PATTERN = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}%s| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -109,9 +109,8 @@ class Architecture:
 
     def convert_tensor(self, name: str, tensor: Floats) -> Floats:
         """Return a tensor's values as llama.cpp expects them. `name` is its name in transformers."""
-        if self._family in _INTERLEAVED and name.rpartition(".")[0].endswith(("q_proj", "k_proj")):
-            halves = tensor.reshape(-1, 2, self._head_size // 2, *tensor.shape[1:])
-            return halves.swapaxes(1, 2).reshape(tensor.shape)
+        if self._family in INTERLEAVED:
+            tensor = interleaved(name, tensor, self._head_size)
         return tensor + np.float32(1) if self._is_gemma and name.endswith("norm.weight") else tensor
 
     def derived_tensors(self) -> dict[str, Floats]:
@@ -137,6 +136,13 @@ class Architecture:
         if not self._is_gemma and config.get("hidden_act", "silu") != "silu":
             return f"the activation {config['hidden_act']}"
         return None
+
+
+def interleaved(name: str, tensor: Floats, head_size: int) -> Floats:
+    """Return the tensor, with its rows in llama.cpp's order if they are those of queries or keys."""
+    if not name.rpartition(".")[0].endswith(("q_proj", "k_proj")):
+        return tensor
+    return tensor.reshape(-1, 2, head_size // 2, *tensor.shape[1:]).swapaxes(1, 2).reshape(tensor.shape)
 
 
 class Vocabulary:
@@ -262,20 +268,11 @@ def convert(spec: str, folder: Path, target: Path, quantisation: str, shows_prog
         raise InputError(f"{spec} cannot be converted, since {reason}. To run it, name a GGUF of it.") from None
     except (KeyError, TypeError, ValueError, SafetensorError) as error:
         raise InputError(f"the files of {spec} are damaged ({error!r}). Fetch them again.") from None
-    target.parent.mkdir(parents=True, exist_ok=True)
-    temporary = target.with_suffix(".part")
-    with filelock.FileLock(target.with_suffix(".lock")):
-        if target.exists():  # Another run has made it meanwhile.
-            return
-        console = Console(stderr=True, quiet=not shows_progress)
-        console.print(f"Converting {spec} to {quantisation}, once, into {target.parent}", markup=False)
-        try:
-            with Progress(console=console) as bar:
-                task = bar.add_task("converting", total=1)
-                converter.write(temporary, quantisation, lambda share: bar.advance(task, share))
-            temporary.replace(target)
-        finally:
-            temporary.unlink(missing_ok=True)
+    console = Console(stderr=True, quiet=not shows_progress)
+    console.print(f"Converting {spec} to {quantisation}, once, into {cache_folder()}", markup=False)
+    with Progress(console=console) as bar:
+        task = bar.add_task("converting", total=1)
+        converter.write(target, quantisation, lambda share: bar.advance(task, share))
 
 
 def _shards(folder: Path) -> list[Path]:

@@ -28,7 +28,7 @@ from actors.models.chat_template import (
 )
 from actors.models.config import STORED_ONLY, ModelConfig
 from actors.models.errors import PermanentError
-from actors.models.local.gguf_files import PreparedModel, find_gguf, prepare_gguf
+from actors.models.local.gguf_files import PreparedModel, find_gguf, prepare_adapters, prepare_gguf
 from actors.models.local.grammar import enforced_schema
 from actors.models.openai_formats import read_response, request_body, response_format
 from actors.models.provider import (
@@ -48,6 +48,8 @@ from actors.models.thinking import hard_question
 _DEFAULT_WINDOW, _THINKING_WINDOW = 16_384, 32_768
 _MAX_CACHE_MIB = 2048
 _PROBE_TOKENS = 16
+# With several adapters, so many seats keep their prompts cached.
+_ADAPTER_SLOTS = 4
 _DATE_CALL = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 # llama.cpp's own defaults would cut off the unlikely tokens.
 _WHOLE_DISTRIBUTION = {"temperature": OPEN_WEIGHTS_TEMPERATURE, "top_p": 1.0, "top_k": 0, "min_p": 0.0}
@@ -66,12 +68,21 @@ class LocalConfig(weights.EngineConfig):
 
     is_embedded = True
     loads_files = True
-    reserved_arguments = {"model": "the model's name", "n_parallel": "batch", "n_ctx": "context_window"}  # noqa: RUF012
+    reserved_arguments = {  # noqa: RUF012
+        "model": "the model's name",
+        "n_parallel": "batch",
+        "n_ctx": "context_window",
+        "lora_adapters": "adapter",
+    }
     capacity_arguments = ("n_threads", "cache_ram_mib", "verbosity")
 
     @property
     def sequences_at_once(self) -> int:
         return self.batch
+
+    @property
+    def switches_adapters(self) -> bool:
+        return len(self.engine_variants) > 1
 
     def weights_path(self) -> Path:
         return find_gguf(self.name, self.quantisation) or weights.fetch(self.name)
@@ -99,7 +110,7 @@ class LocalEngine(Provider):
         self._loading: asyncio.Future[None] | None = None
         self._server: Any = None
         self._seen_seats: deque[tuple[str, int | None]] = deque(maxlen=1024)
-        self._name = weights.served_name(config.name)
+        self._name = weights.base_name(config.name)
         self._thinks_under_schema: dict[str | None, bool] = {}
 
     async def start(self) -> None:
@@ -144,6 +155,7 @@ class LocalEngine(Provider):
         if constrained and mode.thinks:
             constrained = self._schema_allows_thinking(request.reasoning_effort, mode)
         reply = self._complete(mode.adapt(request, self.config), mode, constrained)
+        reply = msgspec.structs.replace(reply, model=weights.with_adapter(self._name, self.config.adapter_for(request)))
         if mode.opened_by and reply.text and not (constrained or reply.thinking or reply.text.lstrip().startswith("{")):
             # Without its opening tag, thinking that is never closed would pass for the reply.
             reply = msgspec.structs.replace(reply, text=mode.opened_by + reply.text)
@@ -170,13 +182,15 @@ class LocalEngine(Provider):
             raise self._permanent_error(failure["message"])
         reply = read_response(response, self._name, constrained)
         stop_reason = engine_stop_reason(reply.stop_reason, reply.output_tokens or 0, request)
-        return msgspec.structs.replace(reply, model=self._name, stop_reason=stop_reason, served_by=self._served_by)
+        return msgspec.structs.replace(reply, stop_reason=stop_reason, served_by=self._served_by)
 
     def _body(self, request: Request, mode: ThinkingMode, constrained: bool) -> dict[str, Any]:
         body = merged(_WHOLE_DISTRIBUTION | request_body(request), self.config.request_fields)
         body |= {"max_tokens": request.max_tokens, "chat_template_kwargs": mode.arguments}
         if mode.needs_tag:  # llama.cpp continues this turn from inside its thinking.
             body["messages"] = [*body["messages"], {"role": "assistant", "content": "", "reasoning_content": "\n"}]
+        if self.config.engine_adapters:
+            body |= self._adapter_fields(request)
         if self._should_skip_cache(request):
             body["cache_prompt"] = False
         if request.top_logprobs:  # No probabilities come with a token that is only a part of a character.
@@ -191,6 +205,15 @@ class LocalEngine(Provider):
         grammar = f"%llguidance {{}}\nstart: %json {json.dumps(schema)}"
         # This grammar allows only the reply, which llama.cpp takes for thinking with some templates.
         return body | {"grammar": grammar, "reasoning_format": "none"}
+
+    def _adapter_fields(self, request: Request) -> dict[str, Any]:
+        """Name every adapter, since a slot keeps its cache under a request that names none."""
+        chosen, adapters = self.config.adapter_for(request), self.config.engine_adapters
+        scales = [{"id": number, "scale": float(digest == chosen)} for number, digest in enumerate(adapters)]
+        if not self.config.switches_adapters or self.config.batch > 1:
+            return {"lora": scales}
+        seat = request.route.seat
+        return {"lora": scales, "id_slot": (-1 if seat is None else seat) % _ADAPTER_SLOTS}
 
     def _should_skip_cache(self, request: Request) -> bool:
         """Record the request's seat, and return whether this is its first prompt to a small model.
@@ -212,7 +235,10 @@ class LocalEngine(Provider):
 def prepare(config: ModelConfig, progress: bool = False) -> PreparedModel:
     """Get a `local/` model ready to load, or raise InputError."""
     assert isinstance(config, LocalConfig)
-    return prepare_gguf(config, config.quantisation, progress)
+    prepared = prepare_gguf(config, config.quantisation, progress)
+    if not config.engine_adapters:
+        return prepared
+    return prepared._replace(adapters=tuple(prepare_adapters(config, prepared.path)))
 
 
 async def check_local_models(models: Iterable[tuple[ModelConfig, PreparedModel]]) -> None:
@@ -235,8 +261,9 @@ def server_parameters(config: LocalConfig, prepared: PreparedModel) -> Any:
     parameters = xllamacpp.CommonParams()
     parameters.model.path = str(prepared.path)
     parameters.chat_template = _DATE_CALL.sub(lambda call: repr(format_fixed_date(call[2])), prepared.chat_template)
-    parameters.n_parallel = config.batch
-    parameters.n_ctx = config.batch * _window(config, prepared)
+    parameters.n_parallel = max(config.batch, _ADAPTER_SLOTS) if config.switches_adapters else config.batch
+    parameters.n_ctx = parameters.n_parallel * _window(config, prepared)
+    parameters.lora_adapters = [xllamacpp.CommonAdapterLoraInfo(str(file), 0.0) for file in prepared.adapters]
     uses_gpu = _uses_gpu(config, prepared)
     # With -1, llama.cpp moves as many layers to the GPU as fit.
     parameters.n_gpu_layers, parameters.fit_params = (-1, True) if uses_gpu else (0, False)
@@ -266,6 +293,9 @@ def server_parameters(config: LocalConfig, prepared: PreparedModel) -> Any:
                 setattr(target, name, value)
         except (TypeError, ValueError, AttributeError, OverflowError) as error:
             raise InputError(f"llama.cpp does not take this value for {name} ({error}). Change engine.") from None
+    if config.switches_adapters:
+        # A slot's cache is cleared when its adapter changes. The cache in RAM would pass one's prompts to another.
+        parameters.cache_ram_mib, parameters.slot_prompt_similarity = 0, 0.5
     return parameters
 
 

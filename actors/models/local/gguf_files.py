@@ -3,13 +3,15 @@
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
 from actors.base.errors import InputError
 from actors.models import practice_model, weights
+from actors.models.adapters import require_unchanged
 from actors.models.config import ModelConfig
 
 # Raise it when a conversion's output changes, so that cached files are made again.
@@ -31,6 +33,8 @@ class PreparedModel(NamedTuple):
     chat_template: str
     # Stored with each episode, since earlier ones may have run on another engine.
     backend: str = "llama.cpp"
+    # The files of its engine's adapters.
+    adapters: tuple[Path, ...] = ()
 
     @property
     def is_small(self) -> bool:
@@ -52,12 +56,27 @@ def prepare_gguf(config: ModelConfig, quantisation: str | None, shows_progress: 
 def _converted(config: ModelConfig, quantisation: str, shows_progress: bool) -> Path:
     folder, quantisation = weights.fetch(config.name, config.revision), quantisation.upper()
     name = f"{Path(config.name).name}-{weights.fingerprint(folder)[:16]}-v{_CONVERSION_VERSION}-{quantisation}.gguf"
-    target = weights.cache_folder() / name
-    if not target.exists():
+
+    def write(draft: Path) -> None:
         from actors.models.local.conversion import convert  # It imports NumPy and gguf.
 
-        convert(config.spec, folder, target, quantisation, shows_progress)
-    return target
+        convert(config.spec, folder, draft, quantisation, shows_progress)
+
+    return weights.write_once(weights.cache_folder() / name, write)
+
+
+def prepare_adapters(config: weights.EngineConfig, model: Path) -> Iterator[Path]:
+    """Yield the file of each adapter of the model's engine, or raise InputError."""
+
+    def write(digest: str, adapter: Path, draft: Path) -> None:
+        from actors.models.local.lora import convert_adapter
+
+        convert_adapter(adapter, config.spec, [model.with_name(name) for name in _shards(model.name)], draft)
+        require_unchanged(adapter, digest)
+
+    ending = f"{weights.fingerprint(model)[:16]}-v{_CONVERSION_VERSION}.gguf"
+    for digest, adapter in config.engine_adapters.items():
+        yield weights.write_once(weights.cache_folder() / f"adapter-{digest}-{ending}", partial(write, digest, adapter))
 
 
 def _describe_gguf(path: Path) -> PreparedModel:

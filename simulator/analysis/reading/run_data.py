@@ -21,17 +21,19 @@ from simulator.store.code_table import MODEL_LABELLED, code_measures, read_codes
 from simulator.store.damage import find_damage, lost_parts
 from simulator.store.lineage import holds_population, population_seeds
 from simulator.store.log_tables import LOG_ROWS, read_log_table
-from simulator.store.manifest import Manifest
+from simulator.store.manifest import FILE, Manifest
 from simulator.store.parts import stream_calls
 from simulator.store.schemas import FORMAT, TABLES
 from simulator.study.analysis_plan import AnalysisPlan
-from simulator.study.arm import StoredArm
+from simulator.study.arm import StoredArm, notice_for
 from simulator.study.loading.user_files import UserFiles
 from simulator.study.plan import Measure, load_measures
 from simulator.study.study import parse_seeds
 from simulator.ui.paths import expand_user
 from simulator.ui.terminal import log
 
+# The run folders of the models that judged a folder's play, or proposed rules to explain it.
+_INNER_FOLDERS = ("judges", "proposals")
 _SORTED_BY = {"beliefs": ("episode", "before"), "calls": CALL_ORDER}
 
 
@@ -97,6 +99,13 @@ class RunData:
     def is_imported(self) -> bool:
         """Whether any arm is recorded play."""
         return any(arm.is_imported for arm in self.arms.values())
+
+    @cached_property
+    def notice(self) -> str:
+        """The sentence that must go with these results, or "" if none must."""
+        inner = [folder / name for folder in self.episodes_by_folder for name in _INNER_FOLDERS]
+        helpers = [arm for folder in inner if (folder / FILE).exists() for arm in Manifest.read(folder).arms.values()]
+        return notice_for(arm.settings for arm in (*self.arms.values(), *helpers))
 
     @cached_property
     def subjects(self) -> pa.Table:

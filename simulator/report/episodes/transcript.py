@@ -11,7 +11,7 @@ from actors.base.templates import number, players
 from actors.models.config import PERSON
 from simulator.analysis.reading.episode import Episode
 from simulator.report.episodes.calls import Thought, thoughts
-from simulator.study.arm import IMPORTED_LOG
+from simulator.study.arm import IMPORTED_LOG, notice_for
 from simulator.ui.terminal import printable
 
 _LAST = float("inf")
@@ -161,6 +161,8 @@ def _heading(episode: Episode) -> Iterator[str]:
             yield f"    persona: {persona}"
     moderator = "none" if episode.moderator == "none" else _agent_name(episode.moderator, episode.moderator_model)
     yield f"  Moderator: {moderator}"
+    if notice := notice_for([episode.settings]):
+        yield f"  {notice}"
     if (scale := episode.settings.get("payoff_scale", "1.0")) != "1.0":
         yield f"  Payoffs are listed as stored, before the payoff_scale of {scale}."
 

@@ -13,8 +13,9 @@ from simulator.analysis.frame import Frame, group_positions
 from simulator.analysis.intervals import MIN_UNITS
 from simulator.analysis.pairing import absent_change, moderator_spoke, pairs
 from simulator.analysis.units import lone_unit, originals
-from simulator.report.findings import CAUTIONS, Finding, Output, section
+from simulator.report.findings import CAUTIONS, Finding, KindOfPlay, Output, section
 from simulator.report.wording import counted, listed
+from simulator.study.arm import model_names
 
 _MOST_AXES = 8
 _MOST_NAMED = 3
@@ -22,6 +23,11 @@ _LEAST_MOVES = 20
 _NEARLY_ALWAYS = 0.9
 _MOST_OUTSIDE_MASS = 0.5
 _CAUSE_CHARACTERS = 400
+
+
+@section(CAUTIONS, 190, also_in=~Output.REPORT, of=KindOfPlay.RUN | KindOfPlay.IMPORTED)
+def only_practice(frame: Frame) -> list[Finding]:
+    return [Finding("This is practice", [frame.data.notice])] if frame.data.notice else []
 
 
 @section(CAUTIONS, 200, also_in=Output.TERMINAL)
@@ -186,7 +192,7 @@ def _arm_names(frame: Frame, arms: list[int]) -> str:
 
 def label_bias(frame: Frame) -> Iterator[str]:
     """Warn of a model that keeps to one label. Labels are counterbalanced, so that is no strategy."""
-    if not any(key.endswith(".model") for arm in frame.arms for key in arm.settings):
+    if not any(models := [model_names(arm.settings) for arm in frame.arms]):
         return
     moves = frame.read("moves", ["episode", "seat", "action", "label", "valid", "delegated"])
     is_letter = pc.match_substring_regex(pc.field("label"), "^[A-Z]$")
@@ -198,7 +204,7 @@ def label_bias(frame: Frame) -> Iterator[str]:
     meanings = defaultdict(set)
     for row in moves.group_by(["arm", "seat", "label", "action"]).aggregate([([], "count_all")]).to_pylist():
         arm = frame.arms[row["arm"]]
-        if model := arm.settings.get(f"seat{row['seat']}.model"):
+        if model := models[row["arm"]].get(f"seat{row['seat']}"):
             labels[model, arm.moderator][row["label"]] += row["count_all"]
             meanings[model, arm.moderator, row["label"]].add((arm.scenario, row["seat"], row["action"]))
     for (model, moderator), counts in sorted(labels.items()):

@@ -7,6 +7,7 @@ from functools import partial
 
 from actors.base.errors import InputError
 from actors.models.config import ModelConfig
+from actors.models.weights import for_engine
 from simulator.runtime.replicas.load_schedule import ReplicaShare, shares_of
 from simulator.runtime.workers.actor import Actor
 from simulator.runtime.workers.messages import (
@@ -52,7 +53,8 @@ class ReplicaGateway(Actor):
 
     def receive(self, message: SendCall | CancelCall | ForgetEpisode | LoadModel) -> None:
         if isinstance(message, SendCall):
-            self._calls[message.model].send(message.number, self._prompts.restore(message.request, message.kept))
+            request = self._prompts.restore(message.request, message.kept)
+            self._calls[message.model].send(message.number, for_engine(request, self.configs[message.model]))
         elif isinstance(message, LoadModel):
             self._load(message.model)
         elif isinstance(message, CancelCall):

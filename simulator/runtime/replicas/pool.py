@@ -15,6 +15,8 @@ from ray.exceptions import RayError, RayTaskError
 from ray.util.placement_group import PlacementGroup, placement_group, remove_placement_group
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
+from actors.base.errors import InputError
+from actors.models.adapters import read_adapter
 from actors.models.vllm_engine import EngineDied
 from simulator.runtime.on_ray.channels import ActorChannel
 from simulator.runtime.replicas.load_schedule import ReplicaShare
@@ -152,9 +154,11 @@ class ReplicaPool:
         actor = self._actors[replica] = remote.remote(self.share.config)
         progress = asyncio.ensure_future(self._show_loading(replica, actor))
         try:
+            for digest, folder in self.share.config.engine_adapters.items():
+                await actor.keep_adapter.remote(digest, await asyncio.to_thread(read_adapter, folder, digest))
             access = {name: os.environ[name] for name in _HUB_ACCESS if name in os.environ}
             batch_size = await actor.start.remote(access)
-        except RayError as error:
+        except (RayError, InputError, OSError) as error:
             # An engine that says why it cannot load would say so again, unless the same model has loaded before.
             if isinstance(error, RayTaskError) and not self._has_loaded:
                 slot.failed_starts += _MAX_FAILED_STARTS
@@ -218,7 +222,9 @@ class ReplicaPool:
             self.calls.remove(replica, fault)
             failure.set_result(fault)
 
-    def _describe(self, error: RayError) -> str:
+    def _describe(self, error: Exception) -> str:
+        if not isinstance(error, RayError):
+            return f"an adapter of {self._spec} cannot be sent: {error}"
         if not isinstance(error, RayTaskError):
             return f"a replica of {self._spec} died."
         return str(error.cause) if isinstance(error.cause, EngineDied) else f"{self._spec} failed ({error.cause!r})."

@@ -14,6 +14,7 @@ from actors.core.wire_format import decoder, encode
 from actors.models.errors import CallLostError
 from actors.models.provider import Reply, Request
 from actors.models.vllm_engine import EngineDied, VllmConfig, VllmEngine, batch_size
+from actors.models.weights import cached_adapter
 from simulator.runtime.on_ray import cleanup
 from simulator.runtime.on_ray.channels import ChannelServer
 from simulator.runtime.workers.actor import GC_THRESHOLD, Batch
@@ -41,6 +42,10 @@ class Replica(ChannelServer):
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         for stream in (1, 2):
             os.dup2(self._output.fileno(), stream)
+
+    async def keep_adapter(self, digest: str, files: dict[str, bytes]) -> None:
+        """Store an adapter where the engine looks first, since its folder may be on no other node."""
+        cached_adapter(digest, lambda: files)
 
     async def start(self, environment: dict[str, str]) -> int:
         """Load the engine, and return how many calls it decodes at once."""

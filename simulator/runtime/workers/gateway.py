@@ -12,6 +12,7 @@ from actors.models.config import ModelConfig
 from actors.models.errors import ModelError, PermanentError
 from actors.models.provider import Model, Request, create_provider
 from actors.models.thinking import clean_reply
+from actors.models.weights import for_engine
 from simulator.runtime.workers.actor import Actor
 from simulator.runtime.workers.messages import (
     ORCHESTRATOR,
@@ -65,7 +66,7 @@ class Gateway(Actor):
 
     def receive(self, message: SendCall | CancelCall | LoadModel) -> None:
         if isinstance(message, SendCall):
-            request = self._prompts.restore(message.request, message.kept)
+            request = for_engine(self._prompts.restore(message.request, message.kept), self.configs[message.model])
             self._calls[message.number] = self.spawn(self._serve(message, request))
         elif isinstance(message, LoadModel):
             self.spawn(self._load(message.model))

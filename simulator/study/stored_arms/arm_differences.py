@@ -7,6 +7,7 @@ from typing import Literal
 
 from actors.core.player import Player
 from actors.minds.priors import PEOPLE
+from actors.models.adapters import NO_ADAPTER
 from actors.players.clones import CLONE
 from simulator.study.arm import StoredArm
 from simulator.study.loading.components import registered
@@ -18,6 +19,8 @@ Change = Literal["moderator", "setting", "clone"]
 _TALK_SETTINGS = ("talk_rounds", "talk_between", "message_words")
 # What an arm with a model has if its study did not give these keys.
 _PROMPT_DEFAULTS = {"wording": "0", "language": "en"}
+# The settings of a model that are stored only if they are given.
+_UNSTORED = {"extra_body": "{}", "adapter": NO_ADAPTER}
 
 
 def owner(arm: StoredArm, setting: str) -> str:
@@ -28,11 +31,12 @@ def owner(arm: StoredArm, setting: str) -> str:
 
 
 def setting_of(arm: StoredArm, name: str) -> str | None:
-    """Return a setting's value, or None. An empty `extra_body` is not stored, so it is filled in."""
+    """Return a setting's value, or None. A default that is not stored is filled in."""
     if name in _PROMPT_DEFAULTS and any(key.endswith(".model") for key in arm.settings):
         return arm.settings.get(name, _PROMPT_DEFAULTS[name])
-    has_model = name.endswith(".model.extra_body") and name.removesuffix(".extra_body") in arm.settings
-    return arm.settings.get(name, "{}" if has_model else None)
+    model, _, setting = name.rpartition(".")
+    has_model = model.endswith(".model") and model in arm.settings
+    return arm.settings.get(name, _UNSTORED.get(setting) if has_model else None)
 
 
 def changed_settings(first: StoredArm, second: StoredArm) -> set[str]:

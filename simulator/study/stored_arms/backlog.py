@@ -125,6 +125,7 @@ def _request(arm: StoredArm) -> tuple[object, ...]:
 def _has_same_models(old: StoredArm, new: StoredArm, is_upgraded: bool) -> bool:
     """Whether an entry of [models] still says the same. After an upgrade its defaults may differ, but not its name."""
     keys = [key for key in new.settings if key.endswith(".model") or (".model." in key and not is_upgraded)]
+    keys = [key for key in keys if not key.endswith(".model.adapter")]  # It holds a digest, so shows any edit.
     return all(old.settings.get(key, new.settings[key]) == new.settings[key] for key in keys)
 
 

@@ -23,6 +23,7 @@ from actors.minds.strategies.recording import UNKNOWN, Recording, prescribe
 from simulator.analysis.frame import Floats
 from simulator.analysis.strategies.mixture import compare_moves
 from simulator.runtime.options import Options
+from simulator.study.arm import model_names
 from simulator.study.plan import Plan, plan
 from simulator.study.study import Study
 from simulator.workflows.session import Rewriting, Session
@@ -144,7 +145,7 @@ class Proposer:
             raise InputError("explain takes one model, with one value of each setting. Drop the commas.")
         self._folder, self._inquiries = folder, inquiries
         self._first = self._plan(0)
-        self.model = self._first.arms[0].settings["seat0.model"]
+        self.model = model_names(self._first.arms[0].settings)["seat0"]
         self._session = Session(options, [folder], self._first.arms)
 
     def estimate(self) -> str:

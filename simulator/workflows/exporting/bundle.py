@@ -1,5 +1,6 @@
 """Writes a replication bundle: the study, the user's files, the versions, and the tables with their replies."""
 
+import json
 import os
 import re
 import shutil
@@ -13,6 +14,8 @@ import msgspec
 from actors.base.errors import InputError, is_user_file
 from actors.base.keys import find_key_in_setting
 from actors.core.agent import PROMPTS_VERSION
+from actors.models.adapter_fit import portable_name
+from actors.models.adapters import BASE, CONFIG, PeftAdapter, adapter_digest, adapter_files, adapter_name
 from simulator.analysis.frame import Frame
 from simulator.analysis.reading.hidden_keys import settings_without_keys, without_keys
 from simulator.analysis.reading.run_data import RunData, open_folders
@@ -26,6 +29,7 @@ from simulator.study.arm import Recipe, StoredArm
 from simulator.study.loading.components import component
 from simulator.study.loading.source_files import sources
 from simulator.study.loading.user_files import UserFiles
+from simulator.study.model_table import has_weights
 from simulator.study.plan import plan_part
 from simulator.study.stored_arms.rebuild import changed_files, components_of, is_installed, names_code
 from simulator.study.study import Study
@@ -90,6 +94,9 @@ def write_bundle(data: RunData, out: Path) -> None:
     template_folders = [arm["set"].get("templates") for arm in study["arms"]]
     for path in files:
         _copy(path, out / moved(path), only_templates=str(path) in template_folders)
+    for model in study["models"].values():
+        if model.get("adapter") and has_weights(model["spec"]):
+            model["adapter"] = _copy_adapter(Path(model["adapter"]), out)
     hidden = [path.name for path in sorted((out / _FILES).rglob("*.py")) if hide_keys_in_code(path)]
     study |= {"margin": data.analysis.margins} if data.analysis.margins else {}
     try:
@@ -137,6 +144,18 @@ def _copy(path: Path, copy: Path, only_templates: bool) -> None:
         shutil.copytree(path, copy, ignore=ignore, dirs_exist_ok=True)
     else:
         shutil.copyfile(path, copy)
+
+
+def _copy_adapter(adapter: Path, bundle: Path) -> str:
+    """Copy the adapter, less any path of this machine, and return its place in the bundle."""
+    place = Path(_FILES, "adapters", adapter_digest(adapter), adapter_name(adapter))
+    for file in adapter_files(adapter):
+        _copy(file, bundle / place / file.relative_to(adapter), only_templates=False)
+    if adapter.is_dir():
+        settings = PeftAdapter(adapter).settings
+        settings[BASE] = portable_name(str(settings.get(BASE) or ""))
+        (bundle / place / CONFIG).write_text(json.dumps(settings, indent=2), encoding="utf-8")
+    return place.as_posix()
 
 
 def _unchanged_files(stored: Manifest, arms: Mapping[str, StoredArm], names: Mapping[str, str]) -> set[Path]:

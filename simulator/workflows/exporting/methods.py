@@ -17,6 +17,7 @@ from simulator.report.findings import CAUTIONS, Finding, Output, findings
 from simulator.report.sections.imported import describe_log
 from simulator.report.wording import counted
 from simulator.store.manifest import Manifest
+from simulator.study.arm import model_names
 
 _MOST_NAMED = 12
 
@@ -48,7 +49,7 @@ def methods(data: RunData) -> str:
     text += [f"All had {wording.listed(given)}."] if given else []
     if calls.num_rows:
         settings = [(key, value) for arm in arms for key, value in arm.settings.items()]
-        models = _named(value for key, value in settings if key.endswith(".model"))
+        models = _named(model for arm in arms for model in model_names(arm.settings).values())
         heats = _named(v.replace("null", "the default") for key, v in settings if key.endswith(".model.temperature"))
         reasks = pc.sum(pc.greater(calls["reask"], 0)).as_py()
         text.append(

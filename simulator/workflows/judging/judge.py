@@ -25,7 +25,7 @@ from simulator.store.code_table import CODES, store_codes
 from simulator.store.folder import is_run_folder, open_folder
 from simulator.store.manifest import Manifest
 from simulator.store.schemas import Row
-from simulator.study.arm import Arm, episode_id
+from simulator.study.arm import Arm, episode_id, model_names
 from simulator.study.loading.fingerprint import digest
 from simulator.study.plan import Plan, plan
 from simulator.study.study import Study
@@ -143,9 +143,9 @@ class Judging:
 
         Another version of mindmeet has other defaults, so only this one's judges count.
         """
-        model = arm.settings["seat0.model"]
+        model = model_names(arm.settings)["seat0"]
         stored = (a for a in Manifest.read(self.judges_folder).arms.values() if a.versions == arm.versions)
-        first = next((each.settings for each in stored if each.settings["seat0.model"] == model), arm.settings)
+        first = next((each.settings for each in stored if model_names(each.settings)["seat0"] == model), arm.settings)
         differing = [key for key, value in arm.settings.items() if "." in key and first.get(key) != value]
         return ", ".join([model, *(f"{key.rpartition('.')[2]}={arm.settings[key]}" for key in differing)])
 

@@ -13,6 +13,7 @@ from simulator.analysis.reading.episode import Episode
 from simulator.results import load
 from simulator.runtime.options import Options, options_from
 from simulator.store.lineage import LINEAGE, mark_as_population, write_lineage
+from simulator.study.arm import notice_for
 from simulator.study.plan import Plan, models_of
 from simulator.study.study import Study, parse_seeds
 from simulator.ui.paths import expand_user
@@ -37,14 +38,17 @@ class Evolution:
         folder: The run folder, which holds the games and the table `lineage`.
         lineage: A row for each member of each generation, with its parent, its strategy and its mean payoff.
         shares: Each kind's mean share over the seeds, by arm and generation.
+        notice: What must be said with these if the practice model took part, and otherwise "".
     """
 
     folder: Path
     lineage: pa.Table = field(repr=False)
     shares: pa.Table = field(repr=False)
+    notice: str = ""
 
     def __str__(self) -> str:
-        return printable(f"{describe_shares(self.shares)}\n\nLineage (Parquet): {self.folder / 'lineage'}")
+        parts = [describe_shares(self.shares), self.notice, f"Lineage (Parquet): {self.folder / 'lineage'}"]
+        return printable("\n\n".join(filter(None, parts)))
 
 
 @type_checked
@@ -121,7 +125,8 @@ class _Breeder:
             raise
         lineage = pa.concat_tables(self._lineage).combine_chunks()
         write_lineage(self._out, lineage)
-        return Evolution(self._out, lineage, shares_of(lineage, [kind.name for kind in self._kinds]))
+        notice = notice_for(arm.settings for habitat in self._populations for arm in habitat.samples.values())
+        return Evolution(self._out, lineage, shares_of(lineage, [kind.name for kind in self._kinds]), notice)
 
     def _first_generations(self) -> Iterator[Plan]:
         return (_games(habitat, populations)[1].plan for habitat, populations in self._populations.items())
