@@ -72,6 +72,8 @@ class Results:
     def __init__(self, data: RunData) -> None:
         self._data = data
         self.folder = data.folder
+        # What must be said with these results if the practice model took part, and otherwise "".
+        self.notice = data.notice
         self.episodes: pa.Table = data.episodes
 
     @cached_property

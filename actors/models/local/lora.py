@@ -18,7 +18,7 @@ _ARCHITECTURES = {gguf.MODEL_ARCH_NAMES[kind]: family for family, kind in FAMILI
 _Change = tuple[str, Floats, Floats]
 
 
-class _Layout(NamedTuple):
+class _BaseModel(NamedTuple):
     architecture: str
     layers: int
     head_size: int
@@ -27,7 +27,7 @@ class _Layout(NamedTuple):
 
 def convert_adapter(adapter: Path, spec: str, shards: Sequence[Path], target: Path) -> None:
     """Write the adapter for the model that is in `shards`, or raise InputError."""
-    base = _layout(tuple(shards))
+    base = _describe_base(tuple(shards))
     writer = gguf.GGUFWriter(target, base.architecture)
     writer.add_type(gguf.GGUFType.ADAPTER)
     writer.add_string(gguf.Keys.Adapter.TYPE, "lora")
@@ -46,7 +46,7 @@ def convert_adapter(adapter: Path, spec: str, shards: Sequence[Path], target: Pa
         writer.close()
 
 
-def _from_peft(folder: Path, spec: str, base: _Layout) -> Iterator[_Change]:
+def _from_peft(folder: Path, spec: str, base: _BaseModel) -> Iterator[_Change]:
     if not (family := _ARCHITECTURES.get(base.architecture)):
         raise InputError(
             f"adapters are not converted for the type {base.architecture!r} of {spec}. Convert {folder} with "
@@ -61,7 +61,7 @@ def _from_peft(folder: Path, spec: str, base: _Layout) -> Iterator[_Change]:
         yield gguf_name, a, b * np.float32(adapter.scale)
 
 
-def _from_gguf(file: Path, spec: str, base: _Layout) -> list[_Change]:
+def _from_gguf(file: Path, spec: str, base: _BaseModel) -> list[_Change]:
     try:
         reader = gguf.GGUFReader(file)
         fields = {name: field.contents() for name, field in reader.fields.items()}
@@ -79,11 +79,11 @@ def _from_gguf(file: Path, spec: str, base: _Layout) -> list[_Change]:
 
 
 @cache
-def _layout(shards: tuple[Path, ...]) -> _Layout:
+def _describe_base(shards: tuple[Path, ...]) -> _BaseModel:
     readers = [gguf.GGUFReader(shard) for shard in shards]
     architecture = readers[0].fields["general.architecture"].contents()
     shapes = {each.name: tuple(each.shape.tolist()[::-1]) for reader in readers for each in reader.tensors}
     layers, heads = (readers[0].fields.get(f"{architecture}.{key}") for key in ("block_count", "attention.head_count"))
     queries = shapes.get("blk.0.attn_q.weight")
     head_size = queries[0] // heads.contents() if queries and heads and architecture in _ARCHITECTURES else 1
-    return _Layout(architecture, layers.contents() if layers else 0, head_size, shapes)
+    return _BaseModel(architecture, layers.contents() if layers else 0, head_size, shapes)

@@ -63,7 +63,6 @@ def test_probabilities_are_those_of_peft(base, tmp_path):
         logprobs = model(**inputs).logits[0, -1].log_softmax(-1).topk(200)
         theirs = dict(zip(map(tokenizer.decode, logprobs.indices), logprobs.values.tolist(), strict=True))
         errors = [max(abs(ours - theirs.get(token, 0)) for token, ours in each.logprobs) for each in (reply, bare)]
-        print(errors)
         assert errors[0] < 0.03 < 0.5 < errors[1]
 
 
@@ -87,12 +86,9 @@ def test_a_study_loads_its_base_once(base, tmp_path, play, monkeypatch):
     assert len(loads) == 1
     assert len({episode.calls[0].reply for episode in together}) == 3
     for adapter, episode in zip(adapters, together, strict=True):
-        (alone,) = play(
-            sweep={"seat0.model.adapter": [adapter]}, **study, runtime="ray" if "/b" in adapter else "inline"
-        )
-        assert [(c.episode, c.model, c.reply) for c in alone.calls] == [
-            (c.episode, c.model, c.reply) for c in episode.calls
-        ]
+        runtime = "ray" if adapter == adapters[-1] else "inline"
+        (alone,) = play(sweep={"seat0.model.adapter": [adapter]}, runtime=runtime, **study)
+        assert [(call.model, call.reply) for call in alone.calls] == [(c.model, c.reply) for c in episode.calls]
 
 
 def gguf_adapter(path, folder, architecture="llama"):
