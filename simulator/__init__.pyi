@@ -16,6 +16,9 @@ from .workflows.judging.judge import judge
 from .workflows.pilot import pilot
 from .workflows.populations.evolve import Evolution, evolve
 from .workflows.rl_environments.factory import parallel_env
+from .workflows.rl_environments.policy_host import EnvStopped
+from .workflows.rl_environments.rollouts import Completion, Rollout, Turn
+from .workflows.rl_environments.text_env import TextEnv, text_env
 from .workflows.running import RunStopped, run
 from .workflows.strategy_learner import LikelyStrategy, StrategyLearner
 from .workflows.training.train import Training, train
@@ -23,7 +26,9 @@ from .workflows.training.train import Training, train
 InputError = actors.InputError
 
 __all__ = [
+    "Completion",
     "Conformance",
+    "EnvStopped",
     "Episode",
     "Estimate",
     "Evolution",
@@ -31,10 +36,13 @@ __all__ = [
     "Leaderboard",
     "LikelyStrategy",
     "Results",
+    "Rollout",
     "RunStopped",
     "StrategyLearner",
     "Study",
+    "TextEnv",
     "Training",
+    "Turn",
     "check",
     "estimate",
     "evolve",
@@ -48,5 +56,6 @@ __all__ = [
     "pilot",
     "replay",
     "run",
+    "text_env",
     "train",
 ]

@@ -59,6 +59,8 @@ class ModelClient:
         self._episode, self._origin = episode, origin
         # Set for an agent that has predictors.
         self.send_to_predictor: SendToPredictor | None = None
+        # Set for a policy under training, whose first unusable reply ends the episode, whatever it was asked.
+        self.forfeit: Callable[[str], None] | None = None
         self._send = send
         self._hasher = RequestHasher()
         self._turns: Counter[Topic] = Counter()
@@ -122,8 +124,8 @@ class ModelClient:
                 problem = str(error)
                 partial = error.partial or partial
             rejected += 1
-            if rejected > question.reasks:
-                raise no_usable_reply(topic, rejected, problem + _CUT_OFF_HINTS.get(reply.stop_reason, ""), partial)
+            cause = problem + _CUT_OFF_HINTS.get(reply.stop_reason, "")
+            self.require_reask(topic, rejected, question.reasks, cause, partial)
             if reply.stop_reason == "length" and may_raise_cap and cap < _RUNAWAY_TOKENS:
                 cap *= 2  # The model did nothing wrong, so it is asked in the same words.
                 continue
@@ -136,6 +138,14 @@ class ModelClient:
         if question.remember:
             conversation.remember(tail[0], fields.answer_alone(reply.text), answer)
         return answer
+
+    def require_reask(self, topic: Topic, tries: int, reasks: int, cause: str, partial: object = None) -> None:
+        """Raise InvalidAnswer unless the model may be asked again, after so many unusable replies."""
+        if self.forfeit or tries > reasks:
+            error = no_usable_reply(topic, tries, cause, partial)
+            if self.forfeit:
+                self.forfeit(str(error))
+            raise error
 
     async def call(self, key: CallKey, **fields: Any) -> Reply:
         """Make one call, with these fields of a `Request` and the seed that belongs to `key`."""

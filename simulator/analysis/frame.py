@@ -95,13 +95,24 @@ class Frame:
         return [name for name in self.names if self.has(name)]
 
     @cached_property
+    def draw(self) -> Ints:
+        """Numbers the seeds. A policy's samples of one seed are numbered apart, by their ids and not as they ended."""
+        sample = np.zeros(len(self), np.int64)
+        if any(arm.has_policy for arm in self.arms):
+            order = np.lexsort((pc.rank(self.episodes["episode"]).to_numpy(), self.seed, self.condition))
+            is_first = np.diff(self.seed[order], prepend=-1) | np.diff(self.condition[order], prepend=-1)
+            at = np.arange(len(self))
+            sample[order] = at - np.maximum.accumulate(np.where(is_first, at, 0))
+        seeds: Ints = np.unique(self.seed, return_inverse=True)[1].astype(np.int64)
+        return seeds * (int(sample.max(initial=0)) + 1) + sample
+
+    @cached_property
     def pairing_key(self) -> Ints:
         """A number shared by the episodes that can be paired: of one seed and one version of a story."""
         distinct = dict.fromkeys(arm.item_version for arm in self.conditions)
         versions = {version: number for number, version in enumerate(distinct)}
         story = np.array([versions[arm.item_version] for arm in self.conditions], np.int64)[self.condition]
-        seeds = np.unique(self.seed, return_inverse=True)[1]
-        return np.unique(seeds * len(versions) + story, return_inverse=True)[1].astype(np.int64)
+        return np.unique(self.draw * len(versions) + story, return_inverse=True)[1].astype(np.int64)
 
     @cached_property
     def recorded(self) -> list[str]:

@@ -41,7 +41,7 @@ class Missing(NamedTuple):
     excluded_moves: int = 0
 
 
-class Completion(NamedTuple):
+class SeedsEnded(NamedTuple):
     """Short episodes end first, so those that a stopped run has finished are no fair sample.
 
     Its unbroken run of seeds is, and only that may be used in an estimate.
@@ -58,7 +58,7 @@ class Completion(NamedTuple):
 
 
 @per_frame
-def completion(frame: Frame) -> Completion:
+def completion(frame: Frame) -> SeedsEnded:
     """Compare the episodes with the studies that planned them."""
     numbers = {arm.name: number for number, arm in enumerate(frame.arms)}
     arm_of = {condition: numbers[arm.name] for condition, arm in frame.data.arms.items()}
@@ -88,7 +88,7 @@ def completion(frame: Frame) -> Completion:
     # Without one whole seed there is no such run: what has ended is all there is, and the rest is unknown.
     broke_off = np.where(has_begun, broke_off, unfinished)
     lacks_a_seed = ~has_begun & (unfinished > 0)
-    return Completion(~(is_late & has_begun[frame.arm]), unfinished, broke_off, lacks_a_seed)
+    return SeedsEnded(~(is_late & has_begun[frame.arm]), unfinished, broke_off, lacks_a_seed)
 
 
 def usable_rows(frame: Frame, rows: pa.Table) -> pa.Table:

@@ -50,9 +50,8 @@ def _pairing_keys(frame: Frame, arm: int, control: int) -> Ints:
     ):
         return frame.pairing_key
     if all(len(np.unique(frame.condition[side])) == 1 for side in (own, theirs)):
-        return frame.seed
-    seeds = np.unique(frame.seed, return_inverse=True)[1].astype(np.int64)
-    return seeds * (int(frame.item.max()) + 2) + frame.item
+        return frame.draw
+    return frame.draw * (int(frame.item.max()) + 2) + frame.item
 
 
 def absent_change(frame: Frame, treated: Ints, partners: Ints) -> Change | None:

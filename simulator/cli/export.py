@@ -18,8 +18,8 @@ def export(
     out: Annotated[str, flag("PATH", "A new file. For a bundle, a new folder or FILE.zip.")],
     where: Annotated[Sequence[str], flag("CONDITION", "Keep only outcomes such as 'payoff>=20'.")] = (),
     seat: Annotated[str | None, flag("N|moderator", "Only this seat's view, not every player's.")] = None,
-    reader: Annotated[str, flag("trl|openai", "The layout of preference pairs.")] = "trl",
-    measure: Annotated[str, flag("NAME", "What makes a fork's branch the better.")] = "payoff",
+    reader: Annotated[str, flag("trl|openai", "The layout. openai's chats have only messages.")] = "trl",
+    measure: Annotated[str | None, flag("NAME", "A chat's reward, or a branch's merit. By default payoff.")] = None,
     margin: Annotated[float, flag("SIZE", "The difference that a pair must exceed. By default 0.")] = 0.0,
     unit: Unit = None,
 ) -> None:

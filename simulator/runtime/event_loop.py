@@ -89,11 +89,11 @@ class Interrupts:
 class KeptRuntime:
     """Holds the Ray cluster, the event loop and the idle actors with their models, between short runs."""
 
-    def __init__(self) -> None:
+    def __init__(self, loop_factory: Callable[[], asyncio.AbstractEventLoop] = asyncio.new_event_loop) -> None:
         self.idle = IdleActors(list)
         self._cluster: contextlib.ExitStack | None = None
         # With a factory, it leaves the thread's own current loop alone.
-        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        self._runner = asyncio.Runner(loop_factory=loop_factory)
 
     def __enter__(self) -> Self:
         return self

@@ -76,7 +76,7 @@ def play_missing(
     With `kept`, the cluster and the actors outlast it.
     """
     arms = planned.arms
-    local = _prepare_local_models([arms[arm] for arm in backlog.missing], options)
+    local = prepare_local_models([arms[arm] for arm in backlog.missing], options)
     try:
         has_people = any(arms[arm].people for arm in backlog.missing)
         host = SeatHost(options.people, folder.path, arms, backlog) if has_people else None
@@ -105,7 +105,7 @@ def play_missing(
     return stopped, progress.seconds_per_call
 
 
-def _prepare_local_models(arms: Sequence[Arm], options: Options) -> dict[int, PreparedModel]:
+def prepare_local_models(arms: Sequence[Arm], options: Options) -> dict[int, PreparedModel]:
     configs = {number: config for number, config in models_of(arms).items() if config.is_embedded}
     prepared = {number: prepare(config, options.progress) for number, config in configs.items()}
     if prepared:

@@ -6,7 +6,7 @@ import itertools
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from msgspec import structs
 
@@ -50,6 +50,7 @@ class Orchestrator(Actor):
         self._run_state = run_state
         self._progress = run_state.progress
         self._people = run_state.people
+        self._policy = run_state.policy
         self._time_limit = run_state.options.episode_timeout
         # An abandoned episode may leave messages on their way, so its actors are not kept for another run.
         self._has_abandoned = False
@@ -76,6 +77,8 @@ class Orchestrator(Actor):
         self.spawn(self._supervisor.poll_nodes())
         if batcher := self._dispatcher.batcher:
             self.spawn(batcher.run(self._all_started))
+        if self._policy:
+            self._policy.attach(self)
         try:
             ticked = time.monotonic()
             while not self._done.is_set():
@@ -120,6 +123,11 @@ class Orchestrator(Actor):
                 self.lose(message.address)
             case messages.FailEpisode():
                 self.fail(message.ticket, message.text, message.kind)
+            case messages.Forfeit(episode, seat, text):
+                if self._policy and (episode.ticket in self._live or episode.ticket in self._failing):
+                    self._policy.blame(episode.id, seat)
+                who = "the moderator" if seat is None else f"seat {seat}"
+                self.fail(episode.ticket, f"{who} (the policy): {text}", FailureKind.INVALID_ANSWER)
             case messages.Halt():
                 self.halt(message.text)
             case messages.Warned() if message.text not in self._warned:  # Several actors may send it.
@@ -131,6 +139,21 @@ class Orchestrator(Actor):
                 if self._people and message.episode.ticket in self._live:
                     self._people.set_history(message.episode.id, message.seat, message.history)
                 self.send(message.sender, messages.Replied(message.number, empty_reply("stop", "human")))
+
+    def add(self, episodes: Iterable[EpisodeRef]) -> None:
+        """Play these too, for a policy."""
+        self._requeued[SHARED].extend(map(LiveEpisode, episodes))
+        self._tick(0)
+
+    def queued(self) -> set[str]:
+        """Return the added episodes that there is no room for yet."""
+        return {live.episode.id for live in self._requeued[SHARED]}
+
+    def drop(self, episodes: Collection[str]) -> None:
+        """Abandon added episodes, and store nothing more of them than their calls."""
+        self._requeued[SHARED] = deque(live for live in self._requeued[SHARED] if live.episode.id not in episodes)
+        for ticket in [ticket for ticket, live in self._live.items() if live.episode.id in episodes]:
+            self._discard(ticket)
 
     def halt(self, text: str) -> None:
         if not self._done.is_set():
@@ -150,11 +173,11 @@ class Orchestrator(Actor):
 
     def leave_unfinished(self, ticket: int, text: str) -> None:
         if ticket in self._live:
-            self._abandon(ticket)
-            episode = self._release(ticket).episode
-            self._dispatcher.forget(episode)
+            episode = self._discard(ticket)
             if self._people:
                 self._people.pause(episode.id)
+            if self._policy:
+                self._policy.leave_unfinished(episode.id, text)
             self.stopped = self.stopped or text
             self.warn(f"episode {episode.id} is left unfinished: {text}")
 
@@ -226,7 +249,7 @@ class Orchestrator(Actor):
         return all(group.ready for group in self._supervisor.groups if group.plays)
 
     def _assign_episodes(self) -> None:
-        if not (self._live or self._failing or self._unassigned or any(self._requeued.values())):
+        if not (self._live or self._failing or self._unassigned or self._policy or any(self._requeued.values())):
             self._done.set()
         if self._done.is_set() or self._wind_down_reason:
             return
@@ -277,6 +300,12 @@ class Orchestrator(Actor):
     def _abandon(self, ticket: int) -> None:
         self._has_abandoned = True
         self.send(self._live[ticket].group.members["table"][0], AbandonEpisode(ticket))
+
+    def _discard(self, ticket: int) -> EpisodeRef:
+        self._abandon(ticket)
+        episode = self._release(ticket).episode
+        self._dispatcher.forget(episode)
+        return episode
 
     def _commit_failing(self, finished: EpisodeFinished) -> None:
         live, failed = self._failing.pop(finished.ticket)

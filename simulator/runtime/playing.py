@@ -19,7 +19,7 @@ from simulator.runtime.options import Options
 from simulator.runtime.orchestrator import Orchestrator
 from simulator.runtime.people.hosting import SeatHost
 from simulator.runtime.replicas.load_schedule import Phase
-from simulator.runtime.run_state import RunState, arm_columns
+from simulator.runtime.run_state import PolicyListener, RunState, arm_columns
 from simulator.runtime.topology import Topology
 from simulator.runtime.workers.actor import rare_collections
 from simulator.runtime.workers.gateway import ReplySource
@@ -46,6 +46,7 @@ class RunSetup(NamedTuple):
     interrupts: Interrupts | None = None
     # Keeps the actors for the next run.
     kept: KeptRuntime | None = None
+    policy: PolicyListener | None = None
 
 
 _NO_SETUP = RunSetup()
@@ -70,7 +71,7 @@ def play(
     is kept up to date: it gains the new ones, and loses those of episodes that end. Warnings and failures
     go to `progress`, which by default logs them.
     """
-    if not episodes:
+    if not (episodes or setup.policy):
         return None
     phases = setup.phases or [Phase(range(len(arms)), {})]
     models = models_of(arms[arm] for phase in phases for arm in phase.arms)
@@ -89,12 +90,13 @@ def play(
         allowance=budget if isinstance(budget, Allowance) else None,
         folder=setup.folder,
         people=setup.host.people if setup.host else None,
+        policy=setup.policy,
     )
     idle = setup.kept.idle if setup.kept else IdleActors(list)
     run_to_end = setup.kept.run if setup.kept else run_coroutine
     stopped = None
     for phase in phases:
-        topology = Topology(arms, phase, queues, options.on_ray, source, asks_people=bool(setup.host))
+        topology = Topology(arms, phase, queues, options.on_ray, source, bool(setup.host), bool(setup.policy))
         waiting, count = _waiting(arms, episodes, phase)
         orchestrator = Orchestrator(waiting, count, topology, run_state)
         backend = _backend(orchestrator, topology, options, idle)
@@ -138,7 +140,8 @@ async def _run(orchestrator: Orchestrator, backend: Backend, seated: Sequence[in
     interrupts = setup.interrupts or Interrupts()
     halt = partial(asyncio.get_running_loop().call_soon_threadsafe, orchestrator.halt, "interrupted.")
     async with contextlib.AsyncExitStack() as stack:
-        stack.enter_context(rare_collections())
+        if not setup.policy:  # Its run lasts while the caller's own code runs.
+            stack.enter_context(rare_collections())
         stack.enter_context(interrupts.on_signal(halt))
         if setup.host and seated:
             seats = setup.host.seated(seated, orchestrator.halt, lambda: interrupts.received)

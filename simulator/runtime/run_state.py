@@ -1,10 +1,12 @@
 """What all phases of a run share, and the rows that they write."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import msgspec
 
+from actors.models.config import ModelConfig
 from actors.models.local.gguf_files import PreparedModel
 from actors.models.provider import Reply
 from scenarios.framework.records import Records
@@ -19,6 +21,15 @@ from simulator.store.schemas import Row
 from simulator.study.arm import AgentConfig, Arm, EpisodeRef, model_names
 from simulator.study.model_table import stored_name
 from simulator.ui.progress import Progress
+
+
+class PolicyListener(Protocol):
+    """Answers for a policy under training. Its run takes new episodes at any time, and goes on until it is halted."""
+
+    def attach(self, orchestrator: Any) -> None: ...
+    def ask(self, call: CallModel, config: ModelConfig, take_reply: Callable[[Reply], object]) -> None: ...
+    def blame(self, episode: str, seat: int | None) -> None: ...
+    def leave_unfinished(self, episode: str, text: str) -> None: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +47,7 @@ class RunState:
     # Only a run into a folder sends batches and holds each model to what first answered.
     folder: RunFolder | None
     people: People | None
+    policy: PolicyListener | None = None
 
     def add_call(self, call: CallModel, spec: str, reply: Reply, cost: float | None, latency: float | None) -> None:
         """Write a call's row. The sink makes `prompt`, `messages` and `schema` of its `request`."""

@@ -7,6 +7,7 @@ from functools import partial
 
 from actors.models import network
 from actors.models.config import ModelConfig
+from actors.models.policy import PolicyConfig
 from actors.models.prices import Usage, pricing_of
 from simulator.runtime.backend import Node
 from simulator.runtime.calls.limits import Concurrency
@@ -50,8 +51,9 @@ class Topology:
         on_ray: bool,
         source: ReplySource | None = None,
         asks_people: bool = False,
+        asks_policy: bool = False,
     ) -> None:
-        """Without `asks_people`, a person's calls go to a gateway as a model's do."""
+        """Without `asks_people` and `asks_policy`, their calls go to a gateway as a model's do."""
         self.arms = arms
         self._shares = phase.shares
         active = [arms[index] for index in phase.arms]
@@ -61,6 +63,9 @@ class Topology:
         self.models = models_of(active)
         self.queues = {number: queues[number] for number in self.models}
         called = {number: c for number, c in self.models.items() if not (asks_people and c.is_person)}
+        if asks_policy:
+            called = {number: c for number, c in called.items() if not isinstance(c, PolicyConfig)}
+        self._asks_policy = asks_policy
         self._distinct_queues = {queues[number] for number in called}
         most_live = _most_live(active)
         # A game that limits its live episodes has an engine, whose players need processes of their own.
@@ -98,10 +103,10 @@ class Topology:
         return min(self._episodes_to_fill(groups), self._max_live * groups)
 
     def _episodes_to_fill(self, groups: int) -> int:
+        if self.is_batched or self._asks_policy:
+            return _LIVE_WITH_BATCHES
         if not self._distinct_queues:
             return _LIVE_PER_GROUP * groups
-        if self.is_batched:
-            return _LIVE_WITH_BATCHES
         # Each model adds what keeps it busy, so that a slow one does not hold back the others' episodes. A server gets
         # twice its calls, since some episodes are between calls. An engine gets no more than it holds, or their prompts
         # would push each other out of its cache.

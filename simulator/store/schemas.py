@@ -7,6 +7,8 @@ import pyarrow as pa
 FORMAT = 4
 
 Row = dict[str, Any]
+# The measure under which the rollouts of a policy keep what each of its seats was rewarded.
+REWARD = "policy_reward"
 
 _TEXT, _INT, _COUNT, _NUMBER, _FLAG = pa.string(), pa.int32(), pa.int64(), pa.float64(), pa.bool_()
 

@@ -19,6 +19,7 @@ from actors.core.agent import Agent
 from actors.core.moderator import ModeratorAbilities
 from actors.models import practice_model
 from actors.models.config import ModelConfig
+from actors.models.policy import POLICY_PREFIX, PolicyConfig
 from scenarios.framework.branching import Branch
 from scenarios.framework.report_spec import ReportSpec
 from scenarios.framework.scenario import Scenario
@@ -139,6 +140,11 @@ class StoredArm(Struct):
         return IMPORTED_LOG in self.settings
 
     @property
+    def has_policy(self) -> bool:
+        """Whether its episodes are rollouts of a policy under training, which may be several for one seed."""
+        return any(key.endswith(".model") and value.startswith(POLICY_PREFIX) for key, value in self.settings.items())
+
+    @property
     def item_keys(self) -> list[str]:
         """The setting that names its item, such as `story`, and then the item's tags, such as `story.game`."""
         names = [key for key, value in self.settings.items() if value == self.item and "." not in key][:1]
@@ -212,6 +218,12 @@ class Arm:
         if self.former_moderator and self.former_moderator.factory.cls.is_person:
             seated[-1] = (None, self.former_moderator)
         return [seat for seat, agent_config in seated if agent_config and agent_config.factory.cls.is_person]
+
+    @property
+    def policy_seats(self) -> list[int | None]:
+        """The seats that a policy under training answers. The moderator's is None."""
+        models = {seat: agent.model.config for seat, agent in self.agent_configs.items() if agent.model}
+        return [seat for seat, config in models.items() if isinstance(config, PolicyConfig)]
 
     def episode(self, seed: int, attempt: int, index: int) -> EpisodeRef:
         """Return a reference to one episode. `index` is the arm's in its plan. A branch's seeds count its repeats."""

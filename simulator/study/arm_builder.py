@@ -11,19 +11,21 @@ from actors.base.settings import Factory
 from actors.base.templates import Replacements
 from actors.core.moderator import ModeratorAbilities
 from actors.core.player import Player
+from actors.models.config import shared_settings
 from actors.players.clones import Clone
 from actors.players.opponents import Opponent
 from scenarios.framework.scenario import Item, Scenario
 from scenarios.matrix.game import RepeatedGame
 from scenarios.meltingpot.scenario import MeltingPot
-from simulator.study.arm import AgentConfig, Arm, AxisValue, ScenarioConfig
+from simulator.study.arm import AgentConfig, Arm, AxisValue, NumberedModel, ScenarioConfig
 from simulator.study.grid import NO_SCENARIO, Cell, Grid
 from simulator.study.loading.class_checks import checked_traits, reserved_names, wrong_result
 from simulator.study.loading.components import Component
 from simulator.study.loading.fingerprint import digest, template_fingerprint
 from simulator.study.model_table import ModelTable
+from simulator.study.policy_seats import POLICY_SETTINGS, PolicySeats
 from simulator.study.setting_keys import GivenValue, scope_of
-from simulator.study.setting_resolver import SettingResolver
+from simulator.study.setting_resolver import SettingResolver, as_text
 
 MAX_SEATS = 1000
 
@@ -31,8 +33,8 @@ MAX_SEATS = 1000
 class ArmBuilder:
     """Builds one cell's arms. Afterwards its `resolver` knows which keys they used, and has any warnings."""
 
-    def __init__(self, cell: Cell, grid: Grid, models: ModelTable) -> None:
-        self._cell, self._grid, self._models = cell, grid, models
+    def __init__(self, cell: Cell, grid: Grid, models: ModelTable, policy: PolicySeats | None = None) -> None:
+        self._cell, self._grid, self._models, self._policy = cell, grid, models, policy
         self._game: Component = self._given("scenario")
         if not self._game:
             raise InputError(NO_SCENARIO)
@@ -114,13 +116,16 @@ class ArmBuilder:
     def _agents_by_place(self, scenario: Scenario) -> dict[str, Component]:
         """Return the agents at "seat0", "seat1"... and "moderator", and record them and the game as choices."""
         resolver, game, moderator = self.resolver, self._game, self._given("moderator") or None
-        named = self._lineup(scenario.seats)
+        named, given = self._lineup(scenario.seats), self._given("players")
+        if self._policy:
+            named = given = self._policy.lineup(named, game, self._grid)
+            moderator = self._policy.moderator(moderator, self._grid)
         players = [self._grid.with_class(player, scenario.player_for(player.cls)) for player in named]
         if not all(isinstance(player.cls, type) and issubclass(player.cls, Player) for player in players):
             raise wrong_result(scenario, "player_for", "a subclass of Player")
         resolver.recipe.scenario, resolver.recipe.players, resolver.recipe.moderator = game, named, moderator
         resolver.record("scenario", game.label, game.identity)
-        given = self._given("players") or players
+        given = given or players
         # One player in all seats is the same line-up, however many times it was named.
         lineup = given[:1] if len({player.label for player in given}) == 1 else given
         labels = "+".join(player.label for player in lineup)
@@ -166,10 +171,25 @@ class ArmBuilder:
         factory, identity = self.resolver.factory(agent, scopes, stored_as=f"{place}.", taken=game.settings)
         built = factory.build()
         model = self._models.person() if built.is_person else None
-        if not model and built.needs_model():
+        if self._policy and self._policy.takes(place):
+            if not built.needs_model() or built.needs_probabilities():
+                raise InputError(f"with these settings {agent.name} asks for no text, so no policy can be {place}.")
+            model = self._policy_model(self._policy, scopes, place)
+        elif not model and built.needs_model():
             model = self.resolver.model(scopes, place)
         config = AgentConfig(agent.name, factory, model, replacements, built.needs_predictors())
         return config, (identity, self._models.identity(model.config) if model else None)
+
+    def _policy_model(self, policy: PolicySeats, scopes: Sequence[str], place: str) -> NumberedModel:
+        resolver, given, settings = self.resolver, self._cell.values, {}
+        for name in POLICY_SETTINGS:
+            if key := next(filter(given.__contains__, [f"{scope}model.{name}" for scope in scopes]), None):
+                settings[name] = given[key].converted(shared_settings()[name], key)
+                resolver.settings[f"{place}.model.{name}"] = as_text(settings[name])
+                resolver.record(key, as_text(settings[name]), decides=f"{place}.model.{name}")
+        resolver.record(f"{place}.model", policy.spec, decides=f"{place}.model")
+        resolver.settings |= {f"{place}.model": policy.spec, f"{place}.reasks": "0", f"{place}.on_invalid": "fail"}
+        return policy.model(settings)
 
     def _abilities(self, moderator: AgentConfig | None, scenario: Scenario) -> ModeratorAbilities:
         if not moderator:

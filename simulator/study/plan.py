@@ -23,6 +23,7 @@ from simulator.study.loading.components import Component
 from simulator.study.loading.user_files import UserFiles, names_a_file
 from simulator.study.loading.user_templates import groups_used
 from simulator.study.model_table import ModelTable, kept_for_forks
+from simulator.study.policy_seats import PolicySeats
 from simulator.study.setting_keys import MAX_ARMS
 from simulator.study.study import Study, parse_seeds
 from simulator.study.unused_settings import UnusedSettings
@@ -70,21 +71,21 @@ def plan(study: Study) -> Plan:
     return planned
 
 
-def plan_part(study: Study) -> Plan:
+def plan_part(study: Study, policy: PolicySeats | None = None) -> Plan:
     """Like `plan`, for a study that we make of a part of the user's, and which may use only some of its settings."""
     if not isinstance(study, Study):
         raise InputError(f"expected a Study, not {study!r}. For a file, use Study.from_file(PATH).")
     if study.population:
         raise InputError("this study has a population, so play it with `mindmeet evolve`, or `evolve` in Python.")
     try:
-        return _plan(study)
+        return _plan(study, policy)
     except InputError:
         raise
     except Exception as error:  # Planning runs the user's code, reads their files and inspects their types.
         raise InputError(f"the study cannot be prepared: {describe_error(error)}") from error
 
 
-def _plan(study: Study) -> Plan:
+def _plan(study: Study, policy: PolicySeats | None) -> Plan:
     files = UserFiles()
     grid = Grid(study, files)
     models = ModelTable(study.models, grid.base_folder)
@@ -92,7 +93,7 @@ def _plan(study: Study) -> Plan:
     unused = UnusedSettings(grid, models)
     found = _DistinctArms()
     for cell in grid.cells():
-        builder = ArmBuilder(cell, grid, models)
+        builder = ArmBuilder(cell, grid, models, policy)
         built = builder.build(seeds)
         unused.add(cell, builder.resolver.used, builder.resolver.switched_off)
         found.warnings += builder.resolver.warnings
@@ -198,7 +199,7 @@ def stored_arm(arm: Arm) -> StoredArm:
         item_version=arm.item_version,
         choices=dict(arm.choices),
         frontier=_checked_frontier(scenario),
-        recipe=None if arm.origin else _storable_recipe(arm.recipe),
+        recipe=None if arm.origin or arm.policy_seats else _storable_recipe(arm.recipe),
         versions=dict(arm.versions),
         report=_checked_report(scenario),
         template_groups=groups_used([agent.factory.cls for agent in arm.agent_configs.values()]),

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from actors.base.errors import InputError
 from actors.models.config import is_stored
+from actors.models.policy import PolicyConfig
 from simulator.study.arm import Arm
 from simulator.study.grid import Cell, Grid
 from simulator.study.loading.prompt_variants import find_language
@@ -40,7 +41,7 @@ class UnusedSettings:
 
     def finish(self, arms: Sequence[Arm], model_names: Iterable[str]) -> None:
         models = [agent.model for arm in arms for agent in arm.agent_configs.values() if agent.model]
-        has_models = any(not model.config.is_person for model in models)
+        has_models = any(not (config.is_person or isinstance(config, PolicyConfig)) for _, config in models)
         used_keys = {key for key, _ in self._used}
         for (key, number), (value, cell) in self._given.items():
             if (key, number) not in self._used:

@@ -8,6 +8,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Protocol
 
 from msgspec import structs
@@ -15,6 +16,7 @@ from msgspec import structs
 from actors.base.errors import FailureKind
 from actors.core.messages import Message
 from actors.models.errors import BILLED_FAULTS, FATAL_FAULTS
+from actors.models.policy import PolicyConfig
 from actors.models.prices import Usage, pricing_of
 from actors.models.provider import Reply
 from simulator.runtime.calls import retries
@@ -206,10 +208,16 @@ class Dispatcher:
             self._deliver_reply(call, *recovered)
         elif self._run.people and config.is_person:
             self._run.people.ask(message.episode.id, message.key.topic.seat, self._question_for_person(call))
+        elif self._run.policy and isinstance(config, PolicyConfig):
+            del self._unanswered[message.identity]  # Its episode may end without the reply.
+            self._run.policy.ask(message, config, partial(self._accept_from_policy, message))
         elif self.batcher and config.is_batched:
             self.batcher.add(call)
         else:
             call.queue.add(call)
+
+    def _accept_from_policy(self, message: CallModel, reply: Reply) -> None:
+        self.accept(self._new_call(message), reply, cost=0.0, latency=None)
 
     def _question_for_person(self, call: Call) -> OpenQuestion:
         def answer(text: str, seconds: float) -> None:

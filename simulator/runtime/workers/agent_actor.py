@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from actors.answers.reading import replace_surrogates
 from actors.base.errors import InvalidAnswer
 from actors.base.templates import templates
 from actors.core.calls import CallKey, Question
@@ -14,6 +15,7 @@ from actors.core.conversation import Conversation, ConversationSnapshot
 from actors.core.messages import Action, Message
 from actors.core.model_client import ModelClient
 from actors.core.protocol import Answered, AskAgent, Leave
+from actors.models.policy import PolicyConfig
 from actors.models.provider import Reply, Request
 from simulator.runtime.workers.actor import Actor
 from simulator.runtime.workers.agent_session import AgentSession
@@ -21,6 +23,7 @@ from simulator.runtime.workers.messages import (
     ORCHESTRATOR,
     CallModel,
     DropEpisode,
+    Forfeit,
     Join,
     Predict,
     Predicted,
@@ -60,6 +63,8 @@ class CallingActor(Actor):
                 raise
 
         client = ModelClient(model.config, (episode.id, episode.attempt), episode.origin, call)
+        if isinstance(model.config, PolicyConfig):
+            client.forfeit = lambda text: self.send(ORCHESTRATOR, Forfeit(episode, seat, replace_surrogates(text)))
         return client
 
     def request(self, address: str, episode: EpisodeRef, make_message: Callable[[int], Message]) -> asyncio.Future[Any]:

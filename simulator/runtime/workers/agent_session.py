@@ -17,7 +17,7 @@ from actors.base.templates import templates
 from actors.core.agent import Agent, AgentContext, agent_context
 from actors.core.calls import Topic
 from actors.core.messages import Ask, Event, Rules
-from actors.core.model_client import ModelClient, no_usable_reply
+from actors.core.model_client import ModelClient
 from actors.core.protocol import AgentMethod, Answered, AskAgent
 from actors.models.provider import ChatMessage
 from actors.players.classic_bots import FunctionPlayer
@@ -110,11 +110,12 @@ class AgentSession:
     async def _call_method(self, agent: Agent, method: AgentMethod, ask: Ask) -> Answered:
         ticket, seat, context = self._episode.ticket, self._rules.seat, agent_context(agent)
         context.drawn_from = None
-        if ask.refusals and not agent.uses_model:
+        if ask.refusals and not self._client:
             raise EpisodeFailed(f"its move in round {ask.round + 1} is illegal: {ask.refusals[-1]}")
         try:
-            if len(ask.refusals) > agent.reasks:
-                raise no_usable_reply(Topic(seat, method, ask.round), len(ask.refusals), ask.refusals[-1])
+            if ask.refusals and self._client:
+                topic = Topic(seat, method, ask.round)
+                self._client.require_reask(topic, len(ask.refusals), agent.reasks, ask.refusals[-1])
             value = await getattr(agent, method)(ask)
         except InvalidAnswer as error:
             if method == "rate":

@@ -162,6 +162,14 @@ class FailEpisode(Message, frozen=True):
     kind: FailureKind
 
 
+class Forfeit(Message, frozen=True):
+    """A policy under training has given an unusable reply, which ends its episode."""
+
+    episode: EpisodeRef
+    seat: int | None
+    text: str
+
+
 class Warned(Message, frozen=True):
     text: str
 
@@ -173,4 +181,4 @@ class Printed(Message, frozen=True):
 
 
 AboutCall = CallModel | CallCompleted | CallFailed | Capacity
-Notice = ActorLost | Halt | FailEpisode | Warned | Printed
+Notice = ActorLost | Halt | FailEpisode | Forfeit | Warned | Printed

@@ -71,6 +71,8 @@ def rebuild_arms(
 def _recipe(stored: StoredArm, condition: str, study: Study | None) -> Recipe:
     if stored.is_imported:
         raise InputError("this episode was imported from a log, so there is no one to play on from it.")
+    if stored.has_policy:
+        raise InputError("this episode was played by a policy in `text_env`, so there is no one to play on from it.")
     if study is not None:
         for arm in plan(study).arms:
             if arm.is_stored_as(condition, stored):

@@ -3,10 +3,11 @@
 import json
 import operator
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from actors.base.errors import InputError
@@ -16,6 +17,8 @@ from simulator.analysis.pairing import pairs
 from simulator.analysis.reading.episode import Episode
 from simulator.analysis.reading.run_data import RunData, find_episodes, open_folders
 from simulator.store.folder import is_run_folder
+from simulator.store.schemas import REWARD
+from simulator.study.arm import episode_id
 
 Turns = list[dict[str, str]]
 _SIGNS = {">=": operator.ge, "<=": operator.le, "!=": operator.ne, ">": operator.gt, "<": operator.lt, "=": operator.eq}
@@ -31,22 +34,54 @@ class _Exchange(NamedTuple):
     reply: str
 
 
-def conversations(data: RunData, where: Sequence[str], seat: int | str | None) -> Iterator[dict[str, Turns]]:
-    """Yield each seat's conversations."""
+def conversations(
+    data: RunData, measure: str | None, where: Sequence[str], seat: int | str | None
+) -> Iterator[dict[str, Any]]:
+    """Yield each seat's conversations, with its reward. Of a policy's rollouts, they are by default the policy's."""
     frame = Frame(data)
-    seats = [None] if seat == "moderator" else range(max(len(arm.players) for arm in frame.arms))
-    passes = {each: _meets(frame, where, each) for each in seats if seat in (None, "moderator", each)}
-    if not passes:
-        raise InputError(f"there is no seat {seat!r}. Give a number below {len(seats)}, or moderator.")
-    chosen = np.flatnonzero(np.any(list(passes.values()), axis=0)).tolist()
+    players = range(max(len(arm.players) for arm in frame.arms))
+    if seat not in (None, "moderator", *players):
+        raise InputError(f"there is no seat {seat!r}. Give a number below {len(players)}, or moderator.")
+    rewarded = data.measures.filter(pc.field("name") == REWARD).drop_columns("round").to_pylist()
+    stored = {(row["episode"], row["seat"]): row["value"] for row in rewarded}
+    seats: list[Any] = [*players, None] if seat is None else [None if seat == "moderator" else seat]
+    passes = {each: _meets(frame, where, each) for each in seats}
+    rewards = {each: _seat_values(frame, measure or ("u_star" if each is None else "payoff"), each) for each in seats}
+    is_rollout = np.array([arm.has_policy for arm in frame.arms])[frame.arm]
+    chosen = np.flatnonzero(np.any([is_rollout, *passes.values()], axis=0)).tolist()
     for start in range(0, len(chosen), _EPISODES_AT_ONCE):
         positions = chosen[start : start + _EPISODES_AT_ONCE]
         episodes = data.episodes_at(positions)
         for position in positions:
             episode = episodes.pop(0)  # An episode keeps the rows that it has read.
-            for each, is_chosen in passes.items():
-                if is_chosen[position]:
-                    yield from ({"messages": turns} for turns in _joined(_exchanges(episode, each).values()))
+            for each in seats:
+                reward = stored.get((episode.episode, each)) if measure is None else None
+                # Without it, the worst samples of a group would be missing.
+                is_forfeit = reward is not None and episode.status != "ok" and not where
+                is_default = (episode.episode, each) in stored if is_rollout[position] else each is not None
+                if not ((passes[each][position] or is_forfeit) and (is_default or seat is not None)):
+                    continue
+                if reward is None and not np.isnan(rewards[each][position]):
+                    reward = float(rewards[each][position])
+                about = {
+                    "episode": episode.episode,
+                    "group": episode_id(episode.condition, episode.seed),
+                    "seat": "moderator" if each is None else each,
+                    "reward": reward,
+                }
+                exchanges = _exchanges(episode, each)
+                unusable = _unusable(episode, each, exchanges) if is_forfeit else []
+                yield from ({"messages": turns, **about} for turns in _joined([*exchanges.values(), *unusable]))
+
+
+def _unusable(episode: Episode, seat: int | None, made: Collection[int]) -> list[_Exchange]:
+    """Return a seat's exchanges that led to no move or message, among which is the one that ended its episode."""
+    calls = (call for call in episode.calls if call.seat == seat and call.order not in made)
+    return [_Exchange(_prompt(call), call.reply) for call in calls if call.stop_reason != "overflow"]
+
+
+def _prompt(call: Any) -> Turns:
+    return [{"role": turn["role"], "content": turn["text"]} for turn in call.messages]
 
 
 def _joined(made: Iterable[_Exchange]) -> Iterator[Turns]:
@@ -78,8 +113,7 @@ def _exchanges(episode: Episode, seat: int | None) -> dict[int, _Exchange]:
         is_own = (call.attempt, call.seat) == (episode.attempt, seat) and call.purpose in _PURPOSES
         if is_own and call.order in made and call.spec != PERSON:
             # After a re-ask, the first prompt is kept, so that no unusable reply is taught.
-            prompt = [{"role": turn["role"], "content": turn["text"]} for turn in call.messages]
-            found[call.order] = _Exchange(found[call.order].prompt if call.reask else prompt, call.reply)
+            found[call.order] = _Exchange(found[call.order].prompt if call.reask else _prompt(call), call.reply)
     return dict(sorted(found.items()))
 
 

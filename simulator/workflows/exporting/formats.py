@@ -29,7 +29,7 @@ def export(
     where: str | Sequence[str] = (),
     seat: int | Literal["moderator"] | None = None,
     reader: Literal["trl", "openai"] = "trl",
-    measure: str = "payoff",
+    measure: str | None = None,
     margin: float = 0.0,
     unit: str | None = None,
 ) -> int:
@@ -40,9 +40,11 @@ def export(
         out: A new file. For a bundle, a new folder or a name that ends in .zip.
         format: What to write.
         where: Conditions on the outcome, such as "payoff>=20". Where each seat has the measure, it is the seat's own.
-        seat: Only this seat's view. By default every player's.
-        reader: The layout of preference pairs: TRL's, or "openai" for the one that Together AI and Fireworks read.
-        measure: The measure by which a fork's better branch is chosen.
+        seat: Only this seat's view. By default every player's, or in a policy's rollouts the policy's.
+        reader: The layout: TRL's, or "openai" for the one that Together AI and Fireworks read. Only in TRL's does a
+            conversation have its `episode`, `group`, `seat` and `reward`.
+        measure: A conversation's reward, and what makes a fork's branch the better. By default the seat's payoff, but
+            a moderator's conversation has U*, and a rollout's has the reward that it was given.
         margin: The difference in that measure that a pair must exceed.
         unit: For the methods of imported play, the column of its independent unit, as in `load`.
 
@@ -72,14 +74,19 @@ def export(
         raise InputError(f"{data.folder} holds no finished episode yet.")
     if format in ("bundle", "methods") and holds_population(data.folder):
         raise InputError(f"{data.folder} holds a population, whose selection the format {format} cannot describe.")
+    if format in ("bundle", "methods") and any(arm.has_policy for arm in data.arms.values()):
+        raise InputError(f"{data.folder} holds rollouts of a policy that no study can name. Export them as chat.")
     if format in ("chat", "preference") and data.is_imported:
         raise InputError(f"{data.folder} holds imported play, which has no prompts. Export a bundle or its methods.")
     if format in ("chat", "preference") and _has_only_unlinked_calls(data):
         raise InputError(f"no call in {data.folder} is linked to a move or a message, as none is before format 3.")
     with written_aside(target, make_parents=True) as draft:
         if format == "chat":
-            return _write_lines(draft, conversations(data, where, seat), "no model's move or message meets that")
+            lines = conversations(data, measure, where, seat)
+            lines = ({"messages": line["messages"]} for line in lines) if reader == "openai" else lines
+            return _write_lines(draft, lines, "no model's move or message meets that")
         if format == "preference":
+            measure = measure or "payoff"
             pairs = preference_pairs(data, measure, margin, where, seat, reader)
             return _write_lines(draft, pairs, f"no fork of a model's move or message changed its {measure} enough")
         if format == "bundle":

@@ -1,1 +1,1 @@
-"""Our games as PettingZoo environments, for training policies."""
+"""Our games as environments for training policies: in words, or as PettingZoo's numbers."""
