@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from actors.base.errors import InputError, describe_unknown
 from simulator.analysis.reading.hidden_keys import without_keys
@@ -84,11 +84,12 @@ def export(
         if format == "chat":
             lines = conversations(data, measure, where, seat)
             lines = ({"messages": line["messages"]} for line in lines) if reader == "openai" else lines
-            return _write_lines(draft, lines, "no model's move or message meets that")
+            return _write_lines(draft, lines, data.notice, "no model's move or message meets that")
         if format == "preference":
             measure = measure or "payoff"
             pairs = preference_pairs(data, measure, margin, where, seat, reader)
-            return _write_lines(draft, pairs, f"no fork of a model's move or message changed its {measure} enough")
+            cause = f"no fork of a model's move or message changed its {measure} enough"
+            return _write_lines(draft, pairs, data.notice, cause)
         if format == "bundle":
             _write_bundle(data, draft)
         else:
@@ -109,11 +110,11 @@ def _has_only_unlinked_calls(data: RunData) -> bool:
     return 0 < len(orders) == orders.null_count
 
 
-def _write_lines(path: Path, rows: Iterable[object], cause_if_none: str) -> int:
+def _write_lines(path: Path, rows: Iterable[dict[str, Any]], notice: str, cause_if_none: str) -> int:
     count = 0
     with path.open("w", encoding="utf-8", newline="\n") as file:
         for row in rows:
-            file.write(json.dumps(without_keys(row)) + "\n")
+            file.write(json.dumps(without_keys(row | {"notice": notice} if notice else row)) + "\n")
             count += 1
     if not count:
         raise InputError(f"there is nothing to write: {cause_if_none}.")

@@ -57,12 +57,13 @@ class Rewards:
         """Return what a seat has earned in a finished episode, or None if that lacks the measure."""
         reward = self._value(played, self.name(seat), seat)
         # A penalty of ours is never above -1, and takes time to find.
-        if reward is not None and (reward <= -1 or self._penalty is not None):
-            if reward <= (penalty := self._penalty_for(episode, seat)):
-                raise InputError(
-                    f"episode {episode.id} has a {self.name(seat)} of {reward:g}, so an unusable reply would pay with "
-                    f"its {penalty:g}. Give a lower one, as penalty=NUMBER."
-                )
+        if reward is None or (reward > -1 and self._penalty is None):
+            return reward
+        if reward <= (penalty := self._penalty_for(episode, seat)):
+            raise InputError(
+                f"episode {episode.id} has a {self.name(seat)} of {reward:g}, so an unusable reply would pay with "
+                f"its {penalty:g}. Give a lower one, as penalty=NUMBER."
+            )
         return reward
 
     def penalty(self, episode: EpisodeRef, seat: Seat) -> float:

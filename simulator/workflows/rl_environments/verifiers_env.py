@@ -65,8 +65,9 @@ class WholePromptHarness(vf.Harness[vf.HarnessConfig]):
     async def launch(self, *_: Any) -> ProgramResult:
         raise NotImplementedError("a game opens every exchange")
 
-    async def resume(self, ctx: Any, _trace: Any, _runtime: Any, endpoint: str, secret: str, *rest: Any) -> Any:
-        body = {"model": ctx.model, "messages": [message_to_wire(message) for message in rest[-1]]}
+    async def resume(self, *arguments: Any) -> ProgramResult:
+        context, _trace, _runtime, endpoint, secret, _tools, _task, messages, *_ = arguments
+        body = {"model": context.model, "messages": [message_to_wire(message) for message in messages]}
         headers, no_limit = {"Authorization": f"Bearer {secret}"}, aiohttp.ClientTimeout()
         async with aiohttp.request(
             "POST", f"{endpoint}/chat/completions", json=body, headers=headers, timeout=no_limit
@@ -96,7 +97,8 @@ class GameEnv(vf.Env[GameEnvConfig]):
                 seats[turn.seat] = await exchanges.enter_async_context(agents.player.interaction(task))
             segment, trace = await seats[turn.seat].turn(turn.messages), seats[turn.seat].trace
             if segment.terminated:  # An outage or a limit of the run, which is no reply of the policy's.
-                raise RuntimeError(f"no reply came: {trace.last_error or trace.stop_condition}")
+                cause = trace.last_error.message if trace.last_error else trace.stop_condition
+                raise RuntimeError(f"no reply came: {cause}")
             return Completion(segment.last_reply, trace.calls[-1].finish_reason or "stop")
 
         async with contextlib.AsyncExitStack() as exchanges:
