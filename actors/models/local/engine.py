@@ -156,6 +156,8 @@ class LocalEngine(Provider):
             constrained = self._schema_allows_thinking(request.reasoning_effort, mode)
         reply = self._complete(mode.adapt(request, self.config), mode, constrained)
         reply = msgspec.structs.replace(reply, model=weights.with_adapter(self._name, self.config.adapter_for(request)))
+        if self._is_first_of_its_seat(request):
+            reply = msgspec.structs.replace(reply, cached_tokens=None)
         if mode.opened_by and reply.text and not (constrained or reply.thinking or reply.text.lstrip().startswith("{")):
             # Without its opening tag, thinking that is never closed would pass for the reply.
             reply = msgspec.structs.replace(reply, text=mode.opened_by + reply.text)
@@ -191,8 +193,6 @@ class LocalEngine(Provider):
             body["messages"] = [*body["messages"], {"role": "assistant", "content": "", "reasoning_content": "\n"}]
         if self.config.engine_adapters:
             body |= self._adapter_fields(request)
-        if self._should_skip_cache(request):
-            body["cache_prompt"] = False
         if request.top_logprobs:  # No probabilities come with a token that is only a part of a character.
             return body | {"top_k": 1}
         if not constrained:
@@ -215,11 +215,11 @@ class LocalEngine(Provider):
         seat = request.route.seat
         return {"lora": scales, "id_slot": (-1 if seat is None else seat) % _ADAPTER_SLOTS}
 
-    def _should_skip_cache(self, request: Request) -> bool:
+    def _is_first_of_its_seat(self, request: Request) -> bool:
         """Record the request's seat, and return whether this is its first prompt to a small model.
 
-        What a seat's first prompt finds cached depends on which seat of the last episode answered last. A small model
-        reads it again in a second, and then even the counts of cached tokens repeat.
+        What a seat's first prompt finds cached depends on which seat of the last episode answered last. Without that
+        count, even the counts of cached tokens repeat.
         """
         seat = (request.route.episode, request.route.seat)
         if not self._prepared.is_small or not request.route.episode or seat in self._seen_seats:
