@@ -1,1 +1,1 @@
-"""`mindmeet train`: a search for better guidance for a moderator."""
+"""`mindmeet train`: a LoRA adapter for a seat, or a search for better guidance for a moderator."""

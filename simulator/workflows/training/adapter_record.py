@@ -85,15 +85,15 @@ class TrainingFolder:
         self.record = TrainingRecord(msgspec.json.decode(msgspec.json.encode(settings, enc_hook=repr)))
         if (path / RECORD).exists():
             self._resume(self.record.settings)
-        elif taken := [name for name in (CHECKPOINTS, ADAPTER, ROLLOUTS, CURVE, REPLIES) if (path / name).exists()]:
-            raise InputError(f"{path} holds {taken[0]!r} but no {RECORD}. Choose another folder.")
+        elif taken := [each for name in (f"{CHECKPOINTS}/*", ADAPTER, CURVE, REPLIES) for each in path.glob(name)]:
+            raise InputError(f"{path} holds {taken[0].name!r} but no {RECORD}. Choose another folder.")
 
     def _resume(self, settings: dict[str, Any]) -> None:
         try:
             stored = msgspec.json.decode((self.path / RECORD).read_bytes(), type=TrainingRecord)
         except (OSError, msgspec.MsgspecError) as error:
             raise InputError(f"{self.path / RECORD} cannot be read ({error}). Choose another folder.") from None
-        for name in settings | stored.settings if stored.step else ():
+        for name in (settings | stored.settings) if stored.step else ():
             if (before := stored.settings.get(name)) != (now := settings.get(name)):
                 raise InputError(
                     f"{self.path} was trained with other settings: {name} was {before!r:.100}, and is {now!r:.100}. "

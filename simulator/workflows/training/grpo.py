@@ -35,8 +35,8 @@ class Trajectory(NamedTuple):
 
 
 Sampler = Callable[[list[list[int]]], list[Sample]]
-# Plays the games with these numbers, and returns a group of trajectories for each game and trained seat.
-Play = Callable[[list[int], Sampler], list[list[Trajectory]]]
+# Plays each of the numbered games so many times, and returns a group of trajectories for each game and trained seat.
+Play = Callable[[list[int], int, Sampler], list[list[Trajectory]]]
 # A turn and its episode's reward. An episode that is shorter than others of its group is filled up with None.
 TurnRow = tuple[Sample | None, float | None]
 
@@ -59,8 +59,10 @@ def episode_reward(reward: list[float | None], **_: Any) -> list[float | None]:
 class SeatTrainer(GRPOTrainer):  # type: ignore[misc]
     """The main process plays every episode, so there is one budget and one writer. All processes sample and learn."""
 
-    def __init__(self, play: Play, games: int, **others: Any) -> None:
-        self._play = play
+    # Given to the main process before it trains.
+    play: Play
+
+    def __init__(self, games: int, **others: Any) -> None:
         numbers = Dataset.from_dict({"prompt": [""] * games, "game": range(games)})
         super().__init__(train_dataset=numbers, reward_funcs=episode_reward, rollout_func=_rollout, **others)
         if self._tp_size > 1:
@@ -71,7 +73,7 @@ class SeatTrainer(GRPOTrainer):  # type: ignore[misc]
         games = [each["game"] for each in gather_object(inputs)[:: self.num_generations]]
         rows: list[TurnRow] = []
         if self.accelerator.is_main_process:
-            rows = rows_of(self._play(games, self._sample), self.args.generation_batch_size)
+            rows = rows_of(self.play(games, self.num_generations, self._sample), self.args.generation_batch_size)
             self._sample([])
         else:
             while self._sample([]):

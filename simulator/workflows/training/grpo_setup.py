@@ -20,7 +20,10 @@ from actors.base.errors import InputError, describe_error, describe_unknown
 from actors.models import weights
 from actors.models.adapters import PeftAdapter
 from actors.models.provider import OPEN_WEIGHTS_TEMPERATURE
-from simulator.workflows.training.grpo import Play, SeatTrainer
+from simulator.workflows.training.grpo import SeatTrainer
+
+# Takes a step whose checkpoint is whole, and whether that is to be kept.
+OnSaved = Callable[[int, bool], None]
 
 _LORA = {"r": 8, "lora_alpha": 16, "target_modules": "all-linear", "task_type": "CAUSAL_LM"}
 _REPLY_TOKENS = 512
@@ -120,7 +123,7 @@ def games_played(args: Any) -> int:
 class EveryStepSaved(TrainerCallback):  # type: ignore[misc]
     """Has TRL save after every step, so that a stop loses at most one, and says which are due by `save_steps`."""
 
-    def __init__(self, on_saved: Callable[[int, bool], None]) -> None:
+    def __init__(self, on_saved: OnSaved) -> None:
         self._on_saved, self._is_due = on_saved, False
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -132,9 +135,7 @@ class EveryStepSaved(TrainerCallback):  # type: ignore[misc]
             self._on_saved(state.global_step, self._is_due)
 
 
-def build_trainer(
-    model: weights.EngineConfig, args: Any, lora: Any, play: Play, on_saved: Callable[[int, bool], None]
-) -> SeatTrainer:
+def build_trainer(model: weights.EngineConfig, args: Any, lora: Any, on_saved: OnSaved) -> SeatTrainer:
     os.environ.update(VLLM_NO_USAGE_STATS="1", DO_NOT_TRACK="1", TRL_EXPERIMENTAL_SILENCE="1")
     huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
     disable_progress_bar()
@@ -151,7 +152,7 @@ def build_trainer(
             network.peft_config["default"].base_model_name_or_path = base
         tokenizer = AutoTokenizer.from_pretrained(base, trust_remote_code=args.trust_remote_code)
         parts = {"model": network, "processing_class": tokenizer, "args": args, "peft_config": lora}
-        trainer = SeatTrainer(play, games_played(args), callbacks=[EveryStepSaved(on_saved)], **parts)
+        trainer = SeatTrainer(games_played(args), callbacks=[EveryStepSaved(on_saved)], **parts)
     except InputError:
         raise
     except (ValueError, TypeError, RuntimeError, ImportError, OSError) as error:

@@ -1,11 +1,12 @@
-"""Improves a moderator's guidance, and tests the result on games that it never saw."""
+"""`train`. It hands a seat's weights on, or else improves a moderator's guidance and tests that on unseen games."""
 
 import textwrap
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 import pyarrow.compute as pc
@@ -22,12 +23,16 @@ from simulator.report import wording
 from simulator.runtime.options import options_from
 from simulator.store import parts
 from simulator.study.loading.components import write_guidance
+from simulator.study.plan import Measure
 from simulator.study.study import Study
-from simulator.ui.defaults import TRAINING_EPISODES
-from simulator.ui.paths import expand_user
+from simulator.ui.defaults import GRPO_GAMES, GRPO_SAMPLES, GRPO_STEPS, TRAINING_EPISODES
+from simulator.ui.paths import expand_user, run_folder
 from simulator.ui.terminal import log, printable
+from simulator.workflows.training.adapter import AdapterOptions, AdapterTraining, TrainedAdapter
 from simulator.workflows.training.search import Search, normalised_u_star
 from simulator.workflows.training.trainer import Reflection, Trainer
+
+Seats: TypeAlias = int | str | Sequence[int | str]
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,10 @@ class Training:
         return self._text
 
 
+@overload
+def train(study: Study, out: str | PathLike[str], *, seat: None = None, **others: Any) -> Training: ...
+@overload
+def train(study: Study, out: str | PathLike[str], *, seat: Seats, **others: Any) -> TrainedAdapter: ...
 @type_checked
 def train(
     study: Study,
@@ -62,30 +71,54 @@ def train(
     *,
     episodes: int = TRAINING_EPISODES,
     coach: str | None = None,
+    seat: Seats | None = None,
+    reward: str | Measure | None = None,
+    penalty: float | None = None,
+    steps: int = GRPO_STEPS,
+    games: int = GRPO_GAMES,
+    samples: int = GRPO_SAMPLES,
+    grpo: Mapping[str, Any] | None = None,
+    lora: Mapping[str, Any] | None = None,
     **options: Any,
-) -> Training:
-    """Search for guidance that improves the `llm` moderator, test it on unseen games, and write it to a file.
+) -> Training | TrainedAdapter:
+    """Train a LoRA adapter for a `seat` with TRL's GRPO, which needs the extra `train`.
+
+    Without a seat, search for guidance that improves the `llm` moderator, test it on unseen games, and write it to
+    `moderator.toml`. That takes `episodes` and `coach`, and a study with talk and no moderator but `llm`.
 
     Args:
-        study: The games and players. It must have talk, and no moderator but `llm`.
-        out: The folder for the episodes and `moderator.toml`. Training into it again resumes.
+        study: The games and players. For an adapter each game has a fresh seed, unless it gives some to go round.
+        out: The folder for the episodes and the result. Training into it again resumes.
         episodes: The most episodes that the search may play. The test's are extra.
         coach: The model that rewrites the guidance. By default, the moderator's.
+        seat: Whose model is trained, from its `model.adapter` if it has one. It is given as to `text_env`.
+        reward: As for `text_env`. By default the seat's payoff, and U* for the moderator.
+        penalty: The reward for an unusable reply. By default it is below the worst honest one.
+        steps: The updates of the weights in all. Raise it to train a folder further.
+        games: The games in a step.
+        samples: The episodes of each game, which are compared with each other.
+        grpo: Fields of TRL's `GRPOConfig`.
+        lora: Fields of PEFT's `LoraConfig`.
         **options: The options of running, as in `Options`.
 
     Returns:
-        The guidance, and its gain on the test games.
+        The adapter and its learning curve, or the guidance and its gain on the test games.
 
     Raises:
-        InputError: If the study cannot be trained on, or the search gives nothing usable.
+        InputError: If the study cannot be trained on, `out` has other settings, or the search gives nothing usable.
         RunStopped: If episodes are left unfinished.
 
     Example:
         ```python
         training = train(Study(scenario="stories", model="openai/gpt-6-luna"), "runs/coached", budget=5)
-        print(training.gain, training.path)
+        trained = train(Study(scenario="stag-hunt", players=["llm", "grim"]), "runs/hunter", seat=0, steps=20)
+        print(run(trained.held_out, "runs/hunter/held-out"))
         ```
     """
+    asked = AdapterOptions(seat, reward, penalty, steps, games, samples, grpo or {}, lora or {})
+    check_one_kind(asked, episodes, coach)
+    if seat is not None:
+        return AdapterTraining(study, run_folder(out, ""), asked, options_from(options)).run()
     trainer = Trainer(study, expand_user(out), episodes, coach, options_from(options))
     for warning in trainer.start.warnings:
         log.warning(warning)
@@ -114,6 +147,15 @@ def train(
     text = "\n".join(textwrap.fill(line, 110) for line in notes)
     figures = (effect.difference, effect.low, effect.high, effect.verdict) if effect else (None, None, None, "null")
     return Training(path, guidance, *figures, printable(f"{text}\nUse it with --moderator {path}"))
+
+
+def check_one_kind(asked: AdapterOptions, episodes: int, coach: str | None) -> None:
+    """Raise InputError for an argument that the chosen kind of training would ignore."""
+    given = [name for name, default in vars(AdapterOptions()).items() if getattr(asked, name) != default]
+    if asked.seat is None and given:
+        raise InputError(f"{given[0]} is for training an adapter. Add --seat 0 or --seat moderator, or drop it.")
+    if asked.seat is not None and (coach or episodes != TRAINING_EPISODES):
+        raise InputError("episodes and coach are for the search for guidance. An adapter takes steps instead.")
 
 
 def estimate_train(study: Study, out: Path, *, episodes: int, coach: str | None, **options: Any) -> str:

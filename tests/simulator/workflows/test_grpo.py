@@ -37,7 +37,8 @@ def one_step(groups, **grpo):
     plain = {"optim": "sgd", "learning_rate": 1.0, "max_grad_norm": 0}
     args = grpo_setup.grpo_config(model, Path("out"), 1, len(groups), 3, plain | grpo)
     lora = grpo_setup.lora_config(model, {"init_lora_weights": False})
-    trainer = grpo_setup.build_trainer(model, args, lora, lambda games, sample: groups, lambda step, keep: None)
+    trainer = grpo_setup.build_trainer(model, args, lora, lambda step, keep: None)
+    trainer.play = lambda *_: groups
     weights = [each for each in trainer.model.parameters() if each.requires_grad]
     gain, tokens = torch.zeros(()), 0
     for group in groups:
