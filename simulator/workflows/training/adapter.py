@@ -15,6 +15,7 @@ from scenarios.libraries.library import Library
 from simulator.report.wording import counted
 from simulator.results import load
 from simulator.runtime.options import Options
+from simulator.study.arm import notice_for
 from simulator.study.loading.fingerprint import code_fingerprint, digest
 from simulator.study.plan import Plan, plan, plan_part
 from simulator.study.policy_seats import PolicySeats
@@ -109,7 +110,8 @@ class AdapterTraining:
         self._lora = grpo_setup.lora_config(self._model, asked.lora)
         self._episodes = grpo_setup.games_played(self._args) * self._args.num_generations
         self.is_main = self._args.process_index == 0
-        self._folder = record.TrainingFolder(out, self._settings(ordinary))
+        notice = notice_for(arm.settings for arm in ordinary.arms)
+        self._folder = record.TrainingFolder(out, self._settings(ordinary), notice)
         self._session = Session(self._options, [out / record.ROLLOUTS], self._plan.arms)
         self._one_of_each = [dataclasses.replace(self._plan, seeds=self._seeds[:1])]
 
@@ -148,7 +150,7 @@ class AdapterTraining:
         if self._folder.record.step < self._asked.steps:
             self._train()
         if self.is_main:
-            self._folder.publish(self._reward)
+            self._folder.publish()
         return self._result()
 
     def _train(self) -> None:
@@ -180,6 +182,7 @@ class AdapterTraining:
             trainer.train(start)
         finally:  # A step that is lost has taken its compute too.
             self._folder.save()
+            self._folder.draw()
 
     def _complete_step(self, step: int, keep: bool) -> None:
         before = self._folder.record.compute.seconds
@@ -232,6 +235,7 @@ class AdapterTraining:
                 "Nothing was learnt, since the samples of a game never differed in reward. If they were unusable, "
                 "start from a model that can answer without being held to a schema, such as local/practice."
             )
+        lines += filter(None, [done.notice])
         files = {"Adapter": record.ADAPTER, "Curve": record.CHART, "Replies": record.REPLIES, "Episodes": record.ROLLOUTS}
         return printable("\n".join([*lines, "", *(f"{title + ':':10}{path / name}" for title, name in files.items())]))
 

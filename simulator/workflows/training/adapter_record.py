@@ -69,6 +69,8 @@ class TrainingRecord(Struct):
     """`training.json`. Writing it is what completes a step, so a checkpoint beyond `step` may be half written."""
 
     settings: dict[str, Any]
+    # What must be said wherever its results appear, if anything.
+    notice: str = ""
     step: int = 0
     compute: Compute = field(default_factory=Compute)
     curve: list[CurvePoint] = field(default_factory=list)
@@ -77,18 +79,18 @@ class TrainingRecord(Struct):
 class TrainingFolder:
     """Creating it reads the folder, and raises InputError if that was trained with other settings."""
 
-    def __init__(self, path: Path, settings: Mapping[str, Any]) -> None:
+    def __init__(self, path: Path, settings: Mapping[str, Any], notice: str) -> None:
         self.path = path
         self._clocks = time.monotonic(), time.process_time()
         self._played: list[Sequence[Played]] = []
         self._passing: Path | None = None
-        self.record = TrainingRecord(msgspec.json.decode(msgspec.json.encode(settings, enc_hook=repr)))
+        self.record = TrainingRecord(msgspec.json.decode(msgspec.json.encode(settings, enc_hook=repr)), notice)
         if (path / RECORD).exists():
-            self._resume(self.record.settings)
+            self._resume(self.record.settings, notice)
         elif taken := [each for name in (f"{CHECKPOINTS}/*", ADAPTER, CURVE, REPLIES) for each in path.glob(name)]:
             raise InputError(f"{path} holds {taken[0].name!r} but no {RECORD}. Choose another folder.")
 
-    def _resume(self, settings: dict[str, Any]) -> None:
+    def _resume(self, settings: dict[str, Any], notice: str) -> None:
         try:
             stored = msgspec.json.decode((self.path / RECORD).read_bytes(), type=TrainingRecord)
         except (OSError, msgspec.MsgspecError) as error:
@@ -99,7 +101,7 @@ class TrainingFolder:
                     f"{self.path} was trained with other settings: {name} was {before!r:.100}, and is {now!r:.100}. "
                     f"Restore that, or train into another folder, with model.adapter to go on from these weights."
                 )
-        self.record = msgspec.structs.replace(stored, settings=settings)
+        self.record = msgspec.structs.replace(stored, settings=settings, notice=notice)
         if stored.step and not (self.checkpoint(stored.step) / "trainer_state.json").exists():
             raise InputError(f"{self.checkpoint(stored.step)} is lost. Restore it, or choose another folder.")
 
@@ -132,16 +134,22 @@ class TrainingFolder:
         self.record.compute.cpu_seconds += self._clocks[1] - cpu
         with written_aside(self.path / RECORD, make_parents=True) as draft:
             draft.write_bytes(msgspec.json.format(msgspec.json.encode(self.record)))
+        notice = {"notice": self.record.notice} if self.record.notice else {}
         with written_aside(self.path / CURVE) as draft, draft.open("w", newline="") as file:
-            csv.writer(file).writerows([CurvePoint.__struct_fields__, *map(msgspec.structs.astuple, self.record.curve)])
+            table = csv.DictWriter(file, [*CurvePoint.__struct_fields__, *notice])
+            table.writeheader()
+            table.writerows(msgspec.structs.asdict(point) | notice for point in self.record.curve)
 
-    def publish(self, reward: str) -> None:
-        """Copy the last checkpoint's adapter without its optimiser, and draw the curve."""
+    def draw(self) -> None:
+        if self.record.curve:
+            with written_aside(self.path / CHART) as draft:
+                draft.write_text(_curve_chart(self.record), "utf-8")
+
+    def publish(self) -> None:
+        """Copy the last checkpoint's adapter, without its optimiser."""
         for source in adapter_files(self.checkpoint(self.record.step)):
             with written_aside(self.path / ADAPTER / source.name, make_parents=True) as draft:
                 shutil.copyfile(source, draft)
-        with written_aside(self.path / CHART) as draft:
-            draft.write_text(curve_chart(self.record.curve, reward), "utf-8")
 
 
 def _point(step: int, groups: Sequence[Sequence[Played]]) -> CurvePoint:
@@ -182,7 +190,9 @@ def curve_table(curve: Sequence[CurvePoint], reward: str) -> str:
     return columns(rows)
 
 
-def curve_chart(curve: Sequence[CurvePoint], reward: str) -> str:
+def _curve_chart(record: TrainingRecord) -> str:
+    curve, reward = record.curve, record.settings["reward"]
+
     def panel(mean: Any, limits: tuple[float, float] | None = None) -> Any:
         def draw(axes: "Axes") -> None:
             each = [mean([point]) for point in curve]
@@ -192,6 +202,7 @@ def curve_chart(curve: Sequence[CurvePoint], reward: str) -> str:
             axes.plot(middles, means, color=charts.COLOURS[1], label="a stretch of steps")
             axes.set_ylim(limits)
             charts.limit_ticks(axes)
+            axes.figure.supxlabel(record.notice, fontsize=9)
 
         return draw
 

@@ -140,6 +140,7 @@ def train(
         notes.append("No gain: none beat the llm moderator on the validation games, so there was nothing to test.")
     if not search.proposed and not trainer.can_afford_a_step():
         notes.append("The budget left no room to search and then test. Raise it, and run again.")
+    notes += filter(None, [open_folders([trainer.search_folder]).notice])
     path = expand_user(out) / "moderator.toml"
     write_guidance(path, guidance, ["Model-written guidance, from `mindmeet train`.", *notes])
     if guidance:

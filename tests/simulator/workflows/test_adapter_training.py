@@ -3,6 +3,7 @@
 import csv
 import importlib.util
 import json
+import re
 import shlex
 import signal
 import sys
@@ -34,7 +35,7 @@ class Doors(Scenario):
     async def play(self, table):
         for _ in range(self.rounds):
             door, _ = await table.choose("Which door?", Choice("left", "right"))
-            table.end_round([door == "left"] * 2)
+            table.end_round([int(door == "left")] * 2)
             if door == "right":
                 break
 
@@ -52,7 +53,7 @@ def needs_trl(test):
 
 @pytest.fixture(autouse=True)
 def game():
-    Path("doors.py").write_text(GAME.replace('[door == "left"]', '[int(door == "left")]'))
+    Path("doors.py").write_text(GAME)
 
 
 @pytest.fixture
@@ -92,7 +93,7 @@ def test_bad_input_is_refused_before_anything_is_written(cli, monkeypatch, flags
     monkeypatch.setattr(library, "_installed_version", lambda distribution: None)
     status, _, error = cli("train", "doors.py:Doors", *flags.split())
     assert (status, Path("runs").exists()) == (2, False)
-    assert __import__("re").search(message, error)
+    assert re.search(message, error)
 
 
 @needs_trl
@@ -124,8 +125,6 @@ def test_the_tokens_trained_on_are_the_seats_replies_under_the_prompts_that_the_
 
     monkeypatch.setattr(SeatTrainer, "_compute_loss", spy)
     result = trained(seat=seat, set={"rounds": 3}, steps=1, grpo={"beta": 0.1})  # With beta, every turn counts.
-    from simulator.store.schemas import TABLES  # noqa
-
     calls = load("out/rollouts").calls.to_pylist()
     recorded = [(as_rendered(call["prompt"]), call["reply"] + "</s>") for call in calls]
     assert sorted(rows) == sorted(recorded)
