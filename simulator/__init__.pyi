@@ -21,6 +21,7 @@ from .workflows.rl_environments.rollouts import Completion, Rollout, Turn
 from .workflows.rl_environments.text_env import TextEnv, text_env
 from .workflows.running import RunStopped, run
 from .workflows.strategy_learner import LikelyStrategy, StrategyLearner
+from .workflows.training.adapter import TrainedAdapter
 from .workflows.training.train import Training, train
 
 InputError = actors.InputError
@@ -41,6 +42,7 @@ __all__ = [
     "StrategyLearner",
     "Study",
     "TextEnv",
+    "TrainedAdapter",
     "Training",
     "Turn",
     "check",

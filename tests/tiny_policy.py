@@ -6,7 +6,8 @@ from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
 from tests.conftest import ROOT
 
-TEMPLATE = "{% for m in messages %}<{{ m.role }}>{{ m.content }}</s>{% endfor %}<reply>"
+# It writes a prompt as the table `calls` does.
+TEMPLATE = "{% for m in messages %}[{{ m.role }}]\n{{ m.content }}\n\n{% endfor %}<reply>"
 
 
 def save_tiny_policy(folder, replies):

@@ -236,7 +236,12 @@ class AdapterTraining:
                 "start from a model that can answer without being held to a schema, such as local/practice."
             )
         lines += filter(None, [done.notice])
-        files = {"Adapter": record.ADAPTER, "Curve": record.CHART, "Replies": record.REPLIES, "Episodes": record.ROLLOUTS}
+        files = {
+            "Adapter": record.ADAPTER,
+            "Curve": record.CHART,
+            "Replies": record.REPLIES,
+            "Episodes": record.ROLLOUTS,
+        }
         return printable("\n".join([*lines, "", *(f"{title + ':':10}{path / name}" for title, name in files.items())]))
 
 

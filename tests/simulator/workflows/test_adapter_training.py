@@ -126,15 +126,11 @@ def test_the_tokens_trained_on_are_the_seats_replies_under_the_prompts_that_the_
     monkeypatch.setattr(SeatTrainer, "_compute_loss", spy)
     result = trained(seat=seat, set={"rounds": 3}, steps=1, grpo={"beta": 0.1})  # With beta, every turn counts.
     calls = load("out/rollouts").calls.to_pylist()
-    recorded = [(as_rendered(call["prompt"]), call["reply"] + "</s>") for call in calls]
+    recorded = [(call["prompt"] + "\n\n<reply>", call["reply"] + "</s>") for call in calls]
     assert sorted(rows) == sorted(recorded)
     assert len({len(each["replies"]) for each in replies()}) > 1
     assert all("Why not." in reply and "Why not." not in prompt for prompt, reply in rows)
     assert result.compute["reply_tokens"] == 2 * len(calls)
-
-
-def as_rendered(prompt):
-    return prompt
 
 
 @needs_trl
