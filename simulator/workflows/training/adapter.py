@@ -137,9 +137,10 @@ class AdapterTraining:
         steps, done = self._asked.steps, self._folder.record.step
         left = max(steps - done, 0)
         episodes, calls, cost = self._session.estimate(self._one_of_each, self._times * left / steps)
-        return wrapped(
-            f"{counted(left, 'step')} of GRPO on {self._reward} to go, of {steps:,}: {episodes:,} episodes and about "
-            f"{calls:,} calls, the policy's included, {cost}. No model was called, and nothing was written."
+        return (
+            f"{counted(left, 'step')} of GRPO on {self._reward} to go, of {steps:,}.\n"
+            f"{episodes:,} episodes and about {calls:,} calls, the policy's included, {cost}.\n"
+            "A dry run: no model was called, and nothing was written."
         )
 
     @property

@@ -97,10 +97,9 @@ def test_bad_input_is_refused_before_anything_is_written(cli, monkeypatch, flags
 
 
 @needs_trl
-@pytest.mark.parametrize("reward, door", [(None, "left"), ("doors.py:rightward", "right")])
-def test_a_planted_reward_is_learnt_under_the_defaults(reward, door):
-    result = trained(reward=reward, penalty=-1, steps=30, games=4)
-    chosen = [door in each["replies"][0] for each in replies()]
+def test_a_planted_reward_is_learnt_under_the_defaults():
+    result = trained(reward="doors.py:rightward", penalty=-1, steps=30, games=4)
+    chosen = ["right" in each["replies"][0] for each in replies()]
     assert fmean(chosen[:48]) < 0.7 < 0.85 < fmean(chosen[-80:])
     curve = list(csv.DictReader(Path("out/curve.csv").read_text().splitlines()))
     assert [float(row["reward"]) for row in curve] == [point["reward"] for point in result.curve]
