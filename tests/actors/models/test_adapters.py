@@ -11,8 +11,8 @@ from safetensors.numpy import load_file
 
 from actors.models import practice_model, weights
 from actors.models.config import model_config
-from actors.models.local.engine import LocalEngine, prepare
-from actors.models.provider import ChatMessage, Request
+from actors.models.local.engine import prepare
+from actors.models.provider import ChatMessage, Request, create_provider
 from simulator import InputError
 from tests.conftest import ONE_MOVE
 from tests.tiny_models import MODULES, WIDTH, tiny_adapter, tiny_model
@@ -30,13 +30,13 @@ def base(tmp_path_factory):
         yield tiny_model(folder / "base")
 
 
-def first_tokens(model, adapters, questions, **settings):
+def first_tokens(model, adapters, questions, provider="local", **settings):
     """Ask one engine each (adapter's position, prompt) in turn."""
-    configs = [model_config(f"local/{model}", adapter=adapter, **settings) for adapter in adapters]
+    configs = [model_config(f"{provider}/{model}", adapter=adapter, **settings) for adapter in adapters]
     weights.share_engines(configs)
 
     async def main():
-        engine, replies = LocalEngine(configs[0]), []
+        engine, replies = create_provider(configs[0], print), []
         for at, text in questions:
             request = Request((ChatMessage("user", text),), {}, 0, 1, 1.0, top_logprobs=10)
             replies.append(await engine.complete(weights.for_engine(request, configs[at])))

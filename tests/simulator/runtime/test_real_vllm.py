@@ -6,7 +6,9 @@ import os
 import pytest
 
 from actors.models.vllm_engine import is_cpu_build
+from tests.actors.models.test_adapters import RULES, first_tokens
 from tests.conftest import ONE_MOVE, column
+from tests.tiny_models import tiny_adapter, tiny_model
 
 pytestmark = pytest.mark.slow
 
@@ -56,3 +58,22 @@ def test_probabilities_and_a_reasoning_parser_on_the_real_engine(play):
     assert json.loads(bound.calls[0].reply) == {"answer": bound.moves[0].label}
     assert thinking.status == "ok"
     assert sum(dict(drawn.moves[0].probabilities).values()) == pytest.approx(1)
+
+
+@pytest.mark.skipif(not MODEL, reason="set MINDMEET_TEST_VLLM to a model's name, where vLLM is installed")
+@pytest.mark.timeout(3600)
+def test_adapters_share_the_real_engine_and_give_the_probabilities_of_llama_cpp(tmp_path, monkeypatch):
+    """Its model is a tiny random one, whatever the variable names."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    base = tiny_model(tmp_path / "base")
+    adapters = [None, tiny_adapter(tmp_path / "a"), tiny_adapter(tmp_path / "b", 1, r=16, use_rslora=True)]
+    questions = [(at, RULES * 3) for at in (1, 2, 0, 1)]
+    engine = ON_A_CPU | {"kv_cache_memory_bytes": 1 << 26, "max_num_seqs": 4} if is_cpu_build() else {}
+    theirs = first_tokens(base, adapters, questions, quantisation="F32")
+    ours = first_tokens(base, adapters, questions, provider="vllm", engine=engine)
+    for own, other in zip(ours, theirs, strict=True):
+        print(own.model, own.cached_tokens, own.logprobs[:3], other.logprobs[:3])
+    assert [bool(reply.cached_tokens) for reply in ours] == [False, False, False, True]
+    for own, other in zip(ours, theirs, strict=True):
+        assert own.model == other.model
+        assert dict(own.logprobs)[other.logprobs[0][0]] == pytest.approx(other.logprobs[0][1], abs=0.1)
