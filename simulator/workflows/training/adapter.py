@@ -237,13 +237,9 @@ class AdapterTraining:
                 "start from a model that can answer without being held to a schema, such as local/practice."
             )
         lines += filter(None, [done.notice])
-        files = {
-            "Adapter": record.ADAPTER,
-            "Curve": record.CHART,
-            "Replies": record.REPLIES,
-            "Episodes": record.ROLLOUTS,
-        }
-        return printable("\n".join([*lines, "", *(f"{title + ':':10}{path / name}" for title, name in files.items())]))
+        lines += ["", f"Adapter:   {path / record.ADAPTER}", f"Curve:     {path / record.CHART}, and {record.CURVE}"]
+        lines += [f"Replies:   {path / record.REPLIES}", f"Episodes:  {path / record.ROLLOUTS}"]
+        return printable("\n".join(lines))
 
 
 def _stand_ins(study: Study, planned: Plan) -> dict[str, Sequence[Any]]:

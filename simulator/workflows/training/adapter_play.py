@@ -14,7 +14,7 @@ from simulator.ui.terminal import log
 from simulator.workflows.rl_environments.rollouts import Completion, Rollout, Seat, Turn
 from simulator.workflows.rl_environments.text_env import TextEnv
 from simulator.workflows.training.adapter_record import Played, TrainingFolder
-from simulator.workflows.training.grpo import Sample, Sampler, SeatTrainer, Trajectory
+from simulator.workflows.training.grpo import SampledReply, Sampler, SeatTrainer, Trajectory
 
 
 class ChatPolicy:
@@ -50,7 +50,7 @@ class ChatPolicy:
     def _fits(self, prompt: list[int]) -> bool:
         return not self._window or len(prompt) + self._cap <= self._window
 
-    def _completion(self, sample: Sample) -> Completion:
+    def _completion(self, sample: SampledReply) -> Completion:
         has_ended = sample.token_ids[-1] in self._ends
         text = self._tokenizer.decode(sample.token_ids[: -1 if has_ended else None], skip_special_tokens=True)
         # Without its opening tag, thinking that is never closed would pass for the reply.
@@ -103,5 +103,5 @@ def _completions(rollout: Rollout, seat: Seat) -> list[Any]:
     return [completion for turn, completion in rollout.steps if turn.seat == seat and completion.token_ids]
 
 
-def _samples(rollout: Rollout, seat: Seat) -> list[Sample]:
-    return [Sample(each.prompt_ids, each.token_ids, each.logprobs) for each in _completions(rollout, seat)]
+def _samples(rollout: Rollout, seat: Seat) -> list[SampledReply]:
+    return [SampledReply(each.prompt_ids, each.token_ids, each.logprobs) for each in _completions(rollout, seat)]

@@ -19,7 +19,7 @@ from trl.trainer.utils import selective_log_softmax_and_entropy
 from actors.base.errors import InputError
 
 
-class Sample(NamedTuple):
+class SampledReply(NamedTuple):
     """One reply of the policy, as tokens. Only vLLM gives log-probabilities."""
 
     prompt_ids: list[int]
@@ -30,15 +30,15 @@ class Sample(NamedTuple):
 class Trajectory(NamedTuple):
     """One seat's replies in one episode. Without a reward, it gives no gradient and is in no baseline."""
 
-    samples: list[Sample]
+    samples: list[SampledReply]
     reward: float | None
 
 
-Sampler = Callable[[list[list[int]]], list[Sample]]
+Sampler = Callable[[list[list[int]]], list[SampledReply]]
 # Plays each of the numbered games so many times, and returns a group of trajectories for each game and trained seat.
 Play = Callable[[list[int], int, Sampler], list[list[Trajectory]]]
 # A turn and its episode's reward. An episode that is shorter than others of its group is filled up with None.
-TurnRow = tuple[Sample | None, float | None]
+TurnRow = tuple[SampledReply | None, float | None]
 
 
 def rows_of(groups: Sequence[Sequence[Trajectory]], batch_size: int) -> list[TurnRow]:
@@ -81,14 +81,14 @@ class SeatTrainer(GRPOTrainer):  # type: ignore[misc]
         own = self._own_share(broadcast_object_list([rows])[0])
         return super()._generate_and_score_completions([{"prompt": row, "reward": reward} for row, reward in own])
 
-    def _sample(self, prompts: list[list[int]]) -> list[Sample]:
+    def _sample(self, prompts: list[list[int]]) -> list[SampledReply]:
         """Have all processes share the main one's prompts. An empty list tells them that the episodes are over."""
         (prompts,) = broadcast_object_list([prompts])
         if not prompts:
             return []
         own = self._own_share(prompts + prompts[:1] * (-len(prompts) % self.accelerator.num_processes))
         replies, logprobs, _ = self._generate_single_turn(own, None, 1)
-        samples = list(map(Sample, own, map(list, replies), logprobs or itertools.repeat(None)))
+        samples = list(map(SampledReply, own, map(list, replies), logprobs or itertools.repeat(None)))
         return list(gather_object(samples)[: len(prompts)])
 
     def _own_share(self, items: list[Any]) -> list[Any]:
@@ -149,10 +149,10 @@ class SeatTrainer(GRPOTrainer):  # type: ignore[misc]
         return logprobs, entropies, None
 
 
-def _rollout(rows: list[Sample | None], trainer: SeatTrainer) -> dict[str, Any]:
+def _rollout(rows: list[SampledReply | None], trainer: SeatTrainer) -> dict[str, Any]:
     """TRL's `rollout_func`. The episodes have been played, and a row that only fills up is masked."""
     end = [trainer.eos_token_ids[0]]
-    samples = [row or Sample(end * 2, end, [0.0]) for row in rows]
+    samples = [row or SampledReply(end * 2, end, [0.0]) for row in rows]
     return {
         "prompt_ids": [each.prompt_ids for each in samples],
         "completion_ids": [each.token_ids for each in samples],

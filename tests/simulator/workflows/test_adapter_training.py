@@ -13,6 +13,7 @@ from statistics import fmean
 import pytest
 from safetensors.numpy import load_file
 
+from actors.models.practice_model import NOTICE
 from scenarios.libraries import library
 from simulator import InputError, RunStopped, Study, load, train
 from tests.conftest import MINDMEET, column
@@ -20,6 +21,8 @@ from tests.jobs import wait_until
 from tests.server import Says
 
 GAME = """
+import zlib
+
 from mindmeet import Choice, Scenario
 
 
@@ -42,6 +45,10 @@ class Doors(Scenario):
 
 def rightward(episode):
     return float(episode.moves[0].action == "right")
+
+
+def checksum(episode):
+    return zlib.crc32(episode.calls[0].reply.encode()) / 2**32
 """
 TYPED = ["train", "doors.py:Doors", "--seat", "0", "--player", "random", "--model", "local/tiny", "--out", "out"]
 
@@ -270,11 +277,12 @@ raise SystemExit(main())
 @needs_trl
 @pytest.mark.timeout(900)
 def test_a_real_model_trains_and_then_plays_by_the_command_that_is_printed(cli):
-    Path("measures.py").write_text("def length(episode):\n    return sum(len(call.reply) for call in episode.calls)\n")
-    settings = ["--set=rounds=1", "--set=talk_rounds=0", "--set=ratings=none", "--set=model.max_tokens=120"]
+    settings = ["--set=rounds=1", "--set=talk_rounds=0", "--set=ratings=none", "--set=model.max_tokens=150"]
     typed = ["train", "prisoners-dilemma", "--seat=0", "--player=tit-for-tat", "--model=local/practice", *settings]
-    status, shown, _ = cli(*typed, "--reward=measures.py:length", "--steps=3", "--games=1", "--samples=3", "--out=out")
-    assert status == 0
+    # Any two replies that differ then differ in reward.
+    varied = ["--reward=doors.py:checksum", "--penalty=-1", "--grpo=temperature=1.3"]
+    status, shown, _ = cli(*typed, *varied, "--steps=3", "--games=1", "--samples=3", "--out=out")
+    assert (status, NOTICE in shown, NOTICE in Path("out/curve.svg").read_text()) == (0, True, True)
     assert all(any(map(any, each)) for name, each in weights_of("out/adapter").items() if "lora_B" in name)
     _, *command = shlex.split(shown.splitlines()[-1])
     status, _, error = cli(*command, "--seeds=2", "--runtime=inline")

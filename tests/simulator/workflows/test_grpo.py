@@ -14,12 +14,12 @@ import torch  # noqa: E402
 from trl import GRPOTrainer  # noqa: E402
 
 from simulator.workflows.training import grpo_setup  # noqa: E402
-from simulator.workflows.training.grpo import Sample, SeatTrainer, Trajectory  # noqa: E402
+from simulator.workflows.training.grpo import SampledReply, SeatTrainer, Trajectory  # noqa: E402
 from tests.tiny_policy import save_tiny_policy  # noqa: E402
 
 
 def turns(*shapes):
-    return [Sample(list(range(9, 9 + prompt)), list(range(50 + reply, 50, -1)), None) for prompt, reply in shapes]
+    return [SampledReply(list(range(9, 9 + prompt)), list(range(50 + reply, 50, -1)), None) for prompt, reply in shapes]
 
 
 # Episodes of unlike lengths, one that failed, one whose seat was never asked, and a group that teaches nothing.
