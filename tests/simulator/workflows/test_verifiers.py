@@ -12,6 +12,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from aiohttp import web
 
 from mindmeet import load
 from tests.conftest import ROOT
@@ -23,7 +24,9 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("vf-eval"), 
 def test_the_runner_sends_a_studys_prompts_and_records_the_rewards(server, tmp_path):
     def script(call):
         reply = json.dumps({"explanation": "Secret.", "answer": "FJ"[call.number % 2]})
-        return {0: "I give up.", 1: Says(reply, "length"), 2: error(400)}.get(call.number, reply)
+        body = server.reply(call, {0: "I give up.", 1: Says(reply, "length")}.get(call.number, reply))
+        body["usage"]["total_tokens"] = 120
+        return error(400) if call.number == 2 else web.json_response(body)
 
     server.script = script
     Path("study.toml").write_text(
