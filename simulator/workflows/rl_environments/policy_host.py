@@ -69,14 +69,12 @@ class _IdleSelector(selectors.DefaultSelector):
 
 
 class PolicyHost:
-    """`start`, `answer`, `drop` and `close` are for any thread. All else runs on the host's own."""
+    """The methods from `claim` to `close` are for the caller's thread. All else runs on the host's own."""
 
     def __init__(self, planned: Plan, rewards: Rewards, options: Options, out: Path | None) -> None:
         self._plan, self._rewards, self._options, self._out = planned, rewards, options, out
         self._local = prepare_local_models(planned.arms, options)
-        # The episodes that the folder held any row of, when it was opened.
-        self.stored: set[str] = set()
-        self.has_folder = bool(out)
+        self._stored: set[str] = set()
         self._journals: Sink | None = None
         self._open: dict[str, _OpenEpisode] = {}
         # The callers that wait for turns, with their episodes once their request has reached the event loop.
@@ -90,18 +88,25 @@ class PolicyHost:
         if self._error:
             raise self._error
 
+    def claim(self, episode: str) -> bool:
+        """Take an id for a new episode, unless the folder has a row of it or is about to."""
+        is_free = episode not in self._stored
+        if self._out:
+            self._stored.add(episode)
+        return is_free
+
     def start(self, episodes: Sequence[tuple[EpisodeRef, Rollout]]) -> Future[list[Turn]]:
         """Start episodes. The result is all their turns that wait, and is empty once all have ended."""
         return self._request(partial(self._start, episodes), [rollout for _, rollout in episodes])
 
     def answer(self, steps: Sequence[Step], rollouts: Sequence[Rollout]) -> Future[list[Turn]]:
         """Answer turns. The result is as for `start`."""
-        return self._request(partial(self._answer, steps), rollouts)
+        replies = [(step, _reply(step.completion)) for step in steps]
+        return self._request(partial(self._answer, replies), rollouts)
 
     def drop(self, rollouts: Sequence[Rollout]) -> None:
         """Abandon those that have not ended. Their calls stay in the folder."""
-        if any(rollout.episode in self._open for rollout in rollouts):
-            self._request(partial(self._drop, rollouts), ())
+        self._request(partial(self._drop, rollouts), ())
 
     def close(self) -> None:
         self._interrupts.received = signal.SIGINT  # Ends even a game's code that never yields.
@@ -148,7 +153,7 @@ class PolicyHost:
                 folder.manifest.include(self._plan.stored_arms)
                 folder.manifest.write(path)
                 for table in ("episodes", "calls"):
-                    self.stored.update(parts.read(path, table, ["episode"])["episode"].unique().to_pylist())
+                    self._stored.update(parts.read(path, table, ["episode"])["episode"].unique().to_pylist())
                 self._journals = stack.enter_context(folder.journals()) if self._out else None
             names = [folder.manifest.arms[arm.condition].name if folder else arm.name for arm in arms]
             columns = [arm_columns(arm, name, self._local) for arm, name in zip(arms, names, strict=True)]
@@ -159,12 +164,12 @@ class PolicyHost:
         self._open |= {ref.id: _OpenEpisode(ref, rollout) for ref, rollout in episodes}
         self._orchestrator.add(ref for ref, _ in episodes)
 
-    def _answer(self, steps: Sequence[Step]) -> None:
-        for step in steps:
+    def _answer(self, replies: Sequence[tuple[Step, Reply]]) -> None:
+        for step, reply in replies:
             episode = self._open.get(step.turn.episode)  # A frozen seat may have ended it meanwhile.
             if episode and (take_reply := episode.asked.pop(step.turn, None)):
                 episode.rollout.steps.append(step)
-                take_reply(_reply(step.completion))
+                take_reply(reply)
 
     def _drop(self, rollouts: Sequence[Rollout]) -> None:
         self._orchestrator.drop({each.episode for each in rollouts if self._open.pop(each.episode, None)})
@@ -253,7 +258,7 @@ class PolicyHost:
 def _reply(completion: Completion) -> Reply:
     """Return a completion as a provider would, whatever it holds."""
     text, reason, *tokens, _ = completion
-    input_tokens, output_tokens = (len(ids) if hasattr(ids, "__len__") else None for ids in tokens)  # type: ignore[arg-type]
+    input_tokens, output_tokens = (None if ids is None else len(ids) for ids in tokens)
     stop_reason: Any = reason if reason in _STOP_REASONS else "other"
     text = str(text) if isinstance(text, str) else ""
     return clean_reply(Reply(text, stop_reason, "policy", input_tokens=input_tokens, output_tokens=output_tokens))

@@ -25,7 +25,7 @@ from simulator.study.arm import Arm, EpisodeRef
 from simulator.study.loading.user_files import UserFiles, names_a_file
 from simulator.study.plan import Measure, Plan, load_measures
 from simulator.ui.terminal import log
-from simulator.workflows.rl_environments.rollouts import Seat
+from simulator.workflows.rl_environments.rollouts import Seat, seat_name
 
 # Where nothing bounds a reward. Its square still fits the 32-bit numbers that trainers work with.
 _UNBOUNDED_PENALTY = -1e9
@@ -82,12 +82,13 @@ class Rewards:
         worst = -math.inf if self.functions else _worst(self._plan.arms[episode.arm], episode, self.name(seat))
         return _UNBOUNDED_PENALTY if worst == -math.inf else 2.0 * min(worst, 0) - 1
 
-    def _value(self, played: MemorySink, name: str, seat: Seat | None) -> float | None:
+    def _value(self, played: MemorySink, name: str, seat: Seat) -> float | None:
         """Return the seat's own value of a measure, or else the episode's. The usual ones need no slow frame."""
         (row,) = played.episode_rows
         recorded = [each for each in row["measures"] if each.name == name != NORMALISED_U_STAR]
         if recorded and not self.functions:
-            own = [each for each in recorded if each.seat == seat] or recorded
+            own = [each for each in recorded if each.seat == seat]
+            own = own or [each for each in recorded if each.seat is None or seat == "moderator"]
             values = [each.value for each in own if each.value is not None]
             return fmean(values) if values else None
         if row["payoffs"] and not self.functions:
@@ -111,9 +112,12 @@ class Rewards:
             return
         for seed in range(_TRIALS):
             trial = TrialEpisode(arm, arm.episode(seed, 0, 0), {})
-            if trial.error or self._value(trial, name, None) is not None or self.functions:
+            if trial.error:  # A stand-in's failure proves nothing.
                 return
-        unknown = describe_unknown("measure", name, self._frame(trial).measured, list_all=True)
+            values = [self._value(trial, name, seat_name(seat)) for seat in arm.policy_seats]
+            if self.functions or any(value is not None for value in values):
+                return
+        unknown = describe_unknown("measure", name, {*self._frame(trial).measured} - {name}, list_all=True)
         raise InputError(f"as the reward in {arm.scenario}: {unknown}")
 
 

@@ -195,13 +195,11 @@ class TextEnv:
         arm = self.plan.arms[index]
         group = episode_id(arm.condition, seed)
         number = self._samples[group] if sample is None else _whole_number("sample", sample)
-        while (episode := episode_id(group, number)) in self._host.stored:
+        while not self._host.claim(episode := episode_id(group, number)):
             if sample is not None:
                 raise InputError(f"the folder holds sample {sample} of seed {seed} already. Leave `sample` out.")
             number += 1
         self._samples[group] = max(self._samples[group], number + 1)
-        if self._host.has_folder:
-            self._host.stored.add(episode)
         rewards = dict.fromkeys(map(seat_name, arm.policy_seats))
         rollout = Rollout(
             episode=episode, group=group, game=self.games[index], seed=seed, sample=number, rewards=rewards
