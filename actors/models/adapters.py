@@ -49,11 +49,17 @@ def adapter_files(path: Path) -> list[Path]:
 
 def adapter_digest(path: Path) -> str:
     """Hash all of an adapter's weights and settings, wherever it and its base are."""
-    *_, weights = adapter_files(path)
+    found = [file.stat() for file in adapter_files(path) if file.is_file()]
+    return _digest(path, *((status.st_ctime_ns, status.st_size) for status in found))
+
+
+@cache  # Planning asks for every seat of every arm.
+def _digest(path: Path, *_versions: tuple[int, int]) -> str:
     settings = {} if path.is_file() else PeftAdapter(path).settings
     # PEFT writes its sets in any order.
     ordered = {name: sorted(value, key=str) if isinstance(value, list) else value for name, value in settings.items()}
-    text = json.dumps(ordered | {BASE: None}, sort_keys=True) + _file_digest(weights, weights.stat().st_mtime_ns)
+    with adapter_files(path)[-1].open("rb") as file:
+        text = json.dumps(ordered | {BASE: None}, sort_keys=True) + hashlib.file_digest(file, "sha256").hexdigest()
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
@@ -68,12 +74,6 @@ def read_adapter(folder: Path, digest: str) -> dict[str, bytes]:
     contents = {file.name: file.read_bytes() for file in adapter_files(folder)}
     require_unchanged(folder, digest)
     return contents
-
-
-@cache
-def _file_digest(path: Path, _changed: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class PeftAdapter:

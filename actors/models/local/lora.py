@@ -34,6 +34,8 @@ def convert_adapter(adapter: Path, spec: str, shards: Sequence[Path], target: Pa
     for name, a, b in _from_gguf(adapter, spec, base) if adapter.is_file() else _from_peft(adapter, spec, base):
         if base.shapes.get(name) != (len(b), a.shape[1]):
             raise misfit(adapter, spec, f"its {name} has no match there")
+        if not (np.isfinite(a).all() and np.isfinite(b).all()):
+            raise InputError(f"the adapter {adapter} has weights that are no numbers. Name an earlier checkpoint.")
         # With an odd rank one kernel does all the work, so a reply does not depend on what was cached.
         padding = 1 - len(a) % 2
         writer.add_tensor(f"{name}.lora_a", np.pad(a, [(0, padding), (0, 0)]))

@@ -17,6 +17,7 @@ from simulator.study.plan import plan
 from tests.conftest import ONE_MOVE, ROOT, column, rows
 from tests.jobs import wait_until
 from tests.nodes import local_nodes
+from tests.tiny_models import tiny_adapter
 
 pytestmark = pytest.mark.slow
 
@@ -103,6 +104,7 @@ def cluster(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", STAND_IN)
         patch.setenv("STAND_IN_LOG", str(log))
+        patch.setenv("XDG_CACHE_HOME", str(log.parent))
         patch.setenv("RAY_OVERRIDE_RESOURCES", '{"GPU": 2}')
         with local_nodes(2) as ray:
             wait_until(lambda: ray.cluster_resources().get("GPU") == 4)
@@ -249,3 +251,17 @@ def test_a_training_loads_its_model_and_starts_its_actors_once(events, monkeypat
     assert [event["event"] for event in events("load", "shutdown")] == ["load", "shutdown"]
     processes = {text for text in column(searched.messages, "text") if text.startswith("In process")}
     assert len(processes) in ((2, 4) if runtime == "ray" else (1,))  # Two seats, on one node or on both.
+
+
+def test_every_replica_is_sent_the_adapters_and_each_call_gets_its_own(play, events, cluster, tmp_path):
+    adapters = [None, tiny_adapter(tmp_path / "a"), tiny_adapter(tmp_path / "b", 1)]
+    study = {"seeds": 4, "set": ONE_MOVE | {"model.replicas": 2}, "sweep": {"seat1.model.adapter": adapters}}
+    results = play(runtime="ray", model="vllm/pair", **study)
+    assert len(events("load")) == 2
+    sent = {call["seed"]: call["reasoning"].get("lora_request") for call in events("generate")}
+    assert len(set(column(results.calls, "model"))) == 3
+    for call in results.calls.to_pylist():
+        adapter = sent[call["seed"]]
+        assert call["model"] == (f"pair+{adapter['name']}" if adapter else "pair")
+        # The nodes' cache is not the driver's.
+        assert not adapter or (adapter["path"].startswith(str(cluster[0].parent)) and len(adapter["files"]) == 2)
