@@ -182,11 +182,12 @@ def _stretches(curve: Sequence[CurvePoint]) -> list[Sequence[CurvePoint]]:
 
 
 def curve_table(curve: Sequence[CurvePoint], reward: str) -> str:
-    rows = [("steps", reward, "scored", "unusable", "failed", "informative groups")]
+    rows = [["steps", reward, "scored", "unusable", "failed", "informative groups"]]
     for points in _stretches(curve):
         steps = "-".join(dict.fromkeys(str(point.step) for point in (points[0], points[-1])))
         counts = [(point.scored, point.unusable, point.failed, point.informative_groups) for point in points]
-        rows.append((steps, figure(_mean_reward(points)), *(figure(sum(each)) for each in zip(*counts, strict=True))))
+        totals = [figure(sum(each)) for each in zip(*counts, strict=True)]
+        rows.append([steps, figure(_mean_reward(points)), *totals])
     return columns(rows)
 
 

@@ -97,9 +97,10 @@ class SeatTrainer(GRPOTrainer):  # type: ignore[misc]
 
     def compute_loss(self, model: Any, inputs: dict[str, Any], *_: Any, **__: Any) -> Any:
         """Go through the turns a device's batch at a time, so that memory does not grow with their number."""
-        *earlier, last = list(self._batches(inputs)) or [None]
-        if last is None:
+        batches = list(self._batches(inputs))
+        if not batches:
             return torch.zeros((), device=self.args.device, requires_grad=True)
+        *earlier, last = batches
         total = 0.0
         for batch in earlier:
             with self._accumulating(model):
