@@ -65,7 +65,9 @@ def train(
     tables = _fields("--grpo", grpo), _fields("--lora", lora)
     asked = AdapterOptions(_seats(seat), reward, penalty, steps, games, samples, *tables)
     check_one_kind(asked, episodes, coach)
-    path = run_folder(out or None, "-".join(filter(None, ["train", Path(target).stem, seat])))
+    path = run_folder(
+        out or None, "-".join(filter(None, ["train", Path(target).stem, seat and seat.replace(",", "+")]))
+    )
     if seat is None:
         workflow = estimate_train if dry_run else train
         print(workflow(study, path, episodes=episodes, coach=coach, **vars(options)))

@@ -15,7 +15,7 @@ from scenarios.libraries.library import Library
 from simulator.report.wording import counted
 from simulator.results import load
 from simulator.runtime.options import Options
-from simulator.study.arm import notice_for
+from simulator.study.arm import Arm, notice_for
 from simulator.study.loading.fingerprint import code_fingerprint, digest
 from simulator.study.plan import Plan, plan, plan_part
 from simulator.study.policy_seats import PolicySeats
@@ -41,7 +41,7 @@ _FRESH_SEEDS = range(1_000_000, 2**40)
 _HELD_OUT_SEEDS = 40
 _CHECKPOINTS_PLAYED = 3
 # The fields of GRPOConfig that change how fast a training goes or what it keeps, and not what it learns.
-_FREE_FIELDS = ("save_", "logging_", "log_", "report_to", "run_name", "vllm_server_", "vllm_gpu_", "activation_")
+_FREE_FIELDS = ("save_", "log", "hub_", "report_to", "run_name", "vllm_server_", "vllm_gpu_", "activation_")
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class AdapterOptions:
     seat: Any = None
     reward: Any = None
     penalty: Any = None
-    steps: Annotated[int, whole_number(1, 1_000_000)] = GRPO_STEPS
+    steps: Annotated[int, whole_number(1, 100_000)] = GRPO_STEPS
     games: Annotated[int, whole_number(1, 4096)] = GRPO_GAMES
     samples: Annotated[int, whole_number(2, 1024)] = GRPO_SAMPLES
     grpo: Mapping[str, Any] = field(default_factory=dict)
@@ -88,18 +88,18 @@ class AdapterTraining:
     """Creating it checks everything that can be checked without the weights, and writes nothing."""
 
     def __init__(self, study: Study, out: Path, asked: AdapterOptions, options: Options) -> None:
-        self._study, self._asked, out = study, asked, out.absolute()
+        self._study, self._asked = study, asked
         self._options = dataclasses.replace(options, runtime="inline")
         self._plan = plan_part(study, PolicySeats(asked.seat, _POLICY_NAME))
-        self._seat = self._plan.arms[0].policy_seats[0]
+        seat = self._plan.arms[0].policy_seats[0]
         self._stand_ins = _stand_ins(study, self._plan)
         ordinary = plan(_swept(study, self._stand_ins))
-        self._model = _trained_model(ordinary, self._plan)
+        self._model, self._adapter_key = _trained_model(ordinary, self._plan), _adapter_key(ordinary.arms[0], seat)
         self._seeds = _FRESH_SEEDS if study.seeds == 1 else self._plan.seeds
         unseen = 0 if study.seeds == 1 else max(self._seeds) + 1
         self.held_out_seeds = range(unseen, unseen + _HELD_OUT_SEEDS)
         rewards = Rewards(self._plan, asked.reward, asked.penalty, study.base_folder or Path.cwd())
-        self._reward, self._functions = rewards.name(seat_name(self._seat)), rewards.functions
+        self._reward, self._functions = rewards.name(seat_name(seat)), rewards.functions
 
         for module in ("torch", "peft", "trl"):
             _TRL.module(module)
@@ -119,7 +119,7 @@ class AdapterTraining:
         """Return all that a resumed training must share with its start. More steps only continue it."""
         asked, args = self._asked, self._args
         return {
-            "seat": [seat_name(seat) for seat in self._plan.arms[0].policy_seats],
+            "the trained seat": [seat_name(seat) for seat in self._plan.arms[0].policy_seats],
             **ordinary.arms[0].settings,
             "the digest of its games, agents, files and weights": digest([arm.condition for arm in ordinary.arms])[:16],
             "seeds": str(self._seeds),
@@ -128,9 +128,9 @@ class AdapterTraining:
             "penalty": asked.penalty,
             "samples": args.num_generations,
             "games": args.generation_batch_size // args.num_generations,
-            "steps": None if args.lr_scheduler_type == "constant" else asked.steps,
-            **{f"grpo {name}": value for name, value in asked.grpo.items() if not name.startswith(_FREE_FIELDS)},
-            **{f"lora {name}": sorted(value) if type(value) is set else value for name, value in asked.lora.items()},
+            "steps": None if args.lr_scheduler_type.startswith("constant") else asked.steps,
+            "grpo": {name: value for name, value in asked.grpo.items() if not name.startswith(_FREE_FIELDS)},
+            "lora": dict(asked.lora),
         }
 
     def estimate(self) -> str:
@@ -181,6 +181,9 @@ class AdapterTraining:
         self._note(f"training {self._model.spec} from step {self._folder.record.step}, on {self._args.device}")
         try:
             trainer.train(start)
+        except KeyboardInterrupt:
+            self._note(f"stopped after step {self._folder.record.step}. Running it again resumes it.")
+            raise
         finally:  # A step that is lost has taken its compute too.
             self._folder.save()
             self._folder.draw()
@@ -201,13 +204,12 @@ class AdapterTraining:
         if self._options.progress:
             log.info(text)
 
-    def held_out_axes(self) -> dict[str, Sequence[Any]]:
+    def held_out_axes(self, start: Path = Path()) -> dict[str, Sequence[Any]]:
         """Return what the held-out study sweeps: the untrained model, a few checkpoints and the final adapter."""
         earlier = self._folder.checkpoints()[:-1]
         every = len(earlier) // (_CHECKPOINTS_PLAYED + 1) + 1
         arms = [self._model.adapter, *earlier[every - 1 :: every], self._folder.path / record.ADAPTER]
-        place = "moderator" if self._seat is None else f"seat{self._seat}"
-        return self._stand_ins | {f"{place}.model.adapter": [str(path or NO_ADAPTER) for path in arms]}
+        return self._stand_ins | {self._adapter_key: [str(start / path) if path else NO_ADAPTER for path in arms]}
 
     def _result(self) -> TrainedAdapter:
         folder, study = self._folder, self._study
@@ -218,7 +220,7 @@ class AdapterTraining:
             checkpoints=folder.checkpoints(),
             curve=msgspec.to_builtins(folder.record.curve),
             compute=msgspec.to_builtins(folder.record.compute),
-            held_out=_swept(held_out, self.held_out_axes()),
+            held_out=_swept(held_out, self.held_out_axes(Path.cwd())),
             _text=self._summary() if self.is_main else "",
         )
 
@@ -262,6 +264,12 @@ def _seats(planned: Plan) -> set[int | None]:
 
 def _swept(study: Study, axes: Mapping[str, Any]) -> Study:
     return dataclasses.replace(study, sweep=with_dotted_keys(study.sweep) | dict(axes))
+
+
+def _adapter_key(arm: Arm, seat: int | None) -> str:
+    """Return the key that gives this seat alone its adapter: the study's own, if it has one."""
+    own = "moderator.model.adapter" if seat is None else f"seat{seat}.model.adapter"
+    return next((key for key, choice in arm.choices.items() if choice.decides == [own]), own)
 
 
 def _trained_model(ordinary: Plan, planned: Plan) -> weights.EngineConfig:

@@ -84,7 +84,8 @@ class TrainingFolder:
         self._clocks = time.monotonic(), time.process_time()
         self._played: list[Sequence[Played]] = []
         self._passing: Path | None = None
-        self.record = TrainingRecord(msgspec.json.decode(msgspec.json.encode(settings, enc_hook=repr)), notice)
+        as_stored = msgspec.json.decode(msgspec.json.encode(settings, enc_hook=repr, order="deterministic"))
+        self.record = TrainingRecord({name: as_stored[name] for name in settings}, notice)
         if (path / RECORD).exists():
             self._resume(self.record.settings, notice)
         elif taken := [each for name in (f"{CHECKPOINTS}/*", ADAPTER, CURVE, REPLIES) for each in path.glob(name)]:
@@ -95,8 +96,8 @@ class TrainingFolder:
             stored = msgspec.json.decode((self.path / RECORD).read_bytes(), type=TrainingRecord)
         except (OSError, msgspec.MsgspecError) as error:
             raise InputError(f"{self.path / RECORD} cannot be read ({error}). Choose another folder.") from None
-        for name in (settings | stored.settings) if stored.step else ():
-            if (before := stored.settings.get(name)) != (now := settings.get(name)):
+        for name, before in stored.settings.items():  # A later release may know more.
+            if stored.step and before != (now := settings.get(name)):
                 raise InputError(
                     f"{self.path} was trained with other settings: {name} was {before!r:.100}, and is {now!r:.100}. "
                     f"Restore that, or train into another folder, with model.adapter to go on from these weights."

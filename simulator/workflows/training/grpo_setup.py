@@ -4,6 +4,7 @@ import dataclasses
 import logging
 import math
 import os
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, PrinterCallback, T
 from transformers.utils.logging import disable_progress_bar
 from trl import GRPOConfig
 
-from actors.base.errors import InputError, describe_error, describe_unknown
+from actors.base.errors import InputError, describe_unknown
 from actors.models import weights
 from actors.models.adapters import PeftAdapter
 from actors.models.provider import OPEN_WEIGHTS_TEMPERATURE
@@ -45,6 +46,7 @@ def grpo_config(
     """Return TRL's settings for `steps` steps, each on `samples` episodes of each of `games` games."""
     if reserved := next((name for name in given if name in _RESERVED), None):
         raise InputError(f"grpo cannot set {reserved}. {_RESERVED[reserved]}.")
+    _check_fields("grpo", GRPOConfig, given)
     temperature = OPEN_WEIGHTS_TEMPERATURE if model.temperature is None else model.temperature
     if not given.get("temperature", temperature):
         raise InputError("at temperature 0 a game's samples are all alike, so nothing can be learnt. Raise it.")
@@ -56,7 +58,7 @@ def grpo_config(
         "num_generations": samples,
         "per_device_train_batch_size": 1,
         "learning_rate": 2e-4,
-        "lr_scheduler_type": "constant",
+        "lr_scheduler_type": "constant_with_warmup",
         "temperature": temperature,
         "top_p": model.top_p or 1.0,
         "max_completion_length": model.max_tokens or (model.reply_cap if thinks else _REPLY_TOKENS),
@@ -70,14 +72,15 @@ def grpo_config(
         "disable_tqdm": True,
         "report_to": "none",
     } | dict(given)
+    if (ours["max_completion_length"] or 0) < 1:
+        raise InputError("in grpo: max_completion_length must be a number of tokens, at least 1.")
     if "gradient_accumulation_steps" not in given:
         ours["gradient_accumulation_steps"] = _accumulation(games, ours)
     return _built("grpo", GRPOConfig, ours)
 
 
 def _accumulation(games: int, settings: Mapping[str, Any]) -> int:
-    samples = _typed("grpo", "num_generations", settings["num_generations"], int)
-    batch = _typed("grpo", "per_device_train_batch_size", settings["per_device_train_batch_size"], int)
+    samples, batch = settings["num_generations"] or 0, settings["per_device_train_batch_size"] or 0
     at_once = batch * PartialState(cpu=settings["use_cpu"]).num_processes
     if at_once < 1 or games * samples % at_once:
         raise InputError(f"a step's {games * samples} episodes cannot be split into batches of {at_once}. Add games.")
@@ -87,6 +90,7 @@ def _accumulation(games: int, settings: Mapping[str, Any]) -> int:
 def lora_config(model: weights.EngineConfig, given: Mapping[str, Any]) -> Any:
     """Return the settings of a new adapter, or None if the model has one to go on from."""
     if not model.adapter:
+        _check_fields("lora", LoraConfig, given)
         return _built("lora", LoraConfig, _LORA | dict(given))
     if given:
         raise InputError(f"lora shapes a new adapter, and {model.adapter} is trained on as it is. Drop one of them.")
@@ -94,24 +98,22 @@ def lora_config(model: weights.EngineConfig, given: Mapping[str, Any]) -> Any:
     return None
 
 
+def _check_fields(option: str, cls: Any, given: Mapping[str, Any]) -> None:
+    """Refuse an unknown field, and text for a number or a switch. Neither library does, and "no" would be true."""
+    types = {field.name: str(field.type) for field in dataclasses.fields(cls) if field.init}
+    for name, value in given.items():
+        if name not in types:
+            raise InputError(f"in {option}: {describe_unknown(f'field of {cls.__name__}', name, types)}")
+        if isinstance(value, str) and not re.search(r"str\b|Literal|Any", types[name]):
+            wanted = "true or false" if "bool" in types[name] else "a number or JSON"
+            raise InputError(f"in {option}: {name} must be {wanted}, not {value!r}.")
+
+
 def _built(option: str, cls: Any, settings: Mapping[str, Any]) -> Any:
-    fields = {field.name: field for field in dataclasses.fields(cls) if field.init}
-    for name, value in settings.items():
-        if name not in fields:
-            raise InputError(f"in {option}: {describe_unknown(f'field of {cls.__name__}', name, fields)}")
-        _typed(option, name, value, type(fields[name].default))
     try:
         return cls(**settings)
     except (TypeError, ValueError, ImportError) as error:
         raise InputError(f"in {option}: {error}") from None
-
-
-def _typed(option: str, name: str, value: Any, like: type) -> Any:
-    """Refuse text for a number or a switch. Neither library checks, and "False" would count as true."""
-    if like in (int, float, bool) and isinstance(value, str) and name != "init_lora_weights":
-        wanted = "true or false" if like is bool else "a number"
-        raise InputError(f"in {option}: {name} must be {wanted}, not {value!r}.")
-    return value
 
 
 def games_played(args: Any) -> int:
@@ -156,6 +158,6 @@ def build_trainer(model: weights.EngineConfig, args: Any, lora: Any, on_saved: O
     except InputError:
         raise
     except (ValueError, TypeError, RuntimeError, ImportError, OSError) as error:
-        raise InputError(f"{model.spec} cannot be trained with these settings: {describe_error(error)}") from error
+        raise InputError(f"the trainer cannot start: {error}") from error
     trainer.remove_callback(PrinterCallback)
     return trainer

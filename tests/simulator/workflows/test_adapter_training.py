@@ -15,7 +15,7 @@ from safetensors.numpy import load_file
 
 from actors.models.practice_model import NOTICE
 from scenarios.libraries import library
-from simulator import InputError, RunStopped, Study, load, train
+from simulator import InputError, RunStopped, Study, estimate, load, train
 from tests.conftest import MINDMEET, column
 from tests.jobs import wait_until
 from tests.server import Says
@@ -167,11 +167,11 @@ def test_a_folder_is_trained_further_only_with_the_same_settings():
     trained(**same, steps=1)
     changes = {
         "rounds was '1', and is '2'": {"set": {"rounds": 2}},
-        "grpo learning_rate was None": {"grpo": {"learning_rate": 0.1}},
-        "lora r was None": {"lora": {"r": 2}},
+        "grpo was {}, and is {'learning_rate": {"grpo": {"learning_rate": 0.1}},
+        "lora was {}": {"lora": {"r": 2}},
         "samples was 4": {"samples": 2},
         "reward was 'rightward'": {"reward": None},
-        "seat was": {"seat": 1},
+        "trained seat was": {"seat": 1},
     }
     for message, change in changes.items():
         with pytest.raises(InputError, match=message):
@@ -185,11 +185,12 @@ def test_a_folder_is_trained_further_only_with_the_same_settings():
 @needs_trl
 def test_training_goes_on_from_the_models_adapter():
     first = trained("first", lora={"r": 2})
-    settings = {"set": {"seat0.model.adapter": "first/adapter"}, "steps": 1}
+    settings = {"set": {"model.adapter": "first/adapter"}, "steps": 1}
     assert weights_of(trained("still", **settings, grpo={"learning_rate": 0.0}).path) == weights_of(first.path)
     second = trained(**settings)
     assert weights_of(second.path) != weights_of(first.path)
-    assert second.held_out.sweep["seat0.model.adapter"] == [str(first.path), str(second.path)]
+    assert second.held_out.sweep["model.adapter"] == [str(each.path.absolute()) for each in (first, second)]
+    assert estimate(second.held_out).episodes == 2 * 40
     with pytest.raises(InputError, match="lora shapes a new adapter"):
         trained(**settings, lora={"r": 4})
 
