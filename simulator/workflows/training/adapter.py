@@ -113,7 +113,7 @@ class AdapterTraining:
         notice = notice_for(arm.settings for arm in ordinary.arms)
         self._folder = record.TrainingFolder(out, self._settings(ordinary), notice)
         self._session = Session(self._options, [out / record.ROLLOUTS], self._plan.arms)
-        self._one_of_each = [dataclasses.replace(self._plan, seeds=self._seeds[:1])]
+        self._one_of_each = [dataclasses.replace(self._plan, seeds=self._seeds[:1], warnings=ordinary.warnings)]
 
     def _settings(self, ordinary: Plan) -> dict[str, Any]:
         """Return all that a resumed training must share with its start. More steps only continue it."""
