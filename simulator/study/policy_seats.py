@@ -19,7 +19,7 @@ class PolicySeats:
         self.spec = POLICY_PREFIX + name
         self._takes_all = seat == "all"
         given = list(seat) if isinstance(seat, list | tuple | range) else [] if self._takes_all else [seat]
-        self._seats = [each.item() if hasattr(each, "item") else each for each in given]
+        self._seats: list[Any] = [each.item() if hasattr(each, "item") else each for each in given]
         are_seats = all(each == "moderator" or (type(each) is int and each >= 0) for each in self._seats)
         if not (self._takes_all or (self._seats and are_seats)):
             raise InputError(f'seat must be a number from 0, "moderator", a list of those or "all", not {seat!r}.')

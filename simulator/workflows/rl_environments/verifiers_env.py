@@ -11,7 +11,7 @@ import verifiers.v1 as vf
 from verifiers.v1.dialects.chat import message_to_wire
 from verifiers.v1.runtimes import ProgramResult, SubprocessConfig
 
-from simulator.workflows.rl_environments.rollouts import Completion, Seat, Turn
+from simulator.workflows.rl_environments.rollouts import Completion, Rollout, Seat, Turn
 from simulator.workflows.rl_environments.text_env import seeds_of, study_from, text_env
 
 _STUDY_WORDS = {"players", "moderator", "model", "seeds", "set"}
@@ -103,14 +103,16 @@ class GameEnv(vf.Env[GameEnvConfig]):
 
         async with contextlib.AsyncExitStack() as exchanges:
             rollout = await self._env.rollout(policy, task.data.seed)
-        if rollout.reward is None:  # verifiers would take a missing reward for 0.
-            raise RuntimeError(rollout.error)
-        for seat, reward in rollout.rewards.items():
-            if seat in seats:
-                trace = seats[seat].trace
-                trace.info.update(episode=rollout.episode, group=rollout.group, game=rollout.game, seat=seat)
-                trace.record_metric("unusable", seat in rollout.unusable)
-                if reward is None:  # Another seat ended the episode.
-                    trace.agent.trainable = False
-                else:
-                    trace.record_reward("reward", reward)
+            if rollout.reward is None:  # verifiers would take a missing reward for 0.
+                raise RuntimeError(rollout.error)
+            for seat, exchange in seats.items():
+                _record(exchange.trace, rollout, seat)
+
+
+def _record(trace: Any, rollout: Rollout, seat: Any) -> None:
+    trace.info.update(episode=rollout.episode, group=rollout.group, game=rollout.game, seat=seat)
+    trace.record_metric("unusable", seat in rollout.unusable)
+    if rollout.rewards[seat] is None:  # Another seat ended the episode.
+        trace.agent.trainable = False
+    else:
+        trace.record_reward("reward", rollout.rewards[seat])

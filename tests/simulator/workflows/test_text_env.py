@@ -56,7 +56,7 @@ def wordiness(episode):
     [
         (0, {"scenario": "stag-hunt", "players": ["llm", "tit-for-tat"], "set": SHORT}),
         ("moderator", {"scenario": "prisoners-dilemma", "players": "follower", "moderator": "llm", "set": SHORT}),
-        ("all", {"scenario": Wolves}),
+        pytest.param("all", {"scenario": Wolves}, marks=slow),
         pytest.param(1, {"scenario": "chicken", "players": ["grim", "hm"], "set": {"rounds": 4}}, marks=slow),
         pytest.param("all", {"scenario": "deal"}, marks=slow),
         pytest.param("all", {"scenario": "werewolf"}, marks=slow),
@@ -163,7 +163,7 @@ def test_a_built_in_games_penalty_is_moderate_and_below_extreme_play(game, setti
     [
         "u_star_normalised",
         "cooperation",
-        wordiness,
+        pytest.param(wordiness, marks=slow),
         *(
             pytest.param(name, marks=slow)
             for name in ("payoff_normalised", "payoff.seat0", "rating.trust", "u_star", "calls")
@@ -176,6 +176,17 @@ def test_any_measure_is_the_reward_as_the_analysis_has_it(reward):
     frame, name = Frame(open_folders(["run"], [wordiness])), getattr(reward, "__name__", reward)
     values = frame.values(f"{name}.seat1" if f"{name}.seat1" in frame.names else name)
     assert given == pytest.approx(dict(zip(frame.episodes["episode"].to_pylist(), values, strict=True)))
+
+
+def test_a_seat_never_gets_another_seats_value_of_a_measure():
+    class Praised(Fines):
+        async def play(self, table):
+            await super().play(table)
+            table.record("praise", 4, seat=self.seed % 2)
+
+    with text_env(Praised, players="random", reward="praise") as env:
+        ends = [(each.reward, each.error) for each in env.rollouts(all_honest, 2)]
+    assert ends == [(4, None), (None, "the episode has no praise")]
 
 
 def test_samples_share_their_game_and_are_generated_together():
@@ -204,6 +215,7 @@ def test_in_self_play_only_those_who_gave_an_unusable_reply_are_penalised():
     assert one.reward == one.rewards[0] == both.rewards[1] < 0
 
 
+@slow
 def test_a_seed_draws_one_of_a_studys_games():
     Path("study.toml").write_text('seeds = "5..6"\n[set]\nrounds = 1\n[sweep]\nscenario = ["chicken", "stag-hunt"]')
     with text_env("study.toml", players="grim", set={"talk_rounds": 0, "ratings": "none"}) as env:
