@@ -154,9 +154,12 @@ class LocalEngine(Provider):
         constrained = bool(request.schema) and self.config.structured != "never"
         if constrained and mode.thinks:
             constrained = self._schema_allows_thinking(request.reasoning_effort, mode)
-        reply = self._complete(mode.adapt(request, self.config), mode, constrained)
+        is_first = self._is_first_of_its_seat(request)
+        # At other precisions a token's values depend a little on how much of its prompt was cached.
+        rereads = is_first and self._prepared.quantisation != "Q8_0"
+        reply = self._complete(mode.adapt(request, self.config), mode, constrained, rereads)
         reply = msgspec.structs.replace(reply, model=weights.with_adapter(self._name, self.config.adapter_for(request)))
-        if self._is_first_of_its_seat(request):
+        if is_first:
             reply = msgspec.structs.replace(reply, cached_tokens=None)
         if mode.opened_by and reply.text and not (constrained or reply.thinking or reply.text.lstrip().startswith("{")):
             # Without its opening tag, thinking that is never closed would pass for the reply.
@@ -171,9 +174,10 @@ class LocalEngine(Provider):
             self._thinks_under_schema[effort] = bool(self._complete(probe, mode, constrained=True).thinking)
         return self._thinks_under_schema[effort]
 
-    def _complete(self, request: Request, mode: ThinkingMode, constrained: bool) -> Reply:
+    def _complete(self, request: Request, mode: ThinkingMode, constrained: bool, rereads: bool = False) -> Reply:
+        body = self._body(request, mode, constrained) | ({"cache_prompt": False} if rereads else {})
         try:
-            response = self._server.handle_chat_completions(self._body(request, mode, constrained))
+            response = self._server.handle_chat_completions(body)
         except (ValueError, RuntimeError) as error:
             raise self._permanent_error(error) from None
         if failure := response.get("error"):
