@@ -33,6 +33,8 @@ from simulator.workflows.rl_environments.rollouts import Completion, Rollout, Se
 
 PolicyReply: TypeAlias = str | Completion | None
 _STUDY_WORDS = {field.name for field in dataclasses.fields(Study)}
+# That is no mistake here, since the policy may have taken the place of a study's only model.
+_UNUSED_MODEL = re.compile(r"(no arm uses|does not use) (\S+\.)?model[.,=]")
 
 
 def text_env(
@@ -252,14 +254,14 @@ def _policy_name(name: str | None, folder: Path | None) -> str:
 
 
 def _check(planned: Plan, options: Options) -> None:
-    for key, refusal in planned.unused.items():
-        if not re.search(r"(^|\.)model(\.|$)", key):  # The policy may have taken the place of a study's only model.
-            raise InputError(refusal)
+    for refusal in itertools.filterfalse(_UNUSED_MODEL.search, planned.unused.values()):
+        raise InputError(refusal)
     if options.on_ray:
         raise InputError("an environment runs in your process, so it takes no runtime. Drop that.")
     if any(arm.people for arm in planned.arms):
         raise InputError("an environment cannot wait for people. Give their seats to bots, clones or models.")
     if any(config.is_batched for config in models_of(planned.arms).values()):
         raise InputError("an environment cannot wait for a provider's batches. Drop model.batch.")
-    check_before_run(PendingRun(planned, Path(os.devnull), options))
+    warnings = list(itertools.filterfalse(_UNUSED_MODEL.search, planned.warnings))
+    check_before_run(PendingRun(dataclasses.replace(planned, warnings=warnings), Path(os.devnull), options))
     check_runnable(planned.arms, options)

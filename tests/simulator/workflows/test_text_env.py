@@ -318,6 +318,12 @@ def test_bad_input_is_refused_before_anything_is_written(words, message):
     assert not Path("run").exists()
 
 
+def test_a_studys_model_may_be_left_with_no_seat(capsys):
+    settings = {"seat0.model": "openai/other", "model.base_url": "http://127.0.0.1:9/v1", "model.max_tokens": 77}
+    with text_env("chicken", players="grim", **FROZEN, set=settings) as env:
+        assert env.reset(0).max_tokens == 77 and not capsys.readouterr().err
+
+
 def test_misuse_is_named():
     with text_env("chicken", players="grim", set=QUIET) as env:
         for misuse, message in (
