@@ -52,7 +52,7 @@ def grpo_config(
         raise InputError("at temperature 0 a game's samples are all alike, so nothing can be learnt. Raise it.")
     on_cpu = given.get("use_cpu") is True or not torch.accelerator.is_available()
     thinks = model.reasoning_effort not in (None, "none")
-    ours = {
+    ours: dict[str, Any] = {
         "output_dir": str(out),
         "max_steps": steps,
         "num_generations": samples,
