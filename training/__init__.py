@@ -1,0 +1,1 @@
+"""How `local/practice` is made, and the experiment that trains its moderator."""
