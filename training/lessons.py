@@ -1,9 +1,11 @@
 """Plays short episodes with the script in the model's place, and turns their calls into examples to learn from."""
 
+import itertools
 import json
 import random
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from actors.models.config import ModelConfig
@@ -44,6 +46,8 @@ class Example(NamedTuple):
     reply: str
     # If not, only the start of a reply is taught.
     is_whole: bool = True
+    # What the reply follows in the model's own turn. It is shown, and not taught.
+    lead_in: str = ""
 
 
 class Scripted:
@@ -96,6 +100,32 @@ def moderated(rng: random.Random) -> list[Example]:
     return _player_lesson(rng, Pupil(), moderator, rounds=rng.choice((shown, shown, 10)), shown=shown, talk_rounds=talk)
 
 
+def advised(rng: random.Random) -> list[Example]:
+    """Hear different advice in one game. Only the start of the best-paid reply is taught, which is cheap."""
+    seat, seed = rng.choice((0, 1)), rng.randrange(10**9)
+    settings = _game_without_dominance(rng, seat) | {"rounds": rng.choice((1, 10)), "talk_rounds": 0}
+    examples = []
+    for repeat in range(6):
+        # Seeds that are four apart show a game with the same labels.
+        (example,) = _pupils_examples(rng, Pupil(), seat, Talker, settings, 1, seed + 4 * repeat)
+        examples.append(example._replace(reply=example.reply.partition(";")[0], is_whole=False))
+    return examples
+
+
+def comparing(rng: random.Random) -> list[Example]:
+    """Find the lower or the higher of the numbers in the script's own sentences, with no game around them."""
+    messages, examples = (ChatMessage("system", "Compare the numbers."),), []
+    for write in [partial(script.move, expected=rng.choice("FJ"))] * 12 + [script.advice] * 3:
+        prompt = Prompt(messages)
+        prompt.own_labels = prompt.other_labels = labels = ["F", "J"] if len(examples) % 3 else ["J", "F"]
+        cells = [cell for row in random_payoffs(rng) for cell in row]
+        prompt.cells = dict(zip(itertools.product(labels, labels), cells, strict=True))
+        text = write(prompt)["explanation"]
+        for result in re.finditer(r"(?<=the most is) .*|(?<=\d is) -?\d+ with", text):
+            examples.append(Example(messages, result[0], is_whole=False, lead_in=text[: result.start()]))
+    return examples
+
+
 def long_game(rng: random.Random) -> list[Example]:
     """Play a game of the usual length."""
     return _player_lesson(rng, Pupil(), rng.choice((None, Talker)), rounds=10, shown=rng.randint(7, 10), talk_rounds=3)
@@ -105,7 +135,7 @@ def moderating(rng: random.Random, shown: int = 1) -> list[Example]:
     """Advise, or make a remark, equally often. The script makes no choice between them, so that is not taught."""
     settings = _game(rng, size=2) | {"rounds": rng.choice((shown, 10)), "talk_rounds": rng.choice((0, 1)) + shown // 2}
     players = [Partner(habit="random"), Partner()]
-    calls, _ = _play(rng, "matrix", players, "llm", settings)
+    calls, _ = _play(rng.randrange(10**9), "matrix", players, "llm", settings)
     examples = []
     for call in [call for call in calls if call["round"] < shown][-shown:]:
         messages = call["request"].messages
@@ -121,7 +151,7 @@ def moderating_later(rng: random.Random) -> list[Example]:
 def other_games(rng: random.Random) -> list[Example]:
     """Say that a game is new to it. No move is taught."""
     moderator = rng.choice((None, None, "llm"))
-    calls, _ = _play(rng, rng.choice(_OTHER_GAMES), "llm", moderator, {})
+    calls, _ = _play(rng.randrange(10**9), rng.choice(_OTHER_GAMES), "llm", moderator, {})
     seat = None if moderator else 0
     examples = []
     for call in [call for call in calls if call["seat"] == seat]:
@@ -156,18 +186,28 @@ def _game(rng: random.Random, size: int) -> dict[str, Any]:
     }
 
 
+def _game_without_dominance(rng: random.Random, seat: int) -> dict[str, Any]:
+    """Where one move is always best, no payoff depends on what was expected, and nothing can be learnt of advice."""
+    while dominant_action((settings := _game(rng, size=2))["payoffs"], seat, or_tied=True) is not None:
+        pass
+    return settings
+
+
 def _player_lesson(
     rng: random.Random, pupil: Pupil, moderator: Any = None, *, rounds: int, shown: int, talk_rounds: int = 0
 ) -> list[Example]:
     """Return the pupil's calls in the first `shown` rounds of a random game."""
-    seat, size = rng.choice((0, 0, 1)), 3 if not moderator and rng.random() < 0.05 else 2
-    settings = _game(rng, size)
-    # Where one move is always best, no payoff depends on what was expected, and there is nothing to learn of advice.
-    while moderator and dominant_action(settings["payoffs"], seat, or_tied=True) is not None:
-        settings = _game(rng, size)
+    seat = rng.choice((0, 0, 1))
+    settings = _game_without_dominance(rng, seat) if moderator else _game(rng, size=3 if rng.random() < 0.05 else 2)
     settings |= {"rounds": rounds, "talk_rounds": talk_rounds} | ({"explain": False} if moderator == "planner" else {})
+    return _pupils_examples(rng, pupil, seat, moderator, settings, shown, rng.randrange(10**9))
+
+
+def _pupils_examples(
+    rng: random.Random, pupil: Pupil, seat: int, moderator: Any, settings: dict[str, Any], shown: int, seed: int
+) -> list[Example]:
     partner = Partner(habit=rng.choice(("constant", "alternating", "alternating", "random")))
-    calls, episode = _play(rng, "matrix", [partner, pupil] if seat else [pupil, partner], moderator, settings)
+    calls, episode = _play(seed, "matrix", [partner, pupil] if seat else [pupil, partner], moderator, settings)
     partners_moves = [move.label for move in episode["moves"] if move.seat != seat]
     calls = [call for call in calls if call["round"] < shown]
     return [example for call in calls for example in _taught(call, partners_moves[call["round"]], rng)]
@@ -208,11 +248,8 @@ def _example(messages: tuple[ChatMessage, ...], fields: script.Fields) -> Exampl
     return Example(messages, json.dumps(fields))
 
 
-def _play(
-    rng: random.Random, scenario: str, players: Any, moderator: Any, settings: dict[str, Any]
-) -> tuple[list[Row], Row]:
-    seeds = [rng.randrange(10**9)]
-    planned = plan(Study(scenario=scenario, players=players, moderator=moderator, set=settings, seeds=seeds))
+def _play(seed: int, scenario: str, players: Any, moderator: Any, settings: dict[str, Any]) -> tuple[list[Row], Row]:
+    planned = plan(Study(scenario=scenario, players=players, moderator=moderator, set=settings, seeds=[seed]))
     sink = MemorySink()
     play(planned.arms, Backlog(planned, None, False), {}, sink, Scripted)
     return sink.call_rows, sink.episode_rows[0]

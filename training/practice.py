@@ -31,13 +31,22 @@ class Stage(NamedTuple):
     turns: tuple[lessons.Lesson, ...]
 
 
+def _in_turn(**counts: int) -> tuple[lessons.Lesson, ...]:
+    """Return each lesson so many times, spread evenly."""
+    places = sorted(((turn + 0.5) / count, name) for name, count in counts.items() for turn in range(count))
+    return tuple(getattr(lessons, name) for _, name in places)
+
+
 STAGES = (
+    Stage(200, 0.9, _in_turn(payoffs=3, moderating=2, predictions=1, repeated=1, moderated=1)),
+    Stage(110, 0.8, _in_turn(comparing=3, advised=3, payoffs=1, predictions=1, moderated=1, moderating=1)),
+    # The learning rate falls to zero over the last stage.
     Stage(
-        2000,
-        0.9,
-        (
-            *(lessons.payoffs, lessons.predictions, lessons.payoffs, lessons.moderating),
-            *(lessons.payoffs, lessons.repeated, lessons.moderated, lessons.moderating),
+        190,
+        0.2,
+        _in_turn(
+            **{"payoffs": 8, "predictions": 5, "repeated": 4, "long_game": 1, "comparing": 5},
+            **{"moderated": 5, "advised": 3, "moderating": 5, "moderating_later": 1, "other_games": 2},
         ),
     ),
 )
@@ -66,7 +75,8 @@ class Course(torch.utils.data.Dataset[dict[str, Any]]):
         tokenizer = self._tokenizer
         messages = [{"role": message.role, "content": message.content} for message in example.messages]
         prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
-        return tokenizer.encode(prompt), tokenizer.encode(example.reply + tokenizer.eos_token * example.is_whole)
+        reply = example.reply + tokenizer.eos_token if example.is_whole else example.reply
+        return tokenizer.encode(prompt + example.lead_in), tokenizer.encode(reply)
 
 
 def token_losses(model: Any, tree: TokenTree) -> torch.Tensor:
@@ -108,7 +118,7 @@ def train(work: Path, out: Path, steps: int | None = None) -> None:
         adam_beta2=0.99,
         warmup_steps=10,
         lr_scheduler_type="warmup_stable_decay",
-        lr_scheduler_kwargs={"num_decay_steps": STAGES[-1].steps if len(STAGES) > 1 else 1, "decay_type": "linear"},
+        lr_scheduler_kwargs={"num_decay_steps": STAGES[-1].steps, "decay_type": "linear"},
         logging_steps=20,
         save_steps=20,
         remove_unused_columns=False,

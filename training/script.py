@@ -12,7 +12,9 @@ from actors.models.provider import ChatMessage
 
 Fields = dict[str, str]
 
-_CELL = re.compile(r"^- (?:You choose|Player 0 chooses) (\w+), Player \d chooses (\w+): .*? (-?\d+), .* (-?\d+)\.$", re.M)
+_CELL = re.compile(
+    r"^- (?:You choose|Player 0 chooses) (\w+), Player \d chooses (\w+): .*? (-?\d+), .* (-?\d+)\.$", re.M
+)
 UNPRACTISED = "I have not practised this kind of question, so I can only guess."
 _GOODWILL = "Let us look for an outcome that is fair to everyone."
 # What a moderator may say instead of naming moves, each with its reason.
@@ -44,7 +46,9 @@ class Prompt:
                 self.moves.append(move[1])
                 self.stated = None
             elif not line.startswith(("The moderator", "You will", "First", "Reply", "Round")) and "?" not in line:
-                named = [word for word in re.findall(r"(?:choose|play|pick|be) (\w+)", line) if word in self.other_labels]
+                named = [
+                    word for word in re.findall(r"(?:choose|play|pick|be) (\w+)", line) if word in self.other_labels
+                ]
                 self.stated = named[0] if named else self.stated
 
     def evidence(self) -> tuple[str, str | None]:
