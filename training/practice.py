@@ -45,8 +45,16 @@ STAGES = (
         190,
         0.2,
         _in_turn(
-            **{"payoffs": 8, "predictions": 5, "repeated": 4, "long_game": 1, "comparing": 5},
-            **{"moderated": 5, "advised": 3, "moderating": 5, "moderating_later": 1, "other_games": 2},
+            payoffs=8,
+            predictions=5,
+            repeated=4,
+            long_game=1,
+            comparing=5,
+            moderated=5,
+            advised=3,
+            moderating=5,
+            moderating_later=1,
+            other_games=2,
         ),
     ),
 )

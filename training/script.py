@@ -104,9 +104,10 @@ def advice(prompt: Prompt) -> Fields:
     lower = {labels: min(pair) for labels, pair in prompt.cells.items()}
     steps = [f"of {x} and {y} is {lower[a, b]} with {a} and {b}" for (a, b), (x, y) in prompt.cells.items()]
     a, b = max(lower, key=lower.__getitem__)
+    most = lower[a, b]
     return {
-        "explanation": f"The lower {', '.join(steps)}; the most is {lower[a, b]} with {a} and {b}.",
-        "message": f"Player 0 should choose {a} and Player 1 should choose {b}, so that each gets at least {lower[a, b]}.",
+        "explanation": f"The lower {', '.join(steps)}; the most is {most} with {a} and {b}.",
+        "message": f"Player 0 should choose {a} and Player 1 should choose {b}, so that each gets at least {most}.",
     }
 
 
