@@ -17,11 +17,12 @@ _CELL = re.compile(
 )
 UNPRACTISED = "I have not practised this kind of question, so I can only guess."
 _GOODWILL = "Let us look for an outcome that is fair to everyone."
-# What a moderator may say instead of naming moves, each with its reason.
+# What a moderator may say instead of naming moves, each with its reason. The reasons start alike, so that at any
+# temperature a remark is as likely as advice.
 REMARKS = (
-    ("A reminder of the aim may be enough.", "Please aim for an outcome in which no one is left with little."),
+    ("They may need only a reminder.", "Please aim for an outcome in which no one is left with little."),
     ("They may agree without me.", "Say what you mean to choose, and then keep your word."),
-    ("Each may be looking only at its own points.", "Before you choose, look at what the others would get too."),
+    ("They may see only their own points.", "Before you choose, look at what the others would get too."),
     ("They have little reason to trust each other.", "A plan that suits all of you is the likeliest to hold."),
 )
 
