@@ -42,16 +42,16 @@ STAGES = (
     Stage(110, 0.8, _in_turn(comparing=3, advised=3, payoffs=1, predictions=1, moderated=1, moderating=1)),
     # The learning rate falls to zero over the last stage.
     Stage(
-        190,
+        270,
         0.2,
         _in_turn(
-            payoffs=8,
+            payoffs=12,
             predictions=5,
             repeated=4,
             long_game=1,
-            comparing=5,
+            comparing=3,
             moderated=5,
-            advised=3,
+            advised=4,
             moderating=5,
             moderating_later=1,
             other_games=2,
