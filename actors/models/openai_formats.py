@@ -10,7 +10,7 @@ from actors.models.errors import NoReplyError
 from actors.models.hosted import split_before_aside, text_block
 from actors.models.provider import Count, Reply, Request, StopReason, messages_of
 
-_STOP_REASONS: dict[str, StopReason] = {
+STOP_REASONS: dict[str, StopReason] = {
     **dict.fromkeys(("stop", "eos", "eos_token", "stop_sequence", "end_turn"), "stop"),
     **dict.fromkeys(("length", "max_tokens"), "length"),
     "model_length": "overflow",  # Mistral
@@ -125,7 +125,7 @@ def read_response(response: object, model: str, constrained: bool) -> Reply:
     unlisted = _unlisted_tokens(usage)
     return Reply(
         text=message.refusal or _join_text(message.content),
-        stop_reason="refusal" if message.refusal else _STOP_REASONS.get(finish_reason.lower(), "other"),
+        stop_reason="refusal" if message.refusal else STOP_REASONS.get(finish_reason.lower(), "other"),
         model=completion.model or model,
         thinking=message.reasoning_content or message.reasoning or "".join(map(_thinking_text, parts)) or None,
         input_tokens=usage.prompt_tokens,
@@ -136,7 +136,7 @@ def read_response(response: object, model: str, constrained: bool) -> Reply:
         constrained=constrained,
         logprobs=_first_token_logprobs(choice.logprobs),
         served_by=completion.provider,
-        stop_details=cause.strip() or (None if finish_reason.lower() in _STOP_REASONS else finish_reason),
+        stop_details=cause.strip() or (None if finish_reason.lower() in STOP_REASONS else finish_reason),
     )
 
 

@@ -14,11 +14,12 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
 
 from actors.models.config import ModelConfig
+from actors.models.openai_formats import STOP_REASONS
 from actors.models.provider import Reply, StopReason, messages_of, standard_schema
 from actors.models.thinking import clean_reply
 from scenarios.framework.records import MeasureRow
@@ -38,8 +39,8 @@ from simulator.study.plan import Plan, models_of
 from simulator.workflows.rl_environments.rewards import Rewards
 from simulator.workflows.rl_environments.rollouts import Completion, Rollout, Step, Turn, seat_name
 
-# "error" is for a server's faults, which are excused.
-_STOP_REASONS = tuple(reason for reason in get_args(StopReason) if reason != "error")
+# A server's words for them, and ours. "error" is left out, since a server's faults are excused.
+_STOP_REASONS: dict[str, StopReason] = {**STOP_REASONS, "refusal": "refusal", "overflow": "overflow"}
 
 
 class EnvStopped(Exception):
@@ -259,6 +260,6 @@ def _reply(completion: Completion) -> Reply:
     """Return a completion as a provider would, whatever it holds."""
     text, reason, *tokens, _ = completion
     input_tokens, output_tokens = (None if ids is None else len(ids) for ids in tokens)
-    stop_reason: Any = reason if reason in _STOP_REASONS else "other"
+    stop_reason = _STOP_REASONS.get(str(reason or "stop").lower(), "other")
     text = str(text) if isinstance(text, str) else ""
     return clean_reply(Reply(text, stop_reason, "policy", input_tokens=input_tokens, output_tokens=output_tokens))

@@ -48,6 +48,7 @@ class Completion(NamedTuple):
         text: The reply, with any thinking.
         stop_reason: "length" if it was cut off and "refusal" if it was refused, which are both unusable. After
             "overflow", which says that the prompt is too long, the history is cut and the question asked again.
+            A server's own `finish_reason` is read as in a study.
         prompt_ids: The tokens of the prompt.
         token_ids: The tokens that were sampled.
         logprobs: The logarithm of the probability of each.

@@ -106,6 +106,12 @@ def test_an_unusable_reply_ends_the_episode_below_the_worst_outcome(at):
             assert (end.done, end.reward) == (True, -1) and "seat 0 (the policy): no usable reply" in end.error
 
 
+@pytest.mark.parametrize("reason", ["eos", "end_turn", "STOP", None])
+def test_a_servers_word_for_a_whole_reply_is_not_penalised(reason):
+    with text_env("prisoners-dilemma", players="grim", set=QUIET) as env:
+        assert play_out(env, 0, lambda turn: Completion(honest(turn), reason))[-1].error is None
+
+
 def test_a_move_that_the_game_refuses_is_unusable_too():
     def referee(move):
         raise AnswerError("that is not allowed")
