@@ -41,6 +41,7 @@ from simulator.workflows.rl_environments.rollouts import Completion, Rollout, St
 
 # A server's words for them, and ours. "error" is left out, since a server's faults are excused.
 _STOP_REASONS: dict[str, StopReason] = {**STOP_REASONS, "refusal": "refusal", "overflow": "overflow"}
+_LAST_CALLS_SECONDS = 30
 
 
 class EnvStopped(Exception):
@@ -111,7 +112,7 @@ class PolicyHost:
 
     def close(self) -> None:
         self._interrupts.received = signal.SIGINT  # Ends even a game's code that never yields.
-        self._request(lambda: self._orchestrator.halt("it has been closed."), ())
+        self._request(self._wind_down, ())
         if threading.current_thread() is not self._thread:  # The garbage collector may call this anywhere.
             self._thread.join()
 
@@ -174,6 +175,15 @@ class PolicyHost:
 
     def _drop(self, rollouts: Sequence[Rollout]) -> None:
         self._orchestrator.drop({each.episode for each in rollouts if self._open.pop(each.episode, None)})
+
+    def _wind_down(self) -> None:
+        """Stop once the frozen seats' calls that are in flight have been stored, since they are paid for."""
+        reason = "it has been closed."
+        self._error = self._error or EnvStopped(f"the environment has stopped: {reason}")
+        self._drop([episode.rollout for episode in self._open.values()])
+        self._orchestrator.wind_down(reason)
+        self._loop.call_later(_LAST_CALLS_SECONDS, self._orchestrator.halt, reason)
+        self._orchestrator.add(())  # It looks at once, and not at its next tick.
 
     def _hand_over(self) -> None:
         """Give a caller its turns once each of its episodes that is under way has one, so that batches are whole."""

@@ -18,7 +18,7 @@ from simulator.analysis.frame import Frame
 from simulator.analysis.reading.run_data import open_folders
 from simulator.runtime.trials import StandInStyle, TrialEpisode
 from simulator.workflows.rl_environments.rewards import Rewards
-from tests.conftest import only
+from tests.conftest import column, only
 from tests.games import Fishery, Wolves
 from tests.policies import QUIET, all_honest, honest, play_out
 from tests.server import error
@@ -263,6 +263,24 @@ def test_frozen_seats_keep_to_the_budget_and_the_limits(server, out):
         with pytest.raises(EnvStopped, match="budget of \\$8"):
             env.rollouts(all_honest, 500)
     assert 6 < len(server.calls) < 200 and server.most_in_flight <= 2
+
+
+@slow
+def test_closing_keeps_a_frozen_seats_call_that_is_in_flight(server):
+    asked, closing = threading.Event(), threading.Event()
+
+    async def late(call):
+        asked.set()
+        await asyncio.to_thread(closing.wait)
+        await asyncio.sleep(0.3)
+
+    server.script = late
+    with text_env("prisoners-dilemma", **FROZEN, set=QUIET, out="run") as env:
+        env.reset(0)
+        asked.wait()
+        assert env.step("I give up.").done
+        closing.set()
+    assert sorted(column(load("run").calls, "spec")) == ["openai/scripted", "policy/1"]
 
 
 def test_it_works_inside_a_running_event_loop():
