@@ -45,9 +45,11 @@ class Rewards:
         else:
             self.functions = load_measures([reward], UserFiles(), folder)
             self._name = self.functions[0].__name__
-        if self._name not in (None, "payoff", "u_star"):
-            for arm in {arm.scenario: arm for arm in planned.arms}.values():
+        for arm in {arm.scenario: arm for arm in planned.arms}.values():
+            if self._name not in (None, "payoff", "u_star"):
                 self._require_in(arm, self._name)
+            if penalty is not None and not self.functions:
+                self._require_lowest(arm, penalty)
 
     def name(self, seat: Seat) -> str:
         """Return the measure that rewards a seat."""
@@ -105,6 +107,12 @@ class Rewards:
 
     def _frame(self, played: MemorySink) -> Frame:
         return Frame(_EpisodeInMemory(played, self._plan, self.functions))
+
+    def _require_lowest(self, arm: Arm, penalty: float) -> None:
+        """Raise InputError if the game declares as bad an outcome, which would otherwise stop a training midway."""
+        for name in (self.name(seat_name(seat)) for seat in arm.policy_seats):
+            if -math.inf < (worst := _worst(arm, arm.episode(self._plan.seeds[0], 0, 0), name)) <= penalty:
+                raise InputError(f"penalty must be below {worst:g}, the lowest {name} in {arm.scenario}.")
 
     def _require_in(self, arm: Arm, name: str) -> None:
         """Raise InputError unless the game declares the measure, or has it when it is played at random."""

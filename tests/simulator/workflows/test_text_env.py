@@ -222,6 +222,14 @@ def test_in_self_play_only_those_who_gave_an_unusable_reply_are_penalised():
 
 
 @slow
+@slow
+def test_a_clone_is_the_same_subject_in_every_sample_of_a_seed():
+    with text_env("prisoners-dilemma", players="people", set=QUIET | {"rounds": 6}) as env:
+        rollouts = env.rollouts(lambda turns: ['{"answer": "F"}'] * len(turns), 8, samples=2)
+    rewards = [rollout.reward for rollout in rollouts]
+    assert rewards[::2] == rewards[1::2] and len(set(rewards)) > 2
+
+
 def test_a_seed_draws_one_of_a_studys_games():
     Path("study.toml").write_text('seeds = "5..6"\n[set]\nrounds = 1\n[sweep]\nscenario = ["chicken", "stag-hunt"]')
     with text_env("study.toml", players="grim", set={"talk_rounds": 0, "ratings": "none"}) as env:
@@ -330,6 +338,7 @@ def test_a_script_that_never_closes_it_keeps_its_episodes_and_imports_no_torch()
         ({"set": {"round": 3}}, "Did you mean 'rounds'"),
         ({"runtime": "ray"}, "runs in your process"),
         ({"penalty": "low"}, "penalty must be"),
+        ({"penalty": 0}, "penalty must be below 0, the lowest payoff"),
         pytest.param({"reward": "payof"}, "Did you mean 'payoff'", marks=slow),
         pytest.param(
             {"scenario": Fishery, "players": "random", "reward": "u_star_normalised"}, "as the reward", marks=slow
