@@ -55,12 +55,13 @@ def conversations(
         for position in positions:
             episode = episodes.pop(0)  # An episode keeps the rows that it has read.
             for each in seats:
-                reward = stored.get((episode.episode, each)) if measure is None else None
+                given = stored.get((episode.episode, each))
                 # Without it, the worst samples of a group would be missing.
-                is_forfeit = reward is not None and episode.status != "ok" and not where
+                is_forfeit = given is not None and episode.status != "ok" and not where
                 is_default = (episode.episode, each) in stored if is_rollout[position] else each is not None
                 if not ((passes[each][position] or is_forfeit) and (is_default or seat is not None)):
                     continue
+                reward = None if measure else given
                 if reward is None and not np.isnan(rewards[each][position]):
                     reward = float(rewards[each][position])
                 about = {

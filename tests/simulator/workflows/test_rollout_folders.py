@@ -28,6 +28,8 @@ def test_the_chat_export_has_every_sample_with_the_reward_that_it_was_given():
     }
     assert lines[rollouts[0].episode]["messages"][-1]["content"] == "I give up." and rollouts[0].reward == -1
     assert len(exported(where="policy_reward>=0")) == 5
+    payoffs = {line["episode"]: line["reward"] for line in exported(measure="payoff")}
+    assert len(payoffs) == 6 and [key for key in payoffs if payoffs[key] is None] == [rollouts[0].episode]
 
 
 def test_a_studys_chat_export_has_each_seats_payoff_and_the_moderators_u_star(play, server):
