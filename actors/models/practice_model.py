@@ -9,6 +9,8 @@ NAME = "practice"
 BASE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ADAPTER = Path(__file__).with_name("practice")
 SPECS = (f"local/{NAME}", f"vllm/{NAME}")
+# The name of the policy in the rollouts of a training that starts from it.
+IN_TRAINING = f"{NAME}-in-training"
 NOTICE = "The practice model was trained here to practise on, and its results are no evidence about other models."
 
 

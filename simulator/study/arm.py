@@ -244,7 +244,8 @@ def model_names(settings: Mapping[str, str]) -> dict[str, str]:
 def notice_for(arms: Iterable[Mapping[str, str]]) -> str:
     """Return the sentence that must go with the results of arms that have these settings, or "" if none must."""
     models = (value for settings in arms for key, value in settings.items() if key.endswith(".model"))
-    return "" if set(models).isdisjoint(practice_model.SPECS) else practice_model.NOTICE
+    practice = {*practice_model.SPECS, POLICY_PREFIX + practice_model.IN_TRAINING}
+    return "" if practice.isdisjoint(models) else practice_model.NOTICE
 
 
 def episode_id(condition: str, seed: int) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 
 from actors.base.errors import InputError
-from actors.models import weights
+from actors.models import practice_model, weights
 from actors.models.adapters import NO_ADAPTER, PeftAdapter
 from scenarios.libraries.library import Library
 from simulator.report.wording import counted
@@ -151,7 +151,7 @@ class AdapterTraining:
         if self._folder.record.step < self._asked.steps:
             self._train()
         if self.is_main:
-            self._folder.publish()
+            self._folder.publish(self._model.name)
         return self._result()
 
     def _train(self) -> None:
@@ -168,7 +168,8 @@ class AdapterTraining:
             trainer.train(start)
             return
         rollouts = folder.path / record.ROLLOUTS
-        scoring = {"reward": asked.reward, "penalty": asked.penalty, "name": _POLICY_NAME, "out": rollouts}
+        name = practice_model.IN_TRAINING if self._model.name == practice_model.NAME else _POLICY_NAME
+        scoring = {"reward": asked.reward, "penalty": asked.penalty, "name": name, "out": rollouts}
         try:
             with text_env(self._study, asked.seat, **scoring, **vars(self._options)) as env:
                 trainer.play = GroupPlay(env, policy, self._seeds, folder).play

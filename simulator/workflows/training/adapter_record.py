@@ -13,7 +13,8 @@ import msgspec
 from msgspec import Struct, field
 
 from actors.base.errors import InputError
-from actors.models.adapters import adapter_files
+from actors.models import weights
+from actors.models.adapters import BASE, CONFIG, WEIGHTS, PeftAdapter
 from simulator.report import charts
 from simulator.ui.paths import written_aside
 from simulator.ui.terminal import columns, figure
@@ -146,11 +147,14 @@ class TrainingFolder:
             with written_aside(self.path / CHART) as draft:
                 draft.write_text(_curve_chart(self.record), "utf-8")
 
-    def publish(self) -> None:
-        """Copy the last checkpoint's adapter, without its optimiser."""
-        for source in adapter_files(self.checkpoint(self.record.step)):
-            with written_aside(self.path / ADAPTER / source.name, make_parents=True) as draft:
-                shutil.copyfile(source, draft)
+    def publish(self, model: str) -> None:
+        """Copy the last checkpoint's adapter, to be shared. It names its base, unless only a path can."""
+        last = self.checkpoint(self.record.step)
+        base = {} if weights.is_path(model) else {BASE: weights.base_name(model)}
+        with written_aside(self.path / ADAPTER / WEIGHTS, make_parents=True) as draft:
+            shutil.copyfile(last / WEIGHTS, draft)
+        with written_aside(self.path / ADAPTER / CONFIG) as draft:
+            draft.write_bytes(msgspec.json.format(msgspec.json.encode(PeftAdapter(last).settings | base)))
 
 
 def _point(step: int, groups: Sequence[Sequence[Played]]) -> CurvePoint:

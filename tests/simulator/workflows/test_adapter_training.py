@@ -13,6 +13,8 @@ from statistics import fmean
 import pytest
 from safetensors.numpy import load_file
 
+from actors.models import practice_model, weights
+from actors.models.adapters import BASE, PeftAdapter, adapter_digest
 from actors.models.practice_model import NOTICE
 from scenarios.libraries import library
 from simulator import InputError, RunStopped, Study, estimate, load, train
@@ -193,6 +195,17 @@ def test_training_goes_on_from_the_models_adapter():
     assert estimate(second.held_out).episodes == 2 * 40
     with pytest.raises(InputError, match="lora shapes a new adapter"):
         trained(**settings, lora={"r": 4})
+
+
+@needs_trl
+def test_a_training_of_the_practice_model_has_the_notice_in_its_rollouts_and_no_path_in_its_adapter(monkeypatch):
+    monkeypatch.setattr(weights, "fetch", lambda *_: Path("tiny").absolute())
+    monkeypatch.setattr(practice_model, "digest", lambda: "0" * 16)
+    study = Study(scenario="doors.py:Doors", players="random", model="local/practice")
+    result = train(study, "out", seat=0, steps=1, games=1, progress=False)
+    assert load("out/rollouts").notice == NOTICE
+    assert PeftAdapter(result.path).settings[BASE] == "practice-" + "0" * 16
+    assert adapter_digest(result.path) == adapter_digest(result.checkpoints[-1])
 
 
 @needs_trl
