@@ -11,7 +11,7 @@ from actors.base.errors import InputError, describe_unknown
 from actors.base.settings import Setting, settings_of
 from actors.models import practice_model, weights
 from actors.models.adapter_fit import check_fit
-from actors.models.adapters import NO_ADAPTER, PeftAdapter
+from actors.models.adapters import CONFIG, NO_ADAPTER, PeftAdapter
 from actors.models.config import (
     PERSON,
     ModelConfig,
@@ -166,6 +166,8 @@ def _located(spec: str, folder: Path) -> str:
     if not issubclass(cls, weights.EngineConfig) or name in ("", practice_model.NAME):
         return spec
     path = folder / expand_user(name)
+    if (path / CONFIG).is_file() and not weights.is_complete(path):
+        raise InputError(f"{name} is an adapter. Name its base as the model, and give it as model.adapter={name}.")
     if path.is_dir() or (cls.loads_files and path.is_file()):
         # Not resolved for a file, whose link in a Hugging Face cache leads to a name that says nothing.
         return f"{provider}/{path.resolve() if path.is_dir() else path.parent.resolve() / path.name}"

@@ -11,7 +11,7 @@ from actors.base.errors import InputError, describe_error
 from actors.base.keys import find_key_in_setting
 from actors.base.settings import NAMES_A_FIT, Factory, Setting
 from actors.base.templates import Replacements
-from actors.models.adapters import NO_ADAPTER, adapter_digest, adapter_name
+from actors.models.adapters import CONFIG, NO_ADAPTER, WEIGHTS, adapter_digest, adapter_name
 from actors.models.config import DEFAULT_MODEL, is_stored, model_config
 from simulator.study.arm import AxisValue, NumberedModel, Recipe
 from simulator.study.grid import Cell, Grid
@@ -255,6 +255,8 @@ class SettingResolver:
         """Return the adapter's path, and record it by a short name. "none" is the bare model, as a control."""
         is_none = str(given.value).strip().lower() in ("none", "null", "")
         path: Path | None = None if is_none else with_absolute_paths(given.converted(setting, key), given.folder, key)
+        if path and path.name in (CONFIG, WEIGHTS):
+            path = path.parent
         text, version = (adapter_name(path), adapter_digest(path)) if path else (NO_ADAPTER, None)
         self.record(key, text, version, f"{place}.model.adapter")
         return path

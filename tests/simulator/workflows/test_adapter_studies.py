@@ -83,7 +83,10 @@ def test_other_mistakes_say_what_to_name(tmp_path):
     with pytest.raises(InputError, match="take no adapter, which is for local/ and vllm/"):
         condition(adapter, "openai/any")
     with pytest.raises(InputError, match="vllm/ takes an adapter's folder"):
-        condition(adapter / "adapter_model.safetensors", "vllm/m")
+        condition(shutil.copy(adapter / "adapter_model.safetensors", tmp_path / "lora.gguf"), "vllm/m")
+    with pytest.raises(InputError, match="is an adapter"):
+        condition(None, f"local/{adapter}")
+    assert condition(adapter / "adapter_model.safetensors") == condition(adapter)
 
 
 @pytest.mark.slow
