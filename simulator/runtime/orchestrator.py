@@ -127,7 +127,7 @@ class Orchestrator(Actor):
                 if self._policy and (episode.ticket in self._live or episode.ticket in self._failing):
                     self._policy.blame(episode.id, seat)
                 who = "the moderator" if seat is None else f"seat {seat}"
-                self.fail(episode.ticket, f"{who} (the policy): {text}", FailureKind.INVALID_ANSWER)
+                self.fail(episode.ticket, f"{who} (the policy): {text}", FailureKind.INVALID_ANSWER, keeps_paid=True)
             case messages.Halt():
                 self.halt(message.text)
             case messages.Warned() if message.text not in self._warned:  # Several actors may send it.
@@ -181,10 +181,10 @@ class Orchestrator(Actor):
             self.stopped = self.stopped or text
             self.warn(f"episode {episode.id} is left unfinished: {text}")
 
-    def fail(self, ticket: int, error: str, kind: FailureKind = FailureKind.OTHER) -> None:
+    def fail(self, ticket: int, error: str, kind: FailureKind = FailureKind.OTHER, keeps_paid: bool = False) -> None:
         """Store an episode as failed, with what was played."""
         if ticket in self._live:
-            self._dispatcher.withdraw(ticket)
+            self._dispatcher.withdraw(ticket, keeps_paid)
             self._abandon(ticket)
             self._failing[ticket] = (self._live.pop(ticket), EpisodeResult(error, failure=kind))
 

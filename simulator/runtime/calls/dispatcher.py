@@ -118,10 +118,10 @@ class Dispatcher:
                 queue.capacity = None
         self.dispatch()
 
-    def withdraw(self, ticket: int) -> None:
-        """Cancel the calls in flight of an episode that will not continue."""
+    def withdraw(self, ticket: int, keeps_paid: bool) -> None:
+        """Cancel the calls in flight of an episode that will not continue, or only those to our own engines."""
         for number, flight in self._flights.items():
-            if flight.call.ticket == ticket:
+            if flight.call.ticket == ticket and (flight.call.queue.has_weights or not keeps_paid):
                 self.in_flight.withdraw(number)
 
     def cancel_calls_older_than(self, seconds: float) -> None:
