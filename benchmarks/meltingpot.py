@@ -72,10 +72,9 @@ def prompts() -> None:
     """Whole episodes against the tests' scripted server, with its texts padded to the length that was asked for."""
     from tokenizers import Tokenizer
 
-    from actors.models import weights
-    from actors.models.config import DEFAULT_MODEL
+    from actors.models import practice_model, weights
 
-    tokenizer = Tokenizer.from_file(str(weights.fetch(DEFAULT_MODEL.removeprefix("local/")) / "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(str(weights.fetch(practice_model.BASE_MODEL) / "tokenizer.json"))
     server = Server()
     texts = {"hypothesis": 50, "strategy": 60, "reflection": 60, "prediction": 20, "explanation": 60}
     server.script = lambda call: call.fitting(**{key: f"{call.number}" + " word" * n for key, n in texts.items()})

@@ -4,10 +4,14 @@ import ast
 import graphlib
 import inspect
 from collections import Counter
+from pathlib import Path
 
 import grimp
+from hatchling.builders.wheel import WheelBuilder
 
 import mindmeet
+from actors.models import practice_model
+from actors.models.adapters import adapter_files
 from tests.conftest import ROOT
 
 PACKAGES = ("actors", "scenarios", "simulator")
@@ -31,3 +35,9 @@ def test_every_public_class_and_function_has_a_docstring_of_its_own():
     defined = {name: each for name, each in public.items() if inspect.isclass(each) or inspect.isfunction(each)}
     ours = {name: each for name, each in defined.items() if each.__module__.startswith(PACKAGES)}
     assert [name for name, each in ours.items() if not each.__doc__ or each.__doc__.startswith(f"{name}(")] == []
+
+
+def test_the_wheel_holds_the_practice_models_adapter_of_under_10_mb():
+    shipped = {Path(file.path) for file in WheelBuilder(str(ROOT)).recurse_included_files()}
+    assert set(adapter_files(practice_model.ADAPTER)) <= shipped
+    assert sum(file.stat().st_size for file in practice_model.ADAPTER.iterdir()) < 10e6

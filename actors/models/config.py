@@ -18,7 +18,9 @@ from actors.base.keys import find_key_in_setting
 from actors.base.plugins import plugins
 from actors.base.settings import Configurable, Setting, settings_of
 
-DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
+DEFAULT_MODEL = "local/practice"
+# A folder that was begun with this one goes on with it.
+FORMER_DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
 # The model of a seat that a person answers. It has no provider, so no study can name it.
 PERSON = "human/person"
 # Only tokens that are written are paid for, so a cap that no model's thinking reaches costs nothing.

@@ -17,7 +17,7 @@ from simulator.store.manifest import Manifest
 from simulator.store.schemas import Row
 from simulator.study.arm import Arm, StoredArm, episode_id
 from simulator.study.plan import Plan, models_of
-from simulator.study.stored_arms.backlog import STORED_COLUMNS, Backlog, with_stored_ids
+from simulator.study.stored_arms.backlog import STORED_COLUMNS, Backlog, with_stored_default, with_stored_ids
 
 
 class PaidEpisode(NamedTuple):
@@ -55,6 +55,8 @@ class PendingRun:
             if any(arm.is_imported for arm in self.stored_arms.values()):
                 raise InputError(f"{path} holds imported play, to which nothing is added. Choose another folder.")
             episodes = parts.read(path, "episodes", STORED_COLUMNS)
+        # A session goes on to make plans of its own, from those that it has.
+        planned = with_stored_default(planned, self.stored_arms, can_plan_again=not self.is_in_session)
         # With the conditions under which the folder holds its arms.
         self.planned = with_stored_ids(planned, self.stored_arms)
         self.backlog = Backlog(self.planned, episodes, options.retry_failed)

@@ -30,8 +30,10 @@ from simulator.ui.paths import expand_user
 class ModelTable:
     """Resolves model names, and numbers the distinct models."""
 
-    def __init__(self, named: Mapping[str, Mapping[str, Any]], folder: Path) -> None:
+    def __init__(self, named: Mapping[str, Mapping[str, Any]], folder: Path, default: str | None = None) -> None:
         self._folder = folder
+        # Stands in for the usual default model.
+        self.default = default
         self._known = model_settings()
         self._named = {name: self._checked_entry(name, entry) for name, entry in named.items()}
         _name_revisions(self._named)

@@ -4,7 +4,7 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,8 @@ class Plan:
     served: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     # What was asked for and cannot apply, by key, each with the message that refuses it.
     unused: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    # Plans the same study again, with this model wherever it names none.
+    with_default_model: "Callable[[str], Plan] | None" = None
 
     def seeds_of(self, arm: int) -> Sequence[int]:
         return self.seeds if self.seeds_by_arm is None else sorted(self.seeds_by_arm.get(arm, ()))
@@ -85,10 +87,10 @@ def plan_part(study: Study, policy: PolicySeats | None = None) -> Plan:
         raise InputError(f"the study cannot be prepared: {describe_error(error)}") from error
 
 
-def _plan(study: Study, policy: PolicySeats | None) -> Plan:
+def _plan(study: Study, policy: PolicySeats | None, default_model: str | None = None) -> Plan:
     files = UserFiles()
     grid = Grid(study, files)
-    models = ModelTable(study.models, grid.base_folder)
+    models = ModelTable(study.models, grid.base_folder, default_model)
     seeds = parse_seeds(study.seeds)
     unused = UnusedSettings(grid, models)
     found = _DistinctArms()
@@ -104,7 +106,8 @@ def _plan(study: Study, policy: PolicySeats | None) -> Plan:
     measures = load_measures(study.measures, files, grid.base_folder)
     stored_arm(arms[0])  # Rejects an invalid report spec or frontier before anything is played.
     warnings = list(dict.fromkeys(files.warnings + grid.warnings + found.warnings + unused.warnings))
-    return Plan(arms, seeds, measures, warnings, analysis=_analysis(study, arms), unused=unused.refusals)
+    analysis, again = _analysis(study, arms), partial(_plan, study, policy)
+    return Plan(arms, seeds, measures, warnings, analysis=analysis, unused=unused.refusals, with_default_model=again)
 
 
 class _DistinctArms:

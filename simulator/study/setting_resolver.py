@@ -226,7 +226,7 @@ class SettingResolver:
         key = self._first_given([f"{scope}model" for scope in scopes])
         if place == "moderator" and self._grid.is_model_round_robin and key != "moderator.model":
             raise InputError("in a round robin of models, the moderator needs one of its own. Set moderator.model.")
-        given = self._cell.values[key] if key else GivenValue(DEFAULT_MODEL, self._grid.cwd)
+        given = self._cell.values[key] if key else GivenValue(self._models.default or DEFAULT_MODEL, self._grid.cwd)
         settings = self._models.settings_for(given)
         if key:
             self.record(key, given.value, self._models.identity(model_config(**settings)), f"{place}.model")

@@ -5,13 +5,15 @@ Such an arm is the same if only the way of hashing has changed. After an edit or
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from simulator.study.arm import EpisodeRef, StoredArm
+from actors.base.errors import InputError
+from actors.models.config import DEFAULT_MODEL, FORMER_DEFAULT_MODEL
+from simulator.study.arm import Arm, EpisodeRef, StoredArm
 from simulator.study.plan import Plan
 
 STORED_COLUMNS = ["condition", "seed", "attempt", "status"]
@@ -98,6 +100,26 @@ def with_stored_ids(planned: Plan, stored: Mapping[str, StoredArm]) -> Plan:
             arms[index] = dataclasses.replace(each, condition=condition)
             stored[condition].files = stored[condition].files or dict(each.files)
     return dataclasses.replace(planned, arms=arms)
+
+
+def with_stored_default(planned: Plan, stored: Mapping[str, StoredArm], can_plan_again: bool) -> Plan:
+    """Return the plan with the former default model, if the folder was begun with that and the study names none."""
+    if not (_has_by_default(stored.values(), FORMER_DEFAULT_MODEL) and _has_by_default(planned.arms, DEFAULT_MODEL)):
+        return planned
+    begun = f"this folder was begun when the default model was {FORMER_DEFAULT_MODEL}"
+    advice = f"For {DEFAULT_MODEL}, which is the default now, choose another folder."
+    again = planned.with_default_model if can_plan_again else None
+    if not again or len(arms := again(FORMER_DEFAULT_MODEL).arms) != len(planned.arms):
+        raise InputError(f"{begun}. To go on with it, add --model {FORMER_DEFAULT_MODEL}. {advice}")
+    return dataclasses.replace(planned, arms=arms, warnings=[*planned.warnings, f"{begun}, and keeps it. {advice}"])
+
+
+def _has_by_default(arms: Iterable[Arm | StoredArm], model: str) -> bool:
+    for arm in arms:
+        chosen = {name for choice in arm.choices.values() for name in choice.decides}
+        if any(key.endswith(".model") and value == model and key not in chosen for key, value in arm.settings.items()):
+            return True
+    return False
 
 
 def outdated_arms(planned: Plan, stored: Mapping[str, StoredArm]) -> Iterator[OutdatedArm]:

@@ -8,13 +8,13 @@ import shutil
 import pytest
 
 from actors.models import weights
-from actors.models.config import DEFAULT_MODEL, model_config
+from actors.models.config import model_config
 from actors.models.local.engine import prepare, server_parameters
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
-SMALLEST = DEFAULT_MODEL.partition("/")[2]
+SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CHAT = [
     {"role": "system", "content": "You are Player 0. If you both choose F, you each get 3.5 points (of 12345)."},
     {"role": "user", "content": 'Player 1 says: "Ça va? 我们合作 🙂"\n\n  Round 1 of 10. Reply with F or J alone.'},

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from actors import Text
 from actors.models import weights
-from actors.models.config import DEFAULT_MODEL, model_config
+from actors.models.config import model_config
 from actors.models.local import gguf_files, grammar
 from actors.models.local.engine import LocalEngine, prepare, server_parameters
 from actors.models.local.gguf_files import PreparedModel
@@ -26,6 +26,7 @@ from tests.conftest import ONE_MOVE, only, rows
 
 pytestmark = pytest.mark.slow
 
+MODEL = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
 LONG = " ".join(f"Round {n}: you chose F and got {n % 7} points." for n in range(12))
 
 
@@ -42,7 +43,7 @@ def first_token(*turns):
 
 def replies(*requests, **settings):
     async def main():
-        engine = LocalEngine(model_config(**settings))
+        engine = LocalEngine(model_config(**{"spec": MODEL} | settings))
         try:
             return [await engine.complete(each) for each in requests]
         finally:
@@ -53,14 +54,14 @@ def replies(*requests, **settings):
 
 @pytest.fixture
 def gguf():
-    return prepare(model_config()).path
+    return prepare(model_config(MODEL)).path
 
 
 def test_a_seed_decides_the_reply_and_the_schema_holds():
     first, other, again = replies(*(request(seed=seed, max_tokens=200) for seed in (1, 2, 1)))
     assert first.text == again.text != other.text
     assert list(json.loads(first.text)) == ["message"]
-    assert (first.stop_reason, first.constrained, first.model) == ("stop", True, DEFAULT_MODEL.partition("/")[2])
+    assert (first.stop_reason, first.constrained, first.model) == ("stop", True, MODEL.partition("/")[2])
     assert re.fullmatch(r"llama\.cpp \(xllamacpp .+\), Q8_0", first.served_by)
 
 
@@ -89,7 +90,7 @@ def test_a_cut_off_and_an_overflow_are_told_apart():
 
 def test_a_batch_answers_a_short_call_while_a_long_one_runs():
     async def order(batch):
-        engine, ended = LocalEngine(model_config(batch=batch, extra_body={"ignore_eos": True})), []
+        engine, ended = LocalEngine(model_config(MODEL, batch=batch, extra_body={"ignore_eos": True})), []
 
         async def call(tokens):
             ended.append((await engine.complete(replace(request(max_tokens=tokens), schema={}))).output_tokens)
@@ -103,7 +104,7 @@ def test_a_batch_answers_a_short_call_while_a_long_one_runs():
 
 
 def test_a_run_repeats_at_any_concurrency_and_records_its_engine(play):
-    study = {"model": DEFAULT_MODEL, "seeds": 2, "set": ONE_MOVE | {"rounds": 2, "explanation_words": 4}}
+    study = {"model": MODEL, "seeds": 2, "set": ONE_MOVE | {"rounds": 2, "explanation_words": 4}}
     first, second = play(**study), play(runtime="ray", **study)
     assert rows(first) == rows(second)
     settings = next(iter(first)).settings
@@ -114,7 +115,7 @@ def test_a_gguf_file_or_its_folder_plays_as_the_repository_does(play, gguf, tmp_
     (tmp_path / "models").mkdir()
     shutil.copy(gguf, "models/mine.gguf")
     study = {"players": ["llm", "grim"], "set": ONE_MOVE | {"decide": "probabilities"}}
-    played = [only(play(model=model, **study)) for model in (DEFAULT_MODEL, "local/models/mine.gguf", "local/models")]
+    played = [only(play(model=model, **study)) for model in (MODEL, "local/models/mine.gguf", "local/models")]
     assert played[0].moves[0].probabilities == played[1].moves[0].probabilities == played[2].moves[0].probabilities
     assert played[0].episode != played[1].episode == played[2].episode
     assert played[1].models[0] == "local/mine.gguf"
@@ -188,7 +189,7 @@ def test_a_quantisation_that_a_repository_lacks_lists_those_it_has(hub):
 )
 def test_a_slip_in_the_settings_is_refused_before_the_run(play, settings, message):
     with pytest.raises(InputError, match=message):
-        play(model=DEFAULT_MODEL, set=settings)
+        play(model=MODEL, set=settings)
 
 
 def test_a_file_that_is_no_model_is_refused(play, gguf, tmp_path):
@@ -205,7 +206,7 @@ def test_a_file_that_is_no_model_is_refused(play, gguf, tmp_path):
 def test_todays_date_never_reaches_a_prompt(gguf):
     template = """{{ strftime_now("%d %B %Y") }} {{ strftime_now('%Y') }}"""
     prepared = PreparedModel(gguf, "Q8_0", 1, 512, template)
-    assert server_parameters(model_config(), prepared).chat_template == "{{ '01 January 2025' }} {{ '2025' }}"
+    assert server_parameters(model_config(MODEL), prepared).chat_template == "{{ '01 January 2025' }} {{ '2025' }}"
 
 
 def test_only_a_small_model_is_stopped_within_its_word_limit():
@@ -219,7 +220,7 @@ def test_only_a_small_model_is_stopped_within_its_word_limit():
 
 @pytest.mark.parametrize("parameters", [10**8, 10**10])
 def test_the_grammar_takes_any_word_limit(monkeypatch, parameters):
-    prepared = prepare(model_config())._replace(parameters=parameters)
+    prepared = prepare(model_config(MODEL))._replace(parameters=parameters)
     monkeypatch.setattr("actors.models.local.engine.prepare", lambda config: prepared)
     for reply in replies(*(replace(request(), schema=Text(words).json_schema(0)) for words in (1, 150, 2000))):
         assert re.match(r'\{"message": "[^\s"]', reply.text)
@@ -228,7 +229,7 @@ def test_the_grammar_takes_any_word_limit(monkeypatch, parameters):
 @pytest.mark.parametrize("opening", ["", "<think>\n"])
 def test_a_model_that_is_asked_to_think_cannot_skip_it_and_nothing_unclosed_is_its_reply(monkeypatch, opening):
     """This model never thinks of its own accord. It is given a template with a switch."""
-    prepared = prepare(model_config())
+    prepared = prepare(model_config(MODEL))
     switch = (
         f"{{% if add_generation_prompt %}}{{{{ '{opening}' if enable_thinking else '<think></think>' }}}}{{% endif %}}"
     )
@@ -256,20 +257,22 @@ def test_a_gpu_is_used_for_a_large_model_and_never_with_mixed_cache_types(
 
     gpu = {"type": xllamacpp.ggml_backend_dev_type.GGML_BACKEND_DEVICE_TYPE_GPU}
     monkeypatch.setattr(xllamacpp, "get_device_info", lambda: [gpu])
-    given = server_parameters(model_config(engine=engine), PreparedModel(gguf, "", parameters, 512, ""))
+    given = server_parameters(model_config(MODEL, engine=engine), PreparedModel(gguf, "", parameters, 512, ""))
     assert (given.n_gpu_layers, given.cache_type_k == given.cache_type_v) == (layers, layers != 0)
 
 
 def test_a_model_that_can_think_has_a_window_for_it(gguf):
     prepared = PreparedModel(gguf, "", 1, 131_072, "")
     templates = ("assistant", "assistant<think>", "{{ enable_thinking }}")
-    windows = [server_parameters(model_config(), prepared._replace(chat_template=each)).n_ctx for each in templates]
+    windows = [
+        server_parameters(model_config(MODEL), prepared._replace(chat_template=each)).n_ctx for each in templates
+    ]
     assert windows == [16_384, 32_768, 32_768]
 
 
 def test_the_engines_port_is_closed_to_others():
     async def main():
-        engine = LocalEngine(model_config())
+        engine = LocalEngine(model_config(MODEL))
         await engine.start()
         address = engine._server.listening_address
         try:
@@ -285,7 +288,7 @@ def test_the_engines_port_is_closed_to_others():
 def test_a_model_is_converted_once_even_by_two_runs_at_a_time(monkeypatch, tmp_path, capsys):
     from actors.models.local.conversion import Converter
 
-    folder, written = weights.fetch(DEFAULT_MODEL.partition("/")[2]), []
+    folder, written = weights.fetch(MODEL.partition("/")[2]), []
     write = Converter.write
     monkeypatch.setattr(Converter, "write", lambda *arguments: written.append(write(*arguments)))
     monkeypatch.setattr(weights, "cache_folder", lambda: tmp_path / "cache")
@@ -304,7 +307,7 @@ def test_the_grammar_allows_no_character_that_json_would_escape():
 
 
 def test_a_model_that_cannot_be_converted_is_refused(play, tmp_path):
-    shutil.copytree(weights.fetch(DEFAULT_MODEL.partition("/")[2]), "model")
+    shutil.copytree(weights.fetch(MODEL.partition("/")[2]), "model")
     tokenizer = json.loads((tmp_path / "model/tokenizer.json").read_text())
     tokenizer["pre_tokenizer"]["pretokenizers"][0]["individual_digits"] = False
     (tmp_path / "model/tokenizer.json").write_text(json.dumps(tokenizer))

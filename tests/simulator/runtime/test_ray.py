@@ -14,13 +14,13 @@ import psutil
 import pytest
 
 from actors import Moderator
+from actors.models.weights import base_name
 from simulator import InputError, load
 from tests.conftest import MINDMEET, ROOT, column, rows
 from tests.jobs import journalled, wait_until
 
 pytestmark = pytest.mark.slow
 
-SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
 STUDY = {"seeds": 3, "sweep": {"moderator": ["none", "llm"]}}
 COMMAND = ["run", "prisoners-dilemma", "--moderator", "none,llm", "--seeds", "3", "--model", "openai/scripted"]
 
@@ -190,6 +190,6 @@ def test_the_real_small_model_plays_on_real_ray(start):
     assert all(move.valid for move in episode.moves)
     assert all(1 <= rating.score <= 10 for rating in episode.ratings)
     for call in episode.calls:
-        assert (call.model, call.cost, call.constrained) == (SMALLEST, 0, True)
+        assert (call.model, call.cost, call.constrained) == (base_name("practice"), 0, True)
         assert len(call.prompt) / 5 < call.input_tokens < len(call.prompt) / 2
     assert all(call.cached_tokens > call.input_tokens / 2 for call in episode.calls if call.purpose == "act")

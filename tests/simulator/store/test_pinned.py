@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from actors.models.config import DEFAULT_MODEL
+from actors.models.config import FORMER_DEFAULT_MODEL
 from scenarios.meltingpot.engine import upstream
 from simulator import InputError, Study, estimate, load
 from tests import pinned
@@ -33,12 +33,29 @@ def test_ids_seeds_and_request_hashes_are_as_stored(name, server):
     [
         ("b89c57e9d347bcdd", "vllm/org/name", {}),
         ("30b8877cb08caf26", "vllm/org/name", {"model.engine": {"dtype": "float16"}}),
-        ("fa84426e8dc82ef1", DEFAULT_MODEL, {}),
+        ("fa84426e8dc82ef1", FORMER_DEFAULT_MODEL, {}),
         ("789ead6f1eeb76e7", "anthropic/claude", {"model.reasoning_effort": "high"}),
     ],
 )
 def test_the_ids_of_other_providers(episode, model, settings):
     assert pinned.unplayed_id(model=model, set=settings) == episode
+
+
+@SLOW
+def test_a_folder_that_was_begun_with_the_former_default_model_keeps_it(cli, monkeypatch):
+    command = ["run", "deadlock", "--player", "llm", "--player", "grim", "--runtime", "inline", "--out", "run"]
+    command += [f"--set={each}" for each in ("rounds=1", "talk_rounds=0", "ratings=none", "decide=probabilities")]
+    population = ["evolve", *command[1:2], *command[6:], "--member", "llm=2", "--generations", "1"]
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("simulator.study.setting_resolver.DEFAULT_MODEL", FORMER_DEFAULT_MODEL)
+        assert cli(*command)[0] == 0
+    begun = load("run").calls.to_pylist()
+    status, _, error = cli(*command, "--seeds", 2)
+    assert (status, "keeps it" in " ".join(error.split())) == (0, True)
+    calls = load("run").calls.to_pylist()
+    assert (len(calls), begun[0] in calls, {call["spec"] for call in calls}) == (2, True, {FORMER_DEFAULT_MODEL})
+    status, _, error = cli(*population)
+    assert (status, f"--model {FORMER_DEFAULT_MODEL}" in " ".join(error.split())) == (2, True)
 
 
 KILLED = {"players": ["hm", "llm"], "set": pinned.SHORT, "sweep": {"moderator": ["none", "llm"]}, "seeds": 3}
