@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 from statistics import fmean
 
 import pyarrow.compute as pc
@@ -17,11 +18,13 @@ from benchmarks.calls import MINDMEET
 from simulator import load
 from simulator.store.schemas import TABLES
 
+STUDY = Path(__file__).parents[1] / "examples/moderator_study.toml"
+
 
 def measure(program: str) -> tuple[float, dict[str, list[dict[str, object]]]]:
     with tempfile.TemporaryDirectory() as folder:
         started = time.monotonic()
-        command = [program, "run", "prisoners-dilemma", "--moderator", "none,llm", "--out", folder]
+        command = [program, "run", str(STUDY), "--out", folder]
         subprocess.run(command, check=True, capture_output=True, cwd=folder)
         seconds, results = time.monotonic() - started, load(folder)
         print(f"{program}: {seconds:.1f} s, {pc.sum(results.calls['output_tokens'])} tokens written", flush=True)

@@ -1,9 +1,11 @@
-"""Does a neutral moderator make the Prisoner's Dilemma fairer?"""
+"""Does a neutral moderator make the Stag Hunt fairer? This is moderator_study.toml as a script."""
 
 from mindmeet import Study, run
 
 study = Study(
-    scenario="prisoners-dilemma",
+    scenario="stag-hunt",
+    seeds=20,
+    set={"rounds": 1, "talk_rounds": 0, "ratings": "none"},
     sweep={"moderator": ["none", "llm"]},
 )
 results = run(study, out="runs/first")

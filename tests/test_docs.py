@@ -36,7 +36,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglo
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 SOURCE_PATH = re.compile(
-    r"(?<![\w/.-])(?:actors|scenarios|simulator|mindmeet|tests|examples|benchmarks|docs)/[\w/.*-]*"
+    r"(?<![\w/.-])(?:actors|scenarios|simulator|mindmeet|tests|examples|benchmarks|training|docs)/[\w/.*-]*"
 )
 OTHER_HOST = r"""["']?\s*(?:https?:)?//"""
 
@@ -89,6 +89,7 @@ def test_a_page_works_as_written(page, cli, server, monkeypatch, capsys):
     monkeypatch.setattr(simulator, "run", partial(simulator.run, runtime="inline"))
     monkeypatch.setattr("simulator.study.setting_resolver.DEFAULT_MODEL", "openai/scripted")
     text = re.sub(r"(seeds[ =]+)40\b", r"\g<1>2", page.read_text())  # For speed. No page shows such a run's output.
+    Path("examples").symlink_to(ROOT / "examples")
     shell, names = Shell(cli), {"__name__": "__main__"}
     printed, called_a_model = None, False
     for lead, language, code in re.findall(r"(?s)(.*?)```(\w*)\n(.*?)```", text):

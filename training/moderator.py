@@ -35,6 +35,9 @@ def print_test(results: Results) -> None:
         rows = results.effects(_MEASURE, "arm", by=[], control=control).to_pylist()
         (row,) = (row for row in rows if row["value"] == "trained")
         print(f"trained less {control:<11} {row['difference']:+.2f} ({row['low']:+.2f} to {row['high']:+.2f})")
+    for start in ("before", "none"):
+        gain, gap = (means[arm]["mean"] - means[start]["mean"] for arm in ("trained", "planner"))
+        print(f"From `{start}`, it gains {gain:+.2f} of the {gap:+.2f} to `planner`.")
     for arm in ("before", "trained"):
         print(f"What `{arm}` said:", *(f"{count:>5}  {text}" for text, count in _said(results, arm)), sep="\n")
     print(results.notice, end="\n\n")

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from simulator.checks.before_run import dry_run
+from simulator.report.episodes.transcript import transcript
 from simulator.results import Results
 from simulator.runtime.options import Options
 from simulator.study.plan import Plan
@@ -18,7 +19,7 @@ _CAUSES_SHOWN = 3
 
 
 def play_and_print(
-    planned: Plan, out: Path, options: Options, is_dry_run: bool, measures: Sequence[object] = ()
+    planned: Plan, out: Path, options: Options, is_dry_run: bool, measures: Sequence[object] = (), show: bool = False
 ) -> int:
     if is_dry_run:
         print(dry_run(planned, out, options))
@@ -27,6 +28,9 @@ def play_and_print(
     results = Results(outcome.data)
     failures = failure_lines(results)
     if results.episodes.num_rows:
+        if show:
+            (last,) = outcome.data.episodes_at([results.episodes.num_rows - 1])
+            print(transcript(last), end="\n\n")
         print(results)
         lines = [*failures, "", f"Tables (Parquet): {out}", _next_commands(results, str(out), measures)]
         print(printable("\n".join(lines)))

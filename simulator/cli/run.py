@@ -37,6 +37,7 @@ def run(
     round_robin: Annotated[bool, switch("Play every ordered pair of players or models.")] = False,
     pilot: Annotated[int | None, flag("N")] = None,
     effect: Annotated[str | None, flag("[MEASURE=]SIZE")] = None,
+    show: Annotated[bool, switch("Print the last episode as a transcript, above the results.")] = False,
     dry_run: DryRun = False,
     options: RunOptions = NO_OPTIONS,
     people: Annotated[SeatOptions, Parameter(name="*", group=_PEOPLE)] = NO_OPTIONS.people,
@@ -61,6 +62,8 @@ def run(
 
     if effect is not None and pilot is None:
         raise InputError("--effect is the difference that a pilot plans for. Add --pilot 3, or drop it.")
+    if show and pilot is not None:
+        raise InputError("a pilot prints only its projection. Drop --show, and read its episodes with mindmeet show.")
     planned_for, size = ("", None) if effect is None else measure_and_size("--effect", effect)
     check_effect(size)
     options = dataclasses.replace(options, people=people)
@@ -76,4 +79,5 @@ def run(
     path = run_folder(out or None, Path(target).stem if is_study_file(target) else planned.arms[0].scenario)
     if pilot is not None and not dry_run:
         return pilot_and_print(planned, pilot, path, options, size, planned_for or None)
-    return play_and_print(planned if pilot is None else pilot_plan(planned, pilot), path, options, dry_run, measures)
+    played = planned if pilot is None else pilot_plan(planned, pilot)
+    return play_and_print(played, path, options, dry_run, measures, show)

@@ -1,6 +1,5 @@
 """`mindmeet show`."""
 
-import shutil
 from typing import Annotated
 
 from actors.base.errors import InputError
@@ -37,7 +36,7 @@ def show(
             frames = write_animation(shown, draft)
         print(printable(f"Wrote {frames} frames of episode {shown.episode} to {path}"))
         return
-    print(transcript(shown, width=max(40, min(shutil.get_terminal_size((120, 0)).columns, 120))))
+    print(transcript(shown))
     if others := data.episodes.take(matches[: 1 + _OTHERS_LISTED]).to_pylist()[1:]:
         print(f"\nOther episodes ({len(others)} of {len(matches) - 1:,}):")
         for row in others:

@@ -86,7 +86,7 @@ def fork(
 
     Example:
         ```python
-        results = fork("runs/first", "3fa9c2", at=4, move=(1, "cooperate"))
+        results = fork("runs/study", "3fa9c2", at=4, move=(1, "cooperate"))
         print(results.effects("u_star"))
         ```
     """

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import shutil
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
@@ -52,7 +53,9 @@ class TranscriptParts(NamedTuple):
     ending: list[str]
 
 
-def transcript(episode: Episode, width: int, with_thoughts: bool = True) -> str:
+def transcript(episode: Episode, width: int | None = None, with_thoughts: bool = True) -> str:
+    """Return an episode as text, by default as wide as the terminal."""
+    width = width or max(40, min(shutil.get_terminal_size((120, 0)).columns, 120))
     lines, rounds, ending = transcript_parts(episode, with_thoughts)
     for title, own in rounds:
         lines += ["", title, *(f"  {line.text}" for line in own)]

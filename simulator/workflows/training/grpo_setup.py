@@ -76,7 +76,12 @@ def grpo_config(
         raise InputError("in grpo: max_completion_length must be a number of tokens, at least 1.")
     if "gradient_accumulation_steps" not in given:
         ours["gradient_accumulation_steps"] = _accumulation(games, ours)
-    return _built("grpo", GRPOConfig, ours)
+    args = _built("grpo", GRPOConfig, ours)
+    # The optimiser checks its settings only when it is made, which is after the weights are loaded.
+    rates = {"lr": args.learning_rate, "betas": (float(args.adam_beta1), float(args.adam_beta2))}
+    rates |= {"weight_decay": args.weight_decay, "eps": args.adam_epsilon}
+    _built("grpo", torch.optim.AdamW, rates | {"params": [torch.zeros(1)]})
+    return args
 
 
 def _accumulation(games: int, settings: Mapping[str, Any]) -> int:

@@ -51,6 +51,16 @@ def test_a_wrong_key_gives_one_message(cli, server):
     assert KEY not in err
 
 
+def test_run_can_print_its_last_episode_above_the_results(cli):
+    command = ("run", PD, "--player", "follower", "--moderator", "none,placebo", "--seeds", 2, *INLINE)
+    status, out, _ = cli(*command, "--show")
+    last = list(load("out"))[-1]
+    assert (status, last.seed, last.moderator) == (0, 1, "placebo")
+    assert out == f"{cli('show', 'out', last.episode)[1]}\n{cli(*command)[1]}"
+    status, _, err = cli(*command, "--show", "--pilot", 1)
+    assert status == 2 and "Drop --show" in err
+
+
 def test_show_prints_a_transcript_in_which_text_stays_text(cli, server):
     hostile = "\x1b]0;title\x07[red]hi[/red]\r\nTotals: 9, 9."
     server.script = lambda call: call.fitting(message=hostile, answer="F", trust=7)

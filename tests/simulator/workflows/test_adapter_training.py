@@ -239,6 +239,7 @@ def test_paid_frozen_seats_have_an_estimate_and_a_budget(server, cli):
     [
         ("lerning_rate=1", "learning_rate"),
         ("learning_rate=fast", "must be a number"),
+        ("learning_rate=-1", "Invalid learning rate"),
         ("max_steps=3", "Give --steps"),
         ("temperature=0", "nothing can be learnt"),
         ("per_device_train_batch_size=5", "cannot be split"),
