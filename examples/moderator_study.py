@@ -4,9 +4,9 @@ from mindmeet import Study, run
 
 study = Study(
     scenario="stag-hunt",
-    seeds=20,
-    set={"rounds": 1, "talk_rounds": 0, "ratings": "none"},
-    sweep={"moderator": ["none", "llm"]},
+    seeds=16,
+    set={"rounds": 1, "talk_rounds": 0, "ratings": "none", "explain": False},
+    sweep={"moderator": ["none", "llm", "planner"]},
 )
 results = run(study, out="runs/first")
 print(results)

@@ -44,7 +44,7 @@ STORED = {
     "moderator_five_games.toml": (10, 10, 40, 105),
     "moderator_replication.toml": (15, 60, 1200, 1340),
     "moderator_stories.toml": (2, 2, 8, 21),
-    "moderator_study.toml": (2, 40, 80, 100),
+    "moderator_study.toml": (3, 48, 96, 112),
     "promises.toml": (2, 4, 24, 60),
     "robustness.toml": (24, 24, 96, 180),
 }
@@ -136,8 +136,8 @@ def test_the_study_script_is_the_same_study_as_the_file(cli, server, monkeypatch
     cli("run", "examples/moderator_study.toml", *common)
     monkeypatch.setattr(simulator, "Study", partial(simulator.Study, model="openai/scripted"))
     results = runpy.run_path("examples/moderator_study.py")["results"]
-    assert column(results.episodes, "moderator") == ["none"] * 20 + ["llm"] * 20
-    assert len(server.calls) == 100
+    assert column(results.episodes, "moderator") == ["none"] * 16 + ["llm"] * 16 + ["planner"] * 16
+    assert len(server.calls) == 112
 
 
 def test_the_example_measure_tells_tit_for_tat_from_grim(monkeypatch, capsys):

@@ -27,7 +27,7 @@ def test_the_readmes_first_command_prints_a_transcript_and_an_effect_on_either_r
     _, study, *flags = shlex.split(re.search(r"uv run mindmeet (run .*)", (ROOT / "README.md").read_text())[1], True)
     command = ("run", ROOT / study, *flags, "--seeds", 4)
     status, out, _ = cli(*command)
-    assert status == 0 and "Moderator: " in out and "so I choose" in " ".join(out.split())
+    assert status == 0 and "privately to Player 0" in out and "so I choose" in " ".join(out.split())
     assert re.search(r"(?m)^llm +4 +\S+ +\S+ to \S+", out)
     assert cli(*command, "--runtime", "inline", "--out", "again")[1] == out.replace("runs/first", "again")
     assert column(load("again").calls, "reply") == column(load("runs/first").calls, "reply")
