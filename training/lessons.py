@@ -114,7 +114,8 @@ def advised(rng: random.Random) -> list[Example]:
 
 def comparing(rng: random.Random) -> list[Example]:
     """Find the lower or the higher of the numbers in the script's own sentences, with no game around them."""
-    messages, examples = (ChatMessage("system", "Compare the numbers."),), []
+    messages = (ChatMessage("system", "Compare the numbers."),)
+    examples: list[Example] = []
     for write in [partial(script.move, expected=rng.choice("FJ"))] * 12 + [script.advice] * 3:
         prompt = Prompt(messages)
         prompt.own_labels = prompt.other_labels = labels = ["F", "J"] if len(examples) % 3 else ["J", "F"]

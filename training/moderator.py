@@ -55,7 +55,7 @@ def main(out: Path, steps: int, seeds: int, classic_seeds: int) -> None:
     settings = {"learning_rate": 4e-4, "max_completion_length": 160}
     trained = train(games, out, seat="moderator", reward=_MEASURE, steps=steps, games=2, samples=4, grpo=settings)
     print(trained, end="\n\n")
-    tests = {
+    tests: dict[str, dict[str, Any]] = {
         "generated": {"scenario": Coordination, "seeds": seeds},
         "classics": {"sweep": {"scenario": list(CLASSIC_GAMES)}, "seeds": classic_seeds, "set": _ONE_ROUND},
     }

@@ -60,7 +60,7 @@ STAGES = (
 )
 
 
-class Course(torch.utils.data.Dataset[dict[str, Any]]):
+class Course(torch.utils.data.Dataset[dict[str, Any]]):  # type: ignore[misc]
     """The lessons in order. Each depends on its number alone, and none is seen twice."""
 
     def __init__(self, tokenizer: Any) -> None:
@@ -103,7 +103,7 @@ def token_losses(model: Any, tree: TokenTree) -> torch.Tensor:
     return torch.nn.functional.cross_entropy(logits, tokens[taught].to(model.device), reduction="none")
 
 
-class TreeTrainer(Trainer):
+class TreeTrainer(Trainer):  # type: ignore[misc]
     def compute_loss(self, model: Any, inputs: Any, *_: Any, **__: Any) -> Any:
         tree = inputs["tree"]
         losses = token_losses(model, tree)

@@ -32,7 +32,9 @@ class Prompt:
 
     def __init__(self, messages: Sequence[ChatMessage]) -> None:
         system = messages[0].content
-        self.cells = {(a, b): (int(first), int(second)) for a, b, first, second in _CELL.findall(system)}
+        self.cells: dict[tuple[str, str], tuple[float, float]] = {
+            (a, b): (int(first), int(second)) for a, b, first, second in _CELL.findall(system)
+        }
         self.own_labels = list(dict.fromkeys(own for own, _ in self.cells))
         self.other_labels = list(dict.fromkeys(other for _, other in self.cells))
         self.other = "Player 1" if system.startswith("You are Player 0") else "Player 0"

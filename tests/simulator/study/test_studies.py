@@ -171,10 +171,9 @@ def test_a_quantisation_counts_in_an_id_in_any_letter_case_and_a_batch_does_not(
 
 def test_ids_are_pinned():
     """Stored runs resume by these. They may change only with a raised _version."""
-    assert [arm.episode(0, 0, 0).id for arm in arms(sweep={"moderator": ["none", "llm"]})] == [
-        "fa84426e8dc82ef1",
-        "2b4932dcb9c033fd",
-    ]
+    models = ["local/HuggingFaceTB/SmolLM2-135M-Instruct", None]
+    ids = [[arm.episode(0, 0, 0).id for arm in arms(model=m, sweep={"moderator": ["none", "llm"]})] for m in models]
+    assert ids == [["fa84426e8dc82ef1", "2b4932dcb9c033fd"], ["cdd49b94d7aec69c", "1b8526e7054c444a"]]
     assert arms(players="grim")[0].episode(7, 0, 0).id == "e3c9b1e10c7bfc97"
 
 
