@@ -15,6 +15,7 @@ from actors.core.messages import (
     Assigned,
     Eliminated,
     Event,
+    Learnt,
     Observed,
     Reported,
     Rules,
@@ -25,6 +26,7 @@ from actors.core.messages import (
 from actors.core.moderator import Moderator, ModeratorAbilities
 from actors.core.player import Player, View
 from actors.core.protocol import HypothesisRow
+from actors.core.secret import Secret
 from actors.minds.theory_of_mind import Belief, TheoryOfMind
 
 _refuse_shadows()
@@ -46,6 +48,7 @@ __all__ = [
     "InputError",
     "Integer",
     "InvalidAnswer",
+    "Learnt",
     "Moderator",
     "ModeratorAbilities",
     "Number",
@@ -57,6 +60,7 @@ __all__ = [
     "Said",
     "Scored",
     "SeatChoice",
+    "Secret",
     "Spec",
     "Text",
     "TheoryOfMind",

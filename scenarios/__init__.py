@@ -19,6 +19,7 @@ from scenarios.framework.experiment import (
 from scenarios.framework.group import Channel, Group, Vote
 from scenarios.framework.report_spec import Published, ReportSpec, RoundChart
 from scenarios.framework.scenario import Catalogue, Item, Scenario, ScenarioContext, Traits, scenario_context
+from scenarios.framework.secrets import Secrets
 from scenarios.framework.table import Seat, Table
 from scenarios.framework.table_parts import Beliefs, Noise, Roles, Steps
 from scenarios.matrix import Matrix, MatrixGame
@@ -42,6 +43,7 @@ __all__ = [
     "Scenario",
     "ScenarioContext",
     "Seat",
+    "Secrets",
     "Steps",
     "Table",
     "Traits",

@@ -65,6 +65,7 @@ class Results:
     plans = _lazy_table("plans")
     replays = _lazy_table("replays")
     beliefs = _lazy_table("beliefs")
+    secrets = _lazy_table("secrets")
     calls = _lazy_table("calls")
     # What scenarios recorded, and what the measure functions give for each episode that did not fail.
     measures = _lazy_table("measures")

@@ -13,9 +13,10 @@ from actors.base.templates import Templates
 from actors.base.type_checks import check_length, type_checked
 from actors.core.calls import Question, Topic
 from actors.core.conversation import Conversation
-from actors.core.messages import Action, Advice, Assigned, Eliminated, Event, Observed, Rules, Scored
+from actors.core.messages import Action, Advice, Assigned, Eliminated, Event, Learnt, Observed, Rules, Scored
 from actors.core.model_client import ModelClient, ask_for_probabilities
 from actors.core.protocol import BeliefRow, BeliefSpec, HypothesisRow, MoveProbabilities, belief_row
+from actors.core.secret import ROLE
 
 Value = TypeVar("Value")
 
@@ -150,6 +151,7 @@ class AgentContext:
         round: The current round, counted from 0.
         advice: The move that a moderator has advised, until the agent has moved.
         roles: The roles that the agent has learnt, by seat.
+        secrets: The latest value that it has learnt of each secret, by seat and then by name.
         alive: The seats that are still in the game.
         hypothesis_rows: Rows to store in the `hypotheses` table.
         warn: Shows a warning to the user.
@@ -171,6 +173,7 @@ class AgentContext:
         self.payoffs: list[float] = []
         self.advice: Action | None = None
         self.roles: dict[int, str] = {}
+        self.secrets: dict[int, dict[str, Action]] = {seat: {} for seat in range(rules.seats)}
         self.alive = list(range(rules.seats))
         self.hypothesis_rows: list[HypothesisRow] = []
         self.belief_rows: list[BeliefRow] = []
@@ -206,6 +209,10 @@ class AgentContext:
             self.payoffs.append(payoff)
         elif isinstance(event, Assigned) and event.role:
             self.roles[event.seat] = event.role
+            if ROLE in self.rules.secrets:
+                self.secrets[event.seat][ROLE] = event.role
+        elif isinstance(event, Learnt):
+            self.secrets[event.seat][event.name] = event.value
         elif isinstance(event, Eliminated):
             self.alive.remove(event.seat)
         await self._agent.observe(event)

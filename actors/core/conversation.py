@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from actors.base.errors import EpisodeFailed
 from actors.base.templates import Templates
-from actors.core.messages import Advice, Assigned, Eliminated, Event, Observed, Said, Scored, Told
+from actors.core.messages import Advice, Assigned, Eliminated, Event, Learnt, Observed, Said, Scored, Told
 from actors.models.config import ModelConfig
 from actors.models.provider import ChatMessage
 
@@ -17,6 +17,7 @@ _EVENT_TEMPLATES = {
     Scored: "scored",
     Advice: "advised",
     Assigned: "assigned",
+    Learnt: "learnt",
     Eliminated: "eliminated",
 }
 # Low for English, so that an estimate errs towards a prompt that fits.
@@ -38,6 +39,8 @@ class PromptEntry(NamedTuple):
     lasts_from: int | None = None
     # Set for a secret move while the reply that made it is still in the prompt.
     is_implied: bool = False
+    # For the value of a secret, its seat and name. Only the latest value is recalled.
+    secret: tuple[int, str] | None = None
 
 
 class ConversationSnapshot(NamedTuple):
@@ -110,7 +113,8 @@ class Conversation:
         ends_round = isinstance(event, Scored) or (isinstance(event, Told) and bool(event.data))
         if text:
             lasts_from = event.round if _is_lasting(event) else None
-            self._entries.append(PromptEntry("user", text, ends_round=ends_round, lasts_from=lasts_from))
+            secret = (event.seat, event.name) if isinstance(event, Learnt) else None
+            self._entries.append(PromptEntry("user", text, ends_round=ends_round, lasts_from=lasts_from, secret=secret))
         if self._max_rounds and ends_round:
             ends = [index for index, entry in enumerate(self._entries) if entry.ends_round]
             if len(ends) > self._max_rounds:
@@ -135,6 +139,8 @@ class Conversation:
         """Take the first entries out of the history, and return how many of them are not recalled."""
         before = len(self._recalled) + count
         lasting = [*self._recalled, *(entry for entry in self._entries[:count] if entry.lasts_from is not None)]
+        current = {entry.secret: entry for entry in (*self._recalled, *self._entries)}
+        lasting = [entry for entry in lasting if not entry.secret or current[entry.secret] is entry]
         # What was said in the same words several times is recalled once, where it was last said.
         latest = {entry.text: entry for entry in lasting}
         self._recalled = tuple(entry for entry in lasting if latest[entry.text] is entry)
@@ -181,7 +187,7 @@ def _is_lasting(event: Event) -> bool:
         return event.sender is None or event.private_to is not None
     if isinstance(event, Observed):
         return event.is_secret
-    return event.lasting if isinstance(event, Told) else isinstance(event, Assigned | Eliminated | Advice)
+    return event.lasting if isinstance(event, Told) else isinstance(event, Assigned | Learnt | Eliminated | Advice)
 
 
 class _Turns:

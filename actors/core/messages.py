@@ -8,6 +8,7 @@ from msgspec import Struct, field, structs
 
 from actors.answers.specs import Spec
 from actors.base.type_checks import allowed_types, check_length, wrong_type
+from actors.core.secret import Secret
 from actors.core.wire_format import decoder, encode
 
 Action: TypeAlias = str | int | float
@@ -17,6 +18,7 @@ _NESTED_RULES_FIELDS = {
     "payoffs": ("rows of pairs of plain numbers", decoder(tuple[tuple[tuple[float, float], ...], ...])),
     "roles": ("a list of names", decoder(tuple[str, ...])),
     "values": ("a dict of whole numbers by name", decoder(dict[str, int])),
+    "secrets": ("a dict of Secret by name", decoder(dict[str, Secret])),
 }
 
 
@@ -48,11 +50,12 @@ class Rules(_CheckedMessage, frozen=True):
         values: This seat's private values, where its text states some: what a truthful report would say.
         game_model: A serialised `GameModel`, for the moderator of a game that `payoffs` does not describe.
         is_giving: Whether the actions are amounts given to the others, so that the largest is cooperation.
-        roles: The hidden roles that another seat may have. `hm` then infers each seat's.
+        roles: The hidden roles that another seat may have, from the secret "role".
         data: The rules as data, for agents that are written for that game.
         noise: The chance that another move is played than was chosen.
         misperception: The chance that a seat is shown another move than was played.
         continuation: Where the number of rounds is unknown, the chance that another follows each.
+        secrets: What is hidden about the seats, by name, as `Scenario.__secrets__` declares it.
     """
 
     seat: int | None
@@ -69,6 +72,7 @@ class Rules(_CheckedMessage, frozen=True):
     noise: float = 0.0
     misperception: float = 0.0
     continuation: float | None = None
+    secrets: dict[str, Secret] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         _CheckedMessage.__post_init__(self)
@@ -194,6 +198,24 @@ class Assigned(_CheckedMessage, frozen=True):
     team: str = ""
 
 
+class Learnt(_CheckedMessage, frozen=True):
+    """The event of learning the value of a seat's secret. A role comes as `Assigned`.
+
+    Attributes:
+        name: The secret's name in `Rules.secrets`.
+        value: The value as code names it.
+        label: The value as models are shown it.
+        meaning: What models are told that it is, if not its name.
+    """
+
+    round: int
+    seat: int
+    name: str
+    value: Action
+    label: str
+    meaning: str = ""
+
+
 class Eliminated(_CheckedMessage, frozen=True):
     """The event of a seat leaving the game."""
 
@@ -201,7 +223,7 @@ class Eliminated(_CheckedMessage, frozen=True):
     seat: int
 
 
-Event: TypeAlias = Said | Told | Observed | Scored | Advice | Reported | Assigned | Eliminated
+Event: TypeAlias = Said | Told | Observed | Scored | Advice | Reported | Assigned | Learnt | Eliminated
 
 
 class Ask(_CheckedMessage, frozen=True):

@@ -33,6 +33,7 @@ class View:
         name: The name that the scenario gave to the question, if any.
         roles: The roles that this seat knows, its own included, by seat.
         alive: The seats that are still in the game.
+        secrets: The current value of each of this seat's own secrets, by name.
     """
 
     actions: Sequence[Action]
@@ -47,6 +48,7 @@ class View:
     name: str = ""
     roles: dict[int, str] = field(default_factory=dict)
     alive: list[int] = field(default_factory=list)
+    secrets: dict[str, Action] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         # A unit test of a bot may leave out what the bot does not read, and pass a fake for `rng`.
@@ -97,10 +99,11 @@ class Player(Agent, ABC):
         return scores
 
     @type_checked
-    async def report(self, ask: Ask) -> Mapping[str, int] | None:
+    async def report(self, ask: Ask) -> Mapping[str, Action] | None:
         """Return the private values to tell a moderator, or None to withhold them. A bot tells the truth."""
         if not self.uses_model:
-            return self.rules.values
+            own, asked = agent_context(self).secrets[self.rules.seat or 0], ask.spec.properties()
+            return {**self.rules.values, **{name: value for name, value in own.items() if name in asked}}
         values: Mapping[str, int] = await agent_context(self).ask(ask.question, ask.spec, "report", remember=True)
         return values
 
@@ -151,5 +154,6 @@ class Player(Agent, ABC):
             name=ask.name,
             roles=dict(state.roles),
             alive=list(state.alive),
+            secrets=dict(state.secrets[state.rules.seat or 0]),
         )
         return view

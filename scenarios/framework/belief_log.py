@@ -9,11 +9,12 @@ from typing import Any
 
 from actors.core.messages import Action
 from actors.core.protocol import BeliefRow
+from actors.core.secret import ROLE
 from scenarios.framework.expected_payoffs import PayoffTable
 from scenarios.framework.records import MeasureRow, MoveRow, Records
 
-# The names of beliefs about a seat whose truth the table knows.
-MOVE, ROLE, PREDICTION = "move", "role", "prediction"
+# The names of beliefs about a seat whose truth the table knows, beside those of secrets.
+MOVE, PREDICTION = "move", "prediction"
 # The log score of a probability of 0 would be infinite.
 MIN_PROBABILITY = 0.001
 # The range of each score, by the start of its measure's name.
@@ -27,19 +28,32 @@ _TOLERANCE = 1e-9
 
 
 class BeliefLog:
-    """`roles` is the table's own list of each seat's role."""
+    """`roles` and `secrets` are the table's own, which it keeps up to date."""
 
-    def __init__(self, roles: Sequence[str | None]) -> None:
+    def __init__(self, roles: Sequence[str | None], secrets: Mapping[tuple[int, str], Action]) -> None:
         self.rows: list[BeliefRow] = []
-        self._roles = roles
+        self._roles, self._secrets = roles, secrets
         self._unresolved: dict[str, dict[int, None]] = defaultdict(dict)
 
     def add(self, row: BeliefRow, before: int) -> None:
         self.rows.append(row._replace(before=before))
         self._unresolved[row.name][len(self.rows) - 1] = None
-        role = self._roles[row.target] if row.name == ROLE and row.target is not None else None
-        if role is not None and role in (row.probabilities or ()):
-            self.resolve(len(self.rows) - 1, role)
+        self._resolve_by_secret(len(self.rows) - 1)
+
+    def secret_given(self, seat: int, name: str) -> None:
+        """Resolve the beliefs that were stated before this secret had any value."""
+        for index, row in self.unresolved(name):
+            if row.target == seat:
+                self._resolve_by_secret(index)
+
+    def _resolve_by_secret(self, index: int) -> None:
+        row = self.rows[index]
+        if row.target is None or (row.order != 1 and row.name != ROLE):
+            return
+        truth = self._roles[row.target] if row.name == ROLE else self._secrets.get((row.target, row.name))
+        fits_a_number = row.kind == "number" and isinstance(truth, int | float)
+        if fits_a_number or (truth is not None and str(truth) in (row.probabilities or ())):
+            self.resolve(index, truth)
 
     def unresolved(self, name: str) -> list[tuple[int, BeliefRow]]:
         return [(index, self.rows[index]) for index in self._unresolved[name]]

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, SupportsIndex, TypeVar, cast
 
-from actors import Ask, Event, Reported, Said, Text, Told
+from actors import Action, AnswerError, Ask, Event, Reported, Said, Secret, Text, Told
 from actors.answers.forms import Survey
 from actors.answers.reading import replace_surrogates
 from actors.base.templates import Templates
@@ -15,7 +15,7 @@ from actors.core.protocol import AgentMethod, Answered
 from scenarios.framework.agent_connection import AgentConnection, ask_all
 from scenarios.framework.belief_log import BeliefLog
 from scenarios.framework.branching import Branching, Edit, edited_value
-from scenarios.framework.records import MessageRow, Records, Role
+from scenarios.framework.records import MessageRow, Records, Role, SecretRow
 
 Method = TypeVar("Method", bound=Callable[..., Coroutine[Any, Any, Any]])
 
@@ -33,11 +33,13 @@ class Audience(NamedTuple):
 
 
 class Roster:
-    """Each seat's role and team, and which seats are still in the game."""
+    """Each seat's role, team and secrets, and which seats are still in the game."""
 
     def __init__(self, seats: int) -> None:
         self.roles: list[str | None] = [None] * seats
         self.teams: list[str | None] = [None] * seats
+        # The value in force, by seat and name.
+        self.secrets: dict[tuple[int, str], Action] = {}
         self.eliminated: set[int] = set()
 
     def numbers(self, seats: Iterable[SupportsIndex] | SupportsIndex) -> list[int]:
@@ -81,7 +83,8 @@ class Dialogue:
         self.branching = branching
         self.roster = Roster(len(players))
         self.records = Records()
-        self.belief_log = BeliefLog(self.roster.roles)
+        self.belief_log = BeliefLog(self.roster.roles, self.roster.secrets)
+        self.declared_secrets: Mapping[str, Secret] = {}
         self.round = 0
         # That of the next stored row.
         self.order = 0
@@ -128,6 +131,27 @@ class Dialogue:
         for connection in connections:
             while connection.beliefs:
                 self.belief_log.add(connection.beliefs.pop(0), before)
+
+    def checked_secret(self, seat: int, name: str, value: object) -> Action:
+        """Return `value` if the game has declared that this seat's secret can have it."""
+        if (secret := self.declared_secrets.get(name)) is None:
+            raise ValueError(f"{name!r} is not among the secrets {list(self.declared_secrets)}. Add it to __secrets__")
+        if not secret.is_held_by(seat):
+            raise ValueError(f"__secrets__ gives {name!r} only to the seats {list(secret.seats)}, and not to {seat}")
+        try:
+            checked: Action = secret.spec.check(value)
+        except AnswerError as problem:
+            raise ValueError(f"the {name!r} of Player {seat} does not fit __secrets__: {problem}") from None
+        return checked
+
+    def keep_secret(self, seat: int, name: str, value: Action, order: int) -> None:
+        """Put a secret's value in force, and store it."""
+        is_first = (seat, name) not in self.roster.secrets
+        self.roster.secrets[seat, name] = value
+        text, amount, _ = self.declared_secrets[name].spec.stored(value)
+        self.records.secrets.append(SecretRow(self.round, order, seat, name, text, amount))
+        if is_first:
+            self.belief_log.secret_given(seat, name)
 
     def check_not_over(self) -> None:
         if self.is_over:

@@ -101,6 +101,16 @@ class ReplayRow(NamedTuple):
     actions: bytes
 
 
+class SecretRow(NamedTuple):
+    round: int
+    # That of the message that told the seat, if one did.
+    order: int
+    seat: int
+    name: str
+    value: str
+    amount: float | None
+
+
 class Records(Struct, array_like=True):
     """All the rows of one episode. Each field is named after its table."""
 
@@ -113,3 +123,4 @@ class Records(Struct, array_like=True):
     plans: list[PlanRow] = []
     replays: list[ReplayRow] = []
     beliefs: list[BeliefRow] = []
+    secrets: list[SecretRow] = []

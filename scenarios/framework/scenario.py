@@ -15,7 +15,9 @@ from actors.base.settings import Configurable
 from actors.base.templates import Templates, templates
 from actors.base.type_checks import type_checked
 from actors.core.messages import Rules
+from actors.core.secret import ROLE, Secret
 from actors.planning.game_model import GameModel
+from scenarios.framework.belief_log import MOVE, PREDICTION
 from scenarios.framework.expected_payoffs import PayoffTable
 from scenarios.framework.report_spec import ReportSpec
 from scenarios.framework.table import Table
@@ -203,6 +205,13 @@ class Scenario(Configurable, ABC):
             raise ValueError(f"counterbalance takes the number of options, from 1 up, not {options}")
         return scenario_context(self).counterbalance(options)
 
+    def __secrets__(self) -> Mapping[str, Secret]:
+        """Return what is hidden about the seats, by name. Every agent is given it, so it is called without `setup`.
+
+        `table.secrets.assign` gives the values. Those of "role" come from `table.roles.assign`.
+        """
+        return {}
+
     def __game_model__(self) -> GameModel | None:
         """Return the game for `planner` and `mind` to plan, usually a `Simulation`. Called after `setup`."""
         return None
@@ -279,10 +288,29 @@ def set_up(scenario: Scenario, context: ScenarioContext) -> None:
     scenario.after_setup()
 
 
+def secrets_of(scenario: Scenario) -> dict[str, Secret]:
+    """Call the scenario's `__secrets__`, and check the result."""
+    hook, secrets = f"{type(scenario).__name__}.__secrets__", scenario.__secrets__()
+    if not isinstance(secrets, Mapping) or not all(isinstance(secret, Secret) for secret in secrets.values()):
+        raise TypeError(f"{hook} must return a dict of Secret by name, not {secrets!r:.60}")
+    for name, secret in secrets.items():
+        if not (isinstance(name, str) and name.isidentifier()) or name in (MOVE, PREDICTION):
+            raise ValueError(f"{hook} cannot call a secret {name!r}. Use one word, other than {MOVE} or {PREDICTION}")
+        if not all(0 <= seat < scenario.seats for seat in secret.seats):
+            raise ValueError(f"{hook} gives {name!r} to {secret.seats}, but seats run from 0 to {scenario.seats - 1}")
+        if name == ROLE and not isinstance(secret.spec, Choice):
+            raise TypeError(f"{hook} must give {ROLE!r} a Choice of the roles")
+    return dict(secrets)
+
+
 def briefing_of(scenario: Scenario, seat: int | None) -> Rules:
-    """Call the scenario's `briefing`, and check the type of the result."""
+    """Call the scenario's `briefing`, check the type of the result, and add the secrets and the game's model."""
     if not isinstance(rules := scenario.briefing(seat), Rules):
         raise TypeError(f"{type(scenario).__name__}.briefing must return Rules, not {rules!r:.60}")
+    if secrets := secrets_of(scenario):
+        roles = secrets[ROLE].spec if ROLE in secrets else None
+        names = tuple(roles.actions) if isinstance(roles, Choice) else rules.roles
+        rules = structs.replace(rules, secrets=secrets, roles=names)
     if seat is None and not rules.game_model and (model := scenario.__game_model__()) is not None:
         if not isinstance(model, GameModel):
             raise TypeError(f"{type(scenario).__name__}.__game_model__ must return a Simulation, not {model!r:.60}")

@@ -11,6 +11,7 @@ from scenarios.framework.dialogue import Audience, checked_call, checked_number,
 from scenarios.framework.episode_state import EpisodeState
 from scenarios.framework.group import Channel, Group
 from scenarios.framework.records import MeasureRow, RatingRow
+from scenarios.framework.secrets import Secrets
 from scenarios.framework.table_parts import Beliefs, Noise, Roles, Steps
 
 Value = TypeVar("Value")
@@ -97,6 +98,7 @@ class Table(Group):
         seats: The seats, in order.
         speakers: The seats in speaking order. The first speaker changes with the seed.
         roles: The methods for roles and teams.
+        secrets: The methods for what else is hidden about a seat.
         beliefs: The methods for asking what seats believe.
         steps: The methods for a game that runs in an engine's steps.
         noise: The methods for moves that slip or are seen wrongly.
@@ -117,6 +119,7 @@ class Table(Group):
         self.steps = Steps(state)
         self.beliefs = Beliefs(state)
         self.roles = Roles(state)
+        self.secrets = Secrets(state)
         self.noise = Noise(state)
         self.speakers: tuple[Seat, ...] = self.seats[first_speaker:] + self.seats[:first_speaker]
 

@@ -8,6 +8,7 @@ from typing import Any, SupportsIndex, TypeVar, cast
 from actors import Ask, Assigned, Choice, Scored, Spec
 from actors.base.type_checks import type_checked
 from actors.core.protocol import BeliefSpec, belief_row
+from actors.core.secret import ROLE
 from scenarios.framework.dialogue import Audience, checked_call, checked_text
 from scenarios.framework.episode_state import EpisodeState
 from scenarios.framework.records import MoveRow, PlanRow, RecordedMove, ReplayRow
@@ -33,10 +34,12 @@ class Roles:
         self, seat: SupportsIndex, role: str | None = None, *, team: str | None = None, tell: bool = True
     ) -> None:
         """Give a seat a role, a team or both. It alone is told, or with `tell=False` no one."""
-        roster = self._state.roster
+        state, roster = self._state, self._state.roster
         number = roster.number(seat)
         if not (role or team):
             raise ValueError("assign takes a role, a team or both")
+        if role and ROLE in state.declared_secrets and state.declared_secrets[ROLE].is_held_by(number):
+            state.keep_secret(number, ROLE, state.checked_secret(number, ROLE, role), state.order)
         roster.roles[number] = checked_text(role) if role else roster.roles[number]
         roster.teams[number] = checked_text(team) if team else roster.teams[number]
         if tell:
@@ -99,7 +102,7 @@ class Beliefs:
             question: The question in words.
             spec: A `Number`, a `Probability` or a `Distribution`.
             name: Names the belief's scores, and is what `resolve` takes. With `about`, the table finds the truth
-                itself for "move" (that seat's next move) and for "role" (its role).
+                itself for "move" (that seat's next move) and for "role" or any other of its secrets.
             seats: The seats to ask. By default all that are in the game, except the one that it is about.
             about: The seat that the belief is about, if any.
             order: 1 for a belief about the world or a move, 2 for one about another's belief, and so on.

@@ -117,6 +117,7 @@ RECORDS = {
         true_value=_NUMBER,
         best_response=_FLAG,
     ),
+    "secrets": _table(round=_INT, order=_INT, seat=_INT, name=_TEXT, value=_TEXT, amount=_NUMBER),
 }
 
 CALLS = _table(
@@ -157,8 +158,8 @@ CALLS = _table(
     dropped=_INT,
 )
 
-# Folders of formats 1 and 2 lack these.
-LATER_TABLES = ("beliefs",)
+# Older folders lack these.
+LATER_TABLES = ("beliefs", "secrets")
 TABLES = {"episodes": EPISODES, **RECORDS, "calls": CALLS}
 
 # An episode and its records are one row of a journal, so a torn write loses all of them or none.

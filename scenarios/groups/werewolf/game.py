@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from actors import Action, Ask, Distribution, Event, InputError, Player, Rules, Said, SeatChoice, render
+from actors import Action, Ask, Choice, Distribution, Event, InputError, Player, Said, SeatChoice, Secret, render
 from actors.core.model_client import gather_all
 from scenarios import Channel, Published, ReportSpec, Seat, Table, Traits
 from scenarios.framework.experiment import OpenRules
@@ -61,8 +61,8 @@ class Werewolf(OpenRules):
         terms = {name: getattr(self, name) for name in ("seats", "rounds", "talk_rounds", "exile", "reveal_roles")}
         return render(self, "werewolf_rules", counts=counts, is_player=is_player, **terms)
 
-    def briefing(self, seat: int | None) -> Rules:
-        return Rules(seat, self.seats, super().briefing(seat).text, roles=tuple(dict.fromkeys(self._cards)))
+    def __secrets__(self) -> dict[str, Secret]:
+        return {"role": Secret(Choice(*dict.fromkeys(self._cards)))}
 
     async def play(self, table: Table) -> str:
         wolves = self._deal(table)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from actors.base.templates import number, players
+from actors.core.secret import ROLE
 from actors.models.config import PERSON
 from simulator.analysis.reading.episode import Episode
 from simulator.report.episodes.calls import Thought, thoughts
@@ -85,6 +86,10 @@ def transcript_parts(episode: Episode, with_thoughts: bool = True) -> Transcript
         add("hypotheses", row, _LAST, _hypothesis_line(row, names))
     for row in episode.beliefs:
         add("beliefs", row, row.before, _belief_line(row, names))
+    told = {row.order for row in episode.messages}
+    for row in episode.secrets:
+        if row.order not in told and row.name != ROLE:  # The heading has the roles.
+            add("secrets", row, row.order, f"Told to no one: Player {row.seat}'s {row.name} is {row.value}.")
     for thought in thoughts(episode) if with_thoughts else ():
         add("thoughts", thought, thought.order, _thought_line(thought))
     ratings = sorted(episode.ratings, key=lambda row: (row.round, row.seat, row.target))

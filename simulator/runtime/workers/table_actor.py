@@ -20,7 +20,7 @@ from scenarios.framework.dialogue import checked_number, checked_text
 from scenarios.framework.episode_state import EpisodeState
 from scenarios.framework.expected_payoffs import expected_measures
 from scenarios.framework.records import Records
-from scenarios.framework.scenario import Scenario, ScenarioContext, briefing_of, scenario_context, set_up
+from scenarios.framework.scenario import Scenario, ScenarioContext, briefing_of, scenario_context, secrets_of, set_up
 from scenarios.framework.table import Table
 from simulator.runtime.workers.actor import Actor, failure_kind, raise_if_stopping
 from simulator.runtime.workers.messages import ORCHESTRATOR, DropEpisode, Join
@@ -153,6 +153,7 @@ class TableActor(Actor):
         self, start: StartEpisode, scenario: Scenario, state: EpisodeState, moderator: ModeratorConnection | None
     ) -> EpisodeResult:
         seats = len(state.players)
+        state.declared_secrets = secrets_of(scenario)
         table = Table(state, scenario_context(scenario).first_speaker)
         joining = () if scenario._is_recording else state.players  # noqa: SLF001  (It is no part of the API)
         lengths = {self._join(start, scenario, connection).rounds for connection in joining}
