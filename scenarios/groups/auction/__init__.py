@@ -1,0 +1,1 @@
+"""The repeated sealed-bid auction and its bots."""
