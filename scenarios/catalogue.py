@@ -6,6 +6,8 @@ from scenarios.economic.donor import Discriminator, Donor
 from scenarios.economic.guessing import BeautyContest, MoneyRequest
 from scenarios.economic.pot_games import Trust, Ultimatum
 from scenarios.economic.public_goods import PublicGoods
+from scenarios.groups.auction.bots import EquilibriumBidder, RingBidder, TruthfulBidder
+from scenarios.groups.auction.game import Auction
 from scenarios.groups.commons.game import Commons, Harvester
 from scenarios.groups.werewolf.game import Werewolf, WerewolfBot
 from scenarios.libraries.axelrod import AxelrodPlayers
@@ -45,6 +47,7 @@ SCENARIOS = {
     "beauty-contest": BeautyContest,
     "money-request": MoneyRequest,
     "donor": Donor,
+    "auction": Auction,
     **melting_pot.SCENARIOS,
     "openspiel/": OpenSpielGames(),
     "textarena/": TextArenaGames(),
@@ -57,6 +60,9 @@ PLAYERS = {
     "werewolf-bot": WerewolfBot,
     "harvester": Harvester,
     "discriminator": Discriminator,
+    "auction-truthful": TruthfulBidder,
+    "auction-equilibrium": EquilibriumBidder,
+    "auction-ring": RingBidder,
     "openspiel/mcts": Mcts,
     "openspiel/cfr": Cfr,
     "axelrod/": AxelrodPlayers(),

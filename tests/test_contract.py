@@ -27,6 +27,8 @@ HOMES = {
     "rws": "rock-paper-scissors",
     "rps": "rock-paper-scissors",
     "werewolf": "werewolf",
+    "auction": "auction",
+    "avalon": "avalon",
     "harvester": "commons",
     "discriminator": "donor",
     "openspiel/mcts": "openspiel/nim",

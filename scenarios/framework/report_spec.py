@@ -10,19 +10,21 @@ Range = tuple[float | None, float | None]
 
 
 class RoundChart(Struct, frozen=True, omit_defaults=True):
-    """A chart of a share by round. Give either `action` or `out_of`.
+    """A chart of a share by round. Give `action`, `out_of` or `measure`.
 
     Attributes:
         title: The chart's title.
         axis_label: The label of the vertical axis.
         action: Chart the share of moves that are this action.
         out_of: Chart the moves' amounts divided by this.
+        measure: Chart this recorded measure in place of the moves, divided by `out_of` if that is given.
     """
 
     title: str
     axis_label: str
     action: str | None = None
     out_of: float | None = None
+    measure: str | None = None
 
 
 class Published(Struct, frozen=True, omit_defaults=True):

@@ -40,7 +40,10 @@ def _round_figure(frame: Frame, chart: RoundChart) -> Iterator[Finding]:
     is_cooperation = chart.title == _COOPERATION.title
     if not (any(declared) or (is_cooperation and (frame.has("cooperation") or frame.has("coordination")))):
         return
-    episode, rounds, share = _move_shares(frame, declared, is_cooperation)
+    if chart.measure:
+        episode, rounds, share = _measure_shares(frame, declared, chart.measure)
+    else:
+        episode, rounds, share = _move_shares(frame, declared, is_cooperation)
     if not (split := facets(frame, frame.mark(episode) & frame.ok)).panels:
         return
 
@@ -54,11 +57,22 @@ def _round_figure(frame: Frame, chart: RoundChart) -> Iterator[Finding]:
         charts.limit_ticks(axes)
 
     rows, drawing = curves(split, means_of, ("round", chart.axis_label), finish, (0, 1))
-    caption = ["The mean over each round's moves as played, with 95% intervals."]
+    over = "the episodes that recorded it in each round" if chart.measure else "each round's moves as played"
+    caption = [f"The mean over {over}, with 95% intervals."]
     if is_cooperation:
         caption.append("It is the share that cooperate, that match where coordination is the point, or that is given.")
     caption += [f"A long game is shown in {_MOST_STEPS} steps.", *split.notes]
     yield Finding(chart.title, caption, plain_table(rows), drawing)
+
+
+def _measure_shares(frame: Frame, declared: list[RoundChart | None], name: str) -> tuple[Ints, Ints, Floats]:
+    """Return the episode, round and value of each record of a measure. `declared` has an entry for each arm."""
+    rows = frame.read("measures", ["episode", "round", "name", "value"]).filter(pc.field("name") == name)
+    episode, rounds = frame.episode_of(rows), rows["round"].to_numpy().astype(np.int64)
+    out_of = np.array([(chart.out_of or 1) if chart else np.nan for chart in declared])
+    share = floats(rows["value"]) / out_of[frame.arm[episode]]
+    known = ~np.isnan(share) & (episode >= 0)
+    return episode[known], rounds[known], share[known]
 
 
 def _move_shares(frame: Frame, declared: list[RoundChart | None], is_cooperation: bool) -> tuple[Ints, Ints, Floats]:
