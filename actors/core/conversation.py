@@ -51,6 +51,7 @@ class ConversationSnapshot(NamedTuple):
     cuts: int
     recalled: tuple[PromptEntry, ...]
     dropped: int
+    memory: str | None = None
 
 
 class Conversation:
@@ -73,6 +74,8 @@ class Conversation:
         self._recalled: tuple[PromptEntry, ...] = ()
         # How many entries have been left out to fit the window.
         self.dropped = 0
+        # What the provider asked to remember with its latest answer that is in the history.
+        self.memory: str | None = None
         self._turns: _Turns | None = None
 
     @classmethod
@@ -80,11 +83,14 @@ class Conversation:
         conversation = cls(snapshot.instructions, seat, templates)
         conversation._entries, conversation.cuts = snapshot.entries, snapshot.cuts
         conversation._recalled, conversation.dropped = snapshot.recalled, snapshot.dropped
+        conversation.memory = snapshot.memory
         return conversation
 
     @property
     def snapshot(self) -> ConversationSnapshot:
-        return ConversationSnapshot(self._instructions, self._entries, self.cuts, self._recalled, self.dropped)
+        return ConversationSnapshot(
+            self._instructions, self._entries, self.cuts, self._recalled, self.dropped, self.memory
+        )
 
     def copy(self) -> "Conversation":
         """Return a copy for a question that must leave no trace, not even a cut."""
@@ -120,10 +126,11 @@ class Conversation:
             if len(ends) > self._max_rounds:
                 self._forget_first(ends[len(ends) // 2 - 1] + 1)
 
-    def remember(self, question: PromptEntry, reply: str, answer: object) -> None:
+    def remember(self, question: PromptEntry, reply: str, answer: object, memory: str | None = None) -> None:
         """Add a question and the model's accepted reply to the history."""
         self._entries += [question, PromptEntry("assistant", reply)]
         self._last_answer = answer
+        self.memory = self.memory if memory is None else memory
 
     def cut(self) -> bool:
         """Drop the older half of what may be cut, and return whether there was any.

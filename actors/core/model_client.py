@@ -100,6 +100,8 @@ class ModelClient:
             is_cap_raised = cap > self.config.reply_cap
             reply = await self.call(
                 CallKey(topic, question.turn, call),
+                is_aside=not question.remember,
+                memory=conversation.memory,
                 messages=messages,
                 schema=fields.schema,
                 max_tokens=cap,
@@ -136,7 +138,7 @@ class ModelClient:
             tail.append(PromptEntry("user", templates.render("reask", reason=fields.in_text(problem), form=form)))
         self._next_cap = max(self._next_cap, cap)
         if question.remember:
-            conversation.remember(tail[0], fields.answer_alone(reply.text), answer)
+            conversation.remember(tail[0], fields.answer_alone(reply.text), answer, reply.memory)
         return answer
 
     def require_reask(self, topic: Topic, tries: int, reasks: int, cause: str, partial: object = None) -> None:
@@ -147,10 +149,11 @@ class ModelClient:
                 self.forfeit(str(error))
             raise error
 
-    async def call(self, key: CallKey, **fields: Any) -> Reply:
+    async def call(self, key: CallKey, is_aside: bool = False, **fields: Any) -> Reply:
         """Make one call, with these fields of a `Request` and the seed that belongs to `key`."""
         episode, attempt = self._origin if self._origin and self.is_replaying else self._episode
-        route = Route(episode, key.topic.seat, key.topic.hypothesis is not None)
+        topic = key.topic
+        route = Route(episode, topic.seat, topic.hypothesis is not None, topic.purpose, topic.round, is_aside)
         seed = call_seed(episode, attempt, key)
         request = Request(seed=seed, route=route, reasoning_effort=self.config.reasoning_effort, **fields)
         return await self._request(key, request)
@@ -255,6 +258,7 @@ async def ask_for_probabilities(
             top_logprobs=MAX_OPTIONS,
             shortest=conversation.is_shortest,
             dropped=conversation.dropped,
+            memory=conversation.memory,
         )
         calls += 1
         if reply.stop_reason == "overflow" and conversation.cut():
@@ -262,7 +266,7 @@ async def ask_for_probabilities(
         logprobs = reply.logprobs if reply.stop_reason in ("stop", "length") else None
         if logprobs and (distribution := _read_distribution(logprobs, actions)):
             (label,) = rng.choices(labels, [distribution.probabilities[str(actions[label])] for label in labels])
-            conversation.remember(tail[0], label, actions[label])
+            conversation.remember(tail[0], label, actions[label], reply.memory)
             return actions[label], distribution
         rejected += 1
         if rejected > question.reasks:

@@ -2,7 +2,7 @@
 
 from actors.models.config import IN_REQUEST, NOT_IN_ID, ModelConfig
 from actors.models.errors import PermanentError, RateLimitError, TransientError
-from actors.models.provider import Abilities, ChatMessage, Provider, Reply, Request
+from actors.models.provider import Abilities, ChatMessage, Provider, Reply, Request, Route
 
 __all__ = [
     "IN_REQUEST",
@@ -15,5 +15,6 @@ __all__ = [
     "RateLimitError",
     "Reply",
     "Request",
+    "Route",
     "TransientError",
 ]

@@ -3,17 +3,17 @@
 import contextlib
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Protocol
 from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta, Struct
 
-from actors.base.errors import InputError, describe_error, describe_unknown
+from actors.base.errors import InputError, describe_error, describe_unknown, is_built_in
 from actors.base.keys import find_key_in_setting
 from actors.base.plugins import plugins
 from actors.base.settings import Configurable, Setting, settings_of
@@ -62,6 +62,20 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True):
     output: _Dollars
     cached_input: _Dollars | None = None
     cache_write: _Dollars | None = None
+
+
+class ProviderSource(Protocol):
+    """A provider that a study gives as a file, a class or an object. It stands where a spec would."""
+
+    # What it is called in tables, such as agent.py:Agent/NAME.
+    spec: str
+    class_name: str
+    # Of its code and its state.
+    digest: str
+
+    @property
+    def given(self) -> Any:
+        """The class or the object."""
 
 
 class ModelConfig(Configurable):
@@ -138,18 +152,19 @@ class ModelConfig(Configurable):
 
     @property
     def provider(self) -> str:
-        """The part of `spec` before the first slash."""
-        return self.spec.partition("/")[0]
+        """The part of `spec` before the first slash, or the name of a class that was given in its place."""
+        source = source_of(self)
+        return source.class_name if source else self.spec.partition("/")[0]
 
     @property
     def name(self) -> str:
-        """The part of `spec` after the first slash."""
-        return self.spec.partition("/")[2]
+        """The part of `spec` after the first slash. A class that is given without one has its own name."""
+        return self.spec.partition("/")[2] or (self.provider if source_of(self) else "")
 
     @property
     def version(self) -> int:
         """The provider's version, which is part of every episode's id."""
-        return int(provider_class(self.provider).version)
+        return int(provider_of(self).version)
 
     @property
     def reply_cap(self) -> int:
@@ -246,7 +261,8 @@ class ModelConfig(Configurable):
         """Return the settings that decide which model answers, and in what way."""
         unhashed = [name for name, setting in _settings_of(type(self)).items() if not counts_in_id(setting)]
         left_out = (*_SAMPLING_SETTINGS, *unhashed)
-        return {name: value for name, value in self.stored_settings().items() if value and name not in left_out}
+        chosen = {name: value for name, value in self.stored_settings().items() if value and name not in left_out}
+        return chosen | {"source": source.digest} if (source := source_of(self)) else chosen
 
     @classmethod
     def kept_for_forks(cls, given: dict[str, Any]) -> dict[str, Any]:
@@ -323,7 +339,7 @@ def provider_class(name: str) -> Any:
     """Import a provider's class. Planning does this, so a provider imports slow libraries only later."""
     found = next((plugin for plugin in plugins("providers") if plugin.name == name), None)
     if found is None:
-        advice = "A provider of your own is registered by an installed package: see docs/writing-agents.md."
+        advice = "Name a provider of your own as FILE.py:Class: see docs/writing-agents.md."
         raise InputError(f"{describe_unknown('provider', name, provider_names())} {advice}")
     try:
         provider = found.load()
@@ -336,43 +352,73 @@ def provider_class(name: str) -> Any:
     return provider
 
 
-def config_class(spec: str) -> type[ModelConfig]:
+def source_of(config: ModelConfig) -> ProviderSource | None:
+    source: ProviderSource | None = vars(config).get("_source")
+    return source
+
+
+def provider_of(config: ModelConfig) -> Any:
+    """Return the class of a model's provider, or the object that the study gave."""
+    source = source_of(config)
+    return source.given if source else provider_class(config.provider)
+
+
+def is_outside(config: ModelConfig) -> bool:
+    """Whether its provider may hold something for each seat: it is the study's own, or follows sessions."""
+    if source_of(config):
+        return True
+    is_installed = config.provider in provider_names()
+    follows = getattr(provider_class(config.provider), "__end_session__", None) if is_installed else None
+    return follows is not None and not is_built_in(follows)
+
+
+def config_class(spec: str | ProviderSource) -> type[ModelConfig]:
     """Return the class that declares the settings of a model's provider."""
-    found: type[ModelConfig] = provider_class(spec.partition("/")[0]).config_class
+    provider = provider_class(spec.partition("/")[0]) if isinstance(spec, str) else spec.given
+    found: type[ModelConfig] = provider.config_class
     return found
 
 
-def model_config(spec: str = DEFAULT_MODEL, **given: object) -> ModelConfig:
-    """Build a model's config. A setting that its provider does not take may only have its default."""
-    cls, provider = config_class(spec), spec.partition("/")[0]
-    taken = _settings_of(cls).keys() - cls.refused_settings
-    for name in [name for name in given if name not in taken and name in model_settings()]:
-        takers = {other: own[name] for other, own in settings_by_provider().items() if name in own}
-        defaults = [setting.default for setting in (model_settings()[name], *takers.values())]
+def model_config(
+    spec: str | ProviderSource = DEFAULT_MODEL, _sources: Sequence[ProviderSource] = (), **given: object
+) -> ModelConfig:
+    """Build a model's config. A setting that its provider does not take may only have its default.
+
+    `_sources` are the study's own providers, whose settings are known too.
+    """
+    cls, source = config_class(spec), None if isinstance(spec, str) else spec
+    spec = spec if isinstance(spec, str) else spec.spec
+    provider, taken = spec.partition("/")[0], _settings_of(cls).keys() - cls.refused_settings
+    for name in [name for name in given if name not in taken and name in model_settings(_sources)]:
+        takers = {other: own[name] for other, own in settings_by_provider(_sources).items() if name in own}
+        defaults = [setting.default for setting in (model_settings(_sources)[name], *takers.values())]
         # Compared as text, since True == 1.
         if repr(given.pop(name)) not in map(repr, defaults):
             whose = ", which is for " + " and ".join(f"{other}/" for other in takers) if takers else ""
             raise InputError(f"{provider}/ models take no {name}{whose}. Remove it from {spec}.")
-    return cls(spec=spec, **given)
+    config = cls(spec=spec, **given)
+    if source:
+        vars(config)["_source"] = source
+    return config
 
 
 def shared_settings() -> dict[str, Setting]:
     return {name: setting for name, setting in _settings_of(ModelConfig).items() if name != "spec"}
 
 
-def settings_by_provider() -> dict[str, dict[str, Setting]]:
+def settings_by_provider(sources: Sequence[ProviderSource] = ()) -> dict[str, dict[str, Setting]]:
     """Return the settings that each provider adds to the shared ones."""
     added = {}
     for provider in provider_names():
         with contextlib.suppress(InputError):  # A broken one stops only the studies that name it.
             added[provider] = _own_settings(provider_class(provider).config_class)
-    return added
+    return added | {source.spec.partition("/")[0]: _own_settings(config_class(source)) for source in sources}
 
 
-def model_settings() -> dict[str, Setting]:
+def model_settings(sources: Sequence[ProviderSource] = ()) -> dict[str, Setting]:
     """Return every setting that some model takes. One that two providers declare takes either's values."""
     known = shared_settings()
-    for own in settings_by_provider().values():
+    for own in settings_by_provider(sources).values():
         for name, setting in own.items():
             first = known.setdefault(name, setting)
             with contextlib.suppress(TypeError):  # Two kinds of whole number, say, have no union.

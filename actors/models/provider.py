@@ -1,5 +1,6 @@
 """The interface to every model: requests, replies, providers and their errors."""
 
+import inspect
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Type
 from msgspec import Meta, Struct, structs
 
 from actors.answers.specs import MAX_WORDS, ONLY, STAND_IN
-from actors.models.config import ModelConfig, provider_class
+from actors.models.config import ModelConfig, provider_class, source_of
 
 # `overflow`: the prompt did not fit the window. `other`: a reason that we do not know, so no answer is read.
 # `error`: a prediction that the server would not answer, though it answered other calls.
@@ -33,12 +34,26 @@ class ChatMessage(Struct, frozen=True, array_like=True):
 
 
 class Route(Struct, frozen=True, array_like=True):
-    """Identifies whose prompt this is, so that it can go to the replica that has it cached."""
+    """Says whose prompt this is, and what it is for.
+
+    Attributes:
+        episode: The episode's id. Each branch of a fork has its own.
+        seat: The seat that asks, or None for the moderator.
+        fan_out: Whether it is one of several calls that leave together and share all but their end.
+        purpose: What is asked for, such as "act", "talk", "rate" or "belief".
+        round: The round, counted from 0.
+        is_aside: Whether later prompts leave this question and its answer out, as they do a rating.
+        session: Names this seat in this playing of the episode. A new attempt, a resume and a restart each get
+            another, and may begin in the middle of the game. A retried call keeps it.
+    """
 
     episode: str = ""
     seat: int | None = None
-    # One of several calls that leave together and share all but their end.
     fan_out: bool = False
+    purpose: str = ""
+    round: int = 0
+    is_aside: bool = False
+    session: str = ""
 
 
 class Request(Struct, frozen=True, array_like=True):
@@ -49,12 +64,13 @@ class Request(Struct, frozen=True, array_like=True):
         schema: The JSON schema of the reply.
         seed: This call's own seed.
         max_tokens: The cap on the reply, thinking included.
-        route: Whose prompt this is.
+        route: The episode, the seat, the purpose and the round.
         shortest: Set when there is no history left to cut, so that an overflow is a fault of the settings.
         aside_from: Where, in the last message, a question starts that later prompts will not hold. 0 if they will.
         top_logprobs: How many of the likeliest first tokens to report. Such a request has an empty schema.
         dropped: How many entries of the history this prompt leaves out to fit the window.
         adapter: For an engine that several models share, the digest of this call's adapter, or "" for none.
+        memory: The `Reply.memory` of the seat's latest answer that `messages` builds on, or None before the first.
     """
 
     messages: tuple[ChatMessage, ...]
@@ -70,6 +86,7 @@ class Request(Struct, frozen=True, array_like=True):
     top_logprobs: int = 0
     dropped: int = 0
     adapter: str | None = None
+    memory: str | None = None
 
 
 class Reply(Struct, frozen=True, array_like=True):
@@ -85,6 +102,8 @@ class Reply(Struct, frozen=True, array_like=True):
         logprobs: The likeliest first tokens, each with the logarithm of its probability.
         served_by: The engine and quantisation, or the company that a router passed the call to.
         stop_details: The server's own account of why it stopped.
+        memory: What an agent wants to remember for this seat, such as notes or a checkpoint's id. It is journalled,
+            and comes back as `Request.memory`, unless the reply is unusable or answers an aside. None keeps the last.
     """
 
     text: str
@@ -100,6 +119,7 @@ class Reply(Struct, frozen=True, array_like=True):
     logprobs: list[tuple[str, float]] | None = None
     served_by: str | None = None
     stop_details: str | None = None
+    memory: str | None = None
 
 
 class Model(Protocol):
@@ -126,7 +146,10 @@ class Abilities(NamedTuple):
 
 
 class Provider(ABC):
-    """A way to reach models. Register a subclass under the entry point group `mindmeet.providers`.
+    """A way to reach a model or an outside agent.
+
+    Name a subclass as `--model FILE.py:Class`, pass it or an instance to `Study`, or register it under the entry point
+    group `mindmeet.providers`.
 
     Retries, limits, the journal and the reading of answers are all done for it. One instance serves many calls at once.
 
@@ -142,14 +165,17 @@ class Provider(ABC):
         ```
     """
 
+    # Apart from its other state, which all the arms that are given one instance share.
+    __slots__ = ("config", "warn")
+
     abilities: ClassVar[Abilities] = Abilities()
     # A subclass here gives the provider settings of its own, which it reads from `self.config`.
     config_class: ClassVar[type[ModelConfig]] = ModelConfig
     # Part of every episode's id: raise it when the same request would get another kind of reply.
     version: ClassVar[int] = 1
 
-    def __init__(self, config: ModelConfig, warn: Callable[[str], None] = print) -> None:
-        self.config = config
+    def __init__(self, config: ModelConfig | None = None, warn: Callable[[str], None] = print) -> None:
+        self.config: ModelConfig = config or getattr(self, "config", None) or self.config_class()
         self.warn = warn
 
     @abstractmethod
@@ -165,13 +191,34 @@ class Provider(ABC):
         """Return the most tokens that a prompt and its reply may take, or None if that is not known."""
         return None
 
+    async def __end_session__(self, session: str) -> None:  # noqa: B027
+        """Free what is held for a `Route.session`. Called once, when its episode ends or the run stops."""
+
     async def close(self) -> None:  # noqa: B027
         """Release whatever the provider holds."""
 
 
 def create_provider(config: ModelConfig, warn: Callable[[str], None]) -> Provider:
-    provider: Provider = provider_class(config.provider)(config, warn)
+    provider: Provider
+    if not (source := source_of(config)):
+        provider = provider_class(config.provider)(config, warn)
+        return provider
+    is_class = isinstance(source.given, type)
+    provider = object.__new__(source.given if is_class else type(source.given))
+    if not is_class:
+        provider.__dict__ = vars(source.given)
+    provider.config, provider.warn = config, warn
+    if is_class:
+        source.given.__init__(provider, **own_arguments(source.given, config=config, warn=warn))
+        provider.warn = warn  # A bare `super().__init__()` has put the default in its place.
     return provider
+
+
+def own_arguments(provider: type, **offered: object) -> dict[str, object]:
+    """Return those of the offered arguments that a provider's class takes."""
+    parameters = inspect.signature(provider).parameters
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    return {name: value for name, value in offered.items() if takes_any or name in parameters}
 
 
 def empty_reply(stop_reason: StopReason, model: str) -> Reply:

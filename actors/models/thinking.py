@@ -145,4 +145,5 @@ def clean_reply(reply: Reply) -> Reply:
         logprobs=reply.logprobs and [(replace_surrogates(token), logprob) for token, logprob in reply.logprobs],
         served_by=reply.served_by and replace_surrogates(reply.served_by),
         stop_details=reply.stop_details and replace_surrogates(reply.stop_details),
+        memory=reply.memory and replace_surrogates(reply.memory),
     )

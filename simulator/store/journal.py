@@ -251,8 +251,9 @@ def _filled_in(batch: pa.RecordBatch, decoder: PromptDecoder) -> pa.RecordBatch:
         "messages": pa.ListArray.from_arrays(offsets, pa.StructArray.from_arrays([roles, texts], ["role", "text"])),
         "schema": pa.array([schema for _, schema in whole], pa.string()),
     }
-    arrays = [columns[name] if name in columns else batch[name] for name in CALLS.names]
-    return pa.RecordBatch.from_arrays(arrays, schema=CALLS)
+    held = [name for name in CALLS.names if name in batch.schema.names]
+    arrays = [columns[name] if name in columns else batch[name] for name in held]
+    return with_all_columns(pa.RecordBatch.from_arrays(arrays, held), CALLS)
 
 
 def _large(text: str) -> pa.Scalar:

@@ -16,7 +16,7 @@ Replies = defaultdict[tuple[str, int], dict[tuple[CallKey, str], Reply]]
 # By a call's identity: its reply, its cost and its latency.
 Recovered = dict[tuple[object, ...], tuple[Reply, float | None, float | None]]
 
-_REPLY_COLUMNS = ("reply", "stop_reason", "model", "logprobs", "input_tokens", "output_tokens")
+_REPLY_COLUMNS = ("reply", "stop_reason", "model", "logprobs", "input_tokens", "output_tokens", "memory")
 # A Topic's fields in order, under their stored names. One added later is null in older rows, so its default is None.
 TOPIC_COLUMNS = ("seat", "purpose", "round", "target", "hypothesis")
 REPLAY_COLUMNS = ["episode", "attempt", *TOPIC_COLUMNS, "turn", "reask", "request_hash", *_REPLY_COLUMNS]

@@ -156,6 +156,7 @@ CALLS = _table(
     # JSON, since a schema has no fixed shape.
     schema=_TEXT,
     dropped=_INT,
+    memory=pa.large_string(),
 )
 
 # Older folders lack these.

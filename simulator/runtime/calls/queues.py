@@ -3,6 +3,7 @@
 import bisect
 import itertools
 import math
+import uuid
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from functools import cached_property
 import msgspec
 
 from actors.core.messages import Message
-from actors.models.config import ModelConfig
+from actors.models.config import ModelConfig, is_outside
 from actors.models.prices import Pricing, Usage, max_cost_of
 from actors.models.provider import Request, standard_schema
 from simulator.runtime.calls.limits import Concurrency, RateLimits, RateWindow, Reservation
@@ -20,6 +21,8 @@ from simulator.runtime.workers.messages import CallModel, CancelCall, ForgetEpis
 from simulator.store.prompt_changes import PromptEncoder
 
 SERVERS, ENGINES = "gateway", "engines"
+# The one gateway of the user's own providers, so that all of a seat's calls reach the same instance.
+OUTSIDE = "providers"
 
 DEFAULT_MAX_IN_FLIGHT = 64
 # Low for English. A server that counts more raises the estimate.
@@ -56,7 +59,9 @@ class Call:
 
     @cached_property
     def size(self) -> int:
-        return len(msgspec.json.encode((self.request.messages, standard_schema(self.request.schema))))
+        request = self.request
+        prompt = msgspec.json.encode((request.messages, standard_schema(request.schema)))
+        return len(prompt) + len((request.memory or "").encode())
 
     @property
     def cap(self) -> int:
@@ -109,6 +114,8 @@ class ModelQueue:
         """The role of the actors that make its calls. Each embedded model has a process to itself."""
         if self.config.is_embedded:
             return self.config.spec
+        if is_outside(self.config):
+            return OUTSIDE
         return ENGINES if self.config.provider == "vllm" else SERVERS
 
     @cached_property
@@ -194,6 +201,8 @@ class CallsInFlight:
         self.silent_gateways: Collection[str] = ()
         self._routers = self.gateways[ENGINES] if has_router else {}
         self._prompts: dict[str, PromptEncoder] = {}
+        # Tickets start again in each process, and an agent behind HTTP may outlast many.
+        self._run = uuid.uuid4().hex[:8]
 
     def add_gateway(self, role: str, address: str) -> None:
         self.gateways[role][address], self._prompts[address] = 0, PromptEncoder()
@@ -217,8 +226,14 @@ class CallsInFlight:
         tokens = [entry for rates in queue.rates for entry in rates.take(call.likely_tokens)] if queue.rates else []
         number = next(_numbers)
         self.flights[number] = Flight(call, gateway, now, max_cost, tokens, last_reply)
-        request, kept = self._prompts[gateway].shorten(message.episode.id, call.as_sent)
+        request, kept = self._prompts[gateway].shorten(message.episode.id, self._in_session(call))
         self._send(gateway, SendCall(number, message.model, request, kept, queue.concurrency.most))
+
+    def _in_session(self, call: Call) -> Request:
+        request, episode = call.as_sent, call.message.episode
+        seat = "moderator" if request.route.seat is None else request.route.seat
+        route = msgspec.structs.replace(request.route, session=f"{episode.id}-{seat}-{self._run}{episode.ticket}")
+        return msgspec.structs.replace(request, route=route)
 
     def end(self, number: int) -> Flight:
         flight = self.flights.pop(number)
@@ -235,5 +250,5 @@ class CallsInFlight:
     def forget(self, episode: str) -> None:
         for encoder in self._prompts.values():
             encoder.forget(episode)
-        for router in self._routers:
-            self._send(router, ForgetEpisode(episode))
+        for gateway in (*self._routers, *self.gateways[OUTSIDE]):
+            self._send(gateway, ForgetEpisode(episode))
