@@ -21,6 +21,7 @@ from actors.models import practice_model
 from actors.models.config import ModelConfig
 from actors.models.policy import POLICY_PREFIX, PolicyConfig
 from scenarios.framework.branching import Branch
+from scenarios.framework.framing import Framing
 from scenarios.framework.report_spec import ReportSpec
 from scenarios.framework.scenario import Scenario
 
@@ -58,6 +59,7 @@ class ScenarioConfig:
     replacements: Replacements
     abilities: ModeratorAbilities
     branch: Branch | None = None
+    framing: Framing = field(default_factory=Framing)
 
 
 class EpisodeRef(NamedTuple):

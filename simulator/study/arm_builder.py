@@ -14,10 +14,12 @@ from actors.core.player import Player
 from actors.models.config import shared_settings
 from actors.players.clones import Clone
 from actors.players.opponents import Opponent
+from scenarios.framework.framing import Framing
 from scenarios.framework.scenario import Item, Scenario
 from scenarios.matrix.game import RepeatedGame
 from scenarios.meltingpot.scenario import MeltingPot
 from simulator.study.arm import AgentConfig, Arm, AxisValue, NumberedModel, ScenarioConfig
+from simulator.study.framing_settings import FramingSettings
 from simulator.study.grid import NO_SCENARIO, Cell, Grid
 from simulator.study.loading.class_checks import checked_traits, reserved_names, wrong_result
 from simulator.study.loading.components import Component
@@ -58,12 +60,20 @@ class ArmBuilder:
             for place, config in configs.items()
             if (revision := config.factory.build().revision_in_force())
         }
+        # A change that only this game makes to a moderator's behaviour leaves every other arm's id alone.
+        revision_with = getattr(scenario, "_revision_with_moderator", None)
+        if "moderator" in agents and revision_with and (revision := revision_with(agents["moderator"].cls)):
+            identities["moderator"] = (identities["moderator"], revision)
+            revisions[f"the moderator {agents['moderator'].name} in {game.name}"] = [revision]
         if any(config.model for config in configs.values()):
             replacements = resolver.with_wording_and_language(replacements, game, list(agents.values()))
             configs = {place: replace(config, replacements=replacements) for place, config in configs.items()}
         moderator, moderator_identity = configs.pop("moderator", None), identities.pop("moderator", None)
         templates = tuple((name, template_fingerprint(name, text)) for name, text in replacements)
-        identity = (game_identity, list(identities.values()), moderator_identity, templates)
+        identity: tuple[object, ...] = (game_identity, list(identities.values()), moderator_identity, templates)
+        framing_settings = FramingSettings(self._cell, resolver, game, agents)
+        if (framing := framing_settings.decide(list(configs.values()))) != Framing():
+            identity += (tuple(framing),)
         treatment = resolver.digest(identity, 16)
         resolver.warnings += filter(None, [scenario.warning_for_seeds(seeds)])
         name = self._name()  # Before the choices, to which it adds the persona.
@@ -71,7 +81,9 @@ class ArmBuilder:
             name=name,
             condition=treatment,
             scenario=game.name,
-            scenario_config=ScenarioConfig(factory, replacements, self._abilities(moderator, scenario)),
+            scenario_config=ScenarioConfig(
+                factory, replacements, self._abilities(moderator, scenario), framing=framing
+            ),
             players=list(configs.values()),
             moderator=moderator,
             settings=resolver.settings,
@@ -90,6 +102,7 @@ class ArmBuilder:
         played = [arm.scenario_config.factory.build() for arm in arms]
         for each in played:
             _check_opponents(list(agents.values()), game, each)
+            framing_settings.check(framing, each, replacements)
         for config in base.agent_configs.values():
             config.factory.build().check_for_scenario(played[0])
         for seat, config in enumerate(base.players):

@@ -27,6 +27,8 @@ MODEL = Setting("model", str, None)
 TEMPLATES = Setting("templates", Path, None)
 WORDING = Setting("wording", Annotated[int, Meta(ge=0, le=3)], 0)
 LANGUAGE = Setting("language", str, "en")
+AIM = Setting("aim", str, "game")
+INTRODUCED = Setting("introduced", bool, False)
 _ADAPTER = settings_of(EngineConfig)["adapter"]
 _SEAT = re.compile(r"seat(0|[1-9]\d*)(?=\.)")
 _SPLITTABLE_TYPES = (kinds.IntType, kinds.FloatType, kinds.BoolType, kinds.LiteralType, kinds.EnumType)
@@ -88,6 +90,10 @@ class KnownSettings:
         model = {"model": MODEL}
         model |= {f"model.{name}": setting for name, setting in model_settings().items()}
         self._known = {"templates": TEMPLATES, "wording": WORDING, "language": LANGUAGE, **model}
+        components = list(components)
+        aim_scopes = ["", "seat0.", *(f"{each.name}." for each in components if each.kind == "player")]
+        self._known |= {scope + AIM.name: AIM for scope in aim_scopes}
+        self._known |= {scope + INTRODUCED.name: INTRODUCED for scope in ("", "moderator.")}
         for component in sorted(components, key=lambda component: component.kind == "scenario"):
             scopes = [""]
             if component.kind != "scenario":
@@ -133,7 +139,8 @@ def _is_free_text(setting: Setting) -> bool:
 
 def split_flag(key: str, text: str, setting: Setting) -> list[str]:
     """Split a flag's text into values at commas and inclusive ranges, except in free text, paths and JSON."""
-    if setting is LANGUAGE or is_adapter(setting):
+    names_aims = setting is AIM and all(len(name.split()) == 1 for name in split_names(text))
+    if setting is LANGUAGE or is_adapter(setting) or names_aims:
         return split_names(text)
     # Where a list may stand in place of a name, it is typed as JSON.
     is_list = text.lstrip().startswith("[")

@@ -201,6 +201,7 @@ class TableActor(Actor):
         rules, seats = briefing_of(scenario, connection.seat), len(start.players)
         if (rules.seat, rules.seats) != (connection.seat, seats):
             raise ValueError(f"the briefing for seat {connection.seat} of {seats} is for {rules.seat} of {rules.seats}")
+        rules = self._scenario_configs[start.episode.arm].framing.applied_to(rules)
         connection.send(
             Join(start.episode._replace(is_former_moderator=is_former_moderator), self.address, start.predictors, rules)
         )

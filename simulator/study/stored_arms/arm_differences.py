@@ -18,7 +18,7 @@ BUILT_IN_TEMPLATES = "built-in"
 Change = Literal["moderator", "setting", "clone"]
 _TALK_SETTINGS = ("talk_rounds", "talk_between", "message_words")
 # What an arm with a model has if its study did not give these keys.
-_PROMPT_DEFAULTS = {"wording": "0", "language": "en"}
+_PROMPT_DEFAULTS = {"wording": "0", "language": "en", "aim": "game"}
 # The settings of a model that are stored only if they are given.
 _UNSTORED = {"extra_body": "{}", "adapter": NO_ADAPTER}
 
