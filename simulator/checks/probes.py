@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from actors.answers.specs import Choice
 from actors.answers.text import Text
-from actors.base.errors import InputError
+from actors.base.errors import InputError, describe_error
 from actors.base.settings import Factory
 from actors.core.agent import agent_context
 from actors.core.calls import Topic
@@ -16,7 +16,7 @@ from actors.core.messages import Action, Ask
 from actors.core.model_client import MAX_OPTIONS
 from actors.core.player import Player
 from actors.models.chat_template import always_thinks
-from actors.models.config import provider_class
+from actors.models.config import provider_of
 from actors.models.errors import ModelError, PermanentError, RejectedError
 from actors.models.local.engine import prepare
 from actors.models.prices import max_cost_of, pricing_of
@@ -28,6 +28,7 @@ from simulator.checks.model_task import ModelTask
 from simulator.runtime.event_loop import KeptRuntime
 from simulator.runtime.options import Options
 from simulator.runtime.playing import RunSetup, play
+from simulator.runtime.workers.gateway import checked_reply
 from simulator.store.folder import MemorySink
 from simulator.store.schemas import Row
 from simulator.study.arm import AgentConfig, Arm, EpisodeRef
@@ -71,18 +72,24 @@ class OpenModel:
         if isinstance(self.config, HostedConfig):  # These calls are sent at once, at the ordinary price.
             self.config.batch = False
         self.agent = replace(agent, model=agent.model._replace(config=self.config), needs_predictors=False)
-        self.provider = create_provider(self.config, log.warning)
+        try:
+            self.provider = create_provider(self.config, log.warning)
+        except Exception as error:
+            raise InputError(f"{self.config.spec} cannot be started: {describe_error(error)}") from None
         self._arm, self._runtime, self._sink = arm, runtime, MemorySink()
         self._rejection: RejectedError | None = None
         self.replies: list[Reply] = []
 
     async def complete(self, request: Request) -> Reply:
         try:
-            self.replies.append(clean_reply(await self.provider.complete(request)))
+            self.replies.append(clean_reply(checked_reply(self.config, await self.provider.complete(request))))
         except RejectedError as rejection:
             self._rejection = rejection
             raise
         return self.replies[-1]
+
+    async def __end_session__(self, session: str) -> None:
+        await self.provider.__end_session__(session)
 
     async def close(self) -> None:
         """The provider outlives each play, so that weights are loaded once."""
@@ -177,7 +184,7 @@ def require_probabilities(arm: Arm, agent: AgentConfig, progress: bool) -> float
 
 
 def check_schema(model: OpenModel) -> str:
-    if not provider_class(model.config.provider).abilities.schema:
+    if not provider_of(model.config).abilities.schema:
         return "no: its provider takes none, so answers are read from free text"
     reply = _ask(model, "Name a colour, in JSON.", Choice(_UNGUESSABLE).json_schema(0), seed=0)
     if not reply.constrained and model.config.reports_constraint:
@@ -192,7 +199,7 @@ def check_schema(model: OpenModel) -> str:
 
 
 def check_seed(model: OpenModel) -> str:
-    if not provider_class(model.config.provider).abilities.seed:
+    if not provider_of(model.config).abilities.seed:
         return "no: its provider takes none, so a new run will not repeat an old one"
     question, form = 'Make up a name for a ship. Reply as a JSON object with "message".', Text(4).json_schema(0)
     first, again, other = [_ask(model, question, form, seed).text for seed in (1, 1, 2)]
@@ -204,7 +211,7 @@ def check_seed(model: OpenModel) -> str:
 def why_no_probabilities(model: OpenModel) -> str | None:
     """Return why the model's first token cannot be read as a decision, or None if it can."""
     config = model.config
-    if not provider_class(config.provider).abilities.probabilities:
+    if not provider_of(config).abilities.probabilities:
         return "its provider gives none"
     messages = (_SYSTEM, ChatMessage("user", "Reply with F or J alone."))
     request = Request(messages, {}, 0, 1, 1.0, reasoning_effort=config.reasoning_effort, top_logprobs=MAX_OPTIONS)

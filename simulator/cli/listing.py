@@ -36,6 +36,7 @@ def overview() -> Iterator[str]:
         yield ""
     yield "Models"
     yield from (f"  {f'{name}/NAME':26} {_summary(provider_class(name))}" for name in provider_names())
+    yield f"  {'FILE.py:Class':26} A provider of your own, or an outside agent."
     yield f"  The default is {DEFAULT_MODEL}."
     yield "\n`mindmeet list NAME` shows a name's settings, and `mindmeet list model` those of models."
     yield "`mindmeet list PREFIX` describes each name under a prefix, such as openspiel or axelrod."

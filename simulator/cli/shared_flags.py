@@ -38,7 +38,7 @@ class StudyFlags:
     player: Annotated[Sequence[str], flag("SPEC")] = ()
     """Once for each seat, or once for all: a built-in name, clone/DIR or FILE.py:name. By default llm."""
     model: Annotated[str | None, flag("SPEC", once=True)] = None
-    """local/REPO_OR_PATH, vllm/REPO_OR_DIR, openai/NAME, anthropic/NAME, or a name from [models].
+    """local/REPO_OR_PATH, vllm/REPO_OR_DIR, openai/NAME, anthropic/NAME, FILE.py:Class, or a name from [models].
     By default a small local model."""
     base_url: BaseUrl = None
     seeds: Annotated[str | None, flag("N|A..B")] = None

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from actors.models.config import source_of
 from actors.models.provider import Reply
 from simulator.runtime.backend import Backend, IdleActors, InlineBackend
 from simulator.runtime.calls.budget import Allowance, Budget
@@ -27,6 +28,7 @@ from simulator.store.folder import RunFolder, Sink
 from simulator.store.replies import recovered_replies
 from simulator.store.schemas import Row
 from simulator.study.arm import Arm, EpisodeRef
+from simulator.study.loading.providers import GivenProvider
 from simulator.study.plan import models_of
 from simulator.study.stored_arms.backlog import Backlog
 from simulator.ui.progress import Progress
@@ -107,6 +109,10 @@ def play(
             if not setup.interrupts:
                 raise
             orchestrator.halt("interrupted.")
+        finally:
+            for provider in set(map(source_of, topology.models.values())):
+                if isinstance(provider, GivenProvider) and not source:
+                    provider.note_played()
         stopped = orchestrator.stopped or stopped
         if orchestrator.halted:
             break

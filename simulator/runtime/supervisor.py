@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
 from simulator.runtime.backend import Backend, Node, NodeLostError, StartError
-from simulator.runtime.calls.queues import ENGINES, SERVERS
+from simulator.runtime.calls.queues import ENGINES, OUTSIDE, SERVERS
 from simulator.runtime.options import Options
 from simulator.runtime.topology import Topology
 from simulator.runtime.workers.actor import PeerLostError
@@ -189,7 +189,8 @@ class Supervisor:
             if is_kept and group.is_sound:
                 self._backend.keep(group.roles, group.node)
             else:
-                await self._backend.stop(list(group.silence), gracefully=group.kind == ENGINES and group.ready)
+                holds_state = group.kind in (ENGINES, OUTSIDE) and group.ready
+                await self._backend.stop(list(group.silence), gracefully=holds_state)
 
     def _add_group(self, kind: str, node: str) -> None:
         number = next(self._numbers)

@@ -11,8 +11,18 @@ from typing import Any, NamedTuple
 from actors.base.errors import InputError, describe_unknown
 from simulator.study.loading.components import Component, Kind, component, registered_agents
 from simulator.study.loading.fingerprint import file_digest
+from simulator.study.loading.providers import GivenProviders
 from simulator.study.loading.user_files import UserFiles
-from simulator.study.setting_keys import MAX_ARMS, GivenValue, KnownSettings, split_components, split_flag, text_warning
+from simulator.study.setting_keys import (
+    MAX_ARMS,
+    MODEL,
+    GivenValue,
+    KnownSettings,
+    split_components,
+    split_flag,
+    split_names,
+    text_warning,
+)
 from simulator.study.study import COMPONENT_KEYS, Flag, PlayerFlags, Study, require_table, with_dotted_keys
 
 NO_SCENARIO = "no scenario is given. `mindmeet list` shows the built-in ones."
@@ -68,6 +78,11 @@ class Grid:
         self.game_settings = {name for each in loaded if each.kind == "scenario" for name in each.settings}
         self.agent_settings = {name for each in loaded if each.kind != "scenario" for name in each.settings}
         self.known_settings = KnownSettings([*registered_agents(), *loaded])
+        # So do the study's own providers.
+        self.providers = GivenProviders(files)
+        self._load_providers(tables, sweep, study.models)
+        if self.providers.loaded:
+            self.known_settings = KnownSettings([*registered_agents(), *loaded], self.providers.loaded)
 
         self._base, *arms = map(self._given_values, tables)
         self._arms = list(zip(_arm_names(study.arms), arms, strict=True)) or [(None, {})]
@@ -116,6 +131,24 @@ class Grid:
         for key in COMPONENT_KEYS:
             if key in sweep and key not in flags:
                 sweep[key] = [self._load(key, name, self.base_folder) for name in _listed(key, sweep[key])]
+
+    def _load_providers(
+        self, tables: list[dict[str, Any]], sweep: Mapping[str, Any], models: Mapping[str, Mapping[str, Any]]
+    ) -> None:
+        known = self.known_settings
+        axes = dict(known.flattened(sweep))
+        given = {key: axis if isinstance(axis, list | tuple) else [] for key, axis in axes.items()}
+        given |= {key: self._flag_values(axis) for key, axis in axes.items() if isinstance(axis, Flag)}
+        pairs = [(key, value) for table in tables for key, value in known.flattened(table) if key not in axes]
+        pairs += [(key, value) for key, values in given.items() for value in values]
+        pairs += [("model", entry.get("spec")) for entry in models.values()]
+        for key, value in pairs:
+            if known.find(key) is MODEL:
+                model = self._given(key, value)
+                self.providers.load(model.value, model.folder)
+
+    def _flag_values(self, flag: Flag) -> list[GivenValue]:
+        return [GivenValue(text, self.cwd, typed=True) for text in split_names(flag.text)]
 
     def _load(self, key: str, value: Any, folder: Path) -> Any:
         """Load the scenario, the players or the moderator that a value names. No moderator is `()`."""

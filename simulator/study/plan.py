@@ -90,7 +90,7 @@ def plan_part(study: Study, policy: PolicySeats | None = None) -> Plan:
 def _plan(study: Study, policy: PolicySeats | None, default_model: str | None = None) -> Plan:
     files = UserFiles()
     grid = Grid(study, files)
-    models = ModelTable(study.models, grid.base_folder, default_model)
+    models = ModelTable(study.models, grid.base_folder, grid.providers, default_model)
     seeds = parse_seeds(study.seeds)
     unused = UnusedSettings(grid, models)
     found = _DistinctArms()
@@ -239,6 +239,8 @@ def _storable_recipe(recipe: Recipe) -> Recipe | None:
     except TypeError:
         return None
     models = {place: kept_for_forks(model) for place, model in recipe.models.items()}
+    if not all(model["spec"] for model in models.values()):
+        return None
     players = [player.reference for player in recipe.players]
     moderator = recipe.moderator and recipe.moderator.reference
     return Recipe(recipe.scenario.reference, players, moderator, settings, models)

@@ -14,7 +14,7 @@ from msgspec import inspect as kinds
 
 from actors.base.errors import InputError, describe_unknown
 from actors.base.settings import Setting, settings_of
-from actors.models.config import model_settings
+from actors.models.config import ProviderSource, model_settings
 from actors.models.weights import EngineConfig
 from scenarios.framework.text_files import checked_depth, nesting_error
 from simulator.study.loading.components import Component
@@ -86,9 +86,9 @@ def scope_of(agent: Component) -> str:
 class KnownSettings:
     """Every setting that a study could mean, whether or not a given arm uses it."""
 
-    def __init__(self, components: Iterable[Component]) -> None:
+    def __init__(self, components: Iterable[Component], providers: Sequence[ProviderSource] = ()) -> None:
         model = {"model": MODEL}
-        model |= {f"model.{name}": setting for name, setting in model_settings().items()}
+        model |= {f"model.{name}": setting for name, setting in model_settings(providers).items()}
         self._known = {"templates": TEMPLATES, "wording": WORDING, "language": LANGUAGE, **model}
         components = list(components)
         aim_scopes = ["", "seat0.", *(f"{each.name}." for each in components if each.kind == "player")]

@@ -12,7 +12,7 @@ from actors.base.keys import find_key_in_setting
 from actors.base.settings import NAMES_A_FIT, Factory, Setting
 from actors.base.templates import Replacements
 from actors.models.adapters import CONFIG, NO_ADAPTER, WEIGHTS, adapter_digest, adapter_name
-from actors.models.config import DEFAULT_MODEL, is_stored, model_config
+from actors.models.config import DEFAULT_MODEL, is_stored
 from simulator.study.arm import AxisValue, NumberedModel, Recipe
 from simulator.study.grid import Cell, Grid
 from simulator.study.loading.class_checks import checked_traits
@@ -229,7 +229,9 @@ class SettingResolver:
         given = self._cell.values[key] if key else GivenValue(self._models.default or DEFAULT_MODEL, self._grid.cwd)
         settings = self._models.settings_for(given)
         if key:
-            self.record(key, given.value, self._models.identity(model_config(**settings)), f"{place}.model")
+            config = self._models.config(settings)
+            text = given.value if isinstance(given.value, str) else config.spec
+            self.record(key, text, self._models.identity(config), f"{place}.model")
         spec = settings["spec"]
         for name, setting in self._models.declared(spec).items():
             key = self._first_given([f"{scope}model.{name}" for scope in scopes])
@@ -246,7 +248,7 @@ class SettingResolver:
                     self.record(key, self.used[key], version, f"{place}.model.{name}")
         self.recipe.models[place] = settings
         model = self._models.numbered(settings)
-        self.files.update(model.config.paths())
+        self.files.update(model.config.paths(), () if isinstance(spec, str) else spec.files)
         self.settings[f"{place}.model"] = stored_name(model.config)
         self.settings |= {f"{place}.model.{k}": as_text(v) for k, v in model.config.stored_settings().items()}
         return model

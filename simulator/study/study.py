@@ -40,7 +40,8 @@ class Study:
         scenario: The game to play.
         players: One player for each seat, in order, or one for all. By default, the scenario's default player.
         moderator: The moderator, if there is one.
-        model: The agents' model, as PROVIDER/NAME or a name from `models`.
+        model: The agents' model, as PROVIDER/NAME, a name from `models`, or a `Provider` as "FILE.py:name",
+            a class or an object.
         seeds: A count, "A..B", a range or a list.
         set: The settings that all arms share.
         sweep: The values to try for each key. Every combination is an arm.
@@ -67,7 +68,7 @@ class Study:
     scenario: Any = None
     players: Any = None
     moderator: Any = None
-    model: str | None = None
+    model: Any = None
     seeds: int | str | Sequence[int] = 1
     set: Mapping[str, Any] = field(default_factory=dict)
     sweep: Mapping[str, Sequence[Any]] = field(default_factory=dict)

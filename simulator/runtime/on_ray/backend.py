@@ -18,7 +18,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from actors.models import vllm_engine
 from actors.models.config import ModelConfig
 from simulator.runtime.backend import IdleActor, IdleActors, Node, NodeLostError, StartError
-from simulator.runtime.calls.queues import ENGINES, SERVERS
+from simulator.runtime.calls.queues import ENGINES, OUTSIDE, SERVERS
 from simulator.runtime.on_ray.channels import ActorChannel, await_actor
 from simulator.runtime.on_ray.file_bundle import FileBundle, engine_environment, server_environment
 from simulator.runtime.on_ray.worker import CONCURRENCY_GROUPS, RayWorker
@@ -121,7 +121,7 @@ class RayBackend:
     def keep(self, roles: Mapping[str, str], node: str) -> None:
         for address, role in roles.items():
             actor = self._actors.pop(address)
-            self._idle[role, node].append(IdleActor(actor, partial(_stop, address, actor, role == ENGINES)))
+            self._idle[role, node].append(IdleActor(actor, partial(_stop, address, actor, role in (ENGINES, OUTSIDE))))
             self._channels.pop(address).close()
 
     async def last_ticket(self, address: str, node: str) -> int:
@@ -146,6 +146,8 @@ class RayBackend:
         """
         if role == SERVERS:
             return self._bundle.for_gateway(self._server_environment, is_remote=node != self._driver_node)
+        if role == OUTSIDE:  # It is on the driver's node, and its framework may read any variable.
+            return self._bundle.for_driver_node({k: v for k, v in os.environ.items() if not k.startswith("RAY_")})
         if node == self._driver_node:
             return self._bundle.for_driver_node(engine_environment() if role in self._engine_roles else {})
         self._remote_environment = self._remote_environment or ray.put(self._bundle.for_other_node())

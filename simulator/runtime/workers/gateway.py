@@ -12,7 +12,7 @@ import msgspec
 from actors.answers.reading import replace_surrogates
 from actors.base.errors import describe_error
 from actors.models.config import ModelConfig, is_outside, source_of
-from actors.models.errors import ModelError, PermanentError
+from actors.models.errors import ModelError, PermanentError, UnusableReplyError
 from actors.models.provider import Model, Reply, Request, Route, create_provider
 from actors.models.thinking import clean_reply
 from actors.models.weights import for_engine
@@ -165,21 +165,26 @@ class Gateway(Actor):
 
 
 def _provider_key(config: ModelConfig) -> tuple[object, ...]:
-    return config.engine_key, config.base_url, config.api_key_env, config.timeout
+    return config.engine_key, config.base_url, config.api_key_env, config.timeout, source_of(config)
 
 
 async def try_call(model: Model, config: ModelConfig, number: int, request: Request) -> CallCompleted | CallFailed:
     """Make one try of a call, and return the message that reports it."""
     started = time.monotonic()
     try:
-        reply = await model.complete(request)
+        reply = checked_reply(config, await model.complete(request))
     except ModelError as fault:
         return CallFailed(number, fault.kind, replace_surrogates(str(fault)), fault.retry_after)
     except Exception as error:  # A fault in a provider's own code would recur in every call.
         return CallFailed(number, "permanent", replace_surrogates(f"{config.spec}: {describe_error(error)}"))
-    if source_of(config) and (problem := _problem_with(reply)):
-        return CallFailed(number, "unusable", replace_surrogates(f"{config.spec}: complete {problem}."))
     return CallCompleted(number, clean_reply(reply), time.monotonic() - started)
+
+
+def checked_reply(config: ModelConfig, reply: Reply) -> Reply:
+    """Raise a ModelError if a study's own provider has returned something that could not be stored."""
+    if source_of(config) and (problem := _problem_with(reply)):
+        raise UnusableReplyError(f"{config.spec}: complete {problem}.")
+    return reply
 
 
 def _problem_with(reply: object) -> str | None:

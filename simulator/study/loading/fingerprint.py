@@ -65,10 +65,10 @@ def _with_one_form(value: Any, verbatim: bool) -> Any:
     return value
 
 
-def code_fingerprint(value: object, files: set[Path] | None = None) -> Fingerprint:
+def code_fingerprint(value: object, files: set[Path] | None = None, with_docstrings: bool = False) -> Fingerprint:
     """Return the digests of a class or a function. Its source files are added to `files`."""
     forms = (_Fingerprinter(root=value, files=files), _Fingerprinter(root=value, verbatim=True))
-    return Fingerprint(*(digest(form.describe_whole(value)) for form in forms))
+    return Fingerprint(*(digest(form.describe_whole(value, with_docstrings)) for form in forms))
 
 
 def setting_fingerprint(value: object, read_paths: bool = True, files: set[Path] | None = None) -> object:
@@ -116,9 +116,9 @@ class _Fingerprinter:
         self._reads_docstrings = False
         self._module_digests = functools.cache(self._digests_of_module)  # Each function of a module asks.
 
-    def describe_whole(self, value: Any) -> object:
+    def describe_whole(self, value: Any, with_docstrings: bool = False) -> object:
         described = self.describe(value)
-        return (described, sorted(self._docstrings)) if self._reads_docstrings else described
+        return (described, sorted(self._docstrings)) if self._reads_docstrings or with_docstrings else described
 
     def describe(self, value: Any) -> object:
         if type(value) in _PLAIN:

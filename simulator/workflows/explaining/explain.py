@@ -42,7 +42,7 @@ def explain(
     *,
     by: str | None = None,
     strategies: str | Sequence[str] = (),
-    model: str | None = None,
+    model: Any = None,
     set: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Results:

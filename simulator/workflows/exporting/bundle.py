@@ -27,6 +27,7 @@ from simulator.store.parts import PartWriter
 from simulator.store.schemas import FORMAT, TABLES
 from simulator.study.arm import Recipe, StoredArm
 from simulator.study.loading.components import component
+from simulator.study.loading.providers import names_a_provider_file
 from simulator.study.loading.source_files import sources
 from simulator.study.loading.user_files import UserFiles
 from simulator.study.model_table import has_weights
@@ -40,7 +41,7 @@ from simulator.workflows.judging.judge import JUDGES_FOLDER
 
 STUDY, TABLES_FOLDER, _FILES = "study.toml", "tables", "files"
 # A setting or a name that is a path: alone, as FILE.py:name, or after a prefix.
-_PATH = re.compile(r"(pettingzoo/|clone/)?((?:/|[A-Za-z]:\\).*?)(:\w+)?", re.S)
+_PATH = re.compile(r"(pettingzoo/|clone/)?((?:/|[A-Za-z]:\\).*?)((?<=\.py):\w+/.*|:\w+)?", re.S)
 _README = """\
 # Replication bundle
 
@@ -95,6 +96,8 @@ def write_bundle(data: RunData, out: Path) -> None:
     for path in files:
         _copy(path, out / moved(path), only_templates=str(path) in template_folders)
     for model in study["models"].values():
+        if names_a_provider_file(model["spec"]):
+            model |= _with_paths(model, moved)
         if model.get("adapter") and has_weights(model["spec"]):
             model["adapter"] = _copy_adapter(Path(model["adapter"]), out)
     hidden = [path.name for path in sorted((out / _FILES).rglob("*.py")) if hide_keys_in_code(path)]
@@ -218,7 +221,8 @@ def _files_of(arm: StoredArm, recipe: Recipe) -> set[Path]:
         named.add(path)
         return str(path)
 
-    _with_paths([recipe.scenario, recipe.players, recipe.moderator, recipe.settings], note)
+    providers = [model for model in recipe.models.values() if names_a_provider_file(model["spec"])]
+    _with_paths([recipe.scenario, recipe.players, recipe.moderator, recipe.settings, providers], note)
     if not (code := [path for path in named if path.suffix == ".py"]):
         return named
     if arm.files is not None:
@@ -258,7 +262,7 @@ def _study(arms: Mapping[str, StoredArm], names: Mapping[str, str], seeds: list[
         if not (recipe := arm.recipe):
             raise InputError(
                 f"the arm {arm.name!r} is a fork, a replay of a bundle, or made of Python objects that are not stored. "
-                "Bundle a folder whose scenario and agents were named, as built-ins or as FILE.py:name."
+                "Bundle a folder whose scenario, agents and models were named, as built-ins or as FILE.py:name."
             )
         settings = {key: value for key, value in recipe.settings.items() if value is not None}
         for place, model in recipe.models.items():
