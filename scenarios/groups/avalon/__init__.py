@@ -1,0 +1,1 @@
+"""The Resistance: Avalon, and its bot."""

@@ -1,0 +1,93 @@
+"""The published numbers of The Resistance: Avalon (Eskridge 2012), the answer type of a party, and random play."""
+
+import itertools
+import re
+from fractions import Fraction
+from math import comb
+from typing import Any
+
+from actors import AnswerError
+from actors.answers import OneOf
+from actors.answers.reading import closing_json, values_under
+from actors.base.phrases import current_phrases, say
+
+MERLIN, SERVANT, ASSASSIN, MINION = "merlin", "servant", "assassin", "minion"
+GOOD, EVIL = "good", "evil"
+TEAM_OF = {MERLIN: GOOD, SERVANT: GOOD, ASSASSIN: EVIL, MINION: EVIL}
+# Both by the number of seats.
+EVIL_SEATS = {5: 2, 6: 2, 7: 3, 8: 3, 9: 3, 10: 4}
+PARTY_SIZES = {5: (2, 3, 2, 3, 3), 6: (2, 3, 4, 3, 4), 7: (2, 3, 3, 4, 4), **dict.fromkeys((8, 9, 10), (3, 4, 4, 5, 5))}
+QUESTS_TO_WIN = 3
+MOST_PROPOSALS = 5
+
+
+def fails_needed(seats: int, quest: int) -> int:
+    """Return the fail cards that it takes to fail a quest, which is counted from 0."""
+    return 2 if quest == 3 and seats >= 7 else 1
+
+
+def members(party: object) -> list[int]:
+    """Return the seats in a party, such as "0, 3"."""
+    return [int(number) for number in str(party).split(",")]
+
+
+class PartyChoice(OneOf[str]):
+    """Some different seats, as in "0, 3". The schema lists every party, so a model that keeps to it cannot err."""
+
+    def __init__(self, seats: int, size: int) -> None:
+        self.seats, self.size = seats, size
+
+    @property
+    def actions(self) -> list[str]:
+        return [", ".join(map(str, party)) for party in itertools.combinations(range(self.seats), self.size)]
+
+    def properties(self) -> dict[str, Any]:
+        return {"answer": {"type": "string", "enum": self.actions}}
+
+    def describe_fields(self) -> str:
+        return f'"answer" ({self._expected()})'
+
+    def read(self, reply: str) -> str:
+        """Take the seats in any order. A reply that is no JSON must be the party and nothing else."""
+        fields, _ = closing_json(reply)
+        given = values_under(fields, ("answer",)) if fields else [reply]
+        if len(given) != 1:
+            raise AnswerError(say('it must give "{field}" once', field="answer"))
+        return self.check(given[0])
+
+    def check(self, value: object) -> str:
+        text = ", ".join(map(str, value)) if isinstance(value, list | tuple | set) else str(value)
+        parts = re.split(r"[\s,]+", re.sub(r"(?i)\b(?:players?|and)\b", " ", text).strip())
+        party = ", ".join(sorted(parts))
+        if party not in self.actions:
+            raise AnswerError(say("{value} is not {expected}", value=f"{text!r:.60}", expected=self._expected()))
+        return party
+
+    def label(self, value: str) -> str:
+        return current_phrases.get().players(members(value))
+
+    def _expected(self) -> str:
+        terms = {"size": self.size, "high": self.seats - 1}
+        return say("a text of {size} different players' numbers from 0 to {high}, in rising order with commas", **terms)
+
+
+def good_wins_by_chance(seats: int) -> Fraction:
+    """Return the exact chance that good wins if every choice is uniform among the legal ones."""
+    evil, good = EVIL_SEATS[seats], seats - EVIL_SEATS[seats]
+    is_approved = Fraction(sum(comb(seats, votes) for votes in range(seats // 2 + 1, seats + 1)), 2**seats)
+    takes_place = 1 - (1 - is_approved) ** MOST_PROPOSALS
+
+    def succeeds(quest: int) -> Fraction:
+        size, chance = PARTY_SIZES[seats][quest], Fraction(0)
+        for spies in range(min(size, evil) + 1):
+            parties = Fraction(comb(evil, spies) * comb(good, size - spies), comb(seats, size))
+            chance += parties * Fraction(sum(comb(spies, fails) for fails in range(fails_needed(seats, quest))), 2**spies)
+        return chance
+
+    def wins_quests(won: int, lost: int) -> Fraction:
+        if QUESTS_TO_WIN in (won, lost):
+            return Fraction(won == QUESTS_TO_WIN)
+        chance = succeeds(won + lost)
+        return takes_place * (chance * wins_quests(won + 1, lost) + (1 - chance) * wins_quests(won, lost + 1))
+
+    return wins_quests(0, 0) * Fraction(good - 1, good)
