@@ -8,6 +8,8 @@ from scenarios.economic.pot_games import Trust, Ultimatum
 from scenarios.economic.public_goods import PublicGoods
 from scenarios.groups.auction.bots import EquilibriumBidder, RingBidder, TruthfulBidder
 from scenarios.groups.auction.game import Auction
+from scenarios.groups.avalon.bot import AvalonBot
+from scenarios.groups.avalon.game import Avalon
 from scenarios.groups.commons.game import Commons, Harvester
 from scenarios.groups.werewolf.game import Werewolf, WerewolfBot
 from scenarios.libraries.axelrod import AxelrodPlayers
@@ -48,6 +50,7 @@ SCENARIOS = {
     "money-request": MoneyRequest,
     "donor": Donor,
     "auction": Auction,
+    "avalon": Avalon,
     **melting_pot.SCENARIOS,
     "openspiel/": OpenSpielGames(),
     "textarena/": TextArenaGames(),
@@ -63,6 +66,7 @@ PLAYERS = {
     "auction-truthful": TruthfulBidder,
     "auction-equilibrium": EquilibriumBidder,
     "auction-ring": RingBidder,
+    "avalon-bot": AvalonBot,
     "openspiel/mcts": Mcts,
     "openspiel/cfr": Cfr,
     "axelrod/": AxelrodPlayers(),

@@ -81,7 +81,9 @@ def good_wins_by_chance(seats: int) -> Fraction:
         size, chance = PARTY_SIZES[seats][quest], Fraction(0)
         for spies in range(min(size, evil) + 1):
             parties = Fraction(comb(evil, spies) * comb(good, size - spies), comb(seats, size))
-            chance += parties * Fraction(sum(comb(spies, fails) for fails in range(fails_needed(seats, quest))), 2**spies)
+            chance += parties * Fraction(
+                sum(comb(spies, fails) for fails in range(fails_needed(seats, quest))), 2**spies
+            )
         return chance
 
     def wins_quests(won: int, lost: int) -> Fraction:

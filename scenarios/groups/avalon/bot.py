@@ -8,12 +8,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from actors import Action, Ask, Assigned, Event, InputError, Observed, Player, Told, render
-from scenarios.groups.avalon.board import (
-    EVIL,
-    EVIL_SEATS,
-    MOST_PROPOSALS,
-    fails_needed,
-    members)
+from scenarios.groups.avalon.board import EVIL, EVIL_SEATS, MOST_PROPOSALS, fails_needed, members
 from scenarios.groups.avalon.game import Avalon
 
 # What a good seat supposes of each evil member's card.
@@ -101,7 +96,9 @@ class AvalonBot(Player):
         needed = fails_needed(self.rules.seats, ask.round)
         if ask.name == "party":
             own = [party for party in actions if self._seat in members(party)]
-            return self.rng.choice([party for party in own if len(self._known_evil & {*members(party)}) == needed] or own)
+            return self.rng.choice(
+                [party for party in own if len(self._known_evil & {*members(party)}) == needed] or own
+            )
         if ask.name == "vote":
             return "reject" if self._is_safe(self._party, ask.round) else "approve"
         # No more fail than it takes, since each such card tells the good ones more.

@@ -15,10 +15,10 @@ from scenarios.groups.avalon.board import (
     MERLIN,
     MINION,
     MOST_PROPOSALS,
+    PARTY_SIZES,
     QUESTS_TO_WIN,
     SERVANT,
     TEAM_OF,
-    PARTY_SIZES,
     PartyChoice,
     fails_needed,
     good_wins_by_chance,
@@ -101,7 +101,7 @@ class Avalon(Scenario):
         # They see only who is evil, and in the order of the seats, so not who is the assassin.
         knowing = [seat for seat in table.seats if seat.role != SERVANT]
         for seat in _seats_of(table, EVIL):
-            table.roles.reveal(seat, to=[other for other in knowing if other is not seat], role=False)
+            table.roles.reveal(seat, to=[other for other in knowing if other.index != seat], role=False)
 
     async def _find_party(self, table: Table) -> list[int] | None:
         """Let the leaders propose in turn. Return the party that is approved, or None if five are rejected."""

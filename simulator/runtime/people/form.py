@@ -11,6 +11,8 @@ import msgspec
 from actors.answers.specs import MAX_WORDS
 from actors.answers.text import MAX_MESSAGE_CHARACTERS
 
+_MOST_LISTED = 30
+
 
 class EntryError(ValueError):
     """What was entered does not fit the form. The message is for the person."""
@@ -40,7 +42,7 @@ class FormField(msgspec.Struct, frozen=True):
     def _value_of(self, text: str) -> Any:
         if self.kind == "choice":
             exact = [label for label in self.options if label.strip() == text]
-            (label,) = exact or [label for label in self.options if label.strip().casefold() == text.casefold()]
+            (label,) = exact or [label for label in self.options if _squeezed(label) == _squeezed(text)]
             return self.options[label]
         if self.kind in ("text", "json"):
             return text if self.kind == "text" else msgspec.json.decode(text)
@@ -49,6 +51,10 @@ class FormField(msgspec.Struct, frozen=True):
         if not (low <= value <= high and abs(value) < 1e300 and re.fullmatch(r"[-+.\deE]+", text)):
             raise ValueError
         return value
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split()).casefold()
 
 
 def form_of(schema: Mapping[str, Any]) -> list[FormField]:
@@ -69,7 +75,11 @@ def _field(name: str, part: Mapping[str, Any], is_optional: bool) -> FormField:
     kind = part.get("type")
     if "enum" in part or kind == "boolean":
         options = {str(value): value for value in part["enum"]} if "enum" in part else {"yes": True, "no": False}
-        return FormField(name, "choice", is_optional, options, hint=" or ".join(options))
+        hint = " or ".join(options)
+        if len(options) > _MOST_LISTED:
+            first, *_, last = options
+            hint = f"one of {len(options)} answers, from “{first}” to “{last}”"
+        return FormField(name, "choice", is_optional, options, hint=hint)
     if kind in ("integer", "number"):
         low, high = part.get("minimum"), part.get("maximum")
         hint = "a whole number" if kind == "integer" else "a number"

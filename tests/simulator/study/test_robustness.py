@@ -29,7 +29,8 @@ SHORT = {"rounds": 3, "talk_rounds": 1}
 # Spelt the same in English and in that language.
 SHARED = {
     "es": "a no me plan total final neutral general has mod json x al posterior decide veto",
-    "de": "a in an so was will die am plan name rest form ball mod json hat also bus war fair im text lose tags",
+    "de": "a in an so was will die am plan name rest form ball mod json hat also bus war fair im text lose tags "
+    "avalon merlin",
 }
 BAD_REPLIES = ["", "? ?", '{"x": 1}', Says("...", "length"), '{"answer": "?", "message": 3}', '{"x": 1} ...x']
 BAD_RULES = ["", "F F", "mix(F: 0.9, J: 0.9)", "(", "if round", "best_reply(theirs(1))", "F; noise 3", "mine(99)"]
@@ -54,6 +55,8 @@ GAMES = {
     "request": ("money-request", "llm", "none", ONE_MOVE),
     "donor": ("donor", "llm", "none", {"rounds": 3}),
     "negotiation": ("negotiation", "llm", "planner", {"talk_rounds": 0, "proposals": 1, "ratings": "none"}),
+    "auction": ("auction", ["llm", "auction-ring"], "llm", SHORT | {"disclose": "values"}),
+    "avalon": ("avalon", ["llm", *["avalon-bot"] * 4], "none", {"first_role": "assassin", "suspicions": True}),
     "werewolf": ("werewolf", ["hm", *["llm"] * 6], "none", {"rounds": 2, "suspicions": True, "reveal_roles": True}),
 }
 QUICK = ("llm", "rules", "names")
