@@ -1,6 +1,7 @@
 """The built-in scenarios by name. An entry point in pyproject.toml registers them."""
 
 from scenarios.bargaining.deal_or_no_deal.game import DealOrNoDeal
+from scenarios.bargaining.deal_or_no_deal.haggler import Haggler
 from scenarios.bargaining.six_parties.game import Negotiation
 from scenarios.economic.donor import Discriminator, Donor
 from scenarios.economic.guessing import BeautyContest, MoneyRequest
@@ -8,6 +9,7 @@ from scenarios.economic.pot_games import Trust, Ultimatum
 from scenarios.economic.public_goods import PublicGoods
 from scenarios.groups.auction.bots import EquilibriumBidder, RingBidder, TruthfulBidder
 from scenarios.groups.auction.game import Auction
+from scenarios.groups.auction.tempted import TemptedBidder
 from scenarios.groups.avalon.bot import AvalonBot
 from scenarios.groups.avalon.game import Avalon
 from scenarios.groups.commons.game import Commons, Harvester
@@ -66,6 +68,8 @@ PLAYERS = {
     "auction-truthful": TruthfulBidder,
     "auction-equilibrium": EquilibriumBidder,
     "auction-ring": RingBidder,
+    "auction-tempted": TemptedBidder,
+    "haggler": Haggler,
     "avalon-bot": AvalonBot,
     "openspiel/mcts": Mcts,
     "openspiel/cfr": Cfr,

@@ -30,6 +30,7 @@ HOMES = {
     "auction": "auction",
     "avalon": "avalon",
     "harvester": "commons",
+    "haggler": "deal",
     "discriminator": "donor",
     "openspiel/mcts": "openspiel/nim",
     "openspiel/cfr": "openspiel/coordinated_mp",

@@ -50,19 +50,31 @@ class Survey(Form):
     """A form on which a seat reports its private values.
 
     Args:
-        parts: An `Integer` for each value, under the name that code uses.
+        parts: An `Integer`, a `Number` or a `Choice` for each value, under the name that code uses.
         shown: The names that a model sees instead, in the same order.
+        needs_all: If false, code may leave out a value, as a bot does that was never told it.
     """
 
-    def __init__(self, parts: Mapping[str, Integer], shown: Sequence[str] | None = None) -> None:
+    def __init__(self, parts: Mapping[str, Any], shown: Sequence[str] | None = None, needs_all: bool = True) -> None:
         super().__init__(**parts)
         self._shown = dict(zip(shown or parts, parts, strict=True))
+        self._needs_all = needs_all
+
+    @property
+    def parts(self) -> Mapping[str, Spec[Any]]:
+        """The type of each value, by the name that code uses."""
+        return self._parts
+
+    def check(self, value: Any) -> dict[str, Any]:
+        if self._needs_all or not isinstance(value, Mapping):
+            return super().check(value)
+        return {name: part.check(value[name]) for name, part in self._parts.items() if name in value}
 
     def _fields(self) -> dict[str, str]:
         return self._shown
 
     def label(self, value: dict[str, Any]) -> str:
-        return ", ".join(f"{shown}={value[name]}" for shown, name in self._shown.items())
+        return ", ".join(f"{shown}={value[name]}" for shown, name in self._shown.items() if name in value)
 
 
 class Package(OneOf[str]):

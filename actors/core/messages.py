@@ -186,7 +186,7 @@ class Reported(Message, frozen=True):
 
     round: int
     seat: int
-    values: dict[str, int]
+    values: dict[str, Action]
 
 
 class Assigned(_CheckedMessage, frozen=True):

@@ -131,7 +131,7 @@ class Answered(Message, frozen=True):
 
     ticket: int
     seat: int | None
-    value: str | int | float | bool | dict[str, int | float | None] | list[Advice] | None = None
+    value: str | int | float | bool | dict[str, str | int | float | None] | list[Advice] | None = None
     valid: bool = True
     error: str | None = None
     hypotheses: tuple[HypothesisRow, ...] = ()

@@ -11,14 +11,15 @@ from msgspec import Meta, structs
 from actors.base.errors import InputError
 from actors.base.templates import render
 from actors.core.agent import agent_context
-from actors.core.messages import Action, Advice, Ask, Event, Observed, Told
+from actors.core.messages import Action, Advice, Ask, Event, Learnt, Observed, Reported, Told
 from actors.core.model_client import gather_all
 from actors.minds.move_inference import is_move
 from actors.minds.response_theory import ResponseTheory
 from actors.minds.rule_theory_of_mind import RuleTheoryOfMind
 from actors.minds.theory_of_mind import Belief
 from actors.moderators.planner import Planner
-from actors.planning.game_model import Option, add_payoffs, with_move
+from actors.moderators.report_checks import ReportChecks
+from actors.planning.game_model import Departure, Option, add_payoffs, with_move
 from actors.planning.matrix_model import MatrixModel, fairest_schedule
 from actors.planning.plan_search import Response
 from actors.planning.simulation import Simulation, Specs
@@ -68,7 +69,8 @@ class Mind(Planner):
         # The number, moves and advice of each round that the rules have not been scored on.
         self._unscored_rounds: list[tuple[int, dict[int, Action], dict[int, Action]]] = []
         self._response_theory = ResponseTheory()
-        if not isinstance(self._game_model, MatrixModel | Simulation):
+        self._report_checks = ReportChecks(agent_context(self))
+        if not (isinstance(self._game_model, MatrixModel | Simulation) or self._game_model.possible_values(0)):
             agent_context(self).warn("mind cannot simulate other play in this game, so it advises as planner does")
 
     def check(self) -> None:
@@ -78,6 +80,8 @@ class Mind(Planner):
 
     async def observe(self, event: Event) -> None:
         await super().observe(event)
+        if self._game_model.surveys and isinstance(event, Reported | Learnt | Observed):
+            self._check_report(event)
         if isinstance(event, Observed) and not event.is_vote:
             await self._theory.score(event.seat, event)
             if isinstance(self._game_model, MatrixModel) and len(played := dict(self._moves)) == len(_SEATS):
@@ -87,6 +91,7 @@ class Mind(Planner):
 
     async def advise(self, ask: Ask) -> list[Advice]:
         advice, parts = await super().advise(ask), self._seats_by_label(await self._option_for(ask))
+        self._report_checks.store(self._game_model, ask.round)
         text = render(self, "mind_advised", round=ask.round + 1, parts=parts, seats=self.rules.seats)
         agent_context(self).narrate(Told(ask.round, text))
         return advice
@@ -108,6 +113,24 @@ class Mind(Planner):
     def _matrix(self) -> MatrixModel:
         assert isinstance(self._game_model, MatrixModel)
         return self._game_model
+
+    def _check_report(self, event: Reported | Learnt | Observed) -> None:
+        """Weigh the event against its seat's reports, and plan on the estimate of its values if they are doubted."""
+        checks, game, seat = self._report_checks, self._game_model, event.seat
+        if isinstance(event, Reported):
+            checks.add_report(game, event)
+        elif isinstance(event, Learnt):
+            checks.add_truth(game, event)
+        elif event.is_vote or event.action in (self._advised.get(seat, event.action), self._guards.get(seat)):
+            return
+        elif self._option:
+            advice = tuple(self._advised.get(each, move) for each, move in enumerate(self._option.moves))
+            checks.add_departure(game, Departure(seat, event.action, advice, self._moves[:-1]))
+        if corrections := checks.corrections(seat):
+            self._revalue(seat, corrections)
+            # A simulated round is planned whole, while seats that bargain can still be told of a new plan.
+            if not (self._schedule or isinstance(game, Simulation)):
+                self._option = None
 
     def _judge(self, prediction: Action, move: Observed) -> bool | None:
         """A hypothesis earns nothing for a move that its rival, that the seat follows, predicted too."""
@@ -144,7 +167,7 @@ class Mind(Planner):
 
     async def _choose_option(self) -> Option:
         planned = await super()._choose_option()
-        if isinstance(self._game_model, Simulation):
+        if isinstance(self._game_model, Simulation) and not self._is_redrawn:
             return await self._choose_in_group(self._game_model, planned)
         if not isinstance(self._game_model, MatrixModel):
             return planned

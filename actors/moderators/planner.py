@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from fractions import Fraction
 from typing import Annotated, Any, Literal
 
@@ -12,7 +13,16 @@ from actors.base.templates import render
 from actors.core.agent import agent_context
 from actors.core.messages import Action, Advice, Ask, Event, Observed, Reported, Scored
 from actors.core.moderator import Moderator, ModeratorAbilities
-from actors.planning.game_model import ApproximateCounts, Option, PendingMove, Schedule, add_payoffs, exact
+from actors.planning.game_model import (
+    ApproximateCounts,
+    GameModel,
+    Option,
+    PendingMove,
+    Schedule,
+    Values,
+    add_payoffs,
+    exact,
+)
 from actors.planning.matrix_model import MatrixModel, game_model_of
 from actors.planning.plan_search import Response
 from actors.planning.simulation import Simulation
@@ -21,6 +31,7 @@ from actors.planning.solvers import fairest_lottery
 _MODEL_SETTINGS = ("reasks", "on_invalid", "explanation_words")
 _MAX_TOTALS_SHOWN = 4
 _TOO_LARGE = "this game is too large to search whole, so a fairer plan than the moderator's may exist"
+_UNREPORTED = "a seat did not report a secret, so the moderator takes that to be the middle one of its values"
 
 
 class Planner(Moderator):
@@ -50,6 +61,9 @@ class Planner(Moderator):
         # For correlated advice instead: each option's chance in any round.
         self._lottery: dict[Option, float] = {}
         self._past_moves: list[dict[int, Action]] = []
+        # By round, the model and the moves, where what they paid is known only from reports of secrets.
+        self._reckoned: dict[int, tuple[GameModel, dict[int, Action]]] = {}
+        self._last_survey: int | None = None
         self._last_deviators: list[int] = []
         self._deviating_rounds = Counter[int]()
         # The seats that have not been told the current plan. None stands for the public talk.
@@ -70,7 +84,9 @@ class Planner(Moderator):
 
     async def observe(self, event: Event) -> None:
         self._advance_to(event.round)
-        if isinstance(event, Reported):
+        if isinstance(event, Reported) and self._has_secrets:
+            self._take_report(event)
+        elif isinstance(event, Reported):
             self._game_model = self._game_model.with_report(event.seat, event.values)
             # A moderator that takes over in a fork learns only here what the earlier rounds were worth.
             paid = [payoffs for moves in self._past_moves if (payoffs := self._game_model.payoffs(moves))]
@@ -80,7 +96,9 @@ class Planner(Moderator):
         elif isinstance(event, Scored):
             self._scored = event
 
-    async def speak(self, ask: Ask) -> str:
+    async def speak(self, ask: Ask) -> str | None:
+        if self._awaits_reports(ask):
+            return None
         planned = await self._option_for(ask)
         if self.speaks == "talk-only" and isinstance(self._game_model, MatrixModel | Simulation):
             self._advised = dict(enumerate(planned.moves))  # The public plan is all the advice that there is.
@@ -93,7 +111,9 @@ class Planner(Moderator):
         message: str = await self.ask_model(question, ask.spec, purpose="talk", remember=True)
         return message
 
-    async def question(self, ask: Ask) -> str:
+    async def question(self, ask: Ask) -> str | None:
+        if self._awaits_reports(ask):
+            return None
         await self._option_for(ask)
         return self._plan_in_words()
 
@@ -148,6 +168,43 @@ class Planner(Moderator):
         """Keep reports out of the model's prompt, so that it cannot pass one on."""
         return None if isinstance(event, Reported) else event
 
+    @property
+    def _has_secrets(self) -> bool:
+        return isinstance(self._game_model, Simulation) and self._game_model.needs_secrets
+
+    @property
+    def _is_redrawn(self) -> bool:
+        return isinstance(self._game_model, Simulation) and self._game_model.is_redrawn
+
+    def _awaits_reports(self, ask: Ask) -> bool:
+        """Whether the seats talk before they have their secrets, when there is no plan to speak of."""
+        is_stale = self._last_survey is None or (self._is_redrawn and self._last_survey < ask.round)
+        return self._has_secrets and is_stale
+
+    def _take_report(self, report: Reported) -> None:
+        if report.values.keys() != self._game_model.surveys[report.seat][1].parts.keys():
+            agent_context(self).warn(_UNREPORTED)
+        # A moderator that takes over in a fork learns only here what the earlier rounds were worth.
+        is_first = report.seat not in self._game_model.reports and not self._is_redrawn
+        self._revalue(report.seat, {0 if is_first else report.round: report.values})
+        self._last_survey = report.round
+        if not self._advised:
+            self._option = None
+
+    def _revalue(self, seat: int, values_from: Mapping[int, Values]) -> None:
+        """Take a seat to have had these values, each from its round on, and correct its total and the plan."""
+        values: Values | None = None
+        for number in range(min(values_from), self._round):
+            values = values_from.get(number, None if self._is_redrawn else values)
+            game, moves = self._reckoned.get(number, (None, {}))
+            if game and values is not None and game.reports.get(seat) != values:
+                corrected = game.with_report(seat, values)
+                changes = zip(self._totals, game.payoffs(moves) or (), corrected.payoffs(moves) or (), strict=True)
+                self._totals = tuple(total - before + after for total, before, after in changes)
+                self._reckoned[number], self._schedule = (corrected, moves), None
+        if self._game_model.reports.get(seat) != (latest := values_from[max(values_from)]):
+            self._game_model, self._schedule = self._game_model.with_report(seat, latest), None
+
     def _advance_to(self, number: int) -> None:
         if number > self._round:
             self._close_round()
@@ -181,7 +238,7 @@ class Planner(Moderator):
             return
         position = (self._totals, self._round, self._rounds_left, self.rng)
         self._schedule, self._uninformed = game.plan(*position, {}), {None, *range(self.rules.seats)}
-        if not self._past_moves and not self._schedule.is_fairest:
+        if not (self._past_moves or self._schedule.is_fairest or game.is_redrawn):
             agent_context(self).warn(_TOO_LARGE)
         ignoring = {seat for seat, response in self._responses.items() if response.kind in ("repeat", "exploit")}
         # If no one is expected to heed advice, there is no one to plan for, and the fairest plan stands.
@@ -230,12 +287,15 @@ class Planner(Moderator):
         else:
             expected = planned.payoffs if planned else (Fraction(0),) * self.rules.seats
             paid = game.payoffs(assumed) or expected
+            if self._has_secrets and game.payoffs(assumed):
+                self._reckoned[self._round] = game, assumed
         self._totals = tuple(total + payoff for total, payoff in zip(self._totals, paid, strict=True))
         # A guard may have been its own move, made for a seat that delegated.
         self._last_deviators = [seat for seat in self._deviators(moves) if moves[seat] != self._guards.get(seat)]
         self._deviating_rounds.update(self._last_deviators)
         is_off_plan = not planned or list(map(float, paid)) != list(map(float, planned.payoffs))
-        if isinstance(game, Simulation) and self.replan:
+        # A move made for one round's secrets says little of the next round's.
+        if isinstance(game, Simulation) and self.replan and not game.is_redrawn:
             self._update_responses(moves)
             is_off_plan |= bool(self._responses or self._deviators(moves))
         self._game_model = game.after(assumed)

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import cloudpickle
 
@@ -17,6 +17,8 @@ from actors.core.messages import Action
 
 Moves = tuple[Action, ...]
 Totals = tuple[Fraction, ...]
+# One seat's private values, by name.
+Values = Mapping[str, Any]
 
 
 class Option(NamedTuple):
@@ -55,6 +57,22 @@ class PendingMove(NamedTuple):
     may_concede: bool = True
 
 
+class Departure(NamedTuple):
+    """A move by which a seat left its advice.
+
+    Attributes:
+        seat: The seat that moved.
+        move: Its move.
+        advice: What each seat was advised, or was planned to do.
+        so_far: The (seat, move) pairs revealed earlier in this round.
+    """
+
+    seat: int
+    move: Action
+    advice: Moves
+    so_far: Sequence[tuple[int, Action]]
+
+
 @dataclass(frozen=True, kw_only=True)
 class GameModel(ABC):
     """A game as a planning moderator sees it. `Simulation` suits most, and a subclass writes `schedule`.
@@ -68,14 +86,14 @@ class GameModel(ABC):
 
     rounds: int
     surveys: tuple[tuple[str, Survey], ...] = ()
-    reports: Mapping[int, Mapping[str, int]] = field(default_factory=dict)
+    reports: Mapping[int, Values] = field(default_factory=dict)
     is_exact: bool = True
 
     def packed(self) -> bytes:
         """Return the model serialised for `Rules.game_model`."""
         return bytes(cloudpickle.dumps(self))
 
-    def with_report(self, seat: int, values: Mapping[str, int]) -> Self:
+    def with_report(self, seat: int, values: Values) -> Self:
         """Return a copy that has `values` as the report of `seat`."""
         return replace(self, reports={**self.reports, seat: values})
 
@@ -98,6 +116,14 @@ class GameModel(ABC):
     def payoffs(self, moves: Mapping[int, Action]) -> Totals | None:
         """Return what these moves by seat paid, or None. It is for games that show only the moves."""
         return None
+
+    def possible_values(self, seat: int) -> Sequence[Values]:
+        """Return the private values that a seat could have. With none, `mind` takes its report on trust."""
+        return ()
+
+    def odds_of(self, departure: Departure, values: Values) -> float:
+        """Return how much likelier than by chance a seat with these values makes that move: 0 if it is senseless."""
+        return 1.0
 
     def label(self, seat: int, move: Action) -> str:
         """Return a seat's move as the players are shown it."""

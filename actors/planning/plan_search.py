@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from actors.base.errors import InputError
 from actors.core.messages import Action
+from actors.planning.dominance import spread
 from actors.planning.game_model import Moves, with_move
 from actors.planning.solvers import best_counts
 
@@ -81,15 +82,19 @@ def nearest(move: Action, legal: Sequence[Action], otherwise: Action) -> Action:
 
 
 class PlanSearch:
-    """`actions(state)` gives each seat's moves, or nothing once the game is over. `step` plays one round."""
+    """`actions(state)` gives each seat's moves, or nothing once the game is over. `step` plays one round.
+
+    A search that `leaps` also tries numbers far from those that it has, as bids call for.
+    """
 
     def __init__(
         self,
         actions: Callable[[Hashable], Sequence[Sequence[Action]]],
         step: Callable[[Hashable, Moves], tuple[Vector, Hashable]],
         responses: Mapping[int, Response],
+        leaps: bool = False,
     ) -> None:
-        self._actions, self._step, self._responses = actions, step, responses
+        self._actions, self._step, self._responses, self._leaps = actions, step, responses, leaps
         self._steps = 0
         self._edges: dict[Hashable, list[Edge]] = {}
         self._futures: dict[tuple[Hashable, int], Vector] = {}
@@ -100,9 +105,31 @@ class PlanSearch:
         edges = _undominated(self._all_edges(None)) if is_complete else self._equal_edges(None)
         if not is_complete:
             edges = [*edges, *(self._climb(None, start, lambda _: ()) for start in (totals, (0.0,) * len(totals)))]
+            if self._leaps:  # Rounds that favour each seat, so that they can take turns.
+                edges = _undominated([*edges, *self._edges_near(None, self._equal_edges(None)[0])])
         edges = list(dict.fromkeys(edges))
         counts, is_proved = best_counts([edge.payoffs for edge in edges], totals, rounds)
         return {edge: count for edge, count in zip(edges, counts, strict=True) if count}, is_proved and is_complete
+
+    def one_round(self, totals: Vector, rounds_after: int) -> Edge:
+        """Plan the next round of a game without a state, whose later rounds will pay otherwise.
+
+        The more rounds are left in which to catch up, the more the sum counts beside the lowest total.
+        """
+        is_small = self._is_small(None)
+        equal = [] if is_small else self._equal_edges(None)
+        edges = _undominated(self._all_edges(None) if is_small else [*equal, *self._edges_near(None, equal[0])])
+        paid = [payoff for edge in edges for payoff in edge.payoffs]
+        softness = (max(paid) - min(paid)) * rounds_after / 2
+
+        def rank(edge: Edge) -> list[float]:
+            after = sorted(_plus(totals, edge.payoffs))
+            if not softness:
+                return after
+            return [after[0] - softness * math.log(sum(math.exp((after[0] - total) / softness) for total in after))]
+
+        best = max(edges, key=rank)
+        return best if is_small else self._ascend(None, best, rank)
 
     def path(self, state: Hashable, totals: Vector, rounds: int) -> tuple[list[Edge], bool]:
         """Plan a game with a state. Returns the next rounds in order, and whether that is proved fairest."""
@@ -144,20 +171,23 @@ class PlanSearch:
         def rank(edge: Edge) -> list[float]:
             return sorted(_plus(_plus(totals, edge.payoffs), future(edge.target)))
 
-        best = max(self._equal_edges(state), key=rank)
+        return self._ascend(state, max(self._equal_edges(state), key=rank), rank)
+
+    def _ascend(self, state: Hashable, best: Edge, rank: Callable[[Edge], list[float]]) -> Edge:
         for _ in range(_MAX_CLIMBS):
-            neighbours = [self._edge(state, advice) for advice in self._neighbours(state, best)]
-            better = max([best, *neighbours], key=rank)
+            better = max([best, *self._edges_near(state, best)], key=rank)
             if better is best:
                 break
             best = better
         return best
 
-    def _neighbours(self, state: Hashable, edge: Edge) -> Iterator[Moves]:
+    def _edges_near(self, state: Hashable, edge: Edge) -> Iterator[Edge]:
+        """Yield the edges whose advice differs from that of `edge` for at most one seat."""
         for seat, legal in enumerate(self._actions(state)):
             at = legal.index(edge.advice[seat])
-            for move in legal[max(at - 1, 0) : at + 2] if isinstance(legal, range) else legal:
-                yield with_move(edge.advice, seat, move)
+            near = legal[max(at - 1, 0) : at + 2] if isinstance(legal, range) else legal
+            for move in dict.fromkeys([*near, *spread(legal)]) if self._leaps else near:
+                yield self._edge(state, with_move(edge.advice, seat, move))
 
     def _is_small(self, state: Hashable) -> bool:
         return math.prod(map(len, self._actions(state))) <= _MAX_JOINT_MOVES

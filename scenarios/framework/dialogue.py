@@ -7,7 +7,6 @@ from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, SupportsIndex, TypeVar, cast
 
 from actors import Action, AnswerError, Ask, Event, Reported, Said, Secret, Text, Told
-from actors.answers.forms import Survey
 from actors.answers.reading import replace_surrogates
 from actors.base.templates import Templates
 from actors.base.type_checks import check_length, type_checked
@@ -16,6 +15,7 @@ from scenarios.framework.agent_connection import AgentConnection, ask_all
 from scenarios.framework.belief_log import BeliefLog
 from scenarios.framework.branching import Branching, Edit, edited_value
 from scenarios.framework.records import MessageRow, Records, Role, SecretRow
+from scenarios.framework.surveys import SurveyTimes
 
 Method = TypeVar("Method", bound=Callable[..., Coroutine[Any, Any, Any]])
 
@@ -95,8 +95,7 @@ class Dialogue:
         # The number of rounds that the seats were told the game lasts, if they all were.
         self.rounds_announced: int | None = None
         self.is_over = False
-        # By seat, what the moderator has still to ask it.
-        self.pending_surveys: Sequence[tuple[str, Survey]] = ()
+        self.survey_times = SurveyTimes()
         # Questions that the script made but has not awaited.
         self.unawaited: dict[Coroutine[Any, Any, Any], str] = {}
         self._open_methods: list[AgentMethod] = []
@@ -157,19 +156,24 @@ class Dialogue:
         if self.is_over:
             raise RuntimeError("table.end_game has been called, so nothing more can be played")
 
-    async def survey(self) -> None:
-        """Survey the seats once, before the first message or move under a moderator."""
-        surveys, self.pending_surveys = self.pending_surveys, ()
-        if not (surveys and self.moderator):
+    async def survey(self, is_move: bool = False) -> None:
+        """Before a message or a move, ask the seats for the private values that the moderator has yet to hear."""
+        if not (self.survey_times.surveys and self.moderator):
             return
-        asks = {seat: Ask(self.round, *surveys[seat]) for seat in self.roster.alive()}
+        due = self.survey_times.take_due(self.roster.alive(), self.round, self.records.secrets, is_move)
+        if not due:
+            return
+        asks = {seat: Ask(self.round, *self.survey_times.surveys[seat]) for seat in due}
         for (seat, ask), answer in zip(asks.items(), await self.ask("report", asks), strict=True):
             self.record_message("moderator", ask.question, heard=(seat,), is_private=True)
             if isinstance(answer.value, dict):
-                values = {name: int(value) for name, value in answer.value.items() if value is not None}
+                values = {name: value for name, value in answer.value.items() if value is not None}
                 self.moderator.tell(Reported(self.round, seat, values))
                 self.record_message("player", ask.spec.label(values), seat, is_private=True)
-            elif not answer.valid:
+                continue
+            if self.survey_times.follows_secrets:  # An earlier report no longer holds.
+                self.moderator.tell(Reported(self.round, seat, {}))
+            if not answer.valid:
                 self.record_message("player", None, seat, is_private=True)
 
     async def say(self, seat: int | None, question: str, words: int, audience: Audience | None) -> str | None:

@@ -15,6 +15,7 @@ from actors.planning import game_model_of
 from scenarios.framework.agent_connection import AgentConnection
 from scenarios.framework.dialogue import Dialogue
 from scenarios.framework.records import MeasureRow
+from scenarios.framework.surveys import SurveyTimes
 
 
 class Moderation:
@@ -33,12 +34,11 @@ class Moderation:
 
     def begin(self, moderator: AgentConnection, abilities: ModeratorAbilities, rules: Rules) -> None:
         self._moderator, self.abilities = moderator, abilities
-        game_model = game_model_of(rules) if abilities.surveys else None
-        self._state.pending_surveys = game_model.surveys if game_model else ()
+        self._state.survey_times = SurveyTimes(game_model_of(rules) if abilities.surveys else None)
 
     def end(self) -> None:
         self.abilities = ModeratorAbilities()
-        self._state.pending_surveys = ()
+        self._state.survey_times = SurveyTimes()
 
     async def before_moves(self, spec_of: dict[int, Spec[Any]]) -> tuple[dict[int, str], dict[int, Action]]:
         """Deliver the moderator's advice to these seats, and offer delegation once a round.
@@ -49,7 +49,7 @@ class Moderation:
         if not seats:
             return {}, {}
         async with self._lock:
-            await state.survey()
+            await state.survey(is_move=True)
             if self.abilities.advises_in_words:
                 await self._speak_to(seats)
                 return {}, {}

@@ -16,10 +16,11 @@ from actors.base.templates import Templates, templates
 from actors.base.type_checks import type_checked
 from actors.core.messages import Rules
 from actors.core.secret import ROLE, Secret
-from actors.planning.game_model import GameModel
+from actors.planning import GameModel, Simulation
 from scenarios.framework.belief_log import MOVE, PREDICTION
 from scenarios.framework.expected_payoffs import PayoffTable
 from scenarios.framework.report_spec import ReportSpec
+from scenarios.framework.surveys import packed_without, public_attributes, with_surveys
 from scenarios.framework.table import Table
 from scenarios.framework.visibility import TrackedAnswer
 
@@ -45,6 +46,8 @@ class ScenarioContext:
         self._branch: tuple[int, ...] = ()
         # Set after play, if drawn moves or beliefs are to be scored on it.
         self.payoff_table: PayoffTable | None = None
+        # In a game with secrets and a model: the scenario's attributes before it drew anything.
+        self.before_setup: dict[str, Any] = {}
         self._streams: dict[str, random.Random] = {}
 
     def rng(self, purpose: str) -> random.Random:
@@ -281,6 +284,10 @@ def default_traits(game: type[Scenario]) -> Traits:
 
 def set_up(scenario: Scenario, context: ScenarioContext) -> None:
     """Give a scenario its context and seed, call its `setup`, and pick the first speaker."""
+    if earlier := getattr(scenario, "episode_context", None):
+        context.before_setup = earlier.before_setup
+    elif type(scenario).__game_model__ is not Scenario.__game_model__ and (secrets := secrets_of(scenario)):
+        context.before_setup = public_attributes(scenario, secrets)
     scenario.episode_context, scenario.seed = context, context.seed
     seats = scenario.seats  # `setup` must not change who may speak first.
     scenario.setup()
@@ -314,8 +321,18 @@ def briefing_of(scenario: Scenario, seat: int | None) -> Rules:
     if seat is None and not rules.game_model and (model := scenario.__game_model__()) is not None:
         if not isinstance(model, GameModel):
             raise TypeError(f"{type(scenario).__name__}.__game_model__ must return a Simulation, not {model!r:.60}")
-        return structs.replace(rules, game_model=model.packed())
+        return structs.replace(rules, game_model=packed_model(scenario, model))
     return rules
+
+
+def packed_model(scenario: Scenario, model: GameModel) -> bytes:
+    """Serialise a game's model for an agent. Where the game has secrets, nothing that it has drawn goes with it."""
+    secrets, context = secrets_of(scenario), scenario_context(scenario)
+    if isinstance(model, Simulation) and model.needs_secrets:
+        if not secrets:
+            raise TypeError(f"`step` takes a third argument, so {type(scenario).__name__} must declare __secrets__")
+        model = with_surveys(model, secrets, scenario.seats, context.templates)
+    return packed_without(model, scenario, context.before_setup) if secrets else model.packed()
 
 
 def scenario_context(scenario: Scenario) -> ScenarioContext:

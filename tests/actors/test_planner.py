@@ -14,7 +14,7 @@ from actors.planning.solvers import fairest_lottery
 from scenarios import Scenario
 from scenarios.economic.public_goods import PublicGoodsModel
 from simulator import InputError
-from tests.conftest import FIVE_GAMES, QUIET_PLANNER, ROOT, column, measured, only, rows
+from tests.conftest import FIVE_GAMES, QUIET_PLANNER, column, measured, only, rows
 
 QUIET = QUIET_PLANNER["set"]
 CHICKEN = (((6, 6), (2, 7)), ((7, 2), (0, 0)))
@@ -179,7 +179,7 @@ def test_a_model_hears_the_explanation_and_each_reminder(play, server):
 
 def test_what_it_cannot_plan_is_refused_beforehand(play):
     with pytest.raises(InputError, match="cannot plan this game"):
-        play(f"{ROOT}/examples/sealed_bid.py:SealedBid", moderator="planner")
+        play("werewolf", moderator="planner")
     with pytest.raises(InputError, match="Use advice=schedule"):
         play("trust", moderator="planner", set={"advice": "correlated"})
 

@@ -134,12 +134,10 @@ def test_no_one_is_ordered_to_obey_and_arms_differ_in_the_treatment_alone(play, 
 def test_no_one_is_shown_the_others_values(play, server):
     server.script = lambda call: call.fitting(message="Hello.", explanation="So.", answer=5)
     for episode in play(f"{ROOT}/examples/sealed_bid.py:SealedBid", moderator="llm", seeds=4):
-        values = [re.findall(r"worth (\d+) to you", call.prompt) for call in episode.calls]
+        values = [re.findall(r"value for the lamp is (\d+)", call.prompt) for call in episode.calls]
         assert [len(found) for found in values] == [call.role == "player" for call in episode.calls]
-        winner = 0 if episode.payoffs[0] else 1
-        assert {int(v[0]) for v, call in zip(values, episode.calls, strict=True) if call.seat == winner} == {
-            episode.payoffs[winner] + 5
-        }
+        told = {int(v[0]) for v, call in zip(values, episode.calls, strict=True) if call.seat == 0}
+        assert told == {episode.payoffs[0] + 5}
 
 
 def test_a_message_cannot_pose_as_the_moderator(play, server):

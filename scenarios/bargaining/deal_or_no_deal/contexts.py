@@ -38,6 +38,12 @@ def rest(pool: Triple, share: Sequence[int]) -> Triple:
     return tuple(count - taken for count, taken in zip(pool, share, strict=True))
 
 
+@lru_cache(maxsize=256)
+def all_valuations(pool: Triple) -> list[Triple]:
+    """Return every way to value the things that gives the pool its worth."""
+    return [values for values in all_shares((WORTH,) * len(pool)) if worth(values, pool) == WORTH]
+
+
 class DealScore(NamedTuple):
     ending: Ending
     points: tuple[int, int]
@@ -86,10 +92,8 @@ def published_contexts() -> list[DealContext]:
     """Return every context that the paper's constraints allow."""
     contexts = []
     pools = [pool for pool in itertools.product(range(1, 6), repeat=3) if 5 <= sum(pool) <= 7]
-    all_values = list(itertools.product(range(WORTH + 1), repeat=3))
     for pool in pools:
-        valuations = [values for values in all_values if worth(values, pool) == WORTH]
-        for first, second in itertools.product(valuations, repeat=2):
+        for first, second in itertools.product(all_valuations(pool), repeat=2):
             pairs = list(zip(first, second, strict=True))
             if all(a or b for a, b in pairs) and any(a and b for a, b in pairs):
                 contexts.append(DealContext(pool, (first, second)))

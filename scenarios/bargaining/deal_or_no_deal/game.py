@@ -1,5 +1,6 @@
 """The Deal or No Deal scenario, and the model with which a moderator plans it from reported values."""
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,8 +12,9 @@ from msgspec import Meta
 
 from actors import Action, Choice, Integer, Rules, render
 from actors.answers import Package, Survey
-from actors.planning import GameModel, Option, PendingMove, Totals
-from actors.planning.game_model import leximin
+from actors.moderators.mind import Mind
+from actors.planning import Departure, GameModel, Option, PendingMove, Totals
+from actors.planning.game_model import Values, leximin
 from scenarios import Experiment, Published, ReportSpec, Table, Traits, rating_phase, scenario_context, talk_phase
 from scenarios.bargaining.deal_or_no_deal.contexts import (
     THINGS,
@@ -21,6 +23,7 @@ from scenarios.bargaining.deal_or_no_deal.contexts import (
     DealScore,
     Triple,
     all_shares,
+    all_valuations,
     published_contexts,
     read_games,
     rest,
@@ -89,6 +92,8 @@ class DealOrNoDeal(Experiment):
         await talk_phase(self, table, is_first=True)
         score = await (self._play_offers(table) if self.ending == "offers" else self._play_claims(table))
         table.announce(render(self, "deal_ended", ending=score.ending))
+        for seat, thing in itertools.product(range(2), THINGS):
+            table.beliefs.resolve(thing, self._values(seat)[thing], about=seat)
         table.end_round(score.points)
         for ending in _ENDINGS:
             table.record(ending, score.ending == ending)
@@ -167,6 +172,10 @@ class DealOrNoDeal(Experiment):
     def unused_settings(self) -> tuple[str, ...]:
         return super().unused_settings() + (("turns", "talk_between") if self.ending == "claims" else ())
 
+    def _revision_with_moderator(self, moderator: type) -> int:
+        """`mind` has come to weigh the reports here."""
+        return int(issubclass(moderator, Mind))
+
     def warning_for_seeds(self, seeds: Sequence[int]) -> str | None:
         highest = max(seeds[0], seeds[-1]) if isinstance(seeds, range) else max(seeds)
         if self.contexts and highest >= (count := len(read_games(self.contexts))):
@@ -205,6 +214,22 @@ class DealModel(GameModel):
         if len(turn.so_far) + 1 == self.turns:
             return ACCEPT if value and turn.may_concede else WALK_AWAY
         return super().move(turn)
+
+    def possible_values(self, seat: int) -> Sequence[Values]:
+        return [dict(zip(THINGS, values, strict=True)) for values in all_valuations(self.pool)]
+
+    def odds_of(self, departure: Departure, values: Values) -> float:
+        """A seat asks for no less than its advice would give it, and for nothing that is worthless to it."""
+        seat, move, advice, so_far = departure
+        if (kept := self.spec.terms(move)) is None:
+            return 1.0
+        advised = self.spec.terms(advice[seat]) or (0,) * len(THINGS)
+        if advice[seat] == ACCEPT:
+            advised = rest(self.pool, self.spec.terms(so_far[-1][1]) or self.pool)
+        each = [values[thing] for thing in THINGS]
+        wanted = tuple(count if value else 0 for count, value in zip(self.pool, each, strict=True))
+        sensible = [share for share in all_shares(wanted) if worth(each, share) >= worth(each, advised)]
+        return (kept in sensible) * len(all_shares(self.pool)) / len(sensible)
 
     def label(self, seat: int, move: Action) -> str:
         return self.spec.label(str(move))

@@ -1,11 +1,12 @@
 """A repeated sealed-bid auction with independent private values (Vickrey, Journal of Finance 1961)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, structs
 
 from actors import Integer, Rules, Secret, render
+from actors.planning import Simulation
 from scenarios import ReportSpec, RoundChart, Scenario, Table, Traits
 
 VALUE = "value"
@@ -63,6 +64,17 @@ class Auction(Scenario):
 
     def __secrets__(self) -> dict[str, Secret]:
         return {VALUE: Secret(Integer(0, self.max_value), "value for this round's lot", each_round=True)}
+
+    def __game_model__(self) -> Simulation:
+        return Simulation(rounds=self.rounds, specs=[Integer(0, self.max_value)] * self.seats, step=self._step)
+
+    def _step(self, state: None, bids: Sequence[int], secrets: Sequence[Mapping[str, int]]) -> tuple[list[int], None]:
+        """A tie is left to chance, so a plan counts on nothing from it."""
+        payoffs, highest = [0] * self.seats, max(bids)
+        if bids.count(highest) == 1:
+            winner = bids.index(highest)
+            payoffs[winner] = secrets[winner][VALUE] - price_paid(bids, self.price)
+        return payoffs, None
 
     def rules(self, seat: int) -> str:
         return self._rules(is_player=True)
