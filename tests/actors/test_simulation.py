@@ -88,8 +88,8 @@ def test_followers_reach_the_optimum(play, game, settings, best, moderator):
     assert only(play(game, players="follower", moderator=moderator, set=quiet | settings)).u_star == best
 
 
-def test_mind_advises_deal_as_the_planner_does_and_says_so(play, capsys):
-    results = play("deal", players="follower", seeds=5, set=SEARCH, sweep={"moderator": ["planner", "mind"]})
+def test_mind_advises_negotiation_as_the_planner_does_and_says_so(play, capsys):
+    results = play("negotiation", players="follower", seeds=5, set=SEARCH, sweep={"moderator": ["planner", "mind"]})
     assert [e.payoffs for e in results if e.moderator == "mind"] == [
         e.payoffs for e in results if e.moderator == "planner"
     ]
