@@ -27,6 +27,7 @@ from actors.core.moderator import Moderator, ModeratorAbilities
 from actors.core.player import Player, View
 from actors.core.protocol import HypothesisRow
 from actors.core.secret import Secret
+from actors.core.tools import ToolContext
 from actors.minds.theory_of_mind import Belief, TheoryOfMind
 
 _refuse_shadows()
@@ -65,6 +66,7 @@ __all__ = [
     "Text",
     "TheoryOfMind",
     "Told",
+    "ToolContext",
     "View",
     "agent_context",
     "render",

@@ -67,6 +67,7 @@ class Results:
     beliefs = _lazy_table("beliefs")
     secrets = _lazy_table("secrets")
     calls = _lazy_table("calls")
+    tool_calls = _lazy_table("tool_calls")
     # What scenarios recorded, and what the measure functions give for each episode that did not fail.
     measures = _lazy_table("measures")
 

@@ -20,7 +20,19 @@ _NEEDS_ESCAPE = re.compile(r"[\x85\u2028\u2029]|<(?=[|\uff5c/A-Za-z<])|\[(?=/?[A
 
 def quoted(text: object) -> str:
     """Quote an agent's words as one line, so that they cannot pose as the rules or as another speaker."""
-    return _NEEDS_ESCAPE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(str(text), ensure_ascii=False))
+    return _escaped_json(str(text))
+
+
+def as_data(text: str) -> str:
+    """Do the same for a tool's result. One that is JSON already is not quoted again."""
+    try:
+        return _escaped_json(msgspec.json.decode(text))
+    except (ValueError, RecursionError):
+        return quoted(text)
+
+
+def _escaped_json(value: object) -> str:
+    return _NEEDS_ESCAPE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False))
 
 
 def number(value: float) -> str:

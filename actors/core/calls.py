@@ -33,6 +33,8 @@ class CallKey(NamedTuple):
     topic: Topic
     turn: int
     reask: int
+    # How many replies with tool calls came before it, within this re-ask.
+    step: int = 0
 
 
 class Question(NamedTuple):
@@ -57,6 +59,12 @@ def call_seed(episode: str, attempt: int, key: CallKey) -> int:
     return derive_seed(episode, attempt, *topic_fields, key.turn, key.reask, *added) >> 33
 
 
+def _hashed(message: ChatMessage) -> tuple[object, ...]:
+    if message.tool_calls:
+        return message.role, message.content, [(call.name, call.arguments) for call in message.tool_calls]
+    return message.role, message.content
+
+
 class RequestHasher:
     """Hashes one agent's requests, reading only the messages that are new since the one before."""
 
@@ -71,7 +79,7 @@ class RequestHasher:
             self._read, self._state = (), hashlib.sha256(b"[[")
         # The last message may be the question alone, or go on growing.
         for message in messages[len(self._read) : -1]:
-            self._state.update(_encode((message.role, message.content)) + b",")
+            self._state.update(_encode(_hashed(message)) + b",")
         self._read = messages[:-1]
         parts = (
             request.schema,
@@ -85,6 +93,6 @@ class RequestHasher:
             request.aside_from,
         )
         state = self._state.copy()
-        state.update(_encode((messages[-1].role, messages[-1].content)) + b"]," if messages else b"],")
+        state.update(_encode(_hashed(messages[-1])) + b"]," if messages else b"],")
         state.update(_encode((*parts, *added_fields(request, 1 + len(parts))))[1:])
         return state.hexdigest()[:32]

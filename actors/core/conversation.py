@@ -155,14 +155,16 @@ class Conversation:
         self.cuts += 1
         return before - len(self._recalled)
 
-    def messages(self, tail: Sequence[PromptEntry], config: ModelConfig) -> tuple[ChatMessage, ...]:
-        """Return the prompt with `tail` at its end, cut until it and a reply fit the window."""
-        messages = self._assemble(tail)
+    def messages(
+        self, tail: Sequence[PromptEntry], config: ModelConfig, after: tuple[ChatMessage, ...] = ()
+    ) -> tuple[ChatMessage, ...]:
+        """Return the prompt with `tail` and then `after` at its end, cut until it and a reply fit the window."""
+        messages = self._assemble(tail) + after
         if config.context_window:
             reply_tokens = config.max_tokens or min(config.reply_cap, config.context_window // 2)
             max_characters = (config.context_window - reply_tokens) * _CHARACTERS_PER_TOKEN
             while _length(messages) > max_characters and self.cut():
-                messages = self._assemble(tail)
+                messages = self._assemble(tail) + after
             if _length(messages) > config.context_window * _MOST_CHARACTERS_PER_TOKEN:  # A server might truncate it.
                 raise EpisodeFailed(
                     "the rules, secrets and moderator's words, which are never cut, and one question do not fit "

@@ -19,6 +19,7 @@ from actors.core.calls import CallKey, Question, RequestHasher, Topic, call_seed
 from actors.core.conversation import Conversation, ConversationSnapshot, PromptEntry
 from actors.core.messages import Action
 from actors.core.protocol import MoveProbabilities
+from actors.core.tool_use import SeatTools, ToolTurns
 from actors.models.config import ModelConfig
 from actors.models.provider import Reply, Request, Route
 
@@ -61,6 +62,8 @@ class ModelClient:
         self.send_to_predictor: SendToPredictor | None = None
         # Set for a policy under training, whose first unusable reply ends the episode, whatever it was asked.
         self.forfeit: Callable[[str], None] | None = None
+        # Set for an agent that was given tools.
+        self.tools: SeatTools | None = None
         self._send = send
         self._hasher = RequestHasher()
         self._turns: Counter[Topic] = Counter()
@@ -85,6 +88,13 @@ class ModelClient:
 
         Only the question and its accepted answer are remembered, and only if the question says so.
         """
+        # A belief must leave no trace, and a tool might keep one.
+        if not self.tools or question.topic.purpose == "belief":
+            return await self._ask(conversation, question, ToolTurns(None))
+        async with self.tools.turn:
+            return await self._ask(conversation, question, ToolTurns(self.tools))
+
+    async def _ask(self, conversation: Conversation, question: Question, tool_turns: ToolTurns) -> Any:
         topic, spec, templates = question.topic, question.spec, conversation.templates
         current_phrases.set(templates.phrases)  # A predictor has no session that would set it.
         fields = TranslatedFields(spec, question.explanation_words, templates.phrases)
@@ -95,22 +105,28 @@ class ModelClient:
         may_raise_cap = True
         partial: object = None
         for call in itertools.count():
-            messages = conversation.messages(tail, self.config)
-            cuts = conversation.cuts
             is_cap_raised = cap > self.config.reply_cap
-            reply = await self.call(
-                CallKey(topic, question.turn, call),
-                is_aside=not question.remember,
-                memory=conversation.memory,
-                messages=messages,
-                schema=fields.schema,
-                max_tokens=cap,
-                temperature=self.config.temperature,
-                top_p=self.config.top_p,
-                shortest=conversation.is_shortest and not is_cap_raised,
-                aside_from=0 if question.remember else max(messages[-1].content.rfind(question.text), 0),
-                dropped=conversation.dropped,
-            )
+            for step in itertools.count():
+                messages = conversation.messages(tail, self.config, tool_turns.messages)
+                cuts, key = conversation.cuts, CallKey(topic, question.turn, call, step)
+                asked = messages[-1 - len(tool_turns.messages)].content
+                reply = await self.call(
+                    key,
+                    is_aside=not question.remember,
+                    memory=conversation.memory,
+                    messages=messages,
+                    schema=fields.schema,
+                    max_tokens=cap,
+                    temperature=self.config.temperature,
+                    top_p=self.config.top_p,
+                    shortest=conversation.is_shortest and not is_cap_raised,
+                    aside_from=0 if question.remember else max(asked.rfind(question.text), 0),
+                    dropped=conversation.dropped,
+                    tools=tool_turns.specs,
+                    may_call=tool_turns.calls_left > 0,
+                )
+                if not (reply.tool_calls and tool_turns.specs and await self._use_tools(tool_turns, key, reply)):
+                    break
             if reply.stop_reason == "overflow":
                 if is_cap_raised and not reply.output_tokens:  # The larger cap did not fit, so the history stays.
                     cap, may_raise_cap = cap // 2, False
@@ -133,13 +149,22 @@ class ModelClient:
                 continue
             if reply.stop_reason == "overflow" and conversation.cut():
                 continue
+            if reply.tool_calls and tool_turns.specs:  # Their results have told it to answer.
+                continue
+            again = [PromptEntry("user", templates.render("reask", reason=fields.in_text(problem), form=form))]
             if reply.stop_reason == "stop" and reply.text:
-                tail.append(PromptEntry("assistant", reply.text[-_MAX_ECHOED_CHARACTERS:].strip()))
-            tail.append(PromptEntry("user", templates.render("reask", reason=fields.in_text(problem), form=form)))
+                again.insert(0, PromptEntry("assistant", reply.text[-_MAX_ECHOED_CHARACTERS:].strip()))
+            tail += tool_turns.end_with(again)
         self._next_cap = max(self._next_cap, cap)
         if question.remember:
             conversation.remember(tail[0], fields.answer_alone(reply.text), answer, reply.memory)
         return answer
+
+    async def _use_tools(self, tool_turns: ToolTurns, key: CallKey, reply: Reply) -> bool:
+        """Run a reply's calls, and return whether any was allowed. Like a paid call, they outlast the caller."""
+        if self._closed:
+            raise asyncio.CancelledError
+        return await self._wait_for(asyncio.ensure_future(tool_turns.run(key, reply)))
 
     def require_reask(self, topic: Topic, tries: int, reasks: int, cause: str, partial: object = None) -> None:
         """Raise InvalidAnswer unless the model may be asked again, after so many unusable replies."""

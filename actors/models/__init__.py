@@ -2,7 +2,7 @@
 
 from actors.models.config import IN_REQUEST, NOT_IN_ID, ModelConfig
 from actors.models.errors import PermanentError, RateLimitError, TransientError
-from actors.models.provider import Abilities, ChatMessage, Provider, Reply, Request, Route
+from actors.models.provider import Abilities, ChatMessage, Provider, Reply, Request, Route, ToolCall, ToolSpec
 
 __all__ = [
     "IN_REQUEST",
@@ -16,5 +16,7 @@ __all__ = [
     "Reply",
     "Request",
     "Route",
+    "ToolCall",
+    "ToolSpec",
     "TransientError",
 ]

@@ -1,5 +1,6 @@
 """The provider for Anthropic's Messages API, and its Message Batches."""
 
+import json
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -20,7 +21,7 @@ from actors.models.batches import (
 from actors.models.errors import NoReplyError, PermanentError, TransientError
 from actors.models.hosted import MIN_CACHED_CHARACTERS, SCHEMA, HostedProvider, Learned, Written, split_before_aside
 from actors.models.http_errors import body_text, error_message, safe_excerpt
-from actors.models.provider import Abilities, Reply, Request, StopReason, merged, standard_schema
+from actors.models.provider import Abilities, ChatMessage, Reply, Request, StopReason, ToolCall, merged, place_of_question, standard_schema
 from actors.models.services import HostedConfig
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ _API_VERSION = "2026-10-21"
 _TOKEN_VARIABLE = "ANTHROPIC_AUTH_TOKEN"
 _STOP_REASONS: dict[str | None, StopReason] = {
     "end_turn": "stop",
+    "tool_use": "tool",
     "max_tokens": "length",
     "refusal": "refusal",
     "model_context_window_exceeded": "overflow",
@@ -90,7 +92,7 @@ class _LearnedOfMessages(Learned):
 class AnthropicMessages(HostedProvider[_LearnedOfMessages]):
     """Anthropic."""
 
-    abilities = Abilities(schema=True)
+    abilities = Abilities(schema=True, tools=True)
     config_class = AnthropicConfig
     config: AnthropicConfig
     _no_schema = _NO_SCHEMAS
@@ -160,13 +162,16 @@ class AnthropicMessages(HostedProvider[_LearnedOfMessages]):
             output["format"] = {"type": "json_schema", "schema": schema}
         if effort not in (None, "none") and self._learned.effort:
             output["effort"] = effort
-        messages: list[dict[str, Any]] = [{"role": turn.role, "content": turn.content} for turn in turns]
+        messages, place = _messages(turns), place_of_question(request) - 1
         body = {"model": self.config.name, "system": system.content, "messages": messages, "max_tokens": cap}
         if self._caches and request.aside_from > MIN_CACHED_CHARACTERS:
-            history, question = split_before_aside(turns[-1].content, request.aside_from)
-            messages[-1]["content"] = [*history[:-1], history[-1] | {"cache_control": _CACHE_CONTROL}, question]
+            history, question = split_before_aside(turns[place].content, request.aside_from)
+            messages[place]["content"] = [*history[:-1], history[-1] | {"cache_control": _CACHE_CONTROL}, question]
         elif self._caches:
             body["cache_control"] = _CACHE_CONTROL
+        if request.tools:
+            tools = [{"name": t.name, "description": t.description, "input_schema": t.parameters} for t in request.tools]
+            body |= {"tools": tools, "tool_choice": {"type": "auto" if request.may_call else "none"}}
         optional = {"thinking": self._thinking(request, cap), "output_config": output}
         body |= {name: value for name, value in optional.items() if value}
         return Written("v1/messages", merged(body, self.config.request_fields), cap, "format" in output)
@@ -187,6 +192,9 @@ class AnthropicMessages(HostedProvider[_LearnedOfMessages]):
             cause = ": ".join(filter(None, (details.category, details.explanation)))
         # Thinking that is redacted or left out is still thinking.
         thoughts = [block for block in message.content if block.type in ("thinking", "redacted_thinking")]
+        calls = [block for block in message.content if block.type == "tool_use"]
+        # The API takes its blocks back only as it wrote them, signatures and all, and takes no empty text.
+        kept = (block for block in message.content if block.type != "text" or block.text.strip())
         reply = Reply(
             text="".join(block.text for block in message.content if block.type == "text"),
             stop_reason=_STOP_REASONS.get(message.stop_reason, "other"),
@@ -200,8 +208,23 @@ class AnthropicMessages(HostedProvider[_LearnedOfMessages]):
             reasoning_tokens=usage.output_tokens_details.thinking_tokens if usage.output_tokens_details else None,
             constrained=constrained,
             stop_details=cause,
+            tool_calls=tuple(ToolCall(call.name, json.dumps(call.input, ensure_ascii=False), call.id) for call in calls),
+            echo=json.dumps([block.to_dict(mode="json", warnings=False) for block in kept]) if calls else None,
         )
         return msgspec.convert(msgspec.structs.astuple(reply), Reply, strict=False)
+
+
+def _messages(turns: Sequence[ChatMessage]) -> list[dict[str, Any]]:
+    messages: list[dict[str, Any]] = []
+    for turn in turns:
+        if turn.role != "tool":
+            messages.append({"role": turn.role, "content": json.loads(turn.echo) if turn.echo else turn.content})
+            continue
+        if messages[-1]["role"] == "assistant":  # The results of one reply's calls must share a message.
+            messages.append({"role": "user", "content": []})
+        result = {"tool_use_id": turn.call_id, "content": turn.content, "is_error": turn.is_error}
+        messages[-1]["content"].append({"type": "tool_result", **result})
+    return messages
 
 
 class AnthropicBatches(AnthropicMessages, BatchApi):

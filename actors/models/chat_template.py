@@ -14,7 +14,7 @@ from msgspec import structs
 
 from actors.models.config import THINKING_CAP, ModelConfig
 from actors.models.errors import PermanentError
-from actors.models.provider import NO_SYSTEM_ROLE, ChatMessage, Reply, Request, messages_of, without_system_role
+from actors.models.provider import NO_SYSTEM_ROLE, ChatMessage, Reply, Request, ToolSpec, messages_of, tools_of, without_system_role
 from actors.models.thinking import has_plainly_thought, open_thinking_tag, thinking_arguments
 
 # Returns the prompt that the template makes of some messages and its own arguments.
@@ -23,6 +23,7 @@ Render = Callable[[list[dict[str, str]], dict[str, Any]], Awaitable[str]]
 # Some chat templates write today's date into the prompt, which would change the replies from day to day.
 _FIXED_DATE = datetime(2025, 1, 1)
 _SAMPLE = Request((ChatMessage("system", "You play a game."), ChatMessage("user", "Choose a move.")), {}, 0, 1)
+_SAMPLE_TOOL = ToolSpec("sample_tool", "Does nothing.", {"type": "object", "properties": {}, "required": []})
 _SWITCHES = ("enable_thinking", "thinking")
 
 THINK_TAG = "<think>"
@@ -108,6 +109,16 @@ class ThinkingSwitch:
                 mode = mode._replace(opened_by=open_thinking_tag(prompt), needs_tag=False)
             self._modes[effort] = mode
         return self._modes[effort]
+
+    async def require_tools(self, effort: str | None) -> None:
+        """Raise PermanentError if the template would not show a model its tools."""
+        mode, tools = await self.mode(effort), tools_of(structs.replace(_SAMPLE, tools=(_SAMPLE_TOOL,)))
+        prompt = await self._prompt(mode._replace(arguments=mode.arguments | {"tools": tools}))
+        if prompt and _SAMPLE_TOOL.name not in prompt:
+            raise PermanentError(
+                f"{self._config.spec} cannot call tools, since its chat template has no place for them. "
+                "Choose a model that was trained to call tools, or remove the setting tools."
+            )
 
     async def _find_mode(self, effort: str | None) -> ThinkingMode:
         spec, wanted = self._config.spec, self._wants_thinking(effort)

@@ -33,6 +33,7 @@ from actors.models.provider import (
     Request,
     empty_reply,
     merged,
+    place_of_question,
     standard_schema,
     without_system_role,
 )
@@ -95,7 +96,7 @@ class _LearnedOfChat(Learned):
 class OpenAIChat(HostedProvider[_LearnedOfChat]):
     """OpenAI, or with --base-url any compatible server."""
 
-    abilities = Abilities(schema=True, seed=True, probabilities=True)
+    abilities = Abilities(schema=True, seed=True, probabilities=True, tools=True)
     config_class = OpenAIConfig
     config: OpenAIConfig
     _no_schema = _NO_SCHEMA
@@ -159,7 +160,9 @@ class OpenAIChat(HostedProvider[_LearnedOfChat]):
         learned, cap = self._learned, self._cap(request)
         cap = cap and max(cap, learned.min_tokens)
         prompt = request if learned.has_system_role else without_system_role(request)
-        chat = openai_formats.request_body(prompt, standard_schema(request.schema))
+        # Other servers hold the whole reply to a schema, which leaves no way to write a call.
+        has_schema = self.config.serves_openai_models or not request.may_call
+        chat = openai_formats.request_body(prompt, standard_schema(request.schema) if has_schema else None)
         chat |= {"model": self.config.name, "store": False} | ({learned.cap: cap} if cap else {})
         if effort := chat.pop("reasoning_effort", None):
             chat |= self.config.thinking_fields(effort)
@@ -168,14 +171,14 @@ class OpenAIChat(HostedProvider[_LearnedOfChat]):
         if self._marks_cache and "prompt_cache_options" not in learned.dropped:
             chat |= {"prompt_cache_options": {"mode": "explicit"}, "messages": self._marked(chat["messages"], prompt)}
         chat = {name: value for name, value in chat.items() if name not in learned.dropped}
-        body = openai_formats.responses_body(chat, cap) if learned.uses_responses else chat
+        body = openai_formats.responses_body(chat, cap, prompt.messages) if learned.uses_responses else chat
         route = RESPONSES if learned.uses_responses else CHAT
         return Written(route, merged(body, self._fields), cap, SCHEMA in chat)
 
     def _marked(self, messages: list[dict[str, Any]], request: Request) -> list[dict[str, Any]]:
         if sum(len(message.content) for message in request.messages) < MIN_CACHED_CHARACTERS:
             return messages
-        return openai_formats.marked_for_openai(messages, request.aside_from)
+        return openai_formats.marked_for_openai(messages, request.aside_from, place_of_question(request))
 
     def _learn(self, request: Request, sent: Written, response: HttpResponse) -> bool:
         reply = error_as_reply(self.config, request, response.status, response.body) if request.top_logprobs else None

@@ -1,14 +1,16 @@
 """The requests and responses of OpenAI's Chat Completions, which others speak too, and its Responses API."""
 
+import json
 import math
 import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
 
 from actors.models.errors import NoReplyError
 from actors.models.hosted import split_before_aside, text_block
-from actors.models.provider import Count, Reply, Request, StopReason, messages_of
+from actors.models.provider import ChatMessage, Count, Reply, Request, StopReason, ToolCall, messages_of, tools_of
 
 STOP_REASONS: dict[str, StopReason] = {
     **dict.fromkeys(("stop", "eos", "eos_token", "stop_sequence", "end_turn"), "stop"),
@@ -49,11 +51,27 @@ class _ContentPart(msgspec.Struct):
     reasoning: str = ""
 
 
+class _Function(msgspec.Struct):
+    name: str
+    # Some servers have parsed them already.
+    arguments: str | dict[str, Any] | None = None
+
+
+class _ChatToolCall(msgspec.Struct):
+    function: _Function
+    id: str | None = None
+    # Gemini's signature of its thinking.
+    extra_content: Any = None
+
+
 class _ReplyMessage(msgspec.Struct):
     content: str | list[_ContentPart] | None = None
     refusal: str | None = None
     reasoning_content: str | None = None
     reasoning: str | None = None
+    # OpenRouter's signed thinking.
+    reasoning_details: Any = None
+    tool_calls: list[_ChatToolCall] | None = None
 
 
 class _Alternative(msgspec.Struct):
@@ -94,7 +112,8 @@ def response_format(schema: dict[str, Any]) -> dict[str, Any]:
 def request_body(request: Request, schema: dict[str, Any] | None = None) -> dict[str, Any]:
     """Build a chat completion's body, without the model's name and the cap, whose field varies."""
     body = {
-        "messages": messages_of(request),
+        "messages": list(map(_with_echo, messages_of(request), request.messages)),
+        **({"tools": tools_of(request), "tool_choice": "auto" if request.may_call else "none"} if request.tools else {}),
         "response_format": response_format(schema) if schema else None,
         "seed": request.seed,
         "temperature": request.temperature,
@@ -103,6 +122,28 @@ def request_body(request: Request, schema: dict[str, Any] | None = None) -> dict
         **({"logprobs": True, "top_logprobs": request.top_logprobs} if request.top_logprobs else {}),
     }
     return {name: value for name, value in body.items() if value is not None}
+
+
+def _with_echo(sent: dict[str, Any], message: ChatMessage) -> dict[str, Any]:
+    """Give a server back the thinking that came with its calls. Several refuse a prompt that lacks it."""
+    if not message.echo:
+        return sent
+    echo = json.loads(message.echo)
+    for call, extra in zip(sent["tool_calls"], echo.get("extras", ()), strict=False):
+        call |= {"extra_content": extra} if extra else {}
+    return sent | dict(echo.get("fields", {}))
+
+
+def _echo_of(message: _ReplyMessage) -> str | None:
+    names = ("reasoning_content", "reasoning", "reasoning_details")
+    fields = {name: value for name in names if (value := getattr(message, name)) is not None}
+    extras = [call.extra_content for call in message.tool_calls or ()]
+    return json.dumps({"fields": fields, "extras": extras}) if extras and (fields or any(extras)) else None
+
+
+def _tool_call(call: _ChatToolCall) -> ToolCall:
+    arguments = call.function.arguments or "{}"
+    return ToolCall(call.function.name, arguments if isinstance(arguments, str) else json.dumps(arguments), call.id or "")
 
 
 def read_response(response: object, model: str, constrained: bool) -> Reply:
@@ -119,6 +160,8 @@ def read_response(response: object, model: str, constrained: bool) -> Reply:
     # Gemini adds the cause, as in "content_filter: RECITATION".
     finish_reason, _, cause = ((choice.finish_reason or "").strip() or "stop").partition(":")
     message, usage = choice.message or _ReplyMessage(), completion.usage or _ChatUsage()
+    if message.tool_calls and finish_reason == "tool_calls":
+        finish_reason = "stop"
     parts = [] if isinstance(message.content, str | None) else message.content
     prompt = usage.prompt_tokens_details or _TokenDetails()
     output = usage.completion_tokens_details or _TokenDetails()
@@ -137,6 +180,8 @@ def read_response(response: object, model: str, constrained: bool) -> Reply:
         logprobs=_first_token_logprobs(choice.logprobs),
         served_by=completion.provider,
         stop_details=cause.strip() or (None if finish_reason.lower() in STOP_REASONS else finish_reason),
+        tool_calls=tuple(map(_tool_call, message.tool_calls or ())),
+        echo=_echo_of(message),
     )
 
 
@@ -173,6 +218,9 @@ class _OutputItem(msgspec.Struct):
     phase: str | None = None
     content: list[_OutputPart] | None = None
     summary: list[_OutputPart] | None = None
+    name: str | None = None
+    arguments: Any = None
+    call_id: str | None = None
 
 
 class _ResponseUsage(msgspec.Struct):
@@ -194,11 +242,16 @@ class _ResponseBody(msgspec.Struct):
     incomplete_details: _Incomplete | None = None
 
 
-def responses_body(chat: dict[str, Any], max_tokens: int | None) -> dict[str, Any]:
-    """Convert a chat completion's body for the Responses API, which takes no seed."""
+def responses_body(chat: dict[str, Any], max_tokens: int | None, messages: Sequence[ChatMessage]) -> dict[str, Any]:
+    """Convert a chat completion's body, which was made of `messages`, for the Responses API. That takes no seed."""
     shared = ("model", "temperature", "top_p", "prompt_cache_options")
     body: dict[str, Any] = {name: chat[name] for name in shared if name in chat}
-    body |= {"input": [_input_item(message) for message in chat["messages"]], "store": False}
+    items = [item for pair in zip(chat["messages"], messages, strict=True) for item in _input_items(*pair)]
+    body |= {"input": items, "store": False}
+    if "tools" in chat:
+        # Strict tools, which are this API's default, may have no optional parameter.
+        tools = [{"type": "function", **tool["function"], "strict": False} for tool in chat["tools"]]
+        body |= {"tools": tools, "tool_choice": chat["tool_choice"], "include": ["reasoning.encrypted_content"]}
     if max_tokens:
         body["max_output_tokens"] = max(max_tokens, 16)
     if "response_format" in chat:
@@ -208,13 +261,19 @@ def responses_body(chat: dict[str, Any], max_tokens: int | None) -> dict[str, An
     return body
 
 
-def _input_item(message: dict[str, Any]) -> dict[str, Any]:
-    if isinstance(message["content"], str):
-        return message
-    return message | {"content": [block | {"type": "input_text"} for block in message["content"]]}
+def _input_items(sent: dict[str, Any], message: ChatMessage) -> Iterator[dict[str, Any]]:
+    if message.role == "tool":
+        yield {"type": "function_call_output", "call_id": message.call_id, "output": message.content}
+    elif message.tool_calls:
+        calls = [{"type": "function_call", "call_id": call["id"], **call["function"]} for call in sent["tool_calls"]]
+        yield from json.loads(message.echo or "{}").get("items", calls)
+    elif isinstance(sent["content"], str):
+        yield sent
+    else:
+        yield sent | {"content": [block | {"type": "input_text"} for block in sent["content"]]}
 
 
-def read_responses_reply(body: object, model: str, constrained: bool) -> Reply:
+def read_responses_reply(body: Any, model: str, constrained: bool) -> Reply:
     """Convert a decoded response to a Reply. Raise NoReplyError if it is not a complete response."""
     try:
         response = msgspec.convert(body, _ResponseBody, strict=False)
@@ -231,6 +290,7 @@ def read_responses_reply(body: object, model: str, constrained: bool) -> Reply:
     reason = response.incomplete_details.reason if response.incomplete_details else None
     stop_reason: StopReason = "stop" if response.status == "completed" else _INCOMPLETE.get(reason, "other")
     usage = response.usage or _ResponseUsage()
+    calls = [item for item in response.output if item.type == "function_call"]
     return Reply(
         text=refusal or "".join(part.text for part in reply_parts),
         stop_reason="refusal" if refusal else stop_reason,
@@ -243,6 +303,8 @@ def read_responses_reply(body: object, model: str, constrained: bool) -> Reply:
         reasoning_tokens=(usage.output_tokens_details or _TokenDetails()).reasoning_tokens,
         constrained=constrained,
         stop_details=reason,
+        tool_calls=tuple(ToolCall(call.name or "", str(call.arguments or ""), call.call_id or "") for call in calls),
+        echo=json.dumps({"items": body["output"]}) if calls else None,
     )
 
 
@@ -252,16 +314,19 @@ def caches_only_at_marks(model: str) -> bool:
     return bool(found and (5, 6) <= (int(found[1]), int(found[2] or 0)) < (35, 0))  # Azure calls GPT-3.5 gpt-35.
 
 
-def marked_for_openai(messages: list[dict[str, Any]], aside_from: int) -> list[dict[str, Any]]:
-    """Mark each of the latest places in the messages where an earlier prompt may have been cached."""
+def marked_for_openai(messages: list[dict[str, Any]], aside_from: int, place: int = -1) -> list[dict[str, Any]]:
+    """Mark each of the latest places in the messages where an earlier prompt may have been cached.
+
+    `place` is that of the question's message.
+    """
     marked: list[dict[str, Any]] = []
     blocks: list[dict[str, Any]] = []
-    for number, message in enumerate(messages, 1):
+    for number, message in enumerate(messages):
         content = message["content"]
-        if number == len(messages) and aside_from:
+        if number == place % len(messages) and aside_from:
             history, question = split_before_aside(content, aside_from)
             content, blocks = [*history, question], blocks + history
-        elif message["role"] != "assistant":
+        elif message["role"] not in ("assistant", "tool"):
             content = [text_block(content)]
             blocks += content
         marked.append(message | {"content": content})

@@ -1,11 +1,13 @@
 """The interface to every model: requests, replies, providers and their errors."""
 
 import inspect
+import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, TypeAlias
 
+import msgspec
 from msgspec import Meta, Struct, structs
 
 from actors.answers.specs import MAX_WORDS, ONLY, STAND_IN
@@ -13,7 +15,8 @@ from actors.models.config import ModelConfig, provider_class, source_of
 
 # `overflow`: the prompt did not fit the window. `other`: a reason that we do not know, so no answer is read.
 # `error`: a prediction that the server would not answer, though it answered other calls.
-StopReason: TypeAlias = Literal["stop", "length", "refusal", "overflow", "error", "other"]
+# `tool`: it waits for the results of its tool calls.
+StopReason: TypeAlias = Literal["stop", "length", "refusal", "overflow", "error", "other", "tool"]
 # A token count from a server. A larger one could not be stored.
 Count: TypeAlias = Annotated[int, Meta(ge=-(2**40), le=2**40)]
 
@@ -26,11 +29,47 @@ NO_SYSTEM_ROLE = re.compile(
 )
 
 
-class ChatMessage(Struct, frozen=True, array_like=True):
-    """One message of a prompt: its `role` ("system", "user" or "assistant") and its `content`."""
+class ToolSpec(Struct, frozen=True, array_like=True):
+    """What a model is told of a tool: its `name`, its `description`, and the JSON schema of its `parameters`."""
 
-    role: Literal["system", "user", "assistant"]
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class ToolCall(Struct, frozen=True, array_like=True):
+    """A model's call of the tool `name`, with its `arguments` as JSON text. An empty `id` is filled in."""
+
+    name: str
+    arguments: str
+    id: str = ""
+
+    def read_arguments(self) -> dict[str, Any] | None:
+        """Return the arguments, or None if they are no JSON object."""
+        try:
+            return msgspec.json.decode(self.arguments.strip() or "{}", type=dict[str, Any])
+        except (ValueError, RecursionError):
+            return None
+
+
+class ChatMessage(Struct, frozen=True, array_like=True, omit_defaults=True):
+    """One message of a prompt. Only a request with `tools` has more than a role and a content.
+
+    Attributes:
+        role: "system", "user", "assistant", or "tool" for the result of a call.
+        content: Its text.
+        tool_calls: The calls that an assistant's message made.
+        echo: The `Reply.echo` of that message.
+        call_id: The call that a tool's message answers.
+        is_error: Whether that call failed.
+    """
+
+    role: Literal["system", "user", "assistant", "tool"]
     content: str
+    tool_calls: tuple[ToolCall, ...] = ()
+    echo: str | None = None
+    call_id: str = ""
+    is_error: bool = False
 
 
 class Route(Struct, frozen=True, array_like=True):
@@ -66,11 +105,13 @@ class Request(Struct, frozen=True, array_like=True):
         max_tokens: The cap on the reply, thinking included.
         route: The episode, the seat, the purpose and the round.
         shortest: Set when there is no history left to cut, so that an overflow is a fault of the settings.
-        aside_from: Where, in the last message, a question starts that later prompts will not hold. 0 if they will.
+        aside_from: Where, in the question's message, a question starts that later prompts will not hold, or else 0.
         top_logprobs: How many of the likeliest first tokens to report. Such a request has an empty schema.
         dropped: How many entries of the history this prompt leaves out to fit the window.
         adapter: For an engine that several models share, the digest of this call's adapter, or "" for none.
         memory: The `Reply.memory` of the seat's latest answer that `messages` builds on, or None before the first.
+        tools: The tools that the model has, for a provider with that ability.
+        may_call: Whether it may call them now. Otherwise it must answer.
     """
 
     messages: tuple[ChatMessage, ...]
@@ -87,6 +128,8 @@ class Request(Struct, frozen=True, array_like=True):
     dropped: int = 0
     adapter: str | None = None
     memory: str | None = None
+    tools: tuple[ToolSpec, ...] = ()
+    may_call: bool = False
 
 
 class Reply(Struct, frozen=True, array_like=True):
@@ -94,6 +137,7 @@ class Reply(Struct, frozen=True, array_like=True):
 
     Attributes:
         stop_reason: "stop", "length" (cut off), "refusal", "overflow" (the prompt did not fit), "error" or "other".
+            A "stop" with tool calls is stored as "tool".
         model: The name of the model that replied.
         thinking: The model's private reasoning.
         input_tokens: The tokens of the prompt, cached ones included.
@@ -104,6 +148,8 @@ class Reply(Struct, frozen=True, array_like=True):
         stop_details: The server's own account of why it stopped.
         memory: What an agent wants to remember for this seat, such as notes or a checkpoint's id. It is journalled,
             and comes back as `Request.memory`, unless the reply is unusable or answers an aside. None keeps the last.
+        tool_calls: The calls that the model asks for.
+        echo: Whatever must be sent back with those calls, such as signed thinking. It comes as `ChatMessage.echo`.
     """
 
     text: str
@@ -120,6 +166,8 @@ class Reply(Struct, frozen=True, array_like=True):
     served_by: str | None = None
     stop_details: str | None = None
     memory: str | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
+    echo: str | None = None
 
 
 class Model(Protocol):
@@ -138,11 +186,13 @@ class Abilities(NamedTuple):
         schema: It holds replies to `Request.schema`. Otherwise the prompt gives the form, and free text is read.
         seed: The same `Request.seed` gives the same reply.
         probabilities: It fills `Reply.logprobs` when `Request.top_logprobs` is set, as `decide=probabilities` needs.
+        tools: It offers the model `Request.tools`, and fills `Reply.tool_calls`, as the setting `tools` needs.
     """
 
     schema: bool = False
     seed: bool = False
     probabilities: bool = False
+    tools: bool = False
 
 
 class Provider(ABC):
@@ -233,8 +283,31 @@ def engine_stop_reason(finish_reason: str | None, output_tokens: int, request: R
     return "stop" if finish_reason == "stop" else "other"
 
 
-def messages_of(request: Request) -> list[dict[str, str]]:
-    return [{"role": message.role, "content": message.content} for message in request.messages]
+def messages_of(request: Request) -> list[dict[str, Any]]:
+    """Return the messages in the form of OpenAI's Chat Completions, which chat templates take too."""
+    return [
+        {"role": message.role, "content": message.content}
+        | ({"tool_calls": list(map(_chat_call, message.tool_calls))} if message.tool_calls else {})
+        | ({"tool_call_id": message.call_id} if message.call_id else {})
+        for message in request.messages
+    ]
+
+
+def _chat_call(call: ToolCall) -> dict[str, Any]:
+    # Servers refuse a prompt with arguments that they cannot parse.
+    arguments = json.dumps(call.read_arguments() or {}, ensure_ascii=False)
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
+
+
+def tools_of(request: Request) -> list[dict[str, Any]]:
+    """Return the tools in the same form."""
+    return [{"type": "function", "function": structs.asdict(tool)} for tool in request.tools]
+
+
+def place_of_question(request: Request) -> int:
+    """Return the index of the message that `aside_from` refers to: the last before any tool call."""
+    calling = (index for index, message in enumerate(request.messages) if message.tool_calls)
+    return next(calling, len(request.messages)) - 1
 
 
 def without_system_role(request: Request) -> Request:

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from actors.answers.reading import replace_surrogates
 from actors.answers.specs import Choice
-from actors.models.provider import ChatMessage, Reply, Request
+from actors.models.provider import ChatMessage, Reply, Request, ToolCall
 
 _NAME = r"(?:\w+:)?(?:think|thinking|thought|reasoning)"
 # These count only in angle brackets, since messages hold such things as [thinking_face].
@@ -129,12 +129,23 @@ def hard_question(effort: str | None, seed: int) -> Request:
     return Request(_HARD_QUESTION, Choice("odd", "even").json_schema(0), seed, _PROBE_TOKENS, reasoning_effort=effort)
 
 
+def _with_clean_calls(reply: Reply) -> Reply:
+    if reply.stop_reason not in ("stop", "tool"):  # A call that was cut off must not run.
+        return structs.replace(reply, tool_calls=(), echo=None)
+    calls = tuple(ToolCall(*map(replace_surrogates, structs.astuple(call))) for call in reply.tool_calls)
+    echo = reply.echo and replace_surrogates(reply.echo)
+    return structs.replace(reply, stop_reason="tool" if calls else "other", tool_calls=calls, echo=echo)
+
+
 def clean_reply(reply: Reply) -> Reply:
     """Make the reply's text storable, and split off its thinking so that no agent can pass it on."""
-    if (length := len(reply.text) + len(reply.thinking or "")) > _MAX_CHARACTERS:
+    length = len(reply.text) + len(reply.thinking or "") + sum(len(call.arguments) for call in reply.tool_calls)
+    if length > _MAX_CHARACTERS:
         details = f"it had {length:,} characters, and the most is {_MAX_CHARACTERS:,}"
         start = (reply.thinking or reply.text)[:_TRUNCATED_CHARACTERS]  # Kept as thinking, which it may be.
         reply = structs.replace(reply, text="", thinking=start, stop_reason="other", stop_details=details)
+    if reply.tool_calls or reply.stop_reason == "tool":
+        reply = _with_clean_calls(reply)
     text, inline = split_thinking(reply.text)
     thinking = "\n".join(part for part in (reply.thinking, inline) if part)
     return structs.replace(

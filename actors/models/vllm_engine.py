@@ -34,6 +34,7 @@ from actors.models.provider import (
     engine_stop_reason,
     messages_of,
     standard_schema,
+    tools_of,
 )
 from actors.models.vllm_calls import (
     TRACE_VARIABLE,
@@ -44,6 +45,7 @@ from actors.models.vllm_calls import (
     TracedCall,
     TraceWriter,
 )
+from actors.models.vllm_tools import tool_parser, with_tool_calls
 
 NOT_INSTALLED = "vllm/ models need vLLM, which is not installed. Install it with `uv sync --extra vllm`."
 
@@ -77,6 +79,9 @@ class VllmConfig(weights.EngineConfig):
         NOT_IN_ID,
     ] = None
     load_timeout: Annotated[float, Meta(gt=0, description="Seconds to wait for a replica to load"), NOT_IN_ID] = 3600.0
+    tool_parser: Annotated[
+        str | None, Meta(description="vLLM's parser of this model's tool calls, such as hermes. `tools` needs it")
+    ] = None
 
     scheduling_settings = ("adapter", "replicas", "placement_timeout", "load_timeout")
     reserved_arguments = {  # noqa: RUF012
@@ -119,8 +124,16 @@ class VllmConfig(weights.EngineConfig):
         kept.get("engine", {}).pop("hf_token", None)
         return kept
 
+    def stored_settings(self) -> dict[str, Any]:
+        stored = super().stored_settings()
+        if not self.tool_parser:  # Arms that are stored side by side must agree, and older ones have none.
+            del stored["tool_parser"]
+        return stored
+
     def check(self) -> None:
         super().check()
+        if self.tool_parser == "openai":
+            raise InputError("gpt-oss's calls can be read only by vLLM's server. Serve it, and name it as openai/NAME.")
         require_table(self.engine, "structured_outputs_config")
         if type(self.engine.get("max_num_seqs", 1)) is not int or self.sequences_at_once < 1:
             raise InputError("the engine's max_num_seqs must be a whole number, at least 1.")
@@ -210,7 +223,7 @@ def with_queue(batch: int) -> int:
 class VllmEngine(Provider):
     """vLLM engines in Ray actors, by default one for each GPU. NAME is a repository or a folder."""
 
-    abilities = Abilities(schema=True, seed=True, probabilities=True)
+    abilities = Abilities(schema=True, seed=True, probabilities=True, tools=True)
     config_class = VllmConfig
     config: VllmConfig
 
@@ -223,6 +236,7 @@ class VllmEngine(Provider):
         self._name = weights.base_name(config.name)
         # vLLM's own request for each adapter, by digest. It keeps their prefix caches apart.
         self._adapters: dict[str, Any] = {}
+        self._tool_parser: Any = None
         self._progress = ProgressWatch(config.timeout)
         self._trace = TraceWriter(path) if (path := os.environ.get(TRACE_VARIABLE)) else None
 
@@ -270,6 +284,10 @@ class VllmEngine(Provider):
         was_cut_off = request.max_tokens > self.config.reply_cap
         request = mode.adapt(request, self.config)
         messages, arguments = messages_of(request), with_usual(mode.arguments)
+        if request.tools and not self._tool_parser:
+            await self._switch.require_tools(request.reasoning_effort)
+            self._tool_parser = tool_parser(self.config.tool_parser or "")
+        arguments |= {"tools": tools_of(request)} if request.tools else {}
         prompt = await _render(engine, messages, arguments)
         tag = f"{THINK_TAG}\n" if mode.needs_tag else ""
         tag_tokens = tuple(engine.renderer.tokenizer.encode(tag, add_special_tokens=False)) if tag else ()
@@ -279,6 +297,7 @@ class VllmEngine(Provider):
         # A schema would bind from the first token, unless a parser tells vLLM where the thinking ends.
         waits = self._parser not in (None, "", "openai_gptoss")
         constrained = bool(request.schema) and self.config.structured != "never" and (waits or not mode.thinks)
+        constrained &= not request.may_call  # It would leave no way to write a call.
         parsing = {
             "reasoning_ended": not mode.thinks,
             "reasoning_parser_kwargs": {"chat_template_kwargs": mode.arguments},
@@ -297,7 +316,7 @@ class VllmEngine(Provider):
             self._trace.add(TracedCall(request.route.episode, call, timing))
         top_tokens = parts[0].logprobs[0].values() if request.top_logprobs and parts[0].logprobs else ()
         logprobs = [(token.decoded_token or "", token.logprob) for token in top_tokens if math.isfinite(token.logprob)]
-        return Reply(
+        reply = Reply(
             # Without its opening tag, thinking that is never closed would pass for the reply.
             text=(tag or mode.opened_by) + "".join(part.text for part in parts),
             stop_reason=engine_stop_reason(parts[-1].finish_reason, written, request),
@@ -308,6 +327,9 @@ class VllmEngine(Provider):
             constrained=constrained,
             logprobs=logprobs or None,
         )
+        if request.tools and not constrained and reply.stop_reason == "stop":
+            return with_tool_calls(reply, request, self._tool_parser, engine.renderer.tokenizer)
+        return reply
 
     async def _generate(self, engine: Any, prompt: Any, call: EngineCall) -> list[Any]:
         """Return vLLM's outputs, each of which holds the next part of the reply."""

@@ -109,7 +109,10 @@ def prepare_local_models(arms: Sequence[Arm], options: Options) -> dict[int, Pre
     configs = {number: config for number, config in models_of(arms).items() if config.is_embedded}
     prepared = {number: prepare(config, options.progress) for number, config in configs.items()}
     if prepared:
-        run_coroutine(partial(check_local_models, [(configs[number], prepared[number]) for number in configs]))
+        agents = (agent for arm in arms for agent in arm.agent_configs.values())
+        with_tools = {agent.model.config for agent in agents if agent.model and agent.tools}
+        models = [(configs[number], prepared[number]) for number in configs]
+        run_coroutine(partial(check_local_models, models, with_tools))
     return prepared
 
 

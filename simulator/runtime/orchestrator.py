@@ -15,6 +15,7 @@ from actors.base.keys import hide_keys
 from actors.models.provider import empty_reply
 from simulator.runtime.backend import Backend
 from simulator.runtime.calls.dispatcher import Dispatcher
+from simulator.runtime.calls.tool_ledger import ToolLedger
 from simulator.runtime.run_state import RunState
 from simulator.runtime.supervisor import ISOLATED, SHARED, ActorFailure, LiveEpisode, Supervisor, WorkerGroup
 from simulator.runtime.topology import Topology
@@ -34,7 +35,7 @@ _KEPT_BLOCKING = "it kept blocking its actor, even when played alone. If its cod
 # Shared by all runs, so that a kept actor's late message is never taken for one of the next run.
 _tickets = itertools.count()
 
-Inbox = messages.AboutCall | messages.Notice | messages.ShowHistory | EpisodeFinished
+Inbox = messages.AboutCall | messages.Notice | messages.ShowHistory | messages.BeginTool | messages.EndTool | EpisodeFinished
 
 
 class Orchestrator(Actor):
@@ -60,6 +61,7 @@ class Orchestrator(Actor):
         # Episodes whose worker group was lost, by the kind of group that they need next.
         self._requeued: dict[str, deque[LiveEpisode]] = {SHARED: deque(), ISOLATED: deque()}
         self._dispatcher = Dispatcher(self, self._live, topology, run_state)
+        self._tools = ToolLedger(self, self._live, run_state)
         self._done = asyncio.Event()
         self._wind_down_reason: str | None = None
         # Why some episodes are left unfinished, if they are.
@@ -108,6 +110,7 @@ class Orchestrator(Actor):
 
     async def deliver(self, batch: Batch) -> None:
         await super().deliver(batch)
+        self._tools.write()
         self._dispatcher.dispatch()
         self._assign_episodes()
 
@@ -119,6 +122,10 @@ class Orchestrator(Actor):
                 self._commit(self._release(message.ticket), message)
             case EpisodeFinished() if message.ticket in self._failing:
                 self._commit_failing(message)
+            case messages.BeginTool() if not self._done.is_set():
+                self._tools.begin(message)
+            case messages.EndTool():
+                self._tools.end(message)
             case messages.ActorLost():
                 self.lose(message.address)
             case messages.FailEpisode():

@@ -13,7 +13,7 @@ from scenarios.framework.records import Records
 from simulator.runtime.calls.budget import Allowance, Budget
 from simulator.runtime.options import Options
 from simulator.runtime.people.people import People
-from simulator.runtime.workers.messages import CallModel
+from simulator.runtime.workers.messages import CallModel, EndTool
 from simulator.runtime.workers.table_actor import EpisodeResult
 from simulator.store.folder import RunFolder, Sink
 from simulator.store.replies import TOPIC_COLUMNS, Recovered, Replies
@@ -48,6 +48,8 @@ class RunState:
     folder: RunFolder | None
     people: People | None
     policy: PolicyListener | None = None
+    # Otherwise a tool call that is not journalled gets a made-up result, as a trial needs.
+    runs_tools: bool = True
 
     def add_call(self, call: CallModel, spec: str, reply: Reply, cost: float | None, latency: float | None) -> None:
         """Write a call's row. The sink makes `prompt`, `messages` and `schema` of its `request`."""
@@ -69,7 +71,25 @@ class RunState:
             dropped=call.request.dropped,
             request=call.request,
         )
+        if call.request.tools:
+            requested = [msgspec.structs.asdict(each) for each in reply.tool_calls]
+            row.update(step=key.step, tool_requests=msgspec.json.encode(requested).decode() if requested else None)
         self.sink.add_call(row)
+
+    def add_tool_call(self, call: EndTool) -> None:
+        use, result = call.use, call.result
+        row = {
+            **use.key.topic._asdict(),
+            **use.key._asdict(),
+            **use._asdict(),
+            "episode": call.episode.id,
+            "attempt": call.episode.attempt,
+            "order": call.order,
+            "error" if result.is_error else "result": result.text,
+            "state": result.state,
+            "latency": call.latency,
+        }
+        self.sink.add_tool_call(row)
 
     def add_episode(self, episode: EpisodeRef, outcome: EpisodeResult, records: Records, item: str | None) -> None:
         shared = self.arm_columns[episode.arm]

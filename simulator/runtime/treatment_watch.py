@@ -58,6 +58,9 @@ class TreatmentWatch:
     def add_call(self, row: Row) -> None:
         self._sink.add_call(row)
 
+    def add_tool_call(self, row: Row) -> None:
+        self._sink.add_tool_call(row)
+
     def flush(self) -> None:
         self._sink.flush()
 
@@ -148,7 +151,9 @@ def _comparisons(plan: Plan) -> list[_ArmComparison]:
 
 def _moderator_and_models(arm: Arm) -> tuple[object, ...]:
     numbers = [config.model and config.model.number for config in arm.agent_configs.values()]
-    return arm.moderator and arm.moderator.name, numbers
+    # A replay would give the control the other arm's results, whatever its own tools return.
+    tools = [config.tools and (config.tools.digest, config.tools.timeout) for config in arm.agent_configs.values()]
+    return arm.moderator and arm.moderator.name, numbers, tools
 
 
 def _is_replayable(row: Row) -> bool:

@@ -8,11 +8,13 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
+import msgspec
+
 from actors.answers.beliefs import Probability
 from actors.answers.specs import MAX_WORDS, ONLY, STAND_IN
 from actors.base.errors import FailureKind
 from actors.models.config import PERSON, ModelConfig
-from actors.models.provider import Reply, Request
+from actors.models.provider import Reply, Request, ToolCall
 from simulator.runtime.options import Options
 from simulator.runtime.playing import play
 from simulator.store.folder import MemorySink
@@ -27,6 +29,7 @@ _BRIEF_SHARE = 0.25
 # Guesses at the tokens of thinking in one reply. A pilot measures them.
 _THINKING = {"none": 0, "minimal": 250, "low": 1000, "medium": 2000, "high": 4000, "xhigh": 8000, "max": 8000}
 _UNASKED_THINKING = 1000
+_TOKENS_OF_A_CALL = 50
 _TIMEOUT_SECONDS = 30
 _CALLS_KEPT = 2000
 
@@ -59,6 +62,11 @@ class StandInModel:
 
     async def complete(self, request: Request) -> Reply:
         input_tokens = sum(len(message.content.encode()) for message in request.messages) // _BYTES_PER_TOKEN
+        input_tokens += len(msgspec.json.encode(request.tools)) // _BYTES_PER_TOKEN if request.tools else 0
+        if request.may_call and not self._style.is_brief:  # The most that tools can cost is a call for each step.
+            calls = (ToolCall(request.tools[0].name, "{}"),)
+            written = min(_TOKENS_OF_A_CALL + self._thinking, request.max_tokens)
+            return Reply("", "tool", "", input_tokens=input_tokens, output_tokens=written, tool_calls=calls)
         if request.top_logprobs:
             uniform = [(label, -math.log(len(_LABELS))) for label in _LABELS]
             return Reply("", "length", "", input_tokens=input_tokens, output_tokens=1, logprobs=uniform)
@@ -161,7 +169,7 @@ class TrialEpisode(MemorySink):
         source, options = partial(StandInModel, style), Options(runtime="inline", episode_timeout=seconds)
         episodes = [episode._replace(arm=0)]
         progress = _SilentProgress(self.warnings)
-        stopped = play([arm], episodes, dict(replies), self, source, options=options, progress=progress)
+        stopped = play([arm], episodes, dict(replies), self, source, options=options, progress=progress, runs_tools=False)
         self.row = self.episode_rows[0] if self.episode_rows else {}
         self.error: str | None = self.row.get("error") or stopped
         self.failure: FailureKind | None = self.row.get("failure", FailureKind.OTHER) if self.error else None

@@ -41,6 +41,10 @@ def find_damage(folder: Path) -> Iterator[Damage]:
             yield Damage(calls, f"{unreadable:,} of its bytes cannot be read", is_lossy)
         elif len(unbacked) > (_RECORDS_PER_TORN_END if calls.exists() else 0) and episodes.exists():
             yield Damage(episodes, f"{calls.name} has lost {max(unbacked) - sum(held):,} or more of its calls", True)
+    for path in journals(folder, "tool_calls").values():
+        _, unreadable, is_blank_end = _scan(path, "tool_calls", len)
+        if unreadable:
+            yield Damage(path, f"{unreadable:,} of its bytes cannot be read", unreadable > _DISK_BLOCK or not is_blank_end)
 
 
 def _scan(path: Path, kind: str, count: Callable[[pa.RecordBatch], int]) -> tuple[list[int], int, bool]:

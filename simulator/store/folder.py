@@ -19,6 +19,7 @@ from simulator.store.journal import (
     extract_table,
     journal_kind,
     journal_path,
+    last_of_each_tool_call,
     with_whole_prompts,
 )
 from simulator.store.manifest import Manifest
@@ -50,8 +51,8 @@ class RunFolder:
             raise InputError(f"{lost}. Restore that from a copy, or run into another folder.")
         parts.check(self.path)
         self._keep_damaged_journals(pay_again)
+        parts.upgrade(self.path)  # A format may have gained columns since.
         if self.manifest.format < FORMAT:  # The number is raised last, so that a crash here is repaired next time.
-            parts.upgrade(self.path)
             self.manifest.format = FORMAT
             self.manifest.write(self.path)
 
@@ -93,6 +94,7 @@ class Sink(Protocol):
     """Where a run's rows go."""
 
     def add_call(self, row: Row) -> None: ...
+    def add_tool_call(self, row: Row) -> None: ...
     def add_episode(self, row: Row) -> None: ...
     def flush(self) -> None: ...
 
@@ -101,6 +103,9 @@ class Journals:
     def __init__(self, folder: Path, part: int) -> None:
         self.calls = JournalWriter(journal_path(folder, "calls", part), "calls")
         self.episodes = JournalWriter(journal_path(folder, "episodes", part), "episodes")
+        # Most runs have none.
+        self._tool_calls: JournalWriter | None = None
+        self._tool_path = journal_path(folder, "tool_calls", part)
         self._calls_added = 0
         self._prompts = PromptEncoder()
 
@@ -109,6 +114,10 @@ class Journals:
         self.calls.rows.append(row)
         self._calls_added += 1
 
+    def add_tool_call(self, row: Row) -> None:
+        self._tool_calls = self._tool_calls or JournalWriter(self._tool_path, "tool_calls")
+        self._tool_calls.rows.append(row)
+
     def add_episode(self, row: Row) -> None:
         self._prompts.forget(row["episode"])
         self.episodes.rows.append(row | {"calls_before": self._calls_added})
@@ -116,6 +125,8 @@ class Journals:
     def flush(self) -> None:
         # Calls first: no episode is on disk without its calls.
         self.calls.flush()
+        if self._tool_calls:
+            self._tool_calls.flush()
         self.episodes.flush()
 
     def close(self) -> None:
@@ -124,6 +135,8 @@ class Journals:
         finally:
             self.calls.close()
             self.episodes.close()
+            if self._tool_calls:
+                self._tool_calls.close()
 
 
 class MemorySink:
@@ -131,10 +144,14 @@ class MemorySink:
 
     def __init__(self) -> None:
         self.call_rows: list[Row] = []
+        self.tool_rows: list[Row] = []
         self.episode_rows: list[Row] = []
 
     def add_call(self, row: Row) -> None:
         self.call_rows.append(row)
+
+    def add_tool_call(self, row: Row) -> None:
+        self.tool_rows.append(row)
 
     def add_episode(self, row: Row) -> None:
         self.episode_rows.append(row)
@@ -144,6 +161,8 @@ class MemorySink:
 
     def table(self, name: str) -> pa.Table:
         """Return the table that a run folder would hold under this name."""
+        if name == "tool_calls":
+            return last_of_each_tool_call(pa.Table.from_pylist(self.tool_rows, TABLES[name]))
         rows = self.episode_rows
         if name == "calls":
             rows, prompts = [dict(row) for row in self.call_rows], PromptEncoder()

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from actors.base.errors import InputError
 from actors.models.config import PERSON
 from simulator.store import parts
-from simulator.store.journal import extract_table, journal_kind, journals, with_whole_prompts
+from simulator.store.journal import extract_table, journal_kind, journals, last_of_each_tool_call, with_whole_prompts
 from simulator.store.schemas import JOURNALS, TABLES, with_all_columns
 
 Found = TypeVar("Found")
@@ -83,7 +83,7 @@ class FollowedJournal:
 
     def catch_up(self) -> None:
         """Read the whole batches that are new. A torn one at the end may be whole next time."""
-        columns = [*_NARROW[self._kind], *(["calls_before"] if self._kind == "episodes" else [])]
+        columns = [*_NARROW.get(self._kind, ["episode"]), *(["calls_before"] if self._kind == "episodes" else [])]
         batches, offsets = [], []
         if self._path.stat().st_size == self._offset:
             return
@@ -176,18 +176,19 @@ class FollowedFolder:
             return int(pc.sum(self._journal(path, "calls").kept["count_all"]).as_py() or 0)
 
     def _rows(self, name: str, episode: str) -> pa.Table:
-        files = self._files(name)
-        if name != "calls":
+        files, is_of_last_attempt = self._files(name), journal_kind(name) == "episodes"
+        if is_of_last_attempt:
             # A later attempt in a journal replaces the rows in a part, even in a table where it has none itself.
             held = [n for n, file in files.items() if isinstance(file, FollowedJournal) and _chunks(file, episode)]
             files = {max(held): files[max(held)]} if held else files
         tables = [TABLES[name].empty_table()]
         for file in files.values():
             chunks = _chunks(file, episode)
-            if name != "calls" and isinstance(file, FollowedJournal):
+            if is_of_last_attempt and isinstance(file, FollowedJournal):
                 chunks = chunks[-1:]
             tables += file.read(name, chunks, episode) if chunks else []
-        return pa.concat_tables(tables)
+        rows = pa.concat_tables(tables)
+        return last_of_each_tool_call(rows) if name == "tool_calls" else rows
 
     def _files(self, name: str) -> dict[int, FollowedPart | FollowedJournal]:
         kind = journal_kind(name)

@@ -19,9 +19,9 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from actors.models.provider import ChatMessage, standard_schema
+from actors.models.provider import ChatMessage, Request, standard_schema
 from simulator.store.prompt_changes import PromptDecoder, PromptEncoder
-from simulator.store.schemas import CALLS, JOURNALS, RECORDS, TABLES, Row, with_all_columns
+from simulator.store.schemas import CALLS, JOURNALS, RECORDS, TABLES, TOOL_CALLS, Row, with_all_columns
 
 PROMPT_COLUMNS = frozenset(("prompt", "messages", "schema"))
 # Whole prompts can take a thousand times the room of their changes.
@@ -36,7 +36,7 @@ _BLOCK = 1 << 20
 
 
 def journal_kind(name: str) -> str:
-    return "calls" if name == "calls" else "episodes"
+    return name if name in JOURNALS else "episodes"
 
 
 def journal_path(folder: Path, kind: str, part: int) -> Path:
@@ -192,9 +192,18 @@ def journal_batches(path: Path) -> Iterator[pa.RecordBatch]:
     kind, _, part = path.name.partition("-")
     if kind == "calls":
         return read_journal(path)
+    if kind == "tool_calls":
+        return iter(last_of_each_tool_call(pa.Table.from_batches(read_journal(path), TOOL_CALLS)).to_batches())
     calls_path = path.with_name(f"calls-{part}")
     calls = sum(batch.num_rows for batch in read_journal(calls_path)) if calls_path.exists() else 0
     return (batch.filter(pc.less_equal(batch["calls_before"], calls)) for batch in read_journal(path))
+
+
+def last_of_each_tool_call(rows: pa.Table) -> pa.Table:
+    """Drop the row with which a call began, if it has ended. Otherwise that row says that it was interrupted."""
+    identity = TOOL_CALLS.names[: TOOL_CALLS.get_field_index("result")]
+    numbered = rows.select(identity).append_column("at", pa.array(range(len(rows)), pa.int64()))
+    return rows.take(numbered.group_by(identity).aggregate([("at", "max")])["at_max"].sort())
 
 
 def extract_table(batch: pa.RecordBatch, name: str) -> pa.RecordBatch:
@@ -212,10 +221,25 @@ def extract_table(batch: pa.RecordBatch, name: str) -> pa.RecordBatch:
 
 def add_prompt_change(row: Row, encoder: PromptEncoder) -> None:
     """Add to a call's row the columns that stand for its `request`."""
-    request, row["kept"] = encoder.shorten(row["episode"], row["request"])
+    request, row["kept"] = encoder.shorten(row["episode"], _in_plain_messages(row["request"]))
     row["new_roles"] = [message.role for message in request.messages]
     row["new_texts"] = [message.content for message in request.messages]
     row["new_schema"] = _stored_schema(msgspec.json.encode(request.schema)) if request.schema else None
+
+
+def _in_plain_messages(request: Request) -> Request:
+    """Write a request's tools as a message after the system's, and each call as a line of its message."""
+    if not request.tools:
+        return request
+    system, *others = (
+        ChatMessage(each.role, "\n".join([each.content, *(f"{c.name}({c.arguments})" for c in each.tool_calls)]).strip())
+        if each.tool_calls
+        else each
+        for each in request.messages
+    )
+    listed = "\n".join(msgspec.json.encode(msgspec.structs.asdict(tool)).decode() for tool in request.tools)
+    tools = ChatMessage("tools", listed)  # type: ignore[arg-type]
+    return msgspec.structs.replace(request, messages=(system, tools, *others))
 
 
 @lru_cache(maxsize=1024)

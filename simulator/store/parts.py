@@ -76,7 +76,7 @@ def read(
             for batch in _journalled(unfolded.values(), wanted, episodes):
                 rows = pa.Table.from_batches([extract_table(batch, name)])
                 tables.append((rows if where is None else rows.filter(where)).select(wanted))
-                retried += _retried_episodes(batch) if name != "calls" else []
+                retried += _retried_episodes(batch) if journal_kind(name) == "episodes" else []
             current = where
             if retried:
                 current = ~_among(retried) if where is None else ~_among(retried) & where
@@ -172,7 +172,7 @@ def _of_episodes(rows: pa.RecordBatch, episodes: pa.Array | None) -> pa.RecordBa
 
 def fold(folder: Path) -> None:
     """Turn every journal into parts, and give each empty table a schema. Safe to repeat after a crash."""
-    for kind in ("episodes", "calls"):  # In this order, since reading the first takes the second.
+    for kind in ("episodes", "calls", "tool_calls"):  # In this order, since reading the first takes the second.
         for part, journal in journals(folder, kind).items():
             names = [name for name in TABLES if journal_kind(name) == kind]
             retried = []

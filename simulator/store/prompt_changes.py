@@ -53,7 +53,7 @@ class PromptEncoder:
         new = messages[count:]
         if new and count < len(earlier) and len(new[0].content) > _MIN_SHARED_CHARACTERS:
             characters = _shared_characters(earlier[count].content, new[0].content)
-            new = (ChatMessage(new[0].role, new[0].content[characters:]), *new[1:])
+            new = (structs.replace(new[0], content=new[0].content[characters:]), *new[1:])
         keeps_schema, slot.messages, slot.schema = schema == slot.schema, messages, schema
         shortened = structs.replace(request, messages=new, schema={} if keeps_schema else request.schema)
         return shortened, Kept(slot.number, count, characters, int(keeps_schema))
@@ -85,7 +85,7 @@ class PromptDecoder:
         slot, count, characters, keeps_schema = kept
         earlier, earlier_schema = self._slots[slot] if count or characters or keeps_schema else ((), None)
         if characters:
-            new = (ChatMessage(new[0].role, earlier[count].content[:characters] + new[0].content), *new[1:])
+            new = (structs.replace(new[0], content=earlier[count].content[:characters] + new[0].content), *new[1:])
         whole = self._slots[slot] = (earlier[:count] + new, earlier_schema if keeps_schema else schema)
         return whole
 

@@ -157,11 +157,36 @@ CALLS = _table(
     schema=_TEXT,
     dropped=_INT,
     memory=pa.large_string(),
+    # Null unless the model had tools.
+    step=_INT,
+    # The reply's calls, as JSON.
+    tool_requests=_TEXT,
+    echo=_TEXT,
+)
+
+# A call is journalled as it begins, with no latency, and again as it ends. See `last_of_each_tool_call`.
+TOOL_CALLS = _table(
+    attempt=_INT,
+    round=_INT,
+    order=_INT,
+    seat=_INT,
+    purpose=_TEXT,
+    target=_INT,
+    turn=_INT,
+    reask=_INT,
+    step=_INT,
+    number=_INT,
+    name=_TEXT,
+    arguments=_TEXT,
+    result=_TEXT,
+    error=_TEXT,
+    state=_TEXT,
+    latency=_NUMBER,
 )
 
 # Older folders lack these.
-LATER_TABLES = ("beliefs", "secrets")
-TABLES = {"episodes": EPISODES, **RECORDS, "calls": CALLS}
+LATER_TABLES = ("beliefs", "secrets", "tool_calls")
+TABLES = {"episodes": EPISODES, **RECORDS, "calls": CALLS, "tool_calls": TOOL_CALLS}
 
 # An episode and its records are one row of a journal, so a torn write loses all of them or none.
 JOURNALS = {
@@ -175,6 +200,7 @@ JOURNALS = {
             ("new_schema", _TEXT),
         ]
     ),
+    "tool_calls": TOOL_CALLS,
     "episodes": pa.schema(
         [
             *EPISODES,

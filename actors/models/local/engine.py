@@ -6,7 +6,7 @@ import os
 import re
 import secrets
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
@@ -99,7 +99,7 @@ class LocalConfig(weights.EngineConfig):
 class LocalEngine(Provider):
     """A GGUF or safetensors model on this machine. NAME is a repository or a path."""
 
-    abilities = Abilities(schema=True, seed=True, probabilities=True)
+    abilities = Abilities(schema=True, seed=True, probabilities=True, tools=True)
     version = 2
     config_class = LocalConfig
     config: LocalConfig
@@ -151,7 +151,8 @@ class LocalEngine(Provider):
             self._served_by += ", on a GPU"
 
     def _answer(self, request: Request, mode: ThinkingMode) -> Reply:
-        constrained = bool(request.schema) and self.config.structured != "never"
+        # Our grammar would leave no way to write a call. llama.cpp holds a call to a grammar of its own.
+        constrained = bool(request.schema) and self.config.structured != "never" and not request.may_call
         if constrained and mode.thinks:
             constrained = self._schema_allows_thinking(request.reasoning_effort, mode)
         is_first = self._is_first_of_its_seat(request)
@@ -188,7 +189,8 @@ class LocalEngine(Provider):
             raise self._permanent_error(failure["message"])
         reply = read_response(response, self._name, constrained)
         stop_reason = engine_stop_reason(reply.stop_reason, reply.output_tokens or 0, request)
-        return msgspec.structs.replace(reply, stop_reason=stop_reason, served_by=self._served_by)
+        calls = tuple(msgspec.structs.replace(call, id="") for call in reply.tool_calls)  # Its ids are random.
+        return msgspec.structs.replace(reply, stop_reason=stop_reason, served_by=self._served_by, tool_calls=calls)
 
     def _body(self, request: Request, mode: ThinkingMode, constrained: bool) -> dict[str, Any]:
         body = merged(_WHOLE_DISTRIBUTION | request_body(request), self.config.request_fields)
@@ -245,7 +247,9 @@ def prepare(config: ModelConfig, progress: bool = False) -> PreparedModel:
     return prepared._replace(adapters=tuple(prepare_adapters(config, prepared.path)))
 
 
-async def check_local_models(models: Iterable[tuple[ModelConfig, PreparedModel]]) -> None:
+async def check_local_models(
+    models: Iterable[tuple[ModelConfig, PreparedModel]], with_tools: Collection[ModelConfig] = ()
+) -> None:
     """Raise InputError for a setting that one of these models cannot follow. None is loaded."""
     switches: dict[str, ThinkingSwitch] = {}
     for config, prepared in models:
@@ -254,6 +258,8 @@ async def check_local_models(models: Iterable[tuple[ModelConfig, PreparedModel]]
         switch = switches.setdefault(config.engine_key, thinking_switch(config, prepared.chat_template))
         try:
             await switch.mode(config.reasoning_effort)
+            if config in with_tools:
+                await switch.require_tools(config.reasoning_effort)
         except PermanentError as error:
             raise InputError(str(error)) from None
 

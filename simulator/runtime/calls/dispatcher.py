@@ -335,9 +335,8 @@ class Dispatcher:
         else:
             self._run.progress.called(reply, cost, latency or 0.0)
         tokens = reply.input_tokens, reply.output_tokens
-        trimmed = Reply(
-            reply.text, reply.stop_reason, reply.model, None, *tokens, logprobs=reply.logprobs, memory=reply.memory
-        )
+        needed = {name: getattr(reply, name) for name in ("logprobs", "memory", "tool_calls", "echo")}
+        trimmed = Reply(reply.text, reply.stop_reason, reply.model, None, *tokens, **needed)
         if (replies := self._replies.get((episode.id, episode.attempt))) is not None:
             replies[message.key, message.request_hash] = trimmed
         if episode.ticket in self._live:

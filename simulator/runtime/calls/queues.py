@@ -60,7 +60,7 @@ class Call:
     @cached_property
     def size(self) -> int:
         request = self.request
-        prompt = msgspec.json.encode((request.messages, standard_schema(request.schema)))
+        prompt = msgspec.json.encode((request.messages, standard_schema(request.schema), *request.tools))
         return len(prompt) + len((request.memory or "").encode())
 
     @property

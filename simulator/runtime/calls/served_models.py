@@ -25,10 +25,11 @@ class ServedModels:
 
     def objection(self, config: ModelConfig, seat: int | None, request: Request, reply: Reply) -> str | None:
         """Say how a reply's source differs from that of the earlier ones. If it does not, record it."""
-        if not (reply.text or reply.logprobs):  # It is never used, and if it was made from an error it names no model.
+        # An empty one is never used, and if it was made from an error it names no model.
+        if not (reply.text or reply.logprobs or reply.tool_calls):
             return None
         key, address = self._key_and_address(config, seat)
-        constrained = reply.constrained if request.schema else None
+        constrained = reply.constrained if request.schema and not request.may_call else None
         earlier = self._stored.get(key) or ServedModel(stored_name(config), reply.model, reply.served_by, None, ())
         # For an engine of our own, `served_by` is only its build.
         if earlier.model != reply.model or (earlier.served_by != reply.served_by and not config.has_weights):

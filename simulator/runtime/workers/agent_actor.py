@@ -15,14 +15,18 @@ from actors.core.conversation import Conversation, ConversationSnapshot
 from actors.core.messages import Action, Message
 from actors.core.model_client import ModelClient
 from actors.core.protocol import Answered, AskAgent, Leave
+from actors.core.tool_use import SeatTools, ToolUse
+from actors.core.tools import ToolResult
 from actors.models.policy import PolicyConfig
 from actors.models.provider import Reply, Request
 from simulator.runtime.workers.actor import Actor
 from simulator.runtime.workers.agent_session import AgentSession
 from simulator.runtime.workers.messages import (
     ORCHESTRATOR,
+    BeginTool,
     CallModel,
     DropEpisode,
+    EndTool,
     Forfeit,
     Join,
     Predict,
@@ -30,6 +34,7 @@ from simulator.runtime.workers.messages import (
     Replied,
     Role,
     ShowHistory,
+    ToolKnown,
 )
 from simulator.runtime.workers.stopwatch import Meter
 from simulator.store.prompt_changes import PromptEncoder, shared_length
@@ -89,11 +94,36 @@ class CallingActor(Actor):
 
 
 @dataclass
+class _ToolChannel:
+    """A seat's `ToolJournal`."""
+
+    actor: CallingActor
+    episode: EpisodeRef
+    client: ModelClient
+    is_dropped: bool = False
+
+    async def begin(self, use: ToolUse, is_ready: bool) -> ToolResult | None:
+        if self.is_dropped:
+            raise asyncio.CancelledError
+        fields = (self.episode, use, self.client.order, self.client.is_replaying, is_ready)
+        asked = self.actor.request(ORCHESTRATOR, self.episode, lambda n: BeginTool(self.actor.address, n, *fields))
+        known: ToolResult | None = await asyncio.shield(asked)
+        return known
+
+    def end(self, use: ToolUse, result: ToolResult, seconds: float) -> None:
+        self.actor.send(ORCHESTRATOR, EndTool(self.episode, use, self.client.order, result, seconds))
+
+    def halt(self, text: str) -> None:
+        self.actor.halt(replace_surrogates(text))
+
+
+@dataclass
 class _JoinedAgent:
     session: AgentSession
     join: Join
     meter: Meter
     task: asyncio.Task[None] | None = None
+    tool_channel: _ToolChannel | None = None
     # What each predictor was last sent.
     contexts: dict[str, ConversationSnapshot] = field(default_factory=dict)
 
@@ -101,18 +131,20 @@ class _JoinedAgent:
 class AgentActor(CallingActor):
     """Runs the players or moderators of many episodes at once."""
 
-    inbox = Join | AskAgent | Leave | DropEpisode | Replied | Predicted
+    inbox = Join | AskAgent | Leave | DropEpisode | Replied | Predicted | ToolKnown
 
     def __init__(self, agent_configs: Mapping[tuple[int, int | None], AgentConfig]) -> None:
         super().__init__(agent_configs)
         self._predictions = itertools.count()
         self._agents: dict[tuple[int, int | None], _JoinedAgent] = {}
 
-    def receive(self, message: Join | AskAgent | Leave | DropEpisode | Replied | Predicted) -> None:
+    def receive(self, message: Join | AskAgent | Leave | DropEpisode | Replied | Predicted | ToolKnown) -> None:
         if isinstance(message, Replied):
             self.resolve(message.number, message.reply)
         elif isinstance(message, Predicted):
             self.resolve(message.number, message.prediction)
+        elif isinstance(message, ToolKnown):
+            self.resolve(message.number, message.result)
         elif isinstance(message, Join):
             self._join(message)
         elif agent := self._agents.get((message.ticket, message.seat)):
@@ -122,6 +154,12 @@ class AgentActor(CallingActor):
                 agent.task = self.spawn(self._answer(agent, message), agent.meter)
             else:
                 agent.task = self.spawn(self._leave(agent, message), agent.meter)
+
+    async def close(self) -> None:
+        await super().close()
+        toolboxes = (config.tools for config in self.agent_configs.values() if config.tools)
+        for tool in {tool for toolbox in toolboxes for tool in toolbox.tools.values()}:
+            await tool.close()
 
     def _join(self, join: Join) -> None:
         seat, ticket = join.rules.seat, join.episode.ticket
@@ -135,6 +173,9 @@ class AgentActor(CallingActor):
         agent = self._agents[ticket, seat] = _JoinedAgent(session, join, meter)
         if client and agent_config.needs_predictors:
             client.send_to_predictor = partial(self._predict, agent, client)
+        if client and agent_config.tools:
+            agent.tool_channel = _ToolChannel(self, join.episode, client)
+            client.tools = SeatTools(agent_config.tools, join.episode.id, agent.tool_channel)
         if client and client.config.is_person:
             self.spawn(self._show_rules(agent), meter)
 
@@ -167,6 +208,8 @@ class AgentActor(CallingActor):
     def _drop(self, agent: _JoinedAgent, dropped: DropEpisode) -> None:
         if agent.task:
             agent.task.cancel()
+        if agent.tool_channel:  # A tool that is running may end, but no other begins.
+            agent.tool_channel.is_dropped = True
         self.drop_requests(dropped.ticket)
         for predictor in agent.join.predictors:
             self.send(predictor, dropped)

@@ -9,6 +9,8 @@ from actors.base.errors import FailureKind
 from actors.core.calls import CallKey, Question
 from actors.core.conversation import ConversationSnapshot
 from actors.core.messages import Action, Message, Rules
+from actors.core.tool_use import ToolUse
+from actors.core.tools import ToolResult
 from actors.models.errors import FaultKind
 from actors.models.provider import ChatMessage, Reply, Request
 from simulator.store.prompt_changes import Kept
@@ -91,6 +93,32 @@ class ShowHistory(Message, frozen=True):
 class Replied(Message, frozen=True):
     number: int
     reply: Reply
+
+
+class BeginTool(Message, frozen=True):
+    """Asks for a tool call's result or, if it has none and the tool is ready, for leave to run it."""
+
+    sender: str
+    number: int
+    episode: EpisodeRef
+    use: ToolUse
+    order: int | None
+    is_replaying: bool
+    is_ready: bool
+
+
+class ToolKnown(Message, frozen=True):
+    number: int
+    # None if the call has not been made.
+    result: ToolResult | None
+
+
+class EndTool(Message, frozen=True):
+    episode: EpisodeRef
+    use: ToolUse
+    order: int | None
+    result: ToolResult
+    latency: float | None
 
 
 # Between the orchestrator and a gateway. Each try of a call has a number of its own.
