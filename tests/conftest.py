@@ -32,7 +32,10 @@ IN_MEMORY = [ROOT / "tests" / name for name in ("actors", "scenarios", "scenario
 MINDMEET = str(Path(sys.executable).with_name("mindmeet"))
 KEY = "sk-test-0123456789abcdef"
 TABLES = ("episodes", "moves", "messages", "rounds", "ratings", "measures", "hypotheses", "plans", "replays", "calls")
-TABLES += ("beliefs",)
+TABLES += (
+    "tool_calls",
+    "beliefs",
+)
 
 
 @pytest.fixture(autouse=True)
@@ -137,7 +140,9 @@ def pytest_collection_finish():
 def rows(results):
     """Every table's rows, less the one column that is a timing."""
     tables = {name: getattr(results, name) for name in TABLES}
-    return {name: (t.drop_columns("latency") if name == "calls" else t).to_pylist() for name, t in tables.items()}
+    return {
+        name: (t.drop_columns("latency") if name.endswith("calls") else t).to_pylist() for name, t in tables.items()
+    }
 
 
 def column(table, name):

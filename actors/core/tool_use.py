@@ -109,7 +109,7 @@ class ToolTurns:
         self.calls_left = 0
         if not self.messages:
             return reask
-        if self.messages[-1].role == reask[0].role == "user":  # It has just been asked again.
-            return []
+        if reask[0].role == "user":  # Some templates take a user's message only after an assistant's.
+            self.messages += (ChatMessage("assistant", "..."),)
         self.messages += tuple(ChatMessage(entry.role, entry.text) for entry in reask)
         return []

@@ -1,7 +1,7 @@
 """The API for writing a model provider."""
 
 from actors.models.config import IN_REQUEST, NOT_IN_ID, ModelConfig
-from actors.models.errors import PermanentError, RateLimitError, TransientError
+from actors.models.errors import NoReplyError, PermanentError, RateLimitError, TransientError
 from actors.models.provider import Abilities, ChatMessage, Provider, Reply, Request, Route, ToolCall, ToolSpec
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "Abilities",
     "ChatMessage",
     "ModelConfig",
+    "NoReplyError",
     "PermanentError",
     "Provider",
     "RateLimitError",

@@ -21,7 +21,17 @@ from actors.models.batches import (
 from actors.models.errors import NoReplyError, PermanentError, TransientError
 from actors.models.hosted import MIN_CACHED_CHARACTERS, SCHEMA, HostedProvider, Learned, Written, split_before_aside
 from actors.models.http_errors import body_text, error_message, safe_excerpt
-from actors.models.provider import Abilities, ChatMessage, Reply, Request, StopReason, ToolCall, merged, place_of_question, standard_schema
+from actors.models.provider import (
+    Abilities,
+    ChatMessage,
+    Reply,
+    Request,
+    StopReason,
+    ToolCall,
+    merged,
+    place_of_question,
+    standard_schema,
+)
 from actors.models.services import HostedConfig
 
 if TYPE_CHECKING:
@@ -170,7 +180,9 @@ class AnthropicMessages(HostedProvider[_LearnedOfMessages]):
         elif self._caches:
             body["cache_control"] = _CACHE_CONTROL
         if request.tools:
-            tools = [{"name": t.name, "description": t.description, "input_schema": t.parameters} for t in request.tools]
+            tools = [
+                {"name": t.name, "description": t.description, "input_schema": t.parameters} for t in request.tools
+            ]
             body |= {"tools": tools, "tool_choice": {"type": "auto" if request.may_call else "none"}}
         optional = {"thinking": self._thinking(request, cap), "output_config": output}
         body |= {name: value for name, value in optional.items() if value}
@@ -208,7 +220,9 @@ class AnthropicMessages(HostedProvider[_LearnedOfMessages]):
             reasoning_tokens=usage.output_tokens_details.thinking_tokens if usage.output_tokens_details else None,
             constrained=constrained,
             stop_details=cause,
-            tool_calls=tuple(ToolCall(call.name, json.dumps(call.input, ensure_ascii=False), call.id) for call in calls),
+            tool_calls=tuple(
+                ToolCall(call.name, json.dumps(call.input, ensure_ascii=False), call.id) for call in calls
+            ),
             echo=json.dumps([block.to_dict(mode="json", warnings=False) for block in kept]) if calls else None,
         )
         return msgspec.convert(msgspec.structs.astuple(reply), Reply, strict=False)

@@ -14,7 +14,16 @@ from msgspec import structs
 
 from actors.models.config import THINKING_CAP, ModelConfig
 from actors.models.errors import PermanentError
-from actors.models.provider import NO_SYSTEM_ROLE, ChatMessage, Reply, Request, ToolSpec, messages_of, tools_of, without_system_role
+from actors.models.provider import (
+    NO_SYSTEM_ROLE,
+    ChatMessage,
+    Reply,
+    Request,
+    ToolSpec,
+    messages_of,
+    tools_of,
+    without_system_role,
+)
 from actors.models.thinking import has_plainly_thought, open_thinking_tag, thinking_arguments
 
 # Returns the prompt that the template makes of some messages and its own arguments.

@@ -91,6 +91,8 @@ class _LearnedOfChat(Learned):
     max_logprobs: int = 1 << 10
     has_system_role: bool = True
     uses_responses: bool = False
+    # Apart, or an arm without tools would change its API whenever one with tools first called.
+    tools_use_responses: bool = False
 
 
 class OpenAIChat(HostedProvider[_LearnedOfChat]):
@@ -171,8 +173,8 @@ class OpenAIChat(HostedProvider[_LearnedOfChat]):
         if self._marks_cache and "prompt_cache_options" not in learned.dropped:
             chat |= {"prompt_cache_options": {"mode": "explicit"}, "messages": self._marked(chat["messages"], prompt)}
         chat = {name: value for name, value in chat.items() if name not in learned.dropped}
-        body = openai_formats.responses_body(chat, cap, prompt.messages) if learned.uses_responses else chat
-        route = RESPONSES if learned.uses_responses else CHAT
+        route = RESPONSES if learned.uses_responses or (request.tools and learned.tools_use_responses) else CHAT
+        body = openai_formats.responses_body(chat, cap, prompt.messages) if route == RESPONSES else chat
         return Written(route, merged(body, self._fields), cap, SCHEMA in chat)
 
     def _marked(self, messages: list[dict[str, Any]], request: Request) -> list[dict[str, Any]]:
@@ -190,7 +192,8 @@ class OpenAIChat(HostedProvider[_LearnedOfChat]):
         learned, text = self._learned, body_text(error_body)
         ours = [name for name in _OPTIONAL_PARAMETERS if name in sent.body and name not in self.config.request_fields]
         if sent.route == CHAT and _RESPONSES_ONLY.search(text):
-            learned.uses_responses = True
+            learned.uses_responses |= not request.tools
+            learned.tools_use_responses = True
         elif NO_SYSTEM_ROLE.search(text):
             if learned.has_system_role:
                 self.warn(f"{self.config.spec} has no system role; the rules go at the start of the first message")

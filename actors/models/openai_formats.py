@@ -113,7 +113,9 @@ def request_body(request: Request, schema: dict[str, Any] | None = None) -> dict
     """Build a chat completion's body, without the model's name and the cap, whose field varies."""
     body = {
         "messages": list(map(_with_echo, messages_of(request), request.messages)),
-        **({"tools": tools_of(request), "tool_choice": "auto" if request.may_call else "none"} if request.tools else {}),
+        **(
+            {"tools": tools_of(request), "tool_choice": "auto" if request.may_call else "none"} if request.tools else {}
+        ),
         "response_format": response_format(schema) if schema else None,
         "seed": request.seed,
         "temperature": request.temperature,
@@ -143,7 +145,9 @@ def _echo_of(message: _ReplyMessage) -> str | None:
 
 def _tool_call(call: _ChatToolCall) -> ToolCall:
     arguments = call.function.arguments or "{}"
-    return ToolCall(call.function.name, arguments if isinstance(arguments, str) else json.dumps(arguments), call.id or "")
+    return ToolCall(
+        call.function.name, arguments if isinstance(arguments, str) else json.dumps(arguments), call.id or ""
+    )
 
 
 def read_response(response: object, model: str, constrained: bool) -> Reply:

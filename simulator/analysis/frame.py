@@ -232,8 +232,13 @@ class Frame:
     @cached_property
     def calls(self) -> pa.Table:
         """The calls, without their texts."""
-        asked = ["episode", "attempt", "seat", "spec", "purpose", "reask", "dropped"]
+        asked = ["episode", "attempt", "seat", "spec", "purpose", "reask", "step", "dropped"]
         return self.read("calls", [*asked, "stop_reason", "input_tokens", "output_tokens", "cost"])
+
+    @cached_property
+    def tries(self) -> pa.Table:
+        """The calls that began a question or a re-ask. The others followed a tool's result."""
+        return self.calls.filter(pc.field("step").is_null() | (pc.field("step") == 0))
 
     @per_frame
     def spent(self, name: str, seat: int | None = None) -> Floats:

@@ -149,7 +149,7 @@ def unjudged_episodes(frame: Frame) -> Flags:
 def reasked_share(frame: Frame) -> Floats:
     """Return the share of its moves that a seat's model was asked for again, for the seat with the most."""
     is_move = (pc.field("purpose") == "act") & (pc.field("spec") != PERSON)
-    seats = frame.calls.filter(is_move & (pc.field("reask") <= 1)).group_by(["episode", "attempt", "seat"])
+    seats = frame.tries.filter(is_move & (pc.field("reask") <= 1)).group_by(["episode", "attempt", "seat"])
     counts = seats.aggregate([("reask", "sum"), ("reask", "count")])
     counts = _of_last_attempts(frame, counts.filter(pc.field("reask_sum") > 0))
     again, asked = (counts[name].to_numpy() for name in ("reask_sum", "reask_count"))

@@ -58,7 +58,7 @@ def summarise(frame: Frame) -> Summary:
         count(name, arms_of(unusable_replies(frame, table)[0], frame.ok))
     calls = frame.calls.filter(pc.field("spec") != PERSON)
     count("calls", arms_of(calls))
-    count("reasks", arms_of(calls.filter(pc.field("reask") > 0)))
+    count("reasks", arms_of(frame.tries.filter((pc.field("spec") != PERSON) & (pc.field("reask") > 0))))
     count("prompts_too_long", arms_of(calls.filter(pc.field("stop_reason") == "overflow")))
     count("episodes_cut", frame.arm[cut_episodes(frame)])
     count("predictions_lost", arms_of(calls.filter(pc.field("stop_reason") == "error")))

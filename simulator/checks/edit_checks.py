@@ -14,8 +14,8 @@ from simulator.checks.pending_run import PaidEpisode, PendingRun
 from simulator.report.wording import counted, listed
 from simulator.runtime.trials import TrackedReplies, TrialEpisode
 from simulator.store import parts
-from simulator.store.replies import REPLAY_COLUMNS, stored_key, stored_reply
-from simulator.store.schemas import Row
+from simulator.store.replies import REPLAY_COLUMNS, replies_in
+from simulator.store.schemas import TOOL_CALLS, Row
 from simulator.study.arm import Arm
 from simulator.study.stored_arms.backlog import OutdatedArm, outdated_arms
 from simulator.ui.terminal import log
@@ -85,7 +85,8 @@ def require_same_play(run: PendingRun) -> None:
     if not chosen:
         return
     episodes = pa.array([episode.episode for _, episode in chosen.values()])
-    columns = {"calls": REPLAY_COLUMNS} | {name: ["episode", *names] for name, names in _COMPARED.items()}
+    columns = {"calls": REPLAY_COLUMNS, "tool_calls": TOOL_CALLS.names}
+    columns |= {name: ["episode", *names] for name, names in _COMPARED.items()}
     stored: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
     for name, names in columns.items():
         for row in parts.read(run.path, name, names, episodes=episodes).to_pylist():
@@ -100,7 +101,7 @@ def require_same_play(run: PendingRun) -> None:
 def _replay(
     arm: Arm, episode: PaidEpisode, stored: Mapping[str, Sequence[Row]], original_replies: Mapping[Any, Any]
 ) -> None:
-    calls = {stored_key(row): stored_reply(row) for row in stored["calls"] if row["attempt"] == episode.attempt}
+    calls = replies_in(stored["calls"], stored["tool_calls"], episode.attempt)
 
     def replay() -> tuple[TrialEpisode, TrackedReplies]:
         replies = TrackedReplies(calls)

@@ -179,6 +179,11 @@ class Forecast:
                 "reasoning_effort, and re-asks and cache discounts are left out. --pilot 3 measures real "
                 "episodes instead."
             )
+        if any(agent.tools for each in self._trials for agent in each.arm.agent_configs.values()):
+            yield (
+                "No tool was run. The figures have a model make every tool call that it may, one at a time and with "
+                "short results, and the least has it make none."
+            )
         if self._trials and not any(each.tried_all_ways for each in self._trials):
             yield "There was no time to try every way of playing, so the range may be too narrow."
         if self._untried:

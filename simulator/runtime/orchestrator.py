@@ -35,7 +35,14 @@ _KEPT_BLOCKING = "it kept blocking its actor, even when played alone. If its cod
 # Shared by all runs, so that a kept actor's late message is never taken for one of the next run.
 _tickets = itertools.count()
 
-Inbox = messages.AboutCall | messages.Notice | messages.ShowHistory | messages.BeginTool | messages.EndTool | EpisodeFinished
+Inbox = (
+    messages.AboutCall
+    | messages.Notice
+    | messages.ShowHistory
+    | messages.BeginTool
+    | messages.EndTool
+    | EpisodeFinished
+)
 
 
 class Orchestrator(Actor):

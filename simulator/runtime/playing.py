@@ -65,13 +65,15 @@ def play(
     progress: Progress | None = None,
     budget: Budget | Allowance | None = None,
     setup: RunSetup = _NO_SETUP,
+    runs_tools: bool = True,
 ) -> str | None:
     """Play episodes of these arms into `sink`, and return why some are left unfinished, if any are.
 
     A call is answered from `replies`, the journalled ones by episode and attempt, if they have it.
     Otherwise it goes to `source(config)`, or else to the model's real provider. A `defaultdict` of replies
     is kept up to date: it gains the new ones, and loses those of episodes that end. Warnings and failures
-    go to `progress`, which by default logs them.
+    go to `progress`, which by default logs them. Without `runs_tools`, a tool call that `replies` lacks gets a
+    made-up result.
     """
     if not (episodes or setup.policy):
         return None
@@ -93,6 +95,7 @@ def play(
         folder=setup.folder,
         people=setup.host.people if setup.host else None,
         policy=setup.policy,
+        runs_tools=runs_tools,
     )
     idle = setup.kept.idle if setup.kept else IdleActors(list)
     run_to_end = setup.kept.run if setup.kept else run_coroutine

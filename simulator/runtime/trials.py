@@ -169,7 +169,9 @@ class TrialEpisode(MemorySink):
         source, options = partial(StandInModel, style), Options(runtime="inline", episode_timeout=seconds)
         episodes = [episode._replace(arm=0)]
         progress = _SilentProgress(self.warnings)
-        stopped = play([arm], episodes, dict(replies), self, source, options=options, progress=progress, runs_tools=False)
+        stopped = play(
+            [arm], episodes, dict(replies), self, source, options=options, progress=progress, runs_tools=False
+        )
         self.row = self.episode_rows[0] if self.episode_rows else {}
         self.error: str | None = self.row.get("error") or stopped
         self.failure: FailureKind | None = self.row.get("failure", FailureKind.OTHER) if self.error else None

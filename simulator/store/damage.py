@@ -44,7 +44,9 @@ def find_damage(folder: Path) -> Iterator[Damage]:
     for path in journals(folder, "tool_calls").values():
         _, unreadable, is_blank_end = _scan(path, "tool_calls", len)
         if unreadable:
-            yield Damage(path, f"{unreadable:,} of its bytes cannot be read", unreadable > _DISK_BLOCK or not is_blank_end)
+            yield Damage(
+                path, f"{unreadable:,} of its bytes cannot be read", unreadable > _DISK_BLOCK or not is_blank_end
+            )
 
 
 def _scan(path: Path, kind: str, count: Callable[[pa.RecordBatch], int]) -> tuple[list[int], int, bool]:

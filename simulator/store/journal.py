@@ -232,7 +232,9 @@ def _in_plain_messages(request: Request) -> Request:
     if not request.tools:
         return request
     system, *others = (
-        ChatMessage(each.role, "\n".join([each.content, *(f"{c.name}({c.arguments})" for c in each.tool_calls)]).strip())
+        ChatMessage(
+            each.role, "\n".join([each.content, *(f"{c.name}({c.arguments})" for c in each.tool_calls)]).strip()
+        )
         if each.tool_calls
         else each
         for each in request.messages

@@ -17,6 +17,7 @@ from actors.base.settings import Factory
 from actors.base.templates import Replacements
 from actors.core.agent import Agent
 from actors.core.moderator import ModeratorAbilities
+from actors.core.tools import Toolbox
 from actors.models import practice_model
 from actors.models.config import ModelConfig
 from actors.models.policy import POLICY_PREFIX, PolicyConfig
@@ -49,6 +50,7 @@ class AgentConfig:
     model: NumberedModel | None
     replacements: Replacements
     needs_predictors: bool
+    tools: Toolbox | None = None
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ from simulator.study.model_table import ModelTable
 from simulator.study.policy_seats import POLICY_SETTINGS, PolicySeats
 from simulator.study.setting_keys import GivenValue, scope_of
 from simulator.study.setting_resolver import SettingResolver, as_text
+from simulator.study.tool_settings import ToolSettings
 
 MAX_SEATS = 1000
 
@@ -190,8 +191,14 @@ class ArmBuilder:
             model = self._policy_model(self._policy, scopes, place)
         elif not model and built.needs_model():
             model = self.resolver.model(scopes, place)
-        config = AgentConfig(agent.name, factory, model, replacements, built.needs_predictors())
-        return config, (identity, self._models.identity(model.config) if model else None)
+        tools = None
+        if model and not built.is_person:
+            taken = {*game.settings, *(each + name for each in scopes for name in agent.settings)}
+            settings = ToolSettings(self.resolver, self._cell.values, scopes, place, taken)
+            tools = settings.toolbox(self._grid, built, model.config)
+        config = AgentConfig(agent.name, factory, model, replacements, built.needs_predictors(), tools)
+        of_tools = [(tools.digest, tools.max_calls, tools.timeout)] if tools else []
+        return config, (identity, self._models.identity(model.config) if model else None, *of_tools)
 
     def _policy_model(self, policy: PolicySeats, scopes: Sequence[str], place: str) -> NumberedModel:
         resolver, given, settings = self.resolver, self._cell.values, {}

@@ -12,6 +12,7 @@ from actors.base.errors import InputError, describe_unknown
 from simulator.study.loading.components import Component, Kind, component, registered_agents
 from simulator.study.loading.fingerprint import file_digest
 from simulator.study.loading.providers import GivenProviders
+from simulator.study.loading.tool_sources import ToolSources
 from simulator.study.loading.user_files import UserFiles
 from simulator.study.setting_keys import (
     MAX_ARMS,
@@ -63,6 +64,7 @@ class Grid:
         self.round_robin, self.is_model_round_robin = study.round_robin, False
         self.file_digest = functools.cache(file_digest)
         self._files = files
+        self.tool_sources = ToolSources(files)
         self._loaded: dict[tuple[Kind, object], tuple[object, Component]] = {}
         self._with_class: dict[tuple[Component, Any], Component] = {}
 

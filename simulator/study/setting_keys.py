@@ -29,6 +29,9 @@ WORDING = Setting("wording", Annotated[int, Meta(ge=0, le=3)], 0)
 LANGUAGE = Setting("language", str, "en")
 AIM = Setting("aim", str, "game")
 INTRODUCED = Setting("introduced", bool, False)
+TOOLS = Setting("tools", Any, None)
+MAX_TOOL_CALLS = Setting("max_tool_calls", Annotated[int, Meta(ge=1, le=100)], 5)
+TOOL_TIMEOUT = Setting("tool_timeout", Annotated[float, Meta(gt=0)], 60.0)
 _ADAPTER = settings_of(EngineConfig)["adapter"]
 _SEAT = re.compile(r"seat(0|[1-9]\d*)(?=\.)")
 _SPLITTABLE_TYPES = (kinds.IntType, kinds.FloatType, kinds.BoolType, kinds.LiteralType, kinds.EnumType)
@@ -89,18 +92,20 @@ class KnownSettings:
     def __init__(self, components: Iterable[Component], providers: Sequence[ProviderSource] = ()) -> None:
         model = {"model": MODEL}
         model |= {f"model.{name}": setting for name, setting in model_settings(providers).items()}
+        model |= {setting.name: setting for setting in (TOOLS, MAX_TOOL_CALLS, TOOL_TIMEOUT)}
         self._known = {"templates": TEMPLATES, "wording": WORDING, "language": LANGUAGE, **model}
         components = list(components)
         aim_scopes = ["", "seat0.", *(f"{each.name}." for each in components if each.kind == "player")]
         self._known |= {scope + AIM.name: AIM for scope in aim_scopes}
         self._known |= {scope + INTRODUCED.name: INTRODUCED for scope in ("", "moderator.")}
-        for component in sorted(components, key=lambda component: component.kind == "scenario"):
+        # A user's own setting comes later than ours of the same name, and so keeps its meaning.
+        for component in sorted(components, key=lambda component: (component.kind == "scenario", component.is_users)):
             scopes = [""]
             if component.kind != "scenario":
                 scopes.append(f"{scope_of(component)}.")
             if component.kind == "player":
                 scopes.append("seat0.")
-            own = component.settings | (model if getattr(component.cls, "uses_model", False) else {})
+            own = (model if getattr(component.cls, "uses_model", False) else {}) | component.settings
             self._known |= {scope + name: setting for scope in scopes for name, setting in own.items()}
 
     def find(self, key: str) -> Setting | None:
@@ -139,6 +144,8 @@ def _is_free_text(setting: Setting) -> bool:
 
 def split_flag(key: str, text: str, setting: Setting) -> list[str]:
     """Split a flag's text into values at commas and inclusive ranges, except in free text, paths and JSON."""
+    if setting is TOOLS:
+        return [text] if text.lstrip().startswith("[") else split_names(text)
     names_aims = setting is AIM and all(len(name.split()) == 1 for name in split_names(text))
     if setting is LANGUAGE or is_adapter(setting) or names_aims:
         return split_names(text)

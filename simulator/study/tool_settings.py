@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from actors.base.errors import InputError
 from actors.core.agent import Agent
 from actors.core.tools import Toolbox
-from actors.models.config import ModelConfig, provider_class
+from actors.models.config import ModelConfig, provider_of
 from actors.models.policy import PolicyConfig
 from actors.models.vllm_engine import VllmConfig
 from simulator.study.grid import Grid
@@ -17,7 +17,7 @@ from simulator.study.setting_resolver import SettingResolver, as_text
 
 
 class ToolSettings:
-    """`taken` holds the settings that the game or the agent declares, which keep their own meaning."""
+    """`taken` holds the keys of the game's and the agent's own settings, which keep their own meaning."""
 
     def __init__(
         self,
@@ -68,7 +68,7 @@ def _why_it_cannot_call(agent: Agent, model: ModelConfig) -> str | None:
         return "a policy's replies are only text. Give tools to the other seats by number, as in seat1.tools"
     if agent.needs_probabilities():
         return "decide=probabilities reads one token, which leaves no room for a call. Remove one of the two"
-    if not provider_class(model.provider).abilities.tools:
+    if not provider_of(model).abilities.tools:
         return f"the provider of {model.spec} does not declare the ability `tools`. Choose another model"
     if isinstance(model, VllmConfig) and not model.tool_parser:
         return "vLLM needs to be told how this model writes calls. Set model.tool_parser, such as hermes for Qwen"

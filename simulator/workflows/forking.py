@@ -19,7 +19,7 @@ from simulator.results import Results
 from simulator.runtime.options import options_from
 from simulator.runtime.trials import TrialEpisode
 from simulator.store.manifest import Manifest
-from simulator.store.replies import Replies, stored_key, stored_reply
+from simulator.store.replies import Replies, replies_in
 from simulator.study.arm import Arm, AxisValue, Origin
 from simulator.study.loading.fingerprint import digest
 from simulator.study.plan import Plan
@@ -137,8 +137,7 @@ def plan_fork(
 
 def replies_of(episode: Episode) -> Replies:
     """Return the replies from which a stored episode can be played again."""
-    calls = (vars(call) for call in episode.calls if call.attempt == episode.attempt)
-    replies = {stored_key(call): stored_reply(call) for call in calls}
+    replies = replies_in(map(vars, episode.calls), map(vars, episode.tool_calls), episode.attempt)
     return defaultdict(dict, {(episode.episode, episode.attempt): replies})
 
 

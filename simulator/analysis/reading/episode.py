@@ -18,7 +18,7 @@ from simulator.store.schemas import CALLS, TABLES
 # Given some columns, it yields the calls in small batches.
 CallStream = Callable[[Sequence[str]], Iterable[pa.RecordBatch]]
 
-CALL_ORDER = ("episode", "attempt", "round", "seat", "purpose", "target", "hypothesis", "turn", "reask")
+CALL_ORDER = ("episode", "attempt", "round", "seat", "purpose", "target", "hypothesis", "turn", "reask", "step")
 _PROMPT_COLUMNS = ("prompt", "messages")
 
 

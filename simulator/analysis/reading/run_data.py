@@ -35,6 +35,17 @@ from simulator.ui.terminal import log
 # The run folders of the models that judged a folder's play, or proposed rules to explain it.
 _INNER_FOLDERS = ("judges", "proposals")
 _SORTED_BY = {"beliefs": ("episode", "before"), "calls": CALL_ORDER}
+_SORTED_BY["tool_calls"] = (
+    "episode",
+    "attempt",
+    "round",
+    "order",
+    "seat",
+    "purpose",
+    "target",
+    *CALL_ORDER[-3:],
+    "number",
+)
 
 
 class RunData:
@@ -185,7 +196,12 @@ class RunData:
 
     def read(self, name: str, columns: Sequence[str] | None = None, only: pa.Array | None = None) -> pa.Table:
         # The whole folder's calls include those of unfinished episodes, which were paid for.
-        if name == "calls" and self.seeds is None and only is None and len(self.episodes_by_folder) == 1:
+        if (
+            name in ("calls", "tool_calls")
+            and self.seeds is None
+            and only is None
+            and len(self.episodes_by_folder) == 1
+        ):
             return parts.read(self.folder, name, columns)
         tables = [
             read_codes(folder).filter(pc.field("episode").isin(held))

@@ -2,6 +2,7 @@
 
 import bisect
 import contextlib
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -65,6 +66,23 @@ def thoughts(episode: Episode) -> Iterator[Thought]:
                 yield Thought(call.round, order, call.seat, call.purpose, call.target, explanation, answer)
 
 
+def private_steps(episode: Episode) -> list[tuple[str, float, Any]]:
+    """Return the kind, the order and the row of each tool call and thought. A question's calls precede its thought."""
+    steps: list[tuple[str, float, Any]] = []
+    for call in episode.tool_calls:
+        if call.attempt == episode.attempt:
+            is_last = call.purpose == "rate" or (call.order is None and call.purpose not in _SPOKEN)
+            steps.append(("tool_calls", math.inf if is_last else _order_of(call, []), call))
+    steps += [("thoughts", thought.order, thought) for thought in thoughts(episode)]
+    return sorted(steps, key=lambda step: _place_of(step[2].purpose))
+
+
+def _place_of(purpose: str) -> int:
+    if purpose in _PURPOSES:
+        return _PURPOSES.index(purpose)
+    return len(_PURPOSES) + (purpose in _MOVING)  # A seat that passes its turn to speak leaves its order to its move.
+
+
 def _order_of(call: Any, rows: list[Any]) -> int:
     """Return a call's order. Earlier formats have none, and are matched to the seat's moves in turn."""
     if call.order is not None:
@@ -105,7 +123,7 @@ def in_order_asked(calls: Sequence[Any]) -> list[Any]:
         order = float("inf") if call.order is None else call.order
         about = [-1 if each is None else each for each in (call.seat, call.target, call.hypothesis)]
         when = (call.attempt, call.round, order, call.purpose == "rate", step, call.purpose)
-        return (*when, *about, call.turn, call.reask)
+        return (*when, *about, call.turn, call.reask, call.step or 0)
 
     return sorted(calls, key=key)
 
@@ -148,12 +166,18 @@ class CallLinks:
             case "hypotheses":
                 about = (row.target, row.hypothesis)
                 return [call for call in calls if call.role == "predictor" and (call.target, call.hypothesis) == about]
+            case "tool_calls":
+                return [call for call in calls if _asking(call) == _asking(row)]
             case "ratings":
                 return [call for call in calls if call.purpose == "rate" and call.target == row.target]
             case "beliefs":
                 return [call for call in calls if call.purpose == "belief" and call.order == row.before]
         topic = (row.purpose, row.target)
         return [call for call in calls if (call.purpose, call.target) == topic and call.order in (None, row.order)]
+
+
+def _asking(row: Any) -> tuple[object, ...]:
+    return row.purpose, row.target, row.turn, row.reask, row.step
 
 
 def _cause(row: Any, own: list[Any], calls: list[Any], usual: Sequence[str], never: Sequence[str]) -> list[Any]:

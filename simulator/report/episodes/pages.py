@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -140,7 +141,8 @@ def replay(episode: Episode) -> dict[str, Any]:
 def _address(call: Any) -> str:
     """Return a name for a call that stays the same however many others arrive."""
     fields = (call.attempt, call.seat, call.round, call.purpose, call.target, call.hypothesis, call.turn, call.reask)
-    return printable(".".join("" if field is None else str(field) for field in fields))
+    steps = (call.step,) if call.step else ()
+    return printable(".".join("" if field is None else str(field) for field in (*fields, *steps)))
 
 
 def _speaker(call: Any) -> str:
@@ -150,14 +152,24 @@ def _speaker(call: Any) -> str:
 def _topic(call: Any) -> str:
     about = "" if call.target is None else f", about Player {call.target}"
     about += "" if call.hypothesis is None else f", hypothesis no. {call.hypothesis}"
+    about += f", after tool step {call.step}" if call.step else ""
     return f"{call.purpose}{about}{', asked again' if call.reask else ''}"
 
 
 def _kind(call: Any) -> str:
+    if call.tool_requests:
+        return "tool_calls"
     return {"talk": "messages", "act": "moves"}.get(call.purpose, "thoughts")
 
 
+def _whole_reply(call: Any) -> str:
+    requested = (f"{each['name']}({each['arguments']})" for each in json.loads(call.tool_requests or "[]"))
+    return "\n".join(filter(None, [call.reply, *requested]))
+
+
 def _reply_line(call: Any) -> str:
+    if call.tool_requests:
+        return printable(f"{_speaker(call)} ({_topic(call)}) calls tools: {_whole_reply(call)}")
     text = call.reply
     with contextlib.suppress(AnswerError):
         fields = dict(json_fields(text)[0]).items()
@@ -184,7 +196,7 @@ def _prompts(calls: Sequence[Any], attempt: int) -> dict[str, Any]:
                 "seat": _speaker(call),
                 "label": printable(f"{other}Round {call.round + 1}: {_topic(call)}"),
                 "runs": runs,
-                "reply": printable(call.reply),
+                "reply": printable(_whole_reply(call)),
                 "thinking": printable(call.thinking or ""),
             }
         )

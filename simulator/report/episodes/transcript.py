@@ -12,11 +12,12 @@ from actors.base.templates import number, players
 from actors.core.secret import ROLE
 from actors.models.config import PERSON
 from simulator.analysis.reading.episode import Episode
-from simulator.report.episodes.calls import Thought, thoughts
+from simulator.report.episodes.calls import Thought, private_steps
 from simulator.study.arm import IMPORTED_LOG, notice_for
 from simulator.ui.terminal import printable
 
 _LAST = float("inf")
+_MOST_OF_A_TOOL_CALL = 1000
 _VERBS = {
     "act": "explains",
     "subgoals": "explains",
@@ -71,7 +72,9 @@ def transcript_parts(episode: Episode, with_thoughts: bool = True) -> Transcript
     is_imported = IMPORTED_LOG in episode.settings
 
     def add(kind: str, row: Any, order: float, text: str) -> None:
-        lines.append(TranscriptLine(row.round, order, kind not in ("beliefs", "thoughts"), text, kind, row))
+        lines.append(
+            TranscriptLine(row.round, order, kind not in ("beliefs", "thoughts", "tool_calls"), text, kind, row)
+        )
 
     for row in episode.messages:
         add("messages", row, row.order, _message_line(row))
@@ -90,8 +93,8 @@ def transcript_parts(episode: Episode, with_thoughts: bool = True) -> Transcript
     for row in episode.secrets:
         if row.order not in told and row.name != ROLE:  # The heading has the roles.
             add("secrets", row, row.order, f"Told to no one: Player {row.seat}'s {row.name} is {row.value}.")
-    for thought in thoughts(episode) if with_thoughts else ():
-        add("thoughts", thought, thought.order, _thought_line(thought))
+    for kind, order, row in private_steps(episode) if with_thoughts else ():
+        add(kind, row, order, _thought_line(row) if kind == "thoughts" else _tool_line(row))
     ratings = sorted(episode.ratings, key=lambda row: (row.round, row.seat, row.target))
     for (_, seat, target), group in itertools.groupby(ratings, lambda row: (row.round, row.seat, row.target)):
         rows = list(group)
@@ -234,6 +237,16 @@ def _thought_line(thought: Thought) -> str:
     text = f"{thought.answer} (Why: {thought.explanation})" if thought.explanation else thought.answer
     verb = _VERBS.get(purpose, f"answers {purpose!r}")
     return f"{who} {verb}{about}, to itself: {text if thought.answer else thought.explanation}"
+
+
+def _tool_line(row: Any) -> str:
+    who = "The moderator" if row.seat is None else f"Player {row.seat}"
+    outcome = f"Result: {_start_of(row.result)}" if row.error is None else f"Error: {_start_of(row.error)}"
+    return f"{who} calls {_start_of(row.name)}({_start_of(row.arguments)}), in private. {outcome}"
+
+
+def _start_of(text: str) -> str:
+    return text if len(text) <= _MOST_OF_A_TOOL_CALL else f"{text[:_MOST_OF_A_TOOL_CALL]} [and more]"
 
 
 def _belief_line(row: Any, names: _ActionNames) -> str:

@@ -11,6 +11,7 @@ from actors.models.adapters import NO_ADAPTER
 from actors.players.clones import CLONE
 from simulator.study.arm import StoredArm
 from simulator.study.loading.components import registered
+from simulator.study.loading.tool_sources import NO_TOOLS
 from simulator.study.loading.user_templates import group_of, groups_used
 
 BUILT_IN_TEMPLATES = "built-in"
@@ -35,6 +36,8 @@ def setting_of(arm: StoredArm, name: str) -> str | None:
     if name in _PROMPT_DEFAULTS and any(key.endswith(".model") for key in arm.settings):
         return arm.settings.get(name, _PROMPT_DEFAULTS[name])
     model, _, setting = name.rpartition(".")
+    if setting == "tools" and f"{model}.model" in arm.settings:
+        return arm.settings.get(name, NO_TOOLS)
     has_model = model.endswith(".model") and model in arm.settings
     return arm.settings.get(name, _UNSTORED.get(setting) if has_model else None)
 
@@ -42,7 +45,7 @@ def setting_of(arm: StoredArm, name: str) -> str | None:
 def changed_settings(first: StoredArm, second: StoredArm) -> set[str]:
     """Return the settings that differ, including those that only one of the two arms has."""
     names = {name for name, _ in first.settings.items() ^ second.settings.items()}
-    for name in names & _PROMPT_DEFAULTS.keys():
+    for name in [name for name in names if name in _PROMPT_DEFAULTS or name.endswith(".tools")]:
         if len({setting_of(first, name), setting_of(second, name)} - {None}) < 2:
             names.remove(name)
     return names - {"templates", *first.item_keys, *second.item_keys}

@@ -106,7 +106,7 @@ def names_code(recipe: Recipe) -> bool:
     for key, value in recipe.settings.items():
         name = key.strip().rpartition(".")[2]
         is_own_language = name == "language" and value not in shipped_languages()
-        if is_own_language or name in (*COMPONENT_KEYS, "templates"):
+        if is_own_language or name in (*COMPONENT_KEYS, "templates", "tools"):
             return True
     return False
 

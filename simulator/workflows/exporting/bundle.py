@@ -41,7 +41,7 @@ from simulator.workflows.judging.judge import JUDGES_FOLDER
 
 STUDY, TABLES_FOLDER, _FILES = "study.toml", "tables", "files"
 # A setting or a name that is a path: alone, as FILE.py:name, or after a prefix.
-_PATH = re.compile(r"(pettingzoo/|clone/)?((?:/|[A-Za-z]:\\).*?)((?<=\.py):\w+/.*|:\w+)?", re.S)
+_PATH = re.compile(r"(pettingzoo/|clone/|mcp:(?=.*\.py$))?((?:/|[A-Za-z]:\\).*?)((?<=\.py):\w+/.*|:\w+)?", re.S)
 _README = """\
 # Replication bundle
 

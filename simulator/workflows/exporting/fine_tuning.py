@@ -19,6 +19,7 @@ from simulator.analysis.reading.run_data import RunData, find_episodes, open_fol
 from simulator.store.folder import is_run_folder
 from simulator.store.schemas import REWARD
 from simulator.study.arm import episode_id
+from simulator.ui.terminal import log
 
 Turns = list[dict[str, str]]
 _SIGNS = {">=": operator.ge, "<=": operator.le, "!=": operator.ne, ">": operator.gt, "<": operator.lt, "=": operator.eq}
@@ -39,6 +40,7 @@ def conversations(
 ) -> Iterator[dict[str, Any]]:
     """Yield each seat's conversations, with its reward. Of a policy's rollouts, they are by default the policy's."""
     frame = Frame(data)
+    _warn_of_tools(data)
     players = range(max(len(arm.players) for arm in frame.arms))
     if seat not in (None, "moderator", *players):
         raise InputError(f"there is no seat {seat!r}. Give a number below {len(players)}, or moderator.")
@@ -75,6 +77,11 @@ def conversations(
                 yield from ({"messages": turns, **about} for turns in _joined([*exchanges.values(), *unusable]))
 
 
+def _warn_of_tools(data: RunData) -> None:
+    if pc.count(data.read("calls", ["step"])["step"]).as_py():
+        log.warning("seats that had tools are left out, since their answers rest on calls that this format lacks")
+
+
 def _unusable(episode: Episode, seat: int | None, made: Collection[int]) -> list[_Exchange]:
     """Return a seat's exchanges that led to no move or message, among which is the one that ended its episode."""
     calls = (call for call in episode.calls if call.seat == seat and call.order not in made)
@@ -105,14 +112,14 @@ def _joined(made: Iterable[_Exchange]) -> Iterator[Turns]:
 def _exchanges(episode: Episode, seat: int | None) -> dict[int, _Exchange]:
     """Return by `order` the exchanges that made a seat's moves and messages. A fallback move has none.
 
-    Nor has a person's, which must never be passed off as a model's.
+    Nor has a person's, which must never be passed off as a model's, nor one of a model with tools.
     """
     made = {row.order for row in episode.moves if row.valid and not row.delegated and not row.probabilities}
     made |= {row.order for row in episode.messages if row.text is not None and row.sender == seat}
     found: dict[int, _Exchange] = {}
     for call in episode.calls:
         is_own = (call.attempt, call.seat) == (episode.attempt, seat) and call.purpose in _PURPOSES
-        if is_own and call.order in made and call.spec != PERSON:
+        if is_own and call.order in made and call.spec != PERSON and call.step is None:
             # After a re-ask, the first prompt is kept, so that no unusable reply is taught.
             found[call.order] = _Exchange(found[call.order].prompt if call.reask else _prompt(call), call.reply)
     return dict(sorted(found.items()))
@@ -145,6 +152,7 @@ def preference_pairs(
     folders = [path for path in sorted(data.folder.glob("forks/*")) if is_run_folder(path)]
     if not folders:
         raise InputError(f"{data.folder} has no forks. Make one with `mindmeet fork` and --move or --message.")
+    _warn_of_tools(data)
     for frame in (Frame(open_folders([folder])) for folder in folders):
         if "branch" not in frame.axes.varying:
             continue

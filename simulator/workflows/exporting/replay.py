@@ -82,7 +82,9 @@ def _replay(bundle: Path, out: Path) -> None:
         folder.manifest.arms, folder.manifest.studies = stored.arms, stored.studies
         folder.manifest.served = stored.served
         folder.manifest.write(out)
-        for name in (name for name in ("calls", "codes", JUDGES_FOLDER) if (original.folder / name).is_dir()):
+        for name in (
+            name for name in ("calls", "tool_calls", "codes", JUDGES_FOLDER) if (original.folder / name).is_dir()
+        ):
             shutil.copytree(original.folder / name, out / name, dirs_exist_ok=True)
         with folder.journals() as journals:
             stopped = _play(original, arms, journals)
@@ -115,7 +117,7 @@ def _play(original: RunData, arms: Sequence[Arm], journals: Journals) -> str | N
                 replies |= replies_of(episode)
             else:
                 _copy(episode, journals)
-        if stopped := play(arms, waiting, replies, sink, _NoModel):
+        if stopped := play(arms, waiting, replies, sink, _NoModel, runs_tools=False):
             return stopped
         for row in sink.episode_rows:
             journals.add_episode(row | {name: getattr(episodes[row["episode"]], name) for name in _GIVEN})

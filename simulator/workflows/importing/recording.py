@@ -90,6 +90,9 @@ class Recordings:
     def add_call(self, row: Row) -> None:
         raise AssertionError("a recording calls no model")
 
+    def add_tool_call(self, row: Row) -> None:
+        raise AssertionError("a recording calls no tool")
+
     def add_episode(self, row: Row) -> None:
         match = self._matches[row["seed"]]
         if row["error"] and not self._failure:

@@ -233,6 +233,12 @@ class PolicyHost:
         if self._journals:
             self._journals.add_call(row)
 
+    def add_tool_call(self, row: Row) -> None:
+        if row["episode"] in self._open:
+            self._open[row["episode"]].played.add_tool_call(row)
+        if self._journals:
+            self._journals.add_tool_call(row)
+
     def add_episode(self, row: Row) -> None:
         if not (episode := self._open.pop(row["episode"], None)):
             return
