@@ -45,9 +45,8 @@ class Results:
     """The tables and statistics of a run, as returned by `run` and `load`.
 
     `episodes`, `moves`, `messages`, `rounds`, `ratings`, `hypotheses`, `beliefs`, `plans`, `replays`, `calls`,
-    `tool_calls` and
-    `measures` are each a `pyarrow.Table`, and all but the first are read when first used. Iterating gives each
-    `Episode`, and printing shows the arms side by side, with their statistics.
+    `tool_calls` and `measures` are each a `pyarrow.Table`, and all but the first are read when first used. Iterating
+    gives each `Episode`, and printing shows the arms side by side, with their statistics.
 
     Example:
         ```python

@@ -35,7 +35,7 @@ def test_other_tools_read_every_table_even_an_empty_one(play, server):
     for name in TABLES:
         table = pq.read_table(f"out/{name}")
         assert set(table.column_names) >= {"episode", *CONTRACT.get(name, "").split()}
-        assert (table.num_rows == 0) == (name in ("hypotheses", "plans", "replays", "beliefs"))
+        assert (table.num_rows == 0) == (name in ("hypotheses", "plans", "replays", "beliefs", "tool_calls"))
         assert duckdb.sql(f"select count(*) from 'out/{name}/*.parquet'").fetchall() == [(table.num_rows,)]
         assert table.num_rows == getattr(results, name).num_rows
     query = "select distinct settings['rounds'], players[1] from 'out/episodes/*.parquet'"
