@@ -46,10 +46,10 @@ class Hypothesis(Score):
     id: int
     text: str
 
-    def row(self, seat: int | None, target: int, number: int, predicted: Action, is_right: bool) -> HypothesisRow:
-        """Return its row of `hypotheses` for the round `number`, which it has been scored on."""
+    def row(self, seat: int | None, target: int, number: int, move: Action | None, is_right: bool) -> HypothesisRow:
+        """Return its row of `hypotheses` for the round `number`. `move` is its prediction, if it made one."""
         depth = 2 if self.id >= FIRST_SECOND_ORDER_ID else 1
-        scored = (str(predicted), is_right, self.value, self.is_validated)
+        scored = (None if move is None else str(move), is_right, self.value, self.is_validated)
         return HypothesisRow(seat, target, number, self.id, self.text, *scored, depth=depth)
 
 

@@ -8,8 +8,9 @@ from actors.base.templates import render
 from actors.core.agent import Agent, agent_context
 from actors.core.messages import Action, Rules
 from actors.core.model_client import gather_all
+from actors.minds.closeness import closeness
+from actors.minds.hindsight import HindsightTheoryOfMind
 from actors.minds.move_inference import is_move, payoff_table
-from actors.minds.rule_theory_of_mind import RuleTheoryOfMind
 from actors.minds.theory_of_mind import Belief, TheoryOfMind
 
 Variant = Literal["full", "vmp", "mmp", "mmp-he", "he-hr"]
@@ -30,6 +31,8 @@ class Interaction(NamedTuple):
     own_spec: Spec[Any] | None = None
     # Judges a prediction where there is no move to compare it with.
     judge: Callable[[Action], Awaitable[bool | None]] | None = None
+    # The width of their move's range, if a number is to be scored by how near it came.
+    span: float = 0
 
 
 # By seat, the spec and the question for a prediction, or None to update its hypotheses without predicting.
@@ -53,11 +56,11 @@ class HypothesisLoop:
         self.targets: dict[int, set[Action]] = {}
         if variant == "mmp":
             settings["top_k"] = 0
-        settings |= {"refine": variant in ("full", "he-hr"), "judge": self._score}
-        self.theory = RuleTheoryOfMind(agent, **settings)
+        settings |= {"refine": variant in ("full", "he-hr"), "judge": self._score, "is_scoring": variant != "mmp"}
+        self.theory = HindsightTheoryOfMind(agent, **settings)
         self._theories = [self.theory]
         if depth == 2 and variant != "he-hr":
-            self._theories.append(RuleTheoryOfMind(agent, depth=2, **settings))
+            self._theories.append(HindsightTheoryOfMind(agent, depth=2, **settings))
         # At depth 2, the second theory's leading belief about each seat, as of the last `think`.
         self.second_order: dict[int, Belief] = {}
 
@@ -81,10 +84,18 @@ class HypothesisLoop:
     async def learn(self, seen: Interaction) -> int | None:
         """Score the pending predictions against `seen`, and return the seat that they were about."""
         if (target := self.add_target(seen)) is not None:
+            if self.theory.is_behind(target):
+                await self.theory.catch_up()
             self._largest_payoff = max(self._largest_payoff, abs(seen.payoff))
             for theory in self._theories:
                 await theory.score(target, seen)
         return target
+
+    def note(self, target: int, evidence: str) -> None:
+        """Keep evidence about a seat that no prediction was made for. It is weighed at the next `think`."""
+        self.theory.note(target, evidence)
+        for theory in self._theories[1:]:
+            theory.reconsider(target)
 
     def score_rules(
         self, target: int, number: int, own: Action | None, theirs: Action | None, is_answering: bool = False
@@ -98,6 +109,7 @@ class HypothesisLoop:
 
     async def think(self, questions: Questions) -> dict[int, Belief]:
         """Update the hypotheses about some seats, and return the leading belief about each that has one."""
+        await self.theory.catch_up()
         first, *second = await gather_all(self._think_in(theory, questions) for theory in self._theories)
         self.second_order = second[0] if second else {}
         return first
@@ -117,7 +129,11 @@ class HypothesisLoop:
             return None
         if seen.judge:
             return await seen.judge(prediction)
-        return None if seen.theirs is None else is_move(prediction, seen.theirs, seen.label or str(seen.theirs))
+        if seen.theirs is None:
+            return None
+        label = seen.label or str(seen.theirs)
+        nearness = closeness(prediction, seen.theirs, label, seen.span)
+        return is_move(prediction, seen.theirs, label) if nearness is None else nearness
 
     async def _score_strategy(self, proposed: Action, seen: Interaction) -> float | None:
         """Return what the move earned or would have earned, from -1 at the worst payoff to 1 at the best."""

@@ -19,7 +19,7 @@ from actors.planning.matrix_model import outcome_name
 # Weights for a seat's next move. They need not add up to 1.
 Weights = Mapping[Action, float]
 
-_MIN_PREDICTION_BOUND = 10**6
+MIN_PREDICTION_BOUND = 10**6
 
 
 def prediction_spec(seat: int, seen: Collection[Action], rules: Rules, ask: Ask) -> Spec[Any]:
@@ -38,7 +38,7 @@ def prediction_spec(seat: int, seen: Collection[Action], rules: Rules, ask: Ask)
         return own
     numbers = [abs(action) for action in seen if isinstance(action, int)]
     if numbers and len(numbers) == len(seen):
-        bound = max(_MIN_PREDICTION_BOUND, *numbers)
+        bound = max(MIN_PREDICTION_BOUND, *numbers)
         return Integer(-bound, bound)
     return NamedMove()
 

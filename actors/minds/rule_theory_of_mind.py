@@ -9,7 +9,7 @@ from actors.answers.specs import MAX_WORDS, Choice, Spec
 from actors.answers.text import Statement
 from actors.base.phrases import ENGLISH, current_phrases, say, word
 from actors.base.templates import render
-from actors.core.agent import Agent, agent_context
+from actors.core.agent import Agent, AgentContext, agent_context
 from actors.core.messages import Action, Rules
 from actors.minds.hypotheses import HypothesisPool
 from actors.minds.move_inference import listed_actions, rule_game
@@ -156,12 +156,18 @@ class RuleTheoryOfMind(TheoryOfMind):
             await super().hypothesise(target)
             if not validated and (entry := self._validated_rule(tracked)):
                 self._record(target, agent_context(self._agent).round, entry, None, None)
-        if tracked and (entry := self.leading_rule(target)):
+        if self._has_model and not self.leading_rule(target):
+            await super().hypothesise(target)
+        return self.leading_belief(target)
+
+    def leading_belief(self, target: int) -> Belief | None:
+        """Return the leading rule or hypothesis about `target` as it stands, with no call."""
+        if entry := self.leading_rule(target):
             # Only English has sentences for rules. Another language shows the rule, in its own keywords.
             phrases = current_phrases.get()
             text = entry.sentence if phrases is ENGLISH else phrases.rule_as_shown(entry.source)
             return Belief(text, entry.value, entry.passes(self._threshold), None)
-        return await super().hypothesise(target) if self._has_model else None
+        return self._leading_words(target)
 
     async def predict(self, target: int, spec: Spec[Any], *, question: str | None = "") -> Belief | None:
         """Predict with the leading rule, or as `TheoryOfMind.predict` does if no rule leads."""
@@ -199,9 +205,9 @@ class RuleTheoryOfMind(TheoryOfMind):
         untried = None if pool.newest else tracked.newest
         return next((entry for entry in unrefuted if entry.value >= _LEADING_VALUE or entry is untried), None)
 
-    async def _new_hypothesis(self, target: int, pool: HypothesisPool, question: str) -> None:
+    async def _new_hypothesis(self, target: int, pool: HypothesisPool, question: str, context: AgentContext) -> None:
         if not (tracked := self._tracked.get(target)):
-            return await super()._new_hypothesis(target, pool, question)
+            return await super()._new_hypothesis(target, pool, question, context)
         game, best = tracked.book.game, tracked.book.ranked()[: self._top_k]
         earlier = list(dict.fromkeys([*best, *filter(None, [tracked.newest])])) if self._refine else []
         phrases = current_phrases.get()
@@ -215,7 +221,7 @@ class RuleTheoryOfMind(TheoryOfMind):
             records=earlier,
             complaint=tracked.syntax_error,
         )
-        context, spec = agent_context(self._agent), _HypothesisWithRule(self._words)
+        spec = _HypothesisWithRule(self._words)
         words, text = await context.ask(f"{question}\n{guide}", spec, "hypothesis", target=target)
         tracked.syntax_error, tracked.newest = "", None
         try:

@@ -2,22 +2,20 @@
 
 import inspect
 import operator
-import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
-from actors.answers.beliefs import Distribution
 from actors.answers.specs import Spec
 from actors.answers.text import Statement
 from actors.base.errors import InvalidAnswer
-from actors.base.phrases import say, word
 from actors.base.templates import render
 from actors.base.type_checks import allowed_types, check_fields, type_checked, wrong_type
-from actors.core.agent import Agent, agent_context
+from actors.core.agent import Agent, AgentContext, agent_context
 from actors.core.messages import Action
 from actors.core.model_client import gather_all
 from actors.minds.hypotheses import FIRST_SECOND_ORDER_ID, Hypothesis, HypothesisPool
+from actors.minds.secret_guesses import NamedAnswers, unknown_secrets, with_guesses
 
 # True or False for a right or a wrong prediction, a reward from -1 to 1, or None to leave it unscored.
 Verdict: TypeAlias = bool | float | None
@@ -58,7 +56,7 @@ class TheoryOfMind:
     """Writes and tests hypotheses about other seats. Call `predict` before a move, and `score` after it.
 
     About the agent's own seat, the hypotheses are its strategies, and each "predicts" the move to make.
-    Where `Rules.roles` lists hidden roles, each hypothesis also names the target's likeliest.
+    Where the game declares secrets, a player's hypothesis starts with its guess at each that lasts.
 
     Args:
         agent: The agent whose model is asked. It must set `uses_model` and `uses_predictors`.
@@ -137,11 +135,15 @@ class TheoryOfMind:
         """
         state = self._state_of(target)
         if state.has_new_evidence and not state.pool.validated:
-            await self._request_hypothesis(target, state.pool)
+            await self._request_hypothesis(target, state.pool, agent_context(self._agent))
         state.has_new_evidence = False
-        if not (tested := state.pool.to_test(self._top_k, self._lead)):
+        return self._leading_words(target)
+
+    def _leading_words(self, target: int) -> Belief | None:
+        pool = self._state_of(target).pool
+        if not (tested := pool.to_test(self._top_k, self._lead)):
             return None
-        return Belief(tested[0].text, tested[0].value, tested[0] is state.pool.validated, None)
+        return Belief(tested[0].text, tested[0].value, tested[0] is pool.validated, None)
 
     @type_checked
     async def predict(self, target: int, spec: Spec[Any], *, question: str | None = "") -> Belief | None:
@@ -181,7 +183,7 @@ class TheoryOfMind:
         state.pool.update(rewards)
         context = agent_context(self._agent)
         for each, reward in rewards.items():
-            row = each.row(context.rules.seat, target, context.round, pending[each], reward > 0)
+            row = each.row(context.rules.seat, target, context.round, pending[each], self._is_hit(target, reward))
             context.hypothesis_rows.append(row)
 
     @type_checked
@@ -215,32 +217,36 @@ class TheoryOfMind:
             self._states[target] = _TargetState(HypothesisPool(self._alpha, self._threshold, first_id))
         return self._states[target]
 
-    async def _request_hypothesis(self, target: int, pool: HypothesisPool) -> None:
-        context = agent_context(self._agent)
+    async def _request_hypothesis(self, target: int, pool: HypothesisPool, context: AgentContext) -> None:
         template = "hm_strategy" if target == context.rules.seat else "hm_hypothesis"
         if self._depth == 2:
             template = "hm_second_hypothesis"
         earlier = pool.promising(self._top_k) if self._refine else []
         question = render(self._agent, template, target=target, earlier=earlier, clock=self.clock or context.clock())
         try:
-            await self._new_hypothesis(target, pool, f"{question}\n{self.focus}".strip())
+            await self._new_hypothesis(target, pool, f"{question}\n{self.focus}".strip(), context)
         except InvalidAnswer:
             if self._agent.on_invalid == "fail":
                 raise
 
-    async def _new_hypothesis(self, target: int, pool: HypothesisPool, question: str) -> None:
-        context = agent_context(self._agent)
+    async def _new_hypothesis(self, target: int, pool: HypothesisPool, question: str, context: AgentContext) -> None:
         is_own = target == context.rules.seat
         statement = Statement("strategy" if is_own else "hypothesis", self._words)
-        if is_own or self._depth == 2 or not context.rules.roles or target in context.roles:
+        secrets = unknown_secrets(context, target) if self._depth == 1 else {}
+        if secrets:
+            question += "\n" + render(self._agent, "hm_secrets", target=target, secrets=secrets)
+        if not (guessed := {name: secret.spec for name, secret in secrets.items() if not secret.each_round}):
             purpose = "hypothesis" if self._depth == 1 else "second_hypothesis"
             pool.add(await context.ask(question, statement, purpose, target=target))
             return
-        roles, about_role = Distribution(context.rules.roles), render(self._agent, "hm_role", target=target)
-        spec = _RoleHypothesis(roles, statement)
-        chances, text = await context.ask(f"{question}\n{about_role}", spec, "hypothesis", target=target)
-        context.record_belief(about_role, roles, chances, name="role", about=target)
-        pool.add(_with_role(text, chances))
+        guesses = await context.ask(
+            question, NamedAnswers({**guessed, "hypothesis": statement}), "hypothesis", target=target
+        )
+        text = guesses.pop("hypothesis")
+        pool.add(with_guesses(context, text, guesses))
+
+    def _is_hit(self, target: int, reward: float) -> bool:
+        return reward > 0
 
     async def _predict_under(self, under: Hypothesis, target: int, spec: Spec[Any], question: str) -> Action | None:
         context = agent_context(self._agent)
@@ -265,31 +271,3 @@ class TheoryOfMind:
         if not -1 <= verdict <= 1:
             raise ValueError(f"a judge returns True, False, None or a reward from -1 to 1, not {verdict!r}")
         return float(verdict)
-
-
-@dataclass(frozen=True)
-class _RoleHypothesis(Spec[tuple[dict[str, float], str]]):
-    """The answer type of a probability for each role, and then a hypothesis in words."""
-
-    roles: Distribution
-    text: Statement
-
-    def properties(self) -> dict[str, Any]:
-        return self.roles.properties() | self.text.properties()
-
-    def describe_fields(self) -> str:
-        return say("{first}, then {second}", first=self.roles.describe_fields(), second=self.text.describe_fields())
-
-    def read(self, reply: str) -> tuple[dict[str, float], str]:
-        return self.roles.read(reply), self.text.read(reply)
-
-    def check(self, value: Any) -> tuple[dict[str, float], str]:
-        return self.roles.check(value[0]), self.text.check(value[1])
-
-
-def _with_role(text: str, roles: Mapping[str, float]) -> str:
-    """Start a hypothesis with its likeliest role, in place of any copied from an earlier one."""
-    highest = max(roles.values())
-    likeliest = say(" or ").join(word(role) for role, chance in roles.items() if chance == highest)
-    lead = say("Most likely role: ")
-    return f"{lead}{likeliest}. " + re.sub(rf"\A(?:{re.escape(lead)}[^.]*\. )+", "", text)

@@ -1,7 +1,6 @@
 """Theory of mind at depth 2, and about hidden roles."""
 
 import asyncio
-import json
 from statistics import fmean
 
 import pytest
@@ -51,7 +50,7 @@ def test_both_depths_are_asked_at_once(play, server):
 def test_in_werewolf_it_holds_a_role_for_every_other_seat_and_the_table_scores_that(play, server):
     def script(call):
         roles = {"werewolf": 0.7, "seer": 0.1, "doctor": 0.1, "villager": 0.1}
-        return json.dumps(json.loads(call.fitting()) | roles) if "role is hidden from you" in call.last else None
+        return call.fitting(role="werewolf", **roles)
 
     server.script = script
     lineup = ["hm", *["random"] * 11]
@@ -103,12 +102,11 @@ def test_a_role_that_is_learnt_replaces_what_was_guessed_and_talk_is_weighed_bef
                 await table.seats[0].choose("Whom?", SeatChoice([1, 2]))
                 table.end_round([0] * 3)
 
-    server.script = lambda call: (
-        json.dumps({"spy": 1, "guard": 0, "hypothesis": "Sly."}) if "hidden" in call.last else None
-    )
+    server.script = lambda call: call.fitting(role="spy")
     calls = only(play(Unmasking, players=["hm", "llm", "llm"])).calls
-    assert [call.round for call in calls if call.purpose == "hypothesis"] == [0, 1, 2]
-    assert ["Most likely role: spy" in call.prompt for call in calls if call.purpose == "act"] == [True, True, False]
+    assert [call.round for call in calls if (call.purpose, call.target) == ("hypothesis", 1)] == [0, 1, 2]
+    guess = 'about Player 1: "Most likely role: spy'
+    assert [guess in call.prompt for call in calls if call.purpose == "act"] == [True, True, False]
 
 
 def test_rules_wait_for_a_move_of_a_seat_that_has_only_spoken(play):

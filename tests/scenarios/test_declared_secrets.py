@@ -1,9 +1,12 @@
 """Secrets that a game declares reach their seats as words and as data, are stored, and resolve beliefs."""
 
+import re
+
 import pytest
 
 from actors import Choice, Distribution, Integer, Number, Secret
 from scenarios import Scenario
+from simulator import check
 from simulator.report.episodes.transcript import transcript
 from tests.conftest import only
 
@@ -75,3 +78,41 @@ def test_a_value_that_was_not_declared_fails_the_episode(play, given, error):
             table.secrets.assign(*given)
 
     assert error in only(play(Wrong, players="random")).error
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("shows", "status", "remark"),
+    [
+        ("nothing", "ok", "The value of seat 1 was changed, and the first round's prompts of seat 0 and the moderator"),
+        ("openly", "ok", "The value of seat 1 was changed, and the first round's prompts of the moderator stayed"),
+        ("in words", "FAIL", "The value of seat 1 reaches seat 0: "),
+        ("a hint", "warn", "Check that the rules mean it to."),
+        ("a role", "warn", "It assigns roles without declaring them"),
+    ],
+)
+def test_the_check_follows_a_declared_secret(shows, status, remark):
+    class Sale(Scenario):
+        shows: str = ""
+
+        def __secrets__(self):
+            return {"value": Secret(Integer(100, 999), seats=[1])}
+
+        def rules(self, seat):
+            return "Bid."
+
+        async def play(self, table):
+            value = self.rng("values").randint(100, 999)
+            table.secrets.assign(1, "value", value)
+            if self.shows == "openly":
+                table.secrets.reveal(1, "value", to=[0])
+            elif self.shows == "a role":
+                table.roles.assign(0, "seller")
+            elif self.shows != "nothing":
+                table.seats[0].tell(f"It is {value if self.shows == 'in words' else value % 2 == 0}.")
+            await table.talk()
+            table.end_round([0, 0])
+
+    text = str(check(Sale, set={"shows": shows}, seeds=1))
+    assert remark in text
+    assert re.search(rf"(?m)^{status} +(keeps secrets|secrets|private draws)$", text)

@@ -9,6 +9,7 @@ from typing import Any
 from actors.base.type_checks import type_checked
 from actors.core.messages import Rules
 from actors.minds import move_inference
+from simulator.checks.scenario.declared import check_declarations
 from simulator.checks.scenario.remarks import PAYS, PLAYS, REPEATS, SECRETS, CheckRemark, play_trial, prompts_of
 from simulator.checks.scenario.secrets import check_leaks, play_watched, who_saw_what
 from simulator.report.wording import counted
@@ -124,7 +125,8 @@ def _check_arm(arm: Arm, seeds: list[int]) -> tuple[list[CheckRemark], list[str]
     else:
         limit = "Within one process. The order of a set can still differ in the next, so sort it."
         found += [CheckRemark(REPEATS, limit, "proof"), *check_leaks(arm, seeds[0])]
-    return [*found, *_check_payoffs(arm, [trial.row for trial in trials])], who_saw_what(watched)
+    rows = [trial.row for trial in trials]
+    return [*found, *check_declarations(arm, rows), *_check_payoffs(arm, rows)], who_saw_what(watched)
 
 
 def _check_payoffs(arm: Arm, rows: list[dict[str, Any]]) -> Iterator[CheckRemark]:

@@ -13,6 +13,7 @@ from actors.base.random_streams import random_stream
 from scenarios.framework.scenario import scenario_context
 from scenarios.framework.table import Table
 from scenarios.framework.visibility import TrackedAnswer
+from simulator.checks.scenario.declared import ChangedSecret, changed_secret
 from simulator.checks.scenario.remarks import SECRETS, CheckRemark, play_trial, prompts_of
 from simulator.runtime.trials import TrialEpisode
 from simulator.study.arm import Arm
@@ -26,6 +27,7 @@ _REDRAWS = 10
 
 # A random stream's purpose, and the number of a call on it.
 Draw = tuple[str, int]
+Prompts = dict[int | None, list[str]]
 
 
 def check_leaks(arm: Arm, seed: int) -> Iterator[CheckRemark]:
@@ -33,15 +35,19 @@ def check_leaks(arm: Arm, seed: int) -> Iterator[CheckRemark]:
 
     Only the first round counts, since its payoffs may rightly reveal a draw.
     """
-    before, drawn = _first_round_prompts(arm, seed, None, 0)
+    first, drawn = _redrawn(arm, seed, None, 0)
+    before = prompts_of(first, first_round_only=True)
     if not drawn:
         yield CheckRemark(SECRETS, "It draws nothing from self.rng, so there was no draw to follow.", "note")
     if len(drawn) > _MAX_DRAWS:
         yield CheckRemark(SECRETS, f"Only the first {_MAX_DRAWS} of its {len(drawn):,} draws were followed.", "note")
     for draw in drawn[:_MAX_DRAWS]:
-        briefed, changes = set(), {}
+        briefed, changes, of_secrets = set(), {}, list[CheckRemark]()
         for attempt in range(1, _REDRAWS + 1):
-            after, _ = _first_round_prompts(arm, seed, draw, attempt)
+            trial, _ = _redrawn(arm, seed, draw, attempt)
+            after = prompts_of(trial, first_round_only=True)
+            if secret := changed_secret(arm, first.row, trial.row):
+                of_secrets += _judge_secret(secret, before, after)
             for seat in {*before, *after}:
                 # Being asked at all, or once more, tells a seat something too.
                 pairs = itertools.zip_longest(before.get(seat, ()), after.get(seat, ()), fillvalue="")
@@ -50,7 +56,35 @@ def check_leaks(arm: Arm, seed: int) -> Iterator[CheckRemark]:
                     if old and new and _briefing(old) != _briefing(new):
                         briefed.add(seat)
                     changes[seat] = _difference(old, new)
-        yield from _judge_draw(draw, briefed, changes, set(before))
+        if of_secrets:
+            yield from _worst_of(of_secrets)
+        else:
+            yield from _judge_draw(draw, briefed, changes, set(before))
+
+
+def _worst_of(remarks: Sequence[CheckRemark]) -> list[CheckRemark]:
+    """Return the first fault or else warning among one draw's remarks, or all if they are proofs."""
+    problems = [remark for kind in ("fault", "warning") for remark in remarks if remark.kind == kind]
+    return problems[:1] or list(remarks)
+
+
+def _judge_secret(secret: ChangedSecret, before: Prompts, after: Prompts) -> Iterator[CheckRemark]:
+    """Compare the prompts of those who may not know a declared secret, with it alone changed."""
+    name, others = f"The {secret.name} of seat {secret.seat}", {*before, *after} - secret.entitled
+    for seat in sorted(others, key=str):
+        pairs = itertools.zip_longest(before.get(seat, ()), after.get(seat, ()), fillvalue="")
+        if not (differing := next((pair for pair in pairs if pair[0] != pair[1]), None)):
+            continue
+        old, new = differing
+        leak = f"{name} reaches {_describe_seats({seat})}: {_difference(old, new)[-200:]}"
+        if old.count(secret.labels[0]) > new.count(secret.labels[0]) and secret.labels[1] in new:
+            yield CheckRemark(SECRETS, f"{leak} If that is meant, show it with table.secrets.reveal.")
+        else:  # It may be what came of the secret, such as a mark for a test.
+            yield CheckRemark(SECRETS, f"{leak} Check that the rules mean it to.", "warning")
+        return
+    if others:
+        kept = f"was changed, and the first round's prompts of {_describe_seats(others)} stayed the same."
+        yield CheckRemark(SECRETS, f"{name} {kept}", "proof")
 
 
 def _judge_draw(
@@ -87,10 +121,8 @@ def _briefing(prompt: str) -> str:
     return prompt.partition("\n\n[user]\n")[0]
 
 
-def _first_round_prompts(
-    arm: Arm, seed: int, changed: Draw | None, attempt: int
-) -> tuple[dict[int | None, list[str]], list[Draw]]:
-    """Return the first round's prompts by seat, and the draws made, with the draw `changed` redone.
+def _redrawn(arm: Arm, seed: int, changed: Draw | None, attempt: int) -> tuple[TrialEpisode, list[Draw]]:
+    """Return a trial, and the draws made, with the draw `changed` redone.
 
     Every call on a stream is seeded separately here, so that changing one leaves the others.
     """
@@ -106,7 +138,7 @@ def _first_round_prompts(
             return getattr(random_stream(self._scenario.seed, *draw, attempt if draw == changed else 0), method)
 
     trial = play_trial(arm, seed, rng=lambda scenario, purpose: RecordingStream(scenario, purpose))
-    return prompts_of(trial, first_round_only=True), drawn
+    return trial, drawn
 
 
 def play_watched(arm: Arm, seed: int) -> tuple[TrialEpisode, list[TrackedAnswer]]:

@@ -13,7 +13,7 @@ from simulator.analysis.frame import Floats, Frame, Ints, floats
 from simulator.analysis.intervals import MeanEstimate
 from simulator.analysis.means import means, means_by_step
 from simulator.analysis.missing import usable_rows
-from simulator.report import wording
+from simulator.report import charts, wording
 from simulator.report.facets import Series, curves, facets
 from simulator.report.findings import Finding, section
 from simulator.report.tables import mean_table, plain_table
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _BINS = 10
 _MOST_NAMES = 4
 _MOST_GROUPS = 50
+_MOST_STEPS = 40
 _SCORES = {
     "brier_": "a Brier score of {}",
     "log_score_": "a log score of {}",
@@ -37,10 +38,13 @@ def beliefs(frame: Frame) -> Iterator[Finding]:
     columns = ["episode", "name", "kind", "value", "probabilities", "valid", "truth", "true_value"]
     rows = usable_rows(frame, frame.read("beliefs", columns))
     names, sentences = sorted(pc.unique(rows["name"]).to_pylist()), []
+    secrets = set(pc.unique(frame.read("secrets", ["episode", "name"])["name"]).to_pylist()) if names else set()
     for name in names[:_MOST_NAMES]:
         own = rows.filter(pc.field("name") == name)
         sentences.append(_describe(frame, name, own))
         yield from _scores(frame, name)
+        if name in secrets:
+            yield from _by_round(frame, name)
         yield from _calibration(frame, name, own)
     if len(names) > _MOST_NAMES:
         sentences.append(f"Only the first {_MOST_NAMES} of {len(names)} kinds of belief are shown.")
@@ -74,6 +78,33 @@ def _scores(frame: Frame, name: str) -> Iterator[Finding]:
     )
     if rows:
         yield Finding(f"Scores of the beliefs named {name}", [caption], mean_table(rows))
+
+
+def _by_round(frame: Frame, name: str) -> Iterator[Finding]:
+    """Chart how far the beliefs about a secret were from the truth in each round."""
+    is_number = not frame.has(f"brier_{name}")
+    measure, label = (f"abs_error_{name}", "absolute error") if is_number else (f"brier_{name}", "Brier score")
+    rows = frame.read("measures", ["episode", "round", "name", "value"]).filter(pc.field("name") == measure)
+    rows = usable_rows(frame, rows)
+    if not len(rows):
+        return
+    episode, rounds, scores = rows["at"].to_numpy(), rows["round"].to_numpy().astype(np.int64), floats(rows["value"])
+    split, width = facets(frame, frame.mark(episode)), int(rounds.max()) // _MOST_STEPS + 1
+
+    def means_of(series: Series) -> dict[int, MeanEstimate]:
+        own = np.isin(episode, series.episodes)
+        return means_by_step(frame, episode[own], rounds[own] // width * width + 1, scores[own])
+
+    def finish(axes: "Axes") -> None:
+        axes.set_ylim(bottom=0)
+        charts.limit_ticks(axes)
+
+    table, chart = curves(split, means_of, ("round", label), finish, (0, None if is_number else 2))
+    caption = (
+        f"The {label} of every belief about this secret against its value at the time, with 95% intervals. 0 is best. "
+        "A round counts only the beliefs that were stated in it."
+    )
+    yield Finding(f"Beliefs about the secret {name}, by round", [caption, *split.notes], plain_table(table), chart)
 
 
 def _calibration(frame: Frame, name: str, rows: pa.Table) -> Iterator[Finding]:

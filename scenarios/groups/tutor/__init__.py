@@ -1,0 +1,1 @@
+"""A tutor, and a learner whose preference and level are hidden."""
