@@ -1,5 +1,6 @@
 """The base class of players and moderators, and the state that the framework keeps for each of them."""
 
+import copy
 import random
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeVar
@@ -174,6 +175,8 @@ class AgentContext:
         self.advice: Action | None = None
         self.roles: dict[int, str] = {}
         self.secrets: dict[int, dict[str, Action]] = {seat: {} for seat in range(rules.seats)}
+        # By seat and name, the round in which it last learnt a secret.
+        self.learnt_in: dict[tuple[int, str], int] = {}
         self.alive = list(range(rules.seats))
         self.hypothesis_rows: list[HypothesisRow] = []
         self.belief_rows: list[BeliefRow] = []
@@ -213,6 +216,7 @@ class AgentContext:
                 self.secrets[event.seat][ROLE] = event.role
         elif isinstance(event, Learnt):
             self.secrets[event.seat][event.name] = event.value
+            self.learnt_in[event.seat, event.name] = event.round
         elif isinstance(event, Eliminated):
             self.alive.remove(event.seat)
         await self._agent.observe(event)
@@ -303,6 +307,13 @@ class AgentContext:
             self._conversation.narrate(event)
         self._pending_events.clear()
         return self._conversation
+
+    def as_it_is_now(self) -> "AgentContext":
+        """Return a copy that later events do not reach, for a question that is put off. Record nothing on it."""
+        conversation, frozen = self.conversation().copy(), copy.copy(self)
+        known = {"roles": dict(self.roles), "learnt_in": dict(self.learnt_in)}
+        vars(frozen).update(known, _conversation=conversation, _pending_events=[])
+        return frozen
 
     def _new_conversation(self) -> Conversation:
         agent = self._agent

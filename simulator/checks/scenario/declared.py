@@ -48,11 +48,9 @@ def changed_secret(arm: Arm, before: Row, after: Row) -> ChangedSecret | None:
     secret, entitled, labels = secrets_of(arm.scenario_config.factory.build())[name], set[int | None]([seat]), []
     render = templates(arm.scenario_config.replacements).render
     for row, stored in ((before, old[seat, name]), (after, new[seat, name])):
-        value = stored.value if stored.amount is None else stored.amount
-        labels.append(secret.spec.label(value) if stored.amount is None else f"{value:.10g}")
-        event = (
-            Assigned(0, seat, stored.value) if name == ROLE else Learnt(0, seat, name, 0, labels[-1], secret.meaning)
-        )
+        label = secret.spec.label(stored.value) if stored.amount is None else f"{stored.amount:.10g}"
+        labels.append(label)
+        event = Assigned(0, seat, stored.value) if name == ROLE else Learnt(0, seat, name, 0, label, secret.meaning)
         told = render("assigned" if name == ROLE else "learnt", event=event, me=None)
         for message in row["messages"]:
             if message.role == "game" and message.text.startswith(told):
