@@ -13,6 +13,8 @@ from scenarios.groups.auction.tempted import TemptedBidder
 from scenarios.groups.avalon.bot import AvalonBot
 from scenarios.groups.avalon.game import Avalon
 from scenarios.groups.commons.game import Commons, Harvester
+from scenarios.groups.tutor.bots import BayesianTutor, GreedyTutor, ScriptedLearner
+from scenarios.groups.tutor.game import Tutor
 from scenarios.groups.werewolf.game import Werewolf, WerewolfBot
 from scenarios.libraries.axelrod import AxelrodPlayers
 from scenarios.libraries.openspiel.game import OpenSpielGames
@@ -53,6 +55,7 @@ SCENARIOS = {
     "donor": Donor,
     "auction": Auction,
     "avalon": Avalon,
+    "tutor": Tutor,
     **melting_pot.SCENARIOS,
     "openspiel/": OpenSpielGames(),
     "textarena/": TextArenaGames(),
@@ -71,6 +74,9 @@ PLAYERS = {
     "auction-tempted": TemptedBidder,
     "haggler": Haggler,
     "avalon-bot": AvalonBot,
+    "learner": ScriptedLearner,
+    "tutor-ideal": BayesianTutor,
+    "tutor-greedy": GreedyTutor,
     "openspiel/mcts": Mcts,
     "openspiel/cfr": Cfr,
     "axelrod/": AxelrodPlayers(),

@@ -29,6 +29,8 @@ HOMES = {
     "werewolf": "werewolf",
     "auction": "auction",
     "avalon": "avalon",
+    "tutor": "tutor",
+    "learner": "tutor",
     "harvester": "commons",
     "haggler": "deal",
     "discriminator": "donor",

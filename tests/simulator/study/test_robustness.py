@@ -57,6 +57,8 @@ GAMES = {
     "negotiation": ("negotiation", "llm", "planner", {"talk_rounds": 0, "proposals": 1, "ratings": "none"}),
     "auction": ("auction", ["llm", "auction-ring"], "llm", SHORT | {"disclose": "values"}),
     "avalon": ("avalon", ["llm", *["avalon-bot"] * 4], "none", {"first_role": "assassin", "suspicions": True}),
+    "tutor": ("tutor", ["hm", "llm"], "llm", SHORT),
+    "bids": ("auction", ["hm", "llm"], "none", SHORT | {"disclose": "values"}),
     "werewolf": ("werewolf", ["hm", *["llm"] * 6], "none", {"rounds": 2, "suspicions": True, "reveal_roles": True}),
 }
 QUICK = ("llm", "rules", "names")
