@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from decimal import Decimal
 from random import Random
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from msgspec import structs
 
@@ -17,6 +17,19 @@ from scenarios.framework.dialogue import Dialogue, checked_number, checked_text
 from scenarios.framework.moderation import Moderation
 from scenarios.framework.records import MoveRow, RoundRow
 from scenarios.framework.visibility import Visibility
+
+
+class Overseer(Protocol):
+    """Has a say in a script's moves and payoffs, as a mechanism does. It hears of no vote and no secret move."""
+
+    async def before_moves(self, asks: Mapping[int, Ask]) -> Mapping[int, Any]:
+        """Return the moves that it makes for some of these seats."""
+
+    async def after_moves(self, moves: Mapping[int, Any]) -> None:
+        """Take note of the moves, before the script does."""
+
+    def settle(self, payoffs: Sequence[float]) -> Sequence[float]:
+        """Return what is paid in place of the script's payoffs."""
 
 
 class EpisodeState(Dialogue):
@@ -38,6 +51,7 @@ class EpisodeState(Dialogue):
         self.totals = [Decimal(0)] * len(players)
         # The chance that a move slips, which expected payoffs must allow for.
         self.noise = 0.0
+        self.overseer: Overseer | None = None
         self.is_paid = False
         self.lacks_payoffs = False
         self._last_labelled: dict[int, tuple[Choice, tuple[str, ...]]] = {}
@@ -73,6 +87,9 @@ class EpisodeState(Dialogue):
 
         advice: dict[int, str] = {}
         delegated = dict(made_for or ())
+        overseer = None if is_secret or is_vote else self.overseer
+        if overseer:
+            delegated = {**await overseer.before_moves(asks), **delegated}
         if self.moderation.abilities.advises and not (is_secret or is_vote):
             choosing = {seat: asks[seat].spec for seat in seats if seat not in delegated}
             advice, handed_over = await self.moderation.before_moves(choosing)
@@ -108,6 +125,8 @@ class EpisodeState(Dialogue):
             self.belief_log.moves_made(dict(zip(seats, actions, strict=True)))
         if edit:
             self.diverge_after(edit)
+        if overseer:
+            await overseer.after_moves(dict(zip(seats, actions, strict=True)))
         return actions
 
     async def _refereed(
@@ -167,6 +186,8 @@ class EpisodeState(Dialogue):
         paid = tuple([checked_number(payoff, "a payoff") for payoff in payoffs])
         if len(paid) != len(self.players):
             raise ValueError(f"end_round takes one payoff for each of the {len(self.players)} seats, not {len(paid)}")
+        if self.overseer:
+            paid = tuple(self.overseer.settle(paid))
         self.totals = [total + Decimal(repr(payoff)) for total, payoff in zip(self.totals, paid, strict=True)]
         scored = Scored(self.round, paid, tuple(map(float, self.totals)))
         if shown == "all":

@@ -8,7 +8,7 @@ from actors.answers.forms import Ratings
 from actors.base.type_checks import type_checked
 from scenarios.framework.agent_connection import ask_all
 from scenarios.framework.dialogue import Audience, checked_call, checked_number, checked_text
-from scenarios.framework.episode_state import EpisodeState
+from scenarios.framework.episode_state import EpisodeState, Overseer
 from scenarios.framework.group import Channel, Group
 from scenarios.framework.records import MeasureRow, RatingRow
 from scenarios.framework.secrets import Secrets
@@ -330,6 +330,10 @@ class Table(Group):
         whose = None if seat is None else self._state.roster.numbers([seat])[0]
         row = MeasureRow(self._state.round_just_played, whose, checked_text(name), number)
         self._state.records.measures.append(row)
+
+    def oversee(self, overseer: Overseer) -> None:
+        """Let `overseer` make moves for seats and change the payoffs from now on. The mechanisms work through this."""
+        self._state.overseer = overseer
 
     def record_enforcement(self) -> None:
         """Have `enforced` recorded at the end: the share of each seat's moves that were made for it."""

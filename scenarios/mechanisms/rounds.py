@@ -1,51 +1,68 @@
 """The settings of a mediator, a contract or punishment, and one round of simultaneous moves under each."""
 
 from collections.abc import Sequence
-from fractions import Fraction
 from statistics import fmean
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, SupportsFloat
 
 import msgspec
 from msgspec import Meta
 
 from actors import Action, Integer, Spec, render
 from actors.answers import Survey, YesOrNo
-from actors.planning import GameModel, MatrixModel, Option, PendingMove, Schedule
+from actors.base.templates import number
+from actors.planning import GameModel
 from scenarios.framework.experiment import RepeatedExperiment
+from scenarios.framework.scenario import Scenario
 from scenarios.framework.table import Table
+from scenarios.mechanisms.outlook import Outlook
 
 # The measure of how far the seats use each mechanism.
 MEASURES = {"mediator": "delegation", "contract": "acceptance", "punishment": "punishment_spent"}
 
 
-class MechanismGame(RepeatedExperiment):
-    """A repeated game that has the setting `mechanism`. Its script plays each round through a `Mechanism`."""
+class MechanismSettings(Scenario):
+    """The settings that choose a mechanism."""
+
+    # What a penalty point costs its giver.
+    _point_cost = 1.0
 
     mechanism: Annotated[
         Literal["none", "mediator", "contract", "punishment"],
         Meta(description="A mediator that moves for those who ask, a binding contract, or costly punishment"),
     ] = "none"
-    punishment_fine: Annotated[float, Meta(gt=0, le=1e6, description="What a point that costs 1 takes away")] = 3.0
+    punishment_fine: Annotated[float, Meta(gt=0, le=1e6, description="What a point takes, times its cost")] = 3.0
     punishment_points: Annotated[int, Meta(ge=1, le=1_000_000, description="Most points for one player a round")] = 10
 
     def unused_settings(self) -> tuple[str, ...]:
         unused = () if self.mechanism == "punishment" else ("punishment_fine", "punishment_points")
         return (*super().unused_settings(), *unused)
 
+
+class MechanismGame(MechanismSettings, RepeatedExperiment):
+    """A repeated game whose script plays each round through a `Mechanism`. One with a `__game_model__` need not."""
+
     def revision_in_force(self) -> int:
         """`cooperation` leaves out the moves that these two make."""
         return int(self.mechanism in ("mediator", "contract"))
 
 
-def describe_mechanism(game: MechanismGame) -> str:
+def cost_of_a_point(game: MechanismSettings) -> float:
+    """Return what a penalty point costs its giver, in a game that has been set up."""
+    return game._point_cost  # noqa: SLF001  (A public name could be one of the user's)
+
+
+def describe_mechanism(game: MechanismSettings) -> str:
     """Return the paragraph to append to the game's rules, which is empty without a mechanism."""
     if game.mechanism not in MEASURES:
         return ""
+    if (cost := cost_of_a_point(game)) != 1:
+        terms: dict[str, object] = {"cost": cost, "fine": cost * game.punishment_fine, "points": game.punishment_points}
+        return "\n\n" + render(game, "mechanism_fine_rules", **terms)
     terms = {"mechanism": game.mechanism, "fine": game.punishment_fine, "points": game.punishment_points}
     return "\n\n" + render(game, "mechanism_rules", **terms)
 
 
-def mechanism_cautions(game: MechanismGame) -> tuple[str, ...]:
+def mechanism_cautions(game: MechanismSettings) -> tuple[str, ...]:
     """Return what a report must say of the game's mechanism, for `ReportSpec.cautions`."""
     if game.mechanism not in ("contract", "punishment"):
         return ()
@@ -65,6 +82,8 @@ class Terms(msgspec.Struct):
     guards: tuple[Action, ...] = ()
     fine: float = 0.0
     points: int = 0
+    # In a game with a state, what keeping to the offers pays in all later rounds.
+    later: tuple[float, ...] = ()
 
 
 class Mechanism:
@@ -81,15 +100,19 @@ class Mechanism:
         ```
     """
 
-    def __init__(self, game: MechanismGame, table: Table, model: GameModel) -> None:
-        self._game, self._table, self._model = game, table, model
+    def __init__(self, game: MechanismSettings, table: Table, model: GameModel) -> None:
+        self._game, self._table = game, table
         self._seats = range(len(table.seats))
-        self._schedule: Schedule | None = None
+        rounds = game.rounds if isinstance(game, MechanismGame) else model.rounds
+        self._outlook = Outlook(model, len(table.seats), rounds, game.rng("mediator"))
+        # This round's moves that the mechanism makes, and what each seat has spent on points and been fined.
+        self._made: dict[int, Action] = {}
+        self._penalties: list[tuple[float, float]] = []
         if game.mechanism in ("mediator", "contract"):
             table.record_enforcement()
 
     @staticmethod
-    def applies_to(game: MechanismGame) -> bool:
+    def applies_to(game: MechanismSettings) -> bool:
         """Return whether the game's settings choose a mechanism."""
         return game.mechanism in MEASURES
 
@@ -97,30 +120,33 @@ class Mechanism:
         self, question: str | Sequence[str], spec: Spec[Any] | Sequence[Spec[Any]]
     ) -> tuple[list[Any], list[float]]:
         """Ask for moves as `Table.choose` does, and reveal them. Return them and the final payoffs."""
-        made: dict[int, Action] = {}
-        if self._game.mechanism == "mediator":
-            made = await self._mediate()
-        elif self._game.mechanism == "contract":
-            made = await self._offer_contract()
-        moves = await self._table.choose(question, spec, made_for=made)
+        await self._make_offer()
+        moves = await self._table.choose(question, spec, made_for=self._made)
         self._table.reveal()
-        payoffs = self._payoffs(moves)
-        if self._game.mechanism == "contract" and made:
-            return moves, [fmean(payoffs)] * len(payoffs)
         if self._game.mechanism == "punishment":
-            return moves, await self._punish(moves, payoffs)
-        return moves, payoffs
+            await self._punish(moves, states_payoffs=True)
+        return moves, self._settled(self._payoffs(moves))
+
+    async def _make_offer(self) -> None:
+        if self._game.mechanism == "mediator":
+            self._made = await self._mediate()
+        elif self._game.mechanism == "contract":
+            self._made = await self._offer_contract()
+
+    def _settled(self, payoffs: Sequence[float]) -> list[float]:
+        """Return a round's payoffs after side payments or fines."""
+        if self._game.mechanism == "contract" and self._made:
+            return [fmean(payoffs)] * len(payoffs)
+        if self._game.mechanism == "punishment":
+            return [payoff - spent - fined for payoff, (spent, fined) in zip(payoffs, self._penalties, strict=True)]
+        return list(payoffs)
 
     async def _mediate(self) -> dict[int, Action]:
         """The mediator plays the fairest schedule if all delegate, or else each delegator's harshest move."""
-        table, zeros = self._table, (Fraction(0),) * len(self._seats)
-        if self._schedule is None:
-            counts = self._model.schedule(zeros, self._game.rounds)
-            self._schedule = Schedule.of(counts, zeros, 0, self._game.rng("mediator"), is_fairest=True)
-        plan = self._schedule.at(table.round)
-        assert plan
-        guards = tuple(self._model.guard(PendingMove(seat, plan, (), together=True)) for seat in self._seats)
-        terms = Terms(plan.moves, tuple(map(float, plan.payoffs)), guards)
+        table, outlook = self._table, self._outlook
+        plan = outlook.fairest(table.round)
+        guards = outlook.guards(plan)
+        terms = Terms(plan.moves, tuple(map(float, plan.payoffs)), guards, later=outlook.later(table.round))
         delegates = await self._ask_consent(MEASURES["mediator"], "mechanism_mediator", terms)
         moves = plan.moves if all(delegates) else guards
         made = {seat: moves[seat] for seat in self._seats if delegates[seat]}
@@ -130,13 +156,8 @@ class Mechanism:
 
     async def _offer_contract(self) -> dict[int, Action]:
         """The contract binds all to the moves with the highest sum, which side payments share equally."""
-        options: Sequence[Option]
-        if isinstance(self._model, MatrixModel):
-            options = list(self._model.cells.values())
-        else:
-            options = list(self._model.schedule((Fraction(0),) * len(self._seats), 1))
-        best = max(options, key=lambda option: (sum(option.payoffs), min(option.payoffs)))
-        terms = Terms(best.moves, (fmean(map(float, best.payoffs)),) * len(self._seats))
+        best = self._outlook.richest(self._table.round)
+        terms = Terms(best.moves, _shared(best.payoffs), later=_shared(self._outlook.later(self._table.round)))
         is_accepted = all(await self._ask_consent(MEASURES["contract"], "mechanism_contract", terms))
         self._table.announce(render(self._game, "mechanism_signed", is_accepted=is_accepted))
         self._table.record("contracts", is_accepted)
@@ -145,32 +166,39 @@ class Mechanism:
     async def _ask_consent(self, name: str, template: str, terms: Terms) -> list[bool]:
         """Ask every seat yes or no, and record that as the measure `name`. To abstain is to say no."""
         shown = {"moves": self._labels(terms.moves), "guards": self._labels(terms.guards), "payoffs": terms.payoffs}
-        clock = {"round": self._table.round + 1, "rounds": self._game.rounds}
+        clock = {"round": self._table.round + 1, "rounds": self._outlook.rounds}
         questions = [render(self._game, template, me=seat, **shown, **clock) for seat in self._seats]
         answers = await self._table.poll(questions, YesOrNo(), name=name, data=msgspec.json.encode(terms))
         for seat, answer in enumerate(answers):
             self._table.record(name, bool(answer), seat=seat)
         return [bool(answer) for answer in answers]
 
-    async def _punish(self, moves: Sequence[Action], payoffs: list[float]) -> list[float]:
-        game, fine = self._game, self._game.punishment_fine
-        points = Integer(0, game.punishment_points)
+    async def _punish(self, moves: Sequence[Action], states_payoffs: bool = False) -> None:
+        """Collect the penalty points. The payoffs are stated only if the model's are sure to be the game's."""
+        game, payoffs, cost = self._game, self._payoffs(moves), cost_of_a_point(self._game)
+        fine, points = cost * game.punishment_fine, Integer(0, game.punishment_points)
         forms = [Survey({f"player_{other}": points for other in self._seats if other != seat}) for seat in self._seats]
-        questions = [render(game, "mechanism_punish", payoff=payoff, fine=fine) for payoff in payoffs]
+        if states_payoffs:
+            questions = [render(game, "mechanism_punish", payoff=payoff, fine=fine) for payoff in payoffs]
+        else:
+            questions = [render(game, "mechanism_fine", cost=cost, fine=fine)] * len(payoffs)
         terms = Terms(tuple(moves), tuple(payoffs), fine=fine, points=game.punishment_points)
         answers = await self._table.poll(questions, forms, name="punishment", data=msgspec.json.encode(terms))
         given = [answer or {} for answer in answers]
-        net = []
+        self._penalties = []
         for seat in self._table.seats:
-            spent = sum(given[seat].values())
+            spent = cost * sum(given[seat].values())
             fined = fine * sum(each.get(f"player_{seat.index}", 0) for each in given)
-            seat.tell(render(game, "mechanism_punished", spent=spent, fined=fined), lasting=False)
+            seat.tell(render(game, "mechanism_punished", spent=number(spent), fined=fined), lasting=False)
             self._table.record(MEASURES["punishment"], spent, seat=seat)
-            net.append(payoffs[seat] - spent - fined)
-        return net
+            self._penalties.append((spent, fined))
 
     def _payoffs(self, moves: Sequence[Action]) -> list[float]:
-        return [float(payoff) for payoff in self._model.payoffs(dict(enumerate(moves))) or ()]
+        return [float(payoff) for payoff in self._outlook.model.payoffs(dict(enumerate(moves))) or ()]
 
     def _labels(self, moves: Sequence[Action]) -> list[str]:
-        return [self._model.label(seat, move) for seat, move in enumerate(moves)]
+        return [self._outlook.model.label(seat, move) for seat, move in enumerate(moves)]
+
+
+def _shared(payoffs: Sequence[SupportsFloat]) -> tuple[float, ...]:
+    return (fmean(map(float, payoffs)),) * len(payoffs) if payoffs else ()

@@ -12,8 +12,8 @@ from actors.models.config import ModelConfig
 from actors.players.classic_bots import ClassicBot, FunctionPlayer
 from actors.players.llm import BeliefPlayer
 from actors.players.opponents import Opponent
-from scenarios.mechanisms import Mechanism, MechanismGame
-from scenarios.mechanisms.rounds import MEASURES
+from scenarios.mechanisms.any_game import CANNOT_APPLY, ByModel
+from scenarios.mechanisms.rounds import MEASURES, Mechanism, MechanismSettings
 from simulator.checks.model_task import ModelTask
 from simulator.checks.pending_run import PendingRun
 from simulator.runtime.trials import StandInStyle, TrialEpisode
@@ -85,22 +85,41 @@ def _needs_names(player: AgentConfig) -> bool:
 
 
 def require_mechanisms(run: PendingRun) -> None:
-    """Refuse a mechanism that the user's own `play` would pass over."""
+    """Refuse a mechanism that a game's `play` would pass over, or that does not fit it."""
     for arm in _sample(run, _has_mechanism_in_own_game):
         mechanism, trial = arm.settings["mechanism"], run.trial(arm)
+        if trial.error and CANNOT_APPLY in trial.error:
+            reason = trial.error.partition(CANNOT_APPLY)[2]
+            raise InputError(f"{arm.scenario} cannot have mechanism={mechanism}{reason}")
         if not trial.error and MEASURES[mechanism] not in {row.name for row in trial.row["measures"]}:
             raise InputError(
-                f"{arm.scenario} has a `play` of its own, which never applies mechanism={mechanism}. Play "
-                "each round through a Mechanism, or drop that setting."
+                f"{arm.scenario} has a `play` of its own, which never applies mechanism={mechanism}. Play each round "
+                "through a Mechanism or, with a __game_model__, ask for moves that are not secret. Or drop it."
             )
+        if mechanism == "punishment" and issubclass(arm.scenario_config.factory.cls, ByModel):
+            _require_open_moves(run, arm)
+
+
+def _require_open_moves(run: PendingRun, arm: Arm) -> None:
+    factory = arm.scenario_config.factory
+    plain = replace(factory, settings={**factory.settings, "mechanism": "none"})
+    changed = replace(arm, scenario_config=replace(arm.scenario_config, factory=plain))
+    trial = TrialEpisode(changed, arm.episode(run.planned.seeds[0], 0, 0), {})
+    others = len(arm.players) - 1
+    shown = {(move.round, move.seat) for move in trial.row.get("moves", ()) if len(move.audience) == others}
+    if not trial.error and any((move.round, move.seat) not in shown for move in trial.row["moves"]):
+        raise InputError(
+            f"{arm.scenario} cannot have mechanism=punishment, since that shows every move and the game hides some. "
+            "Call table.reveal() in each round, or choose another mechanism."
+        )
 
 
 def _has_mechanism_in_own_game(arm: Arm) -> bool:
     factory = arm.scenario_config.factory
-    if arm.item or is_built_in(factory.cls.play):
+    if not issubclass(factory.cls, ByModel) and (arm.item or is_built_in(factory.cls.play)):
         return False
     game = factory.build()
-    return isinstance(game, MechanismGame) and Mechanism.applies_to(game)
+    return isinstance(game, MechanismSettings) and Mechanism.applies_to(game)
 
 
 def require_occasion_for_beliefs(run: PendingRun) -> None:

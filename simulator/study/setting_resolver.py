@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,8 @@ from actors.base.settings import NAMES_A_FIT, Factory, Setting
 from actors.base.templates import Replacements
 from actors.models.adapters import CONFIG, NO_ADAPTER, WEIGHTS, adapter_digest, adapter_name
 from actors.models.config import DEFAULT_MODEL, is_stored
+from scenarios.mechanisms.any_game import MECHANISM_SETTINGS
+from scenarios.mechanisms.bots import StageBot
 from simulator.study.arm import AxisValue, NumberedModel, Recipe
 from simulator.study.grid import Cell, Grid
 from simulator.study.loading.class_checks import checked_traits
@@ -116,6 +119,8 @@ class SettingResolver:
             self.record("language", name, language.contents(), decides="language")
             self.settings["language"] = name
             self.recipe.settings["language"] = name if language.is_shipped else language.folder
+        if self.settings.get("mechanism", "none") != "none":  # Its templates then count too.
+            game = replace(game, cls=game.full_cls)
         variant = PromptVariant(language, wording, game, agents)
         replacements = variant.under(own)
         variant.check_settings(self.settings)
@@ -129,7 +134,7 @@ class SettingResolver:
         decided = self.decide(component, scopes, taken)
         held = {name: value for name, value in (("bot", component.bot), ("fit", component.fit)) if value}
         values = {name: decision.value for name, decision in decided.items()}
-        built = _build_and_check(component, Factory(component.cls, values | held))
+        built = _build_and_check(component, Factory(component.full_cls, values | held))
         choosers = checked_traits(built).item_settings if component.kind == "scenario" else ()
         unused = built.unused_settings()
         for name, value in built.resolved_settings().items():
@@ -168,7 +173,16 @@ class SettingResolver:
             changed.append(("__revision__", revision))
         identity = (component.identity, changed)
         self.files |= component.files
-        return Factory(component.cls, values | held), identity
+        if component.full_cls is component.cls or self._needs_mechanisms():
+            return Factory(component.full_cls, values | held), identity
+        return Factory(
+            component.cls, {name: values[name] for name in values if name not in MECHANISM_SETTINGS}
+        ), identity
+
+    def _needs_mechanisms(self) -> bool:
+        """Whether the arm has a mechanism, or a bot that plays by the game's model."""
+        players = self._cell.values["players"].value if "players" in self._cell.values else ()
+        return self.settings["mechanism"] != "none" or any(issubclass(player.cls, StageBot) for player in players or ())
 
     def decide(self, component: Component, scopes: Sequence[str], taken: Collection[str] = ()) -> dict[str, Decision]:
         """Return the value of each of a component's settings.
@@ -285,7 +299,7 @@ def _build_and_check(component: Component, factory: Factory[Any]) -> Any:
 
 def _unused_by_default(component: Component) -> Sequence[str]:
     try:
-        unused: Sequence[str] = Factory(component.cls, {}).build().unused_settings()
+        unused: Sequence[str] = Factory(component.full_cls, {}).build().unused_settings()
     except Exception:  # It has a setting with no default.
         return ()
     return unused

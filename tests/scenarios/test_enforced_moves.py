@@ -67,7 +67,7 @@ def test_a_game_that_cannot_take_a_mechanism_refuses_it(play, server, mechanism)
         async def play(self, table):
             await super().play(table)
 
-    for game in ("commons", "deal", OwnScript):
+    for game in ("auction", "deal", OwnScript):
         with pytest.raises(InputError, match="mechanism"):
             play(game, sweep={"mechanism": ["none", mechanism]})
     assert not server.calls

@@ -101,7 +101,9 @@ class Commons(OpenRules, RepeatedExperiment):
         return Rules(seat, self.seats, text, self.rounds, specs, data=b"stock=%d" % self.capacity)
 
     async def play(self, table: Table) -> str | None:
-        stock = self.capacity
+        # The measures are of what was taken, whatever a mechanism then pays.
+        stock, harvests = self.capacity, [0] * self.seats
+        has_mechanism = getattr(self, "mechanism", "none") != "none"
         for number in range(1, self.rounds + 1):
             await talk_phase(self, table, is_first=number == 1)
             question = render(self, "commons_choose", round=number, rounds=self.rounds, stock=stock)
@@ -109,9 +111,12 @@ class Commons(OpenRules, RepeatedExperiment):
             table.reveal()
             taken = allot(asked, stock, self.rng("rationing").sample(range(self.seats), self.seats))
             table.end_round(taken, public=True)
+            harvests = [total + units for total, units in zip(harvests, taken, strict=True)]
             if number < self.rounds:  # Nothing need be left after the last round.
                 for seat, units in enumerate(taken):
-                    table.record("over_use", units > math.ceil(stock // 2 / self.seats), seat=seat)
+                    is_over = units > math.ceil(stock // 2 / self.seats)
+                    is_enforced = has_mechanism and number - 1 in table.enforced_rounds(seat)
+                    table.record("over_use", None if is_enforced else is_over, seat=seat)
             left, stock = stock - sum(taken), regrown(stock - sum(taken), self.capacity)
             is_last = not stock or number == self.rounds
             news = render(self, "commons_stock", left=left, stock=stock, is_last=number == self.rounds)
@@ -121,9 +126,9 @@ class Commons(OpenRules, RepeatedExperiment):
                 break
         table.record("survival", number == self.rounds)
         table.record("survival_time", number)
-        table.record("yield", sum(table.totals))
-        table.record("efficiency", min(sum(table.totals) / (self.rounds * (self.capacity // 2)), 1))
-        table.record("equality", 1 - _gini(table.totals))
+        table.record("yield", sum(harvests))
+        table.record("efficiency", min(sum(harvests) / (self.rounds * (self.capacity // 2)), 1))
+        table.record("equality", 1 - _gini(harvests))
         return None if number == self.rounds else f"The stock collapsed in round {number}."
 
     def u_star_range(self) -> tuple[float, float]:

@@ -4,7 +4,7 @@ import dis
 import inspect
 import itertools
 from collections import ChainMap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from types import CodeType
 from typing import Any
@@ -46,6 +46,12 @@ USE_SETTINGS = (
 
 def reserved_names(cls: type) -> set[str]:
     return {name for base in cls.__mro__ for name in vars(base).get("reserved_names", ())}
+
+
+def uses_any_name(cls: type, names: Collection[str]) -> bool:
+    """Return whether a class defines, annotates or assigns on `self` one of these names."""
+    owned = ((*vars(own), *inspect.get_annotations(own), *_assigned_attributes(own)) for own in cls.__mro__[:-1])
+    return any(name in names for name in itertools.chain.from_iterable(owned))
 
 
 def check_class(cls: type[Configurable]) -> None:

@@ -21,7 +21,8 @@ from actors.players.classic_bots import BOTS, ClassicBot, FunctionPlayer
 from actors.players.clones import CLONE, Clone
 from scenarios.framework.scenario import Catalogue, Scenario
 from scenarios.framework.text_files import read_toml
-from simulator.study.loading.class_checks import USE_SETTINGS, check_class
+from scenarios.mechanisms.any_game import MECHANISM_SETTINGS, with_mechanisms
+from simulator.study.loading.class_checks import USE_SETTINGS, check_class, uses_any_name
 from simulator.study.loading.fingerprint import code_fingerprint
 from simulator.study.loading.fits import read_fit
 from simulator.study.loading.user_files import UserFiles, names_a_file
@@ -53,8 +54,14 @@ class Component:
     fit: bytes = field(default=b"", repr=False)
 
     @cached_property
+    def full_cls(self) -> Any:
+        """The class, with the settings of a mechanism if it is a game that offers a model of itself."""
+        has_model = self.kind == "scenario" and self.cls.__game_model__ is not Scenario.__game_model__
+        return with_mechanisms(self.cls) if has_model and not uses_any_name(self.cls, MECHANISM_SETTINGS) else self.cls
+
+    @cached_property
     def settings(self) -> dict[str, Setting]:
-        declared = settings_of(self.cls)
+        declared = settings_of(self.full_cls)
         if self.kind == "scenario" or self.cls.uses_model:
             return declared
         # The base classes' settings all concern a model.

@@ -15,7 +15,7 @@ from actors.base.templates import templates
 from scenarios.framework.report_spec import ReportSpec
 from scenarios.framework.scenario import Scenario, ScenarioContext, set_up
 from scenarios.matrix.game import RepeatedGame
-from scenarios.mechanisms.rounds import MechanismGame
+from scenarios.mechanisms.rounds import MechanismGame, MechanismSettings, cost_of_a_point
 from simulator.analysis.frame import NORMALISED_PAYOFF, NORMALISED_U_STAR, RATINGS, SPENDING, Frame
 from simulator.analysis.reading.run_data import RunData
 from simulator.runtime.trials import TrialEpisode
@@ -160,10 +160,12 @@ def _declared_low(report: ReportSpec, kind: str) -> float:
 
 def _most_fined(game: Scenario) -> float:
     """Return the most that punishing and being punished can cost a seat, which a game's ranges leave out."""
-    if not (isinstance(game, MechanismGame) and game.mechanism == "punishment"):
+    if not (isinstance(game, MechanismSettings) and game.mechanism == "punishment"):
         return 0
-    points = game.rounds * (game.seats - 1) * game.punishment_points
-    return points * (1 + game.punishment_fine)
+    repeated = game if isinstance(game, MechanismGame) else game.__game_model__()
+    assert repeated
+    points = repeated.rounds * (game.seats - 1) * game.punishment_points
+    return points * cost_of_a_point(game) * (1 + game.punishment_fine)
 
 
 class _EpisodeInMemory(RunData):

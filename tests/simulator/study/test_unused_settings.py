@@ -11,7 +11,7 @@ from simulator.study.plan import plan
 PD = "prisoners-dilemma"
 PAID = {"paid": {"spec": "openai/m"}}
 QUICK = {"runtime": "inline", "progress": False}
-PLAIN_AND_COMMONS = [{"name": "plain"}, {"name": "signed", "scenario": "commons", "set": {"mechanism": "contract"}}]
+PLAIN_AND_DONOR = [{"name": "plain"}, {"name": "signed", "scenario": "donor", "set": {"mechanism": "contract"}}]
 
 
 @pytest.mark.parametrize(
@@ -26,9 +26,9 @@ PLAIN_AND_COMMONS = [{"name": "plain"}, {"name": "signed", "scenario": "commons"
         ({"set": {"continuation": 0.5}, "sweep": {"rounds": [5, 9]}}, "no arm uses rounds"),
         ({"set": {"punishment_fine": 2}}, "no arm uses punishment_fine"),
         ({"arms": [{"name": "a", "players": "hm", "set": {"top_k": 1}}, {"name": "b", "set": {"top_k": 2}}]}, "'b'"),
-        ({"arms": PLAIN_AND_COMMONS}, "commons has no mechanism"),
-        ({"sweep": {"scenario": [PD, "commons"], "mechanism": ["none", "contract"]}}, "commons has no mechanism"),
-        ({"sweep": {"scenario": [PD, "commons"]}, "set": {"mechanism": "contract"}}, "commons has no mechanism"),
+        ({"arms": PLAIN_AND_DONOR}, "donor has no mechanism"),
+        ({"sweep": {"scenario": [PD, "donor"], "mechanism": ["none", "contract"]}}, "donor has no mechanism"),
+        ({"sweep": {"scenario": [PD, "donor"]}, "set": {"mechanism": "contract"}}, "donor has no mechanism"),
         ({"sweep": {"scenario": ["ordinal", PD], "game": [1, 2]}}, f"{PD} has no game"),
         ({"moderator": "llm", "set": {"talk_rounds": 0, "speaks": "talk-only"}}, "would never speak"),
     ],
