@@ -39,8 +39,7 @@ class ByModel(MechanismSettings):
     @cached_property
     def _public_model(self) -> Simulation | None:
         model = super().__game_model__()
-        is_public = isinstance(model, Simulation) and not (model.surveys or getattr(model, "needs_secrets", False))
-        return model if isinstance(model, Simulation) and is_public else None
+        return model if isinstance(model, Simulation) and not (model.surveys or model.needs_secrets) else None
 
     @cached_property
     def _point_cost(self) -> float:  # type: ignore[override]
@@ -65,7 +64,8 @@ class ByModel(MechanismSettings):
 
     def briefing(self, seat: int | None) -> Rules:
         rules = super().briefing(seat)
-        if seat is not None and self._public_model and not rules.game_model:  # For `rational` and `punisher`.
+        # For `rational` and `punisher`. A model may hold a method of the game, and so whatever that has drawn.
+        if seat is not None and self._public_model and not (rules.game_model or self.__secrets__()):
             rules = structs.replace(rules, game_model=self._public_model.packed())
         if seat is None and not rules.text:  # The moderator is then told that it is not told the rules.
             return rules

@@ -254,7 +254,8 @@ def _arm_for_item(arm: Arm, item: Item, game: Component, scenario: Scenario) -> 
     """Return the arm that plays one item. It holds the item's content, so no worker reads the item's files."""
     choosers = scenario.traits().item_settings
     defaults = {name: game.settings[name].default for name in choosers}
-    factory = Factory(game.cls, {**arm.scenario_config.factory.settings, **defaults, "played_item": item.content})
+    whole = arm.scenario_config.factory
+    factory = replace(whole, settings={**whole.settings, **defaults, "played_item": item.content})
     return replace(
         arm,
         condition=digest((arm.treatment, item.name, item.content))[:16],

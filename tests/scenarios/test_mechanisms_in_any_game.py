@@ -75,6 +75,7 @@ def test_the_example_needs_no_further_code(play):
     assert signed.payoffs == pytest.approx([98 / 3] * 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [0.001, 1000])
 def test_fines_and_side_payments_are_on_the_games_own_scale(play, scale):
     def totals(mechanism, players):
@@ -82,7 +83,8 @@ def test_fines_and_side_payments_are_on_the_games_own_scale(play, scale):
         return pytest.approx([total / scale for total in episode.payoffs])
 
     assert totals("none", "rational") == [0, 0]
-    assert totals("mediator", "rational") == totals("contract", "rational") == [3, 3]
+    assert totals("mediator", "rational") == [3, 3]
+    assert totals("contract", "rational") == [3, 3]
     # A point costs a twentieth of the range of 2. Two of them outweigh a gain of 0.5, and it then works.
     assert totals("punishment", ["punisher", "rational"]) == [-0.5 - 0.2 + 2, 1.5 - 0.6 + 2]
 
