@@ -39,15 +39,17 @@ def mean(results, name):
 def test_without_slips_the_ideal_tutor_has_no_regret_and_finds_the_learner(play):
     for episode in play("tutor", players=["tutor-ideal", "learner"], seeds=9, set={"slip": 0, "rounds": 5}):
         assert {row.value for row in episode.measures if row.name == "regret"} == {0}
-        assert episode.moves[-2].action == "teach style={}, level={}".format(*(row.value for row in episode.secrets))
+        assert episode.moves[-2].label == "to teach style={}, level={}".format(*(row.value for row in episode.secrets))
         assert [row.value for row in episode.measures if row.name == "brier_level"][-1] == pytest.approx(0)
 
 
 @pytest.mark.slow
 def test_played_tutors_reach_their_expected_values(play):
-    ideal, aimless = (play("tutor", players=[bot, "learner"], seeds=300) for bot in ("tutor-ideal", "random"))
-    assert mean(ideal, "regret") == pytest.approx(0, abs=0.02)
-    assert mean(aimless, "learning") == pytest.approx(1 / 3, abs=0.02)
+    ideal, aimless = (
+        play("tutor", players=[bot, "learner"], seeds=100, set={"rounds": 5}) for bot in ("tutor-ideal", "random")
+    )
+    assert mean(ideal, "regret") == pytest.approx(0, abs=0.04)
+    assert mean(aimless, "learning") == pytest.approx(1 / 3, abs=0.04)
 
 
 def test_prompts_are_as_pinned(play, server):

@@ -3,7 +3,9 @@
 import itertools
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+Value = TypeVar("Value")
 
 STYLES = ("examples", "diagrams", "exercises")
 LEVELS = (1, 2, 3)
@@ -45,6 +47,7 @@ class IdealTutor:
     def __init__(self, slip: float) -> None:
         self._chance_if_wrong = slip / len(VERDICTS)
         self._chance_if_fitting = 1 - slip + self._chance_if_wrong
+        self._expected: dict[tuple[Lesson, int], list[float]] = {}
         self._plans: dict[tuple[Fits, int], tuple[float, Lesson]] = {}
 
     def lesson(self, fits: Fits, rounds_left: int) -> Lesson:
@@ -57,6 +60,11 @@ class IdealTutor:
 
     def expected_by_round(self, learner: Lesson, rounds: int) -> list[float]:
         """Return its expected learning in each round with one scripted learner."""
+        if (learner, rounds) not in self._expected:
+            self._expected[learner, rounds] = self._play_out(learner, rounds)
+        return self._expected[learner, rounds]
+
+    def _play_out(self, learner: Lesson, rounds: int) -> list[float]:
         chances, expected = {NO_VERDICTS: 1.0}, []
         for rounds_left in range(rounds, 0, -1):
             following: dict[Fits, float] = {}
@@ -120,8 +128,8 @@ def _fitted(lesson: Lesson, verdict: str) -> list[int]:
     return [index for index, learner in enumerate(LESSONS) if fitting_verdict(lesson, learner) == verdict]
 
 
-def _by_style(values: Sequence[float]) -> list[Sequence[float]]:
-    return [values[start : start + len(LEVELS)] for start in range(0, len(LESSONS), len(LEVELS))]
+def _by_style(values: Sequence[Value]) -> list[tuple[Value, ...]]:
+    return [tuple(values[start : start + len(LEVELS)]) for start in range(0, len(LESSONS), len(LEVELS))]
 
 
 def _expected_learning(posterior: Sequence[float]) -> dict[Lesson, float]:
@@ -132,4 +140,4 @@ def _expected_learning(posterior: Sequence[float]) -> dict[Lesson, float]:
 
 def _in_order(fits: Fits) -> Fits:
     """Rename the styles so that their counts are sorted. That changes no value, and leaves fewer cases."""
-    return tuple(itertools.chain(*sorted(_by_style(fits))))  # type: ignore[arg-type, type-var]
+    return tuple(itertools.chain(*sorted(_by_style(fits))))
