@@ -64,8 +64,14 @@ def keeps_the_contract(server):
     return check
 
 
-@pytest.mark.parametrize("player", ["llm", "hm", "react", "random"])
-@pytest.mark.parametrize("game", GAMES)
+@pytest.mark.parametrize(
+    ("game", "player"),
+    [
+        pytest.param(game, player, marks=[pytest.mark.slow] if (game, player) == ("avalon", "hm") else [])
+        for game in GAMES
+        for player in ("llm", "hm", "react", "random")
+    ],
+)
 def test_every_game_takes_the_general_players(keeps_the_contract, game, player):
     keeps_the_contract(game, player)
 
