@@ -13,7 +13,7 @@ class SealedBid(Scenario):
         return {"value": Secret(Integer(10, 99), "value for the lamp")}
 
     def setup(self) -> None:
-        self.values = [self.rng("values").randint(10, 99) for _ in range(self.seats)]
+        self.values = [self.rng(f"seat{seat} value").randint(10, 99) for seat in range(self.seats)]
 
     def rules(self, seat: int) -> str:
         return f"{self.public_rules()} Your aim is the highest gain."

@@ -26,7 +26,7 @@ PRINTED = {
     "own_matrix.toml": ["episodes finished 6", "U* 21.00", "best possible U* 60.00", "payoff: seat0 11.67"],
     "own_measure.py": ["episodes finished 20 20", "U* 44.30 22.40", "forgiveness 1.00 0.00"],
     "reservoir.py": ["episodes finished 1", "U* 96.00", "compliance 1.00"],
-    "sealed_bid.py": ["episodes finished 20 20", "U* 40.40 72.10", "efficient 0.55 1.00"],
+    "sealed_bid.py": ["episodes finished 20 20", "U* 3.50 58.30", "efficient 0.45 1.00"],
     "ultimatum.py": ["pot=10 pot=100", "U* 2.30 26.80", "payoff: seat0 2.05 23.00", "share offered 0.45 0.48"],
     "volunteer.py": ["seats=3 seats=4 seats=5", "U* 26.10 37.60 47.75", "someone helped 0.87 0.93 0.95"],
 }
