@@ -27,7 +27,7 @@ def largest_regret(seats, max_value, price):
 def test_no_other_bid_pays_more_than_the_equilibriums_or_only_by_rounding():
     for seats in range(2, 21):
         assert largest_regret(seats, 99, "second") < 1e-9
-        assert largest_regret(seats, 99, "first") < (1e-9 if seats == 2 else 0.6)
+        assert largest_regret(seats, 99, "first") < (1e-9 if seats == 2 else 0.35)
     assert largest_regret(2, 100, "first") > 0.1
 
 
