@@ -38,6 +38,7 @@ class Published(Struct, frozen=True, omit_defaults=True):
         label: A short name for the figure.
         players: Show it only for arms with these players, by seat. None stands for any.
         moderator: Show it only for arms with this moderator. None stands for any.
+        is_computed: Whether the game worked it out itself, as it may an optimum. It is then not called published.
     """
 
     measure: str
@@ -47,6 +48,7 @@ class Published(Struct, frozen=True, omit_defaults=True):
     label: str = ""
     players: tuple[str | None, ...] | None = None
     moderator: str | None = None
+    is_computed: bool = False
 
 
 class ReportSpec(Struct, frozen=True, omit_defaults=True):

@@ -24,6 +24,9 @@ from scenarios.framework.surveys import packed_without, public_attributes, with_
 from scenarios.framework.table import Table
 from scenarios.framework.visibility import TrackedAnswer
 
+# A secret names a belief, and a field in the reply that gives a hypothesis.
+_RESERVED_NAMES = [MOVE, PREDICTION, "hypothesis"]
+
 
 class ScenarioContext:
     """What `scenario_context` returns: the framework's state for one scenario in one episode.
@@ -301,8 +304,8 @@ def secrets_of(scenario: Scenario) -> dict[str, Secret]:
     if not isinstance(secrets, Mapping) or not all(isinstance(secret, Secret) for secret in secrets.values()):
         raise TypeError(f"{hook} must return a dict of Secret by name, not {secrets!r:.60}")
     for name, secret in secrets.items():
-        if not (isinstance(name, str) and name.isidentifier()) or name in (MOVE, PREDICTION):
-            raise ValueError(f"{hook} cannot call a secret {name!r}. Use one word, other than {MOVE} or {PREDICTION}")
+        if not (isinstance(name, str) and name.isidentifier()) or name.lower() in _RESERVED_NAMES:
+            raise ValueError(f"{hook} cannot call a secret {name!r}. Use one word, other than {_RESERVED_NAMES}")
         if not all(0 <= seat < scenario.seats for seat in secret.seats):
             raise ValueError(f"{hook} gives {name!r} to {secret.seats}, but seats run from 0 to {scenario.seats - 1}")
         if name == ROLE and not isinstance(secret.spec, Choice):

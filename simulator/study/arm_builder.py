@@ -13,6 +13,7 @@ from actors.core.moderator import ModeratorAbilities
 from actors.core.player import Player
 from actors.models.config import shared_settings
 from actors.players.clones import Clone
+from actors.players.hypothetical_minds import HypotheticalMinds
 from actors.players.opponents import Opponent
 from scenarios.framework.framing import Framing
 from scenarios.framework.scenario import Item, Scenario
@@ -66,6 +67,10 @@ class ArmBuilder:
         if "moderator" in agents and revision_with and (revision := revision_with(agents["moderator"].cls)):
             identities["moderator"] = (identities["moderator"], revision)
             revisions[f"the moderator {agents['moderator'].name} in {game.name}"] = [revision]
+        for place, config in configs.items():
+            if revision := _revision_beyond_matrices(config, scenario):
+                identities[place] = (identities[place], revision)
+                revisions[f"the player {config.name} in {game.name}"] = [revision]
         if any(config.model for config in configs.values()):
             replacements = resolver.with_wording_and_language(replacements, game, list(agents.values()))
             configs = {place: replace(config, replacements=replacements) for place, config in configs.items()}
@@ -248,6 +253,15 @@ class ArmBuilder:
         if revision := scenario.revision_in_force():
             versions[f"the scenario {self._game.name}"] = [*self._game.versions, revision]
         return versions
+
+
+def _revision_beyond_matrices(config: AgentConfig, scenario: Scenario) -> int:
+    """Return the revision of `hm` that its own games do not meet, so that their ids stay."""
+    has_secrets = type(scenario).__secrets__ is not Scenario.__secrets__
+    is_own_game = isinstance(scenario, RepeatedGame | MeltingPot) and not has_secrets
+    if is_own_game or not issubclass(config.factory.cls, HypotheticalMinds):
+        return 0
+    return cast(HypotheticalMinds, config.factory.build()).__revision_beyond_matrices__()
 
 
 def _arm_for_item(arm: Arm, item: Item, game: Component, scenario: Scenario) -> Arm:

@@ -11,6 +11,8 @@ from actors import Choice, Distribution, Integer, Player, Secret
 from actors.minds.closeness import closeness
 from actors.minds.hypotheses import Score
 from scenarios import Scenario
+from simulator import Study
+from simulator.study.plan import plan
 from tests.conftest import column, only
 
 FRUITS = ("apple", "fig", "pear", "plum")
@@ -188,3 +190,13 @@ def test_the_report_shows_beliefs_by_round_and_hm_warns_of_undeclared_roles(play
     assert "hm guesses no roles" in capsys.readouterr().err
     page = play("tutor", players="tutor-ideal", seeds=3, set={"rounds": 3}).report().read_text()
     assert "Beliefs about the secret level, by round" in page
+
+
+def test_only_the_arms_whose_play_changed_have_a_revision():
+    def revised(scenario, **settings):
+        (arm,) = plan(Study(scenario=scenario, players="hm", model="openai/scripted", set=settings)).arms
+        return [name for name in arm.versions if " in " in name or "these settings" in name]
+
+    assert revised("stag-hunt") == revised("werewolf", variant="vmp") == []
+    assert revised("werewolf") == ["the player hm in werewolf"]
+    assert revised("stag-hunt", beliefs=1) == ["the player hm with these settings"]

@@ -88,6 +88,6 @@ class Tutor(Scenario):
                 RoundChart("Learning by round", "learning", measure="learning"),
                 RoundChart("The ideal tutor with the same learners", "expected learning", measure="ideal_learning"),
             ),
-            published=(Published("learning", ideal, "the ideal Bayesian tutor", note),),
+            published=(Published("learning", ideal, "the ideal Bayesian tutor", note, is_computed=True),),
             cautions=(_CAUTION,),
         )

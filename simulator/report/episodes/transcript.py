@@ -305,6 +305,8 @@ def _hypothesis_line(row: Any, names: _ActionNames) -> str:
         return f"{holder}'s {about}, no. {row.hypothesis}, is validated on the rounds so far: {text}"
     verdict = f"{'right' if row.correct else 'wrong'}, value {row.value:.2f}"
     verdict += ", validated" if row.validated else ""
+    if row.prediction is None:
+        return f"{holder}'s {about}, no. {row.hypothesis}, is judged on what it saw ({verdict}): {text}"
     said = names.of_action(row.target, row.prediction)
     return f"{holder}'s {about}, no. {row.hypothesis}, said {said} ({verdict}): {text}"
 

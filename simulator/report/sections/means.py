@@ -122,8 +122,9 @@ def _figure(frame: Frame, measure: str, grouping: _Grouping | None) -> list[Find
             marks.append(Point(name, "coin flips", row.random))
         for each in _published(frame, measure, episodes[number]):
             source = ", ".join(filter(None, (each.label, each.source)))
-            marks.append(Point(name, f"published: {source}", each.value))
-            sources[each.source] = f"Published: {each.source} {each.note}"
+            origin = "computed" if each.is_computed else "published"
+            marks.append(Point(name, f"{origin}: {source}", each.value))
+            sources[each.source] = f"{origin.capitalize()}: {each.source} {each.note}"
     if not points:
         return []
     name = wording.title(measure)
