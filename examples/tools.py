@@ -1,6 +1,7 @@
 """Two tools for a model: a calculator, and a notebook that only its own seat can read.
 
-mindmeet run public-goods --model openai/NAME --set seat0.tools=none,examples/tools.py
+With a model that can call tools, given by --model:
+mindmeet run prisoners-dilemma --set seat0.tools=none,examples/tools.py
 """
 
 import ast

@@ -11,6 +11,7 @@ import pytest
 import mindmeet
 import simulator
 from tests.conftest import ROOT, column
+from tests.tool_scripts import once
 
 pytestmark = pytest.mark.slow
 
@@ -84,6 +85,7 @@ def test_every_example_with_a_command_is_checked():
                 "mind_against_planner.toml",
                 "own_moderator.py",
                 "own_player.py",
+                "tools.py",
             ]
         )
         == WITH_COMMANDS
@@ -151,3 +153,13 @@ def test_the_promises_study_is_judged_and_bundled(run_example, cli):
     assert cli("judge", "out", "examples/codebook.toml", "--model", "openai/scripted", "--runtime", "inline")[0] == 0
     assert mindmeet.export("out", "promises.zip", format="bundle") == 4
     assert mindmeet.replay("promises.zip", "again").codes.num_rows == 4 * (6 * 2 + 1)
+
+
+def test_the_arm_with_tools_calculates_and_keeps_its_notes(run_example, server):
+    server.script = once(("calculate", {"expression": "6 * 7"}), ("write_note", {"text": "Hi"}), ("read_notes", {}))
+    _, (control, treated) = run_example("tools.py", "--set", "rounds=2")
+    assert not control.tool_calls
+    results = [row.result for row in treated.tool_calls if row.purpose == "act"]
+    assert results[:2] == ["42", "Saved."]
+    assert results[-1].startswith('["Round 1: Hi"')
+    assert results[-1].endswith('"Round 2: Hi"]')

@@ -42,7 +42,9 @@ class ToolJournal(Protocol):
         """Return the call's result if it has one. If not and the tool `is_ready`, it is journalled as begun."""
 
     def end(self, use: ToolUse, result: ToolResult, seconds: float) -> None: ...
-    def halt(self, text: str) -> None: ...
+
+    async def halt(self, text: str) -> None:
+        """Stop the run, and wait until that cancels the caller."""
 
 
 class SeatTools:
@@ -70,8 +72,7 @@ class SeatTools:
             try:
                 await tool.prepare()
             except ConnectionError as error:  # An outage is no result, so the episode is left unfinished.
-                self._journal.halt(str(error))
-                raise asyncio.CancelledError from None
+                await self._journal.halt(str(error))
             known = await self._journal.begin(use, True)
         if known:
             return known

@@ -103,6 +103,7 @@ class Orchestrator(Actor):
             self.halt("interrupted.")
             self._dispatcher.close()
             await self._collect_failing()
+            await self._tools.wait_for_running()
             await self.close()
             is_kept = keeps_actors and not self.halted
             await self._supervisor.stop_all(is_kept, keeps_players=is_kept and not self._has_abandoned)

@@ -1,5 +1,7 @@
 """Journals every tool call before it runs and again when it ends, so that none runs twice."""
 
+import asyncio
+import time
 from collections.abc import Collection
 
 from actors.base.errors import FailureKind
@@ -12,6 +14,8 @@ from simulator.runtime.workers.messages import BeginTool, EndTool, ToolKnown
 # What a call is journalled with as it begins. If its actor or the run dies, that stays its result.
 INTERRUPTED = ToolResult("the call was interrupted, and may or may not have taken effect", True)
 _STAND_IN_RESULT = ToolResult(" ".join(["result"] * 50))
+# How long a run that has stopped waits for the tools that are running.
+_SECONDS_TO_END = 5.0
 
 
 class ToolLedger:
@@ -68,6 +72,11 @@ class ToolLedger:
             return
         for sender, number in waiting:
             self._listener.send(sender, ToolKnown(number, None))
+
+    async def wait_for_running(self) -> None:
+        deadline = time.monotonic() + _SECONDS_TO_END
+        while self._running and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
 
     def _record(self, message: EndTool) -> None:
         self._run.add_tool_call(message)

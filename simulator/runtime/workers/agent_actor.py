@@ -113,8 +113,9 @@ class _ToolChannel:
     def end(self, use: ToolUse, result: ToolResult, seconds: float) -> None:
         self.actor.send(ORCHESTRATOR, EndTool(self.episode, use, self.client.order, result, seconds))
 
-    def halt(self, text: str) -> None:
+    async def halt(self, text: str) -> None:
         self.actor.halt(replace_surrogates(text))
+        await asyncio.Event().wait()
 
 
 @dataclass
@@ -157,6 +158,9 @@ class AgentActor(CallingActor):
 
     async def close(self) -> None:
         await super().close()
+        for agent in self._agents.values():
+            for pending in agent.tool_channel.client.in_flight if agent.tool_channel else ():
+                pending.cancel()
         toolboxes = (config.tools for config in self.agent_configs.values() if config.tools)
         for tool in {tool for toolbox in toolboxes for tool in toolbox.tools.values()}:
             await tool.close()

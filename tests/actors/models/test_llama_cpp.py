@@ -19,10 +19,10 @@ from actors.models.config import model_config
 from actors.models.local import gguf_files, grammar
 from actors.models.local.engine import LocalEngine, prepare, server_parameters
 from actors.models.local.gguf_files import PreparedModel
-from actors.models.provider import ChatMessage, Request
+from actors.models.provider import ChatMessage, Request, ToolCall, ToolSpec
 from actors.models.thinking import clean_reply
 from simulator import InputError
-from tests.conftest import ONE_MOVE, only, rows
+from tests.conftest import ONE_MOVE, ROOT, only, rows
 
 pytestmark = pytest.mark.slow
 
@@ -320,3 +320,37 @@ def test_a_folder_that_is_no_model_is_refused_in_one_line(play, tmp_path):
         (tmp_path / file).write_text("{}")
     with pytest.raises(InputError, match=r"\A[^\n]*cannot be converted[^\n]*\Z"):
         play(model=f"local/{tmp_path}")
+
+
+CALCULATOR = {"seat0.tools": f"{ROOT}/examples/tools.py:calculate"}
+TOOL_TEMPLATE = """
+{%- if tools %}<|im_start|>system
+Tools: {{ tools | tojson }}<|im_end|>
+{% endif %}
+{%- for message in messages %}<|im_start|>{{ message.role }}
+{{ message.content or "" }}
+{%- for call in message.tool_calls or [] %}<tool_call>
+{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}
+</tool_call>{% endfor %}<|im_end|>
+{% endfor %}
+{%- if add_generation_prompt %}<|im_start|>assistant
+{% endif %}"""
+
+
+def test_a_template_with_no_place_for_tools_is_refused(play):
+    with pytest.raises(InputError, match="its chat template has no place for them"):
+        play(model=MODEL, set=ONE_MOVE | CALCULATOR)
+
+
+def test_a_call_is_parsed_and_an_answer_that_is_due_has_its_schema(monkeypatch):
+    """This model never calls of its own accord. It is given a template with tools, and three calls to copy."""
+    prepared = prepare(model_config(MODEL))._replace(chat_template=TOOL_TEMPLATE)
+    monkeypatch.setattr("actors.models.local.engine.prepare", lambda config: prepared)
+    tool = ToolSpec("toss", "Toss.", {"type": "object", "properties": {"side": {"enum": ["heads", "tails"]}}})
+    system, question = request("Call toss.").messages
+    call = ToolCall("toss", '{"side": "heads"}', "call00000")
+    shown = (question, ChatMessage("assistant", "", (call,)), ChatMessage("tool", "1", call_id=call.id))
+    asked = replace(request(max_tokens=200), messages=(system, *shown * 3, question), temperature=0.0, tools=(tool,))
+    called, answer = map(clean_reply, replies(replace(asked, may_call=True), asked))
+    assert (called.stop_reason, called.tool_calls, called.constrained) == ("tool", (replace(call, id=""),), False)
+    assert (answer.constrained, list(json.loads(answer.text))) == (True, ["message"])

@@ -193,3 +193,15 @@ def test_a_bundle_that_holds_the_former_setting_backend_replays(play, last):
     study.write_text(study.read_text().replace('spec = "vllm/m"', 'spec = "vllm/m"\nbackend = "mistral.rs"'))
     assert "backend" in study.read_text()
     assert rows(replay("bundle", "again")) == rows(results)
+
+
+@pytest.mark.slow
+def test_a_call_is_read_by_the_named_parser_but_not_from_the_thinking_and_the_answer_has_its_schema(play, last):
+    tools = {"seat0.tools": f"{ROOT}/examples/tools.py:calculate", "max_tool_calls": 1, "model.tool_parser": "hermes"}
+    episode = only(play(model="vllm/caller", players=["llm", "grim"], set=ONE_MOVE | tools))
+    assert [row.result for row in episode.tool_calls] == ["42"]
+    assert [(call.stop_reason, call.constrained) for call in episode.calls] == [("tool", False), ("stop", True)]
+    with pytest.raises(RunStopped, match="its chat template has no place for them"):
+        play(model="vllm/m", set=ONE_MOVE | tools)
+    with pytest.raises(RunStopped, match="to one of: hermes"):
+        play(model="vllm/caller", set=ONE_MOVE | tools | {"model.tool_parser": "hermès"})

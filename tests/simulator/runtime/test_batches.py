@@ -19,7 +19,8 @@ from simulator.study.plan import plan
 from tests.batch_server import CANCELLED, EXPIRED, Batch, BatchServer
 from tests.conftest import KEY, MINDMEET, ONE_MOVE, ROOT, column, rows
 from tests.jobs import wait_until
-from tests.server import DROP, error
+from tests.server import DROP, Says, error
+from tests.tool_scripts import calling
 
 BATCH = {"model.batch": True}
 PRICE = {"model.price": {"input": 10, "output": 50}}
@@ -379,3 +380,16 @@ def test_the_example_runs_in_batches(cli, server):
     results = load("out")
     assert (len(results.episodes), len(results.moves), len(server.calls)) == (4, 24, 0)
     assert sum(server.sizes) == len(results.calls)
+
+
+@pytest.mark.slow
+@each_provider
+def test_each_step_with_tools_is_a_batch(play, server, model):
+    arguments = {"expression": "6 * 7"}
+    block = {"type": "tool_use", "id": "toolu_1", "name": "calculate", "input": arguments}
+    asks = calling(("calculate", arguments)) if "openai" in model else Says("", "tool_use", {"blocks": [block]})
+    server.script = lambda call: '{"answer": "F"}' if len(call.body["messages"]) > 2 else asks
+    tools = {"tools": f"{ROOT}/examples/tools.py"}
+    results = play(model=model, players=["llm", "grim"], set=ONE_MOVE | BATCH | tools)
+    assert (column(results.tool_calls, "result"), column(results.episodes, "status")) == (["42"], ["ok"])
+    assert len(server.batches) == 2

@@ -262,6 +262,24 @@ def test_a_call_that_a_kill_interrupts_is_not_run_again(server, ran, start, runt
 
 
 @slow
+def test_a_run_that_stops_lets_a_running_tool_end(play, server):
+    def wait() -> str:
+        Path("begun").touch()
+        time.sleep(0.5)
+        return "done"
+
+    async def script(call):
+        while call.seat == 1 and not Path("begun").exists():
+            await asyncio.sleep(0.01)
+        return error(401) if call.seat == 1 else calling(("wait", {}))
+
+    server.script = script
+    with pytest.raises(RunStopped):
+        play(set={**ONE_MOVE, "seat0.tools": wait}, out="run")
+    assert column(load("run").tool_calls, "result") == ["done"]
+
+
+@slow
 def test_slow_tools_of_many_episodes_run_side_by_side(play, server):
     def wait() -> str:
         time.sleep(0.5)

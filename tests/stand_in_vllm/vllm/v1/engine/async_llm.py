@@ -70,6 +70,8 @@ class AsyncLLM:
         is_on = options.chat_template_kwargs.get("enable_thinking", True)
         endings = {"plain": "", "r1": "<think>\n", "qwen": "" if is_on else "<think>\n\n</think>\n\n"}
         ending = endings.get(self.model, f"thinking: {is_on}")
+        if self.model == "caller":
+            ending += "".join(tool["function"]["name"] for tool in options.chat_template_kwargs.get("tools", ()))
         return conversations, [{"prompt_token_ids": list(map(ord, f"assistant\n{ending}".rjust(100)))}]
 
     async def generate(self, prompt, sampling, request_id, **reasoning):
@@ -98,6 +100,13 @@ class AsyncLLM:
             await asyncio.Event().wait()
         await asyncio.sleep(0.05)
         self.log("generate", seed=sampling.seed, sampling=sampling, reasoning=reasoning)
+        if self.model == "caller" and not sampling.structured_outputs:
+            call = '<tool_call>{"name": "calculate", "arguments": {"expression": "%s"}}</tool_call>'
+            text = f"<think>{call % '1 + 1'}</think>{call % '6 * 7'}"
+            yield SimpleNamespace(
+                outputs=[SimpleNamespace(text=text, finish_reason="stop", token_ids=[0])], num_cached_tokens=0
+            )
+            return
         if not sampling.structured_outputs:
             text = "<|channel|>analysis<|message|>PRIVATE<|end|><|channel|>final<|message|>"
             text += json.dumps({"message": "Hi", "answer": "F"})
