@@ -72,8 +72,9 @@ class ArmAxes:
         return ", ".join(f"{key} ({number})" for key, number in self._edited[arm].items() if key not in besides)
 
     def usual_control(self, axis: str) -> str | None:
-        """Return "none" for the moderator, wherever it is in the sweep. None stands for the first value."""
-        return "none" if axis == "moderator" and "none" in self.values.get(axis, ()) else None
+        """Return "none" for the moderator or tools, wherever it is in the sweep. None stands for the first value."""
+        may_be_absent = axis == "moderator" or axis.rpartition(".")[2] == "tools"
+        return "none" if may_be_absent and "none" in self.values.get(axis, ()) else None
 
     def unmatched(self, axis: str, control: str | None) -> list[int]:
         """Return the arms that have no control."""
