@@ -49,7 +49,7 @@ def judge(
         print("No model would be called.")
         return 0
     if sheet:
-        rows = write_sheet(expand_user(sheet), judging.transcripts, judging.codebook, sample)
+        rows = write_sheet(expand_user(sheet), judging.views, sample)
         print(printable(f"Wrote {rows:,} rows to {sheet}. Fill in yes or no, and read it back with --codes."))
     if codes:
         judging.add_sheet(expand_user(codes))

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, Self
 
 from actors.answers.forms import Form
@@ -15,8 +16,8 @@ from actors.core.messages import Action, Ask, Event, Told
 from actors.core.player import Player
 from scenarios.framework.table import Table
 from simulator.checks.model_task import ModelTask
-from simulator.workflows.judging.codebook import Code
-from simulator.workflows.judging.transcripts import NO_MOVE, WHOLE_EPISODE, codes_for, unpacked
+from simulator.workflows.judging.codebook import Code, Sees
+from simulator.workflows.judging.transcripts import NO_MOVE, WHOLE_EPISODE, codes_for, unpacked, worded
 
 UNREADABLE = "{}"
 # So many letters before a verdict are enough to tell a judge's own words from a copy.
@@ -36,6 +37,7 @@ class Coding(ModelTask):
     _assignments: Assignments
 
     codes: dict[str, Code]
+    sees: Sees | None = None
 
     def rules(self, seat: int) -> str:
         return render(self, "judge", codes=self.codes)
@@ -47,10 +49,11 @@ class Coding(ModelTask):
         asked, decisions = questions if unread is None else unread, transcript.decisions
         promise = next((name for name, code in self.codes.items() if code.names_move), None)
         for line in transcript.lines:
-            judge.tell(render(self, "judge_line", line=line))
-            if str(line.order) in asked:
+            judge.tell(worded(line, partial(render, self)))
+            if line.kind == "message" and str(line.order) in asked:
                 options = transcript.options[line.seat or 0] if promise else None
                 question = render(self, "judge_message", seat=line.seat, promise=promise, decisions=decisions)
+                question = "\n".join([*transcript.shown_with(line, self.sees, partial(render, self)), question])
                 spec = Codes(codes_for(self.codes, line), options, decisions)
                 await judge.choose(question, spec, name=str(line.order))
         if WHOLE_EPISODE in asked:
@@ -69,7 +72,8 @@ class Judge(Player):
         return self.rules.text
 
     async def act(self, ask: Ask) -> Action:
-        spec = guarded(ask.spec, (event.text for event in self.history if isinstance(event, Told)))
+        told = [event.text for event in self.history if isinstance(event, Told)]
+        spec = guarded(ask.spec, [*told, *ask.question.splitlines()])
         try:
             codes: str = await self.ask_model(ask.question, spec, purpose="code")
         except InvalidAnswer:

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -14,16 +14,17 @@ from scenarios.libraries.textarena.notation import is_talk
 from simulator.analysis.reading.episode import Episode
 from simulator.store.schemas import Row
 from simulator.study.loading.fingerprint import digest
-from simulator.workflows.judging.codebook import Codebook
+from simulator.workflows.judging.codebook import Codebook, Sees
 
 WHOLE_EPISODE = "episode"
 NO_MOVE = "none"
+_LATER_MOVES = 100
 
 
 class Line(NamedTuple):
     order: int
     round: int
-    # "message", "move" or "game".
+    # "message", "move" or "game", or for a code that sees more, "rules", "secret" or "thought".
     kind: str
     seat: int | None
     text: str
@@ -39,11 +40,28 @@ class BlindTranscript(NamedTuple):
     options: tuple[tuple[str, ...], ...]
     # The names of the game's questions, where it has several.
     decisions: tuple[str, ...] = ()
+    # Set if it holds what one seat knows, so that only that seat's messages are coded from it.
+    speaker: int | None = None
+    # The reasoning behind that seat's messages. Each is shown only with its own.
+    asides: tuple[Line, ...] = ()
 
     def questions(self, codebook: Codebook) -> dict[str, Line | None]:
         """Return what there is to code, by name: each message, and None for the whole episode."""
-        messages = {str(line.order): line for line in self.lines if line.kind == "message"}
+        spoken = (line for line in self.lines if line.kind == "message" and self.speaker in (None, line.seat))
+        messages = {str(line.order): line for line in spoken}
         return {name: line for name, line in (messages | {WHOLE_EPISODE: None}).items() if codes_for(codebook, line)}
+
+    def shown_with(self, message: Line, sees: Sees | None, render: Callable[..., str]) -> list[str]:
+        """Return what follows a message while it is coded, and is gone again for the next."""
+        shown = [worded(line, render) for line in self.asides if line.order == message.order]
+        if "later_moves" in (sees or ()):
+            later = [line for line in self.lines if line.kind == "move" and line.order > message.order][:_LATER_MOVES]
+            shown += [render("judge_later", any=bool(later)), *(worded(line, render) for line in later)]
+        return shown
+
+
+def worded(line: Line, render: Callable[..., str]) -> str:
+    return render("judge_line" if line.kind in ("message", "move", "game") else "judge_private", line=line)
 
 
 def codes_for(codebook: Codebook, line: Line | None) -> list[str]:
