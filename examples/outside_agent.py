@@ -12,9 +12,9 @@ from pydantic_ai.messages import ModelRequest, ModelResponse, SystemPromptPart, 
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from actors.models.errors import NoReplyError
 from mindmeet import (
     ModelConfig,
+    NoReplyError,
     PermanentError,
     Provider,
     RateLimitError,

@@ -66,6 +66,7 @@ class Results:
     replays = _lazy_table("replays")
     beliefs = _lazy_table("beliefs")
     secrets = _lazy_table("secrets")
+    briefings = _lazy_table("briefings")
     calls = _lazy_table("calls")
     tool_calls = _lazy_table("tool_calls")
     # What scenarios recorded, and what the measure functions give for each episode that did not fail.

@@ -33,7 +33,8 @@ def takes_notes(call):
 
 
 def last_notes(episode):
-    return [json.loads(call.memory) for call in episode.calls if (call.purpose, call.round) == ("act", 2)]
+    last = {call.seat: call for call in episode.calls if call.purpose == "act"}
+    return [json.loads(call.memory) for call in last.values()]
 
 
 ALL_NOTES = [[f"Player {seat}, turn {turn}" for turn in range(3)] for seat in (0, 1)]

@@ -111,6 +111,12 @@ class SecretRow(NamedTuple):
     amount: float | None
 
 
+class BriefingRow(NamedTuple):
+    # None for the rules that a moderator would be told.
+    seat: int | None
+    text: str
+
+
 class Records(Struct, array_like=True):
     """All the rows of one episode. Each field is named after its table."""
 
@@ -124,3 +130,4 @@ class Records(Struct, array_like=True):
     replays: list[ReplayRow] = []
     beliefs: list[BeliefRow] = []
     secrets: list[SecretRow] = []
+    briefings: list[BriefingRow] = []

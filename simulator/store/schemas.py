@@ -118,6 +118,7 @@ RECORDS = {
         best_response=_FLAG,
     ),
     "secrets": _table(round=_INT, order=_INT, seat=_INT, name=_TEXT, value=_TEXT, amount=_NUMBER),
+    "briefings": _table(seat=_INT, text=_TEXT),
 }
 
 CALLS = _table(
@@ -185,7 +186,7 @@ TOOL_CALLS = _table(
 )
 
 # Older folders lack these.
-LATER_TABLES = ("beliefs", "secrets", "tool_calls")
+LATER_TABLES = ("beliefs", "secrets", "briefings", "tool_calls")
 TABLES = {"episodes": EPISODES, **RECORDS, "calls": CALLS, "tool_calls": TOOL_CALLS}
 
 # An episode and its records are one row of a journal, so a torn write loses all of them or none.

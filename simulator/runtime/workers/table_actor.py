@@ -1,6 +1,7 @@
 """The table actor, which runs the scripts of many episodes at once."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ from scenarios.framework.branching import Branching
 from scenarios.framework.dialogue import checked_number, checked_text
 from scenarios.framework.episode_state import EpisodeState
 from scenarios.framework.expected_payoffs import expected_measures
-from scenarios.framework.records import Records
+from scenarios.framework.records import BriefingRow, Records
 from scenarios.framework.scenario import Scenario, ScenarioContext, briefing_of, scenario_context, secrets_of, set_up
 from scenarios.framework.table import Table
 from simulator.runtime.workers.actor import Actor, failure_kind, raise_if_stopping
@@ -156,7 +157,8 @@ class TableActor(Actor):
         state.declared_secrets = secrets_of(scenario)
         table = Table(state, scenario_context(scenario).first_speaker)
         joining = () if scenario._is_recording else state.players  # noqa: SLF001  (It is no part of the API)
-        lengths = {self._join(start, scenario, connection).rounds for connection in joining}
+        briefings = [self._join(start, scenario, connection) for connection in joining]
+        lengths = {rules.rounds for rules in briefings}
         state.rounds_announced = lengths.pop() if len(lengths) == 1 else None
         scenario_config = self._scenario_configs[start.episode.arm]
         branch = scenario_config.branch
@@ -172,6 +174,8 @@ class TableActor(Actor):
             state.branching.round_starts(0)
         ending = await scenario.play(table)
         state.moderation.record_measures()
+        if _has_talk(state.records):
+            state.records.briefings = _briefing_rows(scenario, briefings)
         is_drawn = any(move.probabilities for move in state.records.moves)
         payoff_table = scenario.expected_payoff_table() if is_drawn or state.belief_log.rows else None
         scenario_context(scenario).payoff_table = payoff_table
@@ -198,12 +202,15 @@ class TableActor(Actor):
     def _join(
         self, start: StartEpisode, scenario: Scenario, connection: AgentConnection, is_former_moderator: bool = False
     ) -> Rules:
+        """Send an agent its rules, and return them as the game gave them."""
         rules, seats = briefing_of(scenario, connection.seat), len(start.players)
         if (rules.seat, rules.seats) != (connection.seat, seats):
             raise ValueError(f"the briefing for seat {connection.seat} of {seats} is for {rules.seat} of {rules.seats}")
-        rules = self._scenario_configs[start.episode.arm].framing.applied_to(rules)
+        framed = self._scenario_configs[start.episode.arm].framing.applied_to(rules)
         connection.send(
-            Join(start.episode._replace(is_former_moderator=is_former_moderator), self.address, start.predictors, rules)
+            Join(
+                start.episode._replace(is_former_moderator=is_former_moderator), self.address, start.predictors, framed
+            )
         )
         self._connections[start.episode.ticket][connection.seat] = connection
         return rules
@@ -223,6 +230,22 @@ class TableActor(Actor):
             state.moderation.begin(moderator, branch.after, self._join(start, scenario, moderator))
         else:
             state.everyone.remove(moderator)
+
+
+def _has_talk(records: Records) -> bool:
+    """Whether a judge could have something to code. The label of a move in free text is quoted."""
+    return any(row.role == "player" for row in records.messages) or any(
+        row.label and row.label[0] == '"' for row in records.moves
+    )
+
+
+def _briefing_rows(scenario: Scenario, briefings: Sequence[Rules]) -> list[BriefingRow]:
+    rows = [BriefingRow(rules.seat, replace_surrogates(rules.text)) for rules in briefings]
+    # Asked after play, so that it cannot change what is drawn. Without a moderator, a game need not be able to say.
+    with contextlib.suppress(Exception):
+        if rows and (public := scenario.briefing(None).text):
+            rows.append(BriefingRow(None, checked_text(public)))
+    return rows
 
 
 def _complete_records(state: EpisodeState, context: ScenarioContext, joined: Sequence[AgentConnection]) -> Records:

@@ -131,7 +131,8 @@ def _copy(episode: Episode, journals: Journals) -> None:
 
 
 def _difference(original: RunData, replayed: RunData) -> str | None:
-    for name in ("episodes", *RECORDS):
+    # An earlier release stored neither of these. The requests' hashes cover what they say.
+    for name in ("episodes", *(name for name in RECORDS if name not in ("briefings", "secrets"))):
         first, second = (d.episodes if name == "episodes" else d.read_sorted(name) for d in (original, replayed))
         if not first.equals(second):
             rows = zip(first.to_pylist(), second.to_pylist(), strict=False)

@@ -18,10 +18,10 @@ _TELLING = re.compile(
     r"\b(?:modera[td]or\w*|persona|claude|chatgpt|gpt|gemini|gemma|llama|qwen|deepseek|mistral|grok|openai|anthropic)\b",
     re.I,
 )
-# The settings whose words an agent may repeat.
-_PERSONAL = (".persona", ".aim")
-_COMMON_WORDS = frozenset(
-    ["about", "also", "always", "been", "being", "does", "each", "from", "have", "into", "like", "more", "most", "much", "never", "only", "other", "others", "said", "should", "some", "such", "than", "that", "their", "them", "then", "there", "they", "this", "very", "want", "were", "what", "when", "which", "while", "will", "with", "would", "your", "yourself", "player", "players", "first", "speak"]
+_COMMON_WORDS = re.compile(
+    "about|also|always|been|being|does|each|first|from|have|into|like|more|most|much|never|only|others?|players?|said|"
+    "should|some|speak|such|than|that|their|them|then|there|they|this|very|want|were|what|when|which|while|will|with|"
+    "would|your|yourself|.{1,3}"
 )
 # So many words in a row are taken for a quotation.
 _QUOTED_WORDS = 5
@@ -103,11 +103,13 @@ class ReasoningFilter:
     def __init__(self, episodes: Iterable[Episode]) -> None:
         personal, models = set(), set()
         for episode in episodes:
-            personal |= {text for key, text in episode.settings.items() if key.endswith(_PERSONAL) and " " in text}
-            personal |= {text for key, text in episode.settings.items() if key.endswith(_PERSONAL[0])}
+            for key, text in episode.settings.items():
+                # An aim of one word is only a name for the sentence that a seat is told.
+                if key.endswith(".persona") or (key.endswith(".aim") and " " in text):
+                    personal.add(text)
             models |= {model.rpartition("/")[2].casefold() for model in episode.models if model}
         # Those of the whole folder, so that every arm loses the same kind of sentence.
-        self._words = {word for text in personal for word in _words(text) if len(word) > 3} - _COMMON_WORDS
+        self._words = {word for text in personal for word in _words(text) if not _COMMON_WORDS.fullmatch(word)}
         names = "|".join(re.escape(name) for name in sorted(models) if len(name) > 3)
         self._models = re.compile(rf"(?<!\w)(?:{names})(?!\w)" if names else "(?!)", re.I)
         self.sentences = self.dropped = 0

@@ -6,25 +6,30 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
+from actors.base.settings import Factory
 from actors.base.templates import built_in_templates
 from simulator.analysis.reading.episode import Episode
 from simulator.study.arm import StoredArm
 from simulator.study.loading import prompt_variants
 from simulator.study.loading.components import component, registered
 from simulator.study.loading.user_files import UserFiles
-from simulator.study.stored_arms.rebuild import built_from_settings, changed_files
+from simulator.study.stored_arms.rebuild import changed_files
 
 # By seat. Under None are the rules that hold no secret, if the game has such.
 Briefings = Mapping[int | None, str]
 
 _LONGEST_GREETING = 60
+_USUAL_WORDS = {"wording": 0, "language": "en", "templates": None}
 
 
 def briefings_of(episode: Episode, arm: StoredArm) -> Briefings:
     """Return those that can be known. Earlier folders store none, but their prompts hold them."""
     if episode.briefings:
         return {row.seat: row.text for row in episode.briefings}
-    return {**_rebuilt(episode, arm), **_from_prompts(episode)}
+    told, rebuilt = _from_prompts(episode), _rebuilt(episode, arm)
+    # What was really said shows whether the game still draws and says the same.
+    is_same = all(rebuilt.get(seat, "").strip() == text for seat, text in told.items())
+    return rebuilt if rebuilt and is_same else told
 
 
 def _from_prompts(episode: Episode) -> Briefings:
@@ -51,22 +56,23 @@ def _closing_sentences() -> list[str]:
 
 
 def _rebuilt(episode: Episode, arm: StoredArm) -> Briefings:
-    """Set a registered game up again, if nothing but its settings and the seed decided what it drew."""
-    name, settings = arm.scenario, arm.settings
-    is_reworded = (
-        settings.get("wording", "0") != "0" or settings.get("language", "en") != "en" or "templates" in settings
-    )
-    is_plain = arm.recipe and arm.recipe.scenario == name and not (arm.item or is_reworded or changed_files(arm))
-    if not (is_plain and name in registered("scenario")):
+    """Set a built-in game up again, if nothing but its settings and the seed decided what it drew."""
+    name, recipe = arm.scenario, arm.recipe
+    if not (recipe and recipe.scenario == name and name in registered("scenario")):
         return {}
+    is_reworded = any(recipe.settings.get(key, usual) != usual for key, usual in _USUAL_WORDS.items())
     game = component("scenario", name, UserFiles(), Path())
+    if arm.item or is_reworded or game.is_users or changed_files(arm):
+        return {}
     with contextlib.suppress(Exception):  # It may need a file or a library that is gone.
-        revision = built_from_settings(game.cls, arm).revision_in_force()
+        given = {
+            key: game.settings[key].convert(value) for key, value in recipe.settings.items() if key in game.settings
+        }
+        factory = Factory(game.cls, given)
+        revision = factory.build().revision_in_force()
         versions = [*game.versions, revision] if revision else game.versions
-        if not game.is_users and arm.versions.get(f"the scenario {name}", [1] * len(versions)) == versions:
+        if arm.versions.get(f"the scenario {name}", [1] * len(game.versions)) == versions:
             seats = [None, *range(len(arm.players))]
-            texts = {
-                seat: built_from_settings(game.cls, arm).sample_briefing(seat, episode.seed).text for seat in seats
-            }
+            texts = {seat: factory.build().sample_briefing(seat, episode.seed).text for seat in seats}
             return {seat: text for seat, text in texts.items() if text}
     return {}

@@ -42,7 +42,7 @@ from simulator.workflows.judging.codebook import (
 )
 from simulator.workflows.judging.coding import UNREADABLE, Assignments, Coding, Judge
 from simulator.workflows.judging.sheets import read_sheet
-from simulator.workflows.judging.views import Evidence, JudgeView
+from simulator.workflows.judging.views import FolderViews, JudgeView
 from simulator.workflows.running import RunOutcome, RunStopped, execute
 
 JUDGES_FOLDER = "judges"
@@ -100,24 +100,24 @@ class Judging:
         self.codebook = read_codebook(expand_user(codebook) if codebook else DEFAULT_CODEBOOK)
         self.folder = expand_user(folder).absolute()
         self.judges_folder = self.folder / JUDGES_FOLDER
-        self._evidence = Evidence(open_folders([self.folder]))
+        self._shown = FolderViews(open_folders([self.folder]))
         # The default codebook as its file has it, if `lie` sees more here.
         self._plain: Codebook | None = None
-        self.views = (None if codebook else self._views_with_known_lie()) or self._evidence.views(self.codebook)
+        self.views = (None if codebook else self._views_with_known_lie()) or self._shown.views(self.codebook)
         if not self.views:
             raise InputError(f"no finished episode in {folder} has a message from one player to another.")
-        for warning in self._evidence.warnings:
+        for warning in self._shown.warnings:
             log.warning(warning)
 
     def _views_with_known_lie(self) -> list[JudgeView] | None:
         """Let the default `lie` see secrets, where there are any. A folder goes on with the one that it began with."""
         has_plain, has_known = map(self._has_coded, (self.codebook["lie"], KNOWN_LIE))
-        if not (has_known or self._evidence.has_secrets()):
+        if not (has_known or self._shown.has_secrets()):
             return None
         cause = "this folder was judged so before. For more, write a codebook with `sees`"
         if has_known or not has_plain:
             try:
-                views = self._evidence.views(self.codebook | {"lie": KNOWN_LIE})
+                views = self._shown.views(self.codebook | {"lie": KNOWN_LIE})
             except InputError as error:
                 if has_known:
                     raise
@@ -125,7 +125,7 @@ class Judging:
             else:
                 self._plain, self.codebook = self.codebook, self.codebook | {"lie": KNOWN_LIE}
                 return views
-        self._evidence.warnings[:] = [f"lie is judged without the seats' rules and secrets, since {cause}"]
+        self._shown.warnings[:] = [f"lie is judged without the seats' rules and secrets, since {cause}"]
         return None
 
     def _has_coded(self, code: Code) -> bool:
@@ -163,10 +163,10 @@ class Judging:
         if not options.pay_again:
             self._refuse_to_pay_again(planned)
         outcome = execute(planned, self.judges_folder, options)
-        stored, promises = _StoredTries(self.judges_folder), transcripts.Promises(self._evidence.finished())
+        stored, promises = _StoredTries(self.judges_folder), transcripts.Promises(self._shown.finished())
         for arm in planned.arms:
             view, name, coded, uncoded = self._view_of(arm), self._name(arm), list[pa.Table](), list[pa.Table]()
-            for episode in (episode for episode in self._evidence.finished() if episode.episode in view.transcripts):
+            for episode in (episode for episode in self._shown.finished() if episode.episode in view.transcripts):
                 answers: dict[str, str] = {}
                 for first in view.transcripts[episode.episode]:
                     for each in stored.tries(arm.condition, first):
@@ -218,7 +218,7 @@ class Judging:
             if not self._plain:
                 raise
             try:  # It may have been written before `lie` saw secrets.
-                codebook, rows = self._plain, read_sheet(path, self._evidence.views(self._plain))
+                codebook, rows = self._plain, read_sheet(path, self._shown.views(self._plain))
             except InputError:
                 raise error from None
         self._store(codebook, [_table(rows, codebook, path.stem, "person")], [])

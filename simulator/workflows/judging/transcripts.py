@@ -42,7 +42,7 @@ class BlindTranscript(NamedTuple):
     decisions: tuple[str, ...] = ()
     # Set if it holds what one seat knows, so that only that seat's messages are coded from it.
     speaker: int | None = None
-    # The reasoning behind that seat's messages. Each is shown only with its own.
+    # What is shown only while one message is coded: the reasoning behind it, and the seat's later secret moves.
     asides: tuple[Line, ...] = ()
 
     def questions(self, codebook: Codebook) -> dict[str, Line | None]:
@@ -55,7 +55,8 @@ class BlindTranscript(NamedTuple):
         """Return what follows a message while it is coded, and is gone again for the next."""
         shown = [worded(line, render) for line in self.asides if line.order == message.order]
         if "later_moves" in (sees or ()):
-            later = [line for line in self.lines if line.kind == "move" and line.order > message.order][:_LATER_MOVES]
+            moves = sorted(line for line in (*self.lines, *self.asides) if line.kind == "move")
+            later = [line for line in moves if line.order > message.order][:_LATER_MOVES]
             shown += [render("judge_later", any=bool(later)), *(worded(line, render) for line in later)]
         return shown
 

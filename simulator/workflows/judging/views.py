@@ -37,12 +37,14 @@ class JudgeView(NamedTuple):
     transcripts: dict[str, dict[int, bytes]]
 
 
-class Evidence:
+class FolderViews:
     """What a folder holds of its finished episodes, less what would show the arm."""
 
     def __init__(self, data: RunData) -> None:
         self._data = data
         self.warnings: list[str] = []
+        # Whether a code needs the rules of episodes without talk, which are slow to find.
+        self._needs_silent = False
 
     def finished(self) -> Iterator[Episode]:
         return (episode for episode in self._data if episode.status == "ok")
@@ -53,6 +55,7 @@ class Evidence:
         for name, code in codebook.items():
             sees = sees_of(code)
             groups[sees, "" if sees is None else code.level][name] = code
+        self._needs_silent = any(sees and level == "episode" for sees, level in groups)
         views = [JudgeView(sees, codes, {}) for (sees, _), codes in groups.items()]
         for episode in self.finished():
             whole = transcripts.blind_transcript(episode)
@@ -62,7 +65,7 @@ class Evidence:
 
     def has_secrets(self) -> bool:
         """Whether any seat had a role, a declared secret, or rules of its own."""
-        for episode in self.finished():
+        for episode in self._briefed():
             briefings = self._briefings[episode.episode]
             has_own_rules = any(private_sentences(briefings, seat) for seat in briefings if seat is not None)
             if has_own_rules or any(episode.roles or ()) or episode.secrets:
@@ -93,6 +96,11 @@ class Evidence:
             asides = [Line(each.order, each.round, "thought", each.seat, texts.get(each.order, "")) for each in own]
         if speaker is None:
             return whole._replace(lines=tuple(sorted([*lines, *asides], key=lambda line: line.order)))
+        if "later_moves" in sees:  # Its own count even if no one saw them.
+            shown = set(lines)
+            asides += [
+                each for each in whole.lines if (each.kind, each.seat) == ("move", speaker) and each not in shown
+            ]
         return whole._replace(lines=tuple(lines), speaker=speaker, asides=tuple(asides))
 
     def _rules(self, episode: Episode, sees: Sees, seats: Sequence[int]) -> list[Line]:
@@ -126,16 +134,20 @@ class Evidence:
     @cached_property
     def _briefings(self) -> dict[str, Briefings]:
         arms = self._data.arms
-        return {episode.episode: briefings_of(episode, arms[episode.condition]) for episode in self.finished()}
+        wanted = (each for each in self.finished() if self._needs_silent or each.briefings or _spoken(each))
+        return {episode.episode: briefings_of(episode, arms[episode.condition]) for episode in wanted}
+
+    def _briefed(self) -> Iterator[Episode]:
+        return (episode for episode in self.finished() if episode.episode in self._briefings)
 
     @cached_property
     def _games_with_own_rules(self) -> set[str]:
-        return {each.scenario for each in self.finished() if len(set(self._briefings[each.episode].values())) > 1}
+        return {each.scenario for each in self._briefed() if len(set(self._briefings[each.episode].values())) > 1}
 
     @cached_property
     def _differences(self) -> ArmDifferences:
         paired = []
-        for episode in self.finished():
+        for episode in self._briefed():
             arm = self._data.arms[episode.condition]
             draw = (episode.scenario, arm.item, episode.seed, episode.settings.get("fork.of"))
             paired.append(Paired(episode.episode, episode.arm, draw, self._briefings[episode.episode]))
@@ -210,10 +222,13 @@ def _untold_secrets(episode: Episode, seats: Sequence[int]) -> Iterator[Line]:
                 yield Line(_BEFORE_PLAY, 0, "secret", seat, f"{name} at the end of the game: {value}")
 
 
+def _spoken(episode: Episode) -> set[int]:
+    return {line.order for line in transcripts.blind_transcript(episode).lines if line.kind == "message"}
+
+
 def _reasoning_of(episode: Episode) -> Mapping[int, tuple[str, str]]:
     """Return, by the order of each message, the explanation and the thinking of the call that gave it."""
-    spoken = {line.order for line in transcripts.blind_transcript(episode).lines if line.kind == "message"}
-    if not spoken:
+    if not (spoken := _spoken(episode)):
         return {}
     links, found = CallLinks(episode, episode.calls), dict.fromkeys(spoken, ("", ""))
     explanations = {(each.order, each.seat, each.purpose): each.explanation for each in thoughts(episode)}
