@@ -83,6 +83,7 @@ def test_every_example_with_a_command_is_checked():
                 "batch.toml",
                 "noise.toml",
                 "mind_against_planner.toml",
+                "outside_agent.py",  # In test_outside_agent.py.
                 "own_moderator.py",
                 "own_player.py",
                 "tools.py",

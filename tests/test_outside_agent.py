@@ -1,8 +1,11 @@
 """The example agent on Pydantic AI, against the scripted server. This shows the machinery, and no model's skill."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
+from aiohttp import web
 
 from mindmeet import RunStopped
 from tests.conftest import ROOT, column, only
@@ -98,3 +101,18 @@ def test_a_budget_stops_it_and_the_resume_pays_for_nothing_twice(agent, server):
     results = agent(priced, budget=1, out="run")
     assert len(server.calls) == 2 * 12 and sum(column(results.calls, "cost")) == pytest.approx(12 * 0.04)
     assert last_notes(only(results)) == ALL_NOTES
+
+
+def test_the_manuals_agent_behind_http_is_retried_and_gets_its_memory_back(play, server):
+    page = (ROOT / "docs/writing-agents.md").read_text()
+    Path("remote.py").write_text(re.search(r"(?s)`remote.py`:\s*```python\n(.*?)```", page)[1])
+
+    def remote(call):
+        answer = {"text": '{"answer": "F"}', "memory": f"{call.body['memory'] or ''}F"}
+        return error(503) if call.number == 1 else web.json_response(answer)
+
+    server.script = remote
+    settings = GAME | {"ratings": "none", "model.base_url": server.url}
+    assert only(play(players=["llm", "grim"], model="remote.py:Remote", set=settings)).status == "ok"
+    assert [call.body["memory"] for call in server.calls] == [None, "F", "F", "FF"]
+    assert len({call.body["session"] for call in server.calls}) == 1

@@ -29,7 +29,8 @@ def test_only_the_words_that_another_seat_read_are_coded(play, server, game, mov
     play_moves(play, server, game, moves, **settings)
     before = len(server.calls)
     codes = judge("played", model="openai/scripted", runtime="inline", progress=False).codes
-    assert len(set(codes["order"].to_pylist())) == len(server.calls) - before == 1
+    # These games have secrets, so `lie` has a call of its own.
+    assert (len(set(codes["order"].to_pylist())), len(server.calls) - before) == (1, 2)
 
 
 @pytest.mark.in_folder

@@ -42,8 +42,9 @@ def test_any_sequence_of_requests_is_restored_exactly(steps):
 def test_a_hash_does_not_depend_on_earlier_requests(sent):
     hasher = RequestHasher()
     for request in sent:
-        fields = msgspec.structs.astuple(request)
-        whole = msgspec.json.encode((*fields[:7], msgspec.structs.astuple(request.route)[:3], *fields[8:10]))
+        fields, route = msgspec.structs.astuple(request), msgspec.structs.astuple(request.route)[:3]
+        messages = [(message.role, message.content) for message in request.messages]
+        whole = msgspec.json.encode((messages, *fields[1:7], route, *fields[8:10]))
         assert hasher.hash(request) == hashlib.sha256(whole).hexdigest()[:32]
 
 
