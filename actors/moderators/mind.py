@@ -82,6 +82,8 @@ class Mind(Planner):
         await super().observe(event)
         if self._game_model.surveys and isinstance(event, Reported | Learnt | Observed):
             self._check_report(event)
+        elif isinstance(event, Told) and self._moves:  # Bargaining is one round, which ends in an announcement.
+            self._report_checks.store_hypotheses(event.round)
         if isinstance(event, Observed) and not event.is_vote:
             await self._theory.score(event.seat, event)
             if isinstance(self._game_model, MatrixModel) and len(played := dict(self._moves)) == len(_SEATS):
@@ -91,7 +93,9 @@ class Mind(Planner):
 
     async def advise(self, ask: Ask) -> list[Advice]:
         advice, parts = await super().advise(ask), self._seats_by_label(await self._option_for(ask))
-        self._report_checks.store(self._game_model, ask.round)
+        self._report_checks.store_beliefs(self._game_model, ask.round)
+        if isinstance(self._game_model, Simulation):
+            self._report_checks.store_hypotheses(ask.round)
         text = render(self, "mind_advised", round=ask.round + 1, parts=parts, seats=self.rules.seats)
         agent_context(self).narrate(Told(ask.round, text))
         return advice

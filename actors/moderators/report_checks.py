@@ -22,6 +22,7 @@ class ReportChecks:
         # By seat, the round and the estimate of the belief that was stored last.
         self._stored: dict[int, tuple[int, Values]] = {}
         self._doubted_before: set[int] = set()
+        self._hypotheses_round = -1
 
     def add_report(self, game: GameModel, report: Reported) -> None:
         seat, parts = report.seat, game.surveys[report.seat][1].parts
@@ -47,14 +48,20 @@ class ReportChecks:
             self._doubted_before.add(seat)
         return self._theories[seat].estimates() if seat in self._doubted_before & self._reporting else {}
 
-    def store(self, game: GameModel, number: int) -> None:
-        """Store the hypotheses and beliefs that advice rests on, once a round and whenever they change."""
+    def store_hypotheses(self, number: int) -> None:
+        """Store each seat's likeliest way of reporting, unless that has been done in this round."""
+        if number > self._hypotheses_round:
+            self._hypotheses_round = number
+            for seat in sorted(self._reporting):
+                self._context.hypothesis_rows += self._theories[seat].rows(seat, number)
+
+    def store_beliefs(self, game: GameModel, number: int) -> None:
+        """Store the beliefs that advice rests on, once a round and whenever they change."""
         for seat in sorted(self._reporting):
             theory = self._theories[seat]
             if self._stored.get(seat) == (number, estimate := theory.estimate()):
                 continue
             self._stored[seat] = number, estimate
-            self._context.hypothesis_rows += theory.rows(seat, number)
             for name, spec in game.surveys[seat][1].parts.items():
                 record = partial(self._context.record_belief, f"What is Player {seat}'s {name}?", name=name, about=seat)
                 if isinstance(spec, Integer | Number):

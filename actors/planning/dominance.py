@@ -50,8 +50,10 @@ def is_least_best_reply(
     """Whether `move` pays most if the others follow, and is the closest to the advice of the moves that do."""
     at, advised = legal.index(move), legal.index(advice[seat])
 
+    is_range = isinstance(legal, range)
+
     def rank(each: Action) -> tuple[float, int]:
-        distance = abs(legal.index(each) - advised) if isinstance(legal, range) else int(each != advice[seat])
+        distance = abs(legal.index(each) - advised) if is_range else int(each != advice[seat])
         return pay(with_move(advice, seat, each)), -distance
 
     return rank(move) >= max(map(rank, [advice[seat], *legal[max(at - 1, 0) : at + 2], *spread(legal)]))

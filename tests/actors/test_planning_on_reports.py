@@ -185,3 +185,6 @@ def test_in_deal_a_liars_offers_correct_the_plan_and_the_beliefs_are_scored(play
         for seat in (0, 1)
     }
     assert (any(errors[0]), any(errors[1])) == (True, False)
+    honesty = [row for each in minded for row in each.hypotheses if row.text == "They report the truth."]
+    assert len(honesty) == 2 * len(minded)
+    assert {row.target for row in honesty if row.value < 0.5} == {0}

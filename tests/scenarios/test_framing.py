@@ -95,6 +95,7 @@ def test_an_introduced_moderator_is_announced_and_the_episode_can_be_forked(play
 
 
 GAMES = ["prisoners-dilemma", "deal", "negotiation", "commons", "public-goods", "donor", "trust", "werewolf"]
+GAMES += ["auction", "tutor", "avalon"]
 
 
 @pytest.mark.slow
@@ -111,5 +112,5 @@ def test_every_wording_and_language_loses_the_games_own_aim(language):
         player, moderator = (briefing_of(game, seat) for seat in (0, None))
         assert "Win big." in config.framing.applied_to(player).text
         assert len(config.framing.applied_to(player).text) < len(player.text)
-        if arm.scenario != "werewolf":
+        if arm.scenario not in ("werewolf", "avalon"):
             assert len(config.framing.applied_to(moderator).text) < len(moderator.text.rstrip()), arm.name

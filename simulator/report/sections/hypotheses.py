@@ -181,7 +181,7 @@ def _values_figure(frame: Frame, rows: pa.Table, leaders: pa.Table) -> Finding:
     caption = (
         f"Drawn are {len(chosen)} of the {len(with_rows):,} episodes with hypotheses, each for its first holder and "
         f"target, and up to {_LINES_DRAWN} of the longest-lived. 1 is always right of late, and -1 always wrong. "
-        "A line breaks where its hypothesis was not tested."
+        "For a way of reporting, the value is a probability. A line breaks where its hypothesis was not tested."
     )
     chart = charts.panels(drawings, "round", "value")
     return Finding("Hypothesis values over time", [caption], plain_table(table), chart)
