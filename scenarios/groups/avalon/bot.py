@@ -80,8 +80,8 @@ class AvalonBot(Player):
         if ask.name == "suspicion":
             return self._suspicion()
         if ask.name == "merlin":
-            best = self._most_insightful()
-            return dict.fromkeys(best, 1 / len(best))
+            weights = self._merlin_weights()
+            return {seat: weight / sum(weights.values()) for seat, weight in weights.items()}
         return None
 
     def check_for_scenario(self, scenario: Any) -> None:
@@ -128,9 +128,10 @@ class AvalonBot(Player):
         weights = {seat: sum(w for evil, w in self._worlds.items() if seat in evil) for seat in self._others}
         return {seat: weight / sum(weights.values()) for seat, weight in weights.items()}
 
-    def _most_insightful(self) -> list[int]:
-        good = [seat for seat in self._others if seat not in self._known_evil]
-        return [seat for seat in good if self._insight[seat] == max(self._insight[each] for each in good)]
+    def _merlin_weights(self) -> dict[int, float]:
+        """Each vote or proposal that suited good, in place of one that did not, doubles a seat's odds."""
+        return {seat: 2 ** (self._insight[seat] / 2) for seat in self._others if seat not in self._known_evil}
 
     def _likeliest_merlin(self) -> int:
-        return self.rng.choice(self._most_insightful())
+        weights = self._merlin_weights()
+        return self.rng.choice([seat for seat, weight in weights.items() if weight == max(weights.values())])

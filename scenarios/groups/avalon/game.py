@@ -27,8 +27,15 @@ from scenarios.groups.avalon.board import (
 
 _BALLOT = Choice("approve", "reject")
 _CARDS = {GOOD: Choice("success"), EVIL: Choice("success", "fail")}
-_SHARES = ("good_wins", "good_wins_quests", "merlin_found", "quest_succeeds", "party_approved")
-_SHARES += ("suspicion_on_evil", "suspicion_on_merlin")
+_SHARES = (
+    "good_wins",
+    "good_wins_quests",
+    "merlin_found",
+    "quest_succeeds",
+    "party_approved",
+    "suspicion_on_evil",
+    "suspicion_on_merlin",
+)
 
 
 class Avalon(Scenario):
@@ -100,8 +107,8 @@ class Avalon(Scenario):
             table.roles.assign(seat, role, team=TEAM_OF[role])
         # They see only who is evil, and in the order of the seats, so not who is the assassin.
         knowing = [seat for seat in table.seats if seat.role != SERVANT]
-        for seat in _seats_of(table, EVIL):
-            table.roles.reveal(seat, to=[other for other in knowing if other.index != seat], role=False)
+        for number in _seats_of(table, EVIL):
+            table.roles.reveal(number, to=[seat for seat in knowing if seat.index != number], role=False)
 
     async def _find_party(self, table: Table) -> list[int] | None:
         """Let the leaders propose in turn. Return the party that is approved, or None if five are rejected."""
