@@ -15,7 +15,7 @@ from actors.planning import GameModel, Simulation
 from scenarios.framework.report_spec import ReportSpec
 from scenarios.framework.scenario import Scenario
 from scenarios.framework.table import Table
-from scenarios.mechanisms.outlook import SimulatedOutlook, point_cost
+from scenarios.mechanisms.offers import SimulatedOffers, point_cost
 from scenarios.mechanisms.rounds import Mechanism, MechanismSettings, describe_mechanism, mechanism_cautions
 
 MECHANISM_SETTINGS = tuple(settings_of(MechanismSettings))
@@ -91,11 +91,11 @@ class ByModel(MechanismSettings):
 class ScriptMechanism(Mechanism):
     """A mechanism as the `Overseer` of a script that knows nothing of it."""
 
-    _outlook: SimulatedOutlook
+    _offers: SimulatedOffers
 
     def __init__(self, game: MechanismSettings, table: Table, model: Simulation) -> None:
         super().__init__(game, table, model)
-        self._outlook = SimulatedOutlook(model, len(table.seats), game.rng("mediator"))
+        self._offers = SimulatedOffers(model, len(table.seats), game.rng("mediator"))
         # A script may put several questions at once.
         self._lock = asyncio.Lock()
         # The round whose moves are being made, and those that are asked for and known so far.
@@ -134,12 +134,12 @@ class ScriptMechanism(Mechanism):
         moves = self._joint_moves()
         self._check_promise(payoffs, self._payoffs(moves))
         settled = self._settled(payoffs)
-        self._outlook.advance(moves)
+        self._offers.advance(moves)
         self._round, self._asked = None, set()
         return settled
 
     async def _begin_round(self, asks: Mapping[int, Ask]) -> None:
-        table, model = self._table, self._outlook.model
+        table, model = self._table, self._offers.model
         specs = model.specs_at(model.state) if table.round < model.rounds else ()
         if len(specs) != len(table.seats) or len(table.alive) != len(specs):
             _refuse(f"in round {table.round + 1} the seats that play are not those of __game_model__")
@@ -163,7 +163,7 @@ class ScriptMechanism(Mechanism):
         """An offer states the model's payoffs. Among free moves, only the sum must agree, since lots may share it."""
         is_promised = len(self._made) == len(self._seats) and self._game.mechanism == "mediator"
         pairs = zip(paid, modelled, strict=True) if is_promised else [(sum(paid), sum(modelled))]
-        is_checked = self._game.mechanism != "punishment" and self._outlook.model.is_exact
+        is_checked = self._game.mechanism != "punishment" and self._offers.model.is_exact
         if is_checked and not all(math.isclose(*pair, abs_tol=1e-9) for pair in pairs):
             _refuse(
                 f"the script pays {list(paid)} where __game_model__ pays {list(modelled)}. Mend the model or, if it "

@@ -10,7 +10,7 @@ import msgspec
 from actors import Action, Ask, Event, InputError, Observed, Player, Rules, Scored, Spec
 from actors.minds.move_inference import listed_actions
 from actors.planning import GameModel, Simulation, game_model_of
-from scenarios.mechanisms.outlook import SimulatedOutlook
+from scenarios.mechanisms.offers import SimulatedOffers
 from scenarios.mechanisms.rounds import Terms
 
 _MAX_PASSES = 20
@@ -27,29 +27,29 @@ class StageBot(Player):
         assert model
         self._model, self._seat = model, self.rules.seat or 0
         # In a game with a state, the bot follows that through the moves of each round.
-        self._outlook = None
+        self._offers = None
         if isinstance(model, Simulation) and model.state is not None:
-            self._outlook = SimulatedOutlook(model, self.rules.seats, random.Random(0))
+            self._offers = SimulatedOffers(model, self.rules.seats, random.Random(0))
         self._round = 0
         self._seen: dict[int, Action] = {}
         self._fair_moves: Sequence[Action] = ()
 
     async def observe(self, event: Event) -> None:
-        if not self._outlook:
+        if not self._offers:
             return
         if isinstance(event, Observed):
             self._seen[event.seat] = event.action
         elif isinstance(event, Scored) and self._seen:
             if not self._model.payoffs(self._seen):
                 raise ValueError("this bot must see every move to know the state of the game")
-            self._outlook.advance([self._seen.get(seat, self._actions(seat)[0]) for seat in range(self.rules.seats)])
-            self._model, self._round, self._seen, self._fair_moves = self._outlook.model, event.round + 1, {}, ()
+            self._offers.advance([self._seen.get(seat, self._actions(seat)[0]) for seat in range(self.rules.seats)])
+            self._model, self._round, self._seen, self._fair_moves = self._offers.model, event.round + 1, {}, ()
 
     @property
     def _norm(self) -> Sequence[Action]:
         """What fairness asks of each seat in this round."""
-        if not self._fair_moves and self._outlook:
-            self._fair_moves = self._outlook.fairest(self._round).moves
+        if not self._fair_moves and self._offers:
+            self._fair_moves = self._offers.fairest(self._round).moves
         elif not self._fair_moves:
             self._fair_moves = next(iter(self._model.schedule((Fraction(0),) * self.rules.seats, 1))).moves
         return self._fair_moves
@@ -102,7 +102,7 @@ class Rational(StageBot):
             if paid is not None and self._can_be_fined and (gain := self._gain(self._seat, own, self._expected)):
                 self._fine_rate = (self._payoff(self._seat, own, self._expected) - paid) / gain
         await super().observe(event)
-        if isinstance(event, Scored) and self._outlook:  # What was played in another state may be illegal in this.
+        if isinstance(event, Scored) and self._offers:  # What was played in another state may be illegal in this.
             self._expected = list(self._equilibrium)
 
     async def act(self, ask: Ask) -> Action:
@@ -123,19 +123,19 @@ class Rational(StageBot):
 
     def _total_outside(self, guards: Sequence[Action]) -> float:
         """Return what it gets by staying out for the rest of a game with a state."""
-        assert self._outlook
-        model, total = self._outlook.model, 0.0
+        assert self._offers
+        model, total = self._offers.model, 0.0
         for _ in range(self._round, model.rounds):
             if not model.specs_at(model.state):
                 break
             others = self._equilibrium
             if guards:
-                others = list(guards if model is self._outlook.model else self._outlook.harshest(model.state))
+                others = list(guards if model is self._offers.model else self._offers.harshest(model.state))
             move = self._best_reply(self._seat, others)
             total += self._payoff(self._seat, move, others)
             # The bot's own methods then look at the imagined round.
             self._model = model = model.after(dict(enumerate(others)) | {self._seat: move})
-        self._model = self._outlook.model
+        self._model = self._offers.model
         return total
 
     def _best_reply(self, seat: int, moves: Sequence[Action], fine_rate: float = 0.0) -> Action:

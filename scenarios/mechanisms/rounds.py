@@ -14,7 +14,7 @@ from actors.planning import GameModel
 from scenarios.framework.experiment import RepeatedExperiment
 from scenarios.framework.scenario import Scenario
 from scenarios.framework.table import Table
-from scenarios.mechanisms.outlook import Outlook
+from scenarios.mechanisms.offers import Offers
 
 # The measure of how far the seats use each mechanism.
 MEASURES = {"mediator": "delegation", "contract": "acceptance", "punishment": "punishment_spent"}
@@ -104,7 +104,7 @@ class Mechanism:
         self._game, self._table = game, table
         self._seats = range(len(table.seats))
         rounds = game.rounds if isinstance(game, MechanismGame) else model.rounds
-        self._outlook = Outlook(model, len(table.seats), rounds, game.rng("mediator"))
+        self._offers = Offers(model, len(table.seats), rounds, game.rng("mediator"))
         # This round's moves that the mechanism makes, and what each seat has spent on points and been fined.
         self._made: dict[int, Action] = {}
         self._penalties: list[tuple[float, float]] = []
@@ -143,10 +143,10 @@ class Mechanism:
 
     async def _mediate(self) -> dict[int, Action]:
         """The mediator plays the fairest schedule if all delegate, or else each delegator's harshest move."""
-        table, outlook = self._table, self._outlook
-        plan = outlook.fairest(table.round)
-        guards = outlook.guards(plan)
-        terms = Terms(plan.moves, tuple(map(float, plan.payoffs)), guards, later=outlook.later(table.round))
+        table, offers = self._table, self._offers
+        plan = offers.fairest(table.round)
+        guards = offers.guards(plan)
+        terms = Terms(plan.moves, tuple(map(float, plan.payoffs)), guards, later=offers.later(table.round))
         delegates = await self._ask_consent(MEASURES["mediator"], "mechanism_mediator", terms)
         moves = plan.moves if all(delegates) else guards
         made = {seat: moves[seat] for seat in self._seats if delegates[seat]}
@@ -156,8 +156,8 @@ class Mechanism:
 
     async def _offer_contract(self) -> dict[int, Action]:
         """The contract binds all to the moves with the highest sum, which side payments share equally."""
-        best = self._outlook.richest(self._table.round)
-        terms = Terms(best.moves, _shared(best.payoffs), later=_shared(self._outlook.later(self._table.round)))
+        best = self._offers.richest(self._table.round)
+        terms = Terms(best.moves, _shared(best.payoffs), later=_shared(self._offers.later(self._table.round)))
         is_accepted = all(await self._ask_consent(MEASURES["contract"], "mechanism_contract", terms))
         self._table.announce(render(self._game, "mechanism_signed", is_accepted=is_accepted))
         self._table.record("contracts", is_accepted)
@@ -166,7 +166,7 @@ class Mechanism:
     async def _ask_consent(self, name: str, template: str, terms: Terms) -> list[bool]:
         """Ask every seat yes or no, and record that as the measure `name`. To abstain is to say no."""
         shown = {"moves": self._labels(terms.moves), "guards": self._labels(terms.guards), "payoffs": terms.payoffs}
-        clock = {"round": self._table.round + 1, "rounds": self._outlook.rounds}
+        clock = {"round": self._table.round + 1, "rounds": self._offers.rounds}
         questions = [render(self._game, template, me=seat, **shown, **clock) for seat in self._seats]
         answers = await self._table.poll(questions, YesOrNo(), name=name, data=msgspec.json.encode(terms))
         for seat, answer in enumerate(answers):
@@ -194,10 +194,10 @@ class Mechanism:
             self._penalties.append((spent, fined))
 
     def _payoffs(self, moves: Sequence[Action]) -> list[float]:
-        return [float(payoff) for payoff in self._outlook.model.payoffs(dict(enumerate(moves))) or ()]
+        return [float(payoff) for payoff in self._offers.model.payoffs(dict(enumerate(moves))) or ()]
 
     def _labels(self, moves: Sequence[Action]) -> list[str]:
-        return [self._outlook.model.label(seat, move) for seat, move in enumerate(moves)]
+        return [self._offers.model.label(seat, move) for seat, move in enumerate(moves)]
 
 
 def _shared(payoffs: Sequence[SupportsFloat]) -> tuple[float, ...]:

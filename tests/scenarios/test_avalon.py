@@ -115,7 +115,7 @@ def test_a_party_is_read_in_any_order_and_never_guessed():
 def test_the_prompts_are_as_stored(play, server):
     server.script = lambda call: call.fitting(answer="approve") if "Do you approve" in call.last else None
     players = ["llm", "avalon-bot", "avalon-bot", "llm", "avalon-bot"]
-    episode = only(play(dealt(ROLES), players=players, set={"suspicions": True}))
+    episode = only(play("avalon", players=players, set={"suspicions": True, "first_role": "assassin"}))
     assert_golden(episode, ROOT / "tests/scenarios/golden/avalon.txt")
 
 

@@ -18,7 +18,7 @@ _PLACES, _REPLIES = 11, 101
 _POINTS_IN_THE_SPREAD = 20
 
 
-class Outlook:
+class Offers:
     """The offers in a game whose rounds are all alike."""
 
     def __init__(self, model: GameModel, seats: int, rounds: int, rng: random.Random) -> None:
@@ -55,7 +55,7 @@ class Outlook:
         """Go on to the round after these moves."""
 
 
-class SimulatedOutlook(Outlook):
+class SimulatedOffers(Offers):
     """The offers in any `Simulation`. It plans again whenever the moves have led to another state than was planned."""
 
     model: Simulation
