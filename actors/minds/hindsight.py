@@ -19,7 +19,7 @@ _VERDICT = Choice("yes", "no", "none")
 _REWARDS = {"yes": 1.0, "no": -1.0}
 
 
-class _Evidence(NamedTuple):
+class _Noted(NamedTuple):
     # The agent's context just after the event.
     context: AgentContext
     # The event in words, or None if it makes all hypotheses so far obsolete.
@@ -36,16 +36,17 @@ class HindsightTheoryOfMind(RuleTheoryOfMind):
     def __init__(self, agent: Agent, *, is_scoring: bool, **settings: Any) -> None:
         super().__init__(agent, **settings)
         self._is_scoring = is_scoring
-        self._evidence: dict[int, list[_Evidence]] = defaultdict(list)
+        self._evidence: dict[int, list[_Noted]] = defaultdict(list)
+        self._failure: InvalidAnswer | None = None
 
     def note(self, target: int, text: str) -> None:
         """Keep evidence about `target`, which is the agent's latest event, for `catch_up`."""
-        self._evidence[target].append(_Evidence(agent_context(self._agent).as_it_is_now(), text))
+        self._evidence[target].append(_Noted(agent_context(self._agent).as_it_is_now(), text))
 
     def start_afresh(self, target: int) -> None:
         """Drop the hypotheses about `target`, once the evidence that came before has been weighed."""
         self.discard(target)
-        self._evidence[target].append(_Evidence(agent_context(self._agent), None))
+        self._evidence[target].append(_Noted(agent_context(self._agent), None))
 
     def drop_evidence(self, target: int) -> None:
         self._evidence.pop(target, None)
@@ -61,7 +62,13 @@ class HindsightTheoryOfMind(RuleTheoryOfMind):
     async def catch_up(self) -> None:
         """Weigh all the evidence that has been noted."""
         evidence, self._evidence = self._evidence, defaultdict(list)
-        await gather_all(self._weigh(target, evidence[target]) for target in sorted(evidence))
+        if self._failure:  # It came up during a belief, which cannot fail an episode.
+            raise self._failure
+        try:
+            await gather_all(self._weigh(target, evidence[target]) for target in sorted(evidence))
+        except InvalidAnswer as failure:
+            self._failure = failure
+            raise
 
     def rivals(self, target: int) -> list[Hypothesis]:
         """Return the leading hypothesis and the best of the others, or nothing unless there are several."""
@@ -83,7 +90,7 @@ class HindsightTheoryOfMind(RuleTheoryOfMind):
             return {options[field]: response.label(answer) for field, answer in answers.items()}
         return {}
 
-    async def _weigh(self, target: int, evidence: list[_Evidence]) -> None:
+    async def _weigh(self, target: int, evidence: list[_Noted]) -> None:
         state = self._state_of(target)
         for context, text in evidence:
             if text is None:

@@ -9,9 +9,9 @@ from msgspec import Meta
 from actors.answers.specs import Choice, SeatChoice, SingleValue, Spec
 from actors.answers.text import Text
 from actors.base.errors import InputError, InvalidAnswer
+from actors.base.phrases import word
 from actors.base.templates import render
 from actors.core.agent import agent_context
-from actors.core.conversation import PromptEntry
 from actors.core.messages import Action, Ask, Eliminated, Event, Observed, Rules, Scored, Told
 from actors.core.protocol import BeliefSpec
 from actors.minds.closeness import span_of
@@ -150,6 +150,7 @@ class HypotheticalMinds(ReasoningPlayer):
 
     async def speak(self, ask: Ask) -> str | None:
         """It talks with its hypotheses in mind, and may ask what would tell them apart."""
+        self._warn_of_undeclared_roles()
         if not (question := await self._with_fresh_hypotheses(ask, may_probe=True)):
             return await super().speak(ask)
         if not self._last_ask:  # It may never have a move, before which it would state them.
@@ -180,10 +181,12 @@ class HypotheticalMinds(ReasoningPlayer):
         return answer
 
     async def _decide(self, question: str, ask: Ask, purpose: str) -> Any:
-        """Ask `question`, and remember the answer after the plain question, since the hypotheses will change."""
+        """Ask `question`, and keep only the plain question and the answer, since the hypotheses will change."""
         context = agent_context(self)
         answer = await context.ask(question, ask.spec, purpose)
-        context.conversation().remember(PromptEntry("user", ask.question), ask.spec.label(answer), answer)
+        label = word("yes" if answer else "no") if isinstance(answer, bool) else ask.spec.label(answer)
+        context.narrate(Told(ask.round, ask.question))
+        context.narrate(Observed(ask.round, self._seat, label, label))
         return answer
 
     async def _foresee(self, ask: Ask) -> Foreseen:
@@ -225,7 +228,7 @@ class HypotheticalMinds(ReasoningPlayer):
 
     def _warn_of_undeclared_roles(self) -> None:
         context = agent_context(self)
-        if 0 < len(context.roles) < self.rules.seats and not (self.rules.roles or self._is_as_published):
+        if 0 < len(context.roles) < self.rules.seats and not (self.rules.roles or self.variant in _WITHOUT_HYPOTHESES):
             context.warn('hm guesses no roles, since this game assigns them without declaring "role" in __secrets__')
 
     def _shown(self, beliefs: Mapping[int, Belief], ask: Ask) -> list[dict[str, Any]]:

@@ -200,3 +200,22 @@ def test_only_the_arms_whose_play_changed_have_a_revision():
     assert revised("stag-hunt") == revised("werewolf", variant="vmp") == []
     assert revised("werewolf") == ["the player hm in werewolf"]
     assert revised("stag-hunt", beliefs=1) == ["the player hm with these settings"]
+
+
+def test_an_unusable_hypothesis_fails_the_episode_even_if_a_belief_brought_it_on(play, server):
+    server.script = lambda call: "?" if "I ate" in call.prompt and "hypothesis" in call.schema["properties"] else None
+    episode = only(play(Chat, players=["hm", Eater], set={"asks": True}))
+    assert "no usable reply to 'hypothesis' in round 1" in episode.error
+
+
+def test_it_remembers_its_answer_to_a_poll_without_the_hypotheses_of_that_time(play, server):
+    class Polled(Chat):
+        async def play(self, table):
+            await table.poll("A gift?", Choice(*FRUITS), name="gift", seats=[0])
+            await table.seats[0].say("Speak.")
+            table.end_round([0, 0])
+
+    server.script = lambda call: call.fitting(answer="fig")
+    (prompt,) = [call.prompt for call in only(play(Polled, players=["hm", Eater])).calls if call.purpose == "talk"]
+    assert re.search(r"A gift\?\n(Round 1:\n)?You chose fig\.", prompt)
+    assert prompt.count("Your hypothesis") == 1

@@ -52,10 +52,14 @@ def test_played_tutors_reach_their_expected_values(play):
     assert mean(aimless, "learning") == pytest.approx(1 / 3, abs=0.04)
 
 
+def always_the_same(call):
+    texts = {"explanation": "Because.", "message": "Hello.", "hypothesis": "Honest.", "hypothesis_1": "yes"}
+    verdicts = dict.fromkeys(["answer", *(f"answer_{number}" for number in range(10))], "dull")
+    return call.fitting(**texts, **verdicts, preference="diagrams", style="examples", level=2)
+
+
 def test_prompts_are_as_pinned(play, server):
-    server.script = lambda call: call.fitting(
-        explanation="Because.", message="Hello.", hypothesis="Honest.", preference="diagrams", style="examples", level=2
-    )
+    server.script = always_the_same
     episode = only(play("tutor", players=["hm", "llm"], set={"rounds": 2, "talk_rounds": 1}))
     assert_golden(episode, Path(__file__).parent / "golden/tutor.txt")
 
@@ -68,12 +72,7 @@ def test_the_learners_secrets_change_no_prompt_of_the_tutor():
 
 
 def test_nor_do_they_reach_hm_in_any_round(play, server):
-    def script(call):
-        fixed = {"explanation": "Because.", "hypothesis": "Honest.", "preference": "diagrams", "style": "examples"}
-        verdicts = dict.fromkeys(["answer", *(f"answer_{number}" for number in range(10))], "dull")
-        return call.fitting(**fixed, **verdicts, level=2, hypothesis_1="yes")
-
-    server.script = script
+    server.script = always_the_same
     results = play("tutor", players=["hm", lambda view: "dull"], seeds=3, set={"rounds": 3})
     assert len({tuple(row.value for row in episode.secrets) for episode in results}) > 1
     assert len({tuple(call.prompt for call in episode.calls) for episode in results}) == 1

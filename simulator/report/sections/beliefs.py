@@ -99,7 +99,7 @@ def _by_round(frame: Frame, name: str) -> Iterator[Finding]:
         axes.set_ylim(bottom=0)
         charts.limit_ticks(axes)
 
-    table, chart = curves(split, means_of, ("round", label), finish, (0, None if is_number else 2))
+    table, chart = curves(split, means_of, ("round", label), finish, (0, np.inf if is_number else 2))
     caption = (
         f"The {label} of every belief about this secret against its value at the time, with 95% intervals. 0 is best. "
         "A round counts only the beliefs that were stated in it."
