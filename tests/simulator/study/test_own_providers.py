@@ -133,8 +133,9 @@ def test_a_resume_and_a_fork_get_the_memory_that_the_journal_holds(play, diary):
 
 def test_a_retried_call_and_an_unusable_reply_leave_no_trace_in_the_memory(play):
     agent = Fixed(faults=[None, TransientError("busy"), "Hmm."])
-    play(players=["llm", "grim"], model=agent, set={"rounds": 3, "talk_rounds": 0, "ratings": "none"})
-    assert [request.memory for request in agent.requests] == [None, ".", ".", ".", ".."]
+    play(players=["llm", "grim"], model=agent, set={"rounds": 3, "talk_rounds": 0, "reasks": 1})
+    assert [request.memory for request in agent.requests] == [None, ".", ".", ".", "..", "...", "..."]
+    assert [request.route.is_aside for request in agent.requests] == [False] * 5 + [True] * 2
     assert agent.requests[1] == agent.requests[2]
 
 
