@@ -89,7 +89,7 @@ def require_mechanisms(run: PendingRun) -> None:
     for arm in _sample(run, _has_mechanism_in_own_game):
         mechanism, trial = arm.settings["mechanism"], run.trial(arm)
         if trial.error and CANNOT_APPLY in trial.error:
-            reason = trial.error.partition(CANNOT_APPLY)[2]
+            reason = trial.error.partition(CANNOT_APPLY)[2].partition(" (at ")[0]
             raise InputError(f"{arm.scenario} cannot have mechanism={mechanism}{reason}")
         if not trial.error and MEASURES[mechanism] not in {row.name for row in trial.row["measures"]}:
             raise InputError(
