@@ -249,12 +249,11 @@ class Provider(ABC):
 
 
 def create_provider(config: ModelConfig, warn: Callable[[str], None]) -> Provider:
-    provider: Provider
     if not (source := source_of(config)):
-        provider = provider_class(config.provider)(config, warn)
-        return provider
+        registered: Provider = provider_class(config.provider)(config, warn)
+        return registered
     is_class = isinstance(source.given, type)
-    provider = object.__new__(source.given if is_class else type(source.given))
+    provider: Provider = object.__new__(source.given if is_class else type(source.given))
     if not is_class:
         provider.__dict__ = vars(source.given)
     provider.config, provider.warn = config, warn
