@@ -41,7 +41,8 @@ class ToolJournal(Protocol):
     async def begin(self, use: ToolUse, is_ready: bool) -> ToolResult | None:
         """Return the call's result if it has one. If not and the tool `is_ready`, it is journalled as begun."""
 
-    def end(self, use: ToolUse, result: ToolResult, seconds: float) -> None: ...
+    async def end(self, use: ToolUse, result: ToolResult, seconds: float) -> None:
+        """Return once the result is journalled."""
 
     async def halt(self, text: str) -> None:
         """Stop the run, and wait until that cancels the caller."""
@@ -79,7 +80,7 @@ class SeatTools:
         topic, started = use.key.topic, time.monotonic()
         context = ToolContext(self._episode, topic.seat, topic.round, json.loads(self._state))
         result = await self._toolbox.run(ToolCall(use.name, use.arguments), context) if is_allowed else _NO_CALLS_LEFT
-        self._journal.end(use, result, time.monotonic() - started)
+        await self._journal.end(use, result, time.monotonic() - started)
         return result
 
 

@@ -103,7 +103,7 @@ class Orchestrator(Actor):
             self.halt("interrupted.")
             self._dispatcher.close()
             await self._collect_failing()
-            await self._tools.wait_for_running()
+            await self._tools.close()
             await self.close()
             is_kept = keeps_actors and not self.halted
             await self._supervisor.stop_all(is_kept, keeps_players=is_kept and not self._has_abandoned)
@@ -118,7 +118,6 @@ class Orchestrator(Actor):
 
     async def deliver(self, batch: Batch) -> None:
         await super().deliver(batch)
-        self._tools.write()
         self._dispatcher.dispatch()
         self._assign_episodes()
 

@@ -16,14 +16,17 @@ INTERRUPTED = ToolResult("the call was interrupted, and may or may not have take
 _STAND_IN_RESULT = ToolResult(" ".join(["result"] * 50))
 # How long a run that has stopped waits for the tools that are running.
 _SECONDS_TO_END = 5.0
+# Episodes share a write, which waits so many times as long as the last one took.
+_PAUSE_PER_WRITE, _LONGEST_PAUSE = 4, 0.1
 
 
 class ToolLedger:
     def __init__(self, listener: DispatchListener, live: Collection[int], run: RunState) -> None:
         self._listener, self._live, self._run = listener, live, run
-        # The calls that have begun, by sender and number. Each waits until its row is on disk.
-        self._waiting: list[tuple[str, int]] = []
-        self._has_unwritten = False
+        # Those whose rows are not on disk yet.
+        self._waiting: list[EndTool] = []
+        self._timer: asyncio.TimerHandle | None = None
+        self._pause = 0.0
         # The calls whose result is still welcome.
         self._running: set[tuple[object, ...]] = set()
 
@@ -48,8 +51,9 @@ class ToolLedger:
             result = _STAND_IN_RESULT
         elif message.is_ready:
             self._running.add((episode.id, episode.attempt, key))
-            self._record(EndTool(episode, message.use, message.order, INTERRUPTED, None))
-            self._waiting.append((message.sender, message.number))
+            self._record(
+                EndTool(message.sender, message.number, episode, message.use, message.order, INTERRUPTED, None)
+            )
             return
         self._listener.send(message.sender, ToolKnown(message.number, result))
 
@@ -60,26 +64,32 @@ class ToolLedger:
             self._running.remove(identity)
             self._record(message)
 
-    def write(self) -> None:
-        """Put the new rows on disk, and only then let the calls that have begun run."""
-        if not self._has_unwritten:
-            return
-        waiting, self._waiting, self._has_unwritten = self._waiting, [], False
+    async def close(self) -> None:
+        """Give the tools that are running a little time to end. The run writes their rows as it closes."""
+        deadline = time.monotonic() + _SECONDS_TO_END
+        while self._running and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
+        self._running.clear()
+        if self._timer:
+            self._timer.cancel()
+
+    def _record(self, message: EndTool) -> None:
+        """Keep a row for the next write, which its agent waits for."""
+        if (replies := self._run.replies.get((message.episode.id, message.episode.attempt))) is not None:
+            replies[result_key(message.use)] = message.result.as_reply()
+        self._run.add_tool_call(message)
+        self._waiting.append(message)
+        if not self._timer:
+            pause = self._pause if len(self._live) > 1 else 0.0
+            self._timer = asyncio.get_running_loop().call_later(pause, self._write)
+
+    def _write(self) -> None:
+        waiting, self._waiting, self._timer, started = self._waiting, [], None, time.monotonic()
         try:
             self._run.sink.flush()
         except OSError as error:
             self._listener.halt(f"a tool call cannot be written: {error.strerror or error}.")
             return
-        for sender, number in waiting:
-            self._listener.send(sender, ToolKnown(number, None))
-
-    async def wait_for_running(self) -> None:
-        deadline = time.monotonic() + _SECONDS_TO_END
-        while self._running and time.monotonic() < deadline:
-            await asyncio.sleep(0.01)
-
-    def _record(self, message: EndTool) -> None:
-        self._run.add_tool_call(message)
-        self._has_unwritten = True
-        if (replies := self._run.replies.get((message.episode.id, message.episode.attempt))) is not None:
-            replies[result_key(message.use)] = message.result.as_reply()
+        self._pause = min(_PAUSE_PER_WRITE * (time.monotonic() - started), _LONGEST_PAUSE)
+        for message in waiting:
+            self._listener.send(message.sender, ToolKnown(message.number, None))

@@ -110,8 +110,11 @@ class _ToolChannel:
         known: ToolResult | None = await asyncio.shield(asked)
         return known
 
-    def end(self, use: ToolUse, result: ToolResult, seconds: float) -> None:
-        self.actor.send(ORCHESTRATOR, EndTool(self.episode, use, self.client.order, result, seconds))
+    async def end(self, use: ToolUse, result: ToolResult, seconds: float) -> None:
+        fields = (self.episode, use, self.client.order, result, seconds)
+        await asyncio.shield(
+            self.actor.request(ORCHESTRATOR, self.episode, lambda n: EndTool(self.actor.address, n, *fields))
+        )
 
     async def halt(self, text: str) -> None:
         self.actor.halt(replace_surrogates(text))

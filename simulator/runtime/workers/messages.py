@@ -109,11 +109,15 @@ class BeginTool(Message, frozen=True):
 
 class ToolKnown(Message, frozen=True):
     number: int
-    # None if the call has not been made.
+    # None if the agent is to go on.
     result: ToolResult | None
 
 
 class EndTool(Message, frozen=True):
+    """A tool call's result. It is acknowledged, so that no model is shown one that a kill could lose."""
+
+    sender: str
+    number: int
     episode: EpisodeRef
     use: ToolUse
     order: int | None

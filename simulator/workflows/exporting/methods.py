@@ -18,6 +18,7 @@ from simulator.report.sections.imported import describe_log
 from simulator.report.wording import counted
 from simulator.store.manifest import Manifest
 from simulator.study.arm import model_names
+from simulator.study.loading.tool_sources import NO_TOOLS
 
 _MOST_NAMED = 12
 
@@ -29,7 +30,7 @@ def methods(data: RunData) -> str:
         found = sorted(findings(frame, Output.METHODS), key=lambda each: each[0] != CAUTIONS)
         correction = "Within each table, p-values have Holm's correction."
         return " ".join([describe_log(frame), measure, *(_as_prose(finding) for _, finding in found), correction])
-    arms, calls = frame.arms, data.read("calls", ["spec", "model", "reask"])
+    arms, calls = frame.arms, data.read("calls", ["spec", "model", "step"])
     by_people = calls.filter(pc.field("spec") == PERSON).num_rows
     calls = calls.filter(pc.field("spec") != PERSON)
     played = _named(arm.scenario for arm in arms)
@@ -51,12 +52,16 @@ def methods(data: RunData) -> str:
         settings = [(key, value) for arm in arms for key, value in arm.settings.items()]
         models = _named(model for arm in arms for model in model_names(arm.settings).values())
         heats = _named(v.replace("null", "the default") for key, v in settings if key.endswith(".model.temperature"))
-        reasks = pc.sum(pc.greater(calls["reask"], 0)).as_py()
+        reasks = frame.tries.filter((pc.field("spec") != PERSON) & (pc.field("reask") > 0)).num_rows
         text.append(
             f"The models were {models}, served as {_named(pc.unique(calls['model']).to_pylist())}, with the "
             f"temperature at {heats}. They answered {counted(calls.num_rows, 'call')}, of which {reasks:,} "
             "asked again after an unusable reply."
         )
+        if pc.count(calls["step"]).as_py():
+            made = data.read("tool_calls", ["episode"]).num_rows
+            tools = _named(f"{key}={value}" for key, value in settings if key.endswith(".tools") and value != NO_TOOLS)
+            text.append(f"With {tools}, they made {counted(made, 'tool call')}.")
     elif not by_people:
         text.append("Every agent was scripted, and no language model took part.")
     if by_people:

@@ -18,6 +18,8 @@ from actors.models.provider import ToolCall
 from simulator import InputError, RunStopped, Study, estimate, export, fork, load, replay
 from simulator.report.episodes.pages import episode_page
 from simulator.report.episodes.transcript import transcript
+from simulator.report.view.watched_run import WatchedRun
+from simulator.store import parts
 from simulator.study.plan import plan
 from tests.conftest import KEY, MINDMEET, ONE_MOVE, ROOT, column, only
 from tests.server import Says, error
@@ -178,6 +180,11 @@ def test_calls_are_bounded_and_then_the_model_must_answer(play, server, ran):
     assert len(ran()) == 3
     assert ["no tool calls are left" in text for text in results_in(server.calls[-1])] == [False] * 3 + [True] * 3
     assert {row["name"]: row["value"] for row in results.summary().to_pylist()}["reasks"] == 1
+    export(results.folder, "methods.md", format="methods")
+    assert (
+        "of which 1 asked again after an unusable reply. With seat0.tools=tools.py, they made 6 tool calls."
+        in Path("methods.md").read_text()
+    )
     server.script = lambda call: calling(ADD)
     assert "no usable reply" in only(play(**SOLO, set={**ONE_MOVE, "tools": "tools.py"})).error
 
@@ -277,6 +284,18 @@ def test_a_run_that_stops_lets_a_running_tool_end(play, server):
     with pytest.raises(RunStopped):
         play(set={**ONE_MOVE, "seat0.tools": wait}, out="run")
     assert column(load("run").tool_calls, "result") == ["done"]
+
+
+@slow
+def test_the_live_view_and_a_killed_runs_folder_show_each_call_once(play, server, ran, monkeypatch):
+    monkeypatch.setattr(parts, "fold", lambda folder: [parts._tidy(folder, name) for name in parts.TABLES])
+    server.script = once(ADD, ADD)
+    episode = only(play(**SOLO, set={**ONE_MOVE, "rounds": 2, "tools": "tools.py"}, out="run"))
+    assert list(Path("run/journal").glob("tool_calls-*.arrows"))
+    for each in (episode, WatchedRun(Path("run")).episode(episode.episode)):
+        assert [(row.round, row.number, row.result) for row in each.tool_calls] == [
+            (round, number, "42") for round in (0, 1) for number in (0, 1)
+        ]
 
 
 @slow
