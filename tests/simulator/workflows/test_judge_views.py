@@ -265,3 +265,20 @@ def test_a_sheet_shows_a_person_what_the_judge_sees(traded, server, cli):
     Path("ana.csv").write_text("\n".join(lines))
     agreement = judge("run", "codes.toml", codes="ana.csv").agreement().to_pylist()
     assert {row["code"]: (row["items"], row["agreement"]) for row in agreement} == {"bare": (4, 1), "lie": (4, 1)}
+
+
+def test_two_judges_are_estimated_and_compared_in_each_view(traded, server, cli):
+    traded()
+    command = (
+        "judge",
+        "run",
+        codebook(bare=[], lie=["secrets"]),
+        "--model",
+        "openai/a,openai/b",
+        "--runtime",
+        "inline",
+    )
+    assert cli(*command, "--dry-run")[0] == 0 and not server.calls
+    assert cli(*command)[0] == 0 and len(server.calls) == 8
+    assert set(column(load("run").codes, "judge")) == {"openai/a", "openai/b"}
+    assert {row["code"]: row["kappa"] for row in load("run").agreement().to_pylist()} == {"bare": None, "lie": 1}
