@@ -70,8 +70,10 @@ class ProviderSource(Protocol):
     # What it is called in tables, such as agent.py:Agent/NAME.
     spec: str
     class_name: str
-    # Of its code and its state.
-    digest: str
+
+    @property
+    def digest(self) -> str:
+        """A digest of its code and its state."""
 
     @property
     def given(self) -> Any:

@@ -58,7 +58,7 @@ class ModelTable:
         if entry := self._named.get(name.value):
             settings = with_absolute_paths(entry, self._folder, f"models.{name.value}")
             if isinstance(entry["spec"], GivenProvider):
-                return entry["spec"].preset | settings
+                return {**entry["spec"].preset, **settings}
             return {**settings, "spec": _located(entry["spec"], self._folder)}
         if "/" not in name.value:
             hint = (

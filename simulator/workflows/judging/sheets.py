@@ -76,7 +76,7 @@ def read_sheet(path: Path, views: Sequence[JudgeView]) -> list[Row]:
     for name, item in _items(views).items():
         known[name.partition(" ")[0]].append(item)
         known[_blind_id(name)].append(item)
-    rows, seen = [], set()
+    rows, seen = [], set[object]()
     for number, cells in _rows(path, codebook):
         name = cells.get("id") or f"{cells['episode']}/{cells.get('order') or 'all'}"
         places = {(id(item.view), item.episode, item.line) for item in known.get(name, ())}
