@@ -255,7 +255,7 @@ def create_provider(config: ModelConfig, warn: Callable[[str], None]) -> Provide
     is_class = isinstance(source.given, type)
     provider: Provider = object.__new__(source.given if is_class else type(source.given))
     if not is_class:
-        provider.__dict__ = vars(source.given)
+        object.__setattr__(provider, "__dict__", vars(source.given))
     provider.config, provider.warn = config, warn
     if is_class:
         source.given.__init__(provider, **own_arguments(source.given, config=config, warn=warn))
