@@ -54,7 +54,7 @@ class _ContentPart(msgspec.Struct):
 class _Function(msgspec.Struct):
     name: str
     # Some servers have parsed them already.
-    arguments: str | dict[str, Any] | None = None
+    arguments: Any = None
 
 
 class _ChatToolCall(msgspec.Struct):

@@ -17,6 +17,7 @@ from scenarios.matrix.game import RepeatedGame
 from scenarios.matrix.matrix import Cell
 from simulator.study.loading.components import BASES, KINDS, Component, catalogue_of, catalogues, component, registered
 from simulator.study.loading.user_files import UserFiles, names_a_file
+from simulator.study.setting_keys import TOOL_SETTINGS
 from simulator.study.setting_resolver import as_text
 from simulator.ui.terminal import columns as aligned
 
@@ -67,6 +68,10 @@ def details(name: str) -> Iterator[str]:
         for entry in _components_named(name):
             yield f"{name} ({entry.kind}): {_summary(entry.bot or entry.cls)}"
             yield from _setting_lines(entry.settings)
+            if entry.kind != "scenario" and entry.cls.uses_model and not entry.cls.is_person:
+                yield from _setting_lines(
+                    {key: each for key, each in TOOL_SETTINGS.items() if key not in entry.settings}
+                )
             yield ""
             yield from _game_analysis(entry)
 

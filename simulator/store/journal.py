@@ -193,7 +193,9 @@ def journal_batches(path: Path) -> Iterator[pa.RecordBatch]:
     if kind == "calls":
         return read_journal(path)
     if kind == "tool_calls":
-        return iter(last_of_each_tool_call(pa.Table.from_batches(read_journal(path), TOOL_CALLS)).to_batches())
+        rows = pa.Table.from_batches(read_journal(path), TOOL_CALLS)
+        batches: list[pa.RecordBatch] = last_of_each_tool_call(rows).to_batches()
+        return iter(batches)
     calls_path = path.with_name(f"calls-{part}")
     calls = sum(batch.num_rows for batch in read_journal(calls_path)) if calls_path.exists() else 0
     return (batch.filter(pc.less_equal(batch["calls_before"], calls)) for batch in read_journal(path))

@@ -29,9 +29,14 @@ WORDING = Setting("wording", Annotated[int, Meta(ge=0, le=3)], 0)
 LANGUAGE = Setting("language", str, "en")
 AIM = Setting("aim", str, "game")
 INTRODUCED = Setting("introduced", bool, False)
-TOOLS = Setting("tools", Any, None)
-MAX_TOOL_CALLS = Setting("max_tool_calls", Annotated[int, Meta(ge=1, le=100)], 5)
-TOOL_TIMEOUT = Setting("tool_timeout", Annotated[float, Meta(gt=0)], 60.0)
+TOOLS = Setting(
+    "tools", Annotated[Any, Meta(description="What its model may call: FILE.py, FILE.py:name or mcp:SERVER")], "none"
+)
+MAX_TOOL_CALLS = Setting(
+    "max_tool_calls", Annotated[int, Meta(ge=1, le=100, description="Most calls for a question")], 5
+)
+TOOL_TIMEOUT = Setting("tool_timeout", Annotated[float, Meta(gt=0, description="Seconds to wait for a tool")], 60.0)
+TOOL_SETTINGS = {setting.name: setting for setting in (TOOLS, MAX_TOOL_CALLS, TOOL_TIMEOUT)}
 _ADAPTER = settings_of(EngineConfig)["adapter"]
 _SEAT = re.compile(r"seat(0|[1-9]\d*)(?=\.)")
 _SPLITTABLE_TYPES = (kinds.IntType, kinds.FloatType, kinds.BoolType, kinds.LiteralType, kinds.EnumType)
@@ -92,7 +97,7 @@ class KnownSettings:
     def __init__(self, components: Iterable[Component], providers: Sequence[ProviderSource] = ()) -> None:
         model = {"model": MODEL}
         model |= {f"model.{name}": setting for name, setting in model_settings(providers).items()}
-        model |= {setting.name: setting for setting in (TOOLS, MAX_TOOL_CALLS, TOOL_TIMEOUT)}
+        model |= TOOL_SETTINGS
         self._known = {"templates": TEMPLATES, "wording": WORDING, "language": LANGUAGE, **model}
         components = list(components)
         aim_scopes = ["", "seat0.", *(f"{each.name}." for each in components if each.kind == "player")]

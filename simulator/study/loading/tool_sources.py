@@ -4,7 +4,7 @@ import inspect
 import re
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -91,7 +91,7 @@ def _entries(given: object) -> list[object]:
     return [part.strip() for part in _SEPARATOR.sub("\\1\0", text).split("\0")]
 
 
-def _of_functions(label: str, reference: object, functions: list[Callable[..., Any]]) -> ToolSource:
+def _of_functions(label: str, reference: object, functions: Sequence[Callable[..., Any]]) -> ToolSource:
     for function in functions:
         if not inspect.isroutine(function) and not hasattr(function, "__wrapped__"):
             raise InputError(f"{function!r:.80} is no tool. Give a function that is defined with def.")
