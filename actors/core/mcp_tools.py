@@ -121,7 +121,7 @@ class McpTool(Tool):
 
         await self._server.connect()  # Another episode's call may have lost the connection just now.
         client = self._server.client
-        caller = {"mindmeet/episode": context.episode, "mindmeet/seat": context.seat}
+        caller = {"mindmeet": {"episode": context.episode, "seat": context.seat}}
         try:
             result = await client.call_tool(self.spec.name, arguments, meta=caller)
         except Exception as error:

@@ -36,7 +36,7 @@ def about(context: Context) -> dict:
     with (FOLDER / "ran.log").open("a") as file:
         file.write("about\\n")
     keys = [name for name in os.environ if "KEY" in name]
-    return dict(pid=os.getpid(), keys=keys, seat=context.request_context.meta["mindmeet/seat"])
+    return dict(pid=os.getpid(), keys=keys, seat=context.request_context.meta["mindmeet"]["seat"])
 
 
 @server.tool()
