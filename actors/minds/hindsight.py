@@ -33,6 +33,9 @@ class HindsightTheoryOfMind(RuleTheoryOfMind):
     Both see the history as it was then. So all seats can be weighed at once, and it does not matter when.
     """
 
+    # Its agent states them every round instead.
+    _states_beliefs = False
+
     def __init__(self, agent: Agent, *, is_scoring: bool, **settings: Any) -> None:
         super().__init__(agent, **settings)
         self._is_scoring = is_scoring

@@ -40,8 +40,8 @@ def unknown_secrets(context: AgentContext, target: int) -> dict[str, Secret]:
     return {name: secret for name, secret in held.items() if not is_known(name, secret)}
 
 
-async def ask_about_secret(agent: Agent, target: int, name: str, secret: Secret) -> None:
-    """Have the agent state a belief about a seat's secret, which the table scores."""
+async def ask_about_secret(agent: Agent, target: int, name: str, secret: Secret, under: str = "") -> None:
+    """Have the agent state a belief about a seat's secret, which the table scores. `under` is a hypothesis to show."""
     values: Any = secret.spec
     if isinstance(values, Choice) and len(values.actions) > MAX_OPTIONS:
         agent_context(agent).warn(f"{name} has over {MAX_OPTIONS} options, so no belief about it is stated")
@@ -49,6 +49,8 @@ async def ask_about_secret(agent: Agent, target: int, name: str, secret: Secret)
     has_options = isinstance(values, Choice) or (isinstance(values, Integer) and len(values.actions) <= _FEW_VALUES)
     terms = {"target": target, "meaning": secret.meaning or name, "has_options": has_options}
     question = render(agent, "hm_role" if name == ROLE else "hm_secret", **terms)
+    if under:
+        question = render(agent, "hm_talk", question=question, beliefs=[{"seat": target, "hypothesis": under}])
     spec = Distribution(values) if has_options else Number(values.low, values.high)
     await agent.ask_belief(question, spec, name=name, about=target)
 

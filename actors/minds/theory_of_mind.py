@@ -15,7 +15,7 @@ from actors.core.agent import Agent, AgentContext, agent_context
 from actors.core.messages import Action
 from actors.core.model_client import gather_all
 from actors.minds.hypotheses import FIRST_SECOND_ORDER_ID, Hypothesis, HypothesisPool
-from actors.minds.secret_guesses import NamedAnswers, unknown_secrets, with_guesses
+from actors.minds.secret_guesses import NamedAnswers, ask_about_secret, unknown_secrets, with_guesses
 
 # True or False for a right or a wrong prediction, a reward from -1 to 1, or None to leave it unscored.
 Verdict: TypeAlias = bool | float | None
@@ -56,7 +56,8 @@ class TheoryOfMind:
     """Writes and tests hypotheses about other seats. Call `predict` before a move, and `score` after it.
 
     About the agent's own seat, the hypotheses are its strategies, and each "predicts" the move to make.
-    Where the game declares secrets, a player's hypothesis starts with its guess at each that lasts.
+    Where the game declares secrets, a player's hypothesis starts with its guess at each that lasts, and one
+    more call for each stores a belief about it.
 
     Args:
         agent: The agent whose model is asked. It must set `uses_model` and `uses_predictors`.
@@ -96,6 +97,9 @@ class TheoryOfMind:
                 return ask.spec.fallback(self.rng)
         ```
     """
+
+    # Whether each new hypothesis brings a belief about the secrets that it guesses at.
+    _states_beliefs = True
 
     @type_checked
     def __init__(
@@ -243,7 +247,9 @@ class TheoryOfMind:
             question, NamedAnswers({**guessed, "hypothesis": statement}), "hypothesis", target=target
         )
         text = guesses.pop("hypothesis")
-        pool.add(with_guesses(context, text, guesses))
+        pool.add(text := with_guesses(context, text, guesses))
+        for name in guessed if self._states_beliefs else ():
+            await ask_about_secret(self._agent, target, name, secrets[name], under=text)
 
     def _is_hit(self, target: int, reward: float) -> bool:
         return reward > 0

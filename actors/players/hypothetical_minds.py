@@ -79,13 +79,15 @@ class HypotheticalMinds(ReasoningPlayer):
     depth: Annotated[int, Meta(ge=1, le=2, description="2 adds hypotheses about what the others believe of it")] = 1
     max_role_targets: Annotated[int, Meta(ge=1, description="Replaces max_targets where seats have secrets")] = 11
     setting_attributes: ClassVar[Mapping[str, str]] = {"rules": "runs_rules"}
-    # In a matrix game it is the published agent, whose hypotheses serve only its moves and beliefs.
-    _is_as_published = True
+    # Whether its words and polls show hypotheses. Melting Pot's agent has its own `start`, and leaves this off.
+    _talks_with_hypotheses = False
 
     async def start(self) -> None:
         self._loop = self.hypothesis_loop(self.rules)
         self._last_moves: dict[int, Observed] = {}
         self._last_ask: Ask | None = None
+        self._talks_with_hypotheses = self.variant not in _WITHOUT_HYPOTHESES
+        # In a matrix game, only the moves that it predicted test its hypotheses.
         self._is_as_published = self.variant in _WITHOUT_HYPOTHESES or _is_matrix_game(self.rules)
         self._evidence = EvidenceReader(self, self._loop, is_on=not self._is_as_published)
         # The step at which each target's pending predictions were made.
@@ -200,7 +202,7 @@ class HypotheticalMinds(ReasoningPlayer):
 
     async def _with_fresh_hypotheses(self, ask: Ask, may_probe: bool) -> str | None:
         """Update the hypotheses, and return the question after them, or None if it has none to show."""
-        if self._is_as_published or not (others := list(self._loop.targets)):
+        if not (self._talks_with_hypotheses and (others := list(self._loop.targets))):
             return None
         beliefs = await self._loop.think(dict.fromkeys(others))
         return self._with_beliefs("hm_talk", self._with_rivals(ask.question, others, may_probe), ask, beliefs)
@@ -259,7 +261,7 @@ class HypotheticalMinds(ReasoningPlayer):
         return int(has_rules) + 2 * bool(self.beliefs and self.variant not in _WITHOUT_HYPOTHESES)
 
     def __revision_beyond_matrices__(self) -> int:
-        """Outside the matrix games it now tests talk, guesses at secrets and scores numbers by closeness."""
+        """Beyond a matrix's moves it now tests talk, guesses at secrets, and speaks with its hypotheses in view."""
         return int(self.variant not in _WITHOUT_HYPOTHESES)
 
     def check_for_scenario(self, scenario: Any) -> None:

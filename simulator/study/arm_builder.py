@@ -13,7 +13,6 @@ from actors.core.moderator import ModeratorAbilities
 from actors.core.player import Player
 from actors.models.config import shared_settings
 from actors.players.clones import Clone
-from actors.players.hypothetical_minds import HypotheticalMinds
 from actors.players.opponents import Opponent
 from scenarios.framework.framing import Framing
 from scenarios.framework.scenario import Item, Scenario
@@ -25,6 +24,7 @@ from simulator.study.grid import NO_SCENARIO, Cell, Grid
 from simulator.study.loading.class_checks import checked_traits, reserved_names, wrong_result
 from simulator.study.loading.components import Component
 from simulator.study.loading.fingerprint import digest, template_fingerprint
+from simulator.study.mind_revisions import mind_revision
 from simulator.study.model_table import ModelTable
 from simulator.study.policy_seats import POLICY_SETTINGS, PolicySeats
 from simulator.study.setting_keys import GivenValue, scope_of
@@ -68,7 +68,7 @@ class ArmBuilder:
             identities["moderator"] = (identities["moderator"], revision)
             revisions[f"the moderator {agents['moderator'].name} in {game.name}"] = [revision]
         for place, config in configs.items():
-            if revision := _revision_beyond_matrices(config, scenario):
+            if revision := mind_revision(config, scenario):
                 identities[place] = (identities[place], revision)
                 revisions[f"the player {config.name} in {game.name}"] = [revision]
         if any(config.model for config in configs.values()):
@@ -253,15 +253,6 @@ class ArmBuilder:
         if revision := scenario.revision_in_force():
             versions[f"the scenario {self._game.name}"] = [*self._game.versions, revision]
         return versions
-
-
-def _revision_beyond_matrices(config: AgentConfig, scenario: Scenario) -> int:
-    """Return the revision of `hm` that its own games do not meet, so that their ids stay."""
-    has_secrets = type(scenario).__secrets__ is not Scenario.__secrets__
-    is_own_game = isinstance(scenario, RepeatedGame | MeltingPot) and not has_secrets
-    if is_own_game or not issubclass(config.factory.cls, HypotheticalMinds):
-        return 0
-    return cast(HypotheticalMinds, config.factory.build()).__revision_beyond_matrices__()
 
 
 def _arm_for_item(arm: Arm, item: Item, game: Component, scenario: Scenario) -> Arm:

@@ -63,7 +63,7 @@ class FramingSettings:
         )
 
     def check(self, framing: Framing, scenario: Scenario, replacements: Replacements) -> None:
-        """Refuse an aim that would stand beside the game's own, and not in its place."""
+        """Refuse an aim that would stand beside the game's own. A user's game that states none has it added."""
         if not framing.aims:
             return
         name = self._game.name
@@ -72,7 +72,12 @@ class FramingSettings:
         set_up(scenario, ScenarioContext(0, templates(replacements)))
         for seat in (seat for seat, aim in enumerate(framing.aims) if aim):
             count = len(framing.stated_aims(briefing_of(scenario, seat).text))
-            if not count or (count > 1 and self._game.is_users):
+            if not count and self._game.is_users:
+                self._resolver.warnings.append(
+                    f'the rules of {name} have no sentence that begins "{framing.openings[0]}", so aim is added at '
+                    "their end. If they state an aim in other words, players are told both"
+                )
+            elif not count or (count > 1 and self._game.is_users):
                 raise InputError(
                     f'aim replaces the sentence of the rules that begins "{framing.openings[0]}", and {name} tells '
                     f"seat {seat} {count or 'no'} such sentences. State the aim in exactly one."

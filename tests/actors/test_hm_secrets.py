@@ -7,10 +7,10 @@ from collections import Counter
 
 import pytest
 
-from actors import Choice, Distribution, Integer, Player, Secret
+from actors import Choice, Distribution, Integer, Player, Secret, TheoryOfMind
 from actors.minds.closeness import closeness
 from actors.minds.hypotheses import Score
-from scenarios import Scenario
+from scenarios import MatrixGame, Scenario
 from simulator import Study
 from simulator.study.plan import plan
 from tests.conftest import column, only
@@ -68,6 +68,11 @@ class Guesser:
         scored = [(float(score), fruit) for score, fruit in re.findall(r"- Score (\S+): .*Likes (\w+)", asked)]
         best = max(scored)[1] if scored else next(iter(re.findall(r"Likes (\w+)", asked)), "apple")
         return call.fitting(answer=best, message="Well?", **{fruit: float(fruit == best) for fruit in FRUITS})
+
+
+def revised(scenario, player="hm", **settings):
+    (arm,) = plan(Study(scenario=scenario, players=player, model="openai/scripted", set=settings)).arms
+    return [name for name in arm.versions if " in " in name or "these settings" in name]
 
 
 def last_belief(episode, source="agent"):
@@ -193,10 +198,6 @@ def test_the_report_shows_beliefs_by_round_and_hm_warns_of_undeclared_roles(play
 
 
 def test_only_the_arms_whose_play_changed_have_a_revision():
-    def revised(scenario, **settings):
-        (arm,) = plan(Study(scenario=scenario, players="hm", model="openai/scripted", set=settings)).arms
-        return [name for name in arm.versions if " in " in name or "these settings" in name]
-
     assert revised("stag-hunt") == revised("werewolf", variant="vmp") == []
     assert revised("werewolf") == ["the player hm in werewolf"]
     assert revised("stag-hunt", beliefs=1) == ["the player hm with these settings"]
@@ -219,3 +220,61 @@ def test_it_remembers_its_answer_to_a_poll_without_the_hypotheses_of_that_time(p
     (prompt,) = [call.prompt for call in only(play(Polled, players=["hm", Eater])).calls if call.purpose == "talk"]
     assert re.search(r"A gift\?\n(Round 1:\n)?You chose fig\.", prompt)
     assert prompt.count("Your hypothesis") == 1
+
+
+class Asking(MatrixGame):
+    payoffs = (((3, 3), (0, 5)), ((5, 0), (1, 1)))
+
+    async def play(self, table):
+        await super().play(table)
+        await table.beliefs.ask("Kind?", Distribution(["yes", "no"]), name="kind", about=1)
+
+
+@pytest.mark.parametrize(
+    ("game", "settings", "purpose", "shown"),
+    [
+        ("stag-hunt", {}, "talk", [False]),
+        ("stag-hunt", {"talk_between": 1}, "talk", [False, True]),
+        ("stag-hunt", {"mechanism": "contract"}, "poll", [False, True]),
+        ("stag-hunt", {"mechanism": "punishment", "rules": True}, "poll", [True, True]),
+        ("stag-hunt", {"talk_between": 1, "variant": "he-hr"}, "talk", [False, False]),
+        (Asking, {}, "belief", [True]),
+    ],
+)
+def test_in_a_matrix_game_it_has_a_new_id_just_where_hypotheses_reach_more_than_moves(
+    play, game, settings, purpose, shown
+):
+    settings = settings | {"rounds": 2, "talk_rounds": 1, "ratings": "none"}
+    calls = only(play(game, players=["hm", "random"], set=settings)).calls
+    assert ["Your hypothesis about" in call.prompt for call in calls if call.purpose == purpose] == shown
+    assert any(" in " in name for name in revised(game, **settings)) == any(shown)
+
+
+class OwnMind(Player):
+    uses_model = uses_predictors = True
+
+    async def act(self, ask):
+        await TheoryOfMind(self).hypothesise(1)
+        return 0
+
+
+def test_a_users_own_theory_of_mind_stores_a_scored_belief_about_a_role(play, server):
+    class Masked(Scenario):
+        def __secrets__(self):
+            return {"role": Secret(Choice("spy", "loyal"), seats=[1])}
+
+        def rules(self, seat):
+            return "Hide."
+
+        async def play(self, table):
+            table.roles.assign(1, "spy")
+            table.end_round(await table.choose("Which?", Integer(0, 1)))
+
+    def script(call):
+        spy = 0.75 if "Most likely role: spy. Shifty." in call.last else 0.5
+        return call.fitting(role="spy", hypothesis="Shifty.", spy=spy, loyal=1 - spy)
+
+    server.script = script
+    episode = only(play(Masked, players=[OwnMind, "random"]))
+    assert [row.value for row in episode.measures if row.name == "brier_role"] == [0.125]
+    assert (len(revised("werewolf", OwnMind)), revised("stories", OwnMind, story="long-dyke")) == (1, [])

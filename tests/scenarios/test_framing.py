@@ -59,10 +59,17 @@ def test_it_replaces_a_sentence_of_a_users_game_that_runs_over_two_lines(play, s
     assert f"Pick. {JOINT} Good luck." in systems(server)[0]
 
 
+def test_a_users_game_that_states_no_aim_has_it_added_with_a_warning(play, server):
+    play(game_with("Pick one."), set={"seat0.aim": "joint"})
+    told = systems(server)
+    assert (f"Pick one. {JOINT}" in told[0], JOINT in told[1]) == (True, False)
+    planned = plan(Study(scenario=game_with("Pick one."), model="openai/scripted", set={"aim": "joint"}))
+    assert sum("aim is added at their end" in warning for warning in planned.warnings) == 1
+
+
 @pytest.mark.parametrize(
     ("game", "aim", "message"),
     [
-        (game_with("Win."), "fair", "tells seat 0 no such sentences"),
         (game_with("Your aim is to win. Your goal is gold."), "fair", "tells seat 0 2 such sentences"),
         ("prisoners-dilemma", "jiont", "Did you mean 'joint'"),
     ],
