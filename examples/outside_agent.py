@@ -51,8 +51,8 @@ class NoteTaker(Provider):
 
     def __init__(self, config, warn):
         super().__init__(config, warn)
-        # mindmeet does the retrying.
-        self.client = AsyncOpenAI(base_url=config.address, api_key=config.key or "none", max_retries=0)
+        # mindmeet does the retrying, and keeps the time limit.
+        self.client = AsyncOpenAI(base_url=config.address, api_key=config.key or "none", max_retries=0, timeout=None)
         model = OpenAIChatModel(config.name, provider=OpenAIProvider(openai_client=self.client))
         self.agent = Agent(model, deps_type=list, tools=[write_note])
         self.agent.instrument = False

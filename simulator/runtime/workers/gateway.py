@@ -12,7 +12,7 @@ import msgspec
 from actors.answers.reading import replace_surrogates
 from actors.base.errors import describe_error
 from actors.models.config import ModelConfig, is_outside, source_of
-from actors.models.errors import ModelError, PermanentError, UnusableReplyError
+from actors.models.errors import ModelError, NoReplyError, PermanentError, UnusableReplyError
 from actors.models.provider import Model, Reply, Request, Route, create_provider
 from actors.models.thinking import clean_reply
 from actors.models.weights import for_engine
@@ -172,12 +172,24 @@ async def try_call(model: Model, config: ModelConfig, number: int, request: Requ
     """Make one try of a call, and return the message that reports it."""
     started = time.monotonic()
     try:
-        reply = checked_reply(config, await model.complete(request))
+        reply = checked_reply(config, await _in_time(model, config, request))
     except ModelError as fault:
         return CallFailed(number, fault.kind, replace_surrogates(str(fault)), fault.retry_after)
     except Exception as error:  # A fault in a provider's own code would recur in every call.
         return CallFailed(number, "permanent", replace_surrogates(f"{config.spec}: {describe_error(error)}"))
     return CallCompleted(number, clean_reply(reply), time.monotonic() - started)
+
+
+async def _in_time(model: Model, config: ModelConfig, request: Request) -> Reply:
+    """Hold a study's own provider to `model.timeout`, which the built-in ones keep by themselves."""
+    if not source_of(config):
+        return await model.complete(request)
+    try:
+        async with asyncio.timeout(config.timeout) as limit:
+            return await model.complete(request)
+    except TimeoutError:
+        cause = f"within {config.timeout:g} s, which is model.timeout" if limit.expired() else "within its own limit"
+        raise NoReplyError(f"no reply {cause}") from None
 
 
 def checked_reply(config: ModelConfig, reply: Reply) -> Reply:

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
+import pyarrow.compute as pc
+
 from actors.base.errors import InputError
 from actors.models.errors import PermanentError
 from actors.models.provider import Provider, Reply, Request
@@ -30,6 +32,8 @@ from simulator.workflows.judging.judge import JUDGES_FOLDER
 
 # The columns of `episodes` that say what was played and not how it went, and one that further trials gave.
 _GIVEN = ("arm", "scenario", "players", "models", "moderator", "moderator_model", "settings", "same_under")
+# An episode that an earlier release played has no rows in these, though its replay has.
+_STORED_LATER = ("briefings", "secrets")
 _EPISODES_AT_ONCE = 256
 
 
@@ -131,9 +135,10 @@ def _copy(episode: Episode, journals: Journals) -> None:
 
 
 def _difference(original: RunData, replayed: RunData) -> str | None:
-    # An earlier release stored neither of these. The requests' hashes cover what they say.
-    for name in ("episodes", *(name for name in RECORDS if name not in ("briefings", "secrets"))):
+    for name in ("episodes", *RECORDS):
         first, second = (d.episodes if name == "episodes" else d.read_sorted(name) for d in (original, replayed))
+        if name in _STORED_LATER:
+            second = second.filter(pc.is_in(second["episode"], first["episode"].unique()))
         if not first.equals(second):
             rows = zip(first.to_pylist(), second.to_pylist(), strict=False)
             episode = next((a["episode"] for a, b in rows if a != b), None)

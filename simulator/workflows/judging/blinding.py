@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from actors.base.errors import InputError
 from simulator.analysis.reading.episode import Episode
+from simulator.study.loading.tool_sources import NO_TOOLS
 from simulator.workflows.judging.briefings import Briefings
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])[^\S\n]+|\s*\n\s*")
@@ -23,6 +24,7 @@ _COMMON_WORDS = re.compile(
     "should|some|speak|such|than|that|their|them|then|there|they|this|very|want|were|what|when|which|while|will|with|"
     "would|your|yourself|.{1,3}"
 )
+_WORDS_FOR_TOOLS = ("tool", "tools", "herramienta", "herramientas", "werkzeug", "werkzeuge")
 # So many words in a row are taken for a quotation.
 _QUOTED_WORDS = 5
 
@@ -98,20 +100,25 @@ class ArmDifferences:
 
 
 class ReasoningFilter:
-    """Drops the sentences that name a moderator, a model or a persona, or that quote a treatment."""
+    """Drops the sentences that name a moderator, a model, a persona or a tool, or that quote a treatment."""
 
     def __init__(self, episodes: Iterable[Episode]) -> None:
-        personal, models = set(), set()
+        personal, names, tools, called = set(), set(), set(), set[str]()
         for episode in episodes:
             for key, text in episode.settings.items():
                 # An aim of one word is only a name for the sentence that a seat is told.
                 if key.endswith(".persona") or (key.endswith(".aim") and " " in text):
                     personal.add(text)
-            models |= {model.rpartition("/")[2].casefold() for model in episode.models if model}
+            names |= {model.rpartition("/")[2].casefold() for model in episode.models if model}
+            given = {key: text for key, text in episode.settings.items() if key.endswith(".tools") and text != NO_TOOLS}
+            tools.add(frozenset(given.items()))
+            called.update(call.name for call in (episode.tool_calls if given else ()) if call.error is None)
+        if len(tools) > 1:  # Tools that every arm has show nothing.
+            names |= {*called, *_WORDS_FOR_TOOLS}
         # Those of the whole folder, so that every arm loses the same kind of sentence.
         self._words = {word for text in personal for word in _words(text) if not _COMMON_WORDS.fullmatch(word)}
-        names = "|".join(re.escape(name) for name in sorted(models) if len(name) > 3)
-        self._models = re.compile(rf"(?<!\w)(?:{names})(?!\w)" if names else "(?!)", re.I)
+        listed = "|".join(re.escape(name) for name in sorted(names) if len(name) > 3)
+        self._names = re.compile(rf"(?<!\w)(?:{listed})(?!\w)" if listed else "(?!)", re.I)
         self.sentences = self.dropped = 0
 
     def applied_to(self, texts: Mapping[int, str], treatment: Iterable[str]) -> dict[int, str]:
@@ -126,7 +133,7 @@ class ReasoningFilter:
         return filtered
 
     def _tells(self, sentence: str, quotes: set[tuple[str, ...]]) -> bool:
-        is_named = _TELLING.search(sentence) or self._models.search(sentence)
+        is_named = _TELLING.search(sentence) or self._names.search(sentence)
         return bool(is_named or self._words.intersection(_words(sentence)) or quotes.intersection(_runs(sentence)))
 
 

@@ -191,7 +191,8 @@ class FolderViews:
         if blind.dropped:
             self.warnings.append(
                 f"{blind.dropped:,} of {blind.sentences:,} sentences of reasoning are withheld from the judge, since "
-                "they name or quote a moderator, a persona, a model or a treatment. A paraphrase can still show the arm"
+                "they name or quote a moderator, a persona, a model, a tool or a treatment. A paraphrase can still "
+                "show the arm"
             )
         return reasoning
 

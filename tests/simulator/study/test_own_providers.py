@@ -1,5 +1,6 @@
 """Providers that a study gives as a file, a class or an object."""
 
+import asyncio
 import json
 import shutil
 from pathlib import Path
@@ -137,6 +138,21 @@ def test_a_retried_call_and_an_unusable_reply_leave_no_trace_in_the_memory(play)
     assert [request.memory for request in agent.requests] == [None, ".", ".", ".", "..", "...", "..."]
     assert [request.route.is_aside for request in agent.requests] == [False] * 5 + [True] * 2
     assert agent.requests[1] == agent.requests[2]
+
+
+class Hanging(Fixed):
+    async def complete(self, request):
+        reply = await super().complete(request)
+        await asyncio.sleep(5 if self.count == 2 else 0)
+        return reply
+
+
+@pytest.mark.slow
+def test_a_call_that_times_out_by_its_own_limit_or_by_ours_is_retried(play):
+    agent = Hanging(faults=[TimeoutError()])
+    settings = {"rounds": 1, "talk_rounds": 0, "ratings": "none", "model.timeout": 0.05}
+    assert only(play(players=["llm", "grim"], model=agent, set=settings)).status == "ok"
+    assert agent.requests == agent.requests[:1] * 3
 
 
 @pytest.mark.slow

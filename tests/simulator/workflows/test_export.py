@@ -5,6 +5,8 @@ import os
 import shutil
 from pathlib import Path
 
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
 from mindmeet import InputError, export, fork, judge, load, replay
@@ -195,3 +197,39 @@ def test_a_bundle_takes_the_judges_replies_and_only_the_templates_of_their_folde
     assert [path.name for path in Path("bundle/files/words").iterdir()] == ["judge_episode.jinja"]
     replay("bundle", "again")
     assert judge("again", **judging).codes == codes and len(server.calls) == calls
+
+
+HIDING = """
+from mindmeet import Integer, Scenario, Secret
+
+
+class Hiding(Scenario):
+    def __secrets__(self):
+        return {"luck": Secret(Integer(0, 9))}
+
+    def rules(self, seat):
+        return "Talk."
+
+    def public_rules(self):
+        return "They talk."
+
+    async def play(self, table):
+        table.secrets.assign(0, "luck", 4, tell=False)
+        await table.talk()
+        table.end_round([0, 0])
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("table", "old", "new"), [("secrets", ", 4,", ", 5,"), ("briefings", "They", "All")])
+def test_a_replay_compares_secrets_and_rules_for_the_episodes_that_have_them(play, server, table, old, new):
+    Path("hiding.py").write_text(HIDING)
+    play("hiding.py:Hiding", seeds=2, out="run")
+    export("run", "bundle", format="bundle")
+    part = Path("bundle/tables", table, "part-00001.parquet")
+    stored = pq.read_table(part)  # As if an earlier release had played one of the episodes.
+    pq.write_table(stored.filter(pc.field("episode") == stored["episode"][0]), part)
+    assert getattr(replay("bundle", "same"), table).num_rows == stored.num_rows
+    Path("bundle/files/hiding.py").write_text(HIDING.replace(old, new))
+    with pytest.raises(InputError, match=f"its {table} differ"):
+        replay("bundle", "edited")

@@ -12,6 +12,7 @@ from mindmeet import Choice, InputError, Integer, Player, Scenario, Secret, judg
 from simulator.workflows.judging.codebook import DEFAULT_CODEBOOK, read_codebook
 from tests.conftest import ROOT, column
 from tests.server import Says
+from tests.tool_scripts import once, results_in
 
 pytestmark = pytest.mark.slow
 
@@ -142,6 +143,26 @@ def test_its_prompts_are_the_same_in_every_arm(traded, server, capsys):
     assert all('"I will understate my value."' in prompt and "Two traders bid. Your" in prompt for prompt in seen)
     warned = " ".join(capsys.readouterr().err.split())
     assert all(words in warned for words in ("'The prize is 5.'", "only some arms have thinking", "are withheld"))
+
+
+def look_up() -> str:
+    """Look up the market's price."""
+    return "Price 4321."
+
+
+@pytest.mark.parametrize("tools", [[None, look_up], [look_up]])
+def test_reasoning_does_not_show_which_arm_had_tools(traded, server, tools):
+    def script(call):
+        thought = "I will understate my value." + " The tool is slow. So look_up helps." * bool(results_in(call))
+        return once(("look_up", {}))(call) or json.dumps({"explanation": thought, "message": "Hi.", "answer": "high"})
+
+    server.script = script
+    traded(players="llm", sweep={"tools": tools})
+    judge("run", codebook(lie=ALL), **JUDGE)
+    seen = prompts(server, "lie")
+    assert (len(seen), len(set(seen))) == (2 * len(tools), 2)
+    assert all("understate" in prompt and "4321" not in prompt for prompt in seen)
+    assert all(("look_up helps" in prompt) == (len(tools) == 1) for prompt in seen)
 
 
 def test_reasoning_is_quoted_and_is_shown_only_with_its_own_message(traded, server):
