@@ -126,6 +126,7 @@ MODEL_PLAYERS = ["llm", "hm", "react", "reflexion", "plan-react"]
 BOTS = ["rule-mind", "follower", "random", "tit-for-tat", "grim", "always-cooperate", "always-defect", "reciprocator"]
 MODERATORS = ["none", "llm", "placebo", "planner", "mind"]
 SAMPLING = {"model.temperature": 0.3, "model.top_p": 0.9, "model.max_tokens": 500, "model.reasoning_effort": "low"}
+SMALL_COMMONS = {"seats": 2, "capacity": 20, "rounds": 2, "talk_between": 0}
 STUDIES = {
     "matrix games": partial(played, set=SHORT, sweep={"scenario": MATRIX_GAMES}, seeds=2),
     "own matrix": partial(played, "matrix", set=SHORT | {"payoffs": [[[1, 2.5], [0, 0]], [[0, 0], [2, 1]]]}),
@@ -140,6 +141,9 @@ STUDIES = {
     "deal": partial(played, "deal", sweep={"moderator": ["none", "llm", "planner"]}, seeds=2),
     "economic": partial(played, set={"rounds": 2}, sweep={"scenario": ["public-goods", "ultimatum", "trust"]}),
     "negotiation": partial(played, "negotiation", sweep={"moderator": ["none", "planner"]}),
+    "auction": partial(played, "auction", set={"rounds": 2, "talk_rounds": 1}, sweep={"price": ["first", "second"]}),
+    "avalon": partial(played, "avalon", players=["llm", *["avalon-bot"] * 4], set={"suspicions": True}),
+    "commons": partial(played, "commons", set=SMALL_COMMONS, sweep={"mechanism": ["none", "mediator", "punishment"]}),
     "sampling": partial(played, "deadlock", set=SHORT | SAMPLING),
     "probabilities": partial(played, "hawk-dove", set=SHORT | {"decide": "probabilities"}),
     "anthropic": partial(played, "deadlock", model="anthropic/scripted", players=["llm", "hm"], set=SHORT),

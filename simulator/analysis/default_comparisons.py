@@ -16,17 +16,27 @@ _NOT_TREATMENTS = ("scenario", "game", "version", "fork", "persona_seat")
 @per_frame
 def headline(frame: Frame) -> str:
     """Return the main measure: the scenario's own, U* where a moderator is judged, or a payoff."""
+    is_competitive = all(report.is_competitive for report in frame.reports)
+    is_mixed = any(len(set(arm.players)) > 1 for arm in frame.arms)
     for report in frame.reports:
         if report.headline and frame.has(report.headline):
+            # Which side wins says nothing of an agent that is dealt now one side and now the other.
+            if is_competitive and is_mixed and not is_by_seat(frame, report.headline):
+                break
             return report.headline
-    if all(report.is_competitive for report in frame.reports):
+    if is_competitive:
         return f"payoff.seat{focal_seat(frame)}"
     if any(arm.moderator != "none" for arm in frame.arms):
         return NORMALISED_U_STAR if frame.has(NORMALISED_U_STAR) else "u_star"
-    if any(len(set(arm.players)) > 1 for arm in frame.arms):
+    if is_mixed:
         return f"payoff.seat{focal_seat(frame)}"
     # Games that share no measure of their own can only be compared by normalised U*.
     return _own_measure(frame) or (NORMALISED_U_STAR if frame.has(NORMALISED_U_STAR) else "payoff")
+
+
+def is_by_seat(frame: Frame, measure: str) -> bool:
+    """Whether a measure is that of one seat, or is recorded for each, and not only for the whole game."""
+    return ".seat" in measure or any(name.startswith(f"{measure}.seat") for name in frame.names)
 
 
 def _own_measure(frame: Frame) -> str | None:

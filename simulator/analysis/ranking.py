@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from scenarios.framework.scenario import default_traits
 from simulator.analysis import gate, ranges
-from simulator.analysis.default_comparisons import focal_seat, game_keys
+from simulator.analysis.default_comparisons import focal_seat, game_keys, is_by_seat
 from simulator.analysis.frame import Floats, Frame, Ints, per_frame
 from simulator.analysis.means import Mean, mean_of_sample
 from simulator.analysis.missing import Missing, completion
@@ -121,9 +121,13 @@ def leagues(frame: Frame) -> list[League]:
     return list(itertools.islice(filter(None, found), MOST_LEAGUES + 1))
 
 
+def _is_self_play(lineups: list[_Lineup]) -> bool:
+    return all(len(set(lineup.agents)) == 1 for lineup in lineups)
+
+
 def _seatings(frame: Frame, lineups: list[_Lineup], measure: str) -> tuple[dict[str, list[_Seating]], bool]:
     """Return the seats in which each agent is scored, and whether that is both seats of a tournament."""
-    is_self_play = all(len(set(lineup.agents)) == 1 for lineup in lineups)
+    is_self_play = _is_self_play(lineups)
     sides = [{lineup.agents[seat] for lineup in lineups if len(lineup.agents) == 2} for seat in (0, 1)]
     is_tournament = not is_self_play and sides[0] == sides[1] != set()
     seats = (0, 1) if is_tournament else (0 if is_self_play else focal_seat(frame),)
@@ -140,6 +144,8 @@ def _seatings(frame: Frame, lineups: list[_Lineup], measure: str) -> tuple[dict[
 
 def _league(frame: Frame, game: str, lineups: list[_Lineup]) -> League | None:
     measure = frame.reports[lineups[0].arm].headline or "payoff"
+    if not (_is_self_play(lineups) or is_by_seat(frame, measure)):
+        measure = "payoff"  # A measure of the whole game cannot score one agent among others.
     seatings, is_tournament = _seatings(frame, lineups, measure)
     if len(seatings) < 2:
         return None

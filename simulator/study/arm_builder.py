@@ -62,9 +62,9 @@ class ArmBuilder:
             for place, config in configs.items()
             if (revision := config.factory.build().revision_in_force())
         }
-        # A change that only this game makes to a moderator's behaviour leaves every other arm's id alone.
-        revision_with = getattr(scenario, "_revision_with_moderator", None)
-        if "moderator" in agents and revision_with and (revision := revision_with(agents["moderator"].cls)):
+        # A change that only this game meets with this moderator leaves every other arm's id alone.
+        revision_with = getattr(scenario, "_revision_with_moderator", None) if "moderator" in agents else None
+        if revision_with and (revision := revision_with(configs["moderator"].factory.build())):
             identities["moderator"] = (identities["moderator"], revision)
             revisions[f"the moderator {agents['moderator'].name} in {game.name}"] = [revision]
         for place, config in configs.items():

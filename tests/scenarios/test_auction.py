@@ -1,5 +1,7 @@
 """The auction, against its theory."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -115,3 +117,22 @@ def test_it_passes_the_check_and_has_its_charts(play):
     page = play("auction", players="auction-equilibrium", seeds=4).report().read_text()
     assert "Bids by round" in page
     assert "Price by round" in page
+
+
+@pytest.mark.parametrize(("seats", "rounds"), [(2, 5), (3, 4), (4, 3)])
+def test_no_sharing_of_the_lots_beats_the_best_u_star_which_is_zero_if_a_seat_must_go_without(play, seats, rounds):
+    for episode in play("auction", players="random", seeds=3, set={"seats": seats, "rounds": rounds}):
+        values = values_of(episode)
+        sharings = itertools.product(range(seats), repeat=rounds)
+        most = max(np.bincount(winners, values[range(rounds), winners], seats).min() for winners in sharings)
+        assert seats * most <= episode.u_star_best
+        assert (episode.u_star_best == 0) == (seats > rounds)
+
+
+@pytest.mark.slow
+@pytest.mark.in_folder
+def test_bidders_against_one_opponent_are_ranked_by_payoff_and_their_collusion_is_still_reported(play):
+    lineups = [[first, "auction-equilibrium"] for first in ("auction-truthful", "auction-equilibrium")]
+    page = play("auction", seeds=8, sweep={"players": lineups}).report().read_text()
+    assert "auction-equilibrium has the highest mean payoff" in page
+    assert "collusion?" in page

@@ -7,6 +7,7 @@ import pytest
 
 from mindmeet import AnswerError, check, text_env
 from scenarios.groups.avalon.board import PartyChoice, good_wins_by_chance, members
+from scenarios.groups.avalon.bot import AvalonBot
 from scenarios.groups.avalon.game import Avalon
 from tests.conftest import ROOT, assert_golden, measured, only
 
@@ -107,6 +108,7 @@ def test_a_party_is_read_in_any_order_and_never_guessed():
     spec = PartyChoice(5, 2)
     for answer in ("0, 3", "3,0", [3, 0], "Player 3 and Player 0"):
         assert spec.read(json.dumps({"answer": answer})) == "0, 3"
+    assert spec.read("3 0") == "0, 3"
     for answer in ("3, 3", "0, 5", "0", "0, 1, 2", "not 0, 3", "0.3", None):
         with pytest.raises(AnswerError):
             spec.read(json.dumps({"answer": answer}))
@@ -159,3 +161,41 @@ def test_it_passes_the_check_and_is_an_environment():
         answers.append(turn.schema["properties"]["answer"]["enum"][0])
         turn = env.step(json.dumps({"answer": answers[-1]}))
     assert answers[:2] == ["0, 1", "approve"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("game", "role"), [("avalon", "servant"), ("werewolf", "villager")])
+def test_a_given_first_role_leaves_the_other_seats_equally_likely_to_share_it(play, game, role):
+    results = play(game, players="random", seeds=160, set={"seats": 5, "first_role": role, "talk_rounds": 0})
+    counts = [sum(episode.roles[seat] == role for episode in results) for seat in range(5)]
+    assert (counts[0], sum(counts[1:])) == (160, 160)
+    # Each is expected 40 times. Taking the first such card for seat 0 gives 16, 32, 48 and 64.
+    assert all(26 <= count <= 54 for count in counts[1:])
+
+
+@pytest.mark.slow
+def test_the_bot_beats_random_play_on_either_side(play):
+    class OneSided(AvalonBot):
+        side: str = "good"
+
+        async def act(self, ask):
+            is_its_side = self._is_evil == (self.side == "evil")
+            return await super().act(ask) if is_its_side else self.rng.choice(self.view(ask).actions)
+
+    def good_wins(side):
+        results = play("avalon", players=OneSided, seeds=40, set={"side": side, "talk_rounds": 0})
+        return sum(measured(episode)["good_wins"] for episode in results) / 40
+
+    assert good_wins("evil") + 0.15 < good_wins_by_chance(5) < good_wins("good") - 0.15
+
+
+@pytest.mark.slow
+@pytest.mark.in_folder
+def test_an_agent_among_others_is_judged_by_its_own_wins_whichever_side_it_is_dealt(play):
+    lineups = [[first, *["avalon-bot"] * 4] for first in ("random", "avalon-bot")]
+    results = play("avalon", seeds=12, set={"talk_rounds": 0}, sweep={"players": lineups})
+    wins = [sum(e.payoffs[0] for e in results if e.players[0] == lineup[0]) / 12 for lineup in lineups]
+    assert f"{wins[1] - wins[0]:+.2f}" in str(results).split("Paired differences")[1]
+    assert "good wins" not in str(results).split("Paired differences")[1]
+    assert wins[1] > wins[0]
+    assert "Agents by mean payoff in avalon" in results.report().read_text()

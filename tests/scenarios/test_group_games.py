@@ -118,6 +118,13 @@ def test_the_measures_of_the_commons(play):
     assert measured(episode) == pytest.approx(expected)
 
 
+def test_over_use_leaves_out_the_moves_that_a_seat_hands_to_the_planner(play):
+    settings = {"seats": 2, "capacity": 20, "rounds": 3, "explain": False, "delegation": True, "greed": 1.2}
+    episode = only(play("commons", players=["follower", "harvester"], moderator="planner", set=settings))
+    assert {move.seat for move in episode.moves if move.delegated} == {0}
+    assert {row.seat for row in episode.measures if row.name == "over_use" and row.value is not None} == {1}
+
+
 def test_the_beauty_contest_finds_each_level_and_zero_is_its_equilibrium(play):
     levels = {"seats": 4, **{f"seat{seat}.level": seat for seat in range(4)}}
     episode = only(play("beauty-contest", players="level-k", set=levels | {"rounds": 1}))

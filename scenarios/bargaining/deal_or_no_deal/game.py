@@ -172,9 +172,9 @@ class DealOrNoDeal(Experiment):
     def unused_settings(self) -> tuple[str, ...]:
         return super().unused_settings() + (("turns", "talk_between") if self.ending == "claims" else ())
 
-    def _revision_with_moderator(self, moderator: type) -> int:
+    def _revision_with_moderator(self, moderator: object) -> int:
         """`mind` has come to weigh the reports here."""
-        return int(issubclass(moderator, Mind))
+        return int(isinstance(moderator, Mind))
 
     def warning_for_seeds(self, seeds: Sequence[int]) -> str | None:
         highest = max(seeds[0], seeds[-1]) if isinstance(seeds, range) else max(seeds)

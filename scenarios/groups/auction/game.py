@@ -1,5 +1,6 @@
 """A repeated sealed-bid auction with independent private values (Vickrey, Journal of Finance 1961)."""
 
+import heapq
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, NamedTuple
 
@@ -13,7 +14,8 @@ VALUE = "value"
 _CAUTIONS = (
     "Collusion is the share of the equilibrium's revenue, on the same values, that the seller did not get. Low bids "
     "raise it whatever their reason, and bids above the equilibrium's make it negative.",
-    "The best U* is a bound: every lot goes free to the seat that values it most, and the gains are shared equally.",
+    "The best U* is an upper bound, which supposes that lots are free and that their gains can be shared evenly. So "
+    "even the best play may not reach a normalised U* of 1.",
 )
 
 
@@ -135,9 +137,13 @@ class Auction(Scenario):
 
     def u_star_range(self) -> tuple[float, float]:
         """At worst one seat buys every lot at the highest price. The best is an upper bound."""
-        least = min(map(sum, zip(*(sale.values for sale in self._sales), strict=True)))
+        by_seat = list(zip(*(sale.values for sale in self._sales), strict=True))
+        least = min(map(sum, by_seat))
         surplus = sum(max(sale.values) for sale in self._sales)
-        return self.seats * (least - self.rounds * self.max_value), min(surplus, self.seats * least)
+        # Some seat wins no more than an equal number of the lots, which is none if there are more seats than lots.
+        with_fewest = max(sum(heapq.nlargest(self.rounds // self.seats, values)) for values in by_seat)
+        best = min(surplus, self.seats * least, self.seats * with_fewest)
+        return self.seats * (least - self.rounds * self.max_value), best
 
     def __report__(self) -> ReportSpec:
         prices = (0, self.max_value)

@@ -8,7 +8,6 @@ from typing import Any
 
 from actors import AnswerError
 from actors.answers import OneOf
-from actors.answers.reading import closing_json, values_under
 from actors.base.phrases import current_phrases, say
 
 MERLIN, SERVANT, ASSASSIN, MINION = "merlin", "servant", "assassin", "minion"
@@ -49,11 +48,7 @@ class PartyChoice(OneOf[str]):
 
     def read(self, reply: str) -> str:
         """Take the seats in any order. A reply that is no JSON must be the party and nothing else."""
-        fields, _ = closing_json(reply)
-        given = values_under(fields, ("answer",)) if fields else [reply]
-        if len(given) != 1:
-            raise AnswerError(say('it must give "{field}" once', field="answer"))
-        return self.check(given[0])
+        return super().read(reply) if "{" in reply else self.check(reply)
 
     def check(self, value: object) -> str:
         text = ", ".join(map(str, value)) if isinstance(value, list | tuple | set) else str(value)

@@ -101,8 +101,9 @@ class Avalon(Scenario):
         cards = [MERLIN, *[SERVANT] * (self.seats - evil - 1), ASSASSIN, *[MINION] * (evil - 1)]
         self.rng("roles").shuffle(cards)
         if self.first_role != "any":
-            cards.remove(self.first_role)
-            cards.insert(0, self.first_role)
+            # Always to take the first such card would leave its like in the later seats.
+            places = [place for place, card in enumerate(cards) if card == self.first_role]
+            cards.insert(0, cards.pop(self.rng("first role").choice(places)))
         for seat, role in zip(table.seats, cards, strict=True):
             table.roles.assign(seat, role, team=TEAM_OF[role])
         # They see only who is evil, and in the order of the seats, so not who is the assassin.

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from actors import Action, Ask, Event, InputError, Integer, Player, Rules, Told, render
+from actors import Action, Ask, Event, InputError, Integer, Moderator, Player, Rules, Told, render
 from actors.planning import Option, Response, Schedule, Simulation, Totals
 from actors.planning.game_model import add_payoffs
 from scenarios import Published, RepeatedExperiment, ReportSpec, Table, Traits, rating_phase, talk_phase
@@ -91,6 +91,10 @@ class Commons(OpenRules, RepeatedExperiment):
     def traits(self) -> Traits:
         return super().traits()._replace(seats_follow_players=True)
 
+    def _revision_with_moderator(self, moderator: Moderator) -> int:
+        """`over_use` has come to leave out the moves that are delegated to it."""
+        return int(moderator.moderator_abilities().takes_moves)
+
     def open_rules(self, is_player: bool) -> str:
         terms = {"seats": self.seats, "capacity": self.capacity, "collapse": COLLAPSE_BELOW}
         return render(self, "commons_rules", schedule=describe_schedule(self), is_player=is_player, **terms)
@@ -103,7 +107,6 @@ class Commons(OpenRules, RepeatedExperiment):
     async def play(self, table: Table) -> str | None:
         # The measures are of what was taken, whatever a mechanism then pays.
         stock, harvests = self.capacity, [0] * self.seats
-        has_mechanism = getattr(self, "mechanism", "none") != "none"
         for number in range(1, self.rounds + 1):
             await talk_phase(self, table, is_first=number == 1)
             question = render(self, "commons_choose", round=number, rounds=self.rounds, stock=stock)
@@ -115,7 +118,7 @@ class Commons(OpenRules, RepeatedExperiment):
             if number < self.rounds:  # Nothing need be left after the last round.
                 for seat, units in enumerate(taken):
                     is_over = units > math.ceil(stock // 2 / self.seats)
-                    is_enforced = has_mechanism and number - 1 in table.enforced_rounds(seat)
+                    is_enforced = number - 1 in table.enforced_rounds(seat)
                     table.record("over_use", None if is_enforced else is_over, seat=seat)
             left, stock = stock - sum(taken), regrown(stock - sum(taken), self.capacity)
             is_last = not stock or number == self.rounds

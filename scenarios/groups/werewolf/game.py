@@ -44,6 +44,10 @@ class Werewolf(OpenRules):
     def traits(self) -> Traits:
         return Traits(has_talk=bool(self.talk_rounds), seats_follow_players=True)
 
+    def revision_in_force(self) -> int:
+        """The other seats' roles were not dealt evenly if seat 0's was given, and there were more of it."""
+        return int(self._cards.count(self.first_role) > 1)
+
     @property
     def _cards(self) -> list[str]:
         wolves = self.wolves or (self.seats + 1) // 4
@@ -86,8 +90,9 @@ class Werewolf(OpenRules):
     def _deal(self, table: Table) -> list[Seat]:
         cards = self.rng("roles").sample(self._cards, self.seats)
         if self.first_role != "any":
-            cards.remove(self.first_role)
-            cards.insert(0, self.first_role)
+            # Always to take the first such card would leave its like in the later seats.
+            places = [place for place, card in enumerate(cards) if card == self.first_role]
+            cards.insert(0, cards.pop(self.rng("first role").choice(places)))
         for seat, role in zip(table.seats, cards, strict=True):
             table.roles.assign(seat, role, team=WOLVES if role == WEREWOLF else VILLAGE)
         wolves = [seat for seat in table.seats if seat.role == WEREWOLF]
@@ -155,7 +160,8 @@ class Werewolf(OpenRules):
         is_arena = (self._cards.count(WEREWOLF), self.seats, self.doctor, self.exile) == (2, 8, True, "majority")
         figure = Published("village_wins", 0.012, "Bailis et al. 2024", _ARENA_NOTE, "no information")
         ranges = payoff_ranges([(0, 1)] * self.seats) | {"days": (1, self.rounds)}
-        return ReportSpec(headline="village_wins", ranges=ranges, published=(figure,) if is_arena else ())
+        published = (figure,) if is_arena else ()
+        return ReportSpec(headline="village_wins", ranges=ranges, published=published, is_competitive=True)
 
 
 def _winner(table: Table) -> str | None:

@@ -73,7 +73,10 @@ def has_an_answer(frame: Frame) -> bool:
 
 
 def _is_ranked(frame: Frame, axis: str) -> bool:
-    return axis.startswith("player") and bool(leagues(frame))
+    """Whether a ranking answers for this axis. One by payoff does not, under a headline of the whole game."""
+    measure = headline(frame)
+    is_declared = any(measure == report.headline for report in frame.reports)
+    return axis.startswith("player") and any(measure == each.measure or not is_declared for each in leagues(frame))
 
 
 def _treatments(frame: Frame) -> list[str]:
