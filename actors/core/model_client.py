@@ -132,6 +132,7 @@ class ModelClient:
                     cap, may_raise_cap = cap // 2, False
                     continue
                 if _is_the_prompts_fault(reply) and (conversation.cuts != cuts or conversation.cut()):
+                    may_raise_cap = True  # The cut has made room.
                     continue
             if reply.stop_reason == "error":
                 raise InvalidAnswer("the server would not answer this one call")

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from actors import Choice, Distribution, Integer, Number, Secret
+from actors.planning import Simulation
 from scenarios import Scenario
 from simulator import check
 from simulator.report.episodes.transcript import transcript
@@ -116,3 +117,44 @@ def test_the_check_follows_a_declared_secret(shows, status, remark):
     text = str(check(Sale, set={"shows": shows}, seeds=1))
     assert remark in text
     assert re.search(rf"(?m)^{status} +(keeps secrets|secrets|private draws)$", text)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("reads", "fault"),
+    [
+        ("reports", None),
+        ("a local", "The value of seat 1 reaches the moderator through __game_model__"),
+        ("an attribute", "`step` reads self.worth"),
+    ],
+)
+def test_the_check_finds_a_true_secret_in_the_moderators_model(reads, fault):
+    class Sale(Scenario):
+        reads: str = ""
+
+        def __secrets__(self):
+            return {"value": Secret(Integer(100, 999), seats=[1])}
+
+        def setup(self):
+            self.worth, self.fee = self.rng("value").randint(100, 999), self.rng("fee").randint(1, 50)
+
+        def rules(self, seat):
+            return f"Trade, for a fee of {self.fee}."
+
+        def __game_model__(self):
+            worth, fee = self.worth, self.fee
+
+            def step(state, moves, secrets):
+                value = worth if self.reads == "a local" else secrets[1]["value"]
+                return [moves[1] - fee, (self.worth if self.reads == "an attribute" else value) * moves[0]], None
+
+            return Simulation(rounds=1, specs=[Integer(0, 1)] * 2, step=step)
+
+        async def play(self, table):
+            table.secrets.assign(1, "value", self.worth)
+            self.rng("weather").random()
+            table.end_round(await table.choose("Trade?", Integer(0, 1)))
+
+    found = check(Sale, set={"reads": reads}, seeds=1)
+    assert [fault in each for each in found.faults] == [True] * bool(fault)
+    assert "Draw 1 of 'weather'" in str(found)

@@ -83,7 +83,6 @@ class Tutor(Scenario):
         return ReportSpec(
             headline="learning",
             ranges={"learning": (0, 1), "ideal_learning": (0, 1), "regret": (-1, 1)},
-            cooperation_measures=("learning", "regret"),
             charts=(
                 RoundChart("Learning by round", "learning", measure="learning"),
                 RoundChart("The ideal tutor with the same learners", "expected learning", measure="ideal_learning"),

@@ -1,16 +1,22 @@
 """Checks a game against the secrets that it declares."""
 
+import pickle
+import random
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from actors.base.errors import InputError
 from actors.base.templates import templates
 from actors.core.messages import Assigned, Learnt
 from actors.core.secret import ROLE
+from actors.planning import Simulation
 from scenarios.framework.scenario import secrets_of
 from simulator.checks.scenario.remarks import SECRETS, CheckRemark
 from simulator.study.arm import Arm
 
 Row = dict[str, Any]
+
+_MOVES_TRIED = 40
 
 
 class ChangedSecret(NamedTuple):
@@ -34,6 +40,25 @@ def check_declarations(arm: Arm, rows: Sequence[Row]) -> Iterator[CheckRemark]:
     if has_roles and not scenario.sample_briefing(0, rows[0]["seed"] + arm.seed_offset).roles:
         fix = 'If they are hidden, return {"role": Secret(Choice(...))} from __secrets__.'
         yield CheckRemark(SECRETS, f"It assigns roles without declaring them, so hm guesses at none. {fix}", "warning")
+
+
+def sample_of_model(packed: bytes | None) -> object:
+    """Return what a packed `Simulation` makes of some fixed moves, an `InputError` if it fails, or else None."""
+    if not (packed and isinstance(model := pickle.loads(packed), Simulation)):
+        return None
+    rng, state, seen = random.Random(0), model.state, []
+    for number in range(_MOVES_TRIED):
+        if not (number % model.rounds and model.specs_at(state)):
+            state = model.state
+        options = [spec.actions for spec in model.specs_at(state)]
+        try:
+            payoffs, state = model.play(state, tuple(map(rng.choice, options)))
+        except InputError as error:
+            return error
+        except Exception as error:  # The user's code, which would fail a planner's episode in the same way.
+            return InputError(f"`step` of __game_model__ fails on legal moves: {error!r}")
+        seen.append((options, payoffs))
+    return seen
 
 
 def changed_secret(arm: Arm, before: Row, after: Row) -> ChangedSecret | None:

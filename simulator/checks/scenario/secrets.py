@@ -9,11 +9,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from actors.base.errors import InputError
 from actors.base.random_streams import random_stream
-from scenarios.framework.scenario import scenario_context
+from scenarios.framework.scenario import briefing_of, scenario_context, secrets_of
 from scenarios.framework.table import Table
 from scenarios.framework.visibility import TrackedAnswer
-from simulator.checks.scenario.declared import ChangedSecret, changed_secret
+from simulator.checks.scenario.declared import ChangedSecret, changed_secret, sample_of_model
 from simulator.checks.scenario.remarks import SECRETS, CheckRemark, play_trial, prompts_of
 from simulator.runtime.trials import TrialEpisode
 from simulator.study.arm import Arm
@@ -24,6 +25,10 @@ _WIDTH = 56
 _MAX_DRAWS = 20
 # How often each draw is redone, since a new draw may give the same value.
 _REDRAWS = 10
+_IN_THE_MODEL = (
+    "reaches the moderator through __game_model__, so planners would not need its report. Take it from the third "
+    "argument of step(state, moves, secrets)."
+)
 
 # A random stream's purpose, and the number of a call on it.
 Draw = tuple[str, int]
@@ -35,7 +40,9 @@ def check_leaks(arm: Arm, seed: int) -> Iterator[CheckRemark]:
 
     Only the first round counts, since its payoffs may rightly reveal a draw.
     """
-    first, drawn = _redrawn(arm, seed, None, 0)
+    first, drawn, first_model = _redrawn(arm, seed, None, 0)
+    if isinstance(first_model, InputError):
+        yield CheckRemark(SECRETS, str(first_model))
     before = prompts_of(first, first_round_only=True)
     if not drawn:
         yield CheckRemark(SECRETS, "It draws nothing from self.rng, so there was no draw to follow.", "note")
@@ -44,10 +51,13 @@ def check_leaks(arm: Arm, seed: int) -> Iterator[CheckRemark]:
     for draw in drawn[:_MAX_DRAWS]:
         briefed, changes, of_secrets = set(), {}, list[CheckRemark]()
         for attempt in range(1, _REDRAWS + 1):
-            trial, _ = _redrawn(arm, seed, draw, attempt)
+            trial, _, model = _redrawn(arm, seed, draw, attempt)
             after = prompts_of(trial, first_round_only=True)
             if secret := changed_secret(arm, first.row, trial.row):
                 of_secrets += _judge_secret(secret, before, after)
+                # Where the moderator's rules changed too, the draw may also have a public part.
+                if isinstance(model, list) and model != first_model and _rules_of(before) == _rules_of(after):
+                    of_secrets.append(CheckRemark(SECRETS, f"The {secret.name} of seat {secret.seat} {_IN_THE_MODEL}"))
             for seat in {*before, *after}:
                 # Being asked at all, or once more, tells a seat something too.
                 pairs = itertools.zip_longest(before.get(seat, ()), after.get(seat, ()), fillvalue="")
@@ -121,8 +131,13 @@ def _briefing(prompt: str) -> str:
     return prompt.partition("\n\n[user]\n")[0]
 
 
-def _redrawn(arm: Arm, seed: int, changed: Draw | None, attempt: int) -> tuple[TrialEpisode, list[Draw]]:
-    """Return a trial, and the draws made, with the draw `changed` redone.
+def _rules_of(prompts: Prompts) -> list[str]:
+    """Return the moderator's rules, if it was asked anything."""
+    return [_briefing(prompt) for prompt in prompts.get(None, [])[:1]]
+
+
+def _redrawn(arm: Arm, seed: int, changed: Draw | None, attempt: int) -> tuple[TrialEpisode, list[Draw], object]:
+    """Return a trial, the draws made and a sample of the moderator's model, with the draw `changed` redone.
 
     Every call on a stream is seeded separately here, so that changing one leaves the others.
     """
@@ -137,8 +152,17 @@ def _redrawn(arm: Arm, seed: int, changed: Draw | None, attempt: int) -> tuple[T
             counts[self._purpose] += 1
             return getattr(random_stream(self._scenario.seed, *draw, attempt if draw == changed else 0), method)
 
-    trial = play_trial(arm, seed, rng=lambda scenario, purpose: RecordingStream(scenario, purpose))
-    return trial, drawn
+    own_play, models = arm.scenario_config.factory.cls.play, list[bytes | None]()
+
+    @functools.wraps(own_play)
+    async def play(scenario: Any, table: Table) -> Any:
+        if secrets_of(scenario):
+            models.append(briefing_of(scenario, None).game_model)
+        return await own_play(scenario, table)
+
+    trial = play_trial(arm, seed, play=play, rng=lambda scenario, purpose: RecordingStream(scenario, purpose))
+    # Unpacked only now, since that gives the trial's class a copy of `rng`, which records no draws.
+    return trial, drawn, sample_of_model(models[0] if models else None)
 
 
 def play_watched(arm: Arm, seed: int) -> tuple[TrialEpisode, list[TrackedAnswer]]:
