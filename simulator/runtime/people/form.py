@@ -75,7 +75,7 @@ def _field(name: str, part: Mapping[str, Any], is_optional: bool) -> FormField:
     kind = part.get("type")
     if "enum" in part or kind == "boolean":
         options = {str(value): value for value in part["enum"]} if "enum" in part else {"yes": True, "no": False}
-        hint = " or ".join(options)
+        hint = " or ".join(f"“{label}”" if "," in label else label for label in options)
         if len(options) > _MOST_LISTED:
             first, *_, last = options
             hint = f"one of {len(options)} answers, from “{first}” to “{last}”"
