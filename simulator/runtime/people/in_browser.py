@@ -106,7 +106,8 @@ class SeatPages:
             history = desk.show()
             view = {"version": f"{desk.stage} {question} {len(history)}", "stage": desk.stage}
             if view["version"] != shown:
-                view |= {"history": history, "question": question, "form": _form(desk)}
+                turns = [(message.role, message.content) for message in history]
+                view |= {"history": turns, "question": question, "form": _form(desk)}
                 view |= {"ending": desk.ending, "code": record.code}
             view["seconds"] = desk.deadline and max(desk.deadline - time.monotonic(), 0)
         elif record.outcome:
