@@ -88,8 +88,8 @@ class ModelClient:
 
         Only the question and its accepted answer are remembered, and only if the question says so.
         """
-        # A belief must leave no trace, and a tool might keep one.
-        if not self.tools or question.topic.purpose == "belief":
+        # A belief or a rating must leave no trace in play, and a tool might keep one.
+        if not self.tools or question.topic.purpose in ("belief", "rate"):
             return await self._ask(conversation, question, ToolTurns(None))
         async with self.tools.turn:
             return await self._ask(conversation, question, ToolTurns(self.tools))

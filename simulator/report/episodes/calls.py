@@ -71,7 +71,7 @@ def private_steps(episode: Episode) -> list[tuple[str, float, Any]]:
     steps: list[tuple[str, float, Any]] = []
     for call in episode.tool_calls:
         if call.attempt == episode.attempt:
-            is_last = call.purpose == "rate" or (call.order is None and call.purpose not in _SPOKEN)
+            is_last = call.order is None and call.purpose not in _SPOKEN
             steps.append(("tool_calls", math.inf if is_last else _order_of(call, []), call))
     steps += [("thoughts", thought.order, thought) for thought in thoughts(episode)]
     return sorted(steps, key=lambda step: _place_of(step[2].purpose))

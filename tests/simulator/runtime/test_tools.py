@@ -230,6 +230,15 @@ def test_a_notebook_is_private_to_one_seat_in_one_episode(play, server):
 
 
 @slow
+def test_a_rating_leaves_no_trace_in_a_tools_state(play, server, ran):
+    server.script = lambda call: once(("count", {}))(call) or (None if call.schema else ANSWER)
+    settings = {"rounds": 2, "talk_rounds": 0, "ratings": "every-round", "tools": "tools.py:count"}
+    episode = only(play(set=settings, **SOLO))
+    assert [(row.purpose, row.result) for row in episode.tool_calls] == [("act", "1"), ("act", "2")]
+    assert {row.round for row in episode.ratings if row.seat == 0} == {0, 1}
+
+
+@slow
 def test_a_resume_a_fork_and_a_replay_run_no_tool_twice_and_keep_its_state(play, server, ran):
     study = {**SOLO, "set": {**ONE_MOVE, "rounds": 3, "seat0.tools": "tools.py:count"}, "out": "run"}
     counting = once(("count", {}))
