@@ -19,7 +19,7 @@ _SECONDS_TO_CONNECT = 60
 
 
 class McpServer:
-    """A URL, or a command that speaks MCP on its standard streams. All of an actor's episodes share one connection.
+    """A URL, or a command that speaks MCP on its standard streams. A copy has a connection of its own.
 
     The SDK gives a command only a few variables such as PATH and HOME, and so none of our keys.
     """
@@ -43,7 +43,9 @@ class McpServer:
         except ConnectionError as error:
             raise InputError(str(error)) from None
         specs = [ToolSpec(checked_name(each.name), each.description or "", each.input_schema) for each in listed]
-        return [McpTool(self, spec) for spec in sorted(specs, key=lambda spec: spec.name)]
+        only_reads = all(each.annotations and each.annotations.read_only_hint for each in listed)
+        is_copied = not (only_reads or isinstance(self._target, str))
+        return [McpTool(self, spec, is_copied) for spec in sorted(specs, key=lambda spec: spec.name)]
 
     async def connect(self) -> None:
         if not (self._holder and self._connected) or self._holder.done():
@@ -102,8 +104,9 @@ class McpServer:
 
 
 class McpTool(Tool):
-    def __init__(self, server: McpServer, spec: ToolSpec) -> None:
+    def __init__(self, server: McpServer, spec: ToolSpec, is_copied: bool) -> None:
         self._server, self.spec = server, spec
+        self.is_copied = self.keeps_state = is_copied
 
     @property
     def is_ready(self) -> bool:

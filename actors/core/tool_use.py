@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import copy
+import dataclasses
 import hashlib
 import json
 import time
@@ -50,7 +52,9 @@ class ToolJournal(Protocol):
 
 class SeatTools:
     def __init__(self, toolbox: Toolbox, episode: str, journal: ToolJournal) -> None:
-        self._toolbox, self._episode, self._journal = toolbox, episode, journal
+        self._copies = copy.deepcopy({name: tool for name, tool in toolbox.tools.items() if tool.is_copied})
+        self._toolbox = dataclasses.replace(toolbox, tools={**toolbox.tools, **self._copies})
+        self._episode, self._journal = episode, journal
         self.specs = tuple(tool.spec for tool in toolbox.tools.values())
         self.max_calls = toolbox.max_calls
         self._state = "{}"
@@ -59,6 +63,10 @@ class SeatTools:
         self.turn: contextlib.AbstractAsyncContextManager[Any] = (
             asyncio.Lock() if keeps_state else contextlib.nullcontext()
         )
+
+    async def close(self) -> None:
+        for tool in self._copies.values():
+            await tool.close()
 
     async def result(self, use: ToolUse, is_allowed: bool) -> ToolResult:
         result = await self._journalled_or_new(use, is_allowed)

@@ -72,6 +72,8 @@ class ToolFailed(Exception):
 class Tool(ABC):
     spec: ToolSpec
     keeps_state = False
+    # Whether each seat of each episode needs a deep copy, since it may remember what it is told.
+    is_copied = False
 
     @property
     def is_ready(self) -> bool:

@@ -35,6 +35,8 @@ _LIVE_PER_TABLE_OF_BOTS = 32
 # A step of a batched run can take a day, so as many episodes take it together as memory surely allows.
 _LIVE_WITH_BATCHES = 10_000
 _MIN_EPISODES_PER_NODE = 4
+# Each is a process.
+_OWN_SERVERS_PER_GROUP = 32
 
 
 class Topology:
@@ -145,9 +147,17 @@ class Topology:
 
 
 def _most_live(arms: Sequence[Arm]) -> int | None:
-    """Return the lowest limit that these arms' games put on a table's live episodes."""
+    """Return the lowest limit that these arms' games and tools put on a table's live episodes."""
     games = {arm.scenario_config.factory.cls: arm.scenario_config.factory for arm in arms}
-    return min(filter(None, (game.build().traits().most_live for game in games.values())), default=None)
+    limits = [game.build().traits().most_live for game in games.values()]
+    if seats := max(map(_seats_with_own_servers, arms), default=0):
+        limits.append(max(_OWN_SERVERS_PER_GROUP // seats, 1))
+    return min(filter(None, limits), default=None)
+
+
+def _seats_with_own_servers(arm: Arm) -> int:
+    toolboxes = (config.tools for config in arm.agent_configs.values() if config.tools)
+    return sum(any(tool.is_copied for tool in toolbox.tools.values()) for toolbox in toolboxes)
 
 
 def _slots(nodes: Sequence[Node], cpus_per_slot: int) -> list[str]:

@@ -116,6 +116,14 @@ class _ToolChannel:
             self.actor.request(ORCHESTRATOR, self.episode, lambda n: EndTool(self.actor.address, n, *fields))
         )
 
+    async def close(self) -> None:
+        """End the seat's own servers, once any call that is under way has ended."""
+        try:
+            await self.client.close()
+        finally:
+            if self.client.tools:
+                await self.client.tools.close()
+
     async def halt(self, text: str) -> None:
         self.actor.halt(replace_surrogates(text))
         await asyncio.Event().wait()
@@ -161,9 +169,10 @@ class AgentActor(CallingActor):
 
     async def close(self) -> None:
         await super().close()
-        for agent in self._agents.values():
-            for pending in agent.tool_channel.client.in_flight if agent.tool_channel else ():
-                pending.cancel()
+        channels = [agent.tool_channel for agent in self._agents.values() if agent.tool_channel]
+        for pending in [pending for channel in channels for pending in channel.client.in_flight]:
+            pending.cancel()
+        await asyncio.gather(*(channel.close() for channel in channels))
         toolboxes = (config.tools for config in self.agent_configs.values() if config.tools)
         for tool in {tool for toolbox in toolboxes for tool in toolbox.tools.values()}:
             await tool.close()
@@ -204,6 +213,8 @@ class AgentActor(CallingActor):
 
     async def _leave(self, agent: _JoinedAgent, leave: Leave) -> None:
         answer = await agent.session.leave(leave.events)
+        if agent.tool_channel:
+            await agent.tool_channel.close()
         if shown := self._show_history(agent):
             await shown
         self._send_answer(agent, answer)
@@ -217,6 +228,7 @@ class AgentActor(CallingActor):
             agent.task.cancel()
         if agent.tool_channel:  # A tool that is running may end, but no other begins.
             agent.tool_channel.is_dropped = True
+            self.spawn(agent.tool_channel.close())
         self.drop_requests(dropped.ticket)
         for predictor in agent.join.predictors:
             self.send(predictor, dropped)

@@ -78,6 +78,35 @@ def test_a_command_gets_no_key_is_ended_and_is_not_called_by_a_replay(play, serv
     assert Path("ran.log").read_text() == "about\n"
 
 
+JOTTER = """
+import os
+
+from mcp.server.mcpserver import MCPServer
+from mcp.types import ToolAnnotations
+
+server, calls = MCPServer("jotter"), []
+
+
+@server.tool(annotations=ToolAnnotations(read_only_hint={only_reads}))
+def count() -> list[int]:
+    calls.append(1)
+    return [os.getpid(), len(calls)]
+
+
+server.run()
+"""
+
+
+@pytest.mark.parametrize("only_reads, counts", [(False, [1, 1, 1, 1, 2, 2, 2, 2]), (True, [1, 2, 3, 4, 5, 6, 7, 8])])
+def test_a_command_remembers_for_one_seat_in_one_episode_unless_it_only_reads(play, server, only_reads, counts):
+    Path("jotter.py").write_text(JOTTER.format(only_reads=only_reads))
+    server.script = once(("count", {}))
+    results = play(seeds=2, set={**ONE_MOVE, "rounds": 2, "tools": "mcp:jotter.py"})
+    told = [list(map(int, result.split())) for result in column(results.tool_calls, "result")]
+    assert sorted(count for _, count in told) == counts
+    assert not any(psutil.pid_exists(pid) for pid, _ in told)
+
+
 def test_a_server_that_is_down_leaves_its_episode_unfinished(play, server):
     replies = [calling(("crash", {})), calling(("halve", {"number": 3})), None]
     server.script = lambda call: replies[len(results_in(call))]
