@@ -64,11 +64,12 @@ class FolderViews:
         return [view for view in views if view.transcripts]
 
     def has_secrets(self) -> bool:
-        """Whether any seat had a role, a declared secret, or rules of its own."""
+        """Whether any seat had a role, a declared secret, a private notice, or rules of its own."""
         for episode in self._briefed():
             briefings = self._briefings[episode.episode]
             has_own_rules = any(private_sentences(briefings, seat) for seat in briefings if seat is not None)
-            if has_own_rules or any(episode.roles or ()) or episode.secrets:
+            was_told = any(row.role == "game" and row.private for row in episode.messages)
+            if has_own_rules or was_told or any(episode.roles or ()) or episode.secrets:
                 return True
         return False
 

@@ -89,9 +89,11 @@ def test_nothing_is_paid_for_twice_even_as_the_folder_grows(judged, talked, serv
     talked(seeds=3)
     assert load("run").codes == first
     judge("run", **JUDGE)
-    assert len(server.calls) == 4 * 8
+    # A judge that has moved to another port is also asked which model it is.
+    assert sum("Code the" in call.last for call in server.calls) == 4 * 8
+    server.calls.clear()
     Path("run/codes/part-00001.parquet").unlink()
-    assert judge("run", **JUDGE).codes.num_rows == 12 * 8 * 4 and len(server.calls) == 4 * 8
+    assert judge("run", **JUDGE).codes.num_rows == 12 * 8 * 4 and not server.calls
 
 
 def test_a_budget_stops_it_and_it_resumes(talked, server):
