@@ -168,6 +168,10 @@ class HypotheticalMinds(ReasoningPlayer):
         question = await self._with_fresh_hypotheses(ask, may_probe=False)
         return await (self._decide(question, ask, "poll") if question else super().answer_poll(ask))
 
+    async def delegate(self, ask: Ask) -> bool:
+        question = await self._with_fresh_hypotheses(ask, may_probe=False)
+        return bool(await (self._decide(question, ask, "delegate") if question else super().delegate(ask)))
+
     async def believe(self, ask: Ask) -> Any:
         question = await self._with_held_hypotheses(ask.question, ask.target)
         return await agent_context(self).ask_aside(question, ask.spec, ask.target)

@@ -67,8 +67,9 @@ class ArmBuilder:
         if revision_with and (revision := revision_with(configs["moderator"].factory.build())):
             identities["moderator"] = (identities["moderator"], revision)
             revisions[f"the moderator {agents['moderator'].name} in {game.name}"] = [revision]
+        abilities = self._abilities(configs.get("moderator"), scenario)
         for place, config in configs.items():
-            if revision := mind_revision(config, scenario):
+            if revision := mind_revision(config, scenario, abilities.takes_moves):
                 identities[place] = (identities[place], revision)
                 revisions[f"the player {config.name} in {game.name}"] = [revision]
         if any(config.model for config in configs.values()):
@@ -87,9 +88,7 @@ class ArmBuilder:
             name=name,
             condition=treatment,
             scenario=game.name,
-            scenario_config=ScenarioConfig(
-                factory, replacements, self._abilities(moderator, scenario), framing=framing
-            ),
+            scenario_config=ScenarioConfig(factory, replacements, abilities, framing=framing),
             players=list(configs.values()),
             moderator=moderator,
             settings=resolver.settings,

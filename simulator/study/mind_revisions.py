@@ -11,7 +11,7 @@ from scenarios.stories.game import Stories
 from simulator.study.arm import AgentConfig
 
 
-def mind_revision(config: AgentConfig, scenario: Scenario) -> int:
+def mind_revision(config: AgentConfig, scenario: Scenario, may_delegate: bool) -> int:
     """Return what this game adds to the id of `hm`, or of a user's player with a `TheoryOfMind`."""
     kind = config.factory.cls
     if not (config.model and issubclass(kind, Player) and kind.uses_predictors) or isinstance(scenario, MeltingPot):
@@ -19,7 +19,10 @@ def mind_revision(config: AgentConfig, scenario: Scenario) -> int:
     player = config.factory.build()
     if not isinstance(player, HypotheticalMinds):
         return int(_has_hidden_roles(scenario))
-    return 0 if _asks_only_for_moves(scenario) else player.__revision_beyond_matrices__()
+    revision = player.__revision_beyond_matrices__()
+    if may_delegate:
+        return 2 * revision
+    return 0 if _asks_only_for_moves(scenario) else revision
 
 
 def _has_hidden_roles(scenario: Scenario) -> bool:

@@ -250,6 +250,19 @@ def test_in_a_matrix_game_it_has_a_new_id_just_where_hypotheses_reach_more_than_
     assert any(" in " in name for name in revised(game, **settings)) == any(shown)
 
 
+@pytest.mark.parametrize(("variant", "shown"), [("full", [False, True]), ("he-hr", [False, False])])
+def test_it_decides_whether_to_delegate_with_its_hypotheses_and_only_then_has_a_new_id(play, variant, shown):
+    study = {"players": ["hm", "random"], "moderator": "planner"}
+    settings = {"rounds": 2, "talk_rounds": 0, "ratings": "none", "variant": variant}
+    calls = only(play("stag-hunt", **study, set=settings | {"delegation": True})).calls
+    assert ["Your hypothesis about" in call.prompt for call in calls if call.purpose == "delegate"] == shown
+    for delegation in (False, True):
+        (arm,) = plan(
+            Study(scenario="stag-hunt", model="openai/m", **study, set=settings | {"delegation": delegation})
+        ).arms
+        assert ("the player hm in stag-hunt" in arm.versions) == (delegation and any(shown))
+
+
 class OwnMind(Player):
     uses_model = uses_predictors = True
 
