@@ -13,7 +13,7 @@ from actors.base.errors import InputError
 from actors.base.type_checks import type_checked
 from simulator.analysis import by_subject
 from simulator.analysis.agreement import agreement
-from simulator.analysis.default_comparisons import default_factors
+from simulator.analysis.default_comparisons import default_factors, headline
 from simulator.analysis.effects import Effect, as_table, effects
 from simulator.analysis.factorial import factorial, group_gains
 from simulator.analysis.frame import Frame
@@ -104,7 +104,8 @@ class Results:
         """Return a measure's mean in each group of arms, with a 95% interval.
 
         Args:
-            measure: The name of the measure. The default is `u_star_normalised` or, in imported play, the main one.
+            measure: The name of the measure. The default is `u_star_normalised` or, in imported play and in a game
+                that has a headline instead, the main one.
             by: The axes or settings to group by. The default is every axis, and `[]` pools everything.
                 In imported play they are any of the log's columns, and by default `condition` and `agent`.
 
@@ -301,6 +302,8 @@ class Results:
         if self._data.is_imported:
             frame = by_subject.with_logged_ids(frame)
             return frame, measure or by_subject.main_measure(frame)
+        if not (measure or frame.has("u_star_normalised")) and any(report.headline for report in frame.reports):
+            measure = headline(frame)
         measure = frame.full_name(measure or "u_star_normalised")
         if measure == "u_star_normalised" and frame.ok.any() and not frame.has(measure):
             raise InputError(

@@ -205,3 +205,11 @@ def test_an_agent_among_others_is_judged_by_its_own_wins_whichever_side_it_is_de
     assert "good wins" not in str(results).split("Paired differences")[1]
     assert wins[1] > wins[0]
     assert "Agents by mean payoff in avalon" in results.report().read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.in_folder
+def test_means_and_effects_are_of_the_headline_unless_a_measure_is_named(play):
+    results = play("avalon", players="random", seeds=2, set={"talk_rounds": 0}, sweep={"seats": [5, 6]})
+    assert results.means().to_pylist() == results.means("good_wins").to_pylist()
+    assert results.effects().to_pylist() == results.effects("good_wins").to_pylist()
