@@ -32,7 +32,8 @@ class Missing(NamedTuple):
     cut: int = 0
     # A rating, belief or code behind the measure could not be read.
     unread: int = 0
-    # A random move or a silence stood in for an unusable reply, of any seat or of the moderator.
+    # A random move or a silence stood in for an unusable reply, of any seat or of the moderator, or an error
+    # for the result of a tool call that a crash interrupted.
     fallback: int = 0
     # A move was asked for again after an unusable reply.
     reasked: int = 0
@@ -117,7 +118,18 @@ def retried_episodes(frame: Frame) -> Flags:
 
 
 @per_frame
+def interrupted_episodes(frame: Frame) -> Flags:
+    """Mark those with a tool call that began and never ended."""
+    calls = frame.read("tool_calls", ["episode", "attempt", "latency"])
+    return _having(frame, _of_last_attempts(frame, calls.filter(pc.field("latency").is_null())))
+
+
 def fallback_episodes(frame: Frame) -> Flags:
+    return replaced_reply_episodes(frame) | interrupted_episodes(frame)
+
+
+@per_frame
+def replaced_reply_episodes(frame: Frame) -> Flags:
     moves, plans, messages = (unusable_replies(frame, table)[0] for table in ("moves", "plans", "messages"))
     # In a log, an invalid move is one that was left out.
     return (_having(frame, moves) | _having(frame, plans) | _having(frame, messages)) & ~frame.is_imported

@@ -85,6 +85,8 @@ def _doubtful_episodes(frame: Frame) -> Iterator[str]:
     drawn, moves = missing.unusable_replies(frame, "moves")
     share = f" {len(drawn):,} of the {moves:,} moves were random fallbacks."
     share = share if len(drawn) and not frame.data.is_imported else ""
+    replaced = int(missing.replaced_reply_episodes(frame).sum())
+    interrupted = int(missing.interrupted_episodes(frame).sum())
     stopped = "The run is unfinished: it has stopped, or is still going, with at least {} still to play."
     late = "Short episodes end first, so estimates use only each arm's unbroken run of finished seeds"
     for count, sentence in (
@@ -92,7 +94,8 @@ def _doubtful_episodes(frame: Frame) -> Iterator[str]:
         (int((~played.in_turn).sum()), late + ", and leave out {} that ended after it."),
         (counts.failed, "{} failed, and no mean includes a failure."),
         (counts.retried, "{} failed at first and finished when retried, which selects for replies that work."),
-        (counts.fallback, "In {}, a random move or a silence replaced an unusable reply." + share),
+        (replaced, "In {}, a random move or a silence replaced an unusable reply." + share),
+        (interrupted, "In {}, a crash interrupted a tool call, and an error replaced its result."),
         (counts.reasked, "In {}, a move was asked for again, which also selects for replies that work."),
         (counts.cut, "In {}, history was cut from a prompt to fit the model's window."),
     ):
