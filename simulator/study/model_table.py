@@ -1,7 +1,7 @@
 """The distinct models of a study, each with its settings."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -38,10 +38,13 @@ class ModelTable:
         folder: Path,
         providers: GivenProviders,
         default: str | None = None,
+        without_schema: Collection[str] = (),
     ) -> None:
         self._folder, self._providers = folder, providers
         # Stands in for the usual default model.
         self.default = default
+        # The specs whose `structured` is "never" unless it is given.
+        self.without_schema = without_schema
         self._known = model_settings(providers.loaded)
         self._named = {name: self._checked_entry(name, entry) for name, entry in named.items()}
         _name_revisions(self._named)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -26,6 +26,7 @@ from simulator.study.model_table import ModelTable, kept_for_forks
 from simulator.study.policy_seats import PolicySeats
 from simulator.study.setting_keys import MAX_ARMS
 from simulator.study.study import Study, parse_seeds
+from simulator.study.tool_settings import unevenly_bound_models
 from simulator.study.unused_settings import UnusedSettings
 
 Measure = Callable[[Any], Any]
@@ -67,7 +68,7 @@ def models_of(arms: Iterable[Arm]) -> dict[int, ModelConfig]:
 
 def plan(study: Study) -> Plan:
     """Resolve a study into arms. Raises InputError if anything in it is invalid, or cannot apply."""
-    planned = plan_part(study)
+    planned = _checked_plan(study, _plan_with_even_schemas)
     if planned.unused:
         raise InputError(next(iter(planned.unused.values())))
     return planned
@@ -75,22 +76,44 @@ def plan(study: Study) -> Plan:
 
 def plan_part(study: Study, policy: PolicySeats | None = None) -> Plan:
     """Like `plan`, for a study that we make of a part of the user's, and which may use only some of its settings."""
+    return _checked_plan(study, partial(_plan, policy=policy))
+
+
+def _checked_plan(study: Study, planner: Callable[[Study], Plan]) -> Plan:
     if not isinstance(study, Study):
         raise InputError(f"expected a Study, not {study!r}. For a file, use Study.from_file(PATH).")
     if study.population:
         raise InputError("this study has a population, so play it with `mindmeet evolve`, or `evolve` in Python.")
     try:
-        return _plan(study, policy)
+        return planner(study)
     except InputError:
         raise
     except Exception as error:  # Planning runs the user's code, reads their files and inspects their types.
         raise InputError(f"the study cannot be prepared: {describe_error(error)}") from error
 
 
-def _plan(study: Study, policy: PolicySeats | None, default_model: str | None = None) -> Plan:
+def _plan_with_even_schemas(study: Study, default_model: str | None = None) -> Plan:
+    """Where tools take the schema from a seat in one arm, take it from that model in all, so that tools alone differ.
+
+    The setting is stored in each arm's recipe, from which forks and bundles plan.
+    """
+    planned = _plan(study, None, default_model)
+    if specs := unevenly_bound_models(planned.arms):
+        planned = _plan(study, None, default_model, specs)
+        warning = (
+            f"{', '.join(sorted(specs))} cannot follow a schema while it may call tools, "
+            "so model.structured is never in every arm, which keeps them alike"
+        )
+        planned = dataclasses.replace(planned, warnings=[*planned.warnings, warning])
+    return dataclasses.replace(planned, with_default_model=partial(_plan_with_even_schemas, study))
+
+
+def _plan(
+    study: Study, policy: PolicySeats | None, default_model: str | None = None, without_schema: Collection[str] = ()
+) -> Plan:
     files = UserFiles()
     grid = Grid(study, files)
-    models = ModelTable(study.models, grid.base_folder, grid.providers, default_model)
+    models = ModelTable(study.models, grid.base_folder, grid.providers, default_model, without_schema)
     seeds = parse_seeds(study.seeds)
     unused = UnusedSettings(grid, models)
     found = _DistinctArms()

@@ -260,6 +260,8 @@ class SettingResolver:
                 if is_stored(setting):
                     version = None if _shows_as_text(value) else setting_fingerprint(settings[name])
                     self.record(key, self.used[key], version, f"{place}.model.{name}")
+        if self._models.without_schema and self._models.config(settings).spec in self._models.without_schema:
+            settings.setdefault("structured", "never")
         self.recipe.models[place] = settings
         model = self._models.numbered(settings)
         self.files.update(model.config.paths(), () if isinstance(spec, str) else spec.files)

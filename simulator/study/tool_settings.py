@@ -1,14 +1,17 @@
 """Decides the tools of one agent in one arm, and refuses them where they could not be called."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from actors.base.errors import InputError
 from actors.core.agent import Agent
 from actors.core.tools import Toolbox
 from actors.models.config import ModelConfig, provider_of
+from actors.models.openai_chat import OpenAIConfig
 from actors.models.policy import PolicyConfig
 from actors.models.vllm_engine import VllmConfig
+from actors.models.weights import EngineConfig
+from simulator.study.arm import Arm
 from simulator.study.grid import Grid
 from simulator.study.loading.fingerprint import digest
 from simulator.study.loading.tool_sources import NO_TOOLS
@@ -61,6 +64,24 @@ class ToolSettings:
     def _key(self, name: str) -> str | None:
         keys = (scope + name for scope in self._scopes)
         return next((key for key in keys if key in self._values and key not in self._taken), None)
+
+
+def unevenly_bound_models(arms: Iterable[Arm]) -> frozenset[str]:
+    """Return the models that a schema would bind in one arm, and in another not, since their seat has tools there."""
+    with_tools, without = set[tuple[str, str]](), set[tuple[str, str]]()
+    for arm in arms:
+        for seat, agent in arm.agent_configs.items():
+            place = "moderator" if seat is None else f"seat{seat}"
+            if not agent.model or "structured" in arm.recipe.models.get(place, ()):  # The user has decided.
+                continue
+            if _calls_rule_out_a_schema(model := agent.model.config):
+                (with_tools if agent.tools else without).add((place, model.spec))
+    return frozenset(spec for _, spec in with_tools & without)
+
+
+def _calls_rule_out_a_schema(model: ModelConfig) -> bool:
+    is_compatible_server = isinstance(model, OpenAIConfig) and not model.serves_openai_models
+    return is_compatible_server or isinstance(model, EngineConfig)
 
 
 def _why_it_cannot_call(agent: Agent, model: ModelConfig) -> str | None:

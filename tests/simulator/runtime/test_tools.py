@@ -18,6 +18,7 @@ from actors.models.provider import ToolCall
 from simulator import InputError, RunStopped, Study, estimate, export, fork, load, replay
 from simulator.report.episodes.pages import episode_page
 from simulator.report.episodes.transcript import transcript
+from simulator.report.sections.cautions import what_is_missing
 from simulator.report.view.watched_run import WatchedRun
 from simulator.store import parts
 from simulator.study.plan import plan
@@ -275,6 +276,9 @@ def test_a_call_that_a_kill_interrupts_is_not_run_again(server, ran, start, runt
     assert (first.result, last.result) == ("1", "2")
     assert "interrupted" in interrupted.error
     assert len(server.calls) == 6
+    (mean,) = load("run").means("u_star_normalised").to_pylist()
+    assert (mean["fallback"], mean["least"] < mean["most"]) == (1, True)
+    assert what_is_missing(load("run")._frame)[0].startswith("In 1 episode, a crash interrupted a tool call")
 
 
 @slow
@@ -334,6 +338,28 @@ def test_none_is_a_control_arm_and_an_estimate_counts_the_loop_without_running_a
     (effect,) = load("run").effects("calls").to_pylist()
     assert (effect["control"], effect["pairs"]) == ("none", 3)
     assert len(ran()) == load("run").tool_calls.num_rows > 3
+    assert (effect["fallback"], set(column(load("run").calls, "constrained"))) == (0, {False})
+    export("run", "bundle", format="bundle")
+    assert len(replay("bundle", "again").episodes) == 6
+
+
+@pytest.mark.parametrize(
+    ("tools", "settings", "expected"),
+    [
+        (["none", "tools.py"], {}, "never"),
+        (["none", "tools.py"], {"model.structured": "auto"}, "auto"),
+        (["none", "tools.py"], {"model.base_url": "https://api.openai.com/v1"}, "auto"),
+        (["none", "tools.py"], {"model": "anthropic/m"}, "auto"),
+        (["tools.py:add", "tools.py:count"], {}, "auto"),
+    ],
+)
+def test_where_calls_rule_out_a_schema_the_control_has_none_either(server, ran, tools, settings, expected):
+    planned = plan(Study(scenario="chicken", set={"model": "openai/m"} | settings, sweep={"seat0.tools": tools}))
+    assert {seat.model.config.structured for arm in planned.arms for seat in arm.players} == {expected}
+    assert any("model.structured" in warning for warning in planned.warnings) == (expected == "never")
+    if expected == "never":
+        alone = Study(scenario="chicken", model="openai/m", set={"model.structured": "never"})
+        assert planned.arms[0].condition == plan(alone).arms[0].condition
 
 
 def test_the_id_counts_a_tools_code_docstring_and_bound(ran):
