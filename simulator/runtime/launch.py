@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 
 from actors.base.errors import InputError
-from actors.models import vllm_engine
+from actors.models import vllm_setup
 from actors.models.config import ModelConfig
 from actors.models.local.engine import check_local_models, prepare
 from actors.models.local.gguf_files import PreparedModel
@@ -52,8 +52,8 @@ def check_runnable(arms: Sequence[Arm], options: Options) -> None:
             config.check_access()
     # On a cluster of the user's own, only the GPU nodes need vLLM.
     is_joined = options.on_ray and (cluster_address(options.address) or ray_is_running())
-    if engines_of(arms) and not is_joined and not vllm_engine.is_installed():
-        raise InputError(vllm_engine.NOT_INSTALLED)
+    if engines_of(arms) and not is_joined and not vllm_setup.is_installed():
+        raise InputError(vllm_setup.NOT_INSTALLED)
     if not options.on_ray and any(len(engines_of([arm])) > 1 for arm in arms):
         raise InputError("the inline runtime holds one vllm/ model at a time. Use the Ray runtime for two.")
     if options.on_ray:

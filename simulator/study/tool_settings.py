@@ -9,7 +9,7 @@ from actors.core.tools import Toolbox
 from actors.models.config import ModelConfig, provider_of
 from actors.models.openai_chat import OpenAIConfig
 from actors.models.policy import PolicyConfig
-from actors.models.vllm_engine import VllmConfig
+from actors.models.vllm_setup import VllmConfig
 from actors.models.weights import EngineConfig
 from simulator.study.arm import Arm
 from simulator.study.grid import Grid

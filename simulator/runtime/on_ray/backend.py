@@ -15,7 +15,7 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from actors.models import vllm_engine
+from actors.models import vllm_setup
 from actors.models.config import ModelConfig
 from simulator.runtime.backend import IdleActor, IdleActors, Node, NodeLostError, StartError
 from simulator.runtime.calls.queues import ENGINES, OUTSIDE, SERVERS
@@ -39,7 +39,7 @@ _SECONDS_TO_ASK = 60
 def inspect_cluster(can_grow: bool | None = None) -> Cluster:
     """Return the GPUs of each live node, and whether the cluster can grow, unless that is given."""
     gpus = [int(node["Resources"].get("GPU", 0)) for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
-    if not any(gpus) and vllm_engine.is_cpu_build():
+    if not any(gpus) and vllm_setup.is_cpu_build():
         return Cluster(None)
     if can_grow is None:
         context = ray.get_runtime_context()

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from actors.base.errors import InputError
-from actors.models.vllm_engine import VllmConfig
+from actors.models.vllm_setup import VllmConfig
 from simulator.study.arm import Arm
 from simulator.study.plan import models_of
 

@@ -13,7 +13,8 @@ import psutil
 from actors.core.wire_format import decoder, encode
 from actors.models.errors import CallLostError
 from actors.models.provider import Reply, Request
-from actors.models.vllm_engine import EngineDied, VllmConfig, VllmEngine, batch_size
+from actors.models.vllm_engine import EngineDied, VllmEngine
+from actors.models.vllm_setup import VllmConfig, batch_size
 from actors.models.weights import cached_adapter
 from simulator.runtime.on_ray import cleanup
 from simulator.runtime.on_ray.channels import ChannelServer

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from actors.core.wire_format import decoder, encode
 from actors.models.provider import Request
-from actors.models.vllm_engine import with_queue
+from actors.models.vllm_setup import with_queue
 from simulator.runtime.workers.actor import Batch, Outbox
 from simulator.runtime.workers.gateway import cancelled
 from simulator.runtime.workers.messages import CallCompleted, CallFailed, CancelCall, SendCall

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeAlias
 import msgspec
 
 from actors.models.vllm_calls import CallTiming, EngineCall
-from actors.models.vllm_engine import batch_size, load_engine
+from actors.models.vllm_setup import batch_size, load_engine
 
 # The seats that are asked at the same time, each with its call and any re-asks.
 Step: TypeAlias = list[list[EngineCall]]

@@ -16,7 +16,7 @@ import psutil
 
 from actors.base.errors import InputError
 from actors.models.vllm_calls import TRACE_VARIABLE, CallTiming, EngineCall, TracedCall, read_trace
-from actors.models.vllm_engine import VllmConfig, vllm_environment
+from actors.models.vllm_setup import VllmConfig, vllm_environment
 from simulator.runtime.on_ray import cleanup
 from simulator.runtime.on_ray.clusters import environment
 from simulator.runtime.options import Options

@@ -98,7 +98,7 @@ def test_ollama(play, start, tmp_path):
 @pytest.mark.skipif("MINDMEET_TEST_VLLM" not in os.environ, reason="set MINDMEET_TEST_VLLM, where vLLM is installed")
 @pytest.mark.timeout(3600)
 def test_vllms_server(play, start):
-    from actors.models.vllm_engine import is_cpu_build
+    from actors.models.vllm_setup import is_cpu_build
 
     name, port = os.environ["MINDMEET_TEST_VLLM"], free_port()
     flags = f"--model {name} --host 127.0.0.1 --port {port} --max-model-len 640 --enforce-eager"

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from actors.models.vllm_engine import is_cpu_build
+from actors.models.vllm_setup import is_cpu_build
 from tests.actors.models.test_adapters import RULES, first_tokens
 from tests.conftest import ONE_MOVE, column
 from tests.tiny_models import tiny_adapter, tiny_model
