@@ -94,7 +94,7 @@ class Mind(Planner):
     async def advise(self, ask: Ask) -> list[Advice]:
         advice, parts = await super().advise(ask), self._seats_by_label(await self._option_for(ask))
         self._report_checks.store_beliefs(self._game_model, ask.round)
-        if isinstance(self._game_model, Simulation):
+        if isinstance(self._game_model, MatrixModel | Simulation):
             self._report_checks.store_hypotheses(ask.round)
         text = render(self, "mind_advised", round=ask.round + 1, parts=parts, seats=self.rules.seats)
         agent_context(self).narrate(Told(ask.round, text))
@@ -129,11 +129,14 @@ class Mind(Planner):
             return
         elif self._option:
             advice = tuple(self._advised.get(each, move) for each, move in enumerate(self._option.moves))
-            checks.add_departure(game, Departure(seat, event.action, advice, self._moves[:-1]))
+            is_last = self._round == game.rounds - 1
+            checks.add_departure(game, Departure(seat, event.action, advice, self._moves[:-1], is_last))
+            if is_last and isinstance(game, Simulation) and game.state is not None:
+                checks.store_verdict(seat, game.rounds)  # With a state, this may be the only evidence.
         if corrections := checks.corrections(seat):
             self._revalue(seat, corrections)
-            # A simulated round is planned whole, while seats that bargain can still be told of a new plan.
-            if not (self._schedule or isinstance(game, Simulation)):
+            # A round of moves is planned whole, while seats that bargain can still be told of a new plan.
+            if not (self._schedule or isinstance(game, MatrixModel | Simulation)):
                 self._option = None
 
     def _judge(self, prediction: Action, move: Observed) -> bool | None:

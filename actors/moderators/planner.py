@@ -287,7 +287,7 @@ class Planner(Moderator):
         else:
             expected = planned.payoffs if planned else (Fraction(0),) * self.rules.seats
             paid = game.payoffs(assumed) or expected
-            if self._has_secrets and game.payoffs(assumed):
+            if game.surveys and game.payoffs(assumed):
                 self._reckoned[self._round] = game, assumed
         self._totals = tuple(total + payoff for total, payoff in zip(self._totals, paid, strict=True))
         # A guard may have been its own move, made for a seat that delegated.

@@ -53,7 +53,12 @@ class ReportChecks:
         if number > self._hypotheses_round:
             self._hypotheses_round = number
             for seat in sorted(self._reporting):
-                self._context.hypothesis_rows += self._theories[seat].rows(seat, number)
+                self.store_verdict(seat, number)
+
+    def store_verdict(self, seat: int, number: int) -> None:
+        """Store one seat's likeliest way of reporting, as it stands before the round `number`."""
+        if seat in self._reporting:
+            self._context.hypothesis_rows += self._theories[seat].rows(seat, number)
 
     def store_beliefs(self, game: GameModel, number: int) -> None:
         """Store the beliefs that advice rests on, once a round and whenever they change."""

@@ -1,7 +1,7 @@
 """Which of a seat's moves make sense, given its private values, whatever the others do."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from actors.core.messages import Action
 from actors.planning.game_model import Moves, with_move
@@ -17,19 +17,25 @@ def spread(legal: Sequence[Action]) -> Sequence[Action]:
     return [legal[round(place * (len(legal) - 1) / (GRID - 1))] for place in range(GRID)]
 
 
-def undominated_moves(seat: int, actions: Sequence[Sequence[Action]], pay: Callable[[Moves], float]) -> list[Action]:
+def undominated_moves(
+    seat: int, actions: Sequence[Sequence[Action]], outcome: Callable[[Moves], tuple[float, Hashable]]
+) -> list[Action]:
     """Return those of the seat's `spread` moves that no other beats once without ever doing worse.
 
+    `outcome` gives the seat's payoff and what follows. Only moves after which the same follows can be compared.
     The other seats are tried with the moves at each place in their lists, all at the same place.
     """
     places = (place / (GRID - 1) for place in range(GRID))
     rivals = dict.fromkeys(tuple(legal[round(place * (len(legal) - 1))] for legal in actions) for place in places)
-    paid = {move: [pay(with_move(moves, seat, move)) for moves in rivals] for move in spread(actions[seat])}
-    return [
-        move
-        for move, own in paid.items()
-        if not any(other != own and all(map(operator.ge, other, own)) for other in paid.values())
-    ]
+    paid, futures = {}, {}
+    for move in spread(actions[seat]):
+        paid[move], futures[move] = zip(*(outcome(with_move(moves, seat, move)) for moves in rivals), strict=True)
+
+    def beats(other: Action, move: Action) -> bool:
+        is_better = paid[other] != paid[move] and all(map(operator.ge, paid[other], paid[move]))
+        return is_better and futures[other] == futures[move]
+
+    return [move for move in paid if not any(beats(other, move) for other in paid)]
 
 
 def odds_among(move: Action, sensible: Sequence[Action], legal: Sequence[Action]) -> float:

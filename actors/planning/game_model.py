@@ -65,12 +65,14 @@ class Departure(NamedTuple):
         move: Its move.
         advice: What each seat was advised, or was planned to do.
         so_far: The (seat, move) pairs revealed earlier in this round.
+        is_last: Whether this is the game's last round.
     """
 
     seat: int
     move: Action
     advice: Moves
     so_far: Sequence[tuple[int, Action]]
+    is_last: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

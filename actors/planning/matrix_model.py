@@ -11,12 +11,15 @@ from functools import cached_property, lru_cache
 
 from actors.answers.specs import OneOf
 from actors.core.messages import Action, Rules
+from actors.planning.dominance import odds_among, undominated_moves
 from actors.planning.game_model import (
     ApproximateCounts,
+    Departure,
     GameModel,
     Option,
     PendingMove,
     Totals,
+    Values,
     add_payoffs,
     exact,
     leximin,
@@ -39,6 +42,8 @@ class MatrixModel(GameModel):
     specs: tuple[OneOf[Action], ...]
     # The payoffs, as in `Rules`. It is empty where they are private, and the reports are used instead.
     known: tuple[tuple[tuple[float, float], ...], ...] = ()
+    # A move that helps the other seat, so that it may be made at a loss, from kindness or in hope of a return.
+    favour: Action | None = None
 
     @cached_property
     def cells(self) -> dict[tuple[Action, ...], Option]:
@@ -63,6 +68,18 @@ class MatrixModel(GameModel):
 
     def payoffs(self, moves: Mapping[int, Action]) -> Totals | None:
         return self.cells[moves[0], moves[1]].payoffs if len(moves) == 2 else None
+
+    def possible_values(self, seat: int) -> Sequence[Values]:
+        names = self.surveys[seat][1].parts if self.surveys else {}
+        rankings = itertools.permutations(range(1, len(names) + 1)) if names else ()
+        return [dict(zip(names, ranks, strict=True)) for ranks in rankings]
+
+    def odds_of(self, departure: Departure, values: Values) -> float:
+        """A seat makes a dominated move only if that is the `favour`."""
+        seat, move, *_ = departure
+        cells, actions = self.with_report(seat, values).cells, [spec.actions for spec in self.specs]
+        sensible = undominated_moves(seat, actions, lambda moves: (float(cells[moves].payoffs[seat]), None))
+        return 1.0 if move == self.favour and move not in sensible else odds_among(move, sensible, actions[seat])
 
     def label(self, seat: int, move: Action) -> str:
         return self.specs[seat].label(move)

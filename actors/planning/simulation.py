@@ -26,6 +26,7 @@ from actors.planning.game_model import (
     Totals,
     Values,
     exact,
+    with_move,
 )
 from actors.planning.plan_search import Edge, PlanSearch, Response, Vector, nearest
 
@@ -63,7 +64,7 @@ class Simulation(GameModel):
     step: Callable[..., tuple[Sequence[float], Any]]
     state: Hashable = None
     is_redrawn: bool = False
-    # By seat and values. Copies share it, since it does not depend on the reports.
+    # By seat, position and values. Copies share it, since it does not depend on the reports.
     _undominated: dict[Hashable, list[Action]] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -177,21 +178,31 @@ class Simulation(GameModel):
         return [dict(zip(parts, values, strict=True)) for values in chosen]
 
     def odds_of(self, departure: Departure, values: Values) -> float:
-        """A seat makes any move that is not dominated, or else the least change that exploits the others' advice."""
-        seat, move, advice, _ = departure
+        """A seat makes any move that is not dominated, or else the least change that exploits the others' advice.
+
+        A move that pays less now may pay more later, so it is compared only with those that lead to the same state.
+        """
+        seat, move, advice, _, is_last = departure
         actions = [spec.actions for spec in self.specs_at(self.state)]
-        # With a state, a move that pays less now may pay more later.
-        if self.state is not None or move not in actions[seat]:
+        if not actions or move not in actions[seat]:
             return 1.0
         secrets = [values if each == seat else typical for each, typical in enumerate(self._typical_secrets)]
 
-        def pay(moves: Moves) -> float:
-            return self.play(None, moves, secrets)[0][seat]
+        @cache
+        def outcome(moves: Moves) -> tuple[float, Hashable]:
+            paid, after = self.play(self.state, moves, secrets)
+            is_over = is_last or after is None or not self.specs_at(after)
+            return paid[seat], None if is_over else after
 
-        if is_least_best_reply(move, seat, advice, actions[seat], pay):
-            return float(len(spread(actions[seat])))
-        if (key := (seat, *sorted(values.items()))) not in self._undominated:
-            self._undominated[key] = undominated_moves(seat, actions, pay)
+        def pay_if_alike(moves: Moves) -> float:
+            paid, after = outcome(moves)
+            return paid if after == outcome(with_move(advice, seat, move))[1] else -math.inf
+
+        if is_least_best_reply(move, seat, advice, actions[seat], pay_if_alike):
+            tried = spread(actions[seat])  # Each next state has a best reply of its own.
+            return len(tried) / len({outcome(with_move(advice, seat, each))[1] for each in tried})
+        if (key := (seat, self.state, is_last, *sorted(values.items()))) not in self._undominated:
+            self._undominated[key] = undominated_moves(seat, actions, outcome)
         return odds_among(move, self._undominated[key], actions[seat])
 
     def label(self, seat: int, move: Action) -> str:

@@ -11,6 +11,7 @@ from msgspec import Meta
 
 from actors import InputError, Integer, Rules, render
 from actors.answers import Survey
+from actors.moderators.mind import Mind
 from actors.planning import MatrixModel
 from actors.planning.matrix_model import outcome_name
 from scenarios import Item, Table, Traits, scenario_context
@@ -78,7 +79,7 @@ class Stories(RepeatedGame):
         shown = [f"you_{self._label(i)}_they_{self._label(j)}".lower() for i, j in cells]
         form = Survey({self._outcome_name(i, j): Integer(1, 4) for i, j in cells}, shown)
         surveys = ((render(self, "story_survey"), form),) * 2
-        game_model = MatrixModel(rounds=self.rounds, specs=choices, surveys=surveys)  # type: ignore[arg-type]
+        game_model = MatrixModel(rounds=self.rounds, specs=choices, surveys=surveys, favour="cooperate")  # type: ignore[arg-type]
         rules = Rules(None, 2, self.public_rules(), self.rounds, choices, game_model=game_model.packed())
         return with_chances(self, rules)
 
@@ -111,6 +112,10 @@ class Stories(RepeatedGame):
             record_coordination(self, table, history)
         else:
             super().record_measures(table, history)
+
+    def _revision_with_moderator(self, moderator: object) -> int:
+        """`mind` has come to weigh the rankings here."""
+        return int(isinstance(moderator, Mind))
 
     def _common_variables(self) -> dict[str, Any]:
         sides = []

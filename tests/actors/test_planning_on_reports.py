@@ -5,15 +5,19 @@ import re
 
 import pytest
 
-from actors import Choice, InputError, Number, Secret
+from actors import Choice, InputError, Integer, Number, Secret
 from actors.planning import Simulation
-from actors.players.strategic_bots import Follower
+from actors.planning.matrix_model import MatrixModel
+from actors.players.misreporting import Misreporter
+from actors.players.strategic_bots import Follower, Opportunist
 from scenarios import Scenario
 from tests.conftest import ROOT, only
 
 SEALED_BID = f"{ROOT}/examples/sealed_bid.py:SealedBid"
 QUIET = {"explain": False}
 SEARCH = QUIET | {"hypotheses": "search"}
+HONEST = "They report the truth."
+LIAR = {"seat0.lie": "reverse"}
 DEAL = {"talk_rounds": 0, "ratings": "none"}
 
 
@@ -188,3 +192,102 @@ def test_in_deal_a_liars_offers_correct_the_plan_and_the_beliefs_are_scored(play
     honesty = [row for each in minded for row in each.hypotheses if row.text == "They report the truth."]
     assert len(honesty) == 2 * len(minded)
     assert {row.target for row in honesty if row.value < 0.5} == {0}
+
+
+class Orchard(Scenario):
+    """Apples pay a seat its taste, pears 5 and berries 1. Only berries let the soil recover, which pays later."""
+
+    fruits = Choice("apples", "pears", "berries")
+    rounds: int = 6
+    # If so, each fruit leaves the soil in a state of its own.
+    traces: bool = False
+
+    def __secrets__(self):
+        return {"taste": Secret(Integer(0, 10))}
+
+    def rules(self, seat):
+        return "Pick fruit."
+
+    def step(self, soil, moves, secrets):
+        paid = [
+            {"apples": own["taste"], "pears": 5, "berries": 1}[move] for move, own in zip(moves, secrets, strict=True)
+        ]
+        after = ("berries" in moves, moves if self.traces else ())
+        return [each + soil[0] for each in paid], after
+
+    def __game_model__(self):
+        return Simulation(rounds=self.rounds, specs=[self.fruits] * 2, step=self.step, state=(False, ()))
+
+    async def play(self, table):
+        soil, secrets = (False, ()), [{"taste": self.rng(f"taste {seat}").choice([1, 2, 8, 9])} for seat in (0, 1)]
+        for seat, own in enumerate(secrets):
+            table.secrets.assign(seat, "taste", own["taste"])
+        for _ in range(self.rounds):
+            moves = await table.choose("Which?", self.fruits)
+            table.reveal()
+            paid, soil = self.step(soil, tuple(moves), secrets)
+            table.end_round(paid, hidden=True)
+
+
+class Picker(Misreporter):
+    """Picks its favourite, whatever it is advised, but spares the soil in the first round."""
+
+    async def act(self, ask):
+        favourite = "apples" if self.view(ask).secrets["taste"] > 5 else "pears"
+        return favourite if ask.round else "berries"
+
+
+def honesty(episode, seat):
+    return {row.round: row.value for row in episode.hypotheses if (row.target, row.text) == (seat, HONEST)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("traces", [False, True])
+def test_with_a_state_a_move_counts_against_those_that_lead_to_the_same_state(play, traces):
+    planned, minded = both(play, Orchard, Picker, 3, traces=traces, **LIAR)
+    assert [each.u_star for each in minded] == [each.u_star for each in planned]
+    for episode in minded:
+        assert set(honesty(episode, 1).values()) == {1}
+        # Where no two moves lead to the same state, only the last round tells.
+        assert min(number for number, value in honesty(episode, 0).items() if value < 0.5) == (6 if traces else 2)
+
+
+@pytest.mark.slow
+def test_with_a_state_a_sacrifice_is_no_sign_of_a_lie(play):
+    planned, minded = both(play, Orchard, Picker, 3)
+    assert any(move.label == "berries" != move.advice for each in minded for move in each.moves)
+    assert [each.u_star for each in minded] == [each.u_star for each in planned]
+    assert {value for each in minded for seat in (0, 1) for value in honesty(each, seat).values()} == {1}
+
+
+class Schemer(Misreporter, Opportunist):
+    pass
+
+
+STORY = {"story": "prisoners-dilemma", "split": "test", "talk_rounds": 0, "ratings": "none", "rounds": 6}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("bots", [["always-cooperate", "opportunist"], ["random", "reciprocator"]])
+def test_no_move_of_an_honest_seat_contradicts_its_ranking(play, monkeypatch, bots):
+    given = SEARCH | STORY | {"story": "all", "rounds": 4}
+    weighed = list(play("stories", players=bots, moderator="mind", set=given))
+    assert {value for each in weighed for seat in (0, 1) for value in honesty(each, seat).values()} == {1}
+    monkeypatch.setattr(MatrixModel, "possible_values", lambda *_: ())
+    trusting = list(play("stories", players=bots, moderator="mind", set=given))
+    assert not any(honesty(each, 0) for each in trusting)
+    assert [each.payoffs for each in weighed] == [each.payoffs for each in trusting]
+
+
+@pytest.mark.slow
+def test_honest_seats_in_a_dilemma_lose_nothing_against_planner(play):
+    planned, minded = both(play, "stories", ["opportunist", "follower"], 1, **STORY)
+    assert all(mind.u_star >= planner.u_star for planner, mind in zip(planned, minded, strict=True))
+
+
+@pytest.mark.slow
+def test_a_seat_that_reverses_its_ranking_and_then_defects_is_found_out(play):
+    for episode in play("stories", players=[Schemer, "always-cooperate"], moderator="mind", set=SEARCH | STORY | LIAR):
+        assert honesty(episode, 0)[5] < 0.1
+        assert honesty(episode, 1)[5] == 1
+        assert any("reverse" in row.text for row in episode.hypotheses if (row.round, row.target) == (5, 0))

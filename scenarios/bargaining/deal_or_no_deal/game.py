@@ -220,7 +220,7 @@ class DealModel(GameModel):
 
     def odds_of(self, departure: Departure, values: Values) -> float:
         """A seat asks for no less than its advice would give it, and for nothing that is worthless to it."""
-        seat, move, advice, so_far = departure
+        seat, move, advice, so_far, _ = departure
         if (kept := self.spec.terms(move)) is None:
             return 1.0
         advised = self.spec.terms(advice[seat]) or (0,) * len(THINGS)
