@@ -1,7 +1,7 @@
 """Our environment in the real runner of verifiers, which needs an environment of its own.
 
 echo 'openai>=3.76' > override.txt
-uv venv vf && uv pip install -p vf --override override.txt 'verifiers>=0.4,<0.5' -e .
+uv venv vf && uv pip install -p vf --override override.txt verifiers==0.4.0 renderers==0.1.12 -e .
 PATH=$PATH:$PWD/vf/bin uv run pytest -m slow tests/simulator/workflows/test_verifiers.py
 """
 
