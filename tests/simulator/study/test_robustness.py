@@ -28,7 +28,7 @@ from tests.server import Says
 SHORT = {"rounds": 3, "talk_rounds": 1}
 # Spelt the same in English and in that language.
 SHARED = {
-    "es": "a no me plan total final neutral general has mod json x al posterior decide veto",
+    "es": "a no me plan total final neutral general has mod json x al posterior decide veto resume",
     "de": "a in an so was will die am plan name rest form ball mod json hat also bus war fair im text lose tags "
     "avalon merlin",
 }
