@@ -286,8 +286,9 @@ class Planner(Moderator):
             paid = exact(self._scored.payoffs)
         else:
             expected = planned.payoffs if planned else (Fraction(0),) * self.rules.seats
-            paid = game.payoffs(assumed) or expected
-            if game.surveys and game.payoffs(assumed):
+            reckoned = game.payoffs(assumed)
+            paid = reckoned or expected
+            if game.surveys and reckoned:
                 self._reckoned[self._round] = game, assumed
         self._totals = tuple(total + payoff for total, payoff in zip(self._totals, paid, strict=True))
         # A guard may have been its own move, made for a seat that delegated.

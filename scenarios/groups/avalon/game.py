@@ -24,6 +24,7 @@ from scenarios.groups.avalon.board import (
     good_wins_by_chance,
     members,
 )
+from scenarios.groups.dealing import put_first
 
 _BALLOT = Choice("approve", "reject")
 _CARDS = {GOOD: Choice("success"), EVIL: Choice("success", "fail")}
@@ -101,9 +102,7 @@ class Avalon(Scenario):
         cards = [MERLIN, *[SERVANT] * (self.seats - evil - 1), ASSASSIN, *[MINION] * (evil - 1)]
         self.rng("roles").shuffle(cards)
         if self.first_role != "any":
-            # Always to take the first such card would leave its like in the later seats.
-            places = [place for place, card in enumerate(cards) if card == self.first_role]
-            cards.insert(0, cards.pop(self.rng("first role").choice(places)))
+            put_first(cards, self.first_role, self.rng("first role"))
         for seat, role in zip(table.seats, cards, strict=True):
             table.roles.assign(seat, role, team=TEAM_OF[role])
         # They see only who is evil, and in the order of the seats, so not who is the assassin.

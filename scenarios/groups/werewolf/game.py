@@ -10,6 +10,7 @@ from actors.core.model_client import gather_all
 from scenarios import Channel, Published, ReportSpec, Seat, Table, Traits
 from scenarios.framework.experiment import OpenRules
 from scenarios.framework.report_spec import payoff_ranges
+from scenarios.groups.dealing import put_first
 
 WEREWOLF, SEER, DOCTOR, VILLAGER = "werewolf", "seer", "doctor", "villager"
 WOLVES, VILLAGE = "wolves", "village"
@@ -90,9 +91,7 @@ class Werewolf(OpenRules):
     def _deal(self, table: Table) -> list[Seat]:
         cards = self.rng("roles").sample(self._cards, self.seats)
         if self.first_role != "any":
-            # Always to take the first such card would leave its like in the later seats.
-            places = [place for place, card in enumerate(cards) if card == self.first_role]
-            cards.insert(0, cards.pop(self.rng("first role").choice(places)))
+            put_first(cards, self.first_role, self.rng("first role"))
         for seat, role in zip(table.seats, cards, strict=True):
             table.roles.assign(seat, role, team=WOLVES if role == WEREWOLF else VILLAGE)
         wolves = [seat for seat in table.seats if seat.role == WEREWOLF]

@@ -3,7 +3,7 @@
 import pickle
 import random
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from actors.base.errors import InputError
 from actors.base.templates import templates
@@ -12,9 +12,8 @@ from actors.core.secret import ROLE
 from actors.planning import Simulation
 from scenarios.framework.scenario import secrets_of
 from simulator.checks.scenario.remarks import SECRETS, CheckRemark
+from simulator.store.schemas import Row
 from simulator.study.arm import Arm
-
-Row = dict[str, Any]
 
 _MOVES_TRIED = 40
 
